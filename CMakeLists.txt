@@ -1,0 +1,18 @@
+cmake_minimum_required(VERSION 3.28)
+project(tollbox VERSION 0.1.0 LANGUAGES CXX)
+
+include(cmake/toolchain.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+add_subdirectory(protos)
+add_subdirectory(libs)
+add_subdirectory(common)
+add_subdirectory(operations)
+add_subdirectory(gateway)
+add_subdirectory(payment-svc)
+add_subdirectory(iam-svc)
+add_subdirectory(executor-svc)
+add_subdirectory(ledger-svc)
+add_subdirectory(local)
+add_subdirectory(cli)
