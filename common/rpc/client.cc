@@ -1,0 +1,74 @@
+#include "common/rpc/client.h"
+
+#include <absl/time/clock.h>
+#include <google/protobuf/wrappers.pb.h>
+#include <grpcpp/create_channel.h>
+#include <grpcpp/generic/generic_stub.h>
+
+#include "common/async/latch.h"
+#include "common/rpc/server.h"
+#include "common/rpc/wire.h"
+
+namespace tollbox::rpc {
+namespace {
+
+std::shared_ptr<grpc::Channel> Connect(const std::string& address) {
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(Server::kMaxMessageBytes);
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 200);
+  // A proxy in the environment is meant for the internet, not for our own services.
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  return grpc::CreateCustomChannel(ToTarget(address), grpc::InsecureChannelCredentials(),
+                                   arguments);
+}
+
+}  // namespace
+
+struct Client::Channel {
+  Task<absl::Status> Call(std::string path, const google::protobuf::Message& request,
+                          google::protobuf::Message& response, absl::Duration timeout) {
+    grpc::ClientContext context;
+    context.set_deadline(absl::ToChronoTime(absl::Now() + timeout));
+    const grpc::ByteBuffer sent = Serialize(request);
+    grpc::ByteBuffer received;
+    grpc::Status status;
+    const Latch done;
+    stub.UnaryCall(&context, path, {}, &sent, &received, [&status, done](grpc::Status result) {
+      status = std::move(result);
+      done.Set();
+    });
+    co_await done.Wait();
+    if (!status.ok()) {
+      co_return absl::Status(static_cast<absl::StatusCode>(status.error_code()),
+                             status.error_message());
+    }
+    co_return Parse(received, response) ? absl::OkStatus()
+                                        : absl::InternalError("the reply is malformed");
+  }
+
+  grpc::GenericStub stub;
+};
+
+Client::Client(const std::string& address)
+    : channel_(std::make_unique<Channel>(grpc::GenericStub(Connect(address)))) {}
+
+Client::~Client() = default;
+
+Task<absl::Status> Client::Invoke(const google::protobuf::Message& request,
+                                  google::protobuf::Message& response,
+                                  absl::Duration timeout) const {
+  return channel_->Call(PathOf(MethodFor(request, response)), request, response, timeout);
+}
+
+Task<absl::Status> Client::CheckHealth(absl::Duration timeout) const {
+  // These have the same wire form as grpc.health.v1's request and response.
+  const google::protobuf::StringValue whole_server;
+  google::protobuf::Int32Value state;
+  constexpr int kServing = 1;
+  CO_RETURN_IF_ERROR(
+      co_await channel_->Call("/grpc.health.v1.Health/Check", whole_server, state, timeout));
+  co_return state.value() == kServing ? absl::OkStatus() : absl::UnavailableError("not serving");
+}
+
+}  // namespace tollbox::rpc

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+#include <google/protobuf/message.h>
+
+#include <functional>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "common/async/task.h"
+#include "common/telemetry/metrics.h"
+
+namespace tollbox::rpc {
+
+using Metadata = std::vector<std::pair<std::string, std::string>>;
+
+// What a handler may know of its call, beyond the request.
+struct Context {
+  Metadata metadata;
+  // Such as "ipv4:127.0.0.1:4000".
+  std::string peer;
+  // Stops when the client cancels or goes away. The handler still runs to its end.
+  std::stop_token cancelled;
+  // Sent with the reply, or with the error.
+  Metadata reply_metadata;
+};
+
+// A gRPC server with health checking, reflection and metrics. A handler is a coroutine,
+//
+//   Task<absl::StatusOr<GetThingResponse>> GetThing(GetThingRequest request);
+//
+// with an optional second parameter, `Context&`. Its request's type says which method it serves.
+class Server {
+ public:
+  explicit Server(telemetry::Registry& metrics);
+  // Stops, if Stop was not called.
+  ~Server();
+
+  // Adds handlers of `service`, which must outlive Stop.
+  template <typename Service, typename... Handlers>
+  void Handle(Service& service, Handlers... handlers) {
+    (Bind(service, handlers), ...);
+  }
+
+  // Listens on "unix:PATH" or "host:port". Every method of a bound service must have its handler.
+  absl::Status Start(const std::string& address, size_t max_request_bytes = kMaxMessageBytes);
+  // What the health check answers. It starts as true.
+  void SetServing(bool serving);
+  // Refuses new calls, cancels those still open after `grace`, and waits for their handlers.
+  void Stop(absl::Duration grace);
+
+  static constexpr size_t kMaxMessageBytes = 64 << 20;
+
+  using Message = google::protobuf::Message;
+  struct Method {
+    const Message* request;
+    const Message* response;
+    std::function<Task<absl::Status>(Message& request, Message& response, Context&)> handler;
+  };
+
+ private:
+  template <typename Service, typename Response, typename Request, typename... MaybeContext>
+  void Bind(Service& service,
+            Task<absl::StatusOr<Response>> (Service::*handler)(Request, MaybeContext...)) {
+    Add({&Request::default_instance(), &Response::default_instance(),
+         [&service, handler](Message& request, Message& response, Context& context) {
+           return Store((service.*handler)(std::move(static_cast<Request&>(request)),
+                                           static_cast<MaybeContext>(context)...),
+                        static_cast<Response&>(response));
+         }});
+  }
+
+  template <typename Response>
+  static Task<absl::Status> Store(Task<absl::StatusOr<Response>> task, Response& response) {
+    CO_ASSIGN_OR_RETURN(response, co_await task);
+    co_return absl::OkStatus();
+  }
+
+  void Add(Method method);
+
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace tollbox::rpc

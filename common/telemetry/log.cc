@@ -1,0 +1,63 @@
+#include "common/telemetry/log.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <absl/time/clock.h>
+
+#include <cstdio>
+
+namespace tollbox::log {
+namespace {
+
+std::string service_name;
+
+// Everything but printable ASCII is escaped, so no text can forge a line or steer a terminal.
+std::string Quote(std::string_view text) {
+  std::string quoted = "\"";
+  for (const unsigned char byte : text) {
+    if (byte == '"' || byte == '\\') quoted += '\\';
+    if (byte < 0x20 || byte > 0x7e) {
+      absl::StrAppendFormat(&quoted, "\\u%04x", byte);
+    } else {
+      quoted += static_cast<char>(byte);
+    }
+  }
+  return quoted += '"';
+}
+
+void Write(std::string_view level, std::string_view message, std::initializer_list<Field> fields) {
+  std::string line = absl::StrCat(
+      R"({"time":")", absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::Now(), absl::UTCTimeZone()),
+      R"(","level":")", level, R"(","service":)", Quote(service_name), R"(,"message":)",
+      Quote(message));
+  for (const Field& field : fields) absl::StrAppend(&line, ",", field.json());
+  line += "}\n";
+  // There is nowhere to report a failure to log.
+  static_cast<void>(std::fwrite(line.data(), 1, line.size(), stderr));
+}
+
+}  // namespace
+
+Field::Field(std::string_view name, std::string_view text) : Field(name, Literal{Quote(text)}) {}
+
+Field::Field(std::string_view name, const absl::Status& status)
+    : Field(name, status.ToString(absl::StatusToStringMode::kWithNoExtraData)) {}
+
+Field::Field(std::string_view name, const Literal& literal)
+    : json_(absl::StrCat(Quote(name), ":", literal.text)) {}
+
+void SetService(std::string_view name) { service_name = name; }
+
+void Info(std::string_view message, std::initializer_list<Field> fields) {
+  Write("info", message, fields);
+}
+
+void Warning(std::string_view message, std::initializer_list<Field> fields) {
+  Write("warning", message, fields);
+}
+
+void Error(std::string_view message, std::initializer_list<Field> fields) {
+  Write("error", message, fields);
+}
+
+}  // namespace tollbox::log

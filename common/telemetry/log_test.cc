@@ -1,0 +1,17 @@
+#include "common/telemetry/log.h"
+
+#include <gmock/gmock.h>
+
+namespace tollbox::log {
+namespace {
+
+TEST(Log, TextCannotForgeALine) {
+  testing::internal::CaptureStderr();
+  Warning("odd", {{"label", "a\"}\n{\\\x1b\xff"}, {"count", 3}, {"paid", true}});
+  EXPECT_THAT(testing::internal::GetCapturedStderr(),
+              testing::EndsWith(R"("label":"a\"}\u000a{\\\u001b\u00ff","count":3,"paid":true})"
+                                "\n"));
+}
+
+}  // namespace
+}  // namespace tollbox::log

@@ -1,0 +1,6 @@
+tollbox_library(crypto FOLDER crypto DEPS OpenSSL::Crypto)
+tollbox_library(text FOLDER text DEPS icuuc)
+tollbox_library(json FOLDER json DEPS Boost::json text TEST_DEPS test_support)
+tollbox_library(evm FOLDER evm DEPS crypto secp256k1 TEST_DEPS json test_support)
+tollbox_library(policy FOLDER policy DEPS crypto json text)
+tollbox_library(tlog FOLDER tlog DEPS crypto json TEST_DEPS test_support)

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+
+// Thin wrappers over OpenSSL. Byte strings are std::string.
+namespace tollbox::crypto {
+
+// These hash the parts as if they were joined, and give 32 bytes.
+std::string Sha256(std::initializer_list<std::string_view> parts);
+std::string Keccak256(std::initializer_list<std::string_view> parts);
+
+std::string RandomBytes(size_t count);
+// A version 4 UUID, in lower case.
+std::string RandomUuid();
+
+// "0x" and lower-case digits.
+std::string ToHex(std::string_view bytes);
+// Wants "0x" and an even number of digits, of either case.
+std::optional<std::string> FromHex(std::string_view text);
+
+}  // namespace tollbox::crypto
