@@ -1,0 +1,198 @@
+#include "common/process/child.h"
+
+#include <absl/log/absl_check.h>
+#include <absl/status/status_macros.h>
+#include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+
+namespace tollbox::process {
+namespace {
+
+// What a child that could not exec sends back. The literal has the same address in both processes.
+struct Failure {
+  const char* step;
+  int64_t error;
+};
+
+std::vector<char*> Pointers(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+// All that the child needs, made beforehand: after fork, another thread may hold the heap's lock.
+struct Launch {
+  [[noreturn]] void Run(int report);
+  const char* Prepare(int& report);
+  bool MapDescriptors(int& report);
+
+  const Command& command;
+  std::vector<char*> argv = Pointers(command.argv);
+  std::vector<char*> environment = Pointers(command.environment);
+  std::map<int, int> descriptors = command.descriptors;
+  std::optional<PrivilegeDrop> drop;
+  pid_t parent = getpid();
+};
+
+bool Launch::MapDescriptors(int& report) {
+  // Move everything out of the way first, since a target may be another's source.
+  const int spare = descriptors.rbegin()->first + 1;
+  const int moved_report = fcntl(report, F_DUPFD_CLOEXEC, spare);
+  if (moved_report < 0) return false;
+  report = moved_report;
+  for (auto& [target, source] : descriptors) {
+    source = fcntl(source, F_DUPFD_CLOEXEC, spare);
+    if (source < 0) return false;
+  }
+  constexpr int kCloseOnExec = 1 << 2;
+  if (syscall(SYS_close_range, 0, ~0U, kCloseOnExec) != 0) return false;
+  return std::ranges::all_of(descriptors,
+                             [](const auto& pair) { return dup2(pair.second, pair.first) >= 0; });
+}
+
+const char* Launch::Prepare(int& report) {
+  for (const int cgroup : command.cgroups) {
+    if (write(cgroup, "0", 1) != 1) return "join its cgroup";
+  }
+  if (command.own_session && setsid() < 0) return "start a session";
+  if (!MapDescriptors(report)) return "pass on descriptors";
+  if (const char* failure = drop ? drop->Apply() : nullptr) return failure;
+  if (!command.working_directory.empty() && chdir(command.working_directory.c_str()) != 0) {
+    return "enter its working directory";
+  }
+  // This follows the change of user, which would clear it.
+  if (command.parent_death_signal != 0) {
+    if (prctl(PR_SET_PDEATHSIG, command.parent_death_signal) != 0) return "set its death signal";
+    if (getppid() != parent) _exit(127);
+  }
+  for (int number = 1; number < NSIG; ++number) signal(number, SIG_DFL);
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  return nullptr;
+}
+
+void Launch::Run(int report) {
+  const char* step = Prepare(report);
+  if (step == nullptr) execve(argv[0], argv.data(), environment.data());
+  const Failure failure = {step != nullptr ? step : "execute it", errno};
+  [[maybe_unused]] const ssize_t written = write(report, &failure, sizeof failure);
+  _exit(127);
+}
+
+pid_t Fork(Launch& launch, int report) {
+  // None of our signal handlers may run in the child.
+  sigset_t all, before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  // Unlike fork, this runs no library's fork handlers.
+  const pid_t pid = _Fork();
+  if (pid == 0) launch.Run(report);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return pid;
+}
+
+}  // namespace
+
+std::vector<std::string> CurrentEnvironment() {
+  std::vector<std::string> variables;
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    variables.emplace_back(*variable);
+  }
+  return variables;
+}
+
+std::string Exit::ToString() const {
+  return signal != 0 ? absl::StrCat("signal ", signal) : absl::StrCat("exit code ", code);
+}
+
+absl::StatusOr<Child> Child::Start(const Command& command) {
+  if (command.argv.empty()) return absl::InvalidArgumentError("a command needs a program");
+  const auto cannot = [&](int error, const char* step) {
+    return absl::ErrnoToStatus(error,
+                               absl::StrCat("starting ", command.argv[0], ": cannot ", step));
+  };
+
+  Launch launch{.command = command};
+  if (command.unprivileged && IsRoot()) {
+    ABSL_ASSIGN_OR_RETURN(launch.drop, PrivilegeDrop::Plan(*command.unprivileged));
+  }
+  const UniqueFd null(open("/dev/null", O_RDWR | O_CLOEXEC));
+  if (!null.valid()) return cannot(errno, "open /dev/null");
+  for (const int standard : {0, 1, 2}) launch.descriptors.emplace(standard, null.get());
+
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) return cannot(errno, "make a pipe");
+  const UniqueFd reports(ends[0]);
+  UniqueFd report(ends[1]);
+  const pid_t pid = Fork(launch, report.get());
+  if (pid < 0) return cannot(errno, "fork");
+  report = UniqueFd();
+
+  UniqueFd pidfd(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  if (!pidfd.valid()) {
+    const int error = errno;
+    kill(pid, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(pid, nullptr, 0));
+    return cannot(error, "open a pidfd");
+  }
+  Child child(pid, std::move(pidfd));
+  Failure failure{};
+  if (TEMP_FAILURE_RETRY(read(reports.get(), &failure, sizeof failure)) == sizeof failure) {
+    return cannot(static_cast<int>(failure.error), failure.step);
+  }
+  return child;
+}
+
+Child& Child::operator=(Child other) noexcept {
+  std::swap(pid_, other.pid_);
+  std::swap(pidfd_, other.pidfd_);
+  std::swap(exit_, other.exit_);
+  return *this;
+}
+
+Child::~Child() {
+  if (!pidfd_.valid()) return;
+  Signal(SIGKILL);
+  Wait();
+}
+
+void Child::Signal(int signal) const {
+  syscall(SYS_pidfd_send_signal, pidfd_.get(), signal, nullptr, 0);
+}
+
+std::optional<Exit> Child::WaitFor(absl::Duration timeout) {
+  const absl::Time deadline = absl::Now() + timeout;
+  while (!exit_) {
+    const timespec left =
+        absl::ToTimespec(std::clamp(deadline - absl::Now(), absl::ZeroDuration(), absl::Hours(1)));
+    pollfd ended = {.fd = pidfd_.get(), .events = POLLIN};
+    if (ppoll(&ended, 1, &left, nullptr) > 0) return Wait();
+    if (absl::Now() >= deadline) break;
+  }
+  return exit_;
+}
+
+Exit Child::Wait() {
+  if (!exit_) {
+    int status = 0;
+    ABSL_PCHECK(TEMP_FAILURE_RETRY(waitpid(pid_, &status, 0)) == pid_);
+    exit_ = WIFSIGNALED(status) ? Exit{.code = 128 + WTERMSIG(status), .signal = WTERMSIG(status)}
+                                : Exit{.code = WEXITSTATUS(status)};
+  }
+  return *exit_;
+}
+
+}  // namespace tollbox::process
