@@ -1,0 +1,12 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+namespace tollbox::operations {
+
+// The members that every door adds to a job's result. The receipt's reply digest leaves them out.
+inline constexpr std::array<std::string_view, 7> kEnvelopeFields = {
+    "jobId", "proofHash", "proofSalt", "paymentProtocol", "charged", "replayed", "latencyMs"};
+
+}  // namespace tollbox::operations

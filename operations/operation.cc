@@ -1,0 +1,27 @@
+#include "operations/operation.h"
+
+#include <absl/status/status_macros.h>
+
+#include "operations/schema.h"
+
+namespace tollbox::operations {
+
+absl::StatusOr<job::v1::Job> Operation::Qualify(const Call& call) const {
+  ABSL_RETURN_IF_ERROR(CheckSchema(schema, call.arguments));
+  ABSL_ASSIGN_OR_RETURN(job::v1::Job job, plan(call));
+  job.set_operation(name);
+  return job;
+}
+
+json::Value Operation::Redact(json::Value arguments) const {
+  for (const std::string& argument : secret_arguments) {
+    const json::Object* secrets = arguments[argument].AsObject();
+    if (secrets == nullptr) continue;
+    json::Object redacted;
+    for (const auto& [key, value] : *secrets) redacted.emplace_back(key, "[redacted]");
+    arguments.Set(argument, std::move(redacted));
+  }
+  return arguments;
+}
+
+}  // namespace tollbox::operations

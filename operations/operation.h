@@ -1,0 +1,63 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "libs/json/value.h"
+#include "tollbox/job/v1/job.pb.h"
+
+namespace tollbox::operations {
+
+// The price class of a call that a door gives away.
+inline constexpr std::string_view kFreePriceClass = "free";
+
+// The most that a sandboxed job may use.
+struct Ceilings {
+  absl::Duration wall_time = absl::Seconds(60);
+  int64_t memory_bytes = int64_t{512} << 20;
+  int processes = 128;
+  int64_t disk_bytes = int64_t{256} << 20;
+  int64_t kept_output_bytes = 1 << 20;
+  int64_t output_bytes = 16 << 20;
+  int64_t artifact_bytes = 1 << 20;
+};
+
+// A request for an operation, whichever door it came through.
+struct Call {
+  json::Value arguments;
+  bool dry_run = false;
+  Ceilings ceilings;
+};
+
+// The unit that is priced, authorized, run and logged. All that a door knows of it is here.
+struct Operation {
+  // InvalidArgument's message starts with the argument's name and says what it must be.
+  absl::StatusOr<job::v1::Job> Qualify(const Call& call) const;
+  // The arguments as they may be stored.
+  json::Value Redact(json::Value arguments) const;
+
+  std::string name;
+  std::string description;
+  // A tool can be asked for a dry run, and is served at /exec/tool.
+  bool is_tool = false;
+  json::Value schema;
+  json::Value example;
+  // The first is quoted to a caller who has not yet said what they want.
+  std::vector<std::string> price_classes;
+  // Its effects show before its reply does, so it is paid for before it runs.
+  bool captures_first = false;
+  // Arguments that are objects whose values may be secrets.
+  std::vector<std::string> secret_arguments;
+
+  // Is only given arguments that fit the schema.
+  absl::StatusOr<job::v1::Job> (*plan)(const Call& call) = nullptr;
+  // Gives the reply, less its envelope.
+  json::Value (*render)(const Call& call, const job::v1::Job& job,
+                        const job::v1::Outcome& outcome) = nullptr;
+};
+
+}  // namespace tollbox::operations

@@ -1,0 +1,149 @@
+#include "operations/sandbox/workspace.h"
+
+#include <absl/status/status_macros.h>
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
+
+#include "libs/crypto/crypto.h"
+#include "libs/text/text.h"
+#include "operations/schema.h"
+
+namespace tollbox::operations {
+namespace {
+
+constexpr size_t kMaxPathBytes = 255;
+constexpr size_t kMaxInputBytes = 1 << 20;
+
+absl::Status Wrong(const auto&... words) {
+  return absl::InvalidArgumentError(absl::StrCat(words...));
+}
+
+std::span<const json::Value> Items(const json::Value& list) {
+  return list.AsArray() ? std::span(*list.AsArray()) : std::span<const json::Value>();
+}
+
+// An entry's path, without the prefixes that only restate where the workspace is.
+std::string_view PathOf(const json::Value& entry) {
+  std::string_view path = entry.AsString() ? entry.Text() : entry["path"].Text();
+  if (!absl::ConsumePrefix(&path, absl::StrCat(kWorkspace, "/"))) absl::ConsumePrefix(&path, "./");
+  return path;
+}
+
+absl::Status CheckPath(std::string_view path, std::string_view field) {
+  bool valid = path.size() <= kMaxPathBytes && !path.contains('\0');
+  for (const std::string_view part : absl::StrSplit(path, '/')) {
+    valid = valid && !part.empty() && part != "." && part != "..";
+  }
+  if (valid) return absl::OkStatus();
+  return Wrong(field, ".path must be a relative path of up to ", kMaxPathBytes,
+               " bytes with no empty, '.' or '..' part, not ", text::Quote(path), ".");
+}
+
+absl::StatusOr<std::string> ContentOf(const json::Value& file, std::string_view field) {
+  const std::string* plain = file["content"].AsString();
+  const std::string* encoded = file["contentBase64"].AsString();
+  if ((plain == nullptr) == (encoded == nullptr)) {
+    return Wrong(field, " must have either content or contentBase64.");
+  }
+  if (plain != nullptr) return *plain;
+  std::string bytes;
+  if (absl::Base64Unescape(*encoded, &bytes) || absl::WebSafeBase64Unescape(*encoded, &bytes)) {
+    return bytes;
+  }
+  return Wrong(field, ".contentBase64 must be base64.");
+}
+
+bool Overlap(std::string_view a, std::string_view b) {
+  if (a.size() > b.size()) std::swap(a, b);
+  return b.starts_with(a) && (a.size() == b.size() || b[a.size()] == '/');
+}
+
+absl::Status PlanFiles(const json::Value& files, job::v1::Command& command) {
+  size_t total = 0;
+  for (const json::Value& entry : Items(files)) {
+    const std::string field = absl::StrCat("files[", command.files_size(), "]");
+    const std::string_view path = PathOf(entry);
+    ABSL_RETURN_IF_ERROR(CheckPath(path, field));
+    for (const job::v1::File& earlier : command.files()) {
+      if (!Overlap(path, earlier.path())) continue;
+      return Wrong(field, ".path clashes with ", text::Quote(earlier.path()), ". Rename one.");
+    }
+    job::v1::File& file = *command.add_files();
+    file.set_path(path);
+    ABSL_ASSIGN_OR_RETURN(*file.mutable_content(), ContentOf(entry, field));
+    total += file.content().size();
+  }
+  if (total > kMaxInputBytes) return Wrong("files must hold at most 1 MiB in all.");
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+json::Value WithWorkspaceProperties(json::Value schema) {
+  json::Value properties = schema["properties"];
+  properties.Set("files", Literal(R"({
+    "type": "array",
+    "maxItems": 32,
+    "description": "Written to /workspace first; 1 MiB in all.",
+    "items": {
+      "type": "object",
+      "required": ["path"],
+      "properties": {
+        "path": {"type": "string"},
+        "content": {"type": "string"},
+        "contentBase64": {"type": "string"}
+      }
+    }
+  })"));
+  properties.Set("artifactPaths", Literal(R"({
+    "type": "array",
+    "maxItems": 32,
+    "description": "Files to return from /workspace afterwards; 1 MiB in all.",
+    "items": {
+      "type": ["object", "string"],
+      "required": ["path"],
+      "properties": {
+        "path": {"type": "string"},
+        "filename": {"type": "string"},
+        "mimeType": {"type": "string"}
+      }
+    }
+  })"));
+  schema.Set("properties", std::move(properties));
+  return schema;
+}
+
+absl::Status PlanWorkspace(const json::Value& arguments, job::v1::Command& command) {
+  ABSL_RETURN_IF_ERROR(PlanFiles(arguments["files"], command));
+  for (const auto& [i, entry] : std::views::enumerate(Items(arguments["artifactPaths"]))) {
+    const std::string_view path = PathOf(entry);
+    ABSL_RETURN_IF_ERROR(CheckPath(path, absl::StrCat("artifactPaths[", i, "]")));
+    if (!std::ranges::contains(command.artifact_paths(), path)) command.add_artifact_paths(path);
+  }
+  return absl::OkStatus();
+}
+
+json::Array RenderArtifacts(const json::Value& arguments, const job::v1::Outcome& outcome) {
+  const std::span<const json::Value> entries = Items(arguments["artifactPaths"]);
+  json::Array artifacts;
+  for (const job::v1::File& file : outcome.artifacts()) {
+    const std::string_view path = file.path();
+    const auto entry = std::ranges::find(entries, path, PathOf);
+    if (entry == entries.end()) continue;
+    const std::string_view filename = (*entry)["filename"].Text();
+    const std::string_view mime_type = (*entry)["mimeType"].Text();
+    artifacts.emplace_back(json::Object{
+        {"path", path},
+        {"filename", filename.empty() ? path.substr(path.rfind('/') + 1) : filename},
+        {"mimeType", mime_type.empty() ? "application/octet-stream" : mime_type},
+        {"bytes", file.content().size()},
+        {"sha256", absl::BytesToHexString(crypto::Sha256({file.content()}))},
+        {"contentBase64", absl::Base64Escape(file.content())},
+    });
+  }
+  return artifacts;
+}
+
+}  // namespace tollbox::operations
