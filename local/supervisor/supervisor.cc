@@ -1,0 +1,176 @@
+#include "local/supervisor/supervisor.h"
+
+#include <absl/log/absl_check.h>
+#include <absl/status/status_macros.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+#include <absl/time/clock.h>
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <sysexits.h>
+
+#include <algorithm>
+#include <ranges>
+
+namespace tollbox::local {
+namespace {
+
+constexpr absl::Duration kMaxBackoff = absl::Seconds(2);
+// A program that lived this long is not in a loop of crashes.
+constexpr absl::Duration kSteadyTime = absl::Seconds(5);
+// Enough to outlast the processes of a stack that was killed a moment ago.
+constexpr int kMaxDeathsAtStart = 6;
+
+sigset_t StopSignals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGTERM);
+  // A blocked signal arrives even if it is ignored, which would undo nohup.
+  struct sigaction hangup{};
+  sigaction(SIGHUP, nullptr, &hangup);
+  if (hangup.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);
+  return signals;
+}
+
+}  // namespace
+
+Supervisor::Supervisor(Options options) : options_(std::move(options)) {
+  const sigset_t signals = StopSignals();
+  pthread_sigmask(SIG_BLOCK, &signals, &old_mask_);
+  signals_ = UniqueFd(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
+  ABSL_PCHECK(signals_.valid());
+}
+
+Supervisor::~Supervisor() {
+  for (Slot& slot : std::views::reverse(slots_)) Stop(slot);
+  // An impatient second Ctrl-C has been obeyed too.
+  for (signalfd_siginfo pending; read(signals_.get(), &pending, sizeof pending) > 0;) {
+  }
+  pthread_sigmask(SIG_SETMASK, &old_mask_, nullptr);
+}
+
+void Supervisor::Add(Program program) { slots_.push_back({.program = std::move(program)}); }
+
+absl::Status Supervisor::Start(absl::Duration timeout) {
+  const absl::Time deadline = absl::Now() + timeout;
+  ABSL_RETURN_IF_ERROR(
+      RunUntil([&] { return FirstUnready() == nullptr || absl::Now() > deadline; }));
+  if (const Slot* late = FirstUnready()) {
+    return absl::DeadlineExceededError(
+        absl::StrCat(late->program.name, " is not ready after ", absl::FormatDuration(timeout),
+                     ": ", late->readiness.message(), "\nSee ", LogPath(*late)));
+  }
+  started_ = true;
+  return absl::OkStatus();
+}
+
+absl::Status Supervisor::RunUntil(absl::FunctionRef<bool()> done) {
+  do {
+    for (Slot& slot : slots_) ABSL_RETURN_IF_ERROR(Tend(slot));
+    if (done()) return absl::OkStatus();
+  } while (!WaitForStopSignal());
+  return absl::CancelledError("asked to stop");
+}
+
+bool Supervisor::WaitForStopSignal() const {
+  std::vector<pollfd> events = {{.fd = signals_.get(), .events = POLLIN}};
+  for (const Slot& slot : slots_) {
+    if (slot.child) events.push_back({.fd = slot.child->fd(), .events = POLLIN});
+  }
+  poll(events.data(), events.size(), FirstUnready() != nullptr ? 25 : 100);
+  return events.front().revents != 0;
+}
+
+absl::Status Supervisor::Tend(Slot& slot) {
+  if (!slot.child) return CanStart(slot) ? Launch(slot) : absl::OkStatus();
+  if (const auto exit = slot.child->WaitFor(absl::ZeroDuration())) return HandleDeath(slot, *exit);
+  if (!slot.readiness.ok()) slot.readiness = slot.program.probe();
+  return absl::OkStatus();
+}
+
+bool Supervisor::CanStart(const Slot& slot) const {
+  return absl::Now() >= slot.next_start && std::ranges::none_of(slots_, [&](const Slot& other) {
+           return !other.readiness.ok() &&
+                  std::ranges::contains(slot.program.needs, other.program.name);
+         });
+}
+
+absl::Status Supervisor::Launch(Slot& slot) {
+  ABSL_ASSIGN_OR_RETURN(process::Command command, slot.program.prepare());
+  ABSL_ASSIGN_OR_RETURN(slot.log, LogFile::Open(LogPath(slot)));
+  command.descriptors[STDOUT_FILENO] = command.descriptors[STDERR_FILENO] = slot.log->fd();
+  // Ctrl-C must reach us alone, so that we choose the order of stopping.
+  command.own_session = true;
+  command.parent_death_signal = slot.program.orphan_signal;
+  ABSL_ASSIGN_OR_RETURN(slot.child, process::Child::Start(command));
+  slot.started = absl::Now();
+  pids_[slot.program.name] = slot.child->pid();
+  return absl::OkStatus();
+}
+
+absl::Status Supervisor::HandleDeath(Slot& slot, process::Exit exit) {
+  Retire(slot, exit);
+  const std::string& name = slot.program.name;
+  if (exit.code == EX_CONFIG) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(name, " cannot start: ", slot.log->LastWords()));
+  }
+  if (started_ && absl::Now() - slot.started > kSteadyTime) slot.quick_deaths = 0;
+  const int doublings = std::min(slot.quick_deaths++, 16);
+  slot.next_start = absl::Now() + std::min(kMaxBackoff, options_.first_backoff * (1 << doublings));
+  if (started_) {
+    options_.say(absl::StrCat(name, " ended with ", exit.ToString(), ", and starts again. See ",
+                              LogPath(slot)));
+  } else if (slot.quick_deaths >= kMaxDeathsAtStart) {
+    return absl::UnavailableError(absl::StrCat(name, " keeps ending with ", exit.ToString(), ": ",
+                                               slot.log->LastWords(), "\nSee ", LogPath(slot)));
+  }
+  return absl::OkStatus();
+}
+
+void Supervisor::Retire(Slot& slot, process::Exit exit) {
+  slot.child.reset();
+  slot.readiness = absl::UnavailableError("it ended with " + exit.ToString());
+  slot.program.on_exit(exit);
+}
+
+void Supervisor::Restart(std::string_view name) {
+  for (Slot& slot : slots_) {
+    if (slot.program.name != name || !slot.child) continue;
+    slot.child->Signal(SIGKILL);
+    Retire(slot, slot.child->Wait());
+  }
+}
+
+void Supervisor::Stop(Slot& slot) const {
+  if (!slot.child) return;
+  slot.child->Signal(slot.program.stop_signal);
+  slot.child->Signal(SIGCONT);
+  if (!slot.child->WaitFor(options_.grace)) {
+    options_.say(absl::StrCat(slot.program.name, " did not stop in time, and was killed."));
+    slot.child->Signal(SIGKILL);
+  }
+  Retire(slot, slot.child->Wait());
+}
+
+void Supervisor::RelayWarnings() const {
+  for (const Slot& slot : slots_) {
+    if (!slot.log) continue;
+    const std::string warnings = slot.log->Warnings();
+    for (const std::string_view line : absl::StrSplit(warnings, '\n', absl::SkipEmpty())) {
+      options_.say(absl::StrCat("WARNING from ", slot.program.name, ": ", line));
+    }
+  }
+}
+
+const Supervisor::Slot* Supervisor::FirstUnready() const {
+  const auto slot = std::ranges::find_if(slots_, [](const Slot& s) { return !s.readiness.ok(); });
+  return slot == slots_.end() ? nullptr : &*slot;
+}
+
+std::string Supervisor::LogPath(const Slot& slot) const {
+  return options_.logs / (slot.program.name + ".log");
+}
+
+}  // namespace tollbox::local

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <absl/functional/function_ref.h>
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+
+#include <csignal>
+#include <deque>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/files/unique_fd.h"
+#include "common/process/child.h"
+#include "local/supervisor/log_file.h"
+
+namespace tollbox::local {
+
+// Tells the operator something, in a sentence.
+using Say = std::function<void(std::string_view)>;
+
+// Something to keep running.
+struct Program {
+  std::string name;
+  // Programs that must be ready before this one starts.
+  std::vector<std::string> needs;
+  // Called before each start. An error stops the supervisor.
+  std::function<absl::StatusOr<process::Command>()> prepare;
+  // Called after each start until it is OK. It may block for a second or so.
+  std::function<absl::Status()> probe = [] { return absl::OkStatus(); };
+  std::function<void(process::Exit)> on_exit = [](process::Exit) {};
+  int stop_signal = SIGTERM;
+  // What it gets if the supervisor itself is killed.
+  int orphan_signal = SIGKILL;
+};
+
+// Starts programs, restarts those that die, and stops them in the reverse order of Add. It works
+// only inside its methods, and all of them belong to the thread that made it.
+class Supervisor {
+ public:
+  struct Options {
+    // Each program's output goes to NAME.log here.
+    std::filesystem::path logs;
+    Say say;
+    // The wait before a restart doubles from this, up to two seconds.
+    absl::Duration first_backoff = absl::Milliseconds(100);
+    // How long a program may take to stop before it is killed.
+    absl::Duration grace = absl::Seconds(30);
+  };
+
+  // Takes over SIGINT, SIGTERM and SIGHUP for as long as it lives.
+  // REQUIRES: no other thread exists yet.
+  explicit Supervisor(Options options);
+  Supervisor(const Supervisor&) = delete;
+  // Stops every program.
+  ~Supervisor();
+
+  void Add(Program program);
+
+  // Returns once every program is ready. Gives up on one that keeps dying.
+  absl::Status Start(absl::Duration timeout);
+  // Supervises until `done`, which is asked several times a second.
+  //   Cancelled           a signal asked us to stop
+  //   FailedPrecondition  a program exited with 78, for a bad configuration; holds its message
+  absl::Status RunUntil(absl::FunctionRef<bool()> done);
+  // Kills a program at once, if it runs. It starts again when what it needs is ready.
+  void Restart(std::string_view name);
+
+  // Each program's latest process, by name.
+  const std::map<std::string, pid_t>& pids() const { return pids_; }
+  // Passes on the warnings that programs have logged.
+  void RelayWarnings() const;
+
+ private:
+  struct Slot {
+    Program program;
+    std::optional<process::Child> child;
+    std::optional<LogFile> log;
+    absl::Status readiness = absl::UnavailableError("it has not started");
+    absl::Time started;
+    absl::Time next_start;
+    int quick_deaths = 0;
+  };
+
+  absl::Status Tend(Slot& slot);
+  absl::Status Launch(Slot& slot);
+  absl::Status HandleDeath(Slot& slot, process::Exit exit);
+  static void Retire(Slot& slot, process::Exit exit);
+  void Stop(Slot& slot) const;
+  bool CanStart(const Slot& slot) const;
+  const Slot* FirstUnready() const;
+  bool WaitForStopSignal() const;
+  std::string LogPath(const Slot& slot) const;
+
+  Options options_;
+  sigset_t old_mask_;
+  UniqueFd signals_;
+  std::deque<Slot> slots_;
+  std::map<std::string, pid_t> pids_;
+  bool started_ = false;
+};
+
+}  // namespace tollbox::local
