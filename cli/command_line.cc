@@ -1,0 +1,80 @@
+// The only file that includes CLI11, which is slow to compile.
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+
+#include "cli/command.h"
+
+namespace tollbox::cli {
+namespace {
+
+constexpr int kFailed = 1;
+constexpr int kBadUsage = 2;
+
+std::vector<std::unique_ptr<Command>> AllCommands() {
+  std::vector<std::unique_ptr<Command>> commands;
+  commands.push_back(MakeUpCommand());
+  commands.push_back(MakeCallCommand());
+  commands.push_back(MakeVerifyCommand());
+  return commands;
+}
+
+template <typename Value>
+void AddOption(CLI::App& app, const Option& option, Value& target) {
+  CLI::Option* added = app.add_option(option.name, target, option.help);
+  added->type_name(option.value_name);
+  if constexpr (std::same_as<Value, std::string>) added->capture_default_str();
+}
+
+void AddOption(CLI::App& app, const Option& option, bool& target) {
+  app.add_flag(option.name, target, option.help);
+}
+
+CLI::App* AddCommand(CLI::App& app, const Usage& usage, bool& json) {
+  CLI::App* command = app.add_subcommand(usage.name, usage.summary);
+  for (const Option& option : usage.options) {
+    std::visit([&](auto* target) { AddOption(*command, option, *target); }, option.target);
+  }
+  command->add_flag("--json", json, "Print one line of JSON, for programs");
+  command->footer("Examples:\n" + usage.examples);
+  return command;
+}
+
+int Run(Command& command, Console console) {
+  const absl::Status status = command.Run(console);
+  if (status.ok()) return 0;
+  console.Fail(status);
+  return absl::IsInvalidArgument(status) ? kBadUsage : kFailed;
+}
+
+}  // namespace
+
+int RunCommandLine(std::vector<std::string> arguments, std::ostream& out, std::ostream& err) {
+  CLI::App app("Pay a cent, run code in a sandbox, get a receipt that anyone can check.",
+               "tollbox");
+  app.require_subcommand(0, 1);
+  app.footer("`tollbox COMMAND --help` gives a command's options and examples.");
+  app.get_formatter()->enable_footer_formatting(false);
+
+  bool json = false;
+  const std::vector<std::unique_ptr<Command>> commands = AllCommands();
+  std::vector<CLI::App*> parsers;
+  parsers.reserve(commands.size());
+  for (const auto& command : commands)
+    parsers.push_back(AddCommand(app, command->Describe(), json));
+
+  try {
+    // CLI11 takes them from the back.
+    std::ranges::reverse(arguments);
+    app.parse(arguments);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error, out, err) == 0 ? 0 : kBadUsage;
+  }
+  for (size_t i = 0; i < commands.size(); ++i) {
+    if (parsers[i]->parsed()) return Run(*commands[i], Console(out, err, json));
+  }
+  err << app.help();
+  return kBadUsage;
+}
+
+}  // namespace tollbox::cli

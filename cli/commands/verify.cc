@@ -1,0 +1,96 @@
+#include <absl/status/status_macros.h>
+#include <absl/strings/str_cat.h>
+
+#include "cli/client/receipt.h"
+#include "cli/command.h"
+#include "cli/connection.h"
+
+namespace tollbox::cli {
+namespace {
+
+constexpr char kExamples[] = R"(  tollbox call exec '{"command": "date"}' --save job.json
+  tollbox verify job.json
+  tollbox verify --request request.json --reply reply.json
+  tollbox verify "$PROOF_HASH" --url https://tollbox.example --log-key log.pub)";
+
+void Report(const ProvedReceipt& proved, bool with_digests, Console& console) {
+  const auto& [index, checkpoint] = proved.inclusion;
+  console.Result(
+      json::Object{{"verified", true},
+                   {"digestsChecked", with_digests},
+                   {"proofHash", proved.proof_hash},
+                   {"origin", checkpoint.origin},
+                   {"index", index},
+                   {"treeSize", checkpoint.size},
+                   {"receipt", proved.receipt}},
+      absl::StrCat(json::WritePretty(proved.receipt), "\n\n",
+                   "ok  the checkpoint is signed by the key of ", checkpoint.origin, "\n",
+                   "ok  this receipt is entry ", index, " of its ", checkpoint.size, "\n",
+                   with_digests ? "ok  the request and the reply match the receipt's digests"
+                                : "--  no request or reply was given, so no digest was checked",
+                   "\nVerified ", proved.proof_hash));
+}
+
+class Verify final : public Command {
+ public:
+  Usage Describe() override {
+    std::vector<Option> options = {
+        {"WHAT", "", &what_, "A proofHash, or a file from `tollbox call --save`"},
+        {"--request", "FILE", &request_file_, "A request's body, as it was sent"},
+        {"--reply", "FILE", &reply_file_, "The body of its reply"},
+        {"--log-key", "KEY", &log_key_, "The log's public key, or its file [$TOLLBOX_LOG_KEY]"}};
+    connection_.AddOptions(options);
+    return {"verify", "Check a receipt against the log's key", options, kExamples};
+  }
+
+  absl::Status Run(Console& console) override {
+    ABSL_ASSIGN_OR_RETURN(const json::Value exchange, ReadExchange());
+    ABSL_RETURN_IF_ERROR(connection_.Resolve());
+    ABSL_ASSIGN_OR_RETURN(const tlog::VerifierKey key, connection_.LogKey(log_key_));
+    Gateway gateway = {.url = connection_.url(), .patience = absl::Seconds(10)};
+    ABSL_ASSIGN_OR_RETURN(gateway.api_key, connection_.ApiKey());
+
+    const bool with_digests = !exchange.IsNull();
+    ABSL_ASSIGN_OR_RETURN(const ProvedReceipt proved,
+                          with_digests
+                              ? ProveExchange(gateway, exchange["request"], exchange["reply"], key)
+                              : ProveReceipt(gateway, *what_, key));
+    Report(proved, with_digests, console);
+    return absl::OkStatus();
+  }
+
+ private:
+  // {request, reply}, or null if only a hash was given.
+  absl::StatusOr<json::Value> ReadExchange() const {
+    if (!what_ && request_file_ && reply_file_) {
+      ABSL_ASSIGN_OR_RETURN(const json::Value request, ReadJsonFile(*request_file_));
+      ABSL_ASSIGN_OR_RETURN(const json::Value reply, ReadJsonFile(*reply_file_));
+      return json::Object{{"request", request}, {"reply", reply}};
+    }
+    if (!what_ || request_file_ || reply_file_) {
+      return absl::InvalidArgumentError(
+          "give one of: a proofHash, a saved call, or both --request and --reply");
+    }
+    std::error_code error;
+    if (IsProofHash(*what_)) return json::Value();
+    if (!std::filesystem::exists(*what_, error)) {
+      return absl::InvalidArgumentError(
+          *what_ + " is neither a proofHash (0x and 64 hex digits) nor a file");
+    }
+    ABSL_ASSIGN_OR_RETURN(json::Value saved, ReadJsonFile(*what_));
+    if (!saved["request"].IsNull() && !saved["reply"].IsNull()) return saved;
+    return absl::InvalidArgumentError(
+        *what_ +
+        " does not hold a `request` and a `reply`, as `tollbox call --save` leaves after a call "
+        "that succeeds; for two files, give --request and --reply");
+  }
+
+  Connection connection_;
+  std::optional<std::string> what_, request_file_, reply_file_, log_key_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeVerifyCommand() { return std::make_unique<Verify>(); }
+
+}  // namespace tollbox::cli

@@ -1,0 +1,7 @@
+#include <iostream>
+
+#include "cli/command.h"
+
+int main(int argc, char** argv) {
+  return tollbox::cli::RunCommandLine({argv + 1, argv + argc}, std::cout, std::cerr);
+}
