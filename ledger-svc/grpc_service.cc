@@ -1,0 +1,73 @@
+#include "ledger-svc/grpc_service.h"
+
+#include <absl/strings/str_join.h>
+
+#include "common/telemetry/log.h"
+#include "libs/crypto/crypto.h"
+
+namespace tollbox::ledger {
+namespace {
+
+void LogAppend(std::string_view kind, std::string_view job_ids,
+               const absl::StatusOr<tree::Leaf>& leaf) {
+  if (!leaf.ok()) {
+    log::Warning("append failed", {{"kind", kind}, {"job_id", job_ids}, {"error", leaf.status()}});
+    return;
+  }
+  log::Info("appended", {{"kind", kind},
+                         {"job_id", job_ids},
+                         {"index", leaf->index},
+                         {"proof_hash", crypto::ToHex(leaf->hash)},
+                         {"repeated", leaf->repeated}});
+}
+
+}  // namespace
+
+Task<absl::StatusOr<v1::AppendJobResponse>> GrpcService::AppendJob(v1::AppendJobRequest request) {
+  const absl::StatusOr<tree::Leaf> leaf = co_await ledger_.AppendJob(request);
+  LogAppend(kJobKind, request.job_id(), leaf);
+  CO_RETURN_IF_ERROR(leaf.status());
+
+  v1::AppendJobResponse response;
+  response.set_repeated(leaf->repeated);
+  if (leaf->repeated) {
+    CO_ASSIGN_OR_RETURN(*response.mutable_job(), co_await ledger_.GetJob(request.job_id()));
+  } else {
+    response.mutable_job()->set_proof_hash(leaf->hash);
+    response.mutable_job()->mutable_result()->Swap(request.mutable_result());
+  }
+  co_return response;
+}
+
+Task<absl::StatusOr<v1::AppendSettlementResponse>> GrpcService::AppendSettlement(
+    v1::AppendSettlementRequest request) {
+  const absl::StatusOr<tree::Leaf> leaf = co_await ledger_.AppendSettlement(request);
+  LogAppend(kSettlementKind, absl::StrJoin(request.job_ids(), ","), leaf);
+  CO_RETURN_IF_ERROR(leaf.status());
+  v1::AppendSettlementResponse response;
+  response.set_proof_hash(leaf->hash);
+  co_return response;
+}
+
+Task<absl::StatusOr<v1::GetJobResponse>> GrpcService::GetJob(v1::GetJobRequest request) {
+  v1::GetJobResponse response;
+  CO_ASSIGN_OR_RETURN(*response.mutable_job(), co_await ledger_.GetJob(request.job_id()));
+  co_return response;
+}
+
+Task<absl::StatusOr<v1::GetProofResponse>> GrpcService::GetProof(v1::GetProofRequest request) {
+  CO_ASSIGN_OR_RETURN(tree::ProvenEntry proven, co_await ledger_.Prove(request.proof_hash()));
+  v1::GetProofResponse response;
+  response.set_receipt(std::move(proven.entry));
+  response.set_tlog_proof(std::move(proven.proof));
+  co_return response;
+}
+
+Task<absl::StatusOr<v1::GetCheckpointResponse>> GrpcService::GetCheckpoint(
+    v1::GetCheckpointRequest) {
+  v1::GetCheckpointResponse response;
+  CO_ASSIGN_OR_RETURN(*response.mutable_checkpoint(), co_await ledger_.LatestCheckpoint());
+  co_return response;
+}
+
+}  // namespace tollbox::ledger

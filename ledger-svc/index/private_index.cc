@@ -1,0 +1,80 @@
+#include "ledger-svc/index/private_index.h"
+
+#include <absl/strings/str_replace.h>
+
+#include "libs/json/json.h"
+#include "libs/text/text.h"
+
+namespace tollbox::ledger::private_index {
+namespace {
+
+constexpr size_t kMaxLabelBytes = 256;
+
+// PostgreSQL refuses a NUL or a long indexed value, and that would fail the whole group's commit.
+json::Value Label(std::string_view typed) {
+  if (typed.empty()) return nullptr;
+  return absl::StrReplaceAll(text::DropCutCharacter(typed.substr(0, kMaxLabelBytes)),
+                             {{std::string_view("\0", 1), "\uFFFD"}});
+}
+
+json::Value JobRow(const Written& written) {
+  const v1::AppendJobRequest& job = *written.record->job;
+  const v1::Receipt& receipt = job.receipt();
+  return json::Object{
+      {"job_id", job.job_id()},
+      {"entry_index", written.index},
+      {"time", EntryTime(written.record->time)},
+      {"request_id", Label(job.request_id())},
+      {"operation", receipt.operation()},
+      {"dry_run", receipt.dry_run()},
+      {"exit_code", receipt.exit_code()},
+      {"limit_exceeded", LimitName(receipt.limit_exceeded())},
+      {"protocol", receipt.payment().protocol()},
+      {"amount", receipt.payment().amount()},
+      {"key_id", Label(job.caller().key_id())},
+      {"grant_name", Label(job.caller().grant())},
+      {"payer", Label(job.caller().payer())},
+      {"agent_id", Label(job.caller().agent_id())},
+      {"address", Label(job.caller().address())},
+  };
+}
+
+json::Value SettlementRow(const Written& written) {
+  const v1::AppendSettlementRequest& settlement = *written.record->settlement;
+  return json::Object{
+      {"payment_id", settlement.payment_id()},   {"entry_index", written.index},
+      {"time", EntryTime(written.record->time)}, {"protocol", settlement.payment().protocol()},
+      {"amount", settlement.payment().amount()}, {"reference", Label(settlement.reference())},
+  };
+}
+
+void InsertRows(postgres::Transaction& transaction, std::string_view sql, json::Array rows) {
+  if (!rows.empty()) transaction.Execute(sql, {json::Write(std::move(rows))});
+}
+
+}  // namespace
+
+void Insert(postgres::Transaction& transaction, std::span<const Written> written) {
+  json::Array jobs, settlements, settled_jobs;
+  for (const Written& each : written) {
+    if (each.record->job != nullptr) jobs.push_back(JobRow(each));
+    if (const v1::AppendSettlementRequest* settlement = each.record->settlement) {
+      settlements.push_back(SettlementRow(each));
+      for (const std::string& job_id : settlement->job_ids()) {
+        settled_jobs.emplace_back(
+            json::Object{{"payment_id", settlement->payment_id()}, {"job_id", job_id}});
+      }
+    }
+  }
+  InsertRows(transaction, "INSERT INTO jobs SELECT * FROM json_populate_recordset(NULL::jobs, $1)",
+             std::move(jobs));
+  InsertRows(transaction,
+             "INSERT INTO settlements SELECT * FROM json_populate_recordset(NULL::settlements, $1)",
+             std::move(settlements));
+  InsertRows(transaction,
+             "INSERT INTO settled_jobs "
+             "SELECT DISTINCT * FROM json_populate_recordset(NULL::settled_jobs, $1)",
+             std::move(settled_jobs));
+}
+
+}  // namespace tollbox::ledger::private_index

@@ -1,0 +1,139 @@
+#include "ledger-svc/ledger.h"
+
+#include <absl/status/status_macros.h>
+
+#include "common/telemetry/log.h"
+#include "ledger-svc/index/private_index.h"
+#include "ledger-svc/results/results.h"
+
+namespace tollbox::ledger {
+namespace {
+
+using postgres::Transaction;
+
+constexpr int kReaderThreads = 4;
+constexpr size_t kMaxQueuedReads = 1024;
+constexpr int64_t kResultsPerSweep = 500;
+constexpr absl::Duration kSweepInterval = absl::Minutes(1);
+
+// A transaction's failure, or else its body's.
+template <typename T>
+absl::StatusOr<T> Flatten(absl::StatusOr<absl::StatusOr<T>> result) {
+  if (!result.ok()) return result.status();
+  return *std::move(result);
+}
+
+AppendResult Classify(const absl::StatusOr<tree::Leaf>& leaf) {
+  if (leaf.ok()) return leaf->repeated ? AppendResult::kRepeated : AppendResult::kWritten;
+  return absl::IsResourceExhausted(leaf.status()) ? AppendResult::kOverloaded
+                                                  : AppendResult::kFailed;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Ledger>> Ledger::Open(postgres::Database& database,
+                                                     const tlog::SignerKey& key, Metrics& metrics,
+                                                     Options options) {
+  const auto open = [&](Transaction& transaction) { return tree::Open(transaction, key); };
+  ABSL_ASSIGN_OR_RETURN(const uint64_t size, Flatten(database.Transact(open)));
+  metrics.tree_size.Set(static_cast<double>(size));
+  log::Info("log opened", {{"log_key", key.verifier().ToString()}, {"size", size}});
+  return std::unique_ptr<Ledger>(new Ledger(database, key, metrics, std::move(options)));
+}
+
+Ledger::Ledger(postgres::Database& database, tlog::SignerKey key, Metrics& metrics, Options options)
+    : database_(database),
+      key_(std::move(key)),
+      metrics_(metrics),
+      options_(std::move(options)),
+      readers_(kReaderThreads, kMaxQueuedReads),
+      appends_(options_.bounds, metrics.queued, std::bind_front(&Ledger::Commit, this)) {}
+
+Task<absl::StatusOr<tree::Leaf>> Ledger::AppendJob(const v1::AppendJobRequest& job) {
+  Record record{.time = options_.clock(), .job = &job, .bytes = job.ByteSizeLong()};
+  CO_ASSIGN_OR_RETURN(record.entry, JobEntry(job, record.time));
+  co_return co_await Append(std::move(record));
+}
+
+Task<absl::StatusOr<tree::Leaf>> Ledger::AppendSettlement(
+    const v1::AppendSettlementRequest& settlement) {
+  Record record{
+      .time = options_.clock(), .settlement = &settlement, .bytes = settlement.ByteSizeLong()};
+  CO_ASSIGN_OR_RETURN(record.entry, SettlementEntry(settlement, record.time));
+  co_return co_await Append(std::move(record));
+}
+
+Task<absl::StatusOr<tree::Leaf>> Ledger::Append(Record record) {
+  absl::StatusOr<tree::Leaf> leaf = co_await appends_.Append(record);
+  metrics_.appends[Classify(leaf)].Increment();
+  co_return leaf;
+}
+
+absl::StatusOr<std::vector<tree::Leaf>> Ledger::Commit(std::span<const Record* const> records) {
+  const absl::Time start = absl::Now();
+  absl::StatusOr<tree::Growth> growth = Flatten(
+      database_.Transact([&](Transaction& transaction) { return Write(transaction, records); }));
+  metrics_.commit_seconds.Observe(absl::ToDoubleSeconds(absl::Now() - start));
+  if (!growth.ok()) return growth.status();
+  metrics_.tree_size.Set(static_cast<double>(growth->size));
+  return std::move(growth->leaves);
+}
+
+absl::StatusOr<tree::Growth> Ledger::Write(Transaction& transaction,
+                                           std::span<const Record* const> records) const {
+  std::vector<const Entry*> entries;
+  entries.reserve(records.size());
+  for (const Record* record : records) entries.push_back(&record->entry);
+  ABSL_ASSIGN_OR_RETURN(tree::Growth growth, tree::Append(transaction, entries, key_));
+
+  std::vector<Written> written;
+  for (size_t i = 0; i < records.size(); ++i) {
+    if (!growth.leaves[i].repeated) written.push_back({records[i], growth.leaves[i].index});
+  }
+  results::Insert(transaction, written, options_.clock() + options_.result_ttl);
+  private_index::Insert(transaction, written);
+  return growth;
+}
+
+template <typename Result, typename Body>
+Task<absl::StatusOr<Result>> Ledger::Read(Body body) {
+  return readers_.Run([this, body] { return Flatten<Result>(database_.Transact(body)); });
+}
+
+Task<absl::StatusOr<v1::StoredJob>> Ledger::GetJob(std::string_view job_id) {
+  CO_RETURN_IF_ERROR(CheckId("job_id", job_id));
+  const auto find = [&](Transaction& transaction) -> absl::StatusOr<v1::StoredJob> {
+    const std::optional<std::string> hash = tree::FindLeafHash(transaction, kJobKind, job_id);
+    if (!hash) return absl::NotFoundError("the job has no receipt");
+    v1::StoredJob job;
+    job.set_proof_hash(*hash);
+    if (std::optional<v1::Result> result = results::Find(transaction, job_id, options_.clock())) {
+      *job.mutable_result() = *std::move(result);
+    }
+    return job;
+  };
+  co_return co_await Read<v1::StoredJob>(find);
+}
+
+Task<absl::StatusOr<tree::ProvenEntry>> Ledger::Prove(std::string_view leaf_hash) {
+  return Read<tree::ProvenEntry>(
+      [leaf_hash](Transaction& transaction) { return tree::Prove(transaction, leaf_hash); });
+}
+
+Task<absl::StatusOr<std::string>> Ledger::LatestCheckpoint() {
+  return Read<std::string>(tree::LatestCheckpoint);
+}
+
+absl::Duration Ledger::SweepResults() {
+  const absl::StatusOr<int64_t> deleted = database_.Transact([&](Transaction& transaction) {
+    return results::DeleteExpired(transaction, options_.clock(), kResultsPerSweep);
+  });
+  if (!deleted.ok()) {
+    log::Warning("cannot delete expired results", {{"error", deleted.status()}});
+    return kSweepInterval;
+  }
+  metrics_.expired_results.Increment(static_cast<double>(*deleted));
+  return *deleted == kResultsPerSweep ? absl::ZeroDuration() : kSweepInterval;
+}
+
+}  // namespace tollbox::ledger

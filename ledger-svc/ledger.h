@@ -1,0 +1,72 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <absl/time/clock.h>
+#include <absl/time/time.h>
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "common/async/task.h"
+#include "common/async/worker_pool.h"
+#include "common/postgres/database.h"
+#include "ledger-svc/log/group_commit.h"
+#include "ledger-svc/log/tree.h"
+#include "ledger-svc/metrics.h"
+#include "libs/tlog/keys.h"
+#include "tollbox/ledger/v1/ledger.pb.h"
+
+namespace tollbox::ledger {
+
+// The append-only log, with the private results and index beside it. Safe to call from any thread,
+// and any number of replicas may share a database.
+class Ledger {
+ public:
+  struct Options {
+    absl::Duration result_ttl = absl::Hours(24);
+    GroupCommit::Bounds bounds;
+    std::function<absl::Time()> clock = absl::Now;
+  };
+
+  // FailedPrecondition: the database holds a log that another key signs.
+  static absl::StatusOr<std::unique_ptr<Ledger>> Open(postgres::Database& database,
+                                                      const tlog::SignerKey& key, Metrics& metrics,
+                                                      Options options);
+
+  // These complete once the entry, its private parts and a checkpoint that covers it are on disk.
+  // Repeating a job's or a payment's id writes nothing, and gives the first entry's leaf.
+  // ResourceExhausted: the queue is full, and nothing was written.
+  // Unavailable: the commit's fate is unknown, so ask again with the same id.
+  Task<absl::StatusOr<tree::Leaf>> AppendJob(const v1::AppendJobRequest& job);
+  Task<absl::StatusOr<tree::Leaf>> AppendSettlement(const v1::AppendSettlementRequest& settlement);
+
+  // NotFound: the job has no receipt.
+  Task<absl::StatusOr<v1::StoredJob>> GetJob(std::string_view job_id);
+  // NotFound: no entry has that hash.
+  Task<absl::StatusOr<tree::ProvenEntry>> Prove(std::string_view leaf_hash);
+  Task<absl::StatusOr<std::string>> LatestCheckpoint();
+
+  // Deletes a bounded number of expired results, and says when to call again. It blocks.
+  absl::Duration SweepResults();
+
+ private:
+  Ledger(postgres::Database& database, tlog::SignerKey key, Metrics& metrics, Options options);
+
+  Task<absl::StatusOr<tree::Leaf>> Append(Record record);
+  absl::StatusOr<std::vector<tree::Leaf>> Commit(std::span<const Record* const> records);
+  absl::StatusOr<tree::Growth> Write(postgres::Transaction& transaction,
+                                     std::span<const Record* const> records) const;
+  template <typename Result, typename Body>
+  Task<absl::StatusOr<Result>> Read(Body body);
+
+  postgres::Database& database_;
+  const tlog::SignerKey key_;
+  Metrics& metrics_;
+  const Options options_;
+  WorkerPool readers_;
+  GroupCommit appends_;
+};
+
+}  // namespace tollbox::ledger

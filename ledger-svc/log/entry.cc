@@ -1,0 +1,122 @@
+#include "ledger-svc/log/entry.h"
+
+#include <absl/status/status_macros.h>
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/strip.h>
+
+#include <algorithm>
+
+#include "libs/crypto/crypto.h"
+#include "libs/json/json.h"
+#include "libs/tlog/merkle.h"
+
+namespace tollbox::ledger {
+namespace {
+
+constexpr int kFormatVersion = 1;
+constexpr size_t kMaxIdBytes = 512;
+
+json::Value TextOrNull(std::string_view text) { return text.empty() ? json::Value() : text; }
+
+absl::Status CheckReceipt(const v1::Receipt& receipt) {
+  ABSL_RETURN_IF_ERROR(CheckId("receipt.operation", receipt.operation()));
+  if (receipt.request_digest().size() != tlog::kHashBytes ||
+      receipt.reply_digest().size() != tlog::kHashBytes) {
+    return absl::InvalidArgumentError(
+        "receipt.request_digest and receipt.reply_digest must each be 32 raw bytes");
+  }
+  if (!job::v1::Limit_IsValid(receipt.limit_exceeded())) {
+    return absl::InvalidArgumentError(
+        "receipt.limit_exceeded is unknown to this ledger; upgrade the ledger first");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<json::Value> PaymentJson(const job::v1::Payment& payment) {
+  ABSL_RETURN_IF_ERROR(CheckId("payment.protocol", payment.protocol()));
+  if (payment.amount() < 0) return absl::InvalidArgumentError("payment.amount is negative");
+  json::Value fields =
+      json::Object{{"protocol", payment.protocol()}, {"amount", absl::StrCat(payment.amount())}};
+  for (const auto& [name, detail] : payment.details()) {
+    if (!fields[name].IsNull()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("payment.details must not hold ", name, ", which has a field of its own"));
+    }
+    fields.Set(name, detail);
+  }
+  return fields;
+}
+
+absl::StatusOr<Entry> MakeEntry(std::string_view kind, std::string_view subject, absl::Time time,
+                                json::Value fields) {
+  fields.Set("v", kFormatVersion);
+  fields.Set("kind", kind);
+  fields.Set("time", EntryTime(time));
+  Entry entry{kind, std::string(subject), json::Canonical(fields)};
+  if (entry.text.size() > kMaxEntryBytes) {
+    return absl::InvalidArgumentError(absl::StrCat("the entry takes ", entry.text.size(),
+                                                   " bytes, and the most is ", kMaxEntryBytes));
+  }
+  return entry;
+}
+
+}  // namespace
+
+absl::StatusOr<Entry> JobEntry(const v1::AppendJobRequest& request, absl::Time time) {
+  const v1::Receipt& receipt = request.receipt();
+  ABSL_RETURN_IF_ERROR(CheckId("job_id", request.job_id()));
+  ABSL_RETURN_IF_ERROR(CheckReceipt(receipt));
+  ABSL_ASSIGN_OR_RETURN(json::Value payment, PaymentJson(receipt.payment()));
+  return MakeEntry(
+      kJobKind, request.job_id(), time,
+      json::Object{
+          {"jobId", request.job_id()},
+          {"operation", receipt.operation()},
+          {"dryRun", receipt.dry_run()},
+          {"decision", json::Object{{"verdict", "allow"},
+                                    {"policy", TextOrNull(receipt.decision().policy_digest())},
+                                    {"rule", TextOrNull(receipt.decision().rule())}}},
+          {"outcome", json::Object{{"exitCode", receipt.exit_code()},
+                                   {"limitExceeded", LimitName(receipt.limit_exceeded())}}},
+          {"launcher", receipt.isolation().launcher()},
+          {"image", TextOrNull(receipt.isolation().image_digest())},
+          {"network", receipt.isolation().network()},
+          {"payment", std::move(payment)},
+          {"requestDigest", crypto::ToHex(receipt.request_digest())},
+          {"replyDigest", crypto::ToHex(receipt.reply_digest())},
+      });
+}
+
+absl::StatusOr<Entry> SettlementEntry(const v1::AppendSettlementRequest& request, absl::Time time) {
+  ABSL_RETURN_IF_ERROR(CheckId("payment_id", request.payment_id()));
+  ABSL_ASSIGN_OR_RETURN(json::Value payment, PaymentJson(request.payment()));
+  json::Array job_ids;
+  for (const std::string& job_id : request.job_ids()) {
+    ABSL_RETURN_IF_ERROR(CheckId("each of job_ids", job_id));
+    job_ids.emplace_back(job_id);
+  }
+  return MakeEntry(kSettlementKind, request.payment_id(), time,
+                   json::Object{{"jobIds", std::move(job_ids)},
+                                {"payment", std::move(payment)},
+                                {"reference", request.reference()}});
+}
+
+absl::Status CheckId(std::string_view field, std::string_view id) {
+  if (!id.empty() && id.size() <= kMaxIdBytes && std::ranges::all_of(id, absl::ascii_isprint)) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat(field, " must be 1 to ", kMaxIdBytes, " printable ASCII characters"));
+}
+
+std::string EntryTime(absl::Time time) {
+  return absl::FormatTime("%E4Y-%m-%dT%H:%M:%E3SZ", time, absl::UTCTimeZone());
+}
+
+json::Value LimitName(job::v1::Limit limit) {
+  if (limit == job::v1::LIMIT_UNSPECIFIED) return nullptr;
+  return absl::AsciiStrToLower(absl::StripPrefix(job::v1::Limit_Name(limit), "LIMIT_"));
+}
+
+}  // namespace tollbox::ledger

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+
+#include <string>
+#include <string_view>
+
+#include "libs/json/value.h"
+#include "tollbox/ledger/v1/ledger.pb.h"
+
+// The log's public formats, which docs/receipts.md describes. A field may be added; none may
+// change.
+namespace tollbox::ledger {
+
+inline constexpr std::string_view kJobKind = "job";
+inline constexpr std::string_view kSettlementKind = "settlement";
+
+// What a C2SP entry bundle can hold.
+inline constexpr size_t kMaxEntryBytes = 65535;
+
+struct Entry {
+  std::string_view kind;
+  // The log holds one entry for each kind and subject.
+  std::string subject;
+  // Canonical JSON.
+  std::string text;
+};
+
+// InvalidArgument: a field is missing or malformed, or the entry is too long.
+absl::StatusOr<Entry> JobEntry(const v1::AppendJobRequest& request, absl::Time time);
+absl::StatusOr<Entry> SettlementEntry(const v1::AppendSettlementRequest& request, absl::Time time);
+
+// InvalidArgument, naming `field`, unless `id` could be an entry's subject.
+absl::Status CheckId(std::string_view field, std::string_view id);
+
+// RFC 3339, in UTC, to the millisecond.
+std::string EntryTime(absl::Time time);
+
+// Such as "wall_time", or null if no limit was exceeded.
+json::Value LimitName(job::v1::Limit limit);
+
+}  // namespace tollbox::ledger

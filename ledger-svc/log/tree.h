@@ -1,0 +1,57 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/postgres/transaction.h"
+#include "ledger-svc/log/entry.h"
+#include "libs/tlog/keys.h"
+
+// The Merkle tree in PostgreSQL. Nothing of it is held in memory, and every call touches
+// O(log size) rows for each entry. DataLoss means that the tables were changed by other hands.
+namespace tollbox::ledger::tree {
+
+// Starts an empty log if there is none, checks its head, and returns its size.
+// FailedPrecondition: the log is signed by another key.
+absl::StatusOr<uint64_t> Open(postgres::Transaction& transaction, const tlog::SignerKey& key);
+
+struct Leaf {
+  int64_t index = 0;
+  std::string hash;
+  // An earlier entry had the same kind and subject, and this is its leaf.
+  bool repeated = false;
+};
+
+struct Growth {
+  // One for each entry, in order.
+  std::vector<Leaf> leaves;
+  uint64_t size = 0;
+};
+
+// Adds the entries that are new and signs one checkpoint, which is stored and not returned: it may
+// be shown only once the transaction has committed. Other writers wait until then.
+// After an error nothing has been written.
+absl::StatusOr<Growth> Append(postgres::Transaction& transaction,
+                              std::span<const Entry* const> entries, const tlog::SignerKey& key);
+
+std::optional<std::string> FindLeafHash(postgres::Transaction& transaction, std::string_view kind,
+                                        std::string_view subject);
+
+absl::StatusOr<std::string> LatestCheckpoint(postgres::Transaction& transaction);
+
+struct ProvenEntry {
+  std::string entry;
+  // A C2SP tlog-proof under the latest checkpoint.
+  std::string proof;
+};
+
+// NotFound: no entry has that hash.
+absl::StatusOr<ProvenEntry> Prove(postgres::Transaction& transaction, std::string_view leaf_hash);
+
+}  // namespace tollbox::ledger::tree
