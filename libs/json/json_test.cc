@@ -8,6 +8,7 @@
 
 #include "common/files/files.h"
 #include "common/testing/support.h"
+#include "libs/json/locate.h"
 
 namespace tollbox::json {
 namespace {
@@ -191,6 +192,19 @@ TEST(Json, RandomValuesSurviveEveryFormAndDamageIsHandled) {
     } else {
       ASSERT_THAT(damaged, Refused(", column "));
     }
+  }
+}
+
+TEST(LineOf, FindsWhatFollowsAnyValue) {
+  for (uint64_t seed = 0; seed < 300; ++seed) {
+    std::mt19937_64 random(seed);
+    const std::string before = WritePretty(RandomValue(random, 3));
+    const std::string text = absl::StrCat("\xEF\xBB\xBF{\"a\":", before, ",\r\n\"b\":\n[0,\n1]}");
+    const Value root = Must(Parse(text));
+    const auto line = 2 + std::ranges::count(before, '\n');
+    ASSERT_EQ(LineOf(text, root, root["b"]), line) << text;
+    ASSERT_EQ(LineOf(text, root, root["b"].AsArray()->back()), line + 2) << text;
+    ASSERT_EQ(LineOf(text, root, root["absent"]), 0);
   }
 }
 
