@@ -1,0 +1,3 @@
+tollbox_migrations(tollbox::iam)
+tollbox_library(iam DEPS async config iam_proto operations policy postgres TEST_DEPS postgres_testing)
+tollbox_program(tollbox-iam main.cc iam service)

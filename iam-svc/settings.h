@@ -1,0 +1,24 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <string>
+#include <vector>
+
+#include "common/config/config.h"
+#include "iam-svc/decisions/authorizer.h"
+#include "iam-svc/keys/keys.h"
+
+namespace tollbox::iam {
+
+struct Settings {
+  std::string database_url;
+  std::vector<ConfiguredKey> keys;
+  Rules rules;
+};
+
+// Reads the `iam` section, with the keys and the policy that it names.
+// InvalidArgument gives the file and line of each fault, and never quotes a key.
+absl::StatusOr<Settings> ReadSettings(const config::Section& config);
+
+}  // namespace tollbox::iam
