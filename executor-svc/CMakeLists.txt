@@ -1,0 +1,32 @@
+tollbox_library(executor EXCLUDE "(^|/)guest/init/"
+                DEPS async crypto executor_proto json process rpc seccomp text
+                TEST_DEPS test_support)
+tollbox_program(tollbox-executor main.cc executor service)
+
+# Programs find these from their own folder, so that the tree can be packaged.
+set(libexec ${PROJECT_BINARY_DIR}/libexec)
+set(images ${PROJECT_BINARY_DIR}/share/images)
+file(MAKE_DIRECTORY ${libexec} ${images})
+find_program(BWRAP bwrap REQUIRED)
+file(CREATE_LINK ${BWRAP} ${libexec}/bwrap SYMBOLIC)
+
+# The init runs inside any image, so it is static, and never sanitized.
+file(GLOB init_sources CONFIGURE_DEPENDS guest/init/*.cc)
+add_executable(tollbox-init ${init_sources} guest/protocol.cc)
+target_include_directories(tollbox-init PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_options(tollbox-init PRIVATE -std=gnu++23 -Os -fstack-protector-strong
+                       -D_GLIBCXX_ASSERTIONS ${TOLLBOX_WARNINGS})
+set_target_properties(tollbox-init PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${libexec}
+                      LINK_OPTIONS "-fuse-ld=lld;-static;-Wl,--gc-sections,--strip-all")
+# A sandbox runs it as another user, whatever the builder's umask.
+add_custom_command(TARGET tollbox-init POST_BUILD COMMAND chmod 755 $<TARGET_FILE:tollbox-init>)
+
+# Runs at every build, since what it links to is in a cache that may have been emptied.
+add_custom_target(default_image
+                  COMMAND ${PROJECT_SOURCE_DIR}/scripts/build-image default ${images}/default
+                  COMMENT "Checking the sandbox image" VERBATIM)
+
+add_dependencies(tollbox-executor tollbox-init default_image)
+if(TARGET executor_test)
+  add_dependencies(executor_test tollbox-executor)
+endif()

@@ -1,0 +1,123 @@
+#include "executor-svc/executor.h"
+
+#include <absl/status/status_macros.h>
+
+#include "common/rpc/time.h"
+#include "common/telemetry/log.h"
+#include "executor-svc/runtimes/staged_job.h"
+#include "executor-svc/runtimes/validate.h"
+#include "executor-svc/stopwatch.h"
+#include "executor-svc/tools/tools.h"
+
+namespace tollbox::executor {
+namespace {
+
+using job::v1::Outcome;
+
+void Observe(telemetry::Histogram& seconds, const Stopwatch& stopwatch) {
+  seconds.Observe(absl::ToDoubleSeconds(stopwatch.Elapsed()));
+}
+
+JobResult Classify(const absl::Status& failure) {
+  if (absl::IsInvalidArgument(failure)) return JobResult::kInvalid;
+  if (absl::IsResourceExhausted(failure)) return JobResult::kOverloaded;
+  return absl::IsCancelled(failure) ? JobResult::kCancelled : JobResult::kFault;
+}
+
+}  // namespace
+
+Executor::Executor(Launcher& launcher, const Images& images, Capacity capacity, Metrics& metrics)
+    : launcher_(launcher),
+      images_(images),
+      metrics_(metrics),
+      slots_(capacity.slots, capacity.queue, metrics.slots_in_use, metrics.queued),
+      reservations_(metrics.reservations),
+      workers_(capacity.slots, capacity.slots) {
+  metrics.slots.Set(capacity.slots);
+}
+
+Task<absl::StatusOr<Outcome>> Executor::Run(Order order, std::string reservation_id) {
+  absl::StatusOr<Outcome> outcome;
+  if (order.job.has_tool()) {
+    outcome = tools::Run(order.job);
+  } else {
+    outcome = co_await RunInSandbox(order, reservation_id);
+  }
+  outcome.ok() ? Report(order, *outcome) : Report(order, outcome.status());
+  co_return outcome;
+}
+
+Task<absl::StatusOr<std::string>> Executor::Reserve(Order order, absl::Duration ttl) {
+  if (order.job.has_tool()) co_return "";
+  absl::StatusOr<Claim> claim = co_await Admit(order);
+  // Nobody would learn the id, and the slot would be idle until it lapsed.
+  if (claim.ok() && order.cancelled.stop_requested()) {
+    claim = absl::CancelledError("the job was cancelled");
+  }
+  if (claim.ok()) co_return reservations_.Add(*std::move(claim), ttl);
+  Report(order, claim.status());
+  co_return claim.status();
+}
+
+Task<absl::StatusOr<Claim>> Executor::Admit(Order& order) {
+  CO_RETURN_IF_ERROR(ValidateCommand(order.job.command(), order.job.limits()));
+  CO_ASSIGN_OR_RETURN(const Image* image, images_.Find(order.job.command().image()));
+
+  const Stopwatch queued;
+  CO_ASSIGN_OR_RETURN(Slots::Slot slot,
+                      co_await slots_.Acquire(order.queue_timeout, order.cancelled));
+  Observe(metrics_.queue_seconds, queued);
+
+  const Stopwatch launching;
+  const auto stage = [&] { return StagedJob::Stage(launcher_, *image, std::move(order.job)); };
+  CO_ASSIGN_OR_RETURN(StagedJob staged, co_await workers_.Run(stage));
+  Observe(metrics_.launch_seconds, launching);
+  co_return Claim{std::move(slot), std::move(staged)};
+}
+
+Task<absl::StatusOr<Outcome>> Executor::RunInSandbox(Order& order, const std::string& reservation) {
+  std::optional<Claim> claim = reservations_.Take(reservation, order.job);
+  if (!claim) {
+    CO_ASSIGN_OR_RETURN(claim, co_await Admit(order));
+  }
+  const Stopwatch running;
+  const auto run = [&] { return std::move(claim->staged).Run(order.cancelled); };
+  CO_ASSIGN_OR_RETURN(Outcome outcome, co_await workers_.Run(run));
+  Observe(metrics_.run_seconds, running);
+  metrics_.commands[outcome.limit_exceeded()].Increment();
+  co_return outcome;
+}
+
+absl::Status Executor::CheckHealth() {
+  if (!needs_probe_.exchange(false)) return absl::OkStatus();
+  ABSL_ASSIGN_OR_RETURN(const Image* image, images_.Find(""));
+  const absl::Status health = Probe(launcher_, *image);
+  if (!health.ok()) needs_probe_ = true;
+  return health;
+}
+
+void Executor::Report(const Order& order, const Outcome& outcome) {
+  metrics_.jobs[JobResult::kFinished].Increment();
+  log::Info("job finished",
+            {{"job_id", order.job_id},
+             {"launcher", outcome.isolation().launcher()},
+             {"exit_code", outcome.exit_code()},
+             {"limit", job::v1::Limit_Name(outcome.limit_exceeded())},
+             {"wall_ms", absl::ToInt64Milliseconds(rpc::FromProto(outcome.wall_time()))},
+             {"cpu_ms", absl::ToInt64Milliseconds(rpc::FromProto(outcome.cpu_time()))}});
+}
+
+void Executor::Report(const Order& order, const absl::Status& failure) {
+  const JobResult result = Classify(failure);
+  metrics_.jobs[result].Increment();
+  if (result == JobResult::kFault) {
+    needs_probe_ = true;
+    log::Error("job failed", {{"job_id", order.job_id}, {"error", failure}});
+  } else {
+    // The message may quote the caller's arguments.
+    log::Info("job has no outcome",
+              {{"job_id", order.job_id}, {"code", absl::StatusCodeToString(failure.code())}});
+  }
+}
+
+}  // namespace tollbox::executor

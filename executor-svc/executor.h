@@ -1,0 +1,74 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+
+#include <atomic>
+#include <stop_token>
+#include <string>
+
+#include "common/async/task.h"
+#include "common/async/worker_pool.h"
+#include "executor-svc/capacity/reservations.h"
+#include "executor-svc/capacity/slots.h"
+#include "executor-svc/images/images.h"
+#include "executor-svc/launchers/launcher.h"
+#include "executor-svc/metrics.h"
+#include "tollbox/job/v1/job.pb.h"
+
+namespace tollbox::executor {
+
+struct Capacity {
+  // How many sandboxes may exist at once, and how many jobs may wait for one.
+  int slots = 1;
+  size_t queue = 0;
+};
+
+struct Order {
+  std::string job_id;
+  job::v1::Job job;
+  // The longest wait for a slot.
+  absl::Duration queue_timeout;
+  std::stop_token cancelled;
+};
+
+// Runs jobs within a fixed capacity. Safe to call from any thread.
+//
+// An error means that the caller's code never started, or that its outcome is lost.
+//   InvalidArgument    it cannot start as written; the message is fit to show the caller
+//   ResourceExhausted  the queue is full, or no slot came free in time
+//   Cancelled          the order was cancelled, and its sandbox is gone
+//   anything else      our fault
+class Executor {
+ public:
+  // The references must outlive it, and it must outlive every call.
+  Executor(Launcher& launcher, const Images& images, Capacity capacity, Metrics& metrics);
+
+  // Without a live reservation for this very job, it queues like any other.
+  Task<absl::StatusOr<job::v1::Outcome>> Run(Order order, std::string reservation_id = "");
+
+  // Does all but start the command, and keeps the sandbox for `ttl`. A built-in tool needs
+  // nothing set aside, so its id is empty.
+  Task<absl::StatusOr<std::string>> Reserve(Order order, absl::Duration ttl);
+  void CancelReservation(const std::string& id) { reservations_.Cancel(id); }
+
+  // Runs a test job at first, and again after any fault of ours, until one passes. Blocks.
+  absl::Status CheckHealth();
+
+ private:
+  Task<absl::StatusOr<Claim>> Admit(Order& order);
+  Task<absl::StatusOr<job::v1::Outcome>> RunInSandbox(Order& order, const std::string& reservation);
+  void Report(const Order& order, const job::v1::Outcome& outcome);
+  void Report(const Order& order, const absl::Status& failure);
+
+  Launcher& launcher_;
+  const Images& images_;
+  Metrics& metrics_;
+  std::atomic<bool> needs_probe_ = true;
+  Slots slots_;
+  Reservations reservations_;
+  // One thread for each slot, so a job that has a slot never waits for a thread.
+  WorkerPool workers_;
+};
+
+}  // namespace tollbox::executor

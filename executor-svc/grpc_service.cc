@@ -1,0 +1,51 @@
+#include "executor-svc/grpc_service.h"
+
+#include <algorithm>
+
+#include "common/rpc/time.h"
+
+namespace tollbox::executor {
+namespace {
+
+// The most that a request can wait in the queue, or keep a slot idle.
+constexpr absl::Duration kMaxWait = absl::Hours(1);
+
+template <typename Request>
+Order ToOrder(Request& request, const rpc::Context& context) {
+  return {.job_id = request.job_id(),
+          .job = std::move(*request.mutable_job()),
+          .queue_timeout = std::min(rpc::FromProto(request.queue_timeout()), kMaxWait),
+          .cancelled = context.cancelled};
+}
+
+}  // namespace
+
+void GrpcService::AddTo(rpc::Server& server) {
+  server.Handle(*this, &GrpcService::RunJob, &GrpcService::ReserveSandbox,
+                &GrpcService::CancelReservation);
+}
+
+Task<absl::StatusOr<v1::RunJobResponse>> GrpcService::RunJob(v1::RunJobRequest request,
+                                                             rpc::Context& context) {
+  v1::RunJobResponse response;
+  CO_ASSIGN_OR_RETURN(*response.mutable_outcome(),
+                      co_await executor_.Run(ToOrder(request, context), request.reservation_id()));
+  co_return response;
+}
+
+Task<absl::StatusOr<v1::ReserveSandboxResponse>> GrpcService::ReserveSandbox(
+    v1::ReserveSandboxRequest request, rpc::Context& context) {
+  const absl::Duration ttl = std::min(rpc::FromProto(request.ttl()), kMaxWait);
+  v1::ReserveSandboxResponse response;
+  CO_ASSIGN_OR_RETURN(*response.mutable_reservation_id(),
+                      co_await executor_.Reserve(ToOrder(request, context), ttl));
+  co_return response;
+}
+
+Task<absl::StatusOr<v1::CancelReservationResponse>> GrpcService::CancelReservation(
+    v1::CancelReservationRequest request) {
+  executor_.CancelReservation(request.reservation_id());
+  co_return v1::CancelReservationResponse();
+}
+
+}  // namespace tollbox::executor

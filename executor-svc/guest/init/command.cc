@@ -1,0 +1,180 @@
+#include "executor-svc/guest/init/command.h"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+
+#include "executor-svc/guest/init/control.h"
+
+namespace tollbox::executor::guest {
+namespace {
+
+constexpr rlim_t kMaxOpenFiles = 4096;
+// Unlike zero, this also stops a dump from being piped to a handler on the host.
+constexpr rlim_t kNoCoreDump = 1;
+
+struct Pipe {
+  bool Open() {
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0) return false;
+    reader = UniqueFd(ends[0]);
+    writer = UniqueFd(ends[1]);
+    return true;
+  }
+  UniqueFd reader, writer;
+};
+
+UniqueFd NonBlocking(UniqueFd fd) {
+  fcntl(fd.get(), F_SETFL, O_NONBLOCK);
+  return fd;
+}
+
+std::vector<char*> Pointers(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+bool Lower(int resource, rlim_t most) {
+  rlimit limit{};
+  if (getrlimit(resource, &limit) != 0) return false;
+  limit.rlim_cur = limit.rlim_max = std::min(limit.rlim_max, most);
+  return setrlimit(resource, &limit) == 0;
+}
+
+// When memory runs out, the kernel should pick the command and spare the init.
+void VolunteerForOomKiller() {
+  prctl(PR_SET_DUMPABLE, 1);
+  const UniqueFd score(open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC));
+  [[maybe_unused]] const ssize_t written = write(score.get(), "1000", 4);
+}
+
+[[noreturn]] void Execute(const Start& start, int folder) {
+  VolunteerForOomKiller();
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  signal(SIGPIPE, SIG_DFL);
+
+  std::vector<char*> argv = Pointers(start.argv);
+  std::vector<char*> environment = Pointers(start.environment);
+  environ = environment.data();
+  if (setsid() >= 0 && fchdir(folder) == 0 && Lower(RLIMIT_NPROC, start.max_tasks) &&
+      Lower(RLIMIT_NOFILE, kMaxOpenFiles) && Lower(RLIMIT_CORE, kNoCoreDump)) {
+    execvp(argv[0], argv.data());
+  }
+  const bool missing = errno == ENOENT;
+  dprintf(STDERR_FILENO, "%s: %s\n", argv[0], missing ? "command not found" : strerror(errno));
+  _exit(missing ? 127 : 126);
+}
+
+}  // namespace
+
+Result<Command> Command::Launch(uint32_t id, const Start& start) {
+  const Result<UniqueFd> folder = OpenFolder(start.folder);
+  if (!folder) return std::unexpected(folder.error());
+  Pipe in, out, err, gate;
+  if (!in.Open() || !out.Open() || !err.Open() || !gate.Open()) return std::unexpected(errno);
+
+  const pid_t pid = fork();
+  if (pid < 0) return std::unexpected(errno);
+  char go = 0;
+  if (pid == 0) {
+    close(kControlDescriptor);
+    if (read(gate.reader.get(), &go, 1) != 1 || dup2(in.reader.get(), STDIN_FILENO) < 0 ||
+        dup2(out.writer.get(), STDOUT_FILENO) < 0 || dup2(err.writer.get(), STDERR_FILENO) < 0) {
+      _exit(126);
+    }
+    Execute(start, folder->get());
+  }
+  Send(Type::kStarted, id);
+  if (write(gate.writer.get(), &go, 1) != 1) kill(pid, SIGKILL);
+
+  Command command;
+  command.id_ = id;
+  command.pid_ = pid;
+  command.stdin_ = NonBlocking(std::move(in.writer));
+  command.stdout_ = NonBlocking(std::move(out.reader));
+  command.stderr_ = NonBlocking(std::move(err.reader));
+  return command;
+}
+
+void Command::Watch(std::vector<pollfd>& descriptors) const {
+  if (!input_.empty()) descriptors.push_back({.fd = stdin_.get(), .events = POLLOUT});
+  descriptors.push_back({.fd = stdout_.get(), .events = POLLIN});
+  descriptors.push_back({.fd = stderr_.get(), .events = POLLIN});
+}
+
+void Command::Pump() {
+  WriteInput();
+  Forward(stdout_, Type::kStdout);
+  Forward(stderr_, Type::kStderr);
+}
+
+void Command::AddInput(std::string_view bytes) {
+  if (bytes.empty()) input_ended_ = true;
+  if (stdin_.valid()) input_ += bytes;
+}
+
+void Command::WriteInput() {
+  if (!input_.empty()) {
+    const ssize_t written = write(stdin_.get(), input_.data(), input_.size());
+    if (written > 0) {
+      input_.erase(0, written);
+      if (input_.empty()) Send(Type::kStdinTaken, id_);
+    } else if (errno != EAGAIN) {
+      // Nobody reads any more. With no acknowledgement, the executor sends no more.
+      input_.clear();
+      input_ended_ = true;
+    }
+  }
+  if (input_ended_ && input_.empty()) stdin_ = UniqueFd();
+}
+
+size_t Command::Forward(UniqueFd& stream, Type type) const {
+  if (!stream.valid()) return 0;
+  static char buffer[kChunkBytes];
+  const ssize_t count = read(stream.get(), buffer, sizeof buffer);
+  if (count == 0 || (count < 0 && errno != EAGAIN)) stream = UniqueFd();
+  if (count <= 0) return 0;
+  Send(type, id_, {buffer, static_cast<size_t>(count)});
+  return count;
+}
+
+// Takes only what is in the pipe now, since a child in the background may write for ever.
+void Command::Drain(UniqueFd& stream, Type type) const {
+  int waiting = 0;
+  if (ioctl(stream.get(), FIONREAD, &waiting) != 0) return;
+  while (waiting > 0) {
+    const size_t sent = Forward(stream, type);
+    if (sent == 0) return;
+    waiting -= static_cast<int>(sent);
+  }
+}
+
+void Command::Kill() const {
+  if (pid_ == 0) return;
+  // It may not have made its process group yet.
+  kill(pid_, SIGKILL);
+  kill(-pid_, SIGKILL);
+}
+
+void Command::OnExit(int wait_status) {
+  pid_ = 0;
+  Drain(stdout_, Type::kStdout);
+  Drain(stderr_, Type::kStderr);
+  const uint32_t code =
+      WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+  Send(Type::kExited, id_, Exited{.code = code, .disk_full = IsDiskFull()}.Encode());
+}
+
+}  // namespace tollbox::executor::guest

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <poll.h>
+#include <sys/types.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/files/unique_fd.h"
+#include "executor-svc/guest/init/workspace.h"
+#include "executor-svc/guest/protocol.h"
+
+namespace tollbox::executor::guest {
+
+// A process that the executor asked for, and its three streams.
+class Command {
+ public:
+  // Sends kStarted. A program that cannot be executed still starts, and fails as in a shell.
+  static Result<Command> Launch(uint32_t id, const Start& start);
+
+  // Adds the streams that are worth waiting for.
+  void Watch(std::vector<pollfd>& descriptors) const;
+  // Moves what can be moved without waiting for the command.
+  void Pump();
+
+  // Empty input closes the stream.
+  void AddInput(std::string_view bytes);
+  void Kill() const;
+  // Sends the last output, and kExited.
+  void OnExit(int wait_status);
+
+  uint32_t id() const { return id_; }
+  // Zero once it has exited.
+  pid_t pid() const { return pid_; }
+  // Its children may go on writing after it has exited.
+  bool finished() const { return pid_ == 0 && !stdout_.valid() && !stderr_.valid(); }
+
+ private:
+  void WriteInput();
+  // Returns how many bytes it sent.
+  size_t Forward(UniqueFd& stream, Type type) const;
+  void Drain(UniqueFd& stream, Type type) const;
+
+  uint32_t id_ = 0;
+  pid_t pid_ = 0;
+  UniqueFd stdin_, stdout_, stderr_;
+  std::string input_;
+  bool input_ended_ = false;
+};
+
+}  // namespace tollbox::executor::guest

@@ -1,0 +1,79 @@
+#include "executor-svc/guest/init/workspace.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "executor-svc/guest/protocol.h"
+
+namespace tollbox::executor::guest {
+namespace {
+
+// Opens one name, which must be of the given type.
+Result<UniqueFd> OpenEntry(int folder, const std::string& name, int flags, mode_t type) {
+  if (name == ".." || name.empty()) return std::unexpected(EINVAL);
+  UniqueFd entry(openat(folder, name.c_str(), flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0644));
+  struct stat info{};
+  if (!entry.valid() || fstat(entry.get(), &info) != 0) {
+    return std::unexpected(errno == ENXIO ? ENODEV : errno);
+  }
+  if ((info.st_mode & S_IFMT) == type) return entry;
+  if (type == S_IFDIR) return std::unexpected(ENOTDIR);
+  return std::unexpected(S_ISDIR(info.st_mode) ? EISDIR : ENODEV);
+}
+
+Result<UniqueFd> OpenFile(std::string_view path, int flags) {
+  Result<UniqueFd> folder = OpenEntry(AT_FDCWD, kWorkspace, O_RDONLY, S_IFDIR);
+  while (folder && path.contains('/')) {
+    const std::string name(path.substr(0, path.find('/')));
+    path.remove_prefix(name.size() + 1);
+    if ((flags & O_CREAT) != 0) mkdirat(folder->get(), name.c_str(), 0755);
+    folder = OpenEntry(folder->get(), name, O_RDONLY, S_IFDIR);
+  }
+  if (!folder) return folder;
+  return OpenEntry(folder->get(), std::string(path), flags, S_IFREG);
+}
+
+}  // namespace
+
+Result<void> Put(std::string_view path, off_t offset, std::string_view bytes) {
+  const Result<UniqueFd> file = OpenFile(path, O_WRONLY | O_CREAT | (offset == 0 ? O_TRUNC : 0));
+  if (!file) return std::unexpected(file.error());
+  while (!bytes.empty()) {
+    const ssize_t written = pwrite(file->get(), bytes.data(), bytes.size(), offset);
+    if (written < 0) return std::unexpected(errno);
+    bytes.remove_prefix(written);
+    offset += written;
+  }
+  return {};
+}
+
+Result<std::string> Get(std::string_view path, off_t offset) {
+  const Result<UniqueFd> file = OpenFile(path, O_RDONLY);
+  if (!file) return std::unexpected(file.error());
+  std::string chunk(kChunkBytes, '\0');
+  const ssize_t count = pread(file->get(), chunk.data(), chunk.size(), offset);
+  if (count < 0) return std::unexpected(errno);
+  chunk.resize(count);
+  return chunk;
+}
+
+Result<UniqueFd> OpenFolder(const std::string& path) {
+  // The final dot makes the kernel check that the folder may be entered.
+  const std::string whole = (path.starts_with('/') ? "" : kWorkspace) + ("/" + path) + "/.";
+  UniqueFd folder(open(whole.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  if (!folder.valid()) return std::unexpected(errno);
+  return folder;
+}
+
+bool IsDiskFull() {
+  return std::ranges::any_of(kScratchFolders, [](const char* folder) {
+    struct statvfs info{};
+    return statvfs(folder, &info) == 0 && info.f_blocks > 0 && info.f_bavail == 0;
+  });
+}
+
+}  // namespace tollbox::executor::guest

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <expected>
+#include <string>
+#include <string_view>
+
+#include "common/files/unique_fd.h"
+
+namespace tollbox::executor::guest {
+
+// A value or an errno.
+template <typename T>
+using Result = std::expected<T, int>;
+
+// These two follow no link and touch only regular files, so they stay inside the workspace whatever
+// a job has made there. ELOOP: a link is in the way. ENODEV: it is a pipe or a socket.
+// Put makes missing folders, and empties the file when the offset is zero.
+Result<void> Put(std::string_view path, off_t offset, std::string_view bytes);
+Result<std::string> Get(std::string_view path, off_t offset);
+
+// Any folder of the sandbox that a command may start in.
+Result<UniqueFd> OpenFolder(const std::string& path);
+
+bool IsDiskFull();
+
+}  // namespace tollbox::executor::guest

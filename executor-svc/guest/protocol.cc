@@ -1,0 +1,106 @@
+#include "executor-svc/guest/protocol.h"
+
+#include <charconv>
+#include <utility>
+
+namespace tollbox::executor::guest {
+namespace {
+
+constexpr size_t kIntegerBytes = 4;
+constexpr size_t kHeaderBytes = 1 + 2 * kIntegerBytes;
+
+void AppendInteger(std::string& bytes, size_t number) {
+  for (size_t i = 0; i < kIntegerBytes; ++i) bytes += static_cast<char>(number >> (8 * i));
+}
+
+uint32_t ReadInteger(std::string_view bytes) {
+  uint32_t number = 0;
+  for (size_t i = 0; i < kIntegerBytes; ++i) {
+    number |= uint32_t{static_cast<uint8_t>(bytes[i])} << (8 * i);
+  }
+  return number;
+}
+
+template <typename Fields>
+std::string PackAll(const Fields& fields) {
+  std::string payload;
+  for (const std::string_view field : fields) {
+    AppendInteger(payload, field.size());
+    payload += field;
+  }
+  return payload;
+}
+
+}  // namespace
+
+std::string Encode(const Frame& frame) {
+  std::string bytes(1, static_cast<char>(frame.type));
+  AppendInteger(bytes, frame.id);
+  AppendInteger(bytes, frame.payload.size());
+  bytes += frame.payload;
+  return bytes;
+}
+
+void Decoder::Feed(std::string_view bytes) {
+  if (broken_) return;
+  buffer_.erase(0, std::exchange(consumed_, 0));
+  buffer_ += bytes;
+}
+
+std::optional<Frame> Decoder::Next() {
+  const std::string_view rest = std::string_view(buffer_).substr(consumed_);
+  if (rest.size() < kHeaderBytes) return std::nullopt;
+  const auto type = static_cast<Type>(rest[0]);
+  const size_t length = ReadInteger(rest.substr(1 + kIntegerBytes));
+  broken_ = type < Type::kStart || type > Type::kExited || length > kMaxPayloadBytes;
+  if (broken_ || rest.size() < kHeaderBytes + length) return std::nullopt;
+  consumed_ += kHeaderBytes + length;
+  return Frame{type, ReadInteger(rest.substr(1)), std::string(rest.substr(kHeaderBytes, length))};
+}
+
+std::string Pack(std::initializer_list<std::string_view> fields) { return PackAll(fields); }
+
+std::optional<std::vector<std::string>> Unpack(std::string_view payload) {
+  std::vector<std::string> fields;
+  while (!payload.empty()) {
+    if (payload.size() < kIntegerBytes) return std::nullopt;
+    const size_t length = ReadInteger(payload);
+    payload.remove_prefix(kIntegerBytes);
+    if (length > payload.size()) return std::nullopt;
+    fields.emplace_back(payload.substr(0, length));
+    payload.remove_prefix(length);
+  }
+  return fields;
+}
+
+std::optional<uint32_t> ParseNumber(std::string_view text) {
+  uint32_t number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error != std::errc() || end != text.end()) return std::nullopt;
+  return number;
+}
+
+std::string Start::Encode() const {
+  return Pack({PackAll(argv), PackAll(environment), folder, std::to_string(max_tasks)});
+}
+
+std::optional<Start> Start::Decode(std::string_view payload) {
+  const auto fields = Unpack(payload);
+  if (!fields || fields->size() != 4) return std::nullopt;
+  auto argv = Unpack((*fields)[0]);
+  auto environment = Unpack((*fields)[1]);
+  const auto max_tasks = ParseNumber((*fields)[3]);
+  if (!argv || argv->empty() || !environment || !max_tasks) return std::nullopt;
+  return Start{*std::move(argv), *std::move(environment), (*fields)[2], *max_tasks};
+}
+
+std::string Exited::Encode() const {
+  return {static_cast<char>(code), static_cast<char>(disk_full)};
+}
+
+std::optional<Exited> Exited::Decode(std::string_view payload) {
+  if (payload.size() != 2) return std::nullopt;
+  return Exited{static_cast<uint8_t>(payload[0]), payload[1] != 0};
+}
+
+}  // namespace tollbox::executor::guest

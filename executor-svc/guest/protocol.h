@@ -1,0 +1,107 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// What the executor and a sandbox's init say to each other. Both link this, so it uses only the
+// standard library.
+//
+// A frame is a type (1 byte), an id (4), the payload's length (4) and the payload. Integers are
+// little-endian. The executor chooses ids, and each answer repeats the id of its request.
+namespace tollbox::executor::guest {
+
+// The init's end of the stream socket.
+inline constexpr int kControlDescriptor = 3;
+inline constexpr const char* kWorkspace = "/workspace";
+// Where a job may write.
+inline constexpr const char* kScratchFolders[] = {kWorkspace, "/tmp", "/dev/shm"};
+
+inline constexpr size_t kMaxPayloadBytes = 2 << 20;
+// Files and streams travel in pieces no larger than this.
+inline constexpr size_t kChunkBytes = 64 << 10;
+// The id with which kKill means every process but the init.
+inline constexpr uint32_t kEverything = 0;
+
+// A payload in [brackets] is a list made by Pack.
+enum class Type : uint8_t {
+  // To the init.
+  kStart = 1,    // A Start. Gives kFailed, or kStarted, then output and kExited.
+  kStdin,        // Bytes, which kStdinTaken acknowledges. An empty payload closes the stream.
+  kKill,         // Kills the command's process group. Has no answer.
+  kPut,          // [path, offset, bytes] in the workspace. Gives kDone or kFailed.
+  kGet,          // [path, offset]. Gives kFailed, or kDone with a chunk that is short if last.
+  kCheckFolder,  // A path. Gives kDone if a command could start there, or kFailed.
+  // From the init.
+  kReady,  // Sent once, first.
+  kDone,
+  kFailed,   // An errno, in decimal.
+  kStarted,  // Sent before the command's first instruction, so it cannot be suppressed.
+  kStdinTaken,
+  kStdout,  // Bytes.
+  kStderr,  // Bytes.
+  kExited,  // An Exited. It follows all that the command's first process wrote.
+};
+
+struct Frame {
+  bool operator==(const Frame&) const = default;
+
+  Type type;
+  uint32_t id = 0;
+  std::string payload;
+};
+
+// REQUIRES: the payload is at most kMaxPayloadBytes.
+std::string Encode(const Frame& frame);
+
+// Cuts a byte stream into frames. Any input is safe.
+class Decoder {
+ public:
+  void Feed(std::string_view bytes);
+  // Gives nothing if more bytes are needed, or if the stream is broken.
+  std::optional<Frame> Next();
+  // Whether a header had an unknown type or too great a length. There is no way to recover.
+  bool broken() const { return broken_; }
+
+ private:
+  std::string buffer_;
+  size_t consumed_ = 0;
+  bool broken_ = false;
+};
+
+// A list of byte strings, each after its length.
+std::string Pack(std::initializer_list<std::string_view> fields);
+std::optional<std::vector<std::string>> Unpack(std::string_view payload);
+// Decimal digits, and nothing else.
+std::optional<uint32_t> ParseNumber(std::string_view text);
+
+struct Start {
+  bool operator==(const Start&) const = default;
+  std::string Encode() const;
+  static std::optional<Start> Decode(std::string_view payload);
+
+  // Not empty. The program is looked up on the environment's PATH.
+  std::vector<std::string> argv;
+  // Each is "NAME=value".
+  std::vector<std::string> environment;
+  // A relative path starts from the workspace.
+  std::string folder;
+  // RLIMIT_NPROC, which counts threads, and the init too.
+  uint32_t max_tasks = 0;
+};
+
+struct Exited {
+  bool operator==(const Exited&) const = default;
+  std::string Encode() const;
+  static std::optional<Exited> Decode(std::string_view payload);
+
+  // From 0 to 255, and 128 + N after signal N.
+  uint32_t code = 0;
+  // Whether a scratch folder had no room left.
+  bool disk_full = false;
+};
+
+}  // namespace tollbox::executor::guest

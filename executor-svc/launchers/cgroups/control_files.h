@@ -1,0 +1,25 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <filesystem>
+#include <string_view>
+#include <vector>
+
+namespace tollbox::executor::cgroups {
+
+absl::Status Write(const std::filesystem::path& file, std::string_view value);
+
+// The number on the line "KEY NUMBER". With an empty key, the number that is the whole file.
+absl::StatusOr<int64_t> ReadNumber(const std::filesystem::path& file, std::string_view key = "");
+
+// The processes in one group, less those that our pid namespace cannot see.
+std::vector<pid_t> Members(const std::filesystem::path& group);
+
+// The groups just below one.
+std::vector<std::filesystem::path> Children(const std::filesystem::path& group);
+
+// Kills all that is in a group and below it, and removes them. A group that is gone is no error.
+absl::Status Destroy(const std::filesystem::path& group);
+
+}  // namespace tollbox::executor::cgroups

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <memory>
+#include <vector>
+
+#include "common/files/unique_fd.h"
+#include "executor-svc/launchers/cgroups/layout.h"
+#include "executor-svc/launchers/meter.h"
+
+namespace tollbox::executor::cgroups {
+
+// One sandbox's cgroup. The destructor kills what is left in it, and removes it.
+class Group final : public Meter {
+ public:
+  static absl::StatusOr<std::unique_ptr<Group>> Create(const Layout& layout,
+                                                       const Resources& limits);
+  Group(const Group&) = delete;
+  ~Group() override;
+
+  // For process::Command::cgroups.
+  absl::StatusOr<std::vector<UniqueFd>> OpenMembershipFiles() const;
+  absl::StatusOr<Usage> Measure() override;
+
+ private:
+  explicit Group(Layout layout) : layout_(std::move(layout)) {}
+  absl::Status Limit(const Resources& limits) const;
+  bool v1() const { return layout_.version == Version::kV1; }
+
+  const Layout layout_;
+};
+
+}  // namespace tollbox::executor::cgroups

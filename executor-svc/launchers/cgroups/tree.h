@@ -1,0 +1,39 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <atomic>
+#include <filesystem>
+#include <map>
+#include <memory>
+
+#include "common/files/unique_fd.h"
+#include "executor-svc/launchers/cgroups/group.h"
+#include "executor-svc/launchers/cgroups/layout.h"
+
+namespace tollbox::executor::cgroups {
+
+// The cgroup that holds one executor's sandboxes, and must outlive them. Thread-safe.
+//
+// An executor keeps a lock on its tree's folders. So a tree that is not locked belongs to one that
+// was killed, and the next to start removes it, while trees in use are left alone.
+class Tree {
+ public:
+  // Changes no limit of any existing group. FailedPrecondition: names the cause and the cure.
+  static absl::StatusOr<std::unique_ptr<Tree>> Create();
+  ~Tree();
+
+  absl::StatusOr<std::unique_ptr<Group>> NewGroup(const Resources& limits);
+  const Layout& layout() const { return layout_; }
+
+ private:
+  explicit Tree(Layout layout) : layout_(std::move(layout)) {}
+  static absl::StatusOr<std::unique_ptr<Tree>> CreateNearOwnGroup();
+  absl::Status Configure() const;
+
+  const Layout layout_;
+  std::map<std::filesystem::path, UniqueFd> locks_;
+  std::atomic<uint64_t> groups_made_ = 0;
+};
+
+}  // namespace tollbox::executor::cgroups

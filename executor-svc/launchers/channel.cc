@@ -1,0 +1,71 @@
+#include "executor-svc/launchers/channel.h"
+
+#include <absl/status/status_macros.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+#include "executor-svc/stopwatch.h"
+
+namespace tollbox::executor {
+
+void Channel::Send(const guest::Frame& frame) {
+  outbox_ += guest::Encode(frame);
+  Flush();
+}
+
+void Channel::Flush() {
+  if (outbox_.empty()) return;
+  const ssize_t sent =
+      send(socket_.get(), outbox_.data(), outbox_.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+  if (sent > 0) {
+    outbox_.erase(0, sent);
+  } else if (errno != EAGAIN && errno != EINTR) {
+    // Reading will report the loss, after whatever the init still had to say.
+    outbox_.clear();
+  }
+}
+
+absl::Status Channel::Exchange(absl::Duration timeout) {
+  pollfd watched = {.fd = socket_.get(), .events = POLLIN};
+  if (!outbox_.empty()) watched.events |= POLLOUT;
+  const timespec wait = absl::ToTimespec(std::max(timeout, absl::ZeroDuration()));
+  if (ppoll(&watched, 1, &wait, nullptr) <= 0) return absl::OkStatus();
+  Flush();
+
+  std::array<char, guest::kChunkBytes> buffer;
+  const ssize_t count = recv(socket_.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
+  if (count > 0) {
+    decoder_.Feed({buffer.data(), static_cast<size_t>(count)});
+  } else if (count == 0 || (errno != EAGAIN && errno != EINTR)) {
+    return absl::UnavailableError("the sandbox has ended");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::optional<guest::Frame>> Channel::Receive(absl::Duration timeout) {
+  const Stopwatch waited;
+  for (bool first = true;; first = false) {
+    if (std::optional<guest::Frame> frame = decoder_.Next()) return frame;
+    if (decoder_.broken()) return absl::UnavailableError("the sandbox broke the protocol");
+    const absl::Duration left = timeout - waited.Elapsed();
+    if (!first && left <= absl::ZeroDuration()) return std::nullopt;
+    ABSL_RETURN_IF_ERROR(Exchange(left));
+  }
+}
+
+absl::StatusOr<guest::Frame> Channel::Call(guest::Type type, std::string payload,
+                                           absl::Duration timeout) {
+  const uint32_t id = NewId();
+  Send({type, id, std::move(payload)});
+  for (const Stopwatch waited; waited.Elapsed() < timeout;) {
+    ABSL_ASSIGN_OR_RETURN(std::optional<guest::Frame> frame, Receive(timeout - waited.Elapsed()));
+    if (frame && frame->id == id) return *std::move(frame);
+  }
+  return absl::UnavailableError("the sandbox did not answer in time");
+}
+
+}  // namespace tollbox::executor

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+
+#include <optional>
+#include <string>
+
+#include "common/files/unique_fd.h"
+#include "executor-svc/guest/protocol.h"
+
+namespace tollbox::executor {
+
+// The executor's end of the socket to an init. The job may have taken the init over, so no call
+// waits past its timeout, and what has been read but not returned is at most about one frame.
+// For one thread at a time.
+class Channel {
+ public:
+  explicit Channel(UniqueFd socket) : socket_(std::move(socket)) {}
+
+  // An id that has not been used here.
+  uint32_t NewId() { return ++last_id_; }
+
+  // Never waits. What the socket cannot take now goes out during Receive.
+  void Send(const guest::Frame& frame);
+
+  // Gives nothing if no frame came in time. Unavailable: the init is gone or broke the protocol.
+  absl::StatusOr<std::optional<guest::Frame>> Receive(absl::Duration timeout);
+
+  // Sends a request and gives the first frame with its id, dropping all others.
+  // Unavailable: as for Receive, or there was no answer in time.
+  absl::StatusOr<guest::Frame> Call(guest::Type type, std::string payload, absl::Duration timeout);
+
+ private:
+  void Flush();
+  absl::Status Exchange(absl::Duration timeout);
+
+  UniqueFd socket_;
+  guest::Decoder decoder_;
+  std::string outbox_;
+  uint32_t last_id_ = guest::kEverything;
+};
+
+}  // namespace tollbox::executor

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <memory>
+#include <string_view>
+
+#include "executor-svc/images/images.h"
+#include "executor-svc/launchers/channel.h"
+#include "executor-svc/launchers/meter.h"
+
+namespace tollbox::executor {
+
+struct SandboxSpec {
+  const Image& image;
+  // For the job alone. A launcher adds the tasks that it and the init need.
+  Resources resources;
+  // The size of each of guest::kScratchFolders.
+  int64_t disk_bytes = 0;
+};
+
+// A single-use sandbox whose init is ready. It may move between threads. The destructor blocks
+// until its processes, mounts and cgroups are gone. It also ends if the executor is killed.
+class Sandbox : public Meter {
+ public:
+  virtual Channel& init() = 0;
+};
+
+// One way to isolate a job. Safe to call from any thread. It must outlive its sandboxes.
+class Launcher {
+ public:
+  virtual ~Launcher() = default;
+
+  // As receipts give it.
+  virtual std::string_view name() const = 0;
+  // Blocks. A failure is never the caller's fault, and names the cure where one is known.
+  virtual absl::StatusOr<std::unique_ptr<Sandbox>> Launch(const SandboxSpec& spec) = 0;
+};
+
+}  // namespace tollbox::executor

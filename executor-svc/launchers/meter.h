@@ -1,0 +1,30 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+
+#include <cstdint>
+
+namespace tollbox::executor {
+
+struct Resources {
+  int64_t memory_bytes = 0;
+  // Processes and threads.
+  int64_t tasks = 0;
+};
+
+// What a sandbox has used since its launch. No field ever goes down.
+struct Usage {
+  absl::Duration cpu_time;
+  bool out_of_memory = false;
+  bool out_of_tasks = false;
+};
+
+// Measures a sandbox from outside, with no help from its init.
+class Meter {
+ public:
+  virtual ~Meter() = default;
+  virtual absl::StatusOr<Usage> Measure() = 0;
+};
+
+}  // namespace tollbox::executor

@@ -1,0 +1,94 @@
+#include "executor-svc/launchers/namespaces/process_watch.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <filesystem>
+#include <vector>
+
+#include "common/files/files.h"
+
+namespace tollbox::executor {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Process {
+  fs::path folder;
+  // Its own, and those of the children that it has waited for.
+  int64_t cpu_ticks = 0;
+  int64_t threads = 0;
+  int64_t resident_bytes = 0;
+};
+
+// A process that has just ended reads as zeros.
+Process ReadProcess(const fs::path& folder) {
+  const std::string stat = files::Read(folder / "stat").value_or("");
+  // The second field is the process's name in brackets, which may hold anything.
+  const std::vector<std::string_view> rest =
+      absl::StrSplit(std::string_view(stat).substr(stat.rfind(')') + 1), ' ', absl::SkipEmpty());
+  // Numbered as in proc_pid_stat(5).
+  const auto field = [&](size_t number) {
+    int64_t value = 0;
+    return number - 3 < rest.size() && absl::SimpleAtoi(rest[number - 3], &value) ? value : 0;
+  };
+  return {.folder = folder,
+          .cpu_ticks = field(14) + field(15) + field(16) + field(17),
+          .threads = field(20),
+          .resident_bytes = field(24) * sysconf(_SC_PAGESIZE)};
+}
+
+// Slower than the resident size, but a page that several processes share counts once.
+int64_t ProportionalBytes(const Process& process) {
+  const std::string sums = files::Read(process.folder / "smaps_rollup").value_or("");
+  const std::vector<std::string_view> words =
+      absl::StrSplit(sums, absl::ByAnyChar(" \n"), absl::SkipEmpty());
+  const auto label = std::ranges::find(words, "Pss:");
+  int64_t kibibytes = 0;
+  if (words.end() - label >= 2 && absl::SimpleAtoi(label[1], &kibibytes)) return kibibytes << 10;
+  return ReadProcess(process.folder).resident_bytes;
+}
+
+template <typename Measure>
+int64_t Sum(const std::vector<Process>& processes, Measure measure) {
+  int64_t sum = 0;
+  for (const Process& process : processes) sum += std::invoke(measure, process);
+  return sum;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<ProcessWatch>> ProcessWatch::Open(pid_t init,
+                                                                 const Resources& limits) {
+  const std::string path = absl::StrCat("/proc/", init, "/root/proc");
+  UniqueFd proc(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!proc.valid()) return absl::ErrnoToStatus(errno, "cannot open the sandbox's /proc");
+  return std::unique_ptr<ProcessWatch>(new ProcessWatch(std::move(proc), limits));
+}
+
+absl::StatusOr<Usage> ProcessWatch::Measure() {
+  std::vector<Process> processes;
+  std::error_code error;
+  for (fs::directory_iterator entry(absl::StrCat("/proc/self/fd/", proc_.get()), error), end;
+       entry != end; entry.increment(error)) {
+    if (absl::ascii_isdigit(entry->path().filename().native()[0])) {
+      processes.push_back(ReadProcess(entry->path()));
+    }
+  }
+  if (error) return absl::ErrnoToStatus(error.value(), "cannot list the sandbox's processes");
+
+  const absl::Duration cpu_time =
+      absl::Seconds(Sum(processes, &Process::cpu_ticks)) / sysconf(_SC_CLK_TCK);
+  usage_.cpu_time = std::max(usage_.cpu_time, cpu_time);
+  usage_.out_of_tasks |= Sum(processes, &Process::threads) > limits_.tasks;
+  usage_.out_of_memory |= Sum(processes, &Process::resident_bytes) > limits_.memory_bytes &&
+                          Sum(processes, ProportionalBytes) > limits_.memory_bytes;
+  return usage_;
+}
+
+}  // namespace tollbox::executor

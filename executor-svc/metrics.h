@@ -1,0 +1,44 @@
+#pragma once
+
+#include "common/telemetry/metrics.h"
+#include "tollbox/job/v1/job.pb.h"
+
+namespace tollbox::executor {
+
+enum class JobResult { kFinished, kInvalid, kOverloaded, kCancelled, kFault };
+
+struct Metrics {
+  telemetry::Registry& registry;
+
+  telemetry::CounterBy<JobResult> jobs{registry,
+                                       "tollbox_executor_jobs_total",
+                                       "Jobs, by how the executor answered.",
+                                       "result",
+                                       {"finished", "invalid", "overloaded", "cancelled", "fault"}};
+  telemetry::CounterBy<job::v1::Limit> commands{
+      registry,
+      "tollbox_executor_commands_total",
+      "Commands that ran in a sandbox, by the limit that stopped them.",
+      "limit",
+      {"none", "wall_time", "cpu", "memory", "processes", "disk", "output"}};
+
+  telemetry::Histogram& queue_seconds =
+      registry.GetHistogram("tollbox_executor_queue_seconds", "Time spent waiting for a slot.");
+  telemetry::Histogram& launch_seconds = registry.GetHistogram(
+      "tollbox_executor_launch_seconds", "Time to start a sandbox and write a job's files.");
+  telemetry::Histogram& run_seconds = registry.GetHistogram(
+      "tollbox_executor_run_seconds", "Time from a command's start until its sandbox is gone.");
+
+  telemetry::Gauge& slots =
+      registry.GetGauge("tollbox_executor_slots", "How many sandboxes may exist at once.");
+  telemetry::Gauge& slots_in_use =
+      registry.GetGauge("tollbox_executor_slots_in_use", "Slots that are running or reserved.");
+  telemetry::Gauge& queued =
+      registry.GetGauge("tollbox_executor_queued_jobs", "Jobs waiting for a slot.");
+  telemetry::Gauge& reservations =
+      registry.GetGauge("tollbox_executor_reservations", "Sandboxes set aside and not yet used.");
+  telemetry::Gauge& cgroup_version = registry.GetGauge(
+      "tollbox_executor_cgroup_version", "1 or 2, or 0 if memory has no true ceiling.");
+};
+
+}  // namespace tollbox::executor

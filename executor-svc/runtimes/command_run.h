@@ -1,0 +1,20 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <stop_token>
+
+#include "executor-svc/launchers/launcher.h"
+#include "tollbox/job/v1/job.pb.h"
+
+namespace tollbox::executor {
+
+// Runs a valid command in a sandbox, holds it to its limits, and blocks until it ends. Once the
+// command has started, even the death of the sandbox is an outcome. Time and memory here are
+// bounded whatever the init says. Processes may remain, until the sandbox is destroyed.
+// Cancelled: `cancelled` was stopped. Any other error is our fault.
+absl::StatusOr<job::v1::Outcome> RunCommand(Sandbox& sandbox, const job::v1::Command& command,
+                                            const job::v1::Limits& limits,
+                                            const std::stop_token& cancelled);
+
+}  // namespace tollbox::executor

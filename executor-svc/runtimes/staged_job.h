@@ -1,0 +1,38 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <memory>
+#include <stop_token>
+
+#include "executor-svc/images/images.h"
+#include "executor-svc/launchers/launcher.h"
+#include "tollbox/job/v1/job.pb.h"
+
+namespace tollbox::executor {
+
+// A command in a sandbox of its own, with its files in place. All that could refuse the job has
+// been done, and none of the caller's code has run. Every call blocks, the destructor too.
+class StagedJob {
+ public:
+  // InvalidArgument, in words for the caller: it cannot start as written. Unavailable: our fault.
+  // REQUIRES: ValidateCommand accepts it.
+  static absl::StatusOr<StagedJob> Stage(Launcher& launcher, const Image& image, job::v1::Job job);
+
+  // Runs it and collects its artifacts. The sandbox is gone on return. Errors are RunCommand's.
+  absl::StatusOr<job::v1::Outcome> Run(const std::stop_token& cancelled) &&;
+
+  const job::v1::Job& job() const { return job_; }
+
+ private:
+  absl::Status PrepareWorkspace();
+
+  job::v1::Job job_;
+  job::v1::Isolation isolation_;
+  std::unique_ptr<Sandbox> sandbox_;
+};
+
+// Whether the launcher can run a small job in the image. The error names the cure.
+absl::Status Probe(Launcher& launcher, const Image& image);
+
+}  // namespace tollbox::executor

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <string>
+
+#include "executor-svc/launchers/channel.h"
+#include "tollbox/job/v1/job.pb.h"
+
+// A sandbox's files, reached through its init. These calls block.
+namespace tollbox::executor {
+
+// InvalidArgument, in words for the caller: it cannot be done as asked. Unavailable: our fault.
+absl::Status PutFile(Channel& init, const job::v1::File& file);
+absl::Status CheckWorkingDirectory(Channel& init, const std::string& path);
+
+// Adds each of the command's artifacts to the outcome, or the reason why it is missing. Whatever
+// the init says, this takes bounded time and keeps at most `max_bytes`.
+void CollectArtifacts(Channel& init, const job::v1::Command& command, size_t max_bytes,
+                      job::v1::Outcome& outcome);
+
+}  // namespace tollbox::executor
