@@ -87,6 +87,18 @@ TEST_F(LedgerTest, AnyLabelIsStoredAsText) {
   EXPECT_TRUE(Must(SyncWait(replica_.ledger->GetJob(job.job_id()))).has_result());
 }
 
+TEST_F(LedgerTest, AResultOfAnySizeComesBackWhole) {
+  for (const size_t size : {0, 10'000, 3'000'000}) {
+    v1::AppendJobRequest job = SampleJob(absl::StrCat(size));
+    job.mutable_result()->set_reply_json(absl::StrCat(R"(["\\é)", std::string(size, 'x'), "\"]"));
+    ASSERT_OK(replica_.Append(job));
+    EXPECT_TRUE(
+        Must(SyncWait(replica_.ledger->GetJob(job.job_id()))).result().SerializeAsString() ==
+        job.result().SerializeAsString())
+        << size;
+  }
+}
+
 TEST_F(LedgerTest, ResultsAndRequestsExpireAndReceiptsStay) {
   const std::string hash = Must(replica_.Append(SampleJob("old"))).job().proof_hash();
   now_ += absl::Hours(24) - absl::Milliseconds(1);

@@ -65,6 +65,25 @@ TEST_F(TreeTest, AProofReadWhileReplicasAppendVerifiesAndTheyMakeOneLog) {
   for (const auto& [job, hashes] : hashes_by_job) EXPECT_OK(Verify(*hashes.begin()));
 }
 
+TEST_F(TreeTest, NoPlanScansTheLogEvenWhileItIsShort) {
+  const std::string hash = AppendJob(replica_, 0);
+  ASSERT_OK(Execute("ANALYZE entries"));
+  const auto scans_by = [&](auto step) {
+    return Must(database_->Transact([&](postgres::Transaction& transaction) {
+      constexpr char kScans[] = "SELECT pg_stat_get_xact_numscans('entries'::regclass) AS scans";
+      const int64_t before = transaction.QueryOne(kScans)->Integer("scans");
+      EXPECT_TRUE(step(transaction));
+      return transaction.QueryOne(kScans)->Integer("scans") - before;
+    }));
+  };
+  const Entry entry{kJobKind, "job-1", "{}"};
+  const Entry* const entries[] = {&entry};
+  EXPECT_EQ(scans_by([&](auto& within) { return tree::Append(within, entries, key_).ok(); }), 0);
+  EXPECT_EQ(scans_by([&](auto& within) { return tree::Prove(within, hash).ok(); }), 0);
+  EXPECT_EQ(scans_by([](auto& within) { return tree::FindLeafHash(within, kJobKind, "job-0"); }),
+            0);
+}
+
 TEST_F(TreeTest, ASoundProofSignedByAnotherKeyIsRefused) {
   const tlog::SignerKey other_key = Must(tlog::SignerKey::Generate(key_.verifier().name()));
   const postgres::TestDatabase other_database(kMigrations);

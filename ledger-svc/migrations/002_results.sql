@@ -8,3 +8,6 @@ CREATE TABLE results (
   expires_at timestamptz NOT NULL
 );
 CREATE INDEX results_by_expiry ON results (expires_at);
+
+-- Not compressed, because that would happen while the log's head is locked.
+ALTER TABLE results ALTER reply SET STORAGE EXTERNAL, ALTER request SET STORAGE EXTERNAL;
