@@ -1,0 +1,62 @@
+#include "gateway/grpc/door.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+
+#include "gateway/pipeline/credentials.h"
+
+namespace tollbox::gateway {
+namespace {
+
+absl::StatusCode CodeFor(int http_status) {
+  using enum absl::StatusCode;
+  switch (http_status) {
+    case 400:
+      return kInvalidArgument;
+    case 401:
+      return kUnauthenticated;
+    case 402:
+    case 410:
+      return kFailedPrecondition;
+    case 403:
+      return kPermissionDenied;
+    case 404:
+      return kNotFound;
+    case 409:
+      return kAlreadyExists;
+    case 429:
+      return kResourceExhausted;
+    default:
+      return kUnavailable;
+  }
+}
+
+// From "ipv4:127.0.0.1:4000" or "ipv6:%5B::1%5D:4000".
+std::string AddressOf(std::string_view peer) {
+  if (!absl::ConsumePrefix(&peer, "ipv4:") && !absl::ConsumePrefix(&peer, "ipv6:%5B"))
+    return "local";
+  return std::string(absl::StripSuffix(peer.substr(0, peer.rfind(':')), "%5D"));
+}
+
+}  // namespace
+
+Origin OriginOf(rpc::Context& context) {
+  Origin origin{.request_id = ChooseRequestId(context.metadata),
+                .headers = context.metadata,
+                .address = AddressOf(context.peer)};
+  context.reply_metadata.emplace_back("x-request-id", origin.request_id);
+  return origin;
+}
+
+absl::Status ToStatus(const Problem& problem, rpc::Context& context) {
+  for (const job::v1::Header& header : problem.headers()) {
+    context.reply_metadata.emplace_back(absl::AsciiStrToLower(header.name()), header.value());
+  }
+  if (problem.has_retry_after()) {
+    context.reply_metadata.emplace_back("retry-after",
+                                        absl::StrCat(problem.retry_after().seconds()));
+  }
+  return {CodeFor(problem.status()), absl::StrCat(problem.code(), ": ", problem.detail())};
+}
+
+}  // namespace tollbox::gateway

@@ -1,0 +1,61 @@
+#include "gateway/http/router.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include "libs/text/text.h"
+
+namespace tollbox::gateway::http {
+namespace {
+
+// A base URL with a slash at its end is common, and so is a slash at the end of the path.
+std::string_view PathOf(std::string_view target) {
+  std::string_view path = target.substr(0, target.find('?'));
+  while (path.starts_with("//")) path.remove_prefix(1);
+  if (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
+  return path;
+}
+
+std::optional<std::string_view> ParameterOf(std::string_view pattern, std::string_view path) {
+  const size_t fixed = pattern.find('{');
+  if (fixed == std::string_view::npos) {
+    return pattern == path ? std::optional<std::string_view>("") : std::nullopt;
+  }
+  if (path.size() <= fixed || !path.starts_with(pattern.substr(0, fixed))) return std::nullopt;
+  return path.substr(fixed);
+}
+
+}  // namespace
+
+Answer<const Route*> Router::Match(std::string_view method, std::string_view target,
+                                   Request& request) const {
+  const std::string_view path = PathOf(target);
+  request.origin.path = text::ToValidUtf8(path);
+  std::vector<std::string> allowed;
+  for (const Route& route : routes_) {
+    const std::optional<std::string_view> parameter = ParameterOf(route.path, path);
+    if (!parameter) continue;
+    if (route.method == (method == "HEAD" ? "GET" : method)) {
+      request.parameter = *parameter;
+      return &route;
+    }
+    allowed.push_back(route.method);
+  }
+
+  if (allowed.empty()) {
+    std::vector<std::string> routes;
+    for (const Route& route : routes_)
+      routes.push_back(absl::StrCat(route.method, " ", route.path));
+    return Refuse(404, "not_found",
+                  absl::StrCat("There is no route ", text::Quote(path), ". The routes are ",
+                               absl::StrJoin(routes, ", "), "."));
+  }
+  Problem problem = MakeProblem(405, "method_not_allowed",
+                                absl::StrCat("Use ", absl::StrJoin(allowed, " or "), " here."));
+  job::v1::Header& allow = *problem.add_headers();
+  allow.set_name("Allow");
+  allow.set_value(absl::StrJoin(allowed, ", "));
+  return std::unexpected(std::move(problem));
+}
+
+}  // namespace tollbox::gateway::http

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "gateway/http/message.h"
+
+namespace tollbox::gateway::http {
+
+struct Route {
+  std::string method;
+  // It may end in a {placeholder}, which matches the rest of the path.
+  std::string path;
+  size_t max_body_bytes = 0;
+  std::function<Task<Answer<Response>>(Request request)> handler;
+};
+
+class Router {
+ public:
+  void Add(Route route) { routes_.push_back(std::move(route)); }
+
+  // Also sets the request's path and parameter. HEAD finds GET. Refuses with 404 or 405.
+  Answer<const Route*> Match(std::string_view method, std::string_view target,
+                             Request& request) const;
+
+ private:
+  std::vector<Route> routes_;
+};
+
+}  // namespace tollbox::gateway::http

@@ -1,0 +1,56 @@
+#include <absl/status/status_macros.h>
+
+#include <cstdlib>
+
+#include "common/service/service.h"
+#include "common/telemetry/log.h"
+#include "gateway/admin/admin_service.h"
+#include "gateway/grpc/gateway_service.h"
+#include "gateway/http/server.h"
+#include "gateway/rest/routes.h"
+
+namespace tollbox::gateway {
+namespace {
+
+constexpr size_t kMaxGrpcRequestBytes = 2 << 20;
+constexpr absl::Duration kDrainTime = absl::Seconds(5);
+
+absl::Status Run(service::Runtime& runtime) {
+  ABSL_ASSIGN_OR_RETURN(const Settings settings, Settings::Read(runtime.root, runtime.config));
+  const Services services(settings);
+  Scope leases;
+  Pipeline pipeline(settings, services, leases, runtime.metrics);
+
+  AdminService admin(pipeline, services);
+  rpc::Server admin_server(runtime.metrics);
+  admin.AddTo(admin_server);
+  ABSL_RETURN_IF_ERROR(admin_server.Start(settings.admin_listen));
+
+  http::Router router;
+  rest::AddJobRoutes(router, pipeline);
+  rest::AddLogRoutes(router, pipeline);
+  rest::AddHealthRoutes(router, services);
+  ABSL_ASSIGN_OR_RETURN(const auto http_server,
+                        http::Server::Start(runtime.listen, router, runtime.metrics));
+  log::Info("serving HTTP", {{"address", runtime.listen}, {"public_url", settings.public_url}});
+
+  GatewayService door(pipeline);
+  rpc::Server grpc_server(runtime.metrics);
+  door.AddTo(grpc_server);
+  runtime.listen = settings.grpc_listen;
+  const absl::Status served = runtime.Serve(grpc_server, {}, kMaxGrpcRequestBytes);
+
+  if (!http_server->Stop(kDrainTime) || !leases.Drain(kDrainTime)) {
+    // Their holds expire, and their clients' retries resume them.
+    log::Warning("stopping with calls still open");
+    std::_Exit(served.ok() ? 0 : 1);
+  }
+  return served;
+}
+
+}  // namespace
+}  // namespace tollbox::gateway
+
+int main(int argc, char** argv) {
+  return tollbox::service::Main("gateway", argc, argv, tollbox::gateway::Run);
+}

@@ -1,0 +1,233 @@
+#include "gateway/pipeline/attempt.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "common/rpc/time.h"
+#include "gateway/pipeline/credentials.h"
+#include "libs/crypto/crypto.h"
+#include "libs/json/json.h"
+#include "libs/tlog/digest.h"
+#include "tollbox/executor/v1/executor.pb.h"
+#include "tollbox/iam/v1/iam.pb.h"
+
+namespace tollbox::gateway {
+namespace {
+
+// payment-svc answers sooner than this, with settlement_unknown if need be.
+constexpr absl::Duration kCaptureTimeout = absl::Minutes(2);
+
+}  // namespace
+
+Attempt::Attempt(const Settings& settings, const Services& services, PipelineMetrics& metrics,
+                 const Request& request, const payment::v1::Purchase& purchase,
+                 const payment::v1::Held& held)
+    : settings_(settings),
+      services_(services),
+      metrics_(metrics),
+      request_(request),
+      purchase_(purchase),
+      held_(held),
+      caller_(request.caller),
+      decision_(held.decision()),
+      capturing_(held.stage() >= payment::v1::STAGE_CAPTURING),
+      paid_(held.stage() >= payment::v1::STAGE_PAID),
+      reply_headers_(held.reply_headers()) {
+  caller_.set_payer(held.payer());
+}
+
+Task<Answer<Reply>> Attempt::Finish() {
+  Answer<> progress;
+  if (held_.attempt().number() > 1 || capturing_) progress = co_await Recall();
+  if (progress && !capturing_) progress = co_await metrics_.Time(Step::kAuthorize, Authorize());
+  if (progress && !stored_) progress = co_await Produce();
+  if (progress && !stored_->has_result()) {
+    co_return Refuse(410, "result_expired",
+                     "This job's result has expired. To run it again, send a new payment and a new "
+                     "Idempotency-Key.");
+  }
+  if (progress && !paid_) progress = co_await metrics_.Time(Step::kCapture, Capture());
+  if (!progress) co_return std::unexpected(Owed(std::move(progress.error())));
+
+  Reply reply{.job_id = job_id(),
+              .proof_hash = crypto::ToHex(stored_->proof_hash()),
+              .proof_salt = crypto::ToHex(stored_->result().salt()),
+              .payment_protocol = held_.payment().protocol(),
+              .charged = held_.payment().amount() > 0,
+              .replayed = replayed_,
+              .result = std::move(*stored_->mutable_result()->mutable_reply_json())};
+  for (const auto& header : reply_headers_)
+    reply.headers.emplace_back(header.name(), header.value());
+  co_return reply;
+}
+
+Task<Answer<>> Attempt::Recall() {
+  ledger::v1::GetJobRequest request;
+  request.set_job_id(job_id());
+  auto found =
+      co_await services_.ledger.client().Call<ledger::v1::GetJobResponse>(request, kCallTimeout);
+  if (found.ok()) {
+    stored_ = std::move(*found->mutable_job());
+    replayed_ = true;
+  } else if (!absl::IsNotFound(found.status()) || held_.stage() == payment::v1::STAGE_DELIVERED) {
+    co_return std::unexpected(services_.ledger.Broken(request, found.status()));
+  }
+  co_return {};
+}
+
+Task<Answer<>> Attempt::Produce() {
+  const bool capture_first = settings_.capture_first || request_.operation->captures_first ||
+                             held_.capture_first() || capturing_;
+  Answer<> ready;
+  if (capture_first && !paid_) ready = co_await ReserveAndCapture();
+  const Answer<job::v1::Outcome> outcome =
+      ready ? co_await metrics_.Time(Step::kRun, Run()) : std::unexpected(ready.error());
+  if (!outcome) {
+    // A job whose capture has begun may yet run without being authorized again, so it still counts.
+    if (!capturing_) co_await CancelAuthorization();
+    co_return std::unexpected(outcome.error());
+  }
+  co_return co_await metrics_.Time(Step::kAppend, Append(*outcome));
+}
+
+Task<Answer<>> Attempt::Authorize() {
+  iam::v1::AuthorizeRequest request;
+  request.set_job_id(job_id());
+  request.set_attempt(held_.attempt().number());
+  *request.mutable_caller() = caller_;
+  request.set_operation(request_.operation->name);
+  request.set_arguments_json(json::Write(request_.call.arguments));
+  request.set_dry_run(request_.job.dry_run());
+  request.set_amount(held_.payment().amount());
+  auto response = co_await services_.iam.Ask<iam::v1::AuthorizeResponse>(request);
+  // The count may have been taken before the answer was lost.
+  if (!response && !stored_) co_await CancelAuthorization();
+  CO_RETURN_IF_REFUSED(response);
+  if (!response->has_allowed()) co_return std::unexpected(response->refusal());
+  decision_ = response->allowed();
+  co_return {};
+}
+
+Task<Answer<>> Attempt::ReserveAndCapture() {
+  CO_RETURN_IF_REFUSED(co_await metrics_.Time(Step::kReserve, Reserve()));
+  Answer<> captured = co_await metrics_.Time(Step::kCapture, Capture());
+  if (!captured) {
+    executor::v1::CancelReservationRequest request;
+    request.set_reservation_id(reservation_id_);
+    static_cast<void>(
+        co_await services_.executor.Ask<executor::v1::CancelReservationResponse>(request));
+  }
+  co_return captured;
+}
+
+Task<Answer<>> Attempt::Reserve() {
+  executor::v1::ReserveSandboxRequest request;
+  request.set_job_id(job_id());
+  *request.mutable_job() = request_.job;
+  *request.mutable_caller() = caller_;
+  *request.mutable_queue_timeout() = rpc::ToProto(QueueTimeout());
+  *request.mutable_ttl() = rpc::ToProto(2 * kCallTimeout);
+  auto reserved = co_await services_.executor.client().Call<executor::v1::ReserveSandboxResponse>(
+      request, QueueTimeout() + kCallTimeout);
+  if (!reserved.ok()) co_return std::unexpected(ExecutorProblem(request, reserved.status()));
+  reservation_id_ = reserved->reservation_id();
+  co_return {};
+}
+
+Task<Answer<job::v1::Outcome>> Attempt::Run() {
+  executor::v1::RunJobRequest request;
+  request.set_job_id(job_id());
+  *request.mutable_job() = request_.job;
+  *request.mutable_caller() = caller_;
+  *request.mutable_queue_timeout() = rpc::ToProto(QueueTimeout());
+  request.set_reservation_id(reservation_id_);
+  auto ran = co_await services_.executor.client().Call<executor::v1::RunJobResponse>(
+      request, QueueTimeout() + rpc::FromProto(request_.job.limits().wall_time()) + kCallTimeout);
+  if (!ran.ok()) co_return std::unexpected(ExecutorProblem(request, ran.status()));
+  co_return std::move(*ran->mutable_outcome());
+}
+
+Task<Answer<>> Attempt::Append(const job::v1::Outcome& outcome) {
+  const operations::Operation& operation = *request_.operation;
+  ledger::v1::AppendJobRequest request;
+  request.set_job_id(job_id());
+  request.set_request_json(json::Write(request_.redacted));
+  request.set_request_id(request_.origin.request_id);
+  *request.mutable_caller() = caller_;
+
+  ledger::v1::Result& result = *request.mutable_result();
+  result.set_salt(crypto::RandomBytes(32));
+  result.set_reply_json(json::Canonical(operation.render(request_.call, request_.job, outcome)));
+
+  ledger::v1::Receipt& receipt = *request.mutable_receipt();
+  receipt.set_operation(operation.name);
+  receipt.set_dry_run(request_.job.dry_run());
+  *receipt.mutable_decision() = decision_;
+  receipt.set_exit_code(outcome.exit_code());
+  receipt.set_limit_exceeded(outcome.limit_exceeded());
+  *receipt.mutable_isolation() = outcome.isolation();
+  *receipt.mutable_payment() = held_.payment();
+  receipt.set_request_digest(
+      tlog::SaltedDigest(result.salt(), tlog::CanonicalRequest(operation.name, request_.sent)));
+  receipt.set_reply_digest(tlog::SaltedDigest(result.salt(), result.reply_json()));
+
+  auto appended = co_await services_.ledger.Ask<ledger::v1::AppendJobResponse>(request);
+  CO_RETURN_IF_REFUSED(appended);
+  // If another attempt got there first, its result is the only one.
+  stored_ = std::move(*appended->mutable_job());
+  replayed_ = appended->repeated();
+  co_return {};
+}
+
+Task<Answer<>> Attempt::Capture() {
+  payment::v1::CaptureRequest request;
+  *request.mutable_attempt() = held_.attempt();
+  *request.mutable_purchase() = purchase_;
+  *request.mutable_decision() = decision_;
+  *request.mutable_headers() = PaymentHeaders(request_.origin.headers);
+  capturing_ = true;
+  auto response =
+      co_await services_.payment.Ask<payment::v1::CaptureResponse>(request, kCaptureTimeout);
+  CO_RETURN_IF_REFUSED(response);
+  if (!response->has_paid()) {
+    capturing_ = response->refusal().status() != 402;
+    co_return std::unexpected(response->refusal());
+  }
+  paid_ = true;
+  reply_headers_ = response->paid().reply_headers();
+  co_return {};
+}
+
+Task<> Attempt::CancelAuthorization() const {
+  iam::v1::CancelAuthorizationRequest request;
+  request.set_job_id(job_id());
+  request.set_attempt(held_.attempt().number());
+  static_cast<void>(co_await services_.iam.Ask<iam::v1::CancelAuthorizationResponse>(request));
+}
+
+Problem Attempt::ExecutorProblem(const google::protobuf::Message& request,
+                                 const absl::Status& status) const {
+  if (absl::IsInvalidArgument(status)) return MakeProblem(400, "invalid_request", status.message());
+  return services_.executor.Broken(request, status);
+}
+
+Problem Attempt::Owed(Problem problem) const {
+  const bool was_delivered = held_.stage() == payment::v1::STAGE_DELIVERED;
+  if (!capturing_ || was_delivered || held_.payment().amount() == 0) return problem;
+  Problem owed = paid_
+                     ? MakeProblem(503, "paid_not_run",
+                                   absl::StrCat(problem.detail(),
+                                                " This job is paid for, and its result is owed to "
+                                                "you: send the same request again."))
+                     : MakeProblem(503, "settlement_unknown",
+                                   "We do not know yet whether the payment arrived. Send the same "
+                                   "request again: it cannot be charged twice.");
+  owed.set_fields_json(json::Write(json::Object{{"jobId", job_id()}}));
+  return owed;
+}
+
+absl::Duration Attempt::QueueTimeout() const {
+  if (paid_ || !held_.has_start_within()) return settings_.queue_timeout;
+  return std::min(settings_.queue_timeout, rpc::FromProto(held_.start_within()));
+}
+
+}  // namespace tollbox::gateway

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <optional>
+
+#include "gateway/pipeline/metrics.h"
+#include "gateway/pipeline/request.h"
+#include "gateway/pipeline/services.h"
+#include "tollbox/ledger/v1/ledger.pb.h"
+#include "tollbox/payment/v1/payment.pb.h"
+
+namespace tollbox::gateway {
+
+// Takes a held job from the step that it had reached to a result that is paid for.
+//
+//   usually        Authorize, Run, Append, Capture
+//   capture first  Authorize, Reserve, Capture, Run, Append
+class Attempt {
+ public:
+  Attempt(const Settings& settings, const Services& services, PipelineMetrics& metrics,
+          const Request& request, const payment::v1::Purchase& purchase,
+          const payment::v1::Held& held);
+
+  Task<Answer<Reply>> Finish();
+
+ private:
+  // These two leave the result in `stored_`, if there is one.
+  Task<Answer<>> Recall();
+  Task<Answer<>> Produce();
+
+  Task<Answer<>> Authorize();
+  Task<Answer<>> ReserveAndCapture();
+  Task<Answer<>> Reserve();
+  Task<Answer<job::v1::Outcome>> Run();
+  Task<Answer<>> Append(const job::v1::Outcome& outcome);
+  Task<Answer<>> Capture();
+  Task<> CancelAuthorization() const;
+
+  Problem ExecutorProblem(const google::protobuf::Message& request,
+                          const absl::Status& status) const;
+  // A refusal as the caller must hear it once their money may have moved.
+  Problem Owed(Problem problem) const;
+  absl::Duration QueueTimeout() const;
+  const std::string& job_id() const { return held_.attempt().job_id(); }
+
+  const Settings& settings_;
+  const Services& services_;
+  PipelineMetrics& metrics_;
+  const Request& request_;
+  const payment::v1::Purchase& purchase_;
+  const payment::v1::Held& held_;
+
+  job::v1::Caller caller_;
+  job::v1::Decision decision_;
+  std::string reservation_id_;
+  std::optional<ledger::v1::StoredJob> stored_;
+  bool replayed_ = false;
+  // Capture has been asked for, by this attempt or an earlier one, and was not declined.
+  bool capturing_;
+  bool paid_;
+  google::protobuf::RepeatedPtrField<job::v1::Header> reply_headers_;
+};
+
+}  // namespace tollbox::gateway

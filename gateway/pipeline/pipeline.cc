@@ -1,0 +1,155 @@
+#include "gateway/pipeline/pipeline.h"
+
+#include "common/rpc/time.h"
+#include "common/telemetry/log.h"
+#include "gateway/pipeline/attempt.h"
+#include "gateway/pipeline/credentials.h"
+#include "gateway/pipeline/lease.h"
+#include "libs/crypto/crypto.h"
+#include "libs/tlog/digest.h"
+#include "tollbox/iam/v1/iam.pb.h"
+
+namespace tollbox::gateway {
+namespace {
+
+constexpr absl::Duration kFirstPause = absl::Milliseconds(5);
+constexpr absl::Duration kLongestPause = absl::Milliseconds(250);
+// Beyond its queueing and running, what a first request may need while its repeat waits.
+constexpr absl::Duration kSettlingTime = absl::Seconds(45);
+
+std::string RepeatDigest(const Request& request) {
+  return crypto::Sha256({request.job.price_class(), "\n",
+                         tlog::CanonicalRequest(request.operation->name, request.sent)});
+}
+
+}  // namespace
+
+Pipeline::Pipeline(const Settings& settings, const Services& services, Scope& scope,
+                   telemetry::Registry& metrics)
+    : settings_(settings), services_(services), scope_(scope), metrics_(metrics) {}
+
+Task<Answer<job::v1::Caller>> Pipeline::Identify(const Origin& origin) const {
+  job::v1::Caller caller;
+  if (const std::optional<std::string_view> key = FindApiKey(origin.headers)) {
+    iam::v1::AuthenticateRequest request;
+    request.set_api_key(*key);
+    auto response = co_await services_.iam.Ask<iam::v1::AuthenticateResponse>(request);
+    CO_RETURN_IF_REFUSED(response);
+    if (!response->has_caller()) co_return std::unexpected(response->refusal());
+    caller = response->caller();
+  } else if (settings_.keys_required) {
+    co_return Refuse(401, "api_key_required",
+                     "Send an API key as X-API-Key, or as Authorization: Bearer.");
+  }
+  caller.set_address(origin.address);
+  co_return caller;
+}
+
+Task<Answer<>> Pipeline::Quote(const Origin& origin, const job::v1::Caller& caller,
+                               const operations::Operation& operation) const {
+  payment::v1::GetQuoteRequest request;
+  *request.mutable_purchase() = PurchaseOf(origin, caller, operation, operation.price_classes[0]);
+  *request.mutable_headers() = PaymentHeaders(origin.headers);
+  auto quote = co_await services_.payment.Ask<payment::v1::GetQuoteResponse>(request);
+  CO_RETURN_IF_REFUSED(quote);
+  if (quote->has_payment_required()) co_return std::unexpected(quote->payment_required());
+  co_return {};
+}
+
+Task<Answer<Reply>> Pipeline::Run(const Request& request) {
+  Answer<Reply> reply = co_await HoldAndFinish(request);
+  if (reply) {
+    reply->latency_ms = static_cast<int>(ToInt64Milliseconds(absl::Now() - request.origin.arrived));
+  }
+  metrics_.CountCall(request, reply);
+  co_return reply;
+}
+
+Task<Answer<Reply>> Pipeline::HoldAndFinish(const Request& request) {
+  const payment::v1::Purchase purchase =
+      PurchaseOf(request.origin, request.caller, *request.operation, request.job.price_class());
+  Answer<payment::v1::Held> held = co_await metrics_.Time(Step::kHold, Hold(request, purchase));
+  CO_RETURN_IF_REFUSED(held);
+
+  std::shared_ptr<Lease> lease;
+  if (held->has_lease()) {
+    lease = std::make_shared<Lease>(services_.payment, scope_, *held, request.origin.hung_up);
+  }
+  Attempt attempt(settings_, services_, metrics_, request, purchase, *held);
+  Answer<Reply> reply = co_await attempt.Finish();
+  log::Info("attempt ended", {{"request_id", request.origin.request_id},
+                              {"job_id", held->attempt().job_id()},
+                              {"attempt", held->attempt().number()},
+                              {"operation", request.operation->name},
+                              {"result", reply ? "ok" : reply.error().code()}});
+  if (reply) {
+    reply->lease = std::move(lease);
+  } else if (lease) {
+    co_await lease->End();
+  }
+  co_return reply;
+}
+
+Task<Answer<payment::v1::Held>> Pipeline::Hold(const Request& request,
+                                               const payment::v1::Purchase& purchase) const {
+  payment::v1::HoldRequest hold;
+  *hold.mutable_purchase() = purchase;
+  *hold.mutable_headers() = PaymentHeaders(request.origin.headers);
+  hold.set_request_digest(RepeatDigest(request));
+  hold.set_idempotency_key(request.idempotency_key);
+  *hold.mutable_run_time() = request.job.limits().wall_time();
+  const absl::Duration patience =
+      settings_.queue_timeout + rpc::FromProto(hold.run_time()) + kSettlingTime;
+
+  for (absl::Duration pause = kFirstPause;; pause = std::min(2 * pause, kLongestPause)) {
+    const absl::Duration waited = absl::Now() - request.origin.arrived;
+    *hold.mutable_waited() = rpc::ToProto(waited);
+    auto response =
+        co_await services_.payment.Ask<payment::v1::HoldResponse>(hold, 3 * kCallTimeout);
+    CO_RETURN_IF_REFUSED(response);
+    if (response->has_held()) co_return response->held();
+    if (response->has_refusal()) co_return std::unexpected(response->refusal());
+    if (waited > patience || co_await request.origin.hung_up.WaitFor(pause)) {
+      co_return Refuse(
+          503, "in_progress",
+          "An earlier request of yours is still at work. Send this one again shortly.");
+    }
+  }
+}
+
+payment::v1::Purchase Pipeline::PurchaseOf(const Origin& origin, const job::v1::Caller& caller,
+                                           const operations::Operation& operation,
+                                           std::string_view price_class) const {
+  payment::v1::Purchase purchase;
+  purchase.set_operation(operation.name);
+  purchase.set_price_class(price_class);
+  purchase.set_resource_url(settings_.public_url + origin.path);
+  purchase.set_description(operation.description);
+  *purchase.mutable_caller() = caller;
+  return purchase;
+}
+
+Task<Answer<ledger::v1::GetProofResponse>> Pipeline::GetProof(std::string_view proof_hash) const {
+  const std::optional<std::string> hash =
+      crypto::FromHex(absl::StrCat("0x", absl::StripPrefix(proof_hash, "0x")));
+  if (!hash || hash->size() != 32) {
+    co_return Refuse(400, "invalid_request", "proofHash must be 0x and 64 hex digits.");
+  }
+  ledger::v1::GetProofRequest request;
+  request.set_proof_hash(*hash);
+  auto proof =
+      co_await services_.ledger.client().Call<ledger::v1::GetProofResponse>(request, kCallTimeout);
+  if (proof.ok()) co_return *std::move(proof);
+  if (!absl::IsNotFound(proof.status())) {
+    co_return std::unexpected(services_.ledger.Broken(request, proof.status()));
+  }
+  co_return Refuse(404, "not_found",
+                   "This log has no entry with that proofHash. Ask the server that issued it.");
+}
+
+Task<Answer<ledger::v1::GetCheckpointResponse>> Pipeline::GetCheckpoint() const {
+  co_return co_await services_.ledger.Ask<ledger::v1::GetCheckpointResponse>(
+      ledger::v1::GetCheckpointRequest());
+}
+
+}  // namespace tollbox::gateway

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string>
+
+#include "common/async/scope.h"
+#include "gateway/pipeline/metrics.h"
+#include "gateway/pipeline/request.h"
+#include "gateway/pipeline/services.h"
+#include "tollbox/ledger/v1/ledger.pb.h"
+#include "tollbox/payment/v1/payment.pb.h"
+
+namespace tollbox::gateway {
+
+// The one way from a request to a result, behind every door. It stores nothing. Thread-safe.
+class Pipeline {
+ public:
+  Pipeline(const Settings& settings, const Services& services, Scope& scope,
+           telemetry::Registry& metrics);
+
+  // 401 for a wrong key, or for none where one is needed.
+  Task<Answer<job::v1::Caller>> Identify(const Origin& origin) const;
+
+  // Refuses with the 402 if this caller would have to pay and has brought nothing.
+  Task<Answer<>> Quote(const Origin& origin, const job::v1::Caller& caller,
+                       const operations::Operation& operation) const;
+
+  // Holds, authorizes, runs, appends and captures. A repeat waits for the first, or resumes it.
+  Task<Answer<Reply>> Run(const Request& request);
+
+  Task<Answer<ledger::v1::GetProofResponse>> GetProof(std::string_view proof_hash) const;
+  Task<Answer<ledger::v1::GetCheckpointResponse>> GetCheckpoint() const;
+
+  const Settings& settings() const { return settings_; }
+
+ private:
+  payment::v1::Purchase PurchaseOf(const Origin& origin, const job::v1::Caller& caller,
+                                   const operations::Operation& operation,
+                                   std::string_view price_class) const;
+  Task<Answer<payment::v1::Held>> Hold(const Request& request,
+                                       const payment::v1::Purchase& purchase) const;
+  Task<Answer<Reply>> HoldAndFinish(const Request& request);
+
+  const Settings& settings_;
+  const Services& services_;
+  Scope& scope_;
+  PipelineMetrics metrics_;
+};
+
+}  // namespace tollbox::gateway

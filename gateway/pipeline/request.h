@@ -1,0 +1,69 @@
+#pragma once
+
+#include <absl/time/clock.h>
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "common/async/latch.h"
+#include "libs/json/value.h"
+#include "operations/operation.h"
+
+namespace tollbox::gateway {
+
+class Lease;
+
+// Names are lower case.
+using Headers = std::vector<std::pair<std::string, std::string>>;
+
+// Who sent a request, and how. Every door fills one in.
+struct Origin {
+  std::string request_id;
+  // HTTP headers or gRPC metadata: the API key, and any payment.
+  Headers headers;
+  std::string address;
+  // The path that offers name.
+  std::string path;
+  absl::Time arrived = absl::Now();
+  // Set if the client goes away. The pipeline goes on.
+  Latch hung_up;
+};
+
+// A qualified request for a job.
+struct Request {
+  Origin origin;
+  job::v1::Caller caller;
+  const operations::Operation* operation = nullptr;
+  operations::Call call;
+  job::v1::Job job;
+  // What the client sent, which the receipt commits to, and the same fit to be stored.
+  json::Value sent;
+  json::Value redacted;
+  std::string idempotency_key;
+};
+
+// A paid job's result.
+struct Reply {
+  // Call this once the reply has reached the client. Until then, it is owed to them.
+  void MarkDelivered() const;
+
+  std::string job_id;
+  std::string proof_hash;
+  std::string proof_salt;
+  std::string payment_protocol;
+  bool charged = false;
+  bool replayed = false;
+  int latency_ms = 0;
+  // A canonical JSON object.
+  std::string result;
+  Headers headers;
+  std::shared_ptr<Lease> lease;
+};
+
+// The first header of that name, or nothing.
+std::string_view FindHeader(const Headers& headers, std::string_view name);
+
+}  // namespace tollbox::gateway

@@ -1,0 +1,33 @@
+#include "gateway/pipeline/services.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "common/telemetry/log.h"
+
+namespace tollbox::gateway {
+
+Problem Service::Broken(const google::protobuf::Message& request, const absl::Status& cause) const {
+  log::Warning("a call failed", {{"request", request.GetTypeName()}, {"cause", cause}});
+  if (absl::IsResourceExhausted(cause)) {
+    return MakeProblem(503, "overloaded",
+                       absl::StrCat("The ", name_, " service is full. Try again shortly."));
+  }
+  return MakeProblem(503, "unavailable",
+                     absl::StrCat("The ", name_, " service did not answer. Try again shortly."));
+}
+
+Services::Services(const Settings& settings)
+    : payment("payment", settings.payment_address),
+      iam("iam", settings.iam_address),
+      executor("executor", settings.executor_address),
+      ledger("ledger", settings.ledger_address) {}
+
+Task<std::vector<Services::Health>> Services::CheckHealth() const {
+  std::vector<Health> report;
+  for (const Service* service : {&payment, &iam, &executor, &ledger}) {
+    report.push_back({service->name(), co_await service->client().CheckHealth(absl::Seconds(2))});
+  }
+  co_return report;
+}
+
+}  // namespace tollbox::gateway

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/rpc/client.h"
+#include "gateway/settings.h"
+#include "operations/problem.h"
+
+namespace tollbox::gateway {
+
+// For a call that waits on nothing slower than a database.
+inline constexpr absl::Duration kCallTimeout = absl::Seconds(15);
+
+// One of the services behind the gateway.
+class Service {
+ public:
+  Service(std::string_view name, const std::string& address) : name_(name), client_(address) {}
+
+  std::string_view name() const { return name_; }
+  const rpc::Client& client() const { return client_; }
+
+  // A call that fails is a 503.
+  template <typename Response>
+  Task<Answer<Response>> Ask(const google::protobuf::Message& request,
+                             absl::Duration timeout = kCallTimeout) const {
+    absl::StatusOr<Response> response = co_await client_.Call<Response>(request, timeout);
+    if (!response.ok()) co_return std::unexpected(Broken(request, response.status()));
+    co_return *std::move(response);
+  }
+
+  // Logs the cause, and gives a 503 that does not reveal it.
+  Problem Broken(const google::protobuf::Message& request, const absl::Status& cause) const;
+
+ private:
+  std::string_view name_;
+  rpc::Client client_;
+};
+
+struct Services {
+  explicit Services(const Settings& settings);
+
+  struct Health {
+    std::string_view service;
+    absl::Status status;
+  };
+  Task<std::vector<Health>> CheckHealth() const;
+
+  Service payment;
+  Service iam;
+  Service executor;
+  Service ledger;
+};
+
+}  // namespace tollbox::gateway

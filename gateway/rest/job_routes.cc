@@ -1,0 +1,137 @@
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/strip.h>
+
+#include "gateway/pipeline/credentials.h"
+#include "gateway/pipeline/qualify.h"
+#include "gateway/rest/routes.h"
+#include "libs/json/json.h"
+#include "operations/catalog.h"
+#include "operations/schema.h"
+
+namespace tollbox::gateway::rest {
+namespace {
+
+using json::Object;
+using operations::Operation;
+
+constexpr size_t kMaxJsonBytes = 2 << 20;
+
+// How one route's body becomes a job.
+struct JobRoute {
+  // Whose price is quoted to a directory that probes with an empty body. Null if it is free.
+  const Operation* quoted;
+  Answer<> (*qualify)(Request& request, const Operation* quoted);
+};
+
+Answer<> QualifyBody(Request& request, const Operation* operation) {
+  request.operation = operation;
+  request.call.arguments = request.sent;
+  request.redacted = operation->Redact(request.sent);
+  return Qualify(request);
+}
+
+Answer<> QualifyToolCall(Request& request, bool simulated) {
+  static const json::Value& schema = *new json::Value(operations::Literal(R"({
+    "required": ["tool"],
+    "properties": {
+      "tool": {
+        "type": "object",
+        "required": ["name"],
+        "properties": {"name": {"type": "string"}, "args": {"type": "object"}}
+      },
+      "dryRun": {"type": "boolean"}
+    }
+  })"));
+  if (const absl::Status fits = operations::CheckSchema(schema, request.sent); !fits.ok()) {
+    return Refuse(400, "invalid_request", fits.message());
+  }
+  json::Value tool = request.sent["tool"];
+  const Answer<const Operation*> operation = Resolve(operations::FindTool(tool["name"].Text()));
+  if (!operation) return std::unexpected(operation.error());
+
+  request.operation = *operation;
+  request.call.arguments = tool["args"].IsNull() ? Object() : tool["args"];
+  request.call.dry_run = simulated || request.sent["dryRun"].AsBool().value_or(true);
+  tool.Set("args", request.operation->Redact(request.call.arguments));
+  request.redacted = request.sent;
+  request.redacted.Set("tool", std::move(tool));
+  const Answer<> qualified = Qualify(request, "tool.args.");
+  if (simulated) request.job.set_price_class(operations::kFreePriceClass);
+  return qualified;
+}
+
+// The stored text is wrapped as it is, so that every reply holds what the receipt covers.
+http::Response Render(Reply reply) {
+  const std::string envelope = json::Write(Object{{"jobId", reply.job_id},
+                                                  {"proofHash", reply.proof_hash},
+                                                  {"proofSalt", reply.proof_salt},
+                                                  {"paymentProtocol", reply.payment_protocol},
+                                                  {"charged", reply.charged},
+                                                  {"replayed", reply.replayed},
+                                                  {"latencyMs", reply.latency_ms}});
+  reply.result.back() = ',';
+  reply.result.append(envelope, 1);
+  http::Response response = http::TextResponse(std::move(reply.result), "application/json");
+  response.headers.append_range(reply.headers);
+  response.on_delivered = [reply = std::move(reply)] { reply.MarkDelivered(); };
+  return response;
+}
+
+Task<Answer<http::Response>> RunJob(Pipeline& pipeline, JobRoute route, http::Request received) {
+  Answer<job::v1::Caller> caller = co_await pipeline.Identify(received.origin);
+  CO_RETURN_IF_REFUSED(caller);
+  const bool blank = absl::StripAsciiWhitespace(received.body).empty();
+  Answer<json::Value> body = blank ? Object() : ParseRequest(received.body, "The body");
+  CO_RETURN_IF_REFUSED(body);
+  if (route.quoted != nullptr && body->AsObject()->empty()) {
+    CO_RETURN_IF_REFUSED(co_await pipeline.Quote(received.origin, *caller, *route.quoted));
+  }
+
+  Answer<std::string> agent_id = ReadAgentId((*body)["agentId"]);
+  CO_RETURN_IF_REFUSED(agent_id);
+  caller->set_agent_id(*agent_id);
+  Answer<std::string> key =
+      ReadIdempotencyKey(FindHeader(received.origin.headers, "idempotency-key"));
+  CO_RETURN_IF_REFUSED(key);
+  Request request{.origin = std::move(received.origin),
+                  .caller = *std::move(caller),
+                  .call = {.ceilings = pipeline.settings().ceilings},
+                  .sent = *std::move(body),
+                  .idempotency_key = *std::move(key)};
+  CO_RETURN_IF_REFUSED(route.qualify(request, route.quoted));
+  co_return (co_await pipeline.Run(request)).transform(Render);
+}
+
+Task<Answer<http::Response>> ListTools(const Pipeline& pipeline, http::Request request) {
+  CO_RETURN_IF_REFUSED(co_await pipeline.Identify(request.origin));
+  json::Array tools;
+  for (const Operation& operation : operations::All()) {
+    if (!operation.is_tool) continue;
+    tools.emplace_back(Object{{"name", operation.name},
+                              {"description", operation.description},
+                              {"inputSchema", operation.schema},
+                              {"example", operation.example}});
+  }
+  const std::vector<std::string> blocked = operations::BlockedNames();
+  co_return http::JsonResponse(Object{{"tools", std::move(tools)},
+                                      {"blocked", json::Array(blocked.begin(), blocked.end())}});
+}
+
+}  // namespace
+
+void AddJobRoutes(http::Router& router, Pipeline& pipeline) {
+  const auto add = [&](std::string path, JobRoute route) {
+    router.Add({"POST", std::move(path), kMaxJsonBytes,
+                std::bind_front(RunJob, std::ref(pipeline), route)});
+  };
+  add("/exec", {*operations::Find("exec"), QualifyBody});
+  add("/exec/tool", {*operations::Find("hash_generate"), [](Request& request, const Operation*) {
+                       return QualifyToolCall(request, false);
+                     }});
+  add("/exec/simulate",
+      {nullptr, [](Request& request, const Operation*) { return QualifyToolCall(request, true); }});
+  router.Add({"GET", "/exec/tools", 0, std::bind_front(ListTools, std::cref(pipeline))});
+}
+
+}  // namespace tollbox::gateway::rest

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "gateway/http/router.h"
+#include "gateway/pipeline/pipeline.h"
+
+// The REST door. What the routes are given must outlive the router.
+namespace tollbox::gateway::rest {
+
+void AddJobRoutes(http::Router& router, Pipeline& pipeline);
+void AddLogRoutes(http::Router& router, const Pipeline& pipeline);
+void AddHealthRoutes(http::Router& router, const Services& services);
+
+}  // namespace tollbox::gateway::rest

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <string>
+
+#include "common/config/config.h"
+#include "operations/operation.h"
+
+namespace tollbox::gateway {
+
+// The `gateway` section of the config.
+struct Settings {
+  static absl::StatusOr<Settings> Read(const config::Section& root, const config::Section& section);
+
+  std::string grpc_listen;
+  std::string admin_listen;
+  // What offers name, with no slash at the end. A request's Host header is never believed.
+  std::string public_url;
+  std::string payment_address;
+  std::string iam_address;
+  std::string executor_address;
+  std::string ledger_address;
+  // In-house mode: all but health needs a key.
+  bool keys_required = false;
+  bool capture_first = false;
+  absl::Duration queue_timeout;
+  operations::Ceilings ceilings;
+};
+
+}  // namespace tollbox::gateway

@@ -1,0 +1,70 @@
+#include "payment-svc/books/outbox.h"
+
+#include <absl/status/status_macros.h>
+
+#include <latch>
+
+#include "common/telemetry/log.h"
+#include "payment-svc/holds/payment.h"
+#include "tollbox/ledger/v1/ledger.pb.h"
+
+namespace tollbox::payment {
+namespace {
+
+constexpr size_t kBatchSize = 128;
+
+Task<absl::Status> Append(const rpc::Client& ledger, Payment payment) {
+  ledger::v1::AppendSettlementRequest request;
+  request.set_payment_id(payment.claim.id);
+  request.add_job_ids(payment.job_id);
+  *request.mutable_payment() = payment.claim.terms;
+  request.set_reference(payment.reference);
+  co_return (co_await ledger.Call<ledger::v1::AppendSettlementResponse>(request, absl::Seconds(10)))
+      .status();
+}
+
+}  // namespace
+
+Outbox::Outbox(postgres::Database& database, const std::string& ledger_address)
+    : database_(database), ledger_(ledger_address), loop_([this] { return Step(); }) {}
+
+absl::Duration Outbox::Step() {
+  const absl::StatusOr<size_t> carried = Carry();
+  if (carried.ok()) return *carried == kBatchSize ? absl::ZeroDuration() : absl::Milliseconds(250);
+  log::Warning("settlements are waiting for the ledger", {{"cause", carried.status()}});
+  return absl::Seconds(1);
+}
+
+absl::StatusOr<size_t> Outbox::Carry() {
+  ABSL_ASSIGN_OR_RETURN(const auto rows, database_.Transact([](postgres::Transaction& sql) {
+    return sql.Query(
+        "SELECT payments.* FROM outbox JOIN payments ON id = payment_id ORDER BY paid_at LIMIT $1",
+        {kBatchSize});
+  }));
+  if (rows.empty()) return 0;
+
+  // Sent together, so that they share a commit in the ledger.
+  std::vector<absl::Status> results(rows.size());
+  const auto pending = std::make_shared<std::latch>(std::ssize(rows));
+  for (size_t i = 0; i < rows.size(); ++i) {
+    Spawn(Append(ledger_, Payment::FromRow(rows[i])), [&results, i, pending](absl::Status status) {
+      results[i] = std::move(status);
+      pending->count_down();
+    });
+  }
+  pending->wait();
+
+  absl::Status status;
+  std::vector<std::string> carried;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (results[i].ok()) carried.push_back(rows[i].Text("id"));
+    status.Update(results[i]);
+  }
+  status.Update(database_.Transact([&](postgres::Transaction& sql) {
+    sql.Execute("DELETE FROM outbox WHERE payment_id = ANY($1)", {carried});
+  }));
+  ABSL_RETURN_IF_ERROR(status);
+  return carried.size();
+}
+
+}  // namespace tollbox::payment

@@ -1,0 +1,64 @@
+#include "payment-svc/chain/gas.h"
+
+#include <absl/status/status_macros.h>
+
+#include "common/telemetry/log.h"
+#include "payment-svc/holds/reasons.h"
+
+namespace tollbox::payment {
+namespace {
+
+// Enough for a queue of jobs that were let in before any of them was settled.
+constexpr int64_t kReserveGas = 64 * 100'000;
+
+// Nodes take a replacement that offers a tenth more.
+int64_t Bumped(int64_t fee) { return fee + fee / 8 + 1; }
+
+}  // namespace
+
+std::optional<Fees> Fees::Market(int64_t base_fee, int64_t priority_fee, int64_t ceiling) {
+  if (base_fee >= ceiling) return std::nullopt;
+  const int64_t priority = std::min(priority_fee, ceiling - base_fee);
+  return Fees{.max = std::min(2 * base_fee + priority, ceiling), .priority = priority};
+}
+
+std::optional<Fees> Fees::Raised(const Fees& market, int64_t ceiling) const {
+  const Fees raised{.max = std::max(Bumped(max), market.max),
+                    .priority = std::max(Bumped(priority), market.priority)};
+  return raised.max <= ceiling ? std::optional(raised) : std::nullopt;
+}
+
+GasWallet::GasWallet(const Node& node, const evm::Address& address, int64_t fee_ceiling,
+                     telemetry::Registry& metrics)
+    : node_(node),
+      address_(address),
+      fee_ceiling_(fee_ceiling),
+      balance_ether_(metrics.GetGauge("tollbox_payment_gas_balance_ether",
+                                      "What the gas wallet holds, up to 9.2 ether.")) {}
+
+absl::StatusOr<std::optional<Fees>> GasWallet::MarketFees(const Block& head) const {
+  ABSL_ASSIGN_OR_RETURN(const int64_t priority_fee, node_.PriorityFee());
+  return Fees::Market(head.base_fee, priority_fee, fee_ceiling_);
+}
+
+absl::StatusOr<int64_t> GasWallet::Balance() const {
+  ABSL_ASSIGN_OR_RETURN(const int64_t wei, node_.Balance(address_));
+  balance_ether_.Set(static_cast<double>(wei) / 1e18);
+  return wei;
+}
+
+absl::StatusOr<std::optional<Problem>> GasWallet::Obstacle(const Block& head) const {
+  ABSL_ASSIGN_OR_RETURN(const std::optional<Fees> fees, MarketFees(head));
+  if (!fees) {
+    log::Warning("fees are above payment.max_fee_gwei", {{"base_fee_wei", head.base_fee}});
+    return CannotSettle("the chain's fees are above our ceiling");
+  }
+  ABSL_ASSIGN_OR_RETURN(const int64_t wei, Balance());
+  if (wei / kReserveGas < fees->max) {
+    log::Error("the gas wallet needs more ether", {{"address", address_.ToString()}});
+    return CannotSettle("our wallet is out of gas");
+  }
+  return std::nullopt;
+}
+
+}  // namespace tollbox::payment

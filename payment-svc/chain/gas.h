@@ -1,0 +1,49 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <optional>
+
+#include "common/telemetry/metrics.h"
+#include "operations/problem.h"
+#include "payment-svc/chain/node.h"
+
+namespace tollbox::payment {
+
+// What a transaction offers for each unit of gas, in wei.
+struct Fees {
+  // What is likely to be mined soon, within the ceiling. Nothing if the market is above it.
+  static std::optional<Fees> Market(int64_t base_fee, int64_t priority_fee, int64_t ceiling);
+  // Enough to replace a transaction that offers these, and at least `market`. Nothing if that
+  // would pass the ceiling.
+  std::optional<Fees> Raised(const Fees& market, int64_t ceiling) const;
+
+  bool operator==(const Fees&) const = default;
+
+  int64_t max = 0;
+  int64_t priority = 0;
+};
+
+// The wallet that pays for gas, and what it may pay. Calls block, and are thread-safe.
+class GasWallet {
+ public:
+  GasWallet(const Node& node, const evm::Address& address, int64_t fee_ceiling,
+            telemetry::Registry& metrics);
+
+  const evm::Address& address() const { return address_; }
+  int64_t fee_ceiling() const { return fee_ceiling_; }
+
+  absl::StatusOr<std::optional<Fees>> MarketFees(const Block& head) const;
+  // Also updates the gauge.
+  absl::StatusOr<int64_t> Balance() const;
+  // The 503 to give, if we could not pay for a burst of settlements now.
+  absl::StatusOr<std::optional<Problem>> Obstacle(const Block& head) const;
+
+ private:
+  const Node& node_;
+  const evm::Address address_;
+  const int64_t fee_ceiling_;
+  telemetry::Gauge& balance_ether_;
+};
+
+}  // namespace tollbox::payment

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+
+#include <atomic>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "libs/evm/types.h"
+#include "libs/json/value.h"
+
+namespace tollbox::payment {
+
+struct Block {
+  int64_t number = 0;
+  absl::Time time;
+  int64_t base_fee = 0;
+};
+
+struct Log {
+  evm::Address contract;
+  std::vector<evm::Word> topics;
+  std::string data;
+  std::string transaction;
+};
+
+struct Receipt {
+  std::string transaction;
+  int64_t block = 0;
+  // Empty if the transaction reverted.
+  std::vector<Log> logs;
+};
+
+struct ContractCall {
+  evm::Address from;
+  evm::Address to;
+  std::string data;
+};
+
+// Which state a read sees. An idle local chain's latest block has a stale clock, so whatever
+// depends on the time is asked of the pending one.
+struct At {
+  static At Number(int64_t block);
+  static At Latest() { return {"latest"}; }
+  static At Pending() { return {"pending"}; }
+  std::string tag;
+};
+
+// A chain's JSON-RPC. Calls block, and are thread-safe. When a URL fails, the next takes over.
+//   Aborted      the contract reverted; the message is the node's
+//   Unavailable  we could not find out
+class Node {
+ public:
+  Node(std::vector<std::string> urls, absl::Duration timeout)
+      : urls_(std::move(urls)), timeout_(timeout) {}
+
+  absl::StatusOr<int64_t> ChainId() const;
+  absl::StatusOr<Block> GetBlock(const At& at) const;
+  absl::StatusOr<int64_t> PriorityFee() const;
+  // In wei, or the largest int64_t, which is over nine ether.
+  absl::StatusOr<int64_t> Balance(const evm::Address& account) const;
+  absl::StatusOr<int64_t> TransactionCount(const evm::Address& account, const At& at) const;
+
+  absl::StatusOr<std::string> Read(const ContractCall& call, const At& at) const;
+  absl::StatusOr<evm::Word> ReadWord(const ContractCall& call, const At& at) const;
+  absl::StatusOr<int64_t> EstimateGas(const ContractCall& call) const;
+
+  absl::Status Broadcast(std::string_view signed_transaction) const;
+  // Nothing if this node has not seen it mined.
+  absl::StatusOr<std::optional<Receipt>> GetReceipt(const std::string& hash) const;
+  // The newest log in those blocks that fits the topics. It copes with nodes that limit ranges.
+  absl::StatusOr<std::optional<Log>> FindLog(const evm::Address& contract,
+                                             const json::Array& topics, int64_t first_block,
+                                             int64_t last_block) const;
+
+ private:
+  absl::StatusOr<json::Value> Call(std::string_view method, json::Array parameters) const;
+  absl::StatusOr<int64_t> CallForNumber(std::string_view method, json::Array parameters) const;
+
+  const std::vector<std::string> urls_;
+  const absl::Duration timeout_;
+  mutable std::atomic<size_t> preferred_ = 0;
+};
+
+}  // namespace tollbox::payment

@@ -1,0 +1,70 @@
+#include "payment-svc/chain/token.h"
+
+#include <absl/status/status_macros.h>
+#include <absl/strings/str_cat.h>
+
+#include "libs/text/text.h"
+
+namespace tollbox::payment {
+namespace {
+
+absl::Status Mismatch(const auto&... words) {
+  return absl::FailedPreconditionError(absl::StrCat(words...));
+}
+
+}  // namespace
+
+absl::Status Token::CheckIdentity() const {
+  if (identified_) return absl::OkStatus();
+  ABSL_ASSIGN_OR_RETURN(const int64_t chain_id, node_.ChainId());
+  if (chain_id != domain_.chain_id) {
+    return Mismatch("payment.rpc_url serves chain ", chain_id, ", but payment.network is chain ",
+                    domain_.chain_id, ". Change one of them.");
+  }
+  ABSL_RETURN_IF_ERROR(CheckText("name", domain_.name));
+  ABSL_RETURN_IF_ERROR(CheckText("version", domain_.version));
+  ABSL_ASSIGN_OR_RETURN(
+      const evm::Word decimals,
+      node_.ReadWord({.to = domain_.contract, .data = evm::EncodeCall("decimals()", {})},
+                     At::Latest()));
+  if (decimals != evm::Word(6)) {
+    return Mismatch("payment.token.address has ", decimals.Saturated(),
+                    " decimals. Use a dollar token with 6, such as USDC.");
+  }
+  identified_ = true;
+  return absl::OkStatus();
+}
+
+absl::Status Token::CheckText(std::string_view function, std::string_view configured) const {
+  const absl::StatusOr<std::string> returned = node_.Read(
+      {.to = domain_.contract, .data = evm::EncodeCall(absl::StrCat(function, "()"), {})},
+      At::Latest());
+  if (absl::IsUnavailable(returned.status())) return returned.status();
+  const std::optional<std::string> actual = evm::DecodeString(returned.value_or(""));
+  if (!actual) {
+    return Mismatch("There is no EIP-3009 token at ", domain_.contract.ToString(),
+                    " on this chain. Check payment.token.address.");
+  }
+  if (*actual == configured) return absl::OkStatus();
+  return Mismatch("payment.token.", function, " is ", text::Quote(configured),
+                  ", so no signature would be valid. The token's own ", function, " is ",
+                  text::Quote(*actual), ": use that.");
+}
+
+absl::StatusOr<int64_t> Token::Balance(const evm::Address& owner, const At& at) const {
+  ABSL_ASSIGN_OR_RETURN(
+      const evm::Word balance,
+      node_.ReadWord({.to = domain_.contract,
+                      .data = evm::EncodeCall("balanceOf(address)", {evm::Word(owner)})},
+                     at));
+  return balance.Saturated();
+}
+
+bool Token::IsTransfer(const Log& log, const evm::Address& from, const evm::Address& to,
+                       const evm::Word& value) const {
+  const std::vector topics = {evm::Hash("Transfer(address,address,uint256)"), evm::Word(from),
+                              evm::Word(to)};
+  return log.contract == domain_.contract && log.topics == topics && log.data == value.bytes();
+}
+
+}  // namespace tollbox::payment

@@ -1,0 +1,211 @@
+#include "payment-svc/checkout.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "common/rpc/time.h"
+#include "common/telemetry/log.h"
+#include "libs/crypto/crypto.h"
+#include "payment-svc/holds/reasons.h"
+
+namespace tollbox::payment {
+namespace {
+
+// Another replica's settler may decide a payment, and it cannot wake us.
+constexpr absl::Duration kFatePollInterval = absl::Milliseconds(500);
+constexpr absl::Duration kUsualValidity = absl::Minutes(5);
+
+Problem Unpaid() {
+  return MakeProblem(402, "", "Pay with one of the offers in this reply, or send an API key.");
+}
+
+Claim FreeClaim(const job::v1::Caller& caller) {
+  Claim claim{
+      .id = absl::StrCat(kFreeMethod, ":", crypto::RandomUuid()),
+      .payer = caller.key_id().empty() ? "client:" + caller.address() : "key:" + caller.key_id(),
+      .method = std::string(kFreeMethod)};
+  claim.terms.set_protocol(caller.billing() == job::v1::BILLING_INTERNAL ? "internal" : "none");
+  return claim;
+}
+
+v1::Stage StageOf(const Granted& granted) {
+  if (granted.delivered) return v1::STAGE_DELIVERED;
+  if (granted.payment.state == State::kPaid) return v1::STAGE_PAID;
+  return granted.payment.CaptureBegan() ? v1::STAGE_CAPTURING : v1::STAGE_HELD;
+}
+
+bool IsUnderWay(const Payment& payment) {
+  return payment.state == State::kQueued || payment.state == State::kSent;
+}
+
+}  // namespace
+
+Checkout::Checkout(const Settings& settings, Holds& holds, Settlements& settlements, Rails* rails,
+                   telemetry::Registry& metrics, Clock clock)
+    : settings_(settings),
+      holds_(holds),
+      settlements_(settlements),
+      rails_(rails),
+      clock_(std::move(clock)),
+      holds_total_(metrics, "tollbox_payment_holds_total", "Requests to hold a job.", "result",
+                   {"granted", "busy", "refused"}) {}
+
+absl::StatusOr<int64_t> Checkout::PriceOf(const v1::Purchase& purchase) const {
+  if (rails_ == nullptr || purchase.caller().billing() == job::v1::BILLING_INTERNAL) return 0;
+  if (const std::optional<int64_t> price = settings_.prices.Find(purchase.price_class()))
+    return *price;
+  return absl::InvalidArgumentError("there is no price for " + purchase.price_class());
+}
+
+Task<absl::StatusOr<v1::GetQuoteResponse>> Checkout::GetQuote(v1::GetQuoteRequest request) {
+  CO_ASSIGN_OR_RETURN(const int64_t price, PriceOf(request.purchase()));
+  v1::GetQuoteResponse response;
+  if (price > 0 && rails_->ProtocolIn(request.headers()) == nullptr) {
+    *response.mutable_payment_required() =
+        WithOffers(Unpaid(), request.purchase(), {.amount = price});
+  }
+  co_return response;
+}
+
+Task<absl::StatusOr<v1::HoldResponse>> Checkout::Hold(v1::HoldRequest request) {
+  Bill bill{.run_time = rpc::FromProto(request.run_time())};
+  CO_ASSIGN_OR_RETURN(bill.amount, PriceOf(request.purchase()));
+  const Order order{.claim = FreeClaim(request.purchase().caller()),
+                    .operation = request.purchase().operation(),
+                    .request_digest = request.request_digest(),
+                    .idempotency_key = request.idempotency_key(),
+                    .arrived = clock_() - rpc::FromProto(request.waited())};
+  CO_ASSIGN_OR_RETURN(const Verdict verdict,
+                      bill.amount > 0
+                          ? co_await HoldPaid(request, bill, order)
+                          : co_await store_.Run([&] { return holds_.Hold(order, {}); }));
+
+  v1::HoldResponse response;
+  if (const auto* granted = std::get_if<Granted>(&verdict)) {
+    holds_total_[HoldResult::kGranted].Increment();
+    log::Info("held", {{"job_id", granted->attempt.job_id()},
+                       {"attempt", granted->attempt.number()},
+                       {"state", NameOf(granted->payment.state)}});
+    *response.mutable_held() = Describe(*granted, request);
+  } else if (const auto* busy = std::get_if<Busy>(&verdict)) {
+    holds_total_[HoldResult::kBusy].Increment();
+    response.mutable_busy()->set_job_id(busy->job_id);
+  } else {
+    holds_total_[HoldResult::kRefused].Increment();
+    *response.mutable_refusal() = WithOffers(std::get<Problem>(verdict), request.purchase(), bill);
+  }
+  co_return response;
+}
+
+Task<absl::StatusOr<Verdict>> Checkout::HoldPaid(const v1::HoldRequest& request, const Bill& bill,
+                                                 Order order) {
+  const Protocol* protocol = rails_->ProtocolIn(request.headers());
+  if (protocol == nullptr) co_return Unpaid();
+  const Answer<Presented> presented = protocol->Read(request.headers());
+  if (!presented) co_return presented.error();
+  Method& method = rails_->MethodFor(presented->credential);
+  Answer<Claim> claim = co_await method.Verify(presented->credential);
+  if (!claim) co_return claim.error();
+  order.claim = *std::move(claim);
+  order.claim.terms.set_protocol(protocol->name());
+  if (order.idempotency_key.empty()) order.idempotency_key = presented->identifier;
+
+  // The rail is asked outside the transaction, and only about a claim that is not live already.
+  absl::StatusOr<Verdict> verdict = co_await store_.Run([&] { return holds_.Hold(order, {}); });
+  if (!verdict.ok() || !std::holds_alternative<NeedsFunds>(*verdict)) co_return verdict;
+  const Funds funds = co_await method.Inspect(order.claim, bill);
+  co_return co_await store_.Run([&] { return holds_.Hold(order, funds); });
+}
+
+v1::Held Checkout::Describe(const Granted& granted, const v1::HoldRequest& request) const {
+  const Claim& claim = granted.payment.claim;
+  v1::Held held;
+  *held.mutable_attempt() = granted.attempt;
+  held.set_stage(StageOf(granted));
+  if (!granted.delivered) *held.mutable_lease() = rpc::ToProto(settings_.lease);
+  if (claim.method != kFreeMethod) held.set_payer(claim.payer);
+  *held.mutable_payment() = claim.terms;
+  held.set_capture_first(granted.capture_first);
+  if (claim.expires != absl::InfiniteFuture()) {
+    const absl::Duration spare =
+        claim.expires - clock_() - rpc::FromProto(request.run_time()) - kSettlingMargin;
+    *held.mutable_start_within() = rpc::ToProto(std::max(spare, absl::ZeroDuration()));
+  }
+  *held.mutable_decision() = granted.decision;
+  if (granted.payment.state == State::kPaid) {
+    *held.mutable_reply_headers() = Acknowledge(granted.payment, request.headers());
+  }
+  return held;
+}
+
+Task<absl::StatusOr<v1::RenewLeaseResponse>> Checkout::RenewLease(v1::RenewLeaseRequest request) {
+  CO_RETURN_IF_ERROR(
+      co_await store_.Run([&] { return holds_.Renew(request.attempt(), request.caller_gone()); }));
+  co_return v1::RenewLeaseResponse();
+}
+
+Task<absl::StatusOr<v1::CaptureResponse>> Checkout::Capture(v1::CaptureRequest request) {
+  CO_ASSIGN_OR_RETURN(std::optional<Payment> payment, co_await store_.Run([&] {
+    return holds_.Capture(request.attempt(), request.decision());
+  }));
+  if (payment && IsUnderWay(*payment)) {
+    CO_ASSIGN_OR_RETURN(payment, co_await AwaitFate(*payment));
+  }
+
+  v1::CaptureResponse response;
+  if (!payment) {
+    *response.mutable_refusal() =
+        MakeProblem(503, "unavailable", "This attempt took too long. Send the same request again.");
+  } else if (payment->state == State::kPaid) {
+    *response.mutable_paid()->mutable_reply_headers() = Acknowledge(*payment, request.headers());
+  } else if (IsUnderWay(*payment)) {
+    // Never a 402, which would tell the client to pay again.
+    *response.mutable_refusal() = MakeProblem(
+        503, "settlement_unknown", "The payment is on its way. Send the same request again.");
+  } else {
+    *response.mutable_refusal() = WithOffers(Decline(payment->reason), request.purchase(),
+                                             {.amount = payment->claim.terms.amount()});
+  }
+  co_return response;
+}
+
+Task<absl::StatusOr<Payment>> Checkout::AwaitFate(Payment payment) {
+  const std::string id = payment.claim.id;
+  const absl::Time deadline = clock_() + settings_.settle_timeout;
+  absl::StatusOr<Payment> seen = std::move(payment);
+  Latch changed = settlements_.Watch(id);
+  if (rails_ != nullptr) rails_->WakeSettlers();
+  while (seen.ok() && IsUnderWay(*seen) && clock_() < deadline) {
+    if (co_await changed.WaitFor(std::min(kFatePollInterval, deadline - clock_())))
+      changed = Latch();
+    seen = co_await store_.Run([&] { return settlements_.Get(id); });
+  }
+  settlements_.Forget(id);
+  co_return seen;
+}
+
+Task<absl::StatusOr<v1::ReleaseResponse>> Checkout::Release(v1::ReleaseRequest request) {
+  CO_RETURN_IF_ERROR(
+      co_await store_.Run([&] { return holds_.Release(request.attempt(), request.delivered()); }));
+  co_return v1::ReleaseResponse();
+}
+
+Headers Checkout::Acknowledge(const Payment& paid, const Headers& request_headers) const {
+  Headers headers;
+  if (rails_ == nullptr || paid.claim.method == kFreeMethod) return headers;
+  if (const Protocol* protocol = rails_->ProtocolIn(request_headers)) {
+    protocol->Acknowledge(paid, headers);
+  }
+  return headers;
+}
+
+Problem Checkout::WithOffers(Problem problem, const v1::Purchase& purchase,
+                             const Bill& bill) const {
+  if (problem.status() != 402 || rails_ == nullptr) return problem;
+  return rails_->Offer({.purchase = purchase,
+                        .amount = bill.amount,
+                        .validity = std::max(kUsualValidity, 2 * bill.run_time),
+                        .reason = problem.code()},
+                       problem.detail());
+}
+
+}  // namespace tollbox::payment

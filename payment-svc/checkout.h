@@ -1,0 +1,48 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include "common/async/worker_pool.h"
+#include "payment-svc/holds/holds.h"
+#include "payment-svc/holds/settlements.h"
+#include "payment-svc/rails.h"
+#include "payment-svc/settings.h"
+
+namespace tollbox::payment {
+
+// Prices a purchase, and takes it from an offer to money that has arrived. Thread-safe.
+// Its methods are PaymentService's, whose proto gives their contracts.
+class Checkout {
+ public:
+  // `rails` is null when payments are off.
+  Checkout(const Settings& settings, Holds& holds, Settlements& settlements, Rails* rails,
+           telemetry::Registry& metrics, Clock clock);
+
+  Task<absl::StatusOr<v1::GetQuoteResponse>> GetQuote(v1::GetQuoteRequest request);
+  Task<absl::StatusOr<v1::HoldResponse>> Hold(v1::HoldRequest request);
+  Task<absl::StatusOr<v1::RenewLeaseResponse>> RenewLease(v1::RenewLeaseRequest request);
+  Task<absl::StatusOr<v1::CaptureResponse>> Capture(v1::CaptureRequest request);
+  Task<absl::StatusOr<v1::ReleaseResponse>> Release(v1::ReleaseRequest request);
+
+ private:
+  enum class HoldResult { kGranted, kBusy, kRefused };
+
+  absl::StatusOr<int64_t> PriceOf(const v1::Purchase& purchase) const;
+  Task<absl::StatusOr<Verdict>> HoldPaid(const v1::HoldRequest& request, const Bill& bill,
+                                         Order order);
+  v1::Held Describe(const Granted& granted, const v1::HoldRequest& request) const;
+  Task<absl::StatusOr<Payment>> AwaitFate(Payment payment);
+  Headers Acknowledge(const Payment& paid, const Headers& request_headers) const;
+  // Every 402 carries full offers.
+  Problem WithOffers(Problem problem, const v1::Purchase& purchase, const Bill& bill) const;
+
+  const Settings& settings_;
+  Holds& holds_;
+  Settlements& settlements_;
+  Rails* const rails_;
+  const Clock clock_;
+  telemetry::CounterBy<HoldResult> holds_total_;
+  WorkerPool store_{8, 4096};
+};
+
+}  // namespace tollbox::payment

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "common/postgres/database.h"
+#include "payment-svc/clock.h"
+#include "payment-svc/holds/payment.h"
+#include "tollbox/payment/v1/payment.pb.h"
+
+namespace tollbox::payment {
+
+// A request to hold a job.
+struct Order {
+  Claim claim;
+  std::string operation;
+  std::string request_digest;
+  std::string idempotency_key;
+  absl::Time arrived;
+};
+
+// An attempt has begun, or the job was delivered before and may be replayed with no lease.
+struct Granted {
+  v1::Attempt attempt;
+  // The job's payment, which may be an earlier one than the order brought.
+  Payment payment;
+  bool delivered = false;
+  // The payer has not earned credit for the length of a run.
+  bool capture_first = false;
+  job::v1::Decision decision;
+};
+
+// Something else must end first. Ask again shortly.
+struct Busy {
+  std::string job_id;
+};
+
+// Nothing was changed. Ask again, with what the rail says of the claim.
+struct NeedsFunds {};
+
+using Verdict = std::variant<Granted, Busy, NeedsFunds, Problem>;
+
+// Ties each payment and each idempotency key to one job, and each job to one attempt at a time.
+// Every call is one blocking transaction, safe from any thread and any replica.
+class Holds {
+ public:
+  struct Options {
+    absl::Duration lease;
+    // How many payments may fail by their payers' fault in an hour before strangers pay first.
+    int64_t failure_budget = 0;
+  };
+
+  Holds(postgres::Database& database, Options options, Clock clock)
+      : database_(database), options_(options), clock_(std::move(clock)) {}
+
+  // A claim that is already live is followed whatever `funds` say, since it may have been settled.
+  absl::StatusOr<Verdict> Hold(const Order& order, const std::optional<Funds>& funds);
+
+  // These three do nothing unless `attempt` is the job's newest.
+  absl::Status Renew(const v1::Attempt& attempt, bool caller_gone);
+  // Queues the job's payment for settlement, and gives it. Nothing if the attempt has ended.
+  absl::StatusOr<std::optional<Payment>> Capture(const v1::Attempt& attempt,
+                                                 const job::v1::Decision& decision);
+  // Leaves the payment unspent, unless its capture began.
+  absl::Status Release(const v1::Attempt& attempt, bool delivered);
+
+  // Releases for attempts whose leases ran out, and gives their jobs' ids.
+  absl::StatusOr<std::vector<std::string>> ReleaseExpired();
+
+ private:
+  postgres::Database& database_;
+  const Options options_;
+  const Clock clock_;
+};
+
+}  // namespace tollbox::payment

@@ -1,0 +1,51 @@
+#include "payment-svc/holds/payment.h"
+
+#include "libs/json/json.h"
+
+namespace tollbox::payment {
+namespace {
+
+constexpr std::array<std::string_view, 7> kStateNames = {"held",     "released", "queued", "sent",
+                                                         "declined", "paid",     "failed"};
+
+job::v1::Payment TermsOf(const postgres::Row& row) {
+  job::v1::Payment terms;
+  terms.set_protocol(row.Text("protocol"));
+  terms.set_amount(row.Integer("amount"));
+  const json::Value details = json::Parse(row.Text("details")).value();
+  for (const auto& [name, value] : *details.AsObject()) {
+    (*terms.mutable_details())[name] = value.Text();
+  }
+  return terms;
+}
+
+}  // namespace
+
+std::string_view NameOf(State state) { return kStateNames[static_cast<size_t>(state)]; }
+
+Payment Payment::FromRow(const postgres::Row& row) {
+  const auto* const state = std::ranges::find(kStateNames, row.Text("state"));
+  return {
+      .claim = {.id = row.Text("id"),
+                .payer = row.Text("payer"),
+                .method = row.Text("method"),
+                .rail = row.Text("rail"),
+                .terms = TermsOf(row),
+                .credential = row.Bytes("credential"),
+                .expires =
+                    row.IsNull("expires_at") ? absl::InfiniteFuture() : row.Time("expires_at")},
+      .job_id = row.Text("job_id"),
+      .idempotency_key = row.Text("idempotency_key"),
+      .state = static_cast<State>(state - kStateNames.begin()),
+      .checked_block = row.Integer("checked_block"),
+      .captured_at = row.Time("captured_at"),
+      .reference = row.Text("reference"),
+      .reason = row.Text("reason"),
+  };
+}
+
+std::optional<Payment> Payment::Find(postgres::Transaction& sql, const std::string& id) {
+  return sql.QueryOne("SELECT * FROM payments WHERE id = $1", {id}).transform(FromRow);
+}
+
+}  // namespace tollbox::payment

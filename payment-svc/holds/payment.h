@@ -1,0 +1,75 @@
+#pragma once
+
+#include <absl/time/time.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "common/postgres/transaction.h"
+#include "operations/problem.h"
+#include "tollbox/job/v1/job.pb.h"
+
+namespace tollbox::payment {
+
+//   released <-> held -> queued -> sent -> paid
+//                          ^  \     |
+//                          |   v    v
+//                          +- declined -> paid or failed
+enum class State {
+  kHeld,      // Set aside for an attempt. Nothing has moved.
+  kReleased,  // Unspent. It can be held again, for the same job only.
+  kQueued,    // Its capture has begun, and will be finished.
+  kSent,      // On its way.
+  kDeclined,  // It did not go through, but it still could, so we watch it.
+  kPaid,
+  kFailed,  // It never can go through.
+};
+
+std::string_view NameOf(State state);
+
+// The method of a job that costs nothing.
+inline constexpr std::string_view kFreeMethod = "free";
+
+// A payment whose signature is good, before anyone has asked whether its money is.
+struct Claim {
+  // The same for the same money, in whatever envelope it comes.
+  std::string id;
+  std::string payer;
+  std::string method;
+  std::string rail;
+  job::v1::Payment terms;
+  // What the method needs to move the money. Never logged.
+  std::string credential;
+  absl::Time expires = absl::InfiniteFuture();
+};
+
+// What its rail says of a claim. A 402 here has the reason as its code, and no offers yet.
+struct Funds {
+  // It is not a fresh payment to us of the right amount, so it does not even prove who is asking.
+  std::optional<Problem> unusable;
+  // It is, but it could not be settled just now.
+  std::optional<Problem> unpayable;
+  // The payer's balance at that block.
+  int64_t balance = 0;
+  int64_t block = 0;
+};
+
+// A row of `payments`.
+struct Payment {
+  static Payment FromRow(const postgres::Row& row);
+  static std::optional<Payment> Find(postgres::Transaction& sql, const std::string& id);
+
+  bool CaptureBegan() const { return state >= State::kQueued && state != State::kFailed; }
+
+  Claim claim;
+  std::string job_id;
+  std::string idempotency_key;
+  State state = State::kHeld;
+  int64_t checked_block = 0;
+  absl::Time captured_at;
+  std::string reference;
+  std::string reason;
+};
+
+}  // namespace tollbox::payment

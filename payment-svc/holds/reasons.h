@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string_view>
+
+#include "operations/problem.h"
+
+// Why a payment was refused. The codes are x402's where it has one.
+namespace tollbox::payment::reason {
+
+inline constexpr std::string_view kScheme = "unsupported_scheme";
+inline constexpr std::string_view kNetwork = "invalid_network";
+inline constexpr std::string_view kSignature = "invalid_exact_evm_payload_signature";
+inline constexpr std::string_view kPayee = "invalid_exact_evm_payload_recipient_mismatch";
+inline constexpr std::string_view kAmount =
+    "invalid_exact_evm_payload_authorization_value_mismatch";
+inline constexpr std::string_view kTooEarly = "invalid_exact_evm_payload_authorization_valid_after";
+inline constexpr std::string_view kExpired = "invalid_exact_evm_payload_authorization_valid_before";
+inline constexpr std::string_view kSpent = "invalid_exact_evm_nonce_already_used";
+inline constexpr std::string_view kFunds = "insufficient_funds";
+inline constexpr std::string_view kRejected = "invalid_transaction_state";
+
+}  // namespace tollbox::payment::reason
+
+namespace tollbox::payment {
+
+// A 402 that still lacks its offers. With no `detail`, the reason's usual one.
+Problem Decline(std::string_view reason, std::string_view detail = "");
+
+// The 503 for when we could not take a payment, however good.
+Problem CannotSettle(std::string_view cause);
+
+}  // namespace tollbox::payment

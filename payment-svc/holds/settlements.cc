@@ -1,0 +1,116 @@
+#include "payment-svc/holds/settlements.h"
+
+#include <absl/status/status_macros.h>
+
+#include "common/telemetry/log.h"
+#include "payment-svc/holds/reasons.h"
+
+namespace tollbox::payment {
+
+using postgres::Transaction;
+
+Settlements::Settlements(postgres::Database& database, telemetry::Registry& metrics, Clock clock)
+    : database_(database),
+      clock_(std::move(clock)),
+      settlements_total_(metrics, "tollbox_payment_settlements_total",
+                         "Captured payments, by what became of them.", "result",
+                         {"paid", "declined", "failed"}),
+      revenue_dollars_total_(
+          metrics.GetCounter("tollbox_payment_revenue_dollars_total", "Money that has arrived.")) {}
+
+absl::StatusOr<std::vector<Payment>> Settlements::Due(std::string_view method,
+                                                      const std::string& rail) {
+  return database_.Transact([&](Transaction& sql) {
+    const std::vector<postgres::Row> rows = sql.Query(R"(
+        SELECT * FROM payments WHERE method = $1 AND rail = $2 AND due_at <= $3
+        ORDER BY state <> 'queued', due_at LIMIT 64)",
+                                                      {method, rail, clock_()});
+    return std::vector(std::from_range, rows | std::views::transform(Payment::FromRow));
+  });
+}
+
+absl::Status Settlements::Record(const Payment& payment, const Fate& fate) {
+  bool changed = false;
+  if (const auto* arrived = std::get_if<Arrived>(&fate)) {
+    ABSL_ASSIGN_OR_RETURN(changed, RecordArrival(payment, *arrived));
+  } else if (const auto* refused = std::get_if<Refused>(&fate)) {
+    ABSL_ASSIGN_OR_RETURN(changed, RecordRefusal(payment, *refused));
+  } else {
+    return database_.Transact([&](Transaction& sql) {
+      sql.Execute("UPDATE payments SET due_at = $3 WHERE id = $1 AND state = $2",
+                  {payment.claim.id, NameOf(payment.state), NextLook(payment)});
+    });
+  }
+  if (changed) Watch(payment.claim.id).Set();
+  Forget(payment.claim.id);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<bool> Settlements::RecordArrival(const Payment& payment, const Arrived& arrived) {
+  ABSL_ASSIGN_OR_RETURN(const int64_t changed, database_.Transact([&](Transaction& sql) {
+    return sql.Execute(R"(
+        WITH paid AS (
+          UPDATE payments SET state = 'paid', reference = $2, paid_block = $3, paid_at = $4,
+                              due_at = NULL, reason = '', payer_fault_at = NULL
+          WHERE id = $1 AND state IN ('queued', 'sent', 'declined') RETURNING id)
+        INSERT INTO outbox SELECT id FROM paid)",
+                       {payment.claim.id, arrived.reference, arrived.block, clock_()});
+  }));
+  if (changed == 0) return false;
+  settlements_total_[Result::kPaid].Increment();
+  revenue_dollars_total_.Increment(static_cast<double>(payment.claim.terms.amount()) / 1e6);
+  log::Info("paid", {{"job_id", payment.job_id}, {"reference", arrived.reference}});
+  return true;
+}
+
+absl::StatusOr<bool> Settlements::RecordRefusal(const Payment& payment, const Refused& refused) {
+  // A decline that is not final yields to whatever has happened since the payment was read.
+  ABSL_ASSIGN_OR_RETURN(const int64_t changed, database_.Transact([&](Transaction& sql) {
+    return sql.Execute(
+        R"(
+        UPDATE payments
+        SET state = CASE WHEN $3 THEN 'failed' ELSE 'declined' END, reason = $4,
+            due_at = CASE WHEN NOT $3 THEN $5::timestamptz END,
+            payer_fault_at = coalesce(payer_fault_at, $6)
+        WHERE id = $1 AND state IN ('queued', 'sent', 'declined') AND ($3 OR state = $2))",
+        {payment.claim.id, NameOf(payment.state), refused.final, refused.reason, NextLook(payment),
+         refused.payers_fault ? std::optional(clock_()) : std::nullopt});
+  }));
+  if (changed == 0) return false;
+  settlements_total_[refused.final ? Result::kFailed : Result::kDeclined].Increment();
+  log::Warning(refused.final ? "payment failed" : "payment declined",
+               {{"job_id", payment.job_id}, {"reason", refused.reason}});
+  return true;
+}
+
+absl::Time Settlements::NextLook(const Payment& payment) const {
+  const absl::Time now = clock_();
+  return now + std::clamp((now - payment.captured_at) / 4, absl::Milliseconds(250), absl::Hours(1));
+}
+
+absl::Status Settlements::AbandonOtherInstances(const std::string& rail) {
+  return database_.Transact([&](Transaction& sql) {
+    sql.Execute(R"(
+        UPDATE payments SET state = 'failed', reason = $2, due_at = NULL
+        WHERE state IN ('queued', 'sent', 'declined') AND rail <> $1
+          AND starts_with(rail, split_part($1, '/', 1) || '/'))",
+                {rail, reason::kExpired});
+  });
+}
+
+absl::StatusOr<Payment> Settlements::Get(const std::string& payment_id) {
+  return database_.Transact(
+      [&](Transaction& sql) { return Payment::Find(sql, payment_id).value(); });
+}
+
+Latch Settlements::Watch(const std::string& payment_id) {
+  const std::scoped_lock lock(mutex_);
+  return watched_[payment_id];
+}
+
+void Settlements::Forget(const std::string& payment_id) {
+  const std::scoped_lock lock(mutex_);
+  watched_.erase(payment_id);
+}
+
+}  // namespace tollbox::payment

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <map>
+#include <mutex>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "common/async/latch.h"
+#include "common/postgres/database.h"
+#include "common/telemetry/metrics.h"
+#include "payment-svc/clock.h"
+#include "payment-svc/holds/payment.h"
+
+namespace tollbox::payment {
+
+// What became of a payment, by its rail's own evidence.
+struct Arrived {
+  std::string reference;
+  int64_t block = 0;
+};
+struct Refused {
+  std::string reason;
+  bool payers_fault = false;
+  // It can never go through.
+  bool final = false;
+};
+struct Undecided {};
+using Fate = std::variant<Undecided, Arrived, Refused>;
+
+// Payments whose capture has begun, as their settlers see them. Calls block, and are thread-safe.
+class Settlements {
+ public:
+  Settlements(postgres::Database& database, telemetry::Registry& metrics, Clock clock);
+
+  // Those that want a look now, oldest first.
+  absl::StatusOr<std::vector<Payment>> Due(std::string_view method, const std::string& rail);
+
+  // A paid or failed payment never changes again. An undecided one is looked at again later, and
+  // less often as it ages.
+  absl::Status Record(const Payment& payment, const Fate& fate);
+
+  // Fails what is unsettled on an earlier instance of this local chain, which is gone.
+  absl::Status AbandonOtherInstances(const std::string& rail);
+
+  absl::StatusOr<Payment> Get(const std::string& payment_id);
+
+  // Is set when this process next records something of the payment. Call Forget afterwards.
+  Latch Watch(const std::string& payment_id);
+  void Forget(const std::string& payment_id);
+
+ private:
+  enum class Result { kPaid, kDeclined, kFailed };
+
+  absl::StatusOr<bool> RecordArrival(const Payment& payment, const Arrived& arrived);
+  absl::StatusOr<bool> RecordRefusal(const Payment& payment, const Refused& refused);
+  absl::Time NextLook(const Payment& payment) const;
+
+  postgres::Database& database_;
+  const Clock clock_;
+  telemetry::CounterBy<Result> settlements_total_;
+  telemetry::Counter& revenue_dollars_total_;
+  std::mutex mutex_;
+  std::map<std::string, Latch> watched_;
+};
+
+}  // namespace tollbox::payment

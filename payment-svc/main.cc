@@ -1,0 +1,54 @@
+#include <absl/status/status_macros.h>
+#include <absl/time/clock.h>
+
+#include "common/async/periodic.h"
+#include "common/service/service.h"
+#include "common/telemetry/log.h"
+#include "payment-svc/books/outbox.h"
+#include "payment-svc/checkout.h"
+#include "payment-svc/migrations.h"
+
+namespace tollbox::payment {
+namespace {
+
+absl::Duration Recover(Holds& holds) {
+  const absl::StatusOr<std::vector<std::string>> expired = holds.ReleaseExpired();
+  if (expired.ok()) {
+    for (const std::string& id : *expired) log::Warning("a lease ran out", {{"job_id", id}});
+  } else {
+    log::Warning("cannot release expired holds", {{"cause", expired.status()}});
+  }
+  return absl::Milliseconds(500);
+}
+
+absl::Status Run(service::Runtime& runtime) {
+  ABSL_ASSIGN_OR_RETURN(const Settings settings, Settings::Read(runtime.root, runtime.config));
+  ABSL_ASSIGN_OR_RETURN(const auto database,
+                        postgres::Database::Open(settings.database_url, "payment", kMigrations));
+  const Clock clock = absl::Now;
+  Holds holds(*database, {settings.lease, settings.failure_budget}, clock);
+  Settlements settlements(*database, runtime.metrics, clock);
+
+  std::unique_ptr<Rails> rails;
+  if (settings.chain) {
+    ABSL_RETURN_IF_ERROR(settlements.AbandonOtherInstances(settings.chain->Rail()));
+    rails =
+        std::make_unique<Rails>(*settings.chain, *database, settlements, runtime.metrics, clock);
+    ABSL_RETURN_IF_ERROR(rails->CheckChain());
+  }
+  const Outbox outbox(*database, settings.ledger_address);
+  const Periodic recovery([&] { return Recover(holds); });
+
+  Checkout checkout(settings, holds, settlements, rails.get(), runtime.metrics, clock);
+  rpc::Server server(runtime.metrics);
+  server.Handle(checkout, &Checkout::GetQuote, &Checkout::Hold, &Checkout::RenewLease,
+                &Checkout::Capture, &Checkout::Release);
+  return runtime.Serve(server, [&] { return database->Ping(); });
+}
+
+}  // namespace
+}  // namespace tollbox::payment
+
+int main(int argc, char** argv) {
+  return tollbox::service::Main("payment", argc, argv, tollbox::payment::Run);
+}

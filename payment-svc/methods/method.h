@@ -1,0 +1,32 @@
+#pragma once
+
+#include "common/async/task.h"
+#include "payment-svc/holds/payment.h"
+#include "payment-svc/methods/credential.h"
+
+namespace tollbox::payment {
+
+// How long after its job a payment must still be good, so that there is time to settle it.
+inline constexpr absl::Duration kSettlingMargin = absl::Seconds(10);
+
+// What a new payment must be good for.
+struct Bill {
+  int64_t amount = 0;
+  absl::Duration run_time;
+};
+
+// One way to move money, in whatever envelope it arrives. Thread-safe.
+class Method {
+ public:
+  virtual ~Method() = default;
+
+  virtual bool Takes(const Credential& credential) const = 0;
+  // Checks only who signed, since the payment may be a repeat of one that was settled long ago.
+  virtual Task<Answer<Claim>> Verify(const Credential& credential) = 0;
+  // Checks all the rest, for a claim that is new or was released.
+  virtual Task<Funds> Inspect(const Claim& claim, const Bill& bill) = 0;
+  // Says that a payment of this method has been queued.
+  virtual void Wake() = 0;
+};
+
+}  // namespace tollbox::payment

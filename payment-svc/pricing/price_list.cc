@@ -1,0 +1,32 @@
+#include "payment-svc/pricing/price_list.h"
+
+#include "libs/evm/dollars.h"
+#include "operations/operation.h"
+
+namespace tollbox::payment {
+
+PriceList::PriceList()
+    : prices_{
+          {"exec", 10'000},
+          {"tool", 50'000},
+          {"tool_dry_run", 10'000},
+      } {}
+
+PriceList PriceList::Read(const config::Section& prices) {
+  PriceList list;
+  for (auto& [price_class, price] : list.prices_) {
+    const std::optional<int64_t> set =
+        evm::ParseDollars(prices.Text(price_class, evm::FormatDollars(price)));
+    if (!set) prices.Reject(price_class, "must be dollars with up to six decimals, such as 0.01");
+    price = set.value_or(price);
+  }
+  return list;
+}
+
+std::optional<int64_t> PriceList::Find(const std::string& price_class) const {
+  if (price_class == operations::kFreePriceClass) return 0;
+  const auto found = prices_.find(price_class);
+  return found == prices_.end() ? std::nullopt : std::optional(found->second);
+}
+
+}  // namespace tollbox::payment

@@ -1,0 +1,62 @@
+#include "payment-svc/protocols/protocol.h"
+
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_cat.h>
+
+#include "libs/crypto/crypto.h"
+#include "libs/json/json.h"
+
+namespace tollbox::payment {
+namespace {
+
+std::unexpected<Problem> Malformed(std::string_view field, std::string_view form) {
+  return Refuse(400, "invalid_payment",
+                absl::StrCat("The payment's ", field, " must be ", form, "."));
+}
+
+std::optional<evm::Word> DecimalOf(const json::Value& value) {
+  return evm::Word::ParseDecimal(value.AsNumber() ? value.AsNumber()->literal : value.Text());
+}
+
+}  // namespace
+
+std::string_view FindHeader(const Headers& headers, std::string_view name) {
+  const auto header = std::ranges::find(headers, name, &job::v1::Header::name);
+  return header == headers.end() ? std::string_view() : header->value();
+}
+
+void AddHeader(Headers& headers, std::string_view name, std::string_view value) {
+  job::v1::Header& header = *headers.Add();
+  header.set_name(name);
+  header.set_value(value);
+}
+
+Answer<json::Value> DecodeObject(std::string_view base64, std::string_view what) {
+  std::string text;
+  if (absl::Base64Unescape(base64, &text) || absl::WebSafeBase64Unescape(base64, &text)) {
+    absl::StatusOr<json::Value> value = json::Parse(text);
+    if (value.ok() && value->AsObject()) return *std::move(value);
+  }
+  return Refuse(400, "invalid_payment", absl::StrCat(what, " must be a JSON object in base64."));
+}
+
+Answer<SignedAuthorization> ReadAuthorization(const json::Value& fields,
+                                              const json::Value& signature) {
+  const auto from = evm::Address::Parse(fields["from"].Text());
+  if (!from) return Malformed("authorization.from", "an address");
+  const auto to = evm::Address::Parse(fields["to"].Text());
+  if (!to) return Malformed("authorization.to", "an address");
+  const auto value = DecimalOf(fields["value"]);
+  if (!value) return Malformed("authorization.value", "a whole number of atomic units, as text");
+  const auto valid_after = DecimalOf(fields["validAfter"]);
+  if (!valid_after) return Malformed("authorization.validAfter", "Unix seconds, as text");
+  const auto valid_before = DecimalOf(fields["validBefore"]);
+  if (!valid_before) return Malformed("authorization.validBefore", "Unix seconds, as text");
+  const auto nonce = evm::Word::ParseHex(fields["nonce"].Text());
+  if (!nonce) return Malformed("authorization.nonce", "0x and 64 hex digits");
+  const auto bytes = crypto::FromHex(signature.Text());
+  if (!bytes) return Malformed("signature", "0x and hex digits");
+  return SignedAuthorization{{*from, *to, *value, *valid_after, *valid_before, *nonce}, *bytes};
+}
+
+}  // namespace tollbox::payment

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <google/protobuf/repeated_ptr_field.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "libs/json/value.h"
+#include "payment-svc/holds/payment.h"
+#include "payment-svc/methods/credential.h"
+#include "tollbox/payment/v1/payment.pb.h"
+
+namespace tollbox::payment {
+
+using Headers = google::protobuf::RepeatedPtrField<job::v1::Header>;
+
+// What a 402 asks for.
+struct Quote {
+  const v1::Purchase& purchase;
+  int64_t amount = 0;
+  // How long a payment should stay good.
+  absl::Duration validity;
+  // Why the last one was refused. Empty if there was none.
+  std::string reason;
+};
+
+// A payment, taken out of its envelope.
+struct Presented {
+  Credential credential;
+  // The protocol's own form of an idempotency key, if it has one.
+  std::string identifier;
+};
+
+// An envelope for offers, payments and their acknowledgements. It moves no money, and does no I/O.
+class Protocol {
+ public:
+  virtual ~Protocol() = default;
+
+  // As receipts and replies name it.
+  virtual std::string_view name() const = 0;
+  // Adds its part to the one 402 that serves every client.
+  virtual void Offer(const Quote& quote, json::Value& body, Headers& headers) const = 0;
+  virtual bool IsIn(const Headers& headers) const = 0;
+  // REQUIRES: IsIn(headers).
+  virtual Answer<Presented> Read(const Headers& headers) const = 0;
+  virtual void Acknowledge(const Payment& paid, Headers& headers) const = 0;
+};
+
+// `name` is lower case. Empty if there is no such header.
+std::string_view FindHeader(const Headers& headers, std::string_view name);
+void AddHeader(Headers& headers, std::string_view name, std::string_view value);
+
+// A JSON object in base64 of either alphabet, padded or not. `what` names it in the 400.
+Answer<json::Value> DecodeObject(std::string_view base64, std::string_view what);
+
+// From the members that every protocol gives an EIP-3009 authorization.
+Answer<SignedAuthorization> ReadAuthorization(const json::Value& fields,
+                                              const json::Value& signature);
+
+}  // namespace tollbox::payment

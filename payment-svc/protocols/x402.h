@@ -1,0 +1,30 @@
+#pragma once
+
+#include "libs/evm/networks.h"
+#include "payment-svc/protocols/protocol.h"
+
+namespace tollbox::payment {
+
+// One version of x402, with the `exact` scheme. Version 1 offers in the body, and 2 in a header.
+class X402 final : public Protocol {
+ public:
+  X402(int version, evm::Network network, const evm::Address& pay_to)
+      : version_(version), network_(std::move(network)), pay_to_(pay_to) {}
+
+  std::string_view name() const override { return "x402"; }
+  void Offer(const Quote& quote, json::Value& body, Headers& headers) const override;
+  bool IsIn(const Headers& headers) const override;
+  Answer<Presented> Read(const Headers& headers) const override;
+  void Acknowledge(const Payment& paid, Headers& headers) const override;
+
+ private:
+  std::string_view PaymentHeader() const;
+  std::string NetworkName() const;
+  json::Value Requirements(const Quote& quote) const;
+
+  const int version_;
+  const evm::Network network_;
+  const evm::Address pay_to_;
+};
+
+}  // namespace tollbox::payment

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/config/config.h"
+#include "libs/evm/networks.h"
+#include "libs/evm/signature.h"
+#include "payment-svc/pricing/price_list.h"
+
+namespace tollbox::payment {
+
+// Where money arrives, and how we move it.
+struct ChainSettings {
+  // Names the chain in our records. A local chain that was made anew is another rail.
+  std::string Rail() const;
+
+  evm::Network network;
+  std::string instance;
+  evm::Address pay_to;
+  // Tried in order.
+  std::vector<std::string> rpc_urls;
+  absl::Duration rpc_timeout;
+  std::optional<evm::PrivateKey> gas_key;
+  int64_t max_fee_wei = 0;
+  int64_t confirmations = 1;
+  // A transaction that is not mined after this long is offered again at a higher fee.
+  absl::Duration replace_after;
+};
+
+// The `payment` section of the config.
+struct Settings {
+  static absl::StatusOr<Settings> Read(const config::Section& root, const config::Section& section);
+
+  std::string database_url;
+  std::string ledger_address;
+  PriceList prices;
+  absl::Duration lease;
+  absl::Duration settle_timeout;
+  int64_t failure_budget = 0;
+  // Absent with `payments: off`.
+  std::optional<ChainSettings> chain;
+};
+
+}  // namespace tollbox::payment

@@ -1,0 +1,121 @@
+#include "payment-svc/settler/transactions.h"
+
+#include "libs/evm/abi.h"
+#include "libs/evm/transaction.h"
+
+namespace tollbox::payment {
+
+using postgres::Bytes;
+using postgres::Row;
+using postgres::Transaction;
+
+Transactions::Transactions(postgres::Database& database, std::string rail, int64_t chain_id,
+                           const evm::PrivateKey& key, Clock clock)
+    : database_(database),
+      rail_(std::move(rail)),
+      chain_id_(chain_id),
+      key_(key),
+      address_(key.address().ToString()),
+      clock_(std::move(clock)) {}
+
+absl::StatusOr<std::optional<Signing>> Transactions::Begin(
+    const std::vector<std::string>& payment_ids, const ContractCall& call, int64_t gas_limit,
+    const Fees& fees, int64_t mined_count) {
+  return database_.Transact([&](Transaction& sql) -> std::optional<Signing> {
+    const std::vector<Row> queued = sql.Query(
+        "SELECT id FROM payments WHERE id = ANY($1) AND state = 'queued' ORDER BY id FOR UPDATE",
+        {payment_ids});
+    if (queued.size() != payment_ids.size()) return std::nullopt;
+
+    OpenTransaction transaction{.call = call, .gas_limit = gas_limit};
+    transaction.nonce = sql.QueryOne(R"(
+        INSERT INTO gas_keys VALUES ($1, $2, $3::bigint + 1)
+        ON CONFLICT (rail, address) DO UPDATE SET next_nonce = greatest(gas_keys.next_nonce, $3) + 1
+        RETURNING next_nonce - 1 AS nonce)",
+                                     {rail_, address_, mined_count})
+                            ->Integer("nonce");
+    transaction.id = sql.QueryOne(R"(
+        INSERT INTO transactions (rail, address, nonce, recipient, call_data, gas_limit)
+        VALUES ($1, $2, $3, $4, $5, $6) RETURNING id)",
+                                  {rail_, address_, transaction.nonce, call.to.ToString(),
+                                   Bytes{call.data}, gas_limit})
+                         ->Integer("id");
+    // Should it stick, its payments may expire or be submitted by someone else.
+    sql.Execute(
+        "UPDATE payments SET state = 'sent', transaction_id = $2, due_at = $3 WHERE id = ANY($1)",
+        {payment_ids, transaction.id, clock_() + absl::Seconds(5)});
+    return Sign(sql, transaction, fees);
+  });
+}
+
+absl::StatusOr<Signing> Transactions::SignAgain(const OpenTransaction& transaction,
+                                                const Fees& fees) {
+  return database_.Transact([&](Transaction& sql) { return Sign(sql, transaction, fees); });
+}
+
+Signing Transactions::Sign(Transaction& sql, const OpenTransaction& transaction, const Fees& fees) {
+  const std::string bytes = evm::Transaction{.chain_id = chain_id_,
+                                             .nonce = transaction.nonce,
+                                             .max_priority_fee = fees.priority,
+                                             .max_fee = fees.max,
+                                             .gas_limit = transaction.gas_limit,
+                                             .to = transaction.call.to,
+                                             .data = transaction.call.data}
+                                .Sign(key_);
+  Signing signing{evm::Hash(bytes).ToHex(), fees, bytes, clock_()};
+  sql.Execute(
+      "INSERT INTO transaction_attempts VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING",
+      {transaction.id, signing.hash, fees.max, fees.priority, Bytes{bytes}, signing.time});
+  return signing;
+}
+
+absl::StatusOr<std::vector<OpenTransaction>> Transactions::Open() {
+  return database_.Transact([&](Transaction& sql) {
+    std::vector<OpenTransaction> open;
+    for (const Row& row : sql.Query(R"(
+        SELECT * FROM transactions JOIN transaction_attempts ON transaction_id = id
+        WHERE rail = $1 AND address = $2 AND open ORDER BY nonce, max_fee DESC)",
+                                    {rail_, address_})) {
+      if (open.empty() || open.back().id != row.Integer("id")) {
+        open.push_back({.id = row.Integer("id"),
+                        .nonce = row.Integer("nonce"),
+                        .call = {key_.address(), evm::Address::Parse(row.Text("recipient")).value(),
+                                 row.Bytes("call_data")},
+                        .gas_limit = row.Integer("gas_limit")});
+      }
+      open.back().signings.push_back({row.Text("hash"),
+                                      {row.Integer("max_fee"), row.Integer("priority_fee")},
+                                      row.Bytes("signed"),
+                                      row.Time("signed_at")});
+    }
+    return open;
+  });
+}
+
+absl::StatusOr<std::vector<Payment>> Transactions::PaymentsOf(const OpenTransaction& transaction) {
+  return database_.Transact([&](Transaction& sql) {
+    const std::vector<Row> rows = sql.Query(
+        "SELECT * FROM payments WHERE transaction_id = $1 AND state = 'sent'", {transaction.id});
+    return std::vector(std::from_range, rows | std::views::transform(Payment::FromRow));
+  });
+}
+
+absl::Status Transactions::Close(const OpenTransaction& transaction) {
+  return database_.Transact([&](Transaction& sql) {
+    sql.Execute(R"(
+        WITH closed AS (UPDATE transactions SET open = false WHERE id = $1)
+        UPDATE payments SET state = 'queued', due_at = $2
+        WHERE transaction_id = $1 AND state = 'sent')",
+                {transaction.id, clock_()});
+  });
+}
+
+absl::Status Transactions::ReopenFrom(int64_t nonce) {
+  return database_.Transact([&](Transaction& sql) {
+    sql.Execute(
+        "UPDATE transactions SET open = true WHERE rail = $1 AND address = $2 AND nonce >= $3",
+        {rail_, address_, nonce});
+  });
+}
+
+}  // namespace tollbox::payment
