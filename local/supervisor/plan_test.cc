@@ -96,7 +96,9 @@ TEST_F(PlanTest, TakesOddAndDeepFolders) {
 }
 
 TEST_F(PlanTest, NamesTheFaultInAFile) {
-  flags_.policy = "policy.json";
+  flags_.policy = scratch_.path() / "policy.json";
+  EXPECT_THAT(Make(""), FailsWith(StatusCode::kInvalidArgument, "policy.json: No such file"));
+  scratch_.Write("policy.json", "{}");
   for (const auto& [yaml, fault] : std::map<std::string, std::string>{
            {"paymnts: off", "tollbox.yaml:1: paymnts is not a known key"},
            {"local: {rpc_port: 70000}", "local.rpc_port must be"},

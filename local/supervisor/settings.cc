@@ -2,6 +2,8 @@
 
 #include <absl/status/status_macros.h>
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <vector>
@@ -19,9 +21,14 @@ namespace fs = std::filesystem;
 constexpr int kDefaultPort = 8402;
 constexpr int kMaxPort = 65535;
 
-std::optional<fs::path> Absolute(const std::optional<fs::path>& path) {
-  if (!path || path->empty()) return std::nullopt;
-  return fs::absolute(*path);
+// A pipe will not do: each service reads the file, and again at each restart.
+absl::StatusOr<std::optional<fs::path>> FindFile(std::string_view flag,
+                                                 const std::optional<fs::path>& path) {
+  if (!path) return std::nullopt;
+  std::error_code error;
+  if (fs::is_regular_file(*path, error)) return fs::absolute(*path);
+  return absl::InvalidArgumentError(
+      absl::StrCat(flag, " ", path->string(), ": ", error ? error.message() : "not a file"));
 }
 
 Mode ReadMode(const config::Section& root) {
@@ -82,7 +89,9 @@ absl::StatusOr<Settings> Settings::Read(const Flags& flags) {
   if (flags.port && (*flags.port < 0 || *flags.port > kMaxPort)) {
     return absl::InvalidArgumentError("--port must be from 1 to 65535, or 0 for any free port");
   }
-  Settings settings = {.config = Absolute(flags.config), .policy = Absolute(flags.policy)};
+  Settings settings;
+  ABSL_ASSIGN_OR_RETURN(settings.config, FindFile("--config", flags.config));
+  ABSL_ASSIGN_OR_RETURN(settings.policy, FindFile("--policy", flags.policy));
   std::vector<fs::path> files;
   if (settings.config) files.push_back(*settings.config);
   ABSL_ASSIGN_OR_RETURN(const config::Section root, config::Section::Load(files));
