@@ -5,8 +5,8 @@ tollbox_library(http_client FOLDER http_client DEPS CURL::libcurl)
 tollbox_library(telemetry FOLDER telemetry DEPS prometheus-cpp::pull)
 tollbox_library(postgres FOLDER postgres DEPS telemetry pqxx pq TEST_DEPS test_support)
 tollbox_library(process FOLDER process DEPS files TEST_DEPS test_support)
-tollbox_library(rpc FOLDER rpc DEPS async telemetry gRPC::grpc++ gRPC::grpc++_reflection
-                TEST_DEPS test_support)
+tollbox_library(rpc FOLDER rpc DEPS async telemetry health_proto gRPC::grpc++
+                gRPC::grpc++_reflection TEST_DEPS executor_proto test_support)
 tollbox_library(service FOLDER service DEPS config rpc absl::log_initialize absl::log_globals
                 absl::log_sink_registry)
 

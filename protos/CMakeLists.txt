@@ -2,16 +2,22 @@
 set(out ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${out})
 
-foreach(name job admin executor gateway iam ledger payment)
-  set(stem tollbox/${name}/v1/${name})
+function(proto_library owner name)
+  set(stem ${owner}/${name}/v1/${name})
   add_custom_command(
     OUTPUT ${out}/${stem}.pb.cc ${out}/${stem}.pb.h
     COMMAND protobuf::protoc -I ${CMAKE_CURRENT_SOURCE_DIR} --cpp_out ${out} ${stem}.proto
-    DEPENDS ${stem}.proto tollbox/job/v1/job.proto)
+    DEPENDS ${stem}.proto)
   add_library(${name}_proto STATIC ${out}/${stem}.pb.cc)
   tollbox_compile_as(PRODUCT ${name}_proto)
   target_compile_options(${name}_proto PRIVATE -w)
-  if(NOT name STREQUAL "job")
-    target_link_libraries(${name}_proto PUBLIC job_proto)
-  endif()
+  target_link_libraries(${name}_proto PUBLIC ${ARGN})
+endfunction()
+
+proto_library(grpc health)
+proto_library(tollbox job)
+foreach(name executor iam ledger payment)
+  proto_library(tollbox ${name} job_proto)
 endforeach()
+proto_library(tollbox gateway job_proto)
+proto_library(tollbox admin iam_proto ledger_proto payment_proto)

@@ -15,12 +15,14 @@ namespace {
 constexpr int kMaxTries = 3;
 
 // A frozen process must not keep its locks, and a commit must be on disk whatever the server's
-// default.
+// default. A plan made while a table is small would scan it, and be kept as it grows; forbidding
+// scans can inflate costs enough to set off the JIT compiler.
 constexpr char kSessionSettings[] = R"(
     SET search_path = %s; SET timezone = 'UTC'; SET datestyle = 'ISO'; SET bytea_output = 'hex';
     SET client_encoding = 'UTF8'; SET client_min_messages = 'error';
     SET default_transaction_isolation = 'read committed';
     SET statement_timeout = '15s'; SET idle_in_transaction_session_timeout = '8s';
+    SET enable_seqscan = off; SET jit = off;
     SELECT set_config('synchronous_commit', 'on', false)
      WHERE current_setting('synchronous_commit') = 'off')";
 

@@ -1,13 +1,13 @@
 #include "common/rpc/client.h"
 
 #include <absl/time/clock.h>
-#include <google/protobuf/wrappers.pb.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/generic/generic_stub.h>
 
 #include "common/async/latch.h"
 #include "common/rpc/server.h"
 #include "common/rpc/wire.h"
+#include "grpc/health/v1/health.pb.h"
 
 namespace tollbox::rpc {
 namespace {
@@ -62,13 +62,12 @@ Task<absl::Status> Client::Invoke(const google::protobuf::Message& request,
 }
 
 Task<absl::Status> Client::CheckHealth(absl::Duration timeout) const {
-  // These have the same wire form as grpc.health.v1's request and response.
-  const google::protobuf::StringValue whole_server;
-  google::protobuf::Int32Value state;
-  constexpr int kServing = 1;
-  CO_RETURN_IF_ERROR(
-      co_await channel_->Call("/grpc.health.v1.Health/Check", whole_server, state, timeout));
-  co_return state.value() == kServing ? absl::OkStatus() : absl::UnavailableError("not serving");
+  using grpc::health::v1::HealthCheckResponse;
+  CO_ASSIGN_OR_RETURN(
+      const HealthCheckResponse health,
+      co_await Call<HealthCheckResponse>(grpc::health::v1::HealthCheckRequest(), timeout));
+  co_return health.status() == HealthCheckResponse::SERVING ? absl::OkStatus()
+                                                            : absl::UnavailableError("not serving");
 }
 
 }  // namespace tollbox::rpc

@@ -12,6 +12,7 @@
 #include <map>
 
 #include "common/rpc/wire.h"
+#include "grpc/health/v1/health.pb.h"
 
 namespace tollbox::rpc {
 namespace {
@@ -113,6 +114,8 @@ void Server::Add(Method method) {
 
 absl::Status Server::Start(const std::string& address, size_t max_request_bytes) {
   grpc::EnableDefaultHealthCheckService(true);
+  // gRPC answers health checks itself, but has no descriptor of them to show through reflection.
+  google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   builder.AddListeningPort(ToTarget(address), grpc::InsecureServerCredentials());

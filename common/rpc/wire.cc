@@ -15,7 +15,9 @@ const google::protobuf::MethodDescriptor& MethodFor(const google::protobuf::Mess
   for (int i = 0; i < file.service_count(); ++i) {
     for (int j = 0; j < file.service(i)->method_count(); ++j) {
       const auto* method = file.service(i)->method(j);
-      if (method->input_type() == request.GetDescriptor()) found = method;
+      if (method->input_type() == request.GetDescriptor() && !method->server_streaming()) {
+        found = method;
+      }
     }
   }
   ABSL_CHECK(found != nullptr && found->output_type() == response.GetDescriptor())

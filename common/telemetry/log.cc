@@ -3,6 +3,8 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/time/clock.h>
+#include <unicode/utf16.h>
+#include <unicode/utf8.h>
 
 #include <cstdio>
 
@@ -14,12 +16,17 @@ std::string service_name;
 // Everything but printable ASCII is escaped, so no text can forge a line or steer a terminal.
 std::string Quote(std::string_view text) {
   std::string quoted = "\"";
-  for (const unsigned char byte : text) {
-    if (byte == '"' || byte == '\\') quoted += '\\';
-    if (byte < 0x20 || byte > 0x7e) {
-      absl::StrAppendFormat(&quoted, "\\u%04x", byte);
+  const auto* const bytes = reinterpret_cast<const uint8_t*>(text.data());
+  for (size_t i = 0; i < text.size();) {
+    UChar32 character = 0;
+    U8_NEXT_OR_FFFD(bytes, i, text.size(), character);
+    if (character == '"' || character == '\\') quoted += '\\';
+    if (character > 0xffff) {
+      absl::StrAppendFormat(&quoted, "\\u%04x\\u%04x", U16_LEAD(character), U16_TRAIL(character));
+    } else if (character < 0x20 || character > 0x7e) {
+      absl::StrAppendFormat(&quoted, "\\u%04x", character);
     } else {
-      quoted += static_cast<char>(byte);
+      quoted += static_cast<char>(character);
     }
   }
   return quoted += '"';

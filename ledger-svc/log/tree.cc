@@ -24,12 +24,6 @@ absl::Status Damaged(std::string_view what) {
       absl::StrCat("the log is damaged: ", what, "; restore the database from a backup"));
 }
 
-// A plan made while the log was short would scan the table, and be kept while the log grows.
-// Before PostgreSQL 18, forbidding scans inflates costs enough to set off the JIT compiler.
-void UseIndexes(Transaction& transaction) {
-  transaction.ExecuteScript("SET LOCAL enable_seqscan = off; SET LOCAL jit = off");
-}
-
 struct Head {
   tlog::Frontier frontier;
   std::string checkpoint;
@@ -154,7 +148,6 @@ absl::StatusOr<uint64_t> Open(Transaction& transaction, const tlog::SignerKey& k
 
 absl::StatusOr<Growth> Append(Transaction& transaction, std::span<const Entry* const> entries,
                               const tlog::SignerKey& key) {
-  UseIndexes(transaction);
   ABSL_ASSIGN_OR_RETURN(Head head, LockHead(transaction, key.verifier()));
   KnownLeaves known = FindLeaves(transaction, entries);
   NewRows rows;
@@ -176,7 +169,6 @@ absl::StatusOr<Growth> Append(Transaction& transaction, std::span<const Entry* c
 
 std::optional<std::string> FindLeafHash(Transaction& transaction, std::string_view kind,
                                         std::string_view subject) {
-  UseIndexes(transaction);
   return transaction
       .QueryOne("SELECT leaf_hash FROM entries WHERE subject = $1 AND kind = $2", {subject, kind})
       .transform([](const Row& row) { return row.Bytes("leaf_hash"); });
@@ -188,7 +180,6 @@ absl::StatusOr<std::string> LatestCheckpoint(Transaction& transaction) {
 }
 
 absl::StatusOr<ProvenEntry> Prove(Transaction& transaction, std::string_view leaf_hash) {
-  UseIndexes(transaction);
   const std::optional<Row> row = transaction.QueryOne(
       "SELECT index, entry FROM entries WHERE leaf_hash = $1", {Bytes{leaf_hash}});
   if (!row) return absl::NotFoundError("no entry in the log has that hash");

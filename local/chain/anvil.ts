@@ -24,7 +24,7 @@ export async function recordChain(
   } finally {
     anvil.kill("SIGTERM");
   }
-  const [code, signal] = await exited;
+  const [code, signal] = (await exited) as [number | null, string | null];
   if (code !== 0) throw new Error(`anvil ended with ${signal ?? `exit code ${code}`}.`);
 }
 

@@ -1,0 +1,127 @@
+#include "gateway/http/server.h"
+
+#include <arpa/inet.h>
+#include <sys/socket.h>
+
+#include "common/files/unique_fd.h"
+#include "common/testing/support.h"
+
+namespace tollbox::gateway::http {
+namespace {
+
+using testing::AllOf;
+using testing::EndsWith;
+using testing::HasSubstr;
+using testing::Not;
+using testing::StartsWith;
+
+class HttpServerTest : public testing::Test {
+ protected:
+  void SetUp() override {
+    router_.Add({"POST", "/echo", 8, Echo});
+    router_.Add({"GET", "/count/{to}", 0, Count});
+    router_.Add({"GET", "/wait", 0, std::bind_front(&HttpServerTest::WaitForHangUp, this)});
+    server_ = test::Must(Server::Start("127.0.0.1:0", router_, metrics_));
+  }
+
+  static Task<Answer<Response>> Echo(Request request) {
+    Response response = TextResponse(request.body);
+    response.headers.emplace_back("X-Echo", request.body);
+    co_return response;
+  }
+
+  static Task<std::optional<std::string>> Next(std::shared_ptr<int> sent, int last) {
+    co_await Sleep(absl::Milliseconds(1));
+    co_return *sent < last ? std::optional(std::to_string(++*sent)) : std::nullopt;
+  }
+
+  static Task<Answer<Response>> Count(Request request) {
+    co_return Response{.next_piece = std::bind_front(Next, std::make_shared<int>(0),
+                                                     std::stoi(request.parameter))};
+  }
+
+  Task<Answer<Response>> WaitForHangUp(Request request) {
+    co_await request.origin.hung_up.Wait();
+    saw_hang_up_.Set();
+    co_return Response{.on_delivered = [this] { delivered_ = true; }};
+  }
+
+  UniqueFd Send(std::string_view bytes) const {
+    UniqueFd client(socket(AF_INET, SOCK_STREAM, 0));
+    const sockaddr_in address{.sin_family = AF_INET,
+                              .sin_port = htons(server_->port()),
+                              .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    EXPECT_EQ(connect(client.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address),
+              0);
+    EXPECT_EQ(send(client.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL), std::ssize(bytes));
+    return client;
+  }
+
+  std::string Exchange(std::string_view bytes) const {
+    const UniqueFd client = Send(bytes);
+    shutdown(client.get(), SHUT_WR);
+    std::string received;
+    char buffer[4096];
+    for (ssize_t got = 0; (got = read(client.get(), buffer, sizeof buffer)) > 0;) {
+      received.append(buffer, got);
+    }
+    return received;
+  }
+
+  Latch saw_hang_up_;
+  std::atomic<bool> delivered_ = false;
+  Router router_;
+  telemetry::Registry metrics_;
+  std::unique_ptr<Server> server_;
+};
+
+TEST_F(HttpServerTest, StreamsPieceByPiece) {
+  EXPECT_THAT(Exchange("GET //count/2/?x=1 HTTP/1.1\r\n\r\n"),
+              EndsWith("Transfer-Encoding: chunked\r\n\r\n1\r\n1\r\n1\r\n2\r\n0\r\n\r\n"));
+  EXPECT_THAT(Exchange("HEAD /count/2 HTTP/1.1\r\n\r\n"), EndsWith("chunked\r\n\r\n"));
+}
+
+TEST_F(HttpServerTest, AnswersPipelinedRequestsInOrder) {
+  EXPECT_THAT(
+      Exchange("POST /echo HTTP/1.1\r\nContent-Length: 3\r\n\r\none"
+               "POST /echo HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n3\r\ntwo\r\n0\r\n\r\n"),
+      AllOf(HasSubstr("\r\n\r\noneHTTP/1.1 200"), EndsWith("\r\n\r\ntwo")));
+}
+
+TEST_F(HttpServerTest, HoldsEachRouteToItsOwnBodyLimit) {
+  EXPECT_THAT(Exchange("POST /echo HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 9\r\n\r\n"),
+              AllOf(StartsWith("HTTP/1.1 413"), HasSubstr("at most 8 bytes")));
+  EXPECT_THAT(
+      Exchange(
+          "POST /echo HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n9\r\n123456789\r\n0\r\n\r\n"),
+      StartsWith("HTTP/1.1 413"));
+}
+
+TEST_F(HttpServerTest, RefusesWithAProblemAndARequestId) {
+  const auto problem = [](std::string_view status) {
+    return AllOf(StartsWith(absl::StrCat("HTTP/1.1 ", status)), HasSubstr("X-Request-Id: "),
+                 HasSubstr("application/problem+json"));
+  };
+  EXPECT_THAT(Exchange("\x16\x03\x01 hello\r\n\r\n"), problem("400"));
+  EXPECT_THAT(Exchange("GET /\xff HTTP/1.1\r\n\r\n"), problem("404"));
+  EXPECT_THAT(Exchange("GET /echo HTTP/1.1\r\n\r\n"),
+              AllOf(problem("405"), HasSubstr("Allow: POST")));
+  EXPECT_THAT(Exchange("GET / HTTP/1.1\r\nA: " + std::string(40'000, 'a') + "\r\n\r\n"),
+              problem("431"));
+}
+
+TEST_F(HttpServerTest, TextCannotForgeAHeader) {
+  EXPECT_THAT(Exchange("POST /echo HTTP/1.1\r\nContent-Length: 6\r\n\r\n\r\nA: b"),
+              AllOf(StartsWith("HTTP/1.1 200"), Not(HasSubstr("X-Echo"))));
+}
+
+TEST_F(HttpServerTest, AReplyToAClientThatLeftIsNotDelivered) {
+  Send("GET /wait HTTP/1.1\r\n\r\n");
+  EXPECT_TRUE(SyncWait(saw_hang_up_.WaitFor(absl::Seconds(30))));
+  const UniqueFd idle = Send("");
+  EXPECT_TRUE(server_->Stop(absl::Seconds(30)));
+  EXPECT_FALSE(delivered_);
+}
+
+}  // namespace
+}  // namespace tollbox::gateway::http

@@ -1,0 +1,64 @@
+#include "payment-svc/holds/testing/rig.h"
+
+#include "libs/crypto/crypto.h"
+
+namespace tollbox::payment {
+
+using test::Must;
+
+Order HoldsRig::Paying(std::string id, std::string request, std::string key) const {
+  Order order{
+      .claim = {.id = std::move(id), .payer = "wallet", .method = "test", .rail = "chain/1"},
+      .operation = "exec",
+      .request_digest = std::move(request),
+      .idempotency_key = std::move(key),
+      .arrived = now};
+  order.claim.terms.set_amount(kCent);
+  return order;
+}
+
+Order HoldsRig::Free(std::string key) const {
+  Order order = Paying(crypto::RandomUuid(), "request", std::move(key));
+  order.claim.method = kFreeMethod;
+  order.claim.terms.set_amount(0);
+  return order;
+}
+
+Verdict HoldsRig::Hold(const Order& order, const Funds& funds) {
+  const Verdict verdict = Must(holds.Hold(order, std::nullopt));
+  return std::holds_alternative<NeedsFunds>(verdict) ? Must(holds.Hold(order, funds)) : verdict;
+}
+
+std::optional<Payment> HoldsRig::Capture(const v1::Attempt& attempt) {
+  job::v1::Decision decision;
+  decision.set_rule("default");
+  return Must(holds.Capture(attempt, decision));
+}
+
+void HoldsRig::Decide(const std::string& payment_id, const Fate& fate) {
+  ASSERT_OK(settlements.Record(Must(settlements.Get(payment_id)), fate));
+}
+
+Granted HoldsRig::Complete(const Order& order, bool delivered) {
+  Granted granted = Grant(order);
+  Decide(Capture(granted.attempt).value().claim.id, Arrived{"hash", 0});
+  EXPECT_OK(holds.Release(granted.attempt, delivered));
+  return granted;
+}
+
+void HoldsRig::Pass(absl::Duration time) {
+  now += time;
+  ASSERT_OK(holds.ReleaseExpired());
+}
+
+std::vector<postgres::Row> HoldsRig::Query(std::string_view sql) {
+  return Must(database->Transact(
+      [&](postgres::Transaction& transaction) { return transaction.Query(sql); }));
+}
+
+std::string Summary(const Verdict& verdict) {
+  if (const auto* problem = std::get_if<Problem>(&verdict)) return problem->code();
+  return std::holds_alternative<Granted>(verdict) ? "granted" : "busy";
+}
+
+}  // namespace tollbox::payment
