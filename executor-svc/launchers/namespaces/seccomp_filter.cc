@@ -101,12 +101,12 @@ absl::StatusOr<std::string> CompileSeccompFilter() {
       seccomp_attr_set(filter.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS), "kill"));
   ABSL_RETURN_IF_ERROR(AddRules(filter.get()));
 
-  // The kernel takes at most 4096 instructions, of 8 bytes each.
-  size_t size = 4096 * 8;
+  // The buffer must be exact: libseccomp 2.6.0 fills a larger one by reading past its own.
+  size_t size = 0;
+  ABSL_RETURN_IF_ERROR(Check(seccomp_export_bpf_mem(filter.get(), nullptr, &size), "measure"));
   std::string program(size, '\0');
   ABSL_RETURN_IF_ERROR(
       Check(seccomp_export_bpf_mem(filter.get(), program.data(), &size), "export"));
-  program.resize(size);
   return program;
 }
 
