@@ -1,0 +1,172 @@
+// What a job must not see or leave, on the real kernel. Each test aims only at what it set up.
+#include <arpa/inet.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include <csignal>
+#include <cstdlib>
+
+#include "common/files/files.h"
+#include "common/process/privileges.h"
+#include "executor-svc/launchers/namespaces/namespaces_launcher.h"
+#include "executor-svc/testing/sandbox_fixture.h"
+
+namespace tollbox::executor {
+namespace {
+
+namespace fs = std::filesystem;
+using test::Must;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Not;
+
+fs::path ProcFolder(pid_t pid) { return absl::StrCat("/proc/", pid); }
+
+// The value on one line of /proc/PID/status.
+std::string StatusOf(pid_t pid, const std::string& name) {
+  const std::string status = Must(files::Read(ProcFolder(pid) / "status"));
+  const size_t start = status.find("\n" + name + ":\t") + name.size() + 3;
+  return status.substr(start, status.find('\n', start) - start);
+}
+
+pid_t ParentOf(pid_t pid) { return std::stoi(StatusOf(pid, "PPid")); }
+
+size_t OpenDescriptors() { return std::distance(fs::directory_iterator("/proc/self/fd"), {}); }
+
+class Isolation : public SandboxFixture {};
+FOR_EACH_LAUNCHER(Isolation);
+
+TEST_P(Isolation, NoHostFile) {
+  const test::TemporaryFolder folder;
+  const fs::path secret = folder.Write("secret", "host secret");
+  chmod(folder.path().c_str(), 0755);
+  chmod(secret.c_str(), 0644);
+  const Outcome outcome = Run(Shell("cat " + secret.string()));
+  EXPECT_EQ(outcome.standard_output(), "");
+  EXPECT_THAT(outcome.standard_error(), HasSubstr("No such file"));
+  EXPECT_EQ(OutputOf("echo /*; cut -d: -f1 /etc/passwd; uname -n"),
+            "/bin /dev /etc /init /lib64 /proc /run /tmp /usr /workspace\nuser\nsandbox\n");
+}
+
+TEST_P(Isolation, NoHostVariableOrDescriptor) {
+  setenv("TOLLBOX_TEST_SECRET", "host secret", 1);
+  const UniqueFd inheritable(dup(STDERR_FILENO));
+  EXPECT_EQ(OutputOf("env | cut -d= -f1 | sort | xargs"),
+            "HOME LANG PATH PIP_NO_INDEX PWD PYTHONUNBUFFERED SHLVL USER _\n");
+  EXPECT_THAT(Run(Shell("cat /proc/*/environ")).standard_output(),
+              testing::AllOf(HasSubstr("HOME="), Not(HasSubstr("host secret"))));
+  EXPECT_EQ(OutputOf("ls /proc/$$/fd; :"), "0\n1\n2\n");
+  unsetenv("TOLLBOX_TEST_SECRET");
+}
+
+TEST_P(Isolation, NoLoopbackServerOfTheHostButItsOwnWorks) {
+  const UniqueFd server(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  socklen_t size = sizeof address;
+  auto* generic = reinterpret_cast<sockaddr*>(&address);
+  ASSERT_EQ(bind(server.get(), generic, size), 0);
+  ASSERT_EQ(listen(server.get(), 1), 0);
+  ASSERT_EQ(getsockname(server.get(), generic, &size), 0);
+  const std::string port = absl::StrCat(ntohs(address.sin_port));
+
+  EXPECT_THAT(Run(Shell("echo >/dev/tcp/127.0.0.1/" + port)).standard_error(),
+              HasSubstr("Connection refused"));
+  EXPECT_EQ(OutputOf(absl::StrCat("python3 -c \"import socket as s; a = ('localhost', ", port,
+                                  "); l = s.create_server(a); s.create_connection(a); "
+                                  "print(s.if_nameindex())\"")),
+            "[(1, 'lo')]\n");
+  pollfd connection = {.fd = server.get(), .events = POLLIN};
+  EXPECT_EQ(poll(&connection, 1, 0), 0);
+}
+
+TEST_P(Isolation, NoOtherJob) {
+  const Sleeper first, second;
+  const Pending other = Start(Shell("touch {/workspace,/tmp,/dev/shm}/mine; " + first.command()));
+  const pid_t first_pid = first.Await();
+  EXPECT_EQ(OutputOf("find /workspace /tmp /dev/shm -mindepth 1; ps -e -o comm=; :"),
+            "init\nbash\nps\n");
+
+  const Pending another = Start(Shell(second.command()));
+  const pid_t second_pid = second.Await();
+  for (const char* kind : {"cgroup", "ipc", "mnt", "net", "pid", "user", "uts"}) {
+    std::set<fs::path> namespaces;
+    for (const pid_t pid : {getpid(), first_pid, second_pid}) {
+      namespaces.insert(fs::read_symlink(ProcFolder(pid) / "ns" / kind));
+    }
+    EXPECT_EQ(namespaces.size(), 3) << kind;
+  }
+}
+
+TEST_P(Isolation, NoWriteAccessToKernelSettingsOrTheImage) {
+  // -writable asks with access(2), and writes nothing.
+  EXPECT_EQ(OutputOf("test -f /proc/sys/kernel/core_pattern || echo absent; "
+                     "find /proc/sys /proc/sysrq-trigger -writable 2>/dev/null; :"),
+            "");
+  EXPECT_EQ(
+      OutputOf("find / /dev /dev/shm /usr/bin /etc/* /init /tmp /workspace -maxdepth 0 -writable"),
+      "/dev/shm\n/tmp\n/workspace\n");
+}
+
+TEST_P(Isolation, NeverRootOnTheHostAndNoPrivileges) {
+  const Sleeper sleeper;
+  const Pending job = Start(Shell(sleeper.command()));
+  const pid_t command = sleeper.Await();
+  const uid_t uid = process::IsRoot() ? kDefaultSandboxUid : getuid();
+  for (pid_t pid = command; pid != getpid(); pid = ParentOf(pid)) {
+    EXPECT_EQ(StatusOf(pid, "Uid"), absl::StrJoin({uid, uid, uid, uid}, "\t"));
+    EXPECT_EQ(StatusOf(pid, "CapPrm"), "0000000000000000");
+  }
+  EXPECT_EQ(StatusOf(command, "NoNewPrivs"), "1");
+  EXPECT_EQ(StatusOf(command, "Seccomp"), "2");
+}
+
+TEST_P(Isolation, CallsOutsideTheAllowListFail) {
+  // The arguments are invalid, so that without the filter each call would fail in another way.
+  EXPECT_EQ(OutputOf(R"(python3 - <<END
+import ctypes, errno
+libc = ctypes.CDLL(None, use_errno=True)
+calls = dict(unshare=(272, 1), setns=(308, -1), mount=(165,), ptrace=(101, -1), bpf=(321, -1),
+             keyctl=(250, -1), io_uring_setup=(425,), perf_event_open=(298,), clone3=(435,),
+             clone_newuser=(56, 0x10000200), socket_packet=(41, 17, -1), close=(3, -1))
+for name, arguments in calls.items():
+    libc.syscall(*map(ctypes.c_long, (arguments + (0,) * 6)[:7]))
+    if ctypes.get_errno() != errno.ENOSYS: print(name)
+END)"),
+            "close\n");
+}
+
+TEST_P(Isolation, TheInitIsOutOfReach) {
+  EXPECT_EQ(OutputOf("for s in KILL STOP TERM; do kill -$s 1; done; "
+                     "test -r /proc/1/mem || test -r /proc/1/fd || echo closed"),
+            "closed\n");
+}
+
+TEST_P(Isolation, ASandboxThatDiesUnderAJobIsItsOutcome) {
+  const Sleeper sleeper;
+  job::v1::Job job = Shell("exec " + sleeper.command());
+  job.mutable_command()->add_artifact_paths("a");
+  Pending pending = Start(job);
+  kill(ParentOf(sleeper.Await()), SIGKILL);
+  const Outcome outcome = Must(pending.result.get());
+  EXPECT_EQ(outcome.exit_code(), 137);
+  EXPECT_THAT(outcome.missing_artifacts().at("a"), HasSubstr("sandbox ended"));
+}
+
+// The fixture checks for child processes and cgroups.
+TEST_P(Isolation, NothingIsLeft) {
+  const Sleeper sleeper;
+  const size_t descriptors = OpenDescriptors();
+  const std::string mounts = Must(files::Read("/proc/self/mountinfo"));
+  for (int i = 0; i < 5; ++i) {
+    ASSERT_EQ(OutputOf(absl::StrCat("ls -A /tmp /workspace; touch a /tmp/a; (setsid ",
+                                    sleeper.command(), " &); until pgrep -x sleep >a; do :; done")),
+              "/tmp:\n\n/workspace:\n");
+    EXPECT_THAT(sleeper.Find(), IsEmpty());
+  }
+  EXPECT_EQ(Must(files::Read("/proc/self/mountinfo")), mounts);
+  EXPECT_EQ(OpenDescriptors(), descriptors);
+}
+
+}  // namespace
+}  // namespace tollbox::executor

@@ -1,0 +1,65 @@
+#include "executor-svc/tools/tools.h"
+
+#include "common/testing/support.h"
+
+namespace tollbox::executor {
+namespace {
+
+using test::Must;
+
+absl::StatusOr<job::v1::Outcome> Call(const std::string& tool, const std::string& arguments) {
+  job::v1::Job job;
+  job.set_operation(tool);
+  job.mutable_tool()->set_arguments_json(arguments);
+  return tools::Run(job);
+}
+
+TEST(HashGenerate, KnowsEachAlgorithm) {
+  const std::pair<const char*, const char*> digests_of_abc[] = {
+      {"sha256", "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"},
+      {"sha1", "a9993e364706816aba3e25717850c26c9cd0d89d"},
+      {"sha224", "23097d223405d8228642a477bda255b32aadbce4bda0b3f7e36c9da7"},
+      {"sha384",
+       "cb00753f45a35e8bb5a03d699ac65007272c32ab0eded1631a8b605a43ff5bed"
+       "8086072ba1e7cc2358baeca134c825a7"},
+      {"sha512",
+       "ddaf35a193617abacc417349ae20413112e6fa4e89a97ea20a9eeee64b55d39a"
+       "2192992a274fc1a836ba3c23a3feebbd454d4423643ce80e2a9ac94fa54ca49f"},
+      {"sha3-256", "3a985da74fe225b2045c172d6bd390bd855f086e3e9d525b46bfe24511431532"},
+      {"sha3-512",
+       "b751850b1a57168a5693cd924b6b096e08f621827444f70d884f5d0240d2712e"
+       "10e116e9192af3c91a7ec57647e3934057340b4cf408d5a56592f8274eec53f0"},
+      {"blake2b512",
+       "ba80a53f981c4d0d6a2797b69f12f6e94c212f14685ac4b74b12bb6fdbffa2d1"
+       "7d87c5392aab792dc252d5de4533cc9518d38aa8dbf1925ab92386edd4009923"},
+      {"md5", "900150983cd24fb0d6963f7d28e17f72"},
+      {"keccak256", "4e03657aea45a94fc7d47ba826c8d667c0d1e6e33a64a036ec44f58fa12d6c45"},
+  };
+  for (const auto& [algorithm, digest] : digests_of_abc) {
+    const std::string arguments = absl::StrCat(R"({"input":"abc","algorithm":")", algorithm, "\"}");
+    EXPECT_EQ(Must(Call("hash_generate", arguments)).tool_output_json(),
+              absl::StrCat("\"", digest, "\""));
+  }
+}
+
+TEST(HashGenerate, DefaultsToSha256OfTheUtf8Bytes) {
+  const job::v1::Outcome outcome =
+      Must(Call("hash_generate", R"({"input":"\u00e9\u0000!","algorithm":null})"));
+  EXPECT_EQ(outcome.tool_output_json(),
+            "\"5a3788f662ee05762de01022823f878aff76abe185b0fcf3ade116e5537c7ecb\"");
+  EXPECT_EQ(outcome.isolation().launcher(), "builtin");
+  EXPECT_EQ(outcome.isolation().image_digest(), "");
+}
+
+TEST(Tools, RefuseWhatTheyCannotTake) {
+  const auto refused = [](const char* text) {
+    return test::FailsWith(absl::StatusCode::kInvalidArgument, text);
+  };
+  EXPECT_THAT(Call("nope", "{}"), refused("no tool \"nope\""));
+  EXPECT_THAT(Call("hash_generate", "{"), refused("line 1"));
+  EXPECT_THAT(Call("hash_generate", R"({"input":1})"), refused("input must be a string"));
+  EXPECT_THAT(Call("hash_generate", R"({"input":"","algorithm":"crc"})"), refused("sha3-256"));
+}
+
+}  // namespace
+}  // namespace tollbox::executor
