@@ -1,0 +1,3 @@
+import { testCrashes } from "./crashes.ts";
+
+await testCrashes({ capture_first: false });

@@ -1,0 +1,10 @@
+import js from "@eslint/js";
+import { defineConfig } from "eslint/config";
+import ts from "typescript-eslint";
+
+// Run from the top of the checkout, as `npm run lint` does.
+export default defineConfig(js.configs.recommended, ts.configs.recommended, {
+  files: ["integration-tests/harness/**/*.ts", "local/chain/*.ts"],
+  extends: [ts.configs.recommendedTypeChecked],
+  languageOptions: { parserOptions: { projectService: true } },
+});

@@ -1,0 +1,45 @@
+import { execFile } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+
+import { patienceMs } from "./wait.ts";
+
+const checkout = join(import.meta.dirname, "../..");
+
+/** The programs under test. A relative TOLLBOX_BIN counts from the top of the checkout. */
+export const programFolder = resolve(checkout, process.env.TOLLBOX_BIN ?? "build/release/bin");
+export const tollbox = join(programFolder, "tollbox");
+
+export interface Finished {
+  exitCode: number;
+  stdout: string;
+  stderr: string;
+}
+
+/** Runs a program to its end. It rejects only if there is no exit code. */
+export function run(program: string, args: string[]): Promise<Finished> {
+  return new Promise((resolve, reject) => {
+    const options = { timeout: patienceMs, maxBuffer: 64 << 20 };
+    execFile(program, args, options, (error, stdout, stderr) => {
+      const exitCode = error ? error.code : 0;
+      if (typeof exitCode === "number") resolve({ exitCode, stdout, stderr });
+      else reject(new Error(`${program} gave no exit code. ${stderr}`, { cause: error }));
+    });
+  });
+}
+
+/** Runs a program that must succeed, and returns what it printed. */
+export async function output(program: string, args: string[]): Promise<string> {
+  const { exitCode, stdout, stderr } = await run(program, args);
+  if (exitCode !== 0) throw new Error(`${program} ended with ${exitCode}: ${stderr}`);
+  return stdout;
+}
+
+/** A process's arguments, each ended by NUL. Empty once it is gone. */
+export function commandLine(pid: string): string {
+  try {
+    return readFileSync(`/proc/${pid}/cmdline`, "utf8");
+  } catch {
+    return "";
+  }
+}
