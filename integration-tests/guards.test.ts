@@ -1,0 +1,162 @@
+// Shows that the rules in docs/architecture.md are tested. The long form takes each guard out of a
+// copy of the code, and expects its test to fail. The short form checks that the list is current.
+
+import assert from "node:assert/strict";
+import { spawnSync } from "node:child_process";
+import { cpSync, existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { after, test } from "node:test";
+
+const admission = "payment-svc/holds/admission.cc";
+const holds = "payment-svc/holds/holds.cc";
+const attempt = "gateway/pipeline/attempt.cc";
+const authorizations = "payment-svc/methods/authorizations.cc";
+
+// Each is a file, the guard's text, what takes its place, and the test that must then fail.
+const guards = {
+  "a live claim is not checked again": [
+    admission,
+    "if (!known_ && !free()) {",
+    "if (!free()) {",
+    ["payment_test", "ALiveClaimIsFollowedWithoutCheckingItsFunds"],
+  ],
+  "one transaction claims the payment and the key": [
+    admission,
+    "SELECT pg_advisory_xact_lock(",
+    "SELECT (",
+    ["payment_test", "RacingOrdersStartOneAttempt"],
+  ],
+  "a claim is bound to its request": [
+    admission,
+    'job.Bytes("request_digest") != order_.request_digest',
+    "false",
+    ["payment_test", "APaymentOrKeyIsBoundToItsRequest"],
+  ],
+  "a key has one job": [
+    admission,
+    "if (!keyed.empty()) return Repeat(keyed);",
+    "",
+    ["payment_test", "AKeyHasOneJobAndOneLivePayment"],
+  ],
+  "a fresh payment replaces only one that is released or has failed": [
+    admission,
+    "if (current.CaptureBegan())",
+    "if (current.CaptureBegan() && current.state != State::kDeclined)",
+    ["payment_test", "AFreshPaymentReplacesOnlyOneThatIsReleasedOrFinallyFailed"],
+  ],
+  "a repeat waits for the first": [
+    admission,
+    'if (job.Time("lease_until") > now_) return Busy{job_id};',
+    "",
+    ["payment_test", "ARepeatWaitsForTheFirstOrResumesIt"],
+  ],
+  "an older attempt cannot capture": [
+    holds,
+    /attempt = \$2(?= AND lease_until IS NOT NULL\s+RETURNING)/g,
+    "attempt >= $2",
+    ["payment_test", "NoCaptureIsDoubledOrLost"],
+  ],
+  "an older attempt cannot release": [
+    holds,
+    /attempt = \$2(?=\s+RETURNING)/g,
+    "attempt >= $2",
+    ["payment_test", "AnOlderAttemptCanNeitherCaptureNorRelease"],
+  ],
+  "a job whose capture has begun is not authorized again": [
+    attempt,
+    "if (progress && !capturing_)",
+    "if (progress)",
+    ["pipeline-rules.test.ts", "is not authorized again"],
+  ],
+  "a later attempt asks the ledger first": [
+    attempt,
+    "held_.attempt().number() > 1 || capturing_",
+    "false",
+    ["pipeline-rules.test.ts", "asks the ledger first"],
+  ],
+  "the gateway replies with the first Append": [
+    attempt,
+    "replayed_ = appended->repeated();",
+    "replayed_ = appended->repeated(); *stored_->mutable_result() = result;",
+    ["pipeline-rules.test.ts", "a second Append returns the first"],
+  ],
+  "a stored result leaves only when its hold is paid": [
+    attempt,
+    "if (progress && !paid_)",
+    "if (progress && !paid_ && !replayed_)",
+    ["pipeline-rules.test.ts", "is paid, on every path"],
+  ],
+  "paid means that the token's logs show the transfer": [
+    authorizations,
+    "if (PaidIn(*receipt, authorization))",
+    "if (true)",
+    ["settlement-rules.test.ts", "a nonce that is diverted"],
+  ],
+  "anyone's transaction can pay": [
+    authorizations,
+    "if (PaidIn(*receipt, authorization))",
+    "if (false)",
+    ["settlement-rules.test.ts", "in anyone's transaction"],
+  ],
+  "failed is final only after expiry or cancellation": [
+    authorizations,
+    "if (block.time < payment.claim.expires) return Undecided{};",
+    "",
+    ["settlement-rules.test.ts", "after a refill"],
+  ],
+  "unknown is 503, never 402": [
+    "payment-svc/checkout.cc",
+    "} else if (IsUnderWay(*payment)) {",
+    "} else if (IsUnderWay(*payment) && rails_ == nullptr) {",
+    ["pipeline-rules.test.ts", "is not authorized again"],
+  ],
+};
+
+const checkout = join(import.meta.dirname, "..");
+const copy = mkdtempSync(join(tmpdir(), "tollbox-guards-"));
+after(() => rmSync(copy, { recursive: true }));
+
+function run(cwd, program, ...args) {
+  const env = { ...process.env, TOLLBOX_BIN: join(copy, "build/release/bin") };
+  // Or the inner runner would report to this one.
+  delete env.NODE_TEST_CONTEXT;
+  const { status, stdout, stderr } = spawnSync(program, args, { cwd, env, maxBuffer: 64 << 20 });
+  return { status, output: `${stdout}${stderr}` };
+}
+
+function copySources() {
+  const listed = run(checkout, "git", "ls-files", "--cached", "--others", "--exclude-standard");
+  for (const file of listed.output.trim().split("\n")) {
+    if (existsSync(join(checkout, file))) cpSync(join(checkout, file), join(copy, file));
+  }
+}
+
+function runTest([suite, name]) {
+  const whole = suite.endsWith(".ts");
+  const built = run(copy, "scripts/build", "programs", "with-postgres", ...(whole ? [] : [suite]));
+  assert.equal(built.status, 0, built.output);
+  return whole
+    ? run(import.meta.dirname, "node", "--test", `--test-name-pattern=${name}`, suite)
+    : run(copy, "build/release/bin/with-postgres", `build/release/tests/${suite}`, `--gtest_filter=*.${name}`);
+}
+
+for (const [rule, [file, guard, replacement, expected]] of Object.entries(guards)) {
+  const source = readFileSync(join(checkout, file), "utf8");
+
+  test(`has a guard: ${rule}`, () => {
+    assert.equal(source.split(guard).length, 2, `${file} must have ${guard} once`);
+  });
+
+  const skip = !process.env.TOLLBOX_TEST_LONG && "it needs scripts/test --long";
+  test(`fails a test without it: ${rule}`, { skip }, (t) => {
+    if (!existsSync(join(copy, file))) copySources();
+    t.after(() => writeFileSync(join(copy, file), source));
+    writeFileSync(join(copy, file), source.split(guard).join(replacement));
+
+    const { output } = runTest(expected);
+
+    const failures = output.split("\n").filter((line) => /✖|not ok|FAILED/.test(line));
+    assert.ok(failures.some((line) => line.includes(expected[1])), output);
+  });
+}
