@@ -7,6 +7,7 @@
 #include <charconv>
 #include <cstdlib>
 #include <limits>
+#include <tuple>
 
 namespace tollbox::json {
 namespace {
@@ -87,6 +88,18 @@ std::optional<int64_t> LiteralToInteger(std::string_view literal) {
   int64_t number = 0;
   if (!absl::SimpleAtoi(absl::StrCat(sign, digits), &number)) return std::nullopt;
   return number;
+}
+
+std::strong_ordering CompareLiterals(std::string_view left, std::string_view right) {
+  const Decimal a = ToDecimal(left);
+  const Decimal b = ToDecimal(right);
+  const auto sign = [](const Decimal& it) {
+    if (it.digits.empty()) return 0;
+    return it.sign.empty() ? 1 : -1;
+  };
+  if (sign(a) != sign(b)) return sign(a) <=> sign(b);
+  const std::strong_ordering size = std::tie(a.point, a.digits) <=> std::tie(b.point, b.digits);
+  return sign(a) < 0 ? 0 <=> size : size;
 }
 
 std::string CanonicalLiteral(std::string_view literal) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -16,6 +17,9 @@ std::optional<double> LiteralToDouble(std::string_view literal);
 
 // The exact value, if it is whole and fits.
 std::optional<int64_t> LiteralToInteger(std::string_view literal);
+
+// Orders the exact values.
+std::strong_ordering CompareLiterals(std::string_view left, std::string_view right);
 
 // An integer literal as it is, and any other as JavaScript prints its double. The result is its
 // own canonical form: a double that prints as an integer keeps those digits when read again.
