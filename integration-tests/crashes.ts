@@ -68,7 +68,7 @@ export async function testCrashes({ capture_first }) {
   for (const crash of crashes) {
     const [victim, moment, , method] = crash;
     const when = method ? `${moment} ${method}` : moment;
-    test(`${victim} killed ${when}, capture_first ${capture_first}: one result, one charge`, async () => {
+    test(`${victim} killed ${when}, capture_first ${capture_first}: one charge`, async () => {
       const wallets = await atOnce(2, () => stack.wallet());
       const sameHeader = stack.http.with(await wallets[0].sign());
       const callers = [sameHeader, await wallets[1].stockClient(stack.http)];

@@ -130,7 +130,7 @@ test("a stored result leaves only when its hold is paid, also to a retry or by g
   await expectCharges(wallet, 1);
 });
 
-test("a stored result leaves only when its hold is paid, also to a superseded attempt", async () => {
+test("a stored result leaves only when its hold is paid, also to a stale attempt", async () => {
   const wallet = await stack.wallet();
   const [paying, request] = [http.with(await wallet.sign()), randomJob()];
   const appended = taps.ledger.hold("after", "AppendJob");

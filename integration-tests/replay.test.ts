@@ -45,7 +45,7 @@ async function hangUpOn(job, client) {
   told.lift();
 }
 
-test("the same payment and request get the stored reply, however the JSON is laid out", async () => {
+test("the same payment and request get the stored reply, in any JSON layout", async () => {
   const wallet = await stack.wallet();
   const paying = http.with(await wallet.sign());
   const { command } = randomJob();
