@@ -33,7 +33,7 @@ test("one 402 serves both x402 versions", async () => {
   expectFields(reply.json, { amount: "0.01", currency: "USDC", network: "base-sepolia" });
   const common = { scheme: "exact", asset: about.usdc, payTo: about.payTo, maxTimeoutSeconds: 300 };
 
-  expectFields(reply.json, { x402Version: 1, error: /\w/ });
+  expectFields(reply.json, { x402Version: 1, error: /\w/, erc7710: /\w/ });
   const [v1] = reply.json.accepts;
   expectFields(v1, { ...common, maxAmountRequired: "10000", network: "base-sepolia" });
   expectFields(v1, { description: /\w/, mimeType: "application/json" });

@@ -99,7 +99,7 @@ for (const [where, terms, ...charges] of [
   });
 }
 
-test("a wallet emptied mid-run is 402; refilled, the same header gets the result", async () => {
+test("a wallet emptied mid-run is 402; after a refill its header gets the result", async () => {
   const { wallet, job, reply, ask } = await meddleMidRun((wallet) => wallet.empty());
   expectProblem(reply, 402, "payment_refused");
   expectProblem(await ask(), 402, "payment_refused");
