@@ -99,7 +99,12 @@ Task<absl::StatusOr<v1::HoldResponse>> Checkout::Hold(v1::HoldRequest request) {
 Task<absl::StatusOr<Verdict>> Checkout::HoldPaid(const v1::HoldRequest& request, const Bill& bill,
                                                  Order order) {
   const Protocol* protocol = rails_->ProtocolIn(request.headers());
-  if (protocol == nullptr) co_return Unpaid();
+  if (protocol == nullptr) {
+    if (!request.key_suffices()) co_return Unpaid();
+    CO_ASSIGN_OR_RETURN(const std::optional<Verdict> resumed,
+                        co_await store_.Run([&] { return holds_.ResumeByKey(order); }));
+    co_return resumed.value_or(Unpaid());
+  }
   const Answer<Presented> presented = protocol->Read(request.headers());
   if (!presented) co_return presented.error();
   Method& method = rails_->MethodFor(presented->credential);
@@ -133,6 +138,7 @@ v1::Held Checkout::Describe(const Granted& granted, const v1::HoldRequest& reque
   *held.mutable_decision() = granted.decision;
   if (granted.payment.state == State::kPaid) {
     *held.mutable_reply_headers() = Acknowledge(granted.payment, request.headers());
+    held.set_reference(granted.payment.reference);
   }
   return held;
 }
@@ -157,6 +163,7 @@ Task<absl::StatusOr<v1::CaptureResponse>> Checkout::Capture(v1::CaptureRequest r
         MakeProblem(503, "unavailable", "This attempt took too long. Send the same request again.");
   } else if (payment->state == State::kPaid) {
     *response.mutable_paid()->mutable_reply_headers() = Acknowledge(*payment, request.headers());
+    response.mutable_paid()->set_reference(payment->reference);
   } else if (IsUnderWay(*payment)) {
     // Never a 402, which would tell the client to pay again.
     *response.mutable_refusal() = MakeProblem(

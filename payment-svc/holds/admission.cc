@@ -44,6 +44,23 @@ class Admission {
     return StartWithClaim(crypto::RandomUuid());
   }
 
+  std::optional<Verdict> ResumeByKey() {
+    // Payers choose their own keys, so several may have this one. A job that was bought comes
+    // first.
+    const std::optional<Row> job =
+        sql_.QueryOne(R"(
+        SELECT jobs.* FROM idempotency_keys AS keys
+        JOIN jobs ON jobs.id = keys.job_id JOIN payments ON payments.id = payment_id
+        WHERE key = $1 AND request_digest = $2
+        ORDER BY state IN ('held', 'released', 'failed'), created_at LIMIT 1 FOR UPDATE OF jobs)",
+                      {order_.idempotency_key, Bytes{order_.request_digest}});
+    if (!job) return std::nullopt;
+    if (job->Time("lease_until") > now_) return Busy{job->Text("id")};
+    const Payment current = *Payment::Find(sql_, job->Text("payment_id"));
+    if (!current.CaptureBegan()) return std::nullopt;
+    return Resume(*job, current);
+  }
+
  private:
   bool free() const { return claim_.method == kFreeMethod; }
 
@@ -191,6 +208,11 @@ Verdict Admit(postgres::Transaction& sql, const Order& order, const std::optiona
               {order.claim.payer});
   }
   return Admission(sql, order, funds, options, clock()).Decide();
+}
+
+std::optional<Verdict> AdmitByKey(postgres::Transaction& sql, const Order& order,
+                                  const Holds::Options& options, const Clock& clock) {
+  return Admission(sql, order, std::nullopt, options, clock()).ResumeByKey();
 }
 
 }  // namespace tollbox::payment

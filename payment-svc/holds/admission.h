@@ -8,4 +8,8 @@ namespace tollbox::payment {
 Verdict Admit(postgres::Transaction& sql, const Order& order, const std::optional<Funds>& funds,
               const Holds::Options& options, const Clock& clock);
 
+// The same for Holds::ResumeByKey.
+std::optional<Verdict> AdmitByKey(postgres::Transaction& sql, const Order& order,
+                                  const Holds::Options& options, const Clock& clock);
+
 }  // namespace tollbox::payment

@@ -19,6 +19,11 @@ absl::StatusOr<Verdict> Holds::Hold(const Order& order, const std::optional<Fund
       [&](Transaction& sql) { return Admit(sql, order, funds, options_, clock_); });
 }
 
+absl::StatusOr<std::optional<Verdict>> Holds::ResumeByKey(const Order& order) {
+  return database_.Transact(
+      [&](Transaction& sql) { return AdmitByKey(sql, order, options_, clock_); });
+}
+
 absl::Status Holds::Renew(const v1::Attempt& attempt, bool caller_gone) {
   return database_.Transact([&](Transaction& sql) {
     const absl::Time now = clock_();

@@ -59,6 +59,10 @@ class Holds {
   // A claim that is already live is followed whatever `funds` say, since it may have been settled.
   absl::StatusOr<Verdict> Hold(const Order& order, const std::optional<Funds>& funds);
 
+  // Resumes the job that has the order's key and digest, whoever paid for it, if its capture began.
+  // It starts no job. REQUIRES: the order's claim is a free one.
+  absl::StatusOr<std::optional<Verdict>> ResumeByKey(const Order& order);
+
   // These three do nothing unless `attempt` is the job's newest.
   absl::Status Renew(const v1::Attempt& attempt, bool caller_gone);
   // Queues the job's payment for settlement, and gives it. Nothing if the attempt has ended.

@@ -7,9 +7,8 @@ namespace tollbox::payment {
 
 PriceList::PriceList()
     : prices_{
-          {"exec", 10'000},
-          {"tool", 50'000},
-          {"tool_dry_run", 10'000},
+          {"exec", 10'000}, {"sandbox.short", 10'000},         {"sandbox.standard", 60'000},
+          {"tool", 50'000}, {"tool_compute_sandbox", 150'000}, {"tool_dry_run", 10'000},
       } {}
 
 PriceList PriceList::Read(const config::Section& prices) {

@@ -63,6 +63,7 @@ void X402::Offer(const Quote& quote, Value& body, Headers& headers) const {
   const std::string error = quote.reason.empty() ? "Payment required" : quote.reason;
   Value accepted = Requirements(quote);
   if (version_ == 1) {
+    if (quote.purchase.newest_offer_only()) return;
     accepted.Set("resource", quote.purchase.resource_url());
     accepted.Set("description", quote.purchase.description());
     accepted.Set("mimeType", "application/json");
@@ -81,6 +82,8 @@ void X402::Offer(const Quote& quote, Value& body, Headers& headers) const {
       {"extensions", Object{{std::string(kIdentifierExtension), IdentifierOffer()}}},
   };
   AddHeader(headers, "PAYMENT-REQUIRED", absl::Base64Escape(json::Write(offer)));
+  if (!quote.purchase.newest_offer_only()) return;
+  for (const auto& [name, value] : *offer.AsObject()) body.Set(name, value);
 }
 
 bool X402::IsIn(const Headers& headers) const {
