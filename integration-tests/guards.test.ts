@@ -141,6 +141,17 @@ function runTest([suite, name]) {
     : run(copy, "build/release/bin/with-postgres", `build/release/tests/${suite}`, `--gtest_filter=*.${name}`);
 }
 
+const skip = !process.env.TOLLBOX_TEST_LONG && "it needs scripts/test --long";
+
+test("the copy passes with every guard in place", { skip }, () => {
+  copySources();
+  const oneOfEachSuite = new Map(Object.values(guards).map((guard) => guard[3]));
+  for (const expected of oneOfEachSuite) {
+    const { status, output } = runTest(expected);
+    assert.equal(status, 0, output);
+  }
+});
+
 for (const [rule, [file, guard, replacement, expected]] of Object.entries(guards)) {
   const source = readFileSync(join(checkout, file), "utf8");
 
@@ -148,9 +159,7 @@ for (const [rule, [file, guard, replacement, expected]] of Object.entries(guards
     assert.equal(source.split(guard).length, 2, `${file} must have ${guard} once`);
   });
 
-  const skip = !process.env.TOLLBOX_TEST_LONG && "it needs scripts/test --long";
   test(`fails a test without it: ${rule}`, { skip }, (t) => {
-    if (!existsSync(join(copy, file))) copySources();
     t.after(() => writeFileSync(join(copy, file), source));
     writeFileSync(join(copy, file), source.split(guard).join(replacement));
 
