@@ -157,6 +157,8 @@ for (const [rule, [file, guard, replacement, expected]] of Object.entries(guards
 
   test(`has a guard: ${rule}`, () => {
     assert.equal(source.split(guard).length, 2, `${file} must have ${guard} once`);
+    const found = run(checkout, "git", "grep", "-F", expected[1], "--", "*test.*", ":!*/guards.*");
+    assert.equal(found.status, 0, `no test is called ${expected[1]}`);
   });
 
   test(`fails a test without it: ${rule}`, { skip }, (t) => {

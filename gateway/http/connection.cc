@@ -201,7 +201,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   Site& site_;
   beast::tcp_stream stream_;
-  beast::flat_buffer buffer_{2 * kMaxHeaderBytes};
+  beast::flat_buffer buffer_{size_t{2} * kMaxHeaderBytes};
   std::string address_;
   // The current request's.
   Latch hung_up_;
