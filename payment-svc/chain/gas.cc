@@ -1,6 +1,7 @@
 #include "payment-svc/chain/gas.h"
 
 #include <absl/status/status_macros.h>
+#include <absl/time/clock.h>
 
 #include "common/telemetry/log.h"
 #include "payment-svc/holds/reasons.h"
@@ -10,6 +11,9 @@ namespace {
 
 // Enough for a queue of jobs that were let in before any of them was settled.
 constexpr int64_t kReserveGas = 64 * 100'000;
+
+// It moves slowly, and every paid call needs it.
+constexpr absl::Duration kPriorityFeeLife = absl::Seconds(2);
 
 // Nodes take a replacement that offers a tenth more.
 int64_t Bumped(int64_t fee) { return fee + fee / 8 + 1; }
@@ -37,8 +41,19 @@ GasWallet::GasWallet(const Node& node, const evm::Address& address, int64_t fee_
                                       "What the gas wallet holds, up to 9.2 ether.")) {}
 
 absl::StatusOr<std::optional<Fees>> GasWallet::MarketFees(const Block& head) const {
-  ABSL_ASSIGN_OR_RETURN(const int64_t priority_fee, node_.PriorityFee());
+  ABSL_ASSIGN_OR_RETURN(const int64_t priority_fee, RecentPriorityFee());
   return Fees::Market(head.base_fee, priority_fee, fee_ceiling_);
+}
+
+absl::StatusOr<int64_t> GasWallet::RecentPriorityFee() const {
+  if (const std::scoped_lock lock(mutex_); absl::Now() - priority_fee_read_ < kPriorityFeeLife) {
+    return priority_fee_;
+  }
+  ABSL_ASSIGN_OR_RETURN(const int64_t fee, node_.PriorityFee());
+  const std::scoped_lock lock(mutex_);
+  priority_fee_ = fee;
+  priority_fee_read_ = absl::Now();
+  return fee;
 }
 
 absl::StatusOr<int64_t> GasWallet::Balance() const {

@@ -2,6 +2,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <mutex>
 #include <optional>
 
 #include "common/telemetry/metrics.h"
@@ -40,10 +41,15 @@ class GasWallet {
   absl::StatusOr<std::optional<Problem>> Obstacle(const Block& head) const;
 
  private:
+  absl::StatusOr<int64_t> RecentPriorityFee() const;
+
   const Node& node_;
   const evm::Address address_;
   const int64_t fee_ceiling_;
   telemetry::Gauge& balance_ether_;
+  mutable std::mutex mutex_;
+  mutable int64_t priority_fee_ = 0;
+  mutable absl::Time priority_fee_read_ = absl::InfinitePast();
 };
 
 }  // namespace tollbox::payment

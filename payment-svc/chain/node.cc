@@ -1,23 +1,17 @@
 #include "payment-svc/chain/node.h"
 
 #include <absl/status/status_macros.h>
-#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
-#include "common/http_client/http_client.h"
 #include "libs/crypto/crypto.h"
 #include "libs/evm/abi.h"
-#include "libs/json/json.h"
-#include "libs/text/text.h"
 
 namespace tollbox::payment {
 namespace {
 
 using json::Object;
 using json::Value;
-
-constexpr int64_t kWidestLogRange = 2000;
 
 absl::Status Garbled() { return absl::UnavailableError("the node's reply is malformed"); }
 
@@ -47,22 +41,8 @@ Value ToJson(const ContractCall& call) {
                 {"data", crypto::ToHex(call.data)}};
 }
 
-absl::StatusOr<Value> Post(const http_client::Request& request) {
-  const absl::StatusOr<http_client::Response> response = http_client::Send(request);
-  if (!response.ok()) return absl::UnavailableError(response.status().message());
-  const Value reply = json::Parse(response->body).value_or(Value());
-  if (const Value& error = reply["error"]; !error.IsNull()) {
-    const std::string_view message = error["message"].Text();
-    const bool reverted =
-        error["code"].AsInteger() == 3 || absl::StrContainsIgnoreCase(message, "revert");
-    return absl::Status(reverted ? absl::StatusCode::kAborted : absl::StatusCode::kUnavailable,
-                        absl::StrCat("the node says ", text::Quote(message)));
-  }
-  if (response->status != 200) {
-    return absl::UnavailableError(absl::StrCat("the node answers HTTP ", response->status));
-  }
-  if (!reply.AsObject()) return Garbled();
-  return reply["result"];
+absl::Status Unanswered(std::string_view method, const absl::Status& cause) {
+  return absl::UnavailableError(absl::StrCat(method, ": ", cause.message()));
 }
 
 }  // namespace
@@ -70,23 +50,9 @@ absl::StatusOr<Value> Post(const http_client::Request& request) {
 At At::Number(int64_t block) { return {absl::StrCat("0x", absl::Hex(block))}; }
 
 absl::StatusOr<Value> Node::Call(std::string_view method, json::Array parameters) const {
-  http_client::Request request{
-      .method = "POST",
-      .headers = {{"Content-Type", "application/json"}},
-      .body = json::Write(Object{
-          {"jsonrpc", "2.0"}, {"id", 1}, {"method", method}, {"params", std::move(parameters)}}),
-      .timeout = timeout_};
-  absl::StatusOr<Value> result;
-  const size_t first = preferred_;
-  for (size_t tried = 0; tried < urls_.size(); ++tried) {
-    const size_t index = (first + tried) % urls_.size();
-    request.url = urls_[index];
-    result = Post(request);
-    if (absl::IsUnavailable(result.status())) continue;
-    preferred_ = index;
-    return result;
-  }
-  return absl::UnavailableError(absl::StrCat(method, ": ", result.status().message()));
+  absl::StatusOr<Value> result = endpoints_.Call(method, std::move(parameters));
+  if (result.ok() || absl::IsAborted(result.status())) return result;
+  return Unanswered(method, result.status());
 }
 
 absl::StatusOr<int64_t> Node::CallForNumber(std::string_view method, json::Array parameters) const {
@@ -94,7 +60,18 @@ absl::StatusOr<int64_t> Node::CallForNumber(std::string_view method, json::Array
   return NumberOf(result);
 }
 
-absl::StatusOr<int64_t> Node::ChainId() const { return CallForNumber("eth_chainId", {}); }
+absl::StatusOr<int64_t> Node::ChainId() const {
+  ABSL_ASSIGN_OR_RETURN(const int64_t chain_id, CallForNumber("eth_chainId", {}));
+  if (endpoints_.size() == 1) return chain_id;
+  for (const Value& answer : endpoints_.Poll("eth_chainId")) {
+    const int64_t other = NumberOf(answer).value_or(chain_id);
+    if (other == chain_id) continue;
+    return absl::FailedPreconditionError(
+        absl::StrCat("rpc_url lists nodes of two chains, ", chain_id, " and ", other,
+                     ". Remove those that are not on the configured network."));
+  }
+  return chain_id;
+}
 
 absl::StatusOr<Block> Node::GetBlock(const At& at) const {
   ABSL_ASSIGN_OR_RETURN(const Value block, Call("eth_getBlockByNumber", {at.tag, false}));
@@ -135,7 +112,11 @@ absl::StatusOr<int64_t> Node::EstimateGas(const ContractCall& call) const {
 }
 
 absl::Status Node::Broadcast(std::string_view signed_transaction) const {
-  return Call("eth_sendRawTransaction", {crypto::ToHex(signed_transaction)}).status();
+  const absl::Status sent =
+      Call("eth_sendRawTransaction", {crypto::ToHex(signed_transaction)}).status();
+  const bool known = absl::StrContainsIgnoreCase(sent.message(), "already known") ||
+                     absl::StrContainsIgnoreCase(sent.message(), "already imported");
+  return known ? absl::OkStatus() : sent;
 }
 
 absl::StatusOr<std::optional<Receipt>> Node::GetReceipt(const std::string& hash) const {
@@ -155,20 +136,22 @@ absl::StatusOr<std::optional<Receipt>> Node::GetReceipt(const std::string& hash)
 absl::StatusOr<std::optional<Log>> Node::FindLog(const evm::Address& contract,
                                                  const json::Array& topics, int64_t first_block,
                                                  int64_t last_block) const {
-  int64_t range = kWidestLogRange;
+  // A little wider each time, so that a limit which has passed is forgotten.
+  int64_t range = std::min(2 * log_range_, kWidestLogRange);
   while (last_block >= first_block) {
     const int64_t from = std::max(first_block, last_block - range + 1);
     const absl::StatusOr<Value> logs =
-        Call("eth_getLogs", {Object{{"address", contract.ToString()},
-                                    {"topics", topics},
-                                    {"fromBlock", At::Number(from).tag},
-                                    {"toBlock", At::Number(last_block).tag}}});
-    // Nodes word their limits in many ways, so any failure is first taken for one.
-    if (!logs.ok() && from < last_block) {
-      range = std::max<int64_t>(1, (last_block - from + 1) / 8);
+        endpoints_.Call("eth_getLogs", {Object{{"address", contract.ToString()},
+                                               {"topics", topics},
+                                               {"fromBlock", At::Number(from).tag},
+                                               {"toBlock", At::Number(last_block).tag}}});
+    // Nodes word their limits in many ways, so any refusal is first taken for one.
+    if (absl::IsFailedPrecondition(logs.status()) && from < last_block) {
+      range = (last_block - from + 1) / 2;
       continue;
     }
-    ABSL_RETURN_IF_ERROR(logs.status());
+    if (!logs.ok()) return Unanswered("eth_getLogs", logs.status());
+    log_range_ = range;
     if (!logs->AsArray()) return Garbled();
     if (!logs->AsArray()->empty()) return LogOf(logs->AsArray()->back());
     last_block = from - 1;

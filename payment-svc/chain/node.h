@@ -10,6 +10,7 @@
 
 #include "libs/evm/types.h"
 #include "libs/json/value.h"
+#include "payment-svc/chain/endpoints.h"
 
 namespace tollbox::payment {
 
@@ -48,14 +49,18 @@ struct At {
   std::string tag;
 };
 
-// A chain's JSON-RPC. Calls block, and are thread-safe. When a URL fails, the next takes over.
+// A chain's JSON-RPC. Calls block, and are thread-safe. Endpoints says what is tried again.
 //   Aborted      the contract reverted; the message is the node's
 //   Unavailable  we could not find out
 class Node {
  public:
   Node(std::vector<std::string> urls, absl::Duration timeout)
-      : urls_(std::move(urls)), timeout_(timeout) {}
+      : endpoints_(std::move(urls), timeout) {}
 
+  // Moves on to the next URL, when this one may have stopped following the chain.
+  void PreferNext() const { endpoints_.PreferNext(); }
+
+  // FailedPrecondition: the URLs serve different chains.
   absl::StatusOr<int64_t> ChainId() const;
   absl::StatusOr<Block> GetBlock(const At& at) const;
   absl::StatusOr<int64_t> PriorityFee() const;
@@ -67,6 +72,7 @@ class Node {
   absl::StatusOr<evm::Word> ReadWord(const ContractCall& call, const At& at) const;
   absl::StatusOr<int64_t> EstimateGas(const ContractCall& call) const;
 
+  // OK also if the node has it already.
   absl::Status Broadcast(std::string_view signed_transaction) const;
   // Nothing if this node has not seen it mined.
   absl::StatusOr<std::optional<Receipt>> GetReceipt(const std::string& hash) const;
@@ -79,9 +85,11 @@ class Node {
   absl::StatusOr<json::Value> Call(std::string_view method, json::Array parameters) const;
   absl::StatusOr<int64_t> CallForNumber(std::string_view method, json::Array parameters) const;
 
-  const std::vector<std::string> urls_;
-  const absl::Duration timeout_;
-  mutable std::atomic<size_t> preferred_ = 0;
+  static constexpr int64_t kWidestLogRange = 2000;
+
+  const Endpoints endpoints_;
+  // How many blocks' logs the node last let us ask for.
+  mutable std::atomic<int64_t> log_range_ = kWidestLogRange;
 };
 
 }  // namespace tollbox::payment

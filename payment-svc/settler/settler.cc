@@ -1,6 +1,8 @@
 #include "payment-svc/settler/settler.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/status/status_macros.h>
+#include <absl/strings/match.h>
 
 #include "common/telemetry/log.h"
 #include "payment-svc/holds/reasons.h"
@@ -13,6 +15,10 @@ constexpr absl::Duration kShortestPause = absl::Milliseconds(2);
 constexpr absl::Duration kLongestPause = absl::Milliseconds(250);
 // A node may have lost a transaction, or never have had it.
 constexpr absl::Duration kResendAfter = absl::Seconds(1);
+// One step that fails must not hold up the others, but several mean that the node is gone.
+constexpr int kFailuresPerRound = 3;
+// In multiples of replace_after: how long a receipt may trail its nonce.
+constexpr int kReceiptPatience = 6;
 
 }  // namespace
 
@@ -30,6 +36,9 @@ Settler::Settler(const ChainSettings& chain, const Node& node, const Token& toke
       loop_([this] { return Step(); }) {}
 
 absl::Duration Settler::Step() {
+  if (const absl::Status patrolled = Patrol(); !patrolled.ok()) {
+    log::Warning("cannot look at the gas wallet", {{"cause", patrolled}});
+  }
   const absl::StatusOr<bool> under_way = Round();
   if (!under_way.ok()) log::Warning("settling is held up", {{"cause", under_way.status()}});
   if (!under_way.value_or(false)) return kLongestPause;
@@ -37,30 +46,47 @@ absl::Duration Settler::Step() {
   return std::clamp(clock_() - last_broadcast_, kShortestPause, kLongestPause);
 }
 
+absl::Status Settler::Patrol() {
+  if (clock_() < next_patrol_) return absl::OkStatus();
+  const absl::Cleanup rest = [this] { next_patrol_ = clock_() + chain_.replace_after; };
+  ABSL_RETURN_IF_ERROR(token_.CheckIdentity());
+  ABSL_RETURN_IF_ERROR(gas_.Balance().status());
+  ABSL_ASSIGN_OR_RETURN(const int64_t mined_count,
+                        node_.TransactionCount(gas_.address(), At::Latest()));
+  return transactions_.ReopenFrom(mined_count);
+}
+
 absl::StatusOr<bool> Settler::Round() {
   ABSL_ASSIGN_OR_RETURN(const std::vector<OpenTransaction> open, transactions_.Open());
   ABSL_ASSIGN_OR_RETURN(const std::vector<Payment> due,
                         settlements_.Due(kEip3009Method, chain_.Rail()));
+  if (open.empty()) receipt_missed_.clear();
   if (open.empty() && due.empty()) return false;
   ABSL_ASSIGN_OR_RETURN(const View view, Look());
 
-  // One that fails must not hold up the others.
   absl::Status status;
+  int failures = 0;
+  const auto note = [&](const absl::Status& step) {
+    if (!step.ok()) ++failures;
+    status.Update(step);
+  };
   std::vector<OpenTransaction> stuck;
   for (const OpenTransaction& transaction : open) {
+    if (failures == kFailuresPerRound) return status;
     if (transaction.nonce < view.mined_count) {
-      status.Update(Conclude(transaction, view));
+      note(Conclude(transaction, view));
     } else if (clock_() - transaction.signings.front().time > kResendAfter) {
       stuck.push_back(transaction);
     }
   }
+  note(Hasten(stuck, view));
   for (const Payment& payment : due) {
+    if (failures >= kFailuresPerRound) return status;
     const absl::Status looked =
         payment.state == State::kQueued ? Submit(payment, view) : Review(payment, view);
     if (!looked.ok()) status.Update(settlements_.Record(payment, Undecided{}));
-    status.Update(looked);
+    note(looked);
   }
-  status.Update(Hasten(stuck, view));
   ABSL_RETURN_IF_ERROR(status);
   return true;
 }
@@ -86,6 +112,10 @@ absl::Status Settler::Submit(const Payment& payment, const View& view) {
       gas_.address(), SignedAuthorization::Deserialize(payment.claim.credential));
   const absl::StatusOr<int64_t> gas = node_.EstimateGas(call);
   if (absl::IsAborted(gas.status())) {
+    // It may have paid us, though the next node that we ask does not know that yet.
+    if (absl::StrContains(gas.status().message(), "authorization is used")) {
+      return Review(payment, view);
+    }
     ABSL_ASSIGN_OR_RETURN(const Fate fate,
                           authorizations_.ExplainRefusal(payment, view.confirmed, clock_()));
     return settlements_.Record(payment, fate);
@@ -95,8 +125,11 @@ absl::Status Settler::Submit(const Payment& payment, const View& view) {
   ABSL_ASSIGN_OR_RETURN(const std::optional<Signing> signing,
                         transactions_.Begin({payment.claim.id}, call, *gas + *gas / 3, *view.market,
                                             view.mined_count));
-  if (signing) Broadcast(*signing);
-  return absl::OkStatus();
+  if (!signing) return absl::OkStatus();
+  // A failure says nothing: the node may have taken it all the same.
+  const absl::Status sent = node_.Broadcast(signing->bytes);
+  last_broadcast_ = clock_();
+  return sent;
 }
 
 absl::Status Settler::Review(const Payment& payment, const View& view) {
@@ -111,9 +144,11 @@ absl::Status Settler::Conclude(const OpenTransaction& transaction, const View& v
     ABSL_ASSIGN_OR_RETURN(receipt, node_.GetReceipt(signing.hash));
   }
   if (!receipt) {
-    // The node lags, or someone else has used the key. Sending again is safe either way.
-    const bool overdue = clock_() - transaction.signings.front().time > chain_.replace_after;
-    return overdue ? transactions_.Close(transaction) : absl::OkStatus();
+    // The node lags, or someone else has used the key. Only time tells which.
+    const absl::Time since = receipt_missed_.try_emplace(transaction.id, clock_()).first->second;
+    if (clock_() - since < kReceiptPatience * chain_.replace_after) return absl::OkStatus();
+    log::Warning("another sender took a nonce of the gas wallet", {{"nonce", transaction.nonce}});
+    return transactions_.Close(transaction);
   }
   if (receipt->block > view.confirmed.number) return absl::OkStatus();
 
@@ -137,26 +172,32 @@ absl::Status Settler::Hasten(const std::vector<OpenTransaction>& stuck, const Vi
   if (stuck.front().nonce > view.mined_count) {
     ABSL_RETURN_IF_ERROR(transactions_.ReopenFrom(view.mined_count));
   }
+  if (IsOverdue(stuck.front()) && clock_() - last_moved_on_ > chain_.replace_after) {
+    last_moved_on_ = clock_();
+    node_.PreferNext();
+  }
+  ABSL_ASSIGN_OR_RETURN(const int64_t known_count,
+                        node_.TransactionCount(gas_.address(), At::Pending()));
   for (const OpenTransaction& transaction : stuck) {
-    Signing newest = transaction.signings.front();
-    const std::optional<Fees> raised =
-        view.market ? newest.fees.Raised(*view.market, gas_.fee_ceiling()) : std::nullopt;
-    if (raised && clock_() - newest.time > chain_.replace_after) {
-      ABSL_ASSIGN_OR_RETURN(newest, transactions_.SignAgain(transaction, *raised));
-      log::Info("raised a transaction's fee", {{"nonce", transaction.nonce}, {"wei", raised->max}});
-    }
-    // Most often the node answers that it has it already.
-    node_.Broadcast(newest.bytes).IgnoreError();
+    if (transaction.nonce < known_count && !IsOverdue(transaction)) continue;
+    ABSL_ASSIGN_OR_RETURN(const Signing signing, BestOffer(transaction, view));
+    // No later nonce can be mined before this one.
+    ABSL_RETURN_IF_ERROR(node_.Broadcast(signing.bytes));
   }
   return absl::OkStatus();
 }
 
-// A failure here says nothing: the node may have taken it all the same.
-void Settler::Broadcast(const Signing& signing) {
-  if (const absl::Status sent = node_.Broadcast(signing.bytes); !sent.ok()) {
-    log::Warning("a broadcast is in doubt", {{"transaction", signing.hash}, {"cause", sent}});
-  }
-  last_broadcast_ = clock_();
+bool Settler::IsOverdue(const OpenTransaction& transaction) const {
+  return clock_() - transaction.signings.front().time > chain_.replace_after;
+}
+
+absl::StatusOr<Signing> Settler::BestOffer(const OpenTransaction& transaction, const View& view) {
+  const Signing& newest = transaction.signings.front();
+  if (!view.market || !IsOverdue(transaction)) return newest;
+  const std::optional<Fees> raised = newest.fees.Raised(*view.market, gas_.fee_ceiling());
+  if (!raised) return newest;
+  log::Info("raising a transaction's fee", {{"nonce", transaction.nonce}, {"wei", raised->max}});
+  return transactions_.SignAgain(transaction, *raised);
 }
 
 }  // namespace tollbox::payment

@@ -2,6 +2,8 @@
 
 #include <absl/status/statusor.h>
 
+#include <map>
+
 #include "common/async/periodic.h"
 #include "payment-svc/holds/settlements.h"
 #include "payment-svc/methods/authorizations.h"
@@ -30,6 +32,8 @@ class Settler {
   };
 
   absl::Duration Step();
+  // Now and then, with or without calls: keeps the gauge current, and notices a reorganization.
+  absl::Status Patrol();
   // Returns whether anything is on its way.
   absl::StatusOr<bool> Round();
   absl::StatusOr<View> Look() const;
@@ -38,7 +42,9 @@ class Settler {
   absl::Status Review(const Payment& payment, const View& view);
   absl::Status Conclude(const OpenTransaction& transaction, const View& view);
   absl::Status Hasten(const std::vector<OpenTransaction>& stuck, const View& view);
-  void Broadcast(const Signing& signing);
+  bool IsOverdue(const OpenTransaction& transaction) const;
+  // Its newest signing, or a dearer one if that is overdue and the ceiling allows.
+  absl::StatusOr<Signing> BestOffer(const OpenTransaction& transaction, const View& view);
 
   const ChainSettings& chain_;
   const Node& node_;
@@ -50,6 +56,10 @@ class Settler {
   const Clock clock_;
   absl::Time last_broadcast_ = absl::InfinitePast();
   absl::Time last_hastened_ = absl::InfinitePast();
+  absl::Time last_moved_on_ = absl::InfinitePast();
+  absl::Time next_patrol_ = absl::InfinitePast();
+  // By transaction: since when its nonce has been mined with no receipt to show.
+  std::map<int64_t, absl::Time> receipt_missed_;
   Periodic loop_;
 };
 

@@ -112,9 +112,13 @@ absl::Status Transactions::Close(const OpenTransaction& transaction) {
 
 absl::Status Transactions::ReopenFrom(int64_t nonce) {
   return database_.Transact([&](Transaction& sql) {
-    sql.Execute(
-        "UPDATE transactions SET open = true WHERE rail = $1 AND address = $2 AND nonce >= $3",
-        {rail_, address_, nonce});
+    // Their age starts anew, so that each is first sent again as it was, under the same hash.
+    sql.Execute(R"(
+        WITH reopened AS (
+          UPDATE transactions SET open = true
+          WHERE rail = $1 AND address = $2 AND nonce >= $3 AND NOT open RETURNING id)
+        UPDATE transaction_attempts SET signed_at = $4 FROM reopened WHERE transaction_id = id)",
+                {rail_, address_, nonce, clock_()});
   });
 }
 

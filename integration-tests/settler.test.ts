@@ -1,0 +1,247 @@
+// The settler on a chain whose fees move, whose blocks are undone, and whose nodes misbehave.
+
+import assert from "node:assert/strict";
+import { beforeEach, test } from "node:test";
+
+import { keccak256, parseGwei, parseTransaction, toHex } from "viem";
+
+import {
+  down,
+  FaultyNode,
+  flaky,
+  honest,
+  limitingLogs,
+  stalledAt,
+} from "./harness/faulty-node.ts";
+import {
+  atOnce,
+  expectCharges,
+  expectNothingHappened,
+  expectProblem,
+  expectResult,
+  PausedJob,
+  randomJob,
+  retrying,
+  settlementOf,
+  Stack,
+  useStack,
+  waitFor,
+} from "./harness/index.ts";
+import { freePort } from "./harness/ports.ts";
+
+const port = await freePort();
+const nodes = [0, 1].map(() => new FaultyNode(`http://127.0.0.1:${port}`));
+const urls = await Promise.all(nodes.map((node) => node.start()));
+const ceiling = parseGwei("4");
+const payment = { rpc_url: urls.join(), max_fee_gwei: 4, replace_after: "1s", settle_timeout: "3s" };
+const stack = await useStack({ config: { local: { rpc_port: port }, payment } });
+
+async function anvil(method, ...params) {
+  const { result, error } = await nodes[0].ask({ method, params });
+  assert.equal(error, undefined);
+  return result;
+}
+
+async function setBaseFee(gwei) {
+  await anvil("anvil_setNextBlockBaseFeePerGas", toHex(parseGwei(gwei)));
+  await anvil("evm_mine");
+}
+
+const head = async () => Number(await anvil("eth_blockNumber"));
+const gasNonce = async () =>
+  Number(await anvil("eth_getTransactionCount", stack.about.gasAddress, "latest"));
+const allBehave = (conduct) => nodes.forEach((node) => (node.conduct = conduct));
+const calls = (method) => nodes.flatMap((node) => node.history).filter((c) => c.method === method);
+const broadcasts = () =>
+  calls("eth_sendRawTransaction").map(({ params: [raw] }) => ({
+    hash: keccak256(raw),
+    ...parseTransaction(raw),
+  }));
+
+/** A new wallet's one payment. `send` presents it, and `result` does so until there is an answer. */
+async function purchase(request = randomJob()) {
+  const wallet = await stack.wallet(1);
+  const signed = await wallet.sign();
+  const send = () => stack.http.with(signed).exec(request);
+  return { wallet, signed, send, result: () => retrying(send) };
+}
+
+beforeEach(async () => {
+  for (const node of nodes) node.reset();
+  await setBaseFee("0.1");
+});
+
+test("the gas gauge follows the wallet with no call made", async () => {
+  await stack.chain.setGas(2.5);
+  const gauge = () => stack.metric("payment", "tollbox_payment_gas_balance_ether");
+  await waitFor("the gauge", async () => (await gauge()) === 2.5);
+});
+
+test("while fees are above the ceiling nothing runs, and the payment is good afterwards", async () => {
+  const { wallet, send, result } = await purchase();
+  await setBaseFee("5");
+  expectProblem(await send(), 503, "settlement_unavailable", /fees/);
+  await expectNothingHappened(stack, wallet);
+
+  await setBaseFee("1");
+  expectResult(await result(), { charged: true });
+});
+
+test("fees that pass the ceiling mid-run are waited out", async () => {
+  const job = new PausedJob();
+  const { wallet, send, result } = await purchase(job.request);
+  const first = send();
+  await job.running();
+  await setBaseFee("5");
+  expectProblem(await job.finish(first), 503, "settlement_unknown");
+  assert.deepEqual(broadcasts(), []);
+
+  await setBaseFee("1");
+  expectResult(await result(), { charged: true, replayed: true });
+  await expectCharges(wallet, 1);
+});
+
+test("a stuck transaction is replaced at higher fees, up to the ceiling and no further", async () => {
+  const { wallet, send, result } = await purchase();
+  await setBaseFee("0.8");
+  await stack.chain.pauseMining();
+  expectProblem(await send(), 503, "settlement_unknown");
+  const atTheTop = () => broadcasts().filter((sent) => (sent.maxFeePerGas * 9n) / 8n > ceiling);
+  await waitFor("the dearest offer to be repeated", () => atTheTop().length >= 3);
+
+  await stack.chain.resumeMining();
+
+  const { reference } = await settlementOf(stack, await result());
+  assert.equal(reference, atTheTop()[0].hash);
+  assert.ok(new Set(broadcasts().map((sent) => sent.hash)).size > 1);
+  assert.equal(new Set(broadcasts().map((sent) => sent.nonce)).size, 1);
+  assert.ok(broadcasts().every((sent) => sent.maxFeePerGas <= ceiling));
+  await expectCharges(wallet, 1);
+});
+
+test("the first signing counts, if it is the one that is mined", async () => {
+  const { wallet, send, result } = await purchase();
+  await stack.chain.pauseMining();
+  let first;
+  allBehave((call, ask) => {
+    if (call.method !== "eth_sendRawTransaction") return ask(call);
+    first ??= call.params[0];
+    return first === call.params[0] ? ask(call) : { result: keccak256(call.params[0]) };
+  });
+  expectProblem(await send(), 503, "settlement_unknown");
+  await waitFor("a replacement", () => broadcasts().some(({ hash }) => hash !== keccak256(first)));
+
+  await stack.chain.resumeMining();
+
+  assert.equal((await settlementOf(stack, await result())).reference, keccak256(first));
+  await expectCharges(wallet, 1);
+});
+
+test("a settlement that a reorganization undoes is sent again, with no further call", async () => {
+  const { wallet, result } = await purchase();
+  const before = await anvil("evm_snapshot");
+  await settlementOf(stack, await result());
+  allBehave(down);
+  await anvil("evm_revert", before);
+  await expectCharges(wallet);
+
+  allBehave(honest);
+
+  await waitFor("the transfer", async () => (await wallet.charges()).length);
+  await expectCharges(wallet, 1);
+});
+
+test("a nonce that another sender takes holds up no payment", async () => {
+  const { wallet, send, result } = await purchase();
+  allBehave((call, ask) => (call.method === "eth_sendRawTransaction" ? {} : ask(call)));
+  expectProblem(await send(), 503, "settlement_unknown");
+  await anvil("anvil_setNonce", stack.about.gasAddress, toHex((await gasNonce()) + 1));
+
+  allBehave(honest);
+
+  expectResult(await result(), { charged: true });
+  await expectCharges(wallet, 1);
+});
+
+test("either node will do while the other is down", async () => {
+  for (const node of nodes) {
+    allBehave(honest);
+    node.conduct = down;
+    const { wallet, result } = await purchase();
+    expectResult(await result(), { charged: true });
+    await expectCharges(wallet, 1);
+  }
+});
+
+test("a node that has stopped following the chain is left for the next", async () => {
+  const { wallet, result } = await purchase();
+  const conduct = stalledAt(await head());
+  let stalled;
+  for (const node of nodes) {
+    node.conduct = (call, ask) => ((stalled ??= node) === node ? conduct(call, ask) : ask(call));
+  }
+
+  expectResult(await result(), { charged: true });
+  await expectCharges(wallet, 1);
+});
+
+test("nodes that lag behind one address cost no second transaction and no 402", async () => {
+  const purchases = await atOnce(8, () => purchase());
+  const [lagging, nonceBefore] = [stalledAt(await head()), await gasNonce()];
+  let turn = 0;
+  allBehave((call, ask) => (++turn % 3 === 0 ? lagging(call, ask) : ask(call)));
+
+  const replies = await Promise.all(purchases.map(({ result }) => result()));
+
+  for (const reply of replies) expectResult(reply, { charged: true });
+  for (const { wallet } of purchases) await expectCharges(wallet, 1);
+  assert.equal((await gasNonce()) - nonceBefore, 8);
+});
+
+test("a stranger's settlement is found far back, on a node that limits log ranges", async () => {
+  const job = new PausedJob();
+  const { signed, result } = await purchase(job.request);
+  allBehave(limitingLogs(10));
+  const pending = result();
+  await job.running();
+  const transaction = await stack.chain.submit(signed);
+  await anvil("anvil_mine", toHex(45));
+
+  const reply = await job.finish(pending);
+
+  assert.equal((await settlementOf(stack, reply)).reference, transaction);
+  assert.ok(calls("eth_getLogs").some((call) => call.error));
+});
+
+test("replies that are dropped or throttled get no call refused", async () => {
+  const purchases = await atOnce(12, () => purchase());
+  nodes[0].conduct = down;
+  nodes[1].conduct = flaky(7);
+
+  const replies = await Promise.all(purchases.map(({ send }) => send()));
+
+  // On a slow machine a caller's wait for the chain may run out, which is no refusal.
+  const refusals = replies.filter(({ json }) => json.code && json.code !== "settlement_unknown");
+  assert.deepEqual(refusals, []);
+  for (const { result } of purchases) expectResult(await result(), { charged: true });
+  for (const { wallet } of purchases) await expectCharges(wallet, 1);
+});
+
+test("with three confirmations, a transfer counts only two blocks later", async () => {
+  await stack.restart({ payment: { confirmations: 3 } });
+  const { wallet, send, result } = await purchase();
+  expectProblem(await send(), 503, "settlement_unknown");
+  await waitFor("the transfer", async () => (await wallet.charges()).length);
+  await anvil("evm_mine");
+  expectProblem(await send(), 503, "settlement_unknown");
+
+  await anvil("evm_mine");
+
+  expectResult(await result(), { charged: true });
+  await expectCharges(wallet, 1);
+});
+
+test("a fallback node on another chain stops the start", async () => {
+  nodes[1].conduct = (call, ask) => (call.method === "eth_chainId" ? { result: "0x1" } : ask(call));
+  await assert.rejects(Stack.start({ config: { payment } }), /two chains, 84532 and 1/);
+});
