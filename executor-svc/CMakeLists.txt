@@ -4,12 +4,24 @@ tollbox_library(executor EXCLUDE "(^|/)guest/init/"
                 TEST_DEPS test_support)
 tollbox_program(tollbox-executor main.cc executor service)
 
+# Embeds each script that runs in a guest, for runtimes/guest_scripts.cc.
+file(GLOB guest_scripts CONFIGURE_DEPENDS runtimes/*.py runtimes/*.js)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${guest_scripts})
+foreach(path ${guest_scripts})
+  file(READ ${path} script)
+  cmake_path(GET path FILENAME file)
+  string(APPEND embedded "{\"${file}\", R\"script(${script})script\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/executor-svc/guest_scripts.inc
+     CONTENT "@embedded@" @ONLY)
+
 # Programs find these from their own folder, so that the tree can be packaged.
 set(libexec ${PROJECT_BINARY_DIR}/libexec)
 set(images ${PROJECT_BINARY_DIR}/share/images)
 file(MAKE_DIRECTORY ${libexec} ${images})
 find_program(BWRAP bwrap REQUIRED)
 file(CREATE_LINK ${BWRAP} ${libexec}/bwrap SYMBOLIC)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/env ${PROJECT_BINARY_DIR}/share/locks SYMBOLIC)
 
 # The init runs inside any image, so it is static, and never sanitized.
 file(GLOB init_sources CONFIGURE_DEPENDS guest/init/*.cc)

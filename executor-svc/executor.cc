@@ -61,6 +61,9 @@ Task<absl::StatusOr<std::string>> Executor::Reserve(Order order, absl::Duration 
 
 Task<absl::StatusOr<Claim>> Executor::Admit(Order& order) {
   CO_RETURN_IF_ERROR(ValidateCommand(order.job.command(), order.job.limits()));
+  if (order.job.command().require_gvisor() && launcher_.name() != "gvisor") {
+    co_return absl::FailedPreconditionError("This executor does not have the gVisor launcher.");
+  }
   CO_ASSIGN_OR_RETURN(const Image* image, images_.Find(order.job.command().image()));
 
   const Stopwatch queued;
@@ -86,6 +89,24 @@ Task<absl::StatusOr<Outcome>> Executor::RunInSandbox(Order& order, const std::st
   Observe(metrics_.run_seconds, running);
   metrics_.commands[outcome.limit_exceeded()].Increment();
   co_return outcome;
+}
+
+v1::DescribeSandboxesResponse Executor::Describe(const job::v1::Caller& /*caller*/) const {
+  v1::DescribeSandboxesResponse offer;
+  offer.set_default_launcher(launcher_.name());
+  for (const char* name : {"namespaces", "gvisor"}) {
+    v1::LauncherState& state = *offer.add_launchers();
+    state.set_name(name);
+    state.set_available(name == launcher_.name());
+    if (!state.available()) state.set_problem("This executor does not have that launcher.");
+  }
+  for (const auto& [name, image] : images_.all()) {
+    v1::ImageState& state = *offer.add_images();
+    state.set_name(name);
+    state.set_digest(image.digest);
+    state.mutable_packages()->insert(image.packages.begin(), image.packages.end());
+  }
+  return offer;
 }
 
 absl::Status Executor::CheckHealth() {

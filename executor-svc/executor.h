@@ -14,6 +14,7 @@
 #include "executor-svc/images/images.h"
 #include "executor-svc/launchers/launcher.h"
 #include "executor-svc/metrics.h"
+#include "tollbox/executor/v1/executor.pb.h"
 #include "tollbox/job/v1/job.pb.h"
 
 namespace tollbox::executor {
@@ -51,6 +52,8 @@ class Executor {
   // nothing set aside, so its id is empty.
   Task<absl::StatusOr<std::string>> Reserve(Order order, absl::Duration ttl);
   void CancelReservation(const std::string& id) { reservations_.Cancel(id); }
+
+  v1::DescribeSandboxesResponse Describe(const job::v1::Caller& caller) const;
 
   // Runs a test job at first, and again after any fault of ours, until one passes. Blocks.
   absl::Status CheckHealth();

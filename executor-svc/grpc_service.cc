@@ -22,7 +22,7 @@ Order ToOrder(Request& request, const rpc::Context& context) {
 
 void GrpcService::AddTo(rpc::Server& server) {
   server.Handle(*this, &GrpcService::RunJob, &GrpcService::ReserveSandbox,
-                &GrpcService::CancelReservation);
+                &GrpcService::CancelReservation, &GrpcService::DescribeSandboxes);
 }
 
 Task<absl::StatusOr<v1::RunJobResponse>> GrpcService::RunJob(v1::RunJobRequest request,
@@ -46,6 +46,11 @@ Task<absl::StatusOr<v1::CancelReservationResponse>> GrpcService::CancelReservati
     v1::CancelReservationRequest request) {
   executor_.CancelReservation(request.reservation_id());
   co_return v1::CancelReservationResponse();
+}
+
+Task<absl::StatusOr<v1::DescribeSandboxesResponse>> GrpcService::DescribeSandboxes(
+    v1::DescribeSandboxesRequest request) {
+  co_return executor_.Describe(request.caller());
 }
 
 }  // namespace tollbox::executor

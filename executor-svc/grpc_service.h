@@ -22,6 +22,8 @@ class GrpcService {
                                                                   rpc::Context& context);
   Task<absl::StatusOr<v1::CancelReservationResponse>> CancelReservation(
       v1::CancelReservationRequest request);
+  Task<absl::StatusOr<v1::DescribeSandboxesResponse>> DescribeSandboxes(
+      v1::DescribeSandboxesRequest request);
 
   Executor& executor_;
 };

@@ -4,6 +4,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 
 #include <ranges>
 
@@ -30,6 +31,13 @@ absl::StatusOr<Image> LoadImage(const fs::path& folder) {
   constexpr std::string_view kPrefix = "sha256:";
   if (error || !image.digest.starts_with(kPrefix) || image.digest.size() != kPrefix.size() + 64) {
     return Unusable(folder);
+  }
+  const std::string lock = files::Read(folder.parent_path().parent_path() / "locks" /
+                                       absl::StrCat("image-", folder.filename().string(), ".lock"))
+                               .value_or("");
+  for (const std::string_view line : absl::StrSplit(lock, '\n')) {
+    const std::vector<std::string> parts = absl::StrSplit(line, absl::ByAnyChar("[=,"));
+    if (parts.size() > 2) image.packages[parts[0]] = parts[2];
   }
   return image;
 }

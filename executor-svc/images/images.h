@@ -13,6 +13,8 @@ struct Image {
   std::filesystem::path root;
   // "sha256:" and 64 hex digits.
   std::string digest;
+  // From each package's name to its version.
+  std::map<std::string, std::string> packages;
 };
 
 class Images {
@@ -24,6 +26,7 @@ class Images {
 
   // An empty name means the default. InvalidArgument, in words for the caller: no such image.
   absl::StatusOr<const Image*> Find(const std::string& name) const;
+  const std::map<std::string, Image>& all() const { return by_name_; }
 
  private:
   std::map<std::string, Image> by_name_;

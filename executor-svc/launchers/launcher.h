@@ -24,6 +24,9 @@ struct SandboxSpec {
 class Sandbox : public Meter {
  public:
   virtual Channel& init() = 0;
+  // Does the destructor's work now, and returns whether all of it is known to be gone. Only the
+  // destructor may follow.
+  virtual bool Destroy() = 0;
 };
 
 // One way to isolate a job. Safe to call from any thread. It must outlive its sandboxes.

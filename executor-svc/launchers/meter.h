@@ -25,6 +25,8 @@ class Meter {
  public:
   virtual ~Meter() = default;
   virtual absl::StatusOr<Usage> Measure() = 0;
+  // Removes what it made on the host, and returns whether that worked. It cannot measure after.
+  virtual bool Remove() { return true; }
 };
 
 }  // namespace tollbox::executor

@@ -1,13 +1,12 @@
 #include "executor-svc/runtimes/command_run.h"
 
 #include <absl/status/status_macros.h>
-#include <absl/strings/str_cat.h>
 
 #include <algorithm>
 #include <csignal>
-#include <map>
 
 #include "common/rpc/time.h"
+#include "executor-svc/runtimes/program.h"
 #include "executor-svc/stopwatch.h"
 
 namespace tollbox::executor {
@@ -17,35 +16,11 @@ using guest::Type;
 using job::v1::Limit;
 using enum job::v1::Limit;
 
-constexpr absl::Duration kStartTimeout = absl::Seconds(20);
 constexpr absl::Duration kMeasureInterval = absl::Milliseconds(20);
 // How long the init has to hand over the last output of a command that was stopped.
 constexpr absl::Duration kStopGrace = absl::Seconds(2);
 constexpr int kTimedOutCode = 124;
 constexpr int kKilledCode = 128 + SIGKILL;
-
-guest::Start StartRequest(const job::v1::Command& command, const job::v1::Limits& limits) {
-  std::map<std::string, std::string> variables = {
-      {"HOME", guest::kWorkspace},
-      {"LANG", "C.UTF-8"},
-      {"PATH", "/usr/bin:/bin"},
-      {"USER", "user"},
-      // There is no network, and pip would retry for a long time.
-      {"PIP_NO_INDEX", "1"},
-      // So that a job which is stopped keeps what it has printed.
-      {"PYTHONUNBUFFERED", "1"},
-  };
-  for (const auto& [name, value] : command.environment()) variables[name] = value;
-
-  // One task is the init. The other lets the sandbox's meter see the limit passed.
-  guest::Start start = {.argv = {command.argv().begin(), command.argv().end()},
-                        .folder = command.working_directory(),
-                        .max_tasks = static_cast<uint32_t>(limits.processes()) + 2};
-  for (const auto& [name, value] : variables) {
-    start.environment.push_back(absl::StrCat(name, "=", value));
-  }
-  return start;
-}
 
 Limit ExhaustedResource(const Usage& usage) {
   if (usage.out_of_memory) return LIMIT_MEMORY;
@@ -165,20 +140,17 @@ class Supervisor {
 
 }  // namespace
 
-absl::StatusOr<job::v1::Outcome> RunCommand(Sandbox& sandbox, const job::v1::Command& command,
+absl::StatusOr<job::v1::Outcome> RunCommand(Sandbox& sandbox, std::optional<uint32_t> runtime,
+                                            const job::v1::Command& command,
                                             const job::v1::Limits& limits,
                                             const std::stop_token& cancelled) {
   if (cancelled.stop_requested()) return absl::CancelledError("the job was cancelled");
   ABSL_ASSIGN_OR_RETURN(const Usage before, sandbox.Measure());
-  ABSL_ASSIGN_OR_RETURN(
-      const guest::Frame answer,
-      sandbox.init().Call(Type::kStart, StartRequest(command, limits).Encode(), kStartTimeout));
-  if (answer.type != Type::kStarted) {
-    return absl::UnavailableError(absl::StrCat("the sandbox could not start a process: errno ",
-                                               guest::ParseNumber(answer.payload).value_or(0)));
+  if (!runtime) {
+    ABSL_ASSIGN_OR_RETURN(runtime, StartProgram(sandbox, command, limits.processes()));
   }
-  return Supervisor(sandbox, answer.id, command.standard_input(), limits, before.cpu_time)
-      .Run(cancelled);
+  const std::string input = InputFor(command);
+  return Supervisor(sandbox, *runtime, input, limits, before.cpu_time).Run(cancelled);
 }
 
 }  // namespace tollbox::executor

@@ -13,7 +13,9 @@ namespace tollbox::executor {
 // command has started, even the death of the sandbox is an outcome. Time and memory here are
 // bounded whatever the init says. Processes may remain, until the sandbox is destroyed.
 // Cancelled: `cancelled` was stopped. Any other error is our fault.
-absl::StatusOr<job::v1::Outcome> RunCommand(Sandbox& sandbox, const job::v1::Command& command,
+// `runtime` is what StartRuntime gave, if the command has a runtime.
+absl::StatusOr<job::v1::Outcome> RunCommand(Sandbox& sandbox, std::optional<uint32_t> runtime,
+                                            const job::v1::Command& command,
                                             const job::v1::Limits& limits,
                                             const std::stop_token& cancelled);
 

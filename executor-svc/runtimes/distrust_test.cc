@@ -38,6 +38,7 @@ class ScriptedSandbox final : public Sandbox {
   }
 
   Channel& init() override { return *channel_; }
+  bool Destroy() override { return true; }
   absl::StatusOr<Usage> Measure() override { return Usage(); }
 
  private:
@@ -46,7 +47,7 @@ class ScriptedSandbox final : public Sandbox {
 };
 
 absl::StatusOr<job::v1::Outcome> RunIn(Sandbox& sandbox, const job::v1::Job& job = Shell("")) {
-  return RunCommand(sandbox, job.command(), job.limits(), {});
+  return RunCommand(sandbox, std::nullopt, job.command(), job.limits(), {});
 }
 
 TEST(Distrust, DeathBeforeTheStartIsAFaultAndAfterItAnOutcome) {

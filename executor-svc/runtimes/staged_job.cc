@@ -4,6 +4,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "executor-svc/runtimes/command_run.h"
+#include "executor-svc/runtimes/program.h"
 #include "executor-svc/runtimes/workspace.h"
 #include "libs/text/text.h"
 
@@ -32,14 +33,20 @@ absl::StatusOr<StagedJob> StagedJob::Stage(Launcher& launcher, const Image& imag
                                            job::v1::Job job) {
   const job::v1::Limits& limits = job.limits();
   StagedJob staged;
-  ABSL_ASSIGN_OR_RETURN(staged.sandbox_,
-                        launcher.Launch({.image = image,
-                                         .resources = {limits.memory_bytes(), limits.processes()},
-                                         .disk_bytes = limits.disk_bytes()}));
+  ABSL_ASSIGN_OR_RETURN(
+      staged.sandbox_,
+      launcher.Launch({.image = image,
+                       .resources = {limits.memory_bytes(),
+                                     limits.processes() + ThreadsOf(job.command().runtime())},
+                       .disk_bytes = limits.disk_bytes()}));
   staged.job_ = std::move(job);
   staged.isolation_.set_launcher(launcher.name());
   staged.isolation_.set_image_digest(image.digest);
 
+  if (staged.job_.command().runtime() != job::v1::RUNTIME_UNSPECIFIED) {
+    ABSL_ASSIGN_OR_RETURN(staged.runtime_, StartRuntime(*staged.sandbox_, staged.job_.command(),
+                                                        staged.job_.limits().processes()));
+  }
   const absl::Status prepared = staged.PrepareWorkspace();
   if (prepared.ok()) return staged;
   if (staged.sandbox_->Measure().value_or(Usage()).out_of_memory) {
@@ -58,11 +65,12 @@ absl::Status StagedJob::PrepareWorkspace() {
 absl::StatusOr<job::v1::Outcome> StagedJob::Run(const std::stop_token& cancelled) && {
   const std::unique_ptr<Sandbox> sandbox = std::move(sandbox_);
   ABSL_ASSIGN_OR_RETURN(job::v1::Outcome outcome,
-                        RunCommand(*sandbox, job_.command(), job_.limits(), cancelled));
+                        RunCommand(*sandbox, runtime_, job_.command(), job_.limits(), cancelled));
   // Nothing may go on running, unmeasured, while the artifacts are read.
   sandbox->init().Send({.type = guest::Type::kKill, .id = guest::kEverything});
   CollectArtifacts(sandbox->init(), job_.command(), job_.limits().artifact_bytes(), outcome);
   *outcome.mutable_isolation() = isolation_;
+  outcome.set_sandbox_destroyed(sandbox->Destroy());
   return outcome;
 }
 

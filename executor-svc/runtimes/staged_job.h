@@ -30,6 +30,7 @@ class StagedJob {
   job::v1::Job job_;
   job::v1::Isolation isolation_;
   std::unique_ptr<Sandbox> sandbox_;
+  std::optional<uint32_t> runtime_;
 };
 
 // Whether the launcher can run a small job in the image. The error names the cure.

@@ -61,7 +61,11 @@ absl::Status ValidateString(std::string_view what, std::string_view text, size_t
 }
 
 absl::Status ValidateStrings(const job::v1::Command& command) {
-  if (command.argv().empty() || command.argv(0).empty()) return Refuse("The command is empty.");
+  if (!job::v1::Runtime_IsValid(command.runtime())) return Refuse("The runtime is unknown.");
+  if (command.runtime() == job::v1::RUNTIME_UNSPECIFIED &&
+      (command.argv().empty() || command.argv(0).empty())) {
+    return Refuse("The command is empty.");
+  }
   size_t total_bytes = 0;
   for (const std::string& argument : command.argv()) {
     ABSL_RETURN_IF_ERROR(ValidateString("The command", argument, total_bytes));

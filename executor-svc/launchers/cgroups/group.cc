@@ -25,12 +25,17 @@ absl::StatusOr<std::unique_ptr<Group>> Group::Create(const Layout& layout,
   return group;
 }
 
-Group::~Group() {
+Group::~Group() { Remove(); }
+
+bool Group::Remove() {
+  bool removed = true;
   for (const fs::path& folder : layout_.Folders()) {
     if (const absl::Status status = Destroy(folder); !status.ok()) {
       log::Error("a sandbox's cgroup is left behind", {{"error", status}});
+      removed = false;
     }
   }
+  return removed;
 }
 
 absl::Status Group::Limit(const Resources& limits) const {

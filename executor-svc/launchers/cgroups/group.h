@@ -22,6 +22,7 @@ class Group final : public Meter {
   // For process::Command::cgroups.
   absl::StatusOr<std::vector<UniqueFd>> OpenMembershipFiles() const;
   absl::StatusOr<Usage> Measure() override;
+  bool Remove() override;
 
  private:
   explicit Group(Layout layout) : layout_(std::move(layout)) {}

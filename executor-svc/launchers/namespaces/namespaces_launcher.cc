@@ -47,11 +47,15 @@ class NamespacesSandbox final : public Sandbox {
   NamespacesSandbox(std::unique_ptr<Meter> meter, process::Child bwrap, UniqueFd socket)
       : meter_(std::move(meter)), bwrap_(std::move(bwrap)), channel_(std::move(socket)) {}
 
+  ~NamespacesSandbox() override { Destroy(); }
+
   // The kernel lets an init be reaped only when its namespace is empty, and bwrap then exits.
-  ~NamespacesSandbox() override {
-    if (syscall(SYS_pidfd_send_signal, init_process_.get(), SIGKILL, nullptr, 0) == 0) {
-      bwrap_.WaitFor(kExitTimeout);
-    }
+  bool Destroy() override {
+    if (!init_process_.valid()) return false;
+    syscall(SYS_pidfd_send_signal, init_process_.get(), SIGKILL, nullptr, 0);
+    init_process_ = UniqueFd();
+    const bool ended = bwrap_.WaitFor(kExitTimeout).has_value();
+    return (!meter_ || meter_->Remove()) && ended;
   }
 
   // `info` and `errors` are the files that bwrap writes.

@@ -1,0 +1,111 @@
+#include "executor-svc/runtimes/program.h"
+
+#include <absl/status/status_macros.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+
+#include <map>
+#include <vector>
+
+#include "executor-svc/runtimes/guest_scripts.h"
+#include "executor-svc/stopwatch.h"
+#include "libs/text/text.h"
+
+namespace tollbox::executor {
+namespace {
+
+using guest::Type;
+using enum job::v1::Runtime;
+
+constexpr absl::Duration kStartTimeout = absl::Seconds(30);
+constexpr std::string_view kReady = "ready\n";
+
+absl::StatusOr<std::vector<std::string>> Interpret(std::vector<std::string> interpreter,
+                                                   std::string_view script) {
+  ABSL_ASSIGN_OR_RETURN(const std::string_view text, GuestScript(script));
+  interpreter.emplace_back(text);
+  return interpreter;
+}
+
+absl::StatusOr<std::vector<std::string>> ArgumentsFor(const job::v1::Command& command) {
+  switch (command.runtime()) {
+    case RUNTIME_PYTHON:
+      return Interpret({"/usr/bin/python3", "-c"}, "run_code.py");
+    case RUNTIME_NODE:
+      return Interpret({"/usr/bin/node", "-e"}, "run_code.js");
+    case RUNTIME_PYTHON_ROUTE:
+      return Interpret({"/usr/bin/python3", "-I", "-c"}, "python_route.py");
+    default:
+      return std::vector<std::string>(command.argv().begin(), command.argv().end());
+  }
+}
+
+std::vector<std::string> EnvironmentFor(const job::v1::Command& command) {
+  std::map<std::string, std::string> variables = {
+      {"HOME", guest::kWorkspace},
+      {"LANG", "C.UTF-8"},
+      {"PATH", "/usr/bin:/bin"},
+      {"USER", "user"},
+      // There is no network, and pip would retry for a long time.
+      {"PIP_NO_INDEX", "1"},
+      // So that a job which is stopped keeps what it has printed.
+      {"PYTHONUNBUFFERED", "1"},
+  };
+  for (const auto& [name, value] : command.environment()) variables[name] = value;
+  std::vector<std::string> environment;
+  environment.reserve(variables.size());
+  for (const auto& [name, value] : variables) environment.push_back(absl::StrCat(name, "=", value));
+  return environment;
+}
+
+absl::Status AwaitReady(Channel& init) {
+  std::string output, errors;
+  for (const Stopwatch waited; kReady.starts_with(output) && output != kReady;) {
+    ABSL_ASSIGN_OR_RETURN(const std::optional<guest::Frame> frame,
+                          init.Receive(kStartTimeout - waited.Elapsed()));
+    if (!frame || frame->type == Type::kExited || waited.Elapsed() > kStartTimeout) break;
+    if (frame->type == Type::kStdout) output += frame->payload;
+    if (frame->type == Type::kStderr && errors.empty()) errors = frame->payload;
+  }
+  if (output == kReady) return absl::OkStatus();
+  return absl::UnavailableError("the runtime did not start, and said " + text::Quote(errors));
+}
+
+}  // namespace
+
+int ThreadsOf(job::v1::Runtime runtime) { return runtime == RUNTIME_NODE ? 10 : 0; }
+
+absl::StatusOr<uint32_t> StartProgram(Sandbox& sandbox, const job::v1::Command& command,
+                                      int processes) {
+  // One task is the init. The other lets the sandbox's meter see the limit passed.
+  guest::Start start = {
+      .environment = EnvironmentFor(command),
+      .folder = command.working_directory(),
+      .max_tasks = static_cast<uint32_t>(processes + ThreadsOf(command.runtime()) + 2)};
+  ABSL_ASSIGN_OR_RETURN(start.argv, ArgumentsFor(command));
+  ABSL_ASSIGN_OR_RETURN(const guest::Frame answer,
+                        sandbox.init().Call(Type::kStart, start.Encode(), kStartTimeout));
+  if (answer.type == Type::kStarted) return answer.id;
+  return absl::UnavailableError(absl::StrCat("the sandbox could not start a process: errno ",
+                                             guest::ParseNumber(answer.payload).value_or(0)));
+}
+
+absl::StatusOr<uint32_t> StartRuntime(Sandbox& sandbox, const job::v1::Command& command,
+                                      int processes) {
+  ABSL_ASSIGN_OR_RETURN(const uint32_t id, StartProgram(sandbox, command, processes));
+  ABSL_RETURN_IF_ERROR(AwaitReady(sandbox.init()));
+  return id;
+}
+
+std::string InputFor(const job::v1::Command& command) {
+  if (command.runtime() != RUNTIME_PYTHON && command.runtime() != RUNTIME_NODE) {
+    return command.standard_input();
+  }
+  // As run_code.py and run_code.js read it. No argument holds a NUL, and the code may.
+  std::string header = absl::StrCat(command.argv_size());
+  for (const std::string& argument : command.argv()) (header += '\0') += argument;
+  (header += '\0') += command.code();
+  return absl::StrFormat("%010d%s%s", header.size(), header, command.standard_input());
+}
+
+}  // namespace tollbox::executor
