@@ -9,23 +9,25 @@ export const anvilProgram = join(
 );
 
 /** Runs `work` on a new chain at a free loopback port, then writes its state to `stateFile`. */
-export async function recordChain(
+export async function recordChain<Result>(
   chainId: number,
   stateFile: string,
-  work: (rpcUrl: string) => Promise<void>,
-): Promise<void> {
+  work: (rpcUrl: string) => Promise<Result>,
+): Promise<Result> {
   const flags = ["--port=0", `--chain-id=${chainId}`, `--dump-state=${stateFile}`];
   const anvil = spawn(anvilProgram, [...flags, "--host=127.0.0.1", "--prune-history"], {
     stdio: ["ignore", "pipe", "inherit"],
   });
   const exited = once(anvil, "exit");
+  let result: Result;
   try {
-    await work(await announcedUrl(anvil.stdout));
+    result = await work(await announcedUrl(anvil.stdout));
   } finally {
     anvil.kill("SIGTERM");
   }
   const [code, signal] = (await exited) as [number | null, string | null];
   if (code !== 0) throw new Error(`anvil ended with ${signal ?? `exit code ${code}`}.`);
+  return result;
 }
 
 // Goes on reading afterwards, so that anvil never blocks on a full pipe.

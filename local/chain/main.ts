@@ -9,6 +9,7 @@ import { baseSepolia } from "viem/chains";
 
 import { payee, payer } from "./accounts.ts";
 import { recordChain } from "./anvil.ts";
+import { installDelegation } from "./delegation.ts";
 import { Deployer } from "./deployer.ts";
 import { installMulticall, multicallAddress } from "./multicall.ts";
 import { installUsdc, usdcAddress } from "./usdc.ts";
@@ -17,7 +18,8 @@ const folder = process.argv[2];
 if (!folder) throw new Error("Usage: node main.ts FOLDER");
 await mkdir(folder, { recursive: true });
 
-await recordChain(baseSepolia.id, join(folder, "state.json"), async (rpcUrl) => {
+const stateFile = join(folder, "state.json");
+const delegation = await recordChain(baseSepolia.id, stateFile, async (rpcUrl) => {
   const deployer = new Deployer(rpcUrl);
   await installMulticall(deployer);
   await installUsdc(deployer, {
@@ -26,6 +28,7 @@ await recordChain(baseSepolia.id, join(folder, "state.json"), async (rpcUrl) => 
     holder: payer.address,
     balance: parseUnits("1000000", 6),
   });
+  return installDelegation(deployer);
 });
 
 const description = {
@@ -33,5 +36,6 @@ const description = {
   usdc: usdcAddress,
   payTo: payee.address,
   payerKey: payer.key,
+  delegation,
 };
 await writeFile(join(folder, "chain.json"), `${JSON.stringify(description, null, 2)}\n`);

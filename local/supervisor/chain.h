@@ -12,7 +12,8 @@
 
 namespace tollbox::local {
 
-// What local/chain built: share/chain/chain.json, with chainId, usdc, payTo and payerKey.
+// What local/chain built: share/chain/chain.json, with chainId, usdc, payTo, payerKey and
+// delegation.
 absl::StatusOr<json::Value> ReadChainDescription();
 
 // The local chain. anvil keeps it in memory and saves it only at a clean stop, so after any other

@@ -53,6 +53,16 @@ evm::Address GasWallet(const config::Section& payment) {
   return {};
 }
 
+// The local chain's delegation contracts are not where the real ones are.
+json::Value AllowanceDefaults(const json::Value& delegation) {
+  json::Object contracts = {{"DelegationManager", delegation["DelegationManager"]}};
+  for (const char* name : {"ERC20PeriodTransferEnforcer", "ValueLteEnforcer", "TimestampEnforcer",
+                           "NonceEnforcer", "RedeemerEnforcer", "AllowedCalldataEnforcer"}) {
+    contracts.emplace_back(name, delegation["caveatEnforcers"][name]);
+  }
+  return json::Object{{"contracts", std::move(contracts)}};
+}
+
 }  // namespace
 
 absl::StatusOr<Plan> Plan::Make(const Settings& settings, const DataFolder& folder) {
@@ -146,12 +156,15 @@ absl::Status Plan::PlanChain(const Settings& settings, const DataFolder& folder)
             .port = port,
             .chain_id = built["chainId"].AsInteger().value_or(0)};
   description_.Set("rpcUrl", chain_->Url());
-  for (const char* name : {"chainId", "usdc", "payerKey"}) description_.Set(name, built[name]);
+  for (const char* name : {"chainId", "usdc", "payerKey", "delegation"}) {
+    description_.Set(name, built[name]);
+  }
 
   SetDefault("payment", "pay_to", built["payTo"]);
   SetDefault("payment", "network", "base-sepolia");
   SetDefault("payment", "rpc_url", chain_->Url());
   SetDefault("payment", "allow_test_keys", true);
+  SetDefault("payment", "allowances", AllowanceDefaults(built["delegation"]));
   SetDefault("executor", "require_cgroups", false);
   return absl::OkStatus();
 }
