@@ -1,1 +1,1 @@
-tollbox_library(operations DEPS crypto json text job_proto TEST_DEPS test_support)
+tollbox_library(operations DEPS crypto evm json text job_proto TEST_DEPS test_support)

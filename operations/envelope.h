@@ -9,4 +9,7 @@ namespace tollbox::operations {
 inline constexpr std::array<std::string_view, 7> kEnvelopeFields = {
     "jobId", "proofHash", "proofSalt", "paymentProtocol", "charged", "replayed", "latencyMs"};
 
+// Those that a private operation may add. They are made anew for each reply, and never stored.
+inline constexpr std::array<std::string_view, 2> kPrivateFields = {"apiKey", "balance"};
+
 }  // namespace tollbox::operations

@@ -50,6 +50,10 @@ struct Operation {
   std::vector<std::string> price_classes;
   // Its effects show before its reply does, so it is paid for before it runs.
   bool captures_first = false;
+  // Its reply's envelope holds a secret. A spent payment is public, so that alone never replays it.
+  bool is_private = false;
+  // It needs no executor: paying for it is all that it does.
+  bool runs_nothing = false;
   // Arguments that are objects whose values may be secrets.
   std::vector<std::string> secret_arguments;
 

@@ -4,6 +4,7 @@
 #include "common/async/periodic.h"
 #include "common/service/service.h"
 #include "common/telemetry/log.h"
+#include "payment-svc/accounts/grpc_service.h"
 #include "payment-svc/books/outbox.h"
 #include "payment-svc/checkout.h"
 #include "payment-svc/migrations.h"
@@ -22,11 +23,15 @@ absl::Duration Recover(Holds& holds) {
 }
 
 absl::Status Run(service::Runtime& runtime) {
+  // Settings::Read reports the faults of both.
+  const auto allowance_settings = AllowanceSettings::Read(runtime.config.Child("allowances"));
   ABSL_ASSIGN_OR_RETURN(const Settings settings, Settings::Read(runtime.root, runtime.config));
   ABSL_ASSIGN_OR_RETURN(const auto database,
                         postgres::Database::Open(settings.database_url, "payment", kMigrations));
   const Clock clock = absl::Now;
-  Holds holds(*database, {settings.lease, settings.failure_budget}, clock);
+  const AllowanceRules rules = RulesFor(settings.chain, allowance_settings);
+  Accounts accounts(*database, rules, clock);
+  Holds holds(*database, {settings.lease, settings.failure_budget, rules}, clock);
   Settlements settlements(*database, runtime.metrics, clock);
 
   std::unique_ptr<Rails> rails;
@@ -36,11 +41,18 @@ absl::Status Run(service::Runtime& runtime) {
         std::make_unique<Rails>(*settings.chain, *database, settlements, runtime.metrics, clock);
     ABSL_RETURN_IF_ERROR(rails->CheckChain());
   }
+  std::unique_ptr<Allowances> allowances;
+  if (!rules.delegate.empty()) {
+    allowances = std::make_unique<Allowances>(*settings.chain, allowance_settings, *database,
+                                              accounts, runtime.metrics, clock);
+  }
   const Outbox outbox(*database, settings.ledger_address);
   const Periodic recovery([&] { return Recover(holds); });
 
   Checkout checkout(settings, holds, settlements, rails.get(), runtime.metrics, clock);
+  AccountService account_service(accounts, allowances.get());
   rpc::Server server(runtime.metrics);
+  account_service.AddTo(server);
   server.Handle(checkout, &Checkout::GetQuote, &Checkout::Hold, &Checkout::RenewLease,
                 &Checkout::Capture, &Checkout::Release);
   return runtime.Serve(server, [&] { return database->Ping(); });

@@ -16,7 +16,7 @@ endfunction()
 
 proto_library(grpc health)
 proto_library(tollbox job)
-foreach(name executor iam ledger payment)
+foreach(name account executor iam ledger payment)
   proto_library(tollbox ${name} job_proto)
 endforeach()
 proto_library(tollbox gateway job_proto)

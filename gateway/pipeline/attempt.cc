@@ -47,6 +47,9 @@ Task<Answer<Reply>> Attempt::Finish() {
   }
   if (progress && !paid_) progress = co_await metrics_.Time(Step::kCapture, Capture());
   if (!progress) co_return std::unexpected(Owed(std::move(progress.error())));
+  Answer<json::Object> confided;
+  if (request_.confide) confided = co_await request_.confide(request_, job_id());
+  if (!confided) co_return std::unexpected(Owed(std::move(confided.error())));
 
   Reply reply{.job_id = job_id(),
               .proof_hash = crypto::ToHex(stored_->proof_hash()),
@@ -55,6 +58,7 @@ Task<Answer<Reply>> Attempt::Finish() {
               .charged = held_.payment().amount() > 0,
               .replayed = replayed_,
               .result = std::move(*stored_->mutable_result()->mutable_reply_json())};
+  reply.private_fields = *std::move(confided);
   for (const auto& header : reply_headers_)
     reply.headers.emplace_back(header.name(), header.value());
   co_return reply;
@@ -75,6 +79,11 @@ Task<Answer<>> Attempt::Recall() {
 }
 
 Task<Answer<>> Attempt::Produce() {
+  if (request_.operation->runs_nothing) {
+    job::v1::Outcome nothing;
+    nothing.mutable_isolation()->set_launcher("none");
+    co_return co_await metrics_.Time(Step::kAppend, Append(nothing));
+  }
   const bool capture_first = settings_.capture_first || request_.operation->captures_first ||
                              held_.capture_first() || capturing_;
   Answer<> ready;

@@ -97,6 +97,7 @@ Task<Answer<payment::v1::Held>> Pipeline::Hold(const Request& request,
   *hold.mutable_headers() = PaymentHeaders(request.origin.headers);
   hold.set_request_digest(RepeatDigest(request));
   hold.set_idempotency_key(request.idempotency_key);
+  hold.set_private_reply(request.operation->is_private);
   *hold.mutable_run_time() = request.job.limits().wall_time();
   const absl::Duration patience =
       settings_.queue_timeout + rpc::FromProto(hold.run_time()) + kSettlingTime;

@@ -2,6 +2,7 @@
 
 #include <absl/time/clock.h>
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -9,8 +10,10 @@
 #include <vector>
 
 #include "common/async/latch.h"
+#include "common/async/task.h"
 #include "libs/json/value.h"
 #include "operations/operation.h"
+#include "operations/problem.h"
 
 namespace tollbox::gateway {
 
@@ -32,6 +35,13 @@ struct Origin {
   Latch hung_up;
 };
 
+struct Request;
+
+// Gives the members of a private reply's envelope, such as a new key. It is called once the job is
+// paid for, and again for each replay. If it refuses, the reply stays owed.
+using Confide =
+    std::function<Task<Answer<json::Object>>(const Request& request, std::string job_id)>;
+
 // A qualified request for a job.
 struct Request {
   Origin origin;
@@ -43,6 +53,8 @@ struct Request {
   json::Value sent;
   json::Value redacted;
   std::string idempotency_key;
+  // For a private operation.
+  Confide confide;
 };
 
 // A paid job's result.
@@ -59,6 +71,8 @@ struct Reply {
   int latency_ms = 0;
   // A canonical JSON object.
   std::string result;
+  // What the request's `confide` gave.
+  json::Object private_fields;
   Headers headers;
   std::shared_ptr<Lease> lease;
 };

@@ -2,6 +2,8 @@
 
 #include "libs/crypto/crypto.h"
 #include "libs/json/json.h"
+#include "payment-svc/accounts/account.h"
+#include "payment-svc/accounts/cover.h"
 #include "payment-svc/holds/reasons.h"
 #include "payment-svc/holds/standing.h"
 
@@ -13,6 +15,8 @@ using postgres::Row;
 
 // How long a fresh payment for the same request counts as a retry of a reply that was lost.
 constexpr absl::Duration kRetryWindow = absl::Minutes(10);
+// A shorter idempotency key could be guessed.
+constexpr size_t kSecretKeyBytes = 16;
 
 Problem Conflict(std::string_view detail) { return MakeProblem(409, "conflict", detail); }
 
@@ -28,12 +32,19 @@ class Admission {
         now_(now) {}
 
   Verdict Decide() {
-    if (!free()) known_ = Payment::Find(sql_, claim_.id);
+    if (presented()) known_ = Payment::Find(sql_, claim_.id);
     const std::string keyed = JobOfKey();
     if (known_ && !KeyFitsClaim(keyed)) {
       return Conflict(
           "This payment was first sent with another Idempotency-Key, or the key belongs to another "
           "payment. Repeat the first request exactly, or sign a new payment.");
+    }
+    if (known_ && !ProvesItsSender()) {
+      return Conflict(
+          "This payment is spent, so anyone may have seen it, and its reply holds a secret. If "
+          "that "
+          "reply never reached you, send the request again with a new payment within 10 minutes: "
+          "the new one stays unspent. An Idempotency-Key of 16 or more characters avoids this.");
     }
     if (known_) return Repeat(known_->job_id);
     if (!keyed.empty()) return Repeat(keyed);
@@ -63,6 +74,9 @@ class Admission {
 
  private:
   bool free() const { return claim_.method == kFreeMethod; }
+  bool draws() const { return !claim_.account_id.empty(); }
+  // The request brought a payment of its own.
+  bool presented() const { return !free() && !draws(); }
 
   std::string JobOfKey() {
     if (order_.idempotency_key.empty()) return "";
@@ -76,6 +90,12 @@ class Admission {
   bool KeyFitsClaim(const std::string& keyed_job) const {
     if (!keyed_job.empty() && keyed_job != known_->job_id) return false;
     return known_->idempotency_key.empty() || known_->idempotency_key == order_.idempotency_key;
+  }
+
+  // REQUIRES: KeyFitsClaim.
+  bool ProvesItsSender() const {
+    return !order_.is_private || known_->state < State::kQueued ||
+           known_->idempotency_key.size() >= kSecretKeyBytes;
   }
 
   // The same request from this payer, whose reply is lost or may be about to be. Stock clients
@@ -112,7 +132,7 @@ class Admission {
 
   // The job's own payment pays for it. A fresh one only shows who is asking, and stays unspent.
   Verdict Resume(const Row& job, const Payment& current) {
-    if (!known_ && !free()) {
+    if (!known_ && presented()) {
       if (!funds_) return NeedsFunds{};
       if (funds_->unusable) return *funds_->unusable;
       RecordClaim(current.job_id, State::kReleased);
@@ -128,7 +148,10 @@ class Admission {
   }
 
   Verdict StartWithClaim(const std::string& job_id) {
-    if (!free()) {
+    if (draws()) {
+      const auto obstacle = ObstacleToDraw(sql_, order_, job_id, options_.allowances, now_);
+      if (obstacle) return *obstacle;
+    } else if (presented()) {
       if (known_ && known_->state == State::kFailed) return Decline(known_->reason);
       if (!funds_) return NeedsFunds{};
       if (funds_->unusable) return *funds_->unusable;
@@ -145,8 +168,9 @@ class Admission {
                    {job_id});
     }
     RecordClaim(job_id, State::kHeld);
+    if (order_.credit_for) OrderCredit(sql_, job_id, *order_.credit_for);
     granted.capture_first =
-        !free() && MustPayFirst(sql_, claim_.payer, options_.failure_budget, now_);
+        presented() && MustPayFirst(sql_, claim_.payer, options_.failure_budget, now_);
     return granted;
   }
 
@@ -173,8 +197,8 @@ class Admission {
     const bool expires = claim_.expires != absl::InfiniteFuture();
     sql_.Execute(R"(
         INSERT INTO payments (id, job_id, payer, idempotency_key, method, rail, protocol, amount,
-                              details, credential, expires_at, state, checked_block)
-        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
+                              details, credential, expires_at, state, checked_block, account_id)
+        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, nullif($14, ''))
         ON CONFLICT (id) DO UPDATE SET idempotency_key = $4, method = $5, rail = $6, protocol = $7,
             amount = $8, details = $9, credential = $10, expires_at = $11, state = $12,
             checked_block = $13)",
@@ -182,7 +206,7 @@ class Admission {
                   claim_.rail, claim_.terms.protocol(), claim_.terms.amount(),
                   json::Canonical(json::Object(details.begin(), details.end())),
                   Bytes{claim_.credential}, expires ? std::optional(claim_.expires) : std::nullopt,
-                  NameOf(state), funds_ ? funds_->block : 0});
+                  NameOf(state), funds_ ? funds_->block : 0, claim_.account_id});
     if (order_.idempotency_key.empty()) return;
     sql_.Execute("INSERT INTO idempotency_keys VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
                  {claim_.payer, order_.idempotency_key, job_id});
@@ -200,8 +224,16 @@ class Admission {
 
 }  // namespace
 
-Verdict Admit(postgres::Transaction& sql, const Order& order, const std::optional<Funds>& funds,
+Verdict Admit(postgres::Transaction& sql, Order order, const std::optional<Funds>& funds,
               const Holds::Options& options, const Clock& clock) {
+  if (!order.claim.account_id.empty()) {
+    const std::optional<Account> account = Account::Find(sql, order.claim.account_id);
+    if (!account) return NoSuchAccount();
+    order.claim = account->Draw(order.claim.terms.amount());
+  }
+  if (order.credit_for && !order.credit_for->empty()) {
+    if (std::optional<Problem> obstacle = ObstacleToTopUp(sql, *order.credit_for)) return *obstacle;
+  }
   // A payer's claims, keys and balance are decided one order at a time.
   if (order.claim.method != kFreeMethod || !order.idempotency_key.empty()) {
     sql.Query("SELECT pg_advisory_xact_lock(hashtextextended(current_schema() || $1, 0))",

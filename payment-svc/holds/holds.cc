@@ -1,5 +1,6 @@
 #include "payment-svc/holds/holds.h"
 
+#include "payment-svc/accounts/account.h"
 #include "payment-svc/holds/admission.h"
 
 namespace tollbox::payment {
@@ -46,13 +47,18 @@ absl::StatusOr<std::optional<Payment>> Holds::Capture(const v1::Attempt& attempt
                      {attempt.job_id(), attempt.number(), now + options_.lease, now,
                       decision.policy_digest(), decision.rule()});
     if (!job) return std::nullopt;
-    sql.Execute(R"(
+    const std::optional<postgres::Row> captured =
+        sql.QueryOne(R"(
         UPDATE payments
-        SET state = CASE WHEN method = $3 THEN 'paid' ELSE 'queued' END,
-            due_at = CASE WHEN method <> $3 THEN $2::timestamptz END, captured_at = $2
-        WHERE id = $1 AND state IN ('held', 'declined'))",
-                {job->Text("payment_id"), now, kFreeMethod});
-    return Payment::Find(sql, job->Text("payment_id"));
+        SET state = CASE WHEN method = $3 OR account_id IS NOT NULL THEN 'paid' ELSE 'queued' END,
+            due_at = CASE WHEN method <> $3 AND account_id IS NULL THEN $2::timestamptz END,
+            captured_at = $2
+        WHERE id = $1 AND state IN ('held', 'declined') RETURNING *)",
+                     {job->Text("payment_id"), now, kFreeMethod});
+    if (!captured) return Payment::Find(sql, job->Text("payment_id"));
+    Payment payment = Payment::FromRow(*captured);
+    if (!payment.claim.account_id.empty()) ChargeAccount(sql, payment, now);
+    return payment;
   });
 }
 

@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "common/postgres/database.h"
+#include "payment-svc/accounts/allowance.h"
 #include "payment-svc/clock.h"
 #include "payment-svc/holds/payment.h"
 #include "tollbox/payment/v1/payment.pb.h"
@@ -15,11 +16,16 @@ namespace tollbox::payment {
 
 // A request to hold a job.
 struct Order {
+  // To draw on an account, it needs only its account_id and amount.
   Claim claim;
   std::string operation;
   std::string request_digest;
   std::string idempotency_key;
   absl::Time arrived;
+  // Its reply holds a secret, so a payment that the world has seen is not enough to replay it.
+  bool is_private = false;
+  // Set if it buys credit: the account to top up, or empty for a new one.
+  std::optional<std::string> credit_for;
 };
 
 // An attempt has begun, or the job was delivered before and may be replayed with no lease.
@@ -51,10 +57,13 @@ class Holds {
     absl::Duration lease;
     // How many payments may fail by their payers' fault in an hour before strangers pay first.
     int64_t failure_budget = 0;
+    AllowanceRules allowances;
   };
 
   Holds(postgres::Database& database, Options options, Clock clock)
       : database_(database), options_(options), clock_(std::move(clock)) {}
+
+  const Options& options() const { return options_; }
 
   // A claim that is already live is followed whatever `funds` say, since it may have been settled.
   absl::StatusOr<Verdict> Hold(const Order& order, const std::optional<Funds>& funds);
@@ -65,7 +74,8 @@ class Holds {
 
   // These three do nothing unless `attempt` is the job's newest.
   absl::Status Renew(const v1::Attempt& attempt, bool caller_gone);
-  // Queues the job's payment for settlement, and gives it. Nothing if the attempt has ended.
+  // Queues the job's payment for settlement, or charges its account, and gives the payment.
+  // Nothing if the attempt has ended.
   absl::StatusOr<std::optional<Payment>> Capture(const v1::Attempt& attempt,
                                                  const job::v1::Decision& decision);
   // Leaves the payment unspent, unless its capture began.

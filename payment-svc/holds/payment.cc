@@ -33,7 +33,8 @@ Payment Payment::FromRow(const postgres::Row& row) {
                 .terms = TermsOf(row),
                 .credential = row.Bytes("credential"),
                 .expires =
-                    row.IsNull("expires_at") ? absl::InfiniteFuture() : row.Time("expires_at")},
+                    row.IsNull("expires_at") ? absl::InfiniteFuture() : row.Time("expires_at"),
+                .account_id = row.Text("account_id")},
       .job_id = row.Text("job_id"),
       .idempotency_key = row.Text("idempotency_key"),
       .state = static_cast<State>(state - kStateNames.begin()),

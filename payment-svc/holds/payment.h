@@ -16,6 +16,8 @@ namespace tollbox::payment {
 //                          ^  \     |
 //                          |   v    v
 //                          +- declined -> paid or failed
+//
+// A free job's, and a draw on an account, go from held straight to paid.
 enum class State {
   kHeld,      // Set aside for an attempt. Nothing has moved.
   kReleased,  // Unspent. It can be held again, for the same job only.
@@ -42,6 +44,8 @@ struct Claim {
   // What the method needs to move the money. Never logged.
   std::string credential;
   absl::Time expires = absl::InfiniteFuture();
+  // The account that it draws on, if any.
+  std::string account_id;
 };
 
 // What its rail says of a claim. A 402 here has the reason as its code, and no offers yet.

@@ -3,6 +3,7 @@
 #include <absl/status/status_macros.h>
 
 #include "common/telemetry/log.h"
+#include "payment-svc/accounts/account.h"
 #include "payment-svc/holds/reasons.h"
 
 namespace tollbox::payment {
@@ -48,13 +49,16 @@ absl::Status Settlements::Record(const Payment& payment, const Fate& fate) {
 
 absl::StatusOr<bool> Settlements::RecordArrival(const Payment& payment, const Arrived& arrived) {
   ABSL_ASSIGN_OR_RETURN(const int64_t changed, database_.Transact([&](Transaction& sql) {
-    return sql.Execute(R"(
+    const int64_t paid =
+        sql.Execute(R"(
         WITH paid AS (
           UPDATE payments SET state = 'paid', reference = $2, paid_block = $3, paid_at = $4,
                               due_at = NULL, reason = '', payer_fault_at = NULL
           WHERE id = $1 AND state IN ('queued', 'sent', 'declined') RETURNING id)
         INSERT INTO outbox SELECT id FROM paid)",
-                       {payment.claim.id, arrived.reference, arrived.block, clock_()});
+                    {payment.claim.id, arrived.reference, arrived.block, clock_()});
+    if (paid > 0) GrantCredit(sql, payment, clock_());
+    return paid;
   }));
   if (changed == 0) return false;
   settlements_total_[Result::kPaid].Increment();

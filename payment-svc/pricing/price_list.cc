@@ -1,7 +1,7 @@
 #include "payment-svc/pricing/price_list.h"
 
 #include "libs/evm/dollars.h"
-#include "operations/operation.h"
+#include "operations/accounts/credits.h"
 
 namespace tollbox::payment {
 
@@ -24,6 +24,7 @@ PriceList PriceList::Read(const config::Section& prices) {
 
 std::optional<int64_t> PriceList::Find(const std::string& price_class) const {
   if (price_class == operations::kFreePriceClass) return 0;
+  if (const std::optional<int64_t> credit = operations::CreditIn(price_class)) return credit;
   const auto found = prices_.find(price_class);
   return found == prices_.end() ? std::nullopt : std::optional(found->second);
 }

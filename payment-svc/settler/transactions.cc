@@ -27,25 +27,32 @@ absl::StatusOr<std::optional<Signing>> Transactions::Begin(
         {payment_ids});
     if (queued.size() != payment_ids.size()) return std::nullopt;
 
-    OpenTransaction transaction{.call = call, .gas_limit = gas_limit};
-    transaction.nonce = sql.QueryOne(R"(
-        INSERT INTO gas_keys VALUES ($1, $2, $3::bigint + 1)
-        ON CONFLICT (rail, address) DO UPDATE SET next_nonce = greatest(gas_keys.next_nonce, $3) + 1
-        RETURNING next_nonce - 1 AS nonce)",
-                                     {rail_, address_, mined_count})
-                            ->Integer("nonce");
-    transaction.id = sql.QueryOne(R"(
-        INSERT INTO transactions (rail, address, nonce, recipient, call_data, gas_limit)
-        VALUES ($1, $2, $3, $4, $5, $6) RETURNING id)",
-                                  {rail_, address_, transaction.nonce, call.to.ToString(),
-                                   Bytes{call.data}, gas_limit})
-                         ->Integer("id");
+    const OpenTransaction transaction = Add(sql, call, gas_limit, fees, mined_count);
     // Should it stick, its payments may expire or be submitted by someone else.
     sql.Execute(
         "UPDATE payments SET state = 'sent', transaction_id = $2, due_at = $3 WHERE id = ANY($1)",
         {payment_ids, transaction.id, clock_() + absl::Seconds(5)});
-    return Sign(sql, transaction, fees);
+    return transaction.signings.front();
   });
+}
+
+OpenTransaction Transactions::Add(Transaction& sql, const ContractCall& call, int64_t gas_limit,
+                                  const Fees& fees, int64_t mined_count) {
+  OpenTransaction transaction{.call = call, .gas_limit = gas_limit};
+  transaction.nonce = sql.QueryOne(R"(
+      INSERT INTO gas_keys VALUES ($1, $2, $3::bigint + 1)
+      ON CONFLICT (rail, address) DO UPDATE SET next_nonce = greatest(gas_keys.next_nonce, $3) + 1
+      RETURNING next_nonce - 1 AS nonce)",
+                                   {rail_, address_, mined_count})
+                          ->Integer("nonce");
+  transaction.id = sql.QueryOne(R"(
+      INSERT INTO transactions (rail, address, nonce, recipient, call_data, gas_limit)
+      VALUES ($1, $2, $3, $4, $5, $6) RETURNING id)",
+                                {rail_, address_, transaction.nonce, call.to.ToString(),
+                                 Bytes{call.data}, gas_limit})
+                       ->Integer("id");
+  transaction.signings.push_back(Sign(sql, transaction, fees));
+  return transaction;
 }
 
 absl::StatusOr<Signing> Transactions::SignAgain(const OpenTransaction& transaction,

@@ -44,6 +44,10 @@ class Transactions {
   absl::StatusOr<std::optional<Signing>> Begin(const std::vector<std::string>& payment_ids,
                                                const ContractCall& call, int64_t gas_limit,
                                                const Fees& fees, int64_t mined_count);
+  // Takes the next nonce and signs, in a commit in which the caller records what it is for. Send it
+  // only after that commit. The settler then sees it mined, and the caller judges its receipt.
+  OpenTransaction Add(postgres::Transaction& sql, const ContractCall& call, int64_t gas_limit,
+                      const Fees& fees, int64_t mined_count);
   absl::StatusOr<Signing> SignAgain(const OpenTransaction& transaction, const Fees& fees);
 
   // In the order of their nonces.

@@ -1,0 +1,72 @@
+#include "payment-svc/accounts/account.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "libs/crypto/crypto.h"
+#include "payment-svc/accounts/allowance.h"
+
+namespace tollbox::payment {
+
+using postgres::Row;
+using postgres::Transaction;
+
+std::optional<Account> Account::Find(Transaction& sql, const std::string& id) {
+  return sql.QueryOne("SELECT * FROM accounts WHERE id = $1", {id}).transform([](const Row& row) {
+    return Account{row.Text("id"), row.Text("kind"), row.Text("owner"), row.Integer("spent")};
+  });
+}
+
+Claim Account::Draw(int64_t amount) const {
+  Claim claim{.id = absl::StrCat(kind, ":", crypto::RandomUuid()),
+              .payer = "account:" + id,
+              .method = kind};
+  claim.account_id = id;
+  claim.terms.set_protocol(IsAllowance() ? "erc7710" : "credit");
+  claim.terms.set_amount(amount);
+  claim.terms.mutable_details()->insert({"account", id});
+  if (IsAllowance()) claim.terms.mutable_details()->insert({"payer", owner});
+  return claim;
+}
+
+int64_t CreditLeft(Transaction& sql, const std::string& account_id, const std::string& job_id) {
+  // One statement, so that a capture cannot slip between the two sums.
+  return sql
+      .QueryOne(R"(
+      SELECT credited - spent - (SELECT coalesce(sum(amount), 0) FROM payments
+                                 WHERE account_id = $1 AND state = 'held' AND job_id::text <> $2)
+             AS balance
+      FROM accounts WHERE id = $1)",
+                {account_id, job_id})
+      ->Integer("balance");
+}
+
+void OrderCredit(Transaction& sql, const std::string& job_id, const std::string& account_id) {
+  sql.Execute("INSERT INTO credits (job_id, account_id) VALUES ($1, $2) ON CONFLICT DO NOTHING",
+              {job_id, account_id.empty() ? job_id : account_id});
+}
+
+void GrantCredit(Transaction& sql, const Payment& paid, absl::Time now) {
+  sql.Execute(R"(
+      WITH bought AS (
+        UPDATE credits SET payment_id = $2 WHERE job_id = $1 AND payment_id IS NULL
+        RETURNING account_id)
+      INSERT INTO accounts (id, kind, owner, credited, created_at)
+      SELECT account_id, 'credit', $3, $4, $5 FROM bought
+      ON CONFLICT (id) DO UPDATE SET credited = accounts.credited + excluded.credited)",
+              {paid.job_id, paid.claim.id, paid.claim.payer, paid.claim.terms.amount(), now});
+}
+
+void ChargeAccount(Transaction& sql, const Payment& draw, absl::Time now) {
+  sql.Execute("UPDATE accounts SET spent = spent + $2 WHERE id = $1",
+              {draw.claim.account_id, draw.claim.terms.amount()});
+  if (draw.claim.method == kAllowanceMethod) {
+    AddDebt(sql, draw, now);
+    return;
+  }
+  sql.Execute(R"(
+      WITH settled AS (UPDATE payments SET reference = payer, paid_at = $2 WHERE id = $1)
+      INSERT INTO outbox VALUES ($1))",
+              {draw.claim.id, now});
+}
+
+}  // namespace tollbox::payment

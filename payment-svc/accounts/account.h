@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "payment-svc/holds/payment.h"
+
+// Accounts as holds see them. Each function is a part of its caller's transaction.
+namespace tollbox::payment {
+
+// The methods of payments that draw on an account.
+inline constexpr std::string_view kCreditMethod = "credit";
+inline constexpr std::string_view kAllowanceMethod = "allowance";
+
+// A row of `accounts`.
+struct Account {
+  static std::optional<Account> Find(postgres::Transaction& sql, const std::string& id);
+
+  bool IsAllowance() const { return kind == kAllowanceMethod; }
+  // A new claim on this account.
+  Claim Draw(int64_t amount) const;
+
+  std::string id;
+  std::string kind;
+  std::string owner;
+  int64_t spent = 0;
+};
+
+// What is left of an account's credit, less what is held for jobs other than `job_id`.
+int64_t CreditLeft(postgres::Transaction& sql, const std::string& account_id,
+                   const std::string& job_id = "");
+
+// Notes that a job buys credit: for that account, or with none, for a new one with the job's id.
+void OrderCredit(postgres::Transaction& sql, const std::string& job_id,
+                 const std::string& account_id);
+
+// Adds the credit that a payment bought, if any. For the transaction that marks it as paid.
+void GrantCredit(postgres::Transaction& sql, const Payment& paid, absl::Time now);
+
+// Charges a draw to its account. For the transaction that marks it as paid.
+void ChargeAccount(postgres::Transaction& sql, const Payment& draw, absl::Time now);
+
+}  // namespace tollbox::payment

@@ -1,0 +1,60 @@
+#include "payment-svc/accounts/accounts.h"
+
+#include "libs/crypto/crypto.h"
+#include "payment-svc/accounts/account.h"
+
+namespace tollbox::payment {
+
+using postgres::Transaction;
+
+absl::StatusOr<std::optional<Statement>> Accounts::StatementOf(const std::string& account_id) {
+  return database_.Transact([&](Transaction& sql) -> std::optional<Statement> {
+    const std::optional<Account> account = Account::Find(sql, account_id);
+    if (!account) return std::nullopt;
+    if (!account->IsAllowance()) {
+      return Statement{
+          .owner = account->owner, .balance = CreditLeft(sql, account_id), .spent = account->spent};
+    }
+    const Allowance allowance = Allowance::Get(sql, account_id);
+    const Position position = Position::Of(sql, allowance, rules_, clock_());
+    AskForLook(sql, account_id);
+    const int64_t left = std::min(position.left_today, position.left_in_wallet);
+    return Statement{.owner = account->owner,
+                     .balance = position.active ? std::max<int64_t>(left, 0) : 0,
+                     .spent = account->spent,
+                     .owed = position.owed,
+                     .limit = {{allowance.daily_limit, position.refills_at, position.active}}};
+  });
+}
+
+absl::StatusOr<std::string> Accounts::OpenAllowance(const erc7710::Grant& grant,
+                                                    const Sighting& seen) {
+  return database_.Transact([&](Transaction& sql) {
+    const std::string wallet = grant.wallet.ToString();
+    LockWallet(sql, wallet);
+    // A wallet whose owner changed signs the same delegation anew, so the newest context counts.
+    if (const auto known = sql.QueryOne(
+            R"(
+        UPDATE allowances SET context = $3, due_at = $4 WHERE rail = $1 AND delegation_hash = $2
+        RETURNING id)",
+            {rules_.rail, grant.hash.ToHex(), postgres::Bytes{grant.context}, clock_()})) {
+      return known->Text("id");
+    }
+    std::string id = crypto::RandomUuid();
+    const bool expires = grant.expires != absl::InfiniteFuture();
+    sql.Execute(R"(
+        WITH opened AS (
+          INSERT INTO accounts (id, kind, owner, created_at) VALUES ($1, 'allowance', $4, $15))
+        INSERT INTO allowances (id, rail, delegate, wallet, delegation_hash, context, daily_limit,
+                                starts_at, expires_at, block, block_time, redeemable, available,
+                                wallet_balance, checked_at, due_at)
+        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $15))",
+                {id, rules_.rail, rules_.delegate, wallet, grant.hash.ToHex(),
+                 postgres::Bytes{grant.context}, grant.daily_limit, grant.starts,
+                 expires ? std::optional(grant.expires) : std::nullopt, seen.block, seen.time,
+                 seen.redeemable, seen.available, seen.wallet_balance, clock_()});
+    return id;
+  });
+}
+
+}  // namespace tollbox::payment

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <absl/time/time.h>
+
+#include <string>
+
+#include "payment-svc/holds/payment.h"
+
+// Allowances as the database has them. Nothing here asks the chain, and each function is a part of
+// its caller's transaction.
+namespace tollbox::payment {
+
+inline constexpr absl::Duration kDay = absl::Hours(24);
+
+// What the chain said of an allowance, at one block.
+struct Sighting {
+  int64_t block = 0;
+  absl::Time time;
+  // False if it is revoked, has expired, or fails for some other cause that no amount would cure.
+  bool redeemable = false;
+  // What was left of that day's limit.
+  int64_t available = 0;
+  int64_t wallet_balance = 0;
+};
+
+// A row of `allowances`.
+struct Allowance {
+  static Allowance FromRow(const postgres::Row& row);
+  // REQUIRES: it exists.
+  static Allowance Get(postgres::Transaction& sql, const std::string& id);
+
+  // Days are the chain's, so its clock counts when it is ahead of ours.
+  absl::Time ChainTime(absl::Time now) const { return std::max(now, seen.time); }
+  // When the day that holds `time` ends. Days are counted from `starts`.
+  absl::Time DayEnd(absl::Time time) const;
+  // What the chain would let us redeem now, had nothing been redeemed since it was seen.
+  int64_t Available(absl::Time now) const;
+
+  std::string id;
+  std::string rail;
+  std::string delegate;
+  std::string wallet;
+  std::string delegation_hash;
+  std::string context;
+  int64_t daily_limit = 0;
+  absl::Time starts;
+  absl::Time expires = absl::InfiniteFuture();
+  Sighting seen;
+  bool urgent = false;
+  absl::Time retry_at = absl::InfinitePast();
+};
+
+// Which allowances this server can redeem, and how far it trusts their wallets.
+struct AllowanceRules {
+  // Both are empty if it takes none.
+  std::string rail;
+  std::string delegate;
+  // The most that one wallet may owe, counting its calls that are under way.
+  int64_t max_debt = 0;
+};
+
+// Where an allowance stands, with the holds of jobs other than `job_id` counted as spent.
+struct Position {
+  static Position Of(postgres::Transaction& sql, const Allowance& allowance,
+                     const AllowanceRules& rules, absl::Time now, const std::string& job_id = "");
+
+  bool active = false;
+  int64_t left_today = 0;
+  int64_t left_in_wallet = 0;
+  int64_t left_under_cap = 0;
+  // Charged to this allowance, and not yet redeemed.
+  int64_t owed = 0;
+  absl::Time refills_at;
+};
+
+// A wallet's allowances share its balance and its cap, so they are decided one at a time.
+void LockWallet(postgres::Transaction& sql, const std::string& wallet);
+
+// Has the redeemer look at it shortly, so that what we know of one in use is always fresh.
+void AskForLook(postgres::Transaction& sql, const std::string& allowance_id);
+
+// Has the redeemer collect what the wallet owes now, however little that is.
+void AskForRedemption(postgres::Transaction& sql, const Allowance& allowance, absl::Time now);
+
+void AddDebt(postgres::Transaction& sql, const Payment& draw, absl::Time now);
+
+}  // namespace tollbox::payment
