@@ -47,14 +47,20 @@ Task<absl::StatusOr<Outcome>> Executor::Run(Order order, std::string reservation
   co_return outcome;
 }
 
-Task<absl::StatusOr<std::string>> Executor::Reserve(Order order, absl::Duration ttl) {
-  if (order.job.has_tool()) co_return "";
+Task<absl::StatusOr<v1::ReserveSandboxResponse>> Executor::Reserve(Order order,
+                                                                   absl::Duration ttl) {
+  v1::ReserveSandboxResponse reserved;
+  if (order.job.has_tool()) co_return reserved;
   absl::StatusOr<Claim> claim = co_await Admit(order);
   // Nobody would learn the id, and the slot would be idle until it lapsed.
   if (claim.ok() && order.cancelled.stop_requested()) {
     claim = absl::CancelledError("the job was cancelled");
   }
-  if (claim.ok()) co_return reservations_.Add(*std::move(claim), ttl);
+  if (claim.ok()) {
+    reserved.set_rejected(claim->staged.rejected());
+    reserved.set_reservation_id(reservations_.Add(*std::move(claim), ttl));
+    co_return reserved;
+  }
   Report(order, claim.status());
   co_return claim.status();
 }

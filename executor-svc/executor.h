@@ -50,7 +50,7 @@ class Executor {
 
   // Does all but start the command, and keeps the sandbox for `ttl`. A built-in tool needs
   // nothing set aside, so its id is empty.
-  Task<absl::StatusOr<std::string>> Reserve(Order order, absl::Duration ttl);
+  Task<absl::StatusOr<v1::ReserveSandboxResponse>> Reserve(Order order, absl::Duration ttl);
   void CancelReservation(const std::string& id) { reservations_.Cancel(id); }
 
   v1::DescribeSandboxesResponse Describe(const job::v1::Caller& caller) const;

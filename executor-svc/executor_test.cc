@@ -14,7 +14,9 @@ using test::Must;
 class Scheduling : public SandboxFixture {
  protected:
   absl::StatusOr<std::string> Reserve(job::v1::Job job, absl::Duration ttl = absl::Hours(1)) {
-    return SyncWait(executor_->Reserve(OrderFor(std::move(job)), ttl));
+    const auto reserved = SyncWait(executor_->Reserve(OrderFor(std::move(job)), ttl));
+    if (!reserved.ok()) return reserved.status();
+    return reserved->reservation_id();
   }
   absl::StatusOr<Outcome> RunWithoutWaiting(job::v1::Job job, std::string reservation = "") {
     return SyncWait(

@@ -36,10 +36,7 @@ Task<absl::StatusOr<v1::RunJobResponse>> GrpcService::RunJob(v1::RunJobRequest r
 Task<absl::StatusOr<v1::ReserveSandboxResponse>> GrpcService::ReserveSandbox(
     v1::ReserveSandboxRequest request, rpc::Context& context) {
   const absl::Duration ttl = std::min(rpc::FromProto(request.ttl()), kMaxWait);
-  v1::ReserveSandboxResponse response;
-  CO_ASSIGN_OR_RETURN(*response.mutable_reservation_id(),
-                      co_await executor_.Reserve(ToOrder(request, context), ttl));
-  co_return response;
+  co_return co_await executor_.Reserve(ToOrder(request, context), ttl);
 }
 
 Task<absl::StatusOr<v1::CancelReservationResponse>> GrpcService::CancelReservation(

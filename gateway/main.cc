@@ -28,6 +28,7 @@ absl::Status Run(service::Runtime& runtime) {
 
   http::Router router;
   rest::AddJobRoutes(router, pipeline);
+  rest::AddImageRoutes(router, pipeline);
   rest::AddLogRoutes(router, pipeline);
   rest::AddHealthRoutes(router, services);
   ABSL_ASSIGN_OR_RETURN(const auto http_server,

@@ -4,7 +4,9 @@
 #include <absl/strings/str_join.h>
 
 #include "libs/text/text.h"
+#include "operations/sandbox/compute.h"
 #include "operations/sandbox/exec.h"
+#include "operations/sandbox/run.h"
 #include "operations/tools/tools.h"
 
 namespace tollbox::operations {
@@ -50,7 +52,8 @@ absl::StatusOr<const Operation*> FindAmong(std::string_view name, bool tools_onl
 }  // namespace
 
 std::span<const Operation> All() {
-  static const std::vector<Operation>& all = *new std::vector{Exec(), HashGenerate()};
+  static const std::vector<Operation>& all =
+      *new std::vector{Exec(), Compute(), SandboxRun(), HashGenerate()};
   return all;
 }
 

@@ -3,6 +3,8 @@
 #include <array>
 #include <string_view>
 
+#include "libs/json/value.h"
+
 namespace tollbox::operations {
 
 // The members that every door adds to a job's result. The receipt's reply digest leaves them out.
@@ -11,5 +13,8 @@ inline constexpr std::array<std::string_view, 7> kEnvelopeFields = {
 
 // Those that a private operation may add. They are made anew for each reply, and never stored.
 inline constexpr std::array<std::string_view, 2> kPrivateFields = {"apiKey", "balance"};
+
+// What the reply digest covers: the reply, less its envelope and all that `operation` adds to it.
+json::Value WithoutEnvelope(std::string_view operation, json::Value reply);
 
 }  // namespace tollbox::operations

@@ -31,6 +31,18 @@ struct Call {
   json::Value arguments;
   bool dry_run = false;
   Ceilings ceilings;
+  // Known only once the job is held: to `render`, and not to `plan`.
+  std::string job_id;
+};
+
+// How a job's result came to be the caller's.
+struct Sale {
+  std::string_view job_id;
+  // The stored reply, in canonical form.
+  std::string_view result;
+  job::v1::Payment payment;
+  // Where the money moved, such as a transaction's hash. Empty if none did.
+  std::string_view reference;
 };
 
 // The unit that is priced, authorized, run and logged. All that a door knows of it is here.
@@ -44,16 +56,24 @@ struct Operation {
   std::string description;
   // A tool can be asked for a dry run, and is served at /exec/tool.
   bool is_tool = false;
+  // Where any other operation is served, with its arguments as the body.
+  std::string route;
   json::Value schema;
   json::Value example;
   // The first is quoted to a caller who has not yet said what they want.
   std::vector<std::string> price_classes;
-  // Its effects show before its reply does, so it is paid for before it runs.
+  // Its effects show before its reply does, so all but a dry run is paid for before it runs.
   bool captures_first = false;
   // Its reply's envelope holds a secret. A spent payment is public, so that alone never replays it.
   bool is_private = false;
   // It needs no executor: paying for it is all that it does.
   bool runs_nothing = false;
+  // A long idempotency key and the same request get the stored reply, with no credential.
+  bool replays_by_key = false;
+  // Its clients read the newest form of offer from a 402's body, where an older one usually is.
+  bool newest_offer_only = false;
+  // The names of what `enclose` gives.
+  std::vector<std::string> extra_envelope_fields;
   // Arguments that are objects whose values may be secrets.
   std::vector<std::string> secret_arguments;
 
@@ -62,6 +82,8 @@ struct Operation {
   // Gives the reply, less its envelope.
   json::Value (*render)(const Call& call, const job::v1::Job& job,
                         const job::v1::Outcome& outcome) = nullptr;
+  // Gives the members that its route adds to the usual envelope. Null if there are none.
+  json::Object (*enclose)(const Call& call, const Sale& sale) = nullptr;
 };
 
 }  // namespace tollbox::operations

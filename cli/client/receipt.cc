@@ -16,11 +16,6 @@ absl::Status NotVerified(std::string_view reason) {
   return absl::UnauthenticatedError(absl::StrCat("NOT VERIFIED: ", reason));
 }
 
-std::string CanonicalResult(json::Value reply) {
-  for (const std::string_view field : operations::kEnvelopeFields) reply.Erase(field);
-  return json::Canonical(reply);
-}
-
 absl::Status CheckDigests(const json::Value& receipt, const json::Value& request,
                           const json::Value& reply) {
   const std::string salt = crypto::FromHex(reply["proofSalt"].Text()).value_or("");
@@ -34,7 +29,8 @@ absl::Status CheckDigests(const json::Value& receipt, const json::Value& request
     return NotVerified(
         "the request, or the reply's proofSalt, differs from the one in the receipt");
   }
-  if (!covers("replyDigest", CanonicalResult(reply))) {
+  const json::Value result = operations::WithoutEnvelope(receipt["operation"].Text(), reply);
+  if (!covers("replyDigest", json::Canonical(result))) {
     return NotVerified("the reply differs from the one in the receipt");
   }
   return absl::OkStatus();

@@ -8,12 +8,15 @@
 #include "common/files/files.h"
 #include "libs/crypto/crypto.h"
 #include "libs/evm/dollars.h"
+#include "operations/catalog.h"
 
 namespace tollbox::cli {
 namespace {
 
 constexpr char kExamples[] = R"(  tollbox call exec '{"command": "uname -a"}'
   tollbox call hash_generate '{"input": "hello"}' --simulate
+  tollbox call tool_compute_sandbox '{"python_code": "result = 2**100"}'
+  tollbox call sandbox.run '{"runtime": "node", "code": "console.log(6 * 7);"}'
   tollbox call exec @request.json --save job.json
   tollbox call /exec/tools
   tollbox call exec '{"command": "date"}' --url https://tollbox.example \
@@ -43,7 +46,7 @@ class Call final : public Command {
  public:
   Usage Describe() override {
     std::vector<Option> options = {
-        {"TARGET", "", &target_, "exec, a tool's name, or a route such as /exec/tools"},
+        {"TARGET", "", &target_, "An operation, such as exec, or a route such as /exec/tools"},
         {"JSON", "", &body_, "The arguments, or a route's body: text, @FILE, or - for stdin"},
         {"--live", "", &live_, "Run a tool with dryRun false"},
         {"--simulate", "", &simulate_, "Dry-run a tool for free"},
@@ -92,8 +95,8 @@ class Call final : public Command {
     ABSL_RETURN_IF_ERROR(CheckTarget());
     std::string route = *target_;
     if (!IsRoute() && body.IsNull()) body = json::Object{};
-    if (*target_ == "exec") {
-      route = "/exec";
+    if (const operations::Operation* operation = WithOwnRoute()) {
+      route = operation->route;
     } else if (!IsRoute()) {
       route = simulate_ ? "/exec/simulate" : "/exec/tool";
       body = json::Object{{"agentId", "tollbox-cli"},
@@ -110,20 +113,27 @@ class Call final : public Command {
 
   bool IsRoute() const { return target_->starts_with('/'); }
 
+  // The operation that the target names, unless it is a tool or is not known to this program.
+  const operations::Operation* WithOwnRoute() const {
+    const operations::Operation* operation = operations::Find(*target_).value_or(nullptr);
+    return operation != nullptr && !operation->route.empty() ? operation : nullptr;
+  }
+
   absl::Status CheckTarget() const {
-    const char* fault = nullptr;
+    std::string fault;
     if (!target_) {
       fault = R"(say what to call, as in: tollbox call exec '{"command": "ls"}')";
-    } else if (*target_ == "exec" && !body_) {
-      fault = R"(exec needs a request, such as '{"command": "ls"}')";
+    } else if (WithOwnRoute() != nullptr && !body_) {
+      fault = absl::StrCat(*target_, " needs a request, such as ",
+                           ShellQuote(json::Write(WithOwnRoute()->example)));
     } else if (live_ && simulate_) {
       fault = "--simulate is always a dry run, so it does not go with --live";
-    } else if ((live_ || simulate_) && (IsRoute() || *target_ == "exec")) {
+    } else if ((live_ || simulate_) && (IsRoute() || WithOwnRoute() != nullptr)) {
       fault = "--live and --simulate are only for a tool, called by its name";
     } else if (method_ && !IsRoute()) {
       fault = "--method is only for a route, which starts with /";
     }
-    return fault == nullptr ? absl::OkStatus() : absl::InvalidArgumentError(fault);
+    return fault.empty() ? absl::OkStatus() : absl::InvalidArgumentError(fault);
   }
 
   absl::StatusOr<Gateway> Connect(Console& console) {
@@ -157,7 +167,7 @@ class Call final : public Command {
 
   Connection connection_;
   std::optional<std::string> target_, body_, method_, wallet_file_, key_, save_;
-  std::string max_ = "0.10";
+  std::string max_ = "0.25";
   std::string retry_for_ = "60s";
   bool live_ = false;
   bool simulate_ = false;

@@ -5,6 +5,7 @@
 
 #include "executor-svc/runtimes/command_run.h"
 #include "executor-svc/runtimes/program.h"
+#include "executor-svc/runtimes/python_check.h"
 #include "executor-svc/runtimes/workspace.h"
 #include "libs/text/text.h"
 
@@ -59,13 +60,19 @@ absl::Status StagedJob::PrepareWorkspace() {
   for (const job::v1::File& file : job_.command().files()) {
     ABSL_RETURN_IF_ERROR(PutFile(sandbox_->init(), file));
   }
-  return CheckWorkingDirectory(sandbox_->init(), job_.command().working_directory());
+  ABSL_RETURN_IF_ERROR(CheckWorkingDirectory(sandbox_->init(), job_.command().working_directory()));
+  if (runtime_ && job_.command().runtime() == job::v1::RUNTIME_PYTHON_ROUTE) {
+    ABSL_ASSIGN_OR_RETURN(rejection_, CheckPythonCode(*sandbox_, *runtime_, job_.command().code()));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<job::v1::Outcome> StagedJob::Run(const std::stop_token& cancelled) && {
   const std::unique_ptr<Sandbox> sandbox = std::move(sandbox_);
-  ABSL_ASSIGN_OR_RETURN(job::v1::Outcome outcome,
-                        RunCommand(*sandbox, runtime_, job_.command(), job_.limits(), cancelled));
+  ABSL_ASSIGN_OR_RETURN(
+      job::v1::Outcome outcome,
+      rejection_ ? *std::move(rejection_)
+                 : RunCommand(*sandbox, runtime_, job_.command(), job_.limits(), cancelled));
   // Nothing may go on running, unmeasured, while the artifacts are read.
   sandbox->init().Send({.type = guest::Type::kKill, .id = guest::kEverything});
   CollectArtifacts(sandbox->init(), job_.command(), job_.limits().artifact_bytes(), outcome);

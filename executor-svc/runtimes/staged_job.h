@@ -23,6 +23,8 @@ class StagedJob {
   absl::StatusOr<job::v1::Outcome> Run(const std::stop_token& cancelled) &&;
 
   const job::v1::Job& job() const { return job_; }
+  // The runtime has turned the code down, and Run will only say so.
+  bool rejected() const { return rejection_.has_value(); }
 
  private:
   absl::Status PrepareWorkspace();
@@ -31,6 +33,7 @@ class StagedJob {
   job::v1::Isolation isolation_;
   std::unique_ptr<Sandbox> sandbox_;
   std::optional<uint32_t> runtime_;
+  std::optional<job::v1::Outcome> rejection_;
 };
 
 // Whether the launcher can run a small job in the image. The error names the cure.

@@ -15,6 +15,8 @@ struct Request {
   Origin origin;
   // What the route's {placeholder} matched.
   std::string parameter;
+  // What follows the "?", as it was sent.
+  std::string query;
   std::string body;
 };
 

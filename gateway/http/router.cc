@@ -31,6 +31,9 @@ Answer<const Route*> Router::Match(std::string_view method, std::string_view tar
                                    Request& request) const {
   const std::string_view path = PathOf(target);
   request.origin.path = text::ToValidUtf8(path);
+  if (const size_t mark = target.find('?'); mark != std::string_view::npos) {
+    request.query = target.substr(mark + 1);
+  }
   std::vector<std::string> allowed;
   for (const Route& route : routes_) {
     const std::optional<std::string_view> parameter = ParameterOf(route.path, path);

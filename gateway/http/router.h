@@ -21,7 +21,7 @@ class Router {
  public:
   void Add(Route route) { routes_.push_back(std::move(route)); }
 
-  // Also sets the request's path and parameter. HEAD finds GET. Refuses with 404 or 405.
+  // Also sets the request's path, parameter and query. HEAD finds GET. Refuses with 404 or 405.
   Answer<const Route*> Match(std::string_view method, std::string_view target,
                              Request& request) const;
 

@@ -31,15 +31,28 @@ Attempt::Attempt(const Settings& settings, const Services& services, PipelineMet
       decision_(held.decision()),
       capturing_(held.stage() >= payment::v1::STAGE_CAPTURING),
       paid_(held.stage() >= payment::v1::STAGE_PAID),
-      reply_headers_(held.reply_headers()) {
+      reply_headers_(held.reply_headers()),
+      reference_(held.reference()) {
   caller_.set_payer(held.payer());
 }
 
-Task<Answer<Reply>> Attempt::Finish() {
+Task<Answer<Reply>> Attempt::Finish(Outlook outlook) {
+  network_ = outlook.network;
   Answer<> progress;
   if (held_.attempt().number() > 1 || capturing_) progress = co_await Recall();
+  if (progress && !stored_ && outlook.obstacle) progress = std::unexpected(*outlook.obstacle);
   if (progress && !capturing_) progress = co_await metrics_.Time(Step::kAuthorize, Authorize());
   if (progress && !stored_) progress = co_await Produce();
+  co_return co_await Deliver(std::move(progress));
+}
+
+Task<Answer<Reply>> Attempt::Record(Rejection rejection) {
+  caller_ = std::move(rejection.caller);
+  decision_ = std::move(rejection.decision);
+  co_return co_await Deliver(co_await metrics_.Time(Step::kAppend, Append(rejection.outcome)));
+}
+
+Task<Answer<Reply>> Attempt::Deliver(Answer<> progress) {
   if (progress && !stored_->has_result()) {
     co_return Refuse(410, "result_expired",
                      "This job's result has expired. To run it again, send a new payment and a new "
@@ -57,7 +70,9 @@ Task<Answer<Reply>> Attempt::Finish() {
               .payment_protocol = held_.payment().protocol(),
               .charged = held_.payment().amount() > 0,
               .replayed = replayed_,
-              .result = std::move(*stored_->mutable_result()->mutable_reply_json())};
+              .result = std::move(*stored_->mutable_result()->mutable_reply_json()),
+              .payment = held_.payment(),
+              .reference = reference_};
   reply.private_fields = *std::move(confided);
   for (const auto& header : reply_headers_)
     reply.headers.emplace_back(header.name(), header.value());
@@ -84,8 +99,10 @@ Task<Answer<>> Attempt::Produce() {
     nothing.mutable_isolation()->set_launcher("none");
     co_return co_await metrics_.Time(Step::kAppend, Append(nothing));
   }
-  const bool capture_first = settings_.capture_first || request_.operation->captures_first ||
-                             held_.capture_first() || capturing_;
+  const bool shows_effects =
+      network_ || (request_.operation->captures_first && !request_.job.dry_run());
+  const bool capture_first =
+      settings_.capture_first || shows_effects || held_.capture_first() || capturing_;
   Answer<> ready;
   if (capture_first && !paid_) ready = co_await ReserveAndCapture();
   const Answer<job::v1::Outcome> outcome =
@@ -94,6 +111,11 @@ Task<Answer<>> Attempt::Produce() {
     // A job whose capture has begun may yet run without being authorized again, so it still counts.
     if (!capturing_) co_await CancelAuthorization();
     co_return std::unexpected(outcome.error());
+  }
+  if (outcome->rejected() && !capturing_ && held_.payment().amount() > 0) {
+    co_await CancelAuthorization();
+    rejection_ = Rejection{job_id(), caller_, decision_, *outcome};
+    co_return Refuse(400, "rejected", "The code was rejected before it started.");
   }
   co_return co_await metrics_.Time(Step::kAppend, Append(*outcome));
 }
@@ -118,6 +140,7 @@ Task<Answer<>> Attempt::Authorize() {
 
 Task<Answer<>> Attempt::ReserveAndCapture() {
   CO_RETURN_IF_REFUSED(co_await metrics_.Time(Step::kReserve, Reserve()));
+  if (reservation_rejected_) co_return {};
   Answer<> captured = co_await metrics_.Time(Step::kCapture, Capture());
   if (!captured) {
     executor::v1::CancelReservationRequest request;
@@ -131,7 +154,7 @@ Task<Answer<>> Attempt::ReserveAndCapture() {
 Task<Answer<>> Attempt::Reserve() {
   executor::v1::ReserveSandboxRequest request;
   request.set_job_id(job_id());
-  *request.mutable_job() = request_.job;
+  *request.mutable_job() = JobToRun();
   *request.mutable_caller() = caller_;
   *request.mutable_queue_timeout() = rpc::ToProto(QueueTimeout());
   *request.mutable_ttl() = rpc::ToProto(2 * kCallTimeout);
@@ -139,13 +162,14 @@ Task<Answer<>> Attempt::Reserve() {
       request, QueueTimeout() + kCallTimeout);
   if (!reserved.ok()) co_return std::unexpected(ExecutorProblem(request, reserved.status()));
   reservation_id_ = reserved->reservation_id();
+  reservation_rejected_ = reserved->rejected();
   co_return {};
 }
 
 Task<Answer<job::v1::Outcome>> Attempt::Run() {
   executor::v1::RunJobRequest request;
   request.set_job_id(job_id());
-  *request.mutable_job() = request_.job;
+  *request.mutable_job() = JobToRun();
   *request.mutable_caller() = caller_;
   *request.mutable_queue_timeout() = rpc::ToProto(QueueTimeout());
   request.set_reservation_id(reservation_id_);
@@ -165,7 +189,9 @@ Task<Answer<>> Attempt::Append(const job::v1::Outcome& outcome) {
 
   ledger::v1::Result& result = *request.mutable_result();
   result.set_salt(crypto::RandomBytes(32));
-  result.set_reply_json(json::Canonical(operation.render(request_.call, request_.job, outcome)));
+  operations::Call call = request_.call;
+  call.job_id = job_id();
+  result.set_reply_json(json::Canonical(operation.render(call, request_.job, outcome)));
 
   ledger::v1::Receipt& receipt = *request.mutable_receipt();
   receipt.set_operation(operation.name);
@@ -203,6 +229,7 @@ Task<Answer<>> Attempt::Capture() {
   }
   paid_ = true;
   reply_headers_ = response->paid().reply_headers();
+  reference_ = response->paid().reference();
   co_return {};
 }
 
@@ -211,6 +238,13 @@ Task<> Attempt::CancelAuthorization() const {
   request.set_job_id(job_id());
   request.set_attempt(held_.attempt().number());
   static_cast<void>(co_await services_.iam.Ask<iam::v1::CancelAuthorizationResponse>(request));
+}
+
+// The outlook may be out of date, and a job must not get a network that it was not paid first for.
+job::v1::Job Attempt::JobToRun() const {
+  job::v1::Job job = request_.job;
+  if (job.has_command() && !network_) job.mutable_command()->set_forbid_network(true);
+  return job;
 }
 
 Problem Attempt::ExecutorProblem(const google::protobuf::Message& request,

@@ -4,11 +4,21 @@
 
 #include "gateway/pipeline/metrics.h"
 #include "gateway/pipeline/request.h"
+#include "gateway/pipeline/sandboxes.h"
 #include "gateway/pipeline/services.h"
 #include "tollbox/ledger/v1/ledger.pb.h"
 #include "tollbox/payment/v1/payment.pb.h"
 
 namespace tollbox::gateway {
+
+// Code that the executor turned down before it started. It gets a receipt, and is not charged.
+struct Rejection {
+  // The job that was held at a price.
+  std::string job_id;
+  job::v1::Caller caller;
+  job::v1::Decision decision;
+  job::v1::Outcome outcome;
+};
 
 // Takes a held job from the step that it had reached to a result that is paid for.
 //
@@ -20,12 +30,19 @@ class Attempt {
           const Request& request, const payment::v1::Purchase& purchase,
           const payment::v1::Held& held);
 
-  Task<Answer<Reply>> Finish();
+  // If it gives no reply and there is a rejection(), the hold is to be released unspent.
+  Task<Answer<Reply>> Finish(Outlook outlook);
+  const std::optional<Rejection>& rejection() const { return rejection_; }
+
+  // In place of Finish, under a free hold: makes the rejection this job's result.
+  Task<Answer<Reply>> Record(Rejection rejection);
 
  private:
   // These two leave the result in `stored_`, if there is one.
   Task<Answer<>> Recall();
   Task<Answer<>> Produce();
+  // Unless it is refused already, pays for `stored_` and gives it.
+  Task<Answer<Reply>> Deliver(Answer<> progress);
 
   Task<Answer<>> Authorize();
   Task<Answer<>> ReserveAndCapture();
@@ -35,6 +52,7 @@ class Attempt {
   Task<Answer<>> Capture();
   Task<> CancelAuthorization() const;
 
+  job::v1::Job JobToRun() const;
   Problem ExecutorProblem(const google::protobuf::Message& request,
                           const absl::Status& status) const;
   // A refusal as the caller must hear it once their money may have moved.
@@ -51,13 +69,18 @@ class Attempt {
 
   job::v1::Caller caller_;
   job::v1::Decision decision_;
+  bool network_ = false;
   std::string reservation_id_;
+  // The reserved code will not start, so there is nothing to pay for.
+  bool reservation_rejected_ = false;
+  std::optional<Rejection> rejection_;
   std::optional<ledger::v1::StoredJob> stored_;
   bool replayed_ = false;
   // Capture has been asked for, by this attempt or an earlier one, and was not declined.
   bool capturing_;
   bool paid_;
   google::protobuf::RepeatedPtrField<job::v1::Header> reply_headers_;
+  std::string reference_;
 };
 
 }  // namespace tollbox::gateway

@@ -16,6 +16,8 @@ constexpr absl::Duration kFirstPause = absl::Milliseconds(5);
 constexpr absl::Duration kLongestPause = absl::Milliseconds(250);
 // Beyond its queueing and running, what a first request may need while its repeat waits.
 constexpr absl::Duration kSettlingTime = absl::Seconds(45);
+// A key this long can be too random to guess.
+constexpr size_t kSecretKeyCharacters = 22;
 
 std::string RepeatDigest(const Request& request) {
   return crypto::Sha256({request.job.price_class(), "\n",
@@ -52,12 +54,15 @@ Task<Answer<>> Pipeline::Quote(const Origin& origin, const job::v1::Caller& call
   *request.mutable_headers() = PaymentHeaders(origin.headers);
   auto quote = co_await services_.payment.Ask<payment::v1::GetQuoteResponse>(request);
   CO_RETURN_IF_REFUSED(quote);
-  if (quote->has_payment_required()) co_return std::unexpected(quote->payment_required());
-  co_return {};
+  if (!quote->has_payment_required()) co_return {};
+  const job::v1::Job example =
+      operation.Qualify({.arguments = operation.example}).value_or(job::v1::Job());
+  const Outlook outlook = co_await sandboxes_.OutlookFor(caller, example);
+  co_return std::unexpected(outlook.obstacle.value_or(quote->payment_required()));
 }
 
 Task<Answer<Reply>> Pipeline::Run(const Request& request) {
-  Answer<Reply> reply = co_await HoldAndFinish(request);
+  Answer<Reply> reply = co_await Serve(request);
   if (reply) {
     reply->latency_ms = static_cast<int>(ToInt64Milliseconds(absl::Now() - request.origin.arrived));
   }
@@ -65,10 +70,33 @@ Task<Answer<Reply>> Pipeline::Run(const Request& request) {
   co_return reply;
 }
 
-Task<Answer<Reply>> Pipeline::HoldAndFinish(const Request& request) {
+Task<Answer<Reply>> Pipeline::Serve(const Request& request) {
+  const Outlook outlook = co_await sandboxes_.OutlookFor(request.caller, request.job);
+  // Past any other obstacle we still ask for a hold, which may find a result that is paid for.
+  if (outlook.obstacle && outlook.obstacle->status() == 400) {
+    co_return std::unexpected(*outlook.obstacle);
+  }
+  std::optional<Rejection> rejection;
+  Answer<Reply> reply = co_await HoldAndFinish(request, outlook, rejection);
+  if (!rejection) co_return reply;
+
+  // A stored result leaves only when its hold is paid, so a rejection is a free job of its own.
+  // A repeat finds it by this key, whose tab keeps it apart from any that a client can send.
+  Request unpaid = request;
+  unpaid.job.set_price_class(operations::kFreePriceClass);
+  unpaid.idempotency_key = "rejected\t" + rejection->job_id;
+  co_return co_await HoldAndFinish(unpaid, outlook, rejection);
+}
+
+Task<Answer<Reply>> Pipeline::HoldAndFinish(const Request& request, const Outlook& outlook,
+                                            std::optional<Rejection>& rejection) {
   const payment::v1::Purchase purchase =
       PurchaseOf(request.origin, request.caller, *request.operation, request.job.price_class());
   Answer<payment::v1::Held> held = co_await metrics_.Time(Step::kHold, Hold(request, purchase));
+  // No offer is made for what cannot run.
+  if (!held && held.error().status() == 402 && outlook.obstacle) {
+    co_return std::unexpected(*outlook.obstacle);
+  }
   CO_RETURN_IF_REFUSED(held);
 
   std::shared_ptr<Lease> lease;
@@ -76,7 +104,8 @@ Task<Answer<Reply>> Pipeline::HoldAndFinish(const Request& request) {
     lease = std::make_shared<Lease>(services_.payment, scope_, *held, request.origin.hung_up);
   }
   Attempt attempt(settings_, services_, metrics_, request, purchase, *held);
-  Answer<Reply> reply = co_await attempt.Finish();
+  Answer<Reply> reply = co_await (rejection ? attempt.Record(*rejection) : attempt.Finish(outlook));
+  rejection = attempt.rejection();
   log::Info("attempt ended", {{"request_id", request.origin.request_id},
                               {"job_id", held->attempt().job_id()},
                               {"attempt", held->attempt().number()},
@@ -97,6 +126,8 @@ Task<Answer<payment::v1::Held>> Pipeline::Hold(const Request& request,
   *hold.mutable_headers() = PaymentHeaders(request.origin.headers);
   hold.set_request_digest(RepeatDigest(request));
   hold.set_idempotency_key(request.idempotency_key);
+  hold.set_key_suffices(request.operation->replays_by_key &&
+                        request.idempotency_key.size() >= kSecretKeyCharacters);
   hold.set_private_reply(request.operation->is_private);
   *hold.mutable_run_time() = request.job.limits().wall_time();
   const absl::Duration patience =
@@ -126,6 +157,7 @@ payment::v1::Purchase Pipeline::PurchaseOf(const Origin& origin, const job::v1::
   purchase.set_price_class(price_class);
   purchase.set_resource_url(settings_.public_url + origin.path);
   purchase.set_description(operation.description);
+  purchase.set_newest_offer_only(operation.newest_offer_only);
   *purchase.mutable_caller() = caller;
   return purchase;
 }

@@ -5,11 +5,14 @@
 #include "common/async/scope.h"
 #include "gateway/pipeline/metrics.h"
 #include "gateway/pipeline/request.h"
+#include "gateway/pipeline/sandboxes.h"
 #include "gateway/pipeline/services.h"
 #include "tollbox/ledger/v1/ledger.pb.h"
 #include "tollbox/payment/v1/payment.pb.h"
 
 namespace tollbox::gateway {
+
+struct Rejection;
 
 // The one way from a request to a result, behind every door. It stores nothing. Thread-safe.
 class Pipeline {
@@ -31,6 +34,7 @@ class Pipeline {
   Task<Answer<ledger::v1::GetCheckpointResponse>> GetCheckpoint() const;
 
   const Settings& settings() const { return settings_; }
+  const Sandboxes& sandboxes() const { return sandboxes_; }
 
  private:
   payment::v1::Purchase PurchaseOf(const Origin& origin, const job::v1::Caller& caller,
@@ -38,11 +42,15 @@ class Pipeline {
                                    std::string_view price_class) const;
   Task<Answer<payment::v1::Held>> Hold(const Request& request,
                                        const payment::v1::Purchase& purchase) const;
-  Task<Answer<Reply>> HoldAndFinish(const Request& request);
+  Task<Answer<Reply>> Serve(const Request& request);
+  // Records the `rejection` that it is given, or else runs the job and leaves any rejection there.
+  Task<Answer<Reply>> HoldAndFinish(const Request& request, const Outlook& outlook,
+                                    std::optional<Rejection>& rejection);
 
   const Settings& settings_;
   const Services& services_;
   Scope& scope_;
+  Sandboxes sandboxes_{services_.executor};
   PipelineMetrics metrics_;
 };
 

@@ -71,6 +71,9 @@ struct Reply {
   int latency_ms = 0;
   // A canonical JSON object.
   std::string result;
+  job::v1::Payment payment;
+  // Where the money moved, if any did.
+  std::string reference;
   // What the request's `confide` gave.
   json::Object private_fields;
   Headers headers;

@@ -61,26 +61,41 @@ Answer<> QualifyToolCall(Request& request, bool simulated) {
   return qualified;
 }
 
+Object Envelope(const Request& request, const Reply& reply) {
+  Object envelope = {{"jobId", reply.job_id},         {"proofHash", reply.proof_hash},
+                     {"proofSalt", reply.proof_salt}, {"paymentProtocol", reply.payment_protocol},
+                     {"charged", reply.charged},      {"replayed", reply.replayed},
+                     {"latencyMs", reply.latency_ms}};
+  if (const auto enclose = request.operation->enclose) {
+    envelope.append_range(
+        enclose(request.call, {reply.job_id, reply.result, reply.payment, reply.reference}));
+  }
+  return envelope;
+}
+
 // The stored text is wrapped as it is, so that every reply holds what the receipt covers.
-http::Response Render(Reply reply) {
-  const std::string envelope = json::Write(Object{{"jobId", reply.job_id},
-                                                  {"proofHash", reply.proof_hash},
-                                                  {"proofSalt", reply.proof_salt},
-                                                  {"paymentProtocol", reply.payment_protocol},
-                                                  {"charged", reply.charged},
-                                                  {"replayed", reply.replayed},
-                                                  {"latencyMs", reply.latency_ms}});
+http::Response Render(const Request& request, Reply reply) {
+  const std::string envelope = json::Write(Envelope(request, reply));
   reply.result.back() = ',';
   reply.result.append(envelope, 1);
   http::Response response = http::TextResponse(std::move(reply.result), "application/json");
   response.headers.append_range(reply.headers);
+  if (reply.replayed) response.headers.emplace_back("Idempotency-Replayed", "true");
   response.on_delivered = [reply = std::move(reply)] { reply.MarkDelivered(); };
   return response;
+}
+
+// An operation that takes no unknown field takes no query either: it would be silently dropped.
+Answer<> CheckQuery(const http::Request& received, const Operation* operation) {
+  const bool strict = operation != nullptr && operation->schema["additionalProperties"] == false;
+  if (!strict || received.query.empty()) return {};
+  return Refuse(400, "invalid_request", "This route takes no query. Put it all in the body.");
 }
 
 Task<Answer<http::Response>> RunJob(Pipeline& pipeline, JobRoute route, http::Request received) {
   Answer<job::v1::Caller> caller = co_await pipeline.Identify(received.origin);
   CO_RETURN_IF_REFUSED(caller);
+  CO_RETURN_IF_REFUSED(CheckQuery(received, route.quoted));
   const bool blank = absl::StripAsciiWhitespace(received.body).empty();
   Answer<json::Value> body = blank ? Object() : ParseRequest(received.body, "The body");
   CO_RETURN_IF_REFUSED(body);
@@ -100,7 +115,7 @@ Task<Answer<http::Response>> RunJob(Pipeline& pipeline, JobRoute route, http::Re
                   .sent = *std::move(body),
                   .idempotency_key = *std::move(key)};
   CO_RETURN_IF_REFUSED(route.qualify(request, route.quoted));
-  co_return (co_await pipeline.Run(request)).transform(Render);
+  co_return (co_await pipeline.Run(request)).transform(std::bind_front(Render, std::cref(request)));
 }
 
 Task<Answer<http::Response>> ListTools(const Pipeline& pipeline, http::Request request) {
@@ -125,7 +140,9 @@ void AddJobRoutes(http::Router& router, Pipeline& pipeline) {
     router.Add({"POST", std::move(path), kMaxJsonBytes,
                 std::bind_front(RunJob, std::ref(pipeline), route)});
   };
-  add("/exec", {*operations::Find("exec"), QualifyBody});
+  for (const Operation& operation : operations::All()) {
+    if (!operation.route.empty()) add(operation.route, {&operation, QualifyBody});
+  }
   add("/exec/tool", {*operations::Find("hash_generate"), [](Request& request, const Operation*) {
                        return QualifyToolCall(request, false);
                      }});

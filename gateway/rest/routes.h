@@ -7,6 +7,7 @@
 namespace tollbox::gateway::rest {
 
 void AddJobRoutes(http::Router& router, Pipeline& pipeline);
+void AddImageRoutes(http::Router& router, const Pipeline& pipeline);
 void AddLogRoutes(http::Router& router, const Pipeline& pipeline);
 void AddHealthRoutes(http::Router& router, const Services& services);
 

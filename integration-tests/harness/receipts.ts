@@ -45,7 +45,9 @@ export const proofHashOf = (entry: Entry) => hex(leafHash(canonicalize(entry) ??
 
 /** A reply less its envelope, which is what its receipt covers. */
 export function resultOf(reply: Json): Json {
-  return Object.fromEntries(Object.entries(reply).filter(([key]) => !envelopeFields.includes(key)));
+  const extra = reply.productId === "sandbox.run" ? ["state", "receipt"] : [];
+  const fields = [...envelopeFields, ...extra];
+  return Object.fromEntries(Object.entries(reply).filter(([key]) => !fields.includes(key)));
 }
 
 /** Checks a C2SP signed note against a verifier key, and reads the checkpoint in it. */

@@ -7,6 +7,7 @@
 
 #include "libs/json/json.h"
 #include "libs/text/text.h"
+#include "operations/sandbox/arguments.h"
 #include "operations/sandbox/output.h"
 #include "operations/sandbox/workspace.h"
 #include "operations/schema.h"
@@ -42,10 +43,6 @@ constexpr std::string_view kSchema = R"({
     "image": {"type": "string", "description": "The image to run in, if not the default."}
   }
 })";
-
-absl::Status Wrong(const auto&... words) {
-  return absl::InvalidArgumentError(absl::StrCat(words...));
-}
 
 absl::Status CheckArgument(std::string_view field, std::string_view text, size_t max_bytes) {
   if (text.contains('\0')) return Wrong(field, " must not hold a NUL character.");
@@ -138,6 +135,7 @@ Operation Exec() {
       .description =
           "Runs a bash command in a fresh sandbox that has Python, Node, curl, git and jq, and "
           "gives its output and exit code.",
+      .route = "/exec",
       .schema = WithWorkspaceProperties(Literal(kSchema)),
       .example = Literal(R"json({"command": "python3 -c 'print(6 * 7)'"})json"),
       .price_classes = {"exec"},

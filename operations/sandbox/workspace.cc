@@ -8,21 +8,14 @@
 
 #include "libs/crypto/crypto.h"
 #include "libs/text/text.h"
+#include "operations/sandbox/arguments.h"
 #include "operations/schema.h"
 
 namespace tollbox::operations {
 namespace {
 
-constexpr size_t kMaxPathBytes = 255;
-constexpr size_t kMaxInputBytes = 1 << 20;
-
-absl::Status Wrong(const auto&... words) {
-  return absl::InvalidArgumentError(absl::StrCat(words...));
-}
-
-std::span<const json::Value> Items(const json::Value& list) {
-  return list.AsArray() ? std::span(*list.AsArray()) : std::span<const json::Value>();
-}
+constexpr size_t kMaxPathCharacters = 256;
+constexpr size_t kMaxNameBytes = 255;
 
 // An entry's path, without the prefixes that only restate where the workspace is.
 std::string_view PathOf(const json::Value& entry) {
@@ -32,13 +25,16 @@ std::string_view PathOf(const json::Value& entry) {
 }
 
 absl::Status CheckPath(std::string_view path, std::string_view field) {
-  bool valid = path.size() <= kMaxPathBytes && !path.contains('\0');
+  bool valid = CountCharacters(path) <= kMaxPathCharacters && !path.contains('\0');
   for (const std::string_view part : absl::StrSplit(path, '/')) {
     valid = valid && !part.empty() && part != "." && part != "..";
+    if (part.size() > kMaxNameBytes) {
+      return Wrong(field, ".path must have no part longer than ", kMaxNameBytes, " bytes.");
+    }
   }
   if (valid) return absl::OkStatus();
-  return Wrong(field, ".path must be a relative path of up to ", kMaxPathBytes,
-               " bytes with no empty, '.' or '..' part, not ", text::Quote(path), ".");
+  return Wrong(field, ".path must be a relative path of up to ", kMaxPathCharacters,
+               " characters with no empty, '.' or '..' part, not ", text::Quote(path), ".");
 }
 
 absl::StatusOr<std::string> ContentOf(const json::Value& file, std::string_view field) {
@@ -48,11 +44,7 @@ absl::StatusOr<std::string> ContentOf(const json::Value& file, std::string_view 
     return Wrong(field, " must have either content or contentBase64.");
   }
   if (plain != nullptr) return *plain;
-  std::string bytes;
-  if (absl::Base64Unescape(*encoded, &bytes) || absl::WebSafeBase64Unescape(*encoded, &bytes)) {
-    return bytes;
-  }
-  return Wrong(field, ".contentBase64 must be base64.");
+  return DecodeBase64(absl::StrCat(field, ".contentBase64"), *encoded);
 }
 
 bool Overlap(std::string_view a, std::string_view b) {
@@ -83,7 +75,16 @@ absl::Status PlanFiles(const json::Value& files, job::v1::Command& command) {
 
 json::Value WithWorkspaceProperties(json::Value schema) {
   json::Value properties = schema["properties"];
-  properties.Set("files", Literal(R"({
+  // Their entries take unknown members only if the request does.
+  const auto add = [&](std::string_view name, json::Value list) {
+    if (schema["additionalProperties"].AsBool() == false) {
+      json::Value entry = list["items"];
+      entry.Set("additionalProperties", false);
+      list.Set("items", std::move(entry));
+    }
+    properties.Set(name, std::move(list));
+  };
+  add("files", Literal(R"({
     "type": "array",
     "maxItems": 32,
     "description": "Written to /workspace first; 1 MiB in all.",
@@ -97,7 +98,7 @@ json::Value WithWorkspaceProperties(json::Value schema) {
       }
     }
   })"));
-  properties.Set("artifactPaths", Literal(R"({
+  add("artifactPaths", Literal(R"({
     "type": "array",
     "maxItems": 32,
     "description": "Files to return from /workspace afterwards; 1 MiB in all.",

@@ -10,6 +10,7 @@
 namespace tollbox::operations {
 
 inline constexpr std::string_view kWorkspace = "/workspace";
+inline constexpr size_t kMaxInputBytes = 1 << 20;
 
 // Adds the two properties to an object's schema.
 json::Value WithWorkspaceProperties(json::Value schema);

@@ -1,0 +1,83 @@
+#include "gateway/pipeline/sandboxes.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <absl/time/clock.h>
+
+#include <algorithm>
+
+#include "libs/text/text.h"
+
+namespace tollbox::gateway {
+namespace {
+
+using executor::v1::DescribeSandboxesResponse;
+
+constexpr absl::Duration kMemory = absl::Seconds(1);
+// A missing launcher needs the operator, so there is no use in asking again at once.
+constexpr absl::Duration kRepairTime = absl::Seconds(30);
+
+std::optional<Problem> CheckImage(const DescribeSandboxesResponse& offer, std::string_view image) {
+  std::vector<std::string_view> names;
+  for (const executor::v1::ImageState& known : offer.images()) names.emplace_back(known.name());
+  if (image.empty() || std::ranges::contains(names, image)) return std::nullopt;
+  return MakeProblem(400, "invalid_request",
+                     absl::StrCat("image must be one of ", absl::StrJoin(names, ", "), ", not ",
+                                  text::Quote(image), ". GET /images describes them."));
+}
+
+std::optional<Problem> CheckLauncher(const DescribeSandboxesResponse& offer,
+                                     std::string_view name) {
+  std::string_view cure;
+  for (const executor::v1::LauncherState& launcher : offer.launchers()) {
+    if (launcher.name() != name) continue;
+    if (launcher.available()) return std::nullopt;
+    cure = launcher.problem();
+  }
+  return MakeProblem(
+      503, "unavailable",
+      absl::StrCat("This job needs the ", name, " launcher, which does not work here. ", cure),
+      kRepairTime);
+}
+
+}  // namespace
+
+Task<Answer<Sandboxes::Description>> Sandboxes::Describe(job::v1::Caller caller) const {
+  if (Description known = Recall(caller.key_id())) co_return known;
+  executor::v1::DescribeSandboxesRequest request;
+  *request.mutable_caller() = caller;
+  auto response = co_await executor_.Ask<DescribeSandboxesResponse>(request);
+  CO_RETURN_IF_REFUSED(response);
+  Description description = std::make_shared<DescribeSandboxesResponse>(*std::move(response));
+  Remember(caller.key_id(), description);
+  co_return description;
+}
+
+Task<Outlook> Sandboxes::OutlookFor(const job::v1::Caller& caller, const job::v1::Job& job) const {
+  if (!job.has_command()) co_return {};
+  const Answer<Description> described = co_await Describe(caller);
+  if (!described) co_return {.obstacle = described.error()};
+  const DescribeSandboxesResponse& offer = **described;
+  const job::v1::Command& command = job.command();
+  const std::string launcher = command.require_gvisor() ? "gvisor" : offer.default_launcher();
+  co_return {.obstacle = CheckImage(offer, command.image()).or_else([&] {
+               return CheckLauncher(offer, launcher);
+             }),
+             .network = offer.network() && !command.forbid_network()};
+}
+
+Sandboxes::Description Sandboxes::Recall(const std::string& key_id) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = remembered_.find(key_id);
+  const bool fresh = found != remembered_.end() && found->second.until > absl::Now();
+  return fresh ? found->second.description : nullptr;
+}
+
+void Sandboxes::Remember(const std::string& key_id, Description description) const {
+  const absl::Time now = absl::Now();
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(remembered_, [&](const auto& entry) { return entry.second.until <= now; });
+  remembered_[key_id] = {std::move(description), now + kMemory};
+}
+
+}  // namespace tollbox::gateway

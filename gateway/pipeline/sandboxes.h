@@ -1,0 +1,49 @@
+#pragma once
+
+#include <absl/time/time.h>
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "gateway/pipeline/services.h"
+#include "tollbox/executor/v1/executor.pb.h"
+
+namespace tollbox::gateway {
+
+// What can be told of a job before anyone is asked to pay for it.
+struct Outlook {
+  // Why it cannot run: a 400 if it never will as written, or a 503.
+  std::optional<Problem> obstacle;
+  // It will have network, so its effects may show before its reply does.
+  bool network = false;
+};
+
+// What the executor has on offer, remembered for a moment. Thread-safe.
+class Sandboxes {
+ public:
+  using Description = std::shared_ptr<const executor::v1::DescribeSandboxesResponse>;
+
+  explicit Sandboxes(const Service& executor) : executor_(executor) {}
+
+  Task<Answer<Description>> Describe(job::v1::Caller caller) const;
+  Task<Outlook> OutlookFor(const job::v1::Caller& caller, const job::v1::Job& job) const;
+
+ private:
+  struct Remembered {
+    Description description;
+    absl::Time until;
+  };
+
+  Description Recall(const std::string& key_id) const;
+  void Remember(const std::string& key_id, Description description) const;
+
+  const Service& executor_;
+  mutable std::mutex mutex_;
+  // By the id of the caller's key, since a grant may have a network of its own.
+  mutable std::map<std::string, Remembered> remembered_;
+};
+
+}  // namespace tollbox::gateway
