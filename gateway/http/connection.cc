@@ -142,20 +142,27 @@ class Connection : public std::enable_shared_from_this<Connection> {
     WatchForHangUp();
     Answer<Response> response = co_await route.handler(std::move(request));
     co_await ReturnTo{site_.io};
+    hung_up_.reset();
     co_return response;
   }
 
+  // Bytes that come early are put by for the next request, or they would hide the end behind them.
   void WatchForHangUp() {
     if (std::exchange(watching_, true)) return;
     stream_.socket().async_wait(tcp::socket::wait_read, [self = shared_from_this()](Error error) {
       self->watching_ = false;
-      if (error) return;
-      char byte = 0;
-      const ssize_t got =
-          recv(self->stream_.socket().native_handle(), &byte, 1, MSG_PEEK | MSG_DONTWAIT);
-      if (got < 0 && errno == EAGAIN) return self->WatchForHangUp();
-      if (got <= 0) self->hung_up_.Set();
+      if (!error && self->hung_up_) self->ReadAhead();
     });
+  }
+
+  void ReadAhead() {
+    const auto room = buffer_.prepare(std::min<size_t>(4096, buffer_.max_size() - buffer_.size()));
+    const ssize_t got =
+        recv(stream_.socket().native_handle(), room.data(), room.size(), MSG_DONTWAIT);
+    if (got > 0) buffer_.commit(got);
+    if (got > 0 || (got < 0 && errno == EAGAIN)) return WatchForHangUp();
+    // A client that sends more than we have room for counts as gone too: its result stays owed.
+    Latch(*hung_up_).Set();
   }
 
   Task<bool> Send(const std::string& head, const Response* response) {
@@ -203,8 +210,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   beast::tcp_stream stream_;
   beast::flat_buffer buffer_{size_t{2} * kMaxHeaderBytes};
   std::string address_;
-  // The current request's.
-  Latch hung_up_;
+  // Present while a handler runs, when nothing else reads from the socket.
+  std::optional<Latch> hung_up_;
   bool watching_ = false;
 };
 

@@ -41,6 +41,7 @@ class HttpServerTest : public testing::Test {
   }
 
   Task<Answer<Response>> WaitForHangUp(Request request) {
+    began_.Set();
     co_await request.origin.hung_up.Wait();
     saw_hang_up_.Set();
     co_return Response{.on_delivered = [this] { delivered_ = true; }};
@@ -68,6 +69,7 @@ class HttpServerTest : public testing::Test {
     return received;
   }
 
+  Latch began_;
   Latch saw_hang_up_;
   std::atomic<bool> delivered_ = false;
   Router router_;
@@ -116,7 +118,12 @@ TEST_F(HttpServerTest, TextCannotForgeAHeader) {
 }
 
 TEST_F(HttpServerTest, AReplyToAClientThatLeftIsNotDelivered) {
-  Send("GET /wait HTTP/1.1\r\n\r\n");
+  {
+    const UniqueFd client = Send("GET /wait HTTP/1.1\r\n\r\n");
+    ASSERT_TRUE(SyncWait(began_.WaitFor(absl::Seconds(30))));
+    // Stray bytes must not hide the hang-up that follows them.
+    ASSERT_EQ(write(client.get(), "\r\n", 2), 2);
+  }
   EXPECT_TRUE(SyncWait(saw_hang_up_.WaitFor(absl::Seconds(30))));
   const UniqueFd idle = Send("");
   EXPECT_TRUE(server_->Stop(absl::Seconds(30)));

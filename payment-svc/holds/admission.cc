@@ -105,12 +105,15 @@ class Admission {
     return sql_.QueryOne(
         R"(
         SELECT jobs.id, lease_until FROM jobs JOIN payments ON payments.id = payment_id
-        WHERE jobs.payer = $1 AND request_digest = $2 AND NOT delivered AND alive_at > $3 AND CASE
+        WHERE jobs.payer = $1 AND request_digest = $2 AND NOT delivered AND CASE
           -- Its caller hung up.
           WHEN lease_until > $4 AND caller_gone THEN true
           -- It is charged, and its gateway has been silent since this request came.
           WHEN lease_until > $4 THEN state IN ('queued', 'sent', 'paid') AND alive_at < $5
-          ELSE state IN ('queued', 'sent', 'paid') END
+          -- The payer may have added to the wallet since.
+          WHEN state = 'declined' THEN expires_at > $4
+          WHEN state = 'paid' THEN greatest(alive_at, paid_at) > $3
+          ELSE state IN ('queued', 'sent') END
         ORDER BY lease_until NULLS FIRST, created_at LIMIT 1)",
         {claim_.payer, Bytes{order_.request_digest}, now_ - kRetryWindow, now_, order_.arrived});
   }
@@ -134,7 +137,7 @@ class Admission {
   Verdict Resume(const Row& job, const Payment& current) {
     if (!known_ && presented()) {
       if (!funds_) return NeedsFunds{};
-      if (funds_->unusable) return *funds_->unusable;
+      if (funds_->unusable) return KeepOwed(job, *funds_->unusable);
       RecordClaim(current.job_id, State::kReleased);
     }
     Granted granted{.payment = current,
@@ -145,6 +148,17 @@ class Admission {
     granted.decision.set_policy_digest(job.Text("policy_digest"));
     granted.decision.set_rule(job.Text("policy_rule"));
     return granted;
+  }
+
+  // While our own fault keeps a caller from a result, their time to collect it must not run out.
+  Problem KeepOwed(const Row& job, const Problem& refusal) {
+    if (refusal.status() != 503 || job.Flag("delivered")) return refusal;
+    sql_.Execute("UPDATE jobs SET alive_at = $2 WHERE id = $1", {job.Text("id"), now_});
+    Problem owed = MakeProblem(503, "settlement_unknown",
+                               "This request may be paid for already, but we cannot check payments "
+                               "just now. Send it again: it will not be charged twice.");
+    owed.set_fields_json(json::Write(json::Object{{"jobId", job.Text("id")}}));
+    return owed;
   }
 
   Verdict StartWithClaim(const std::string& job_id) {

@@ -144,6 +144,29 @@ TEST_F(HoldsTest, AFreshPaymentCollectsALostReplyOnceAndForTenMinutes) {
   EXPECT_NE(Grant(Paying("d")).attempt.job_id(), next.attempt.job_id());
 }
 
+TEST_F(HoldsTest, AnOutageDoesNotUseUpTheTimeToCollectALostReply) {
+  const Granted lost = Grant(Paying("a"));
+  Capture(lost.attempt);
+  Pass(absl::Hours(1));
+  Decide("a", Arrived{"hash", 0});
+  for (int retry = 0; retry < 3; ++retry) {
+    Pass(absl::Minutes(9));
+    EXPECT_EQ(Summary(Hold(Paying("b"), {.unusable = CannotSettle("down")})), "settlement_unknown");
+  }
+  EXPECT_EQ(Grant(Paying("b")).attempt.job_id(), lost.attempt.job_id());
+}
+
+TEST_F(HoldsTest, AfterARefillAFreshPaymentResumesTheJobThatWasDeclined) {
+  Order first = Paying("a");
+  first.claim.expires = now + absl::Minutes(5);
+  const Granted declined = Grant(first);
+  Capture(declined.attempt);
+  Decide("a", Refused{.reason = "empty"});
+  ASSERT_OK(holds.Release(declined.attempt, false));
+  const Granted again = std::get<Granted>(Hold(Paying("b"), {.balance = kCent}));
+  EXPECT_EQ(again.payment.claim.id, "a");
+}
+
 TEST_F(HoldsTest, AFreshPaymentWaitsForATwinThatMayHaveLostItsCaller) {
   const Granted first = Grant(Paying("a"));
   EXPECT_EQ(Summary(Hold(Paying("b"))), "granted");
