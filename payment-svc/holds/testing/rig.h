@@ -13,6 +13,8 @@ namespace tollbox::payment {
 
 inline constexpr int64_t kCent = 10'000;
 inline constexpr absl::Duration kLease = absl::Seconds(10);
+// Its private key is 1.
+inline constexpr char kGasAddress[] = "0x7E5F4552091A69125d5DfCb7b8C2659029395Bdf";
 
 // Holds and settlements on a real database, with a clock that the test moves.
 class HoldsRig {
@@ -40,7 +42,10 @@ class HoldsRig {
   absl::Time now = absl::FromUnixSeconds(1'800'000'000);
   postgres::TestDatabase database{kMigrations};
   telemetry::Registry metrics;
-  Holds holds{*database, {.lease = kLease, .failure_budget = 1}, [this] { return now; }};
+  Holds holds{
+      *database,
+      {.lease = kLease, .failure_budget = 1, .allowances = {"chain/1", kGasAddress, 6 * kCent}},
+      [this] { return now; }};
   Settlements settlements{*database, metrics, [this] { return now; }};
 };
 
