@@ -49,6 +49,16 @@ Task<absl::StatusOr<v1::AppendSettlementResponse>> GrpcService::AppendSettlement
   co_return response;
 }
 
+Task<absl::StatusOr<v1::AppendRefundResponse>> GrpcService::AppendRefund(
+    v1::AppendRefundRequest request) {
+  const absl::StatusOr<tree::Leaf> leaf = co_await ledger_.AppendRefund(request);
+  LogAppend(kRefundKind, request.job_id(), leaf);
+  CO_RETURN_IF_ERROR(leaf.status());
+  v1::AppendRefundResponse response;
+  response.set_proof_hash(leaf->hash);
+  co_return response;
+}
+
 Task<absl::StatusOr<v1::GetJobResponse>> GrpcService::GetJob(v1::GetJobRequest request) {
   v1::GetJobResponse response;
   CO_ASSIGN_OR_RETURN(*response.mutable_job(), co_await ledger_.GetJob(request.job_id()));

@@ -63,6 +63,12 @@ Task<absl::StatusOr<tree::Leaf>> Ledger::AppendSettlement(
   co_return co_await Append(std::move(record));
 }
 
+Task<absl::StatusOr<tree::Leaf>> Ledger::AppendRefund(const v1::AppendRefundRequest& refund) {
+  Record record{.time = options_.clock(), .bytes = refund.ByteSizeLong()};
+  CO_ASSIGN_OR_RETURN(record.entry, RefundEntry(refund, record.time));
+  co_return co_await Append(std::move(record));
+}
+
 Task<absl::StatusOr<tree::Leaf>> Ledger::Append(Record record) {
   absl::StatusOr<tree::Leaf> leaf = co_await appends_.Append(record);
   metrics_.appends[Classify(leaf)].Increment();

@@ -41,6 +41,7 @@ class Ledger {
   // Unavailable: the commit's fate is unknown, so ask again with the same id.
   Task<absl::StatusOr<tree::Leaf>> AppendJob(const v1::AppendJobRequest& job);
   Task<absl::StatusOr<tree::Leaf>> AppendSettlement(const v1::AppendSettlementRequest& settlement);
+  Task<absl::StatusOr<tree::Leaf>> AppendRefund(const v1::AppendRefundRequest& refund);
 
   // NotFound: the job has no receipt.
   Task<absl::StatusOr<v1::StoredJob>> GetJob(std::string_view job_id);

@@ -4,6 +4,7 @@
 #include "common/async/periodic.h"
 #include "common/service/service.h"
 #include "ledger-svc/grpc_service.h"
+#include "ledger-svc/log/log_service.h"
 #include "ledger-svc/migrations.h"
 
 namespace tollbox::ledger {
@@ -37,9 +38,12 @@ absl::Status Run(service::Runtime& runtime) {
   const Periodic sweeper([&] { return ledger->SweepResults(); });
 
   GrpcService service(*ledger);
+  LogService log_service(*database);
   rpc::Server server(runtime.metrics);
+  log_service.AddTo(server);
   server.Handle(service, &GrpcService::AppendJob, &GrpcService::AppendSettlement,
-                &GrpcService::GetJob, &GrpcService::GetProof, &GrpcService::GetCheckpoint);
+                &GrpcService::AppendRefund, &GrpcService::GetJob, &GrpcService::GetProof,
+                &GrpcService::GetCheckpoint);
   return runtime.Serve(server, [&] { return database->Ping(); });
 }
 

@@ -102,6 +102,16 @@ absl::StatusOr<Entry> SettlementEntry(const v1::AppendSettlementRequest& request
                                 {"reference", request.reference()}});
 }
 
+absl::StatusOr<Entry> RefundEntry(const v1::AppendRefundRequest& request, absl::Time time) {
+  ABSL_RETURN_IF_ERROR(CheckId("job_id", request.job_id()));
+  if (request.amount() <= 0) return absl::InvalidArgumentError("amount must be positive");
+  return MakeEntry(kRefundKind, request.job_id(), time,
+                   json::Object{{"jobId", request.job_id()},
+                                {"amount", absl::StrCat(request.amount())},
+                                {"recipient", request.recipient()},
+                                {"reference", request.reference()}});
+}
+
 absl::Status CheckId(std::string_view field, std::string_view id) {
   if (!id.empty() && id.size() <= kMaxIdBytes && std::ranges::all_of(id, absl::ascii_isprint)) {
     return absl::OkStatus();

@@ -15,6 +15,7 @@ namespace tollbox::ledger {
 
 inline constexpr std::string_view kJobKind = "job";
 inline constexpr std::string_view kSettlementKind = "settlement";
+inline constexpr std::string_view kRefundKind = "refund";
 
 // What a C2SP entry bundle can hold.
 inline constexpr size_t kMaxEntryBytes = 65535;
@@ -30,6 +31,7 @@ struct Entry {
 // InvalidArgument: a field is missing or malformed, or the entry is too long.
 absl::StatusOr<Entry> JobEntry(const v1::AppendJobRequest& request, absl::Time time);
 absl::StatusOr<Entry> SettlementEntry(const v1::AppendSettlementRequest& request, absl::Time time);
+absl::StatusOr<Entry> RefundEntry(const v1::AppendRefundRequest& request, absl::Time time);
 
 // InvalidArgument, naming `field`, unless `id` could be an entry's subject.
 absl::Status CheckId(std::string_view field, std::string_view id);

@@ -18,6 +18,7 @@ constexpr char kSavedState[] = "state.json";
 // What anvil writes as it stops. It may be cut short, so it counts only after exit code 0.
 constexpr char kDump[] = "dump.json";
 constexpr char kThousandEther[] = "0x3635c9adc5dea00000";
+constexpr char kThousandDollars[] = "0x3b9aca00";
 
 fs::path BuiltFile(std::string_view name) {
   return files::ProgramFolder().parent_path() / "share/chain" / name;
@@ -49,12 +50,9 @@ process::Command AnvilCommand(const Chain& chain) {
           .working_directory = chain.folder};
 }
 
-absl::Status FundGasWallet(const Chain& chain) {
-  const json::Value call =
-      json::Object{{"jsonrpc", "2.0"},
-                   {"id", 1},
-                   {"method", "anvil_setBalance"},
-                   {"params", json::Array{chain.gas_wallet.ToString(), kThousandEther}}};
+absl::Status Ask(const Chain& chain, std::string_view method, json::Array parameters) {
+  const json::Value call = json::Object{
+      {"jsonrpc", "2.0"}, {"id", 1}, {"method", method}, {"params", std::move(parameters)}};
   ABSL_ASSIGN_OR_RETURN(const http_client::Response reply,
                         http_client::Send({.method = "POST",
                                            .url = chain.Url(),
@@ -63,6 +61,13 @@ absl::Status FundGasWallet(const Chain& chain) {
                                            .timeout = absl::Seconds(2)}));
   ABSL_ASSIGN_OR_RETURN(const json::Value answer, json::Parse(reply.body));
   return answer["error"].IsNull() ? absl::OkStatus() : absl::UnavailableError(reply.body);
+}
+
+absl::Status FundGasWallet(const Chain& chain) {
+  const std::string wallet = chain.gas_wallet.ToString();
+  ABSL_RETURN_IF_ERROR(Ask(chain, "anvil_setBalance", {wallet, kThousandEther}));
+  ABSL_ASSIGN_OR_RETURN(const json::Value built, ReadChainDescription());
+  return Ask(chain, "anvil_dealERC20", {wallet, built["usdc"], kThousandDollars});
 }
 
 // From here on the chain moves, and the saved state is out of date.

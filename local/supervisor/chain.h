@@ -34,7 +34,7 @@ struct Chain {
   std::filesystem::path folder;
   int port = 0;
   int64_t chain_id = 0;
-  // Is given ether at each start.
+  // Is given ether at each start, and USDC for refunds.
   evm::Address gas_wallet;
 };
 

@@ -133,28 +133,40 @@ absl::StatusOr<std::optional<Receipt>> Node::GetReceipt(const std::string& hash)
   return receipt;
 }
 
-absl::StatusOr<std::optional<Log>> Node::FindLog(const evm::Address& contract,
-                                                 const json::Array& topics, int64_t first_block,
-                                                 int64_t last_block) const {
+absl::StatusOr<LogWindow> Node::ReadLogs(const evm::Address& contract, const json::Array& topics,
+                                         int64_t first_block, int64_t last_block) const {
   // A little wider each time, so that a limit which has passed is forgotten.
-  int64_t range = std::min(2 * log_range_, kWidestLogRange);
-  while (last_block >= first_block) {
-    const int64_t from = std::max(first_block, last_block - range + 1);
+  int64_t range = std::min(log_range_ + log_range_ / 8 + 1, kWidestLogRange);
+  while (true) {
+    LogWindow window{.last_block = std::min(last_block, first_block + range - 1)};
     const absl::StatusOr<Value> logs =
         endpoints_.Call("eth_getLogs", {Object{{"address", contract.ToString()},
                                                {"topics", topics},
-                                               {"fromBlock", At::Number(from).tag},
-                                               {"toBlock", At::Number(last_block).tag}}});
+                                               {"fromBlock", At::Number(first_block).tag},
+                                               {"toBlock", At::Number(window.last_block).tag}}});
     // Nodes word their limits in many ways, so any refusal is first taken for one.
-    if (absl::IsFailedPrecondition(logs.status()) && from < last_block) {
-      range = (last_block - from + 1) / 2;
+    if (absl::IsFailedPrecondition(logs.status()) && first_block < window.last_block) {
+      range = (window.last_block - first_block + 1) / 2;
       continue;
     }
     if (!logs.ok()) return Unanswered("eth_getLogs", logs.status());
-    log_range_ = range;
     if (!logs->AsArray()) return Garbled();
-    if (!logs->AsArray()->empty()) return LogOf(logs->AsArray()->back());
-    last_block = from - 1;
+    log_range_ = range;
+    for (const Value& log : *logs->AsArray()) {
+      ABSL_ASSIGN_OR_RETURN(window.logs.emplace_back(), LogOf(log));
+    }
+    return window;
+  }
+}
+
+absl::StatusOr<std::optional<Log>> Node::FindLog(const evm::Address& contract,
+                                                 const json::Array& topics, int64_t first_block,
+                                                 int64_t last_block) const {
+  while (first_block <= last_block) {
+    ABSL_ASSIGN_OR_RETURN(const LogWindow window,
+                          ReadLogs(contract, topics, first_block, last_block));
+    if (!window.logs.empty()) return window.logs.front();
+    first_block = window.last_block + 1;
   }
   return std::nullopt;
 }

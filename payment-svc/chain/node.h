@@ -27,6 +27,12 @@ struct Log {
   std::string transaction;
 };
 
+// The logs of a run of blocks, oldest first.
+struct LogWindow {
+  std::vector<Log> logs;
+  int64_t last_block = 0;
+};
+
 struct Receipt {
   std::string transaction;
   int64_t block = 0;
@@ -76,7 +82,11 @@ class Node {
   absl::Status Broadcast(std::string_view signed_transaction) const;
   // Nothing if this node has not seen it mined.
   absl::StatusOr<std::optional<Receipt>> GetReceipt(const std::string& hash) const;
-  // The newest log in those blocks that fits the topics. It copes with nodes that limit ranges.
+  // The logs that fit the topics, from `first_block` for as far as the node allows at once.
+  // REQUIRES: first_block <= last_block.
+  absl::StatusOr<LogWindow> ReadLogs(const evm::Address& contract, const json::Array& topics,
+                                     int64_t first_block, int64_t last_block) const;
+  // The first such log in all of those blocks.
   absl::StatusOr<std::optional<Log>> FindLog(const evm::Address& contract,
                                              const json::Array& topics, int64_t first_block,
                                              int64_t last_block) const;
