@@ -104,3 +104,22 @@ for (const capture_first of [false, true]) {
     await expectCharges(wallet, 1);
   });
 }
+
+test("a job whose capture was declined still counts, since it may yet run", async () => {
+  await stack.restart({ gateway: { capture_first: true } });
+  const wallet = await stack.wallet();
+  async function declined() {
+    const captures = taps.payment.hold("before", "Capture");
+    const reply = buy(wallet);
+    await captures.reached();
+    await wallet.empty();
+    captures.lift();
+    expectProblem(await reply, 402, "payment_refused");
+    await wallet.fund(100);
+  }
+  await declined();
+  await declined();
+
+  assert.equal(stack.runs, 0);
+  expectProblem(await buy(wallet), 429, "rate_limited");
+});

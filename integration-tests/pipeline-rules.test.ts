@@ -151,3 +151,14 @@ test("a stored result leaves only when its hold is paid, also to a stale attempt
   assert.equal(stack.runs, 1);
   await expectCharges(wallet, 1);
 });
+
+test("a run is not thrown away because one Append failed", async () => {
+  const wallet = await stack.wallet();
+  const appends = taps.ledger.drop("before", "AppendJob");
+  const reply = http.with(await wallet.sign()).exec(randomJob());
+  await appends.reached();
+  appends.lift();
+
+  expectResult(await reply, { charged: true, replayed: false });
+  assert.equal(stack.runs, 1);
+});

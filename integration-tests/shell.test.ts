@@ -100,3 +100,8 @@ test("cwd, env, stdin, files and artifacts reach the job", async () => {
   const { artifacts } = await paidExec(request, { stdout: "/workspace/in é $HOME 7 true\n" });
   assert.equal(atob(artifacts[0].contentBase64), "first\r\nsecond");
 });
+
+test("the shell is found whatever PATH the request sets", async () => {
+  const request = { command: "echo $0 $PATH", env: { PATH: "/workspace/bin" } };
+  await paidExec(request, { stdout: "bash /workspace/bin\n", success: true });
+});

@@ -205,7 +205,14 @@ Task<Answer<>> Attempt::Append(const job::v1::Outcome& outcome) {
       tlog::SaltedDigest(result.salt(), tlog::CanonicalRequest(operation.name, request_.sent)));
   receipt.set_reply_digest(tlog::SaltedDigest(result.salt(), result.reply_json()));
 
+  // Giving up would throw the run away, so a ledger that is restarting is waited for.
+  const absl::Duration patience = rpc::FromProto(held_.lease());
+  const absl::Time give_up = absl::Now() + patience;
   auto appended = co_await services_.ledger.Ask<ledger::v1::AppendJobResponse>(request);
+  while (!appended && absl::Now() < give_up) {
+    co_await Sleep(patience / 20);
+    appended = co_await services_.ledger.Ask<ledger::v1::AppendJobResponse>(request);
+  }
   CO_RETURN_IF_REFUSED(appended);
   // If another attempt got there first, its result is the only one.
   stored_ = std::move(*appended->mutable_job());
@@ -224,7 +231,7 @@ Task<Answer<>> Attempt::Capture() {
       co_await services_.payment.Ask<payment::v1::CaptureResponse>(request, kCaptureTimeout);
   CO_RETURN_IF_REFUSED(response);
   if (!response->has_paid()) {
-    capturing_ = response->refusal().status() != 402;
+    declined_ = response->refusal().status() == 402;
     co_return std::unexpected(response->refusal());
   }
   paid_ = true;
@@ -255,7 +262,7 @@ Problem Attempt::ExecutorProblem(const google::protobuf::Message& request,
 
 Problem Attempt::Owed(Problem problem) const {
   const bool was_delivered = held_.stage() == payment::v1::STAGE_DELIVERED;
-  if (!capturing_ || was_delivered || held_.payment().amount() == 0) return problem;
+  if (!capturing_ || declined_ || was_delivered || held_.payment().amount() == 0) return problem;
   Problem owed = paid_
                      ? MakeProblem(503, "paid_not_run",
                                    absl::StrCat(problem.detail(),

@@ -76,8 +76,9 @@ class Attempt {
   std::optional<Rejection> rejection_;
   std::optional<ledger::v1::StoredJob> stored_;
   bool replayed_ = false;
-  // Capture has been asked for, by this attempt or an earlier one, and was not declined.
+  // Capture has been asked for, by this attempt or an earlier one.
   bool capturing_;
+  bool declined_ = false;
   bool paid_;
   google::protobuf::RepeatedPtrField<job::v1::Header> reply_headers_;
   std::string reference_;

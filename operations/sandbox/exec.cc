@@ -70,9 +70,10 @@ absl::Status PlanCommand(const json::Value& arguments, job::v1::Command& command
   const std::string_view script = arguments["command"].Text();
   if (absl::StripAsciiWhitespace(script).empty()) return Wrong("command must not be empty.");
   ABSL_RETURN_IF_ERROR(CheckArgument("command", script, kMaxArgumentBytes));
-  // Without "--", a script that starts with a dash would be taken for bash's own options.
-  for (const std::string_view word : {"bash", "-c", "--"}) command.add_argv(word);
+  // The request may set PATH, and its script may start with a dash. The last word becomes $0.
+  for (const std::string_view word : {"/bin/bash", "-c", "--"}) command.add_argv(word);
   command.add_argv(script);
+  command.add_argv("bash");
 
   const std::string_view folder = arguments["cwd"].Text();
   ABSL_RETURN_IF_ERROR(CheckArgument("cwd", folder, kMaxFolderBytes));
