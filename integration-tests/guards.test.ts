@@ -17,8 +17,8 @@ const authorizations = "payment-svc/methods/authorizations.cc";
 const guards = {
   "a live claim is not checked again": [
     admission,
-    "if (!known_ && !free()) {",
-    "if (!free()) {",
+    "if (!known_ && presented()) {",
+    "if (presented()) {",
     ["payment_test", "ALiveClaimIsFollowedWithoutCheckingItsFunds"],
   ],
   "one transaction claims the payment and the key": [
@@ -50,6 +50,18 @@ const guards = {
     'if (job.Time("lease_until") > now_) return Busy{job_id};',
     "",
     ["payment_test", "ARepeatWaitsForTheFirstOrResumesIt"],
+  ],
+  "a spent payment alone does not replay a private reply": [
+    admission,
+    "known_ && !ProvesItsSender()",
+    "false && ProvesItsSender()",
+    ["payment_test", "ASpentPaymentReplaysAPrivateReplyOnlyWithALongKey"],
+  ],
+  "a debt is redeemed once": [
+    "payment-svc/accounts/redemptions.cc",
+    "if (taken) return false;",
+    "",
+    ["payment_test", "ALumpIsSentOnceAndAgainOnlyAfterItFailedAndAPause"],
   ],
   "an older attempt cannot capture": [
     holds,
