@@ -107,6 +107,8 @@ Task<absl::StatusOr<Verdict>> Checkout::HoldPaid(const v1::HoldRequest& request,
   }
   const Answer<Presented> presented = protocol->Read(request.headers());
   if (!presented) co_return presented.error();
+  const Answer<> entitled = presented->CheckCaller(request.purchase().caller());
+  if (!entitled) co_return entitled.error();
   Method& method = rails_->MethodFor(presented->credential);
   Answer<Claim> claim = co_await method.Verify(presented->credential);
   if (!claim) co_return claim.error();
@@ -117,7 +119,9 @@ Task<absl::StatusOr<Verdict>> Checkout::HoldPaid(const v1::HoldRequest& request,
   // The rail is asked outside the transaction, and only about a claim that is not live already.
   absl::StatusOr<Verdict> verdict = co_await store_.Run([&] { return holds_.Hold(order, {}); });
   if (!verdict.ok() || !std::holds_alternative<NeedsFunds>(*verdict)) co_return verdict;
-  const Funds funds = co_await method.Inspect(order.claim, bill);
+  const Funds funds = clock_() < presented->offer_expires
+                          ? co_await method.Inspect(order.claim, bill)
+                          : Funds{.unusable = Decline(reason::kExpired)};
   co_return co_await store_.Run([&] { return holds_.Hold(order, funds); });
 }
 
@@ -129,10 +133,10 @@ v1::Held Checkout::Describe(const Granted& granted, const v1::HoldRequest& reque
   if (!granted.delivered) *held.mutable_lease() = rpc::ToProto(settings_.lease);
   if (claim.method != kFreeMethod) held.set_payer(claim.payer);
   *held.mutable_payment() = claim.terms;
-  held.set_capture_first(granted.capture_first);
+  held.set_capture_first(granted.capture_first || CapturesFirst(claim.method));
   if (claim.expires != absl::InfiniteFuture()) {
-    const absl::Duration spare =
-        claim.expires - clock_() - rpc::FromProto(request.run_time()) - kSettlingMargin;
+    absl::Duration spare = claim.expires - clock_() - kSettlingMargin;
+    if (!CapturesFirst(claim.method)) spare -= rpc::FromProto(request.run_time());
     *held.mutable_start_within() = rpc::ToProto(std::max(spare, absl::ZeroDuration()));
   }
   *held.mutable_decision() = granted.decision;

@@ -37,9 +37,8 @@ absl::Status Run(service::Runtime& runtime) {
   std::unique_ptr<Rails> rails;
   if (settings.chain) {
     ABSL_RETURN_IF_ERROR(settlements.AbandonOtherInstances(settings.chain->Rail()));
-    rails =
-        std::make_unique<Rails>(*settings.chain, *database, settlements, runtime.metrics, clock);
-    ABSL_RETURN_IF_ERROR(rails->CheckChain());
+    ABSL_ASSIGN_OR_RETURN(
+        rails, Rails::Open(*settings.chain, {*database, settlements, clock}, runtime.metrics));
   }
   std::unique_ptr<Allowances> allowances;
   if (!rules.delegate.empty()) {

@@ -1,31 +1,87 @@
 #include "payment-svc/rails.h"
 
+#include <absl/status/status_macros.h>
+
 #include "common/telemetry/log.h"
+#include "libs/crypto/crypto.h"
 #include "libs/evm/dollars.h"
 #include "libs/json/json.h"
+#include "payment-svc/methods/eip3009.h"
+#include "payment-svc/methods/facilitator.h"
+#include "payment-svc/methods/stripe.h"
+#include "payment-svc/methods/tempo.h"
+#include "payment-svc/protocols/mpp.h"
 #include "payment-svc/protocols/x402.h"
+#include "payment-svc/settler/settler.h"
 
 namespace tollbox::payment {
+namespace {
 
-Rails::Rails(const ChainSettings& chain, postgres::Database& database, Settlements& settlements,
-             telemetry::Registry& metrics, const Clock& clock)
-    : chain_(chain),
-      node_(chain.rpc_urls, chain.rpc_timeout),
-      token_(node_, chain.network.usdc),
-      gas_(node_, chain.gas_key->address(), chain.max_fee_wei, metrics),
-      settler_(chain, node_, token_, gas_, database, settlements, clock) {
-  protocols_.push_back(std::make_unique<X402>(2, chain.network, chain.pay_to));
-  protocols_.push_back(std::make_unique<X402>(1, chain.network, chain.pay_to));
-  methods_.push_back(
-      std::make_unique<Eip3009>(chain, node_, token_, gas_, clock, [this] { settler_.Wake(); }));
+// Submits authorizations with our own gas key.
+class GasKey final : public Submitter {
+ public:
+  GasKey(const ChainSettings& chain, const Node& node, const Token& token, const Backend& backend,
+         telemetry::Registry& metrics)
+      : gas_(node, chain.gas_key->address(), chain.max_fee_wei, metrics),
+        settler_(chain, node, token, gas_, backend.database, backend.settlements, backend.clock) {}
+
+  absl::Status CheckSetup() const override { return gas_.Balance().status(); }
+  absl::StatusOr<std::optional<Problem>> Obstacle(const SignedAuthorization& /*payment*/,
+                                                  const Block& head) const override {
+    return gas_.Obstacle(head);
+  }
+  void Wake() override { settler_.Wake(); }
+
+ private:
+  const GasWallet gas_;
+  Settler settler_;
+};
+
+// The first replica to ask makes it.
+std::string ChallengeSecret(postgres::Transaction& sql) {
+  sql.Execute("INSERT INTO challenge_secret (secret) VALUES ($1) ON CONFLICT DO NOTHING",
+              {postgres::Bytes{crypto::RandomBytes(32)}});
+  return sql.QueryOne("SELECT secret FROM challenge_secret")->Bytes("secret");
 }
 
-absl::Status Rails::CheckChain() const {
-  absl::Status status = token_.CheckIdentity();
-  if (status.ok()) status = gas_.Balance().status();
-  if (!absl::IsUnavailable(status)) return status;
-  log::Warning("the chain cannot be read, so paid calls get 503 until it can", {{"cause", status}});
-  return absl::OkStatus();
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Rails>> Rails::Open(const ChainSettings& chain,
+                                                   const Backend& backend,
+                                                   telemetry::Registry& metrics) {
+  ABSL_ASSIGN_OR_RETURN(std::string secret, backend.database.Transact(ChallengeSecret));
+  std::unique_ptr<Rails> rails(new Rails(chain, backend, metrics, std::move(secret)));
+  for (const auto& method : rails->methods_) {
+    const absl::Status status = method->CheckRail();
+    if (status.ok()) continue;
+    if (!absl::IsUnavailable(status)) return status;
+    log::Warning("a rail is down, so its payments get 503 until it is back", {{"cause", status}});
+  }
+  return rails;
+}
+
+Rails::Rails(const ChainSettings& chain, const Backend& backend, telemetry::Registry& metrics,
+             std::string challenge_secret)
+    : chain_(chain), node_(chain.rpc_urls, chain.rpc_timeout), token_(node_, chain.network.usdc) {
+  if (chain.facilitator) {
+    submitter_ = std::make_unique<Facilitator>(chain, node_, token_, backend);
+  } else {
+    submitter_ = std::make_unique<GasKey>(chain, node_, token_, backend, metrics);
+  }
+  methods_.push_back(std::make_unique<Eip3009>(chain, node_, token_, *submitter_, backend));
+  std::vector charges = {EvmCharge(chain.network.usdc, chain.pay_to)};
+  if (chain.tempo) {
+    methods_.push_back(std::make_unique<Tempo>(*chain.tempo, chain.rpc_timeout, backend));
+    charges.push_back(TempoCharge(chain.tempo->token, chain.tempo->pay_to));
+  }
+  if (chain.stripe) {
+    methods_.push_back(std::make_unique<Stripe>(*chain.stripe, backend));
+    charges.push_back(StripeCharge(chain.stripe->network_id));
+  }
+  protocols_.push_back(std::make_unique<X402>(2, chain.network, chain.pay_to));
+  protocols_.push_back(std::make_unique<X402>(1, chain.network, chain.pay_to));
+  protocols_.push_back(
+      std::make_unique<Mpp>(std::move(challenge_secret), std::move(charges), backend.clock));
 }
 
 Problem Rails::Offer(const Quote& quote, std::string_view detail) const {

@@ -5,20 +5,22 @@
 #include <memory>
 #include <vector>
 
-#include "payment-svc/methods/eip3009.h"
+#include "payment-svc/chain/token.h"
+#include "payment-svc/methods/courier.h"
+#include "payment-svc/methods/method.h"
+#include "payment-svc/methods/submitter.h"
 #include "payment-svc/protocols/protocol.h"
-#include "payment-svc/settler/settler.h"
+#include "payment-svc/settings.h"
 
 namespace tollbox::payment {
 
 // The protocols and methods that this server offers, and the loops that settle them.
 class Rails {
  public:
-  Rails(const ChainSettings& chain, postgres::Database& database, Settlements& settlements,
-        telemetry::Registry& metrics, const Clock& clock);
-
-  // Fails if the config does not fit the chain. A chain that is down is checked when it is back.
-  absl::Status CheckChain() const;
+  // Fails if the config does not fit a rail. One that is down is checked when it is back.
+  static absl::StatusOr<std::unique_ptr<Rails>> Open(const ChainSettings& chain,
+                                                     const Backend& backend,
+                                                     telemetry::Registry& metrics);
 
   // The one 402 that serves every client.
   Problem Offer(const Quote& quote, std::string_view detail) const;
@@ -29,11 +31,13 @@ class Rails {
   void WakeSettlers();
 
  private:
+  Rails(const ChainSettings& chain, const Backend& backend, telemetry::Registry& metrics,
+        std::string challenge_secret);
+
   const ChainSettings& chain_;
   const Node node_;
   const Token token_;
-  const GasWallet gas_;
-  Settler settler_;
+  std::unique_ptr<Submitter> submitter_;
   std::vector<std::unique_ptr<Protocol>> protocols_;
   std::vector<std::unique_ptr<Method>> methods_;
 };

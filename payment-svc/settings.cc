@@ -4,6 +4,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
 
 #include "libs/evm/dollars.h"
 
@@ -35,6 +36,26 @@ evm::Address ReadAddress(const config::Section& section, std::string_view key) {
   return address.value_or(evm::Address());
 }
 
+bool IsHttp(std::string_view url) {
+  return url.starts_with("http://") || url.starts_with("https://");
+}
+
+std::vector<std::string> ReadRpcUrls(const config::Section& section) {
+  std::vector<std::string> urls = absl::StrSplit(section.TextOrSecret("rpc_url").value_or(""),
+                                                 absl::ByAnyChar(", \r\n"), absl::SkipEmpty());
+  if (urls.empty() || !std::ranges::all_of(urls, IsHttp)) {
+    section.Reject("rpc_url", "must be the http:// or https:// URL of a node on that network");
+  }
+  return urls;
+}
+
+// What paths are appended to.
+std::string ReadBaseUrl(const config::Section& section, std::string_view fallback) {
+  const std::string url = section.Text("url", fallback);
+  if (!IsHttp(url)) section.Reject("url", "must be an http:// or https:// URL");
+  return std::string(absl::StripSuffix(url, "/"));
+}
+
 evm::Network ReadNetwork(const config::Section& section) {
   const std::string name = section.RequiredText("network");
   const evm::Network* known = evm::FindNetwork(name);
@@ -63,15 +84,62 @@ std::optional<evm::PrivateKey> ReadGasKey(const config::Section& section) {
   const std::optional<evm::PrivateKey> key = evm::PrivateKey::Parse(text.value_or(""));
   if (!key) {
     section.Reject("gas_key_file",
-                   "must name a file with the private key, in hex, of a wallet that pays for gas");
+                   "must name a file with the private key, in hex, of a wallet that pays for gas, "
+                   "unless payment.facilitator.url is set");
   }
   return key;
+}
+
+FacilitatorSettings ReadFacilitator(const config::Section& section) {
+  FacilitatorSettings facilitator{.url = ReadBaseUrl(section, ""),
+                                  .token = section.Secret("token").value_or(""),
+                                  .key_id = section.Text("key_id", "")};
+  const std::optional<std::string> secret = section.Secret("key_secret");
+  if (!secret && facilitator.key_id.empty()) return facilitator;
+  facilitator.key = crypto::JwtKey::Parse(secret.value_or(""));
+  if (!facilitator.key) {
+    section.Reject("key_secret_file", "must hold an Ed25519 key in base64, or a P-256 key in PEM");
+  }
+  if (facilitator.key_id.empty()) section.Reject("key_id", "is required with a key's secret");
+  if (!facilitator.token.empty()) section.Reject("key_id", "is set, and so is a token; keep one");
+  return facilitator;
+}
+
+// Tempo's test network goes with Base's, so that test money never buys what real money does.
+TempoSettings ReadTempo(const config::Section& section, const ChainSettings& chain) {
+  constexpr std::string_view kBridgedUsdc = "0x20c000000000000000000000b9537d11c60e8b50";
+  constexpr std::string_view kPathUsd = "0x20c0000000000000000000000000000000000000";
+  const bool real = chain.network.name == "base";
+  const evm::Address token = section.Has("token")
+                                 ? ReadAddress(section, "token")
+                                 : *evm::Address::Parse(real ? kBridgedUsdc : kPathUsd);
+  // It has no default: an exchange's or a smart wallet's address on Base is nobody's on Tempo.
+  return {.token = {.chain_id = real ? 4217 : 42431, .contract = token},
+          .pay_to = ReadAddress(section, "pay_to"),
+          .rpc_urls = ReadRpcUrls(section)};
+}
+
+StripeSettings ReadStripe(const config::Section& section, const ChainSettings& chain) {
+  StripeSettings stripe{.url = ReadBaseUrl(section, "https://api.stripe.com"),
+                        .secret_key = section.Secret("secret_key").value_or(""),
+                        .network_id = section.RequiredText("network_id")};
+  const std::string_view mode = chain.network.name == "base" ? "live" : "test";
+  if (!stripe.secret_key.starts_with(absl::StrCat("sk_", mode, "_")) &&
+      !stripe.secret_key.starts_with(absl::StrCat("rk_", mode, "_"))) {
+    section.Reject("secret_key_file",
+                   absl::StrCat("must hold a key that starts with sk_", mode, "_ or rk_", mode,
+                                "_, since payment.network is ", chain.network.name));
+  }
+  return stripe;
 }
 
 void RefuseTestAccounts(const config::Section& section, const ChainSettings& chain) {
   if (section.Flag("allow_test_keys", false)) return;
   constexpr std::string_view kProblem = "is a well-known test account, which anyone can empty";
   if (IsTestAccount(chain.pay_to)) section.Reject("pay_to", kProblem);
+  if (chain.tempo && IsTestAccount(chain.tempo->pay_to)) {
+    section.Child("tempo").Reject("pay_to", kProblem);
+  }
   if (chain.gas_key && IsTestAccount(chain.gas_key->address())) {
     section.Reject("gas_key_file", kProblem);
   }
@@ -82,20 +150,21 @@ ChainSettings ReadChain(const config::Section& section) {
       .network = ReadNetwork(section),
       .instance = section.Text("chain_instance", ""),
       .pay_to = ReadAddress(section, "pay_to"),
-      .rpc_urls = absl::StrSplit(section.TextOrSecret("rpc_url").value_or(""),
-                                 absl::ByAnyChar(", \r\n"), absl::SkipEmpty()),
+      .rpc_urls = ReadRpcUrls(section),
       .rpc_timeout = section.Duration("rpc_timeout", absl::Seconds(5)),
-      .gas_key = ReadGasKey(section),
       .confirmations = section.Integer("confirmations", 1, {.min = 1, .max = 100}),
       .replace_after = section.Duration("replace_after", absl::Seconds(10)),
   };
   chain.max_fee_wei = ReadFeeCeiling(section, chain.network);
-  const auto is_http = [](std::string_view url) {
-    return url.starts_with("http://") || url.starts_with("https://");
-  };
-  if (chain.rpc_urls.empty() || !std::ranges::all_of(chain.rpc_urls, is_http)) {
-    section.Reject("rpc_url", "must be the http:// or https:// URL of a node on that network");
+  if (section.Has("facilitator")) {
+    chain.facilitator = ReadFacilitator(section.Child("facilitator"));
+    if (section.Secret("gas_key"))
+      section.Reject("facilitator", "is set, and so is a gas key; keep one");
+  } else {
+    chain.gas_key = ReadGasKey(section);
   }
+  if (section.Has("tempo")) chain.tempo = ReadTempo(section.Child("tempo"), chain);
+  if (section.Has("stripe")) chain.stripe = ReadStripe(section.Child("stripe"), chain);
   RefuseTestAccounts(section, chain);
   return chain;
 }

@@ -7,11 +7,33 @@
 #include <vector>
 
 #include "common/config/config.h"
+#include "libs/crypto/jwt_key.h"
 #include "libs/evm/networks.h"
 #include "libs/evm/signature.h"
 #include "payment-svc/pricing/price_list.h"
 
 namespace tollbox::payment {
+
+struct FacilitatorSettings {
+  std::string url;
+  // A fixed bearer token, or a key that signs one for each call, or neither.
+  std::string token;
+  std::string key_id;
+  std::optional<crypto::JwtKey> key;
+};
+
+struct TempoSettings {
+  // Only its chain and its contract are used.
+  evm::Domain token;
+  evm::Address pay_to;
+  std::vector<std::string> rpc_urls;
+};
+
+struct StripeSettings {
+  std::string url;
+  std::string secret_key;
+  std::string network_id;
+};
 
 // Where money arrives, and how we move it.
 struct ChainSettings {
@@ -24,11 +46,15 @@ struct ChainSettings {
   // Tried in order.
   std::vector<std::string> rpc_urls;
   absl::Duration rpc_timeout;
+  // Exactly one of these two is there.
   std::optional<evm::PrivateKey> gas_key;
+  std::optional<FacilitatorSettings> facilitator;
   int64_t max_fee_wei = 0;
   int64_t confirmations = 1;
   // A transaction that is not mined after this long is offered again at a higher fee.
   absl::Duration replace_after;
+  std::optional<TempoSettings> tempo;
+  std::optional<StripeSettings> stripe;
 };
 
 // The `payment` section of the config.

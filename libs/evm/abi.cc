@@ -25,6 +25,13 @@ std::string EncodeCall(std::string_view function, std::initializer_list<Word> ar
   return absl::StrCat(Hash(function).bytes().substr(0, 4), Encode(arguments));
 }
 
+std::string EncodeCall(std::string_view function, std::initializer_list<Word> arguments,
+                       std::string_view bytes) {
+  const Word offset(32 * (arguments.size() + 1));
+  return absl::StrCat(EncodeCall(function, arguments), Encode({offset, Word(bytes.size())}), bytes,
+                      std::string((32 - bytes.size() % 32) % 32, '\0'));
+}
+
 std::optional<Word> DecodeWord(std::string_view returned) {
   if (returned.size() < 32) return std::nullopt;
   return Word::FromBytes(returned.substr(0, 32));

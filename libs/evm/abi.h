@@ -17,6 +17,9 @@ std::string Encode(std::initializer_list<Word> words);
 
 // `function` is a signature such as "balanceOf(address)".
 std::string EncodeCall(std::string_view function, std::initializer_list<Word> arguments);
+// The same, for a function whose last argument is `bytes`.
+std::string EncodeCall(std::string_view function, std::initializer_list<Word> arguments,
+                       std::string_view bytes);
 
 std::optional<Word> DecodeWord(std::string_view returned);
 std::optional<std::string> DecodeString(std::string_view returned);

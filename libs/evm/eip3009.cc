@@ -17,4 +17,10 @@ std::string TransferAuthorization::CallData(const Signature& signature) const {
        Word(signature.odd_y ? 28 : 27), signature.r, signature.s});
 }
 
+std::string TransferAuthorization::WalletCallData(std::string_view signature) const {
+  return EncodeCall(
+      "transferWithAuthorization(address,address,uint256,uint256,uint256,bytes32,bytes)",
+      {Word(from), Word(to), value, valid_after, valid_before, nonce}, signature);
+}
+
 }  // namespace tollbox::evm

@@ -13,6 +13,8 @@ struct TransferAuthorization {
   Word Digest(const Domain& token) const;
   // The call to the token that moves the money.
   std::string CallData(const Signature& signature) const;
+  // The same for a smart wallet, whose signature the token passes on untouched.
+  std::string WalletCallData(std::string_view signature) const;
 
   Address from;
   Address to;

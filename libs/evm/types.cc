@@ -76,6 +76,20 @@ std::optional<Word> Word::ParseDecimal(std::string_view text) {
 
 std::string Word::ToHex() const { return crypto::ToHex(bytes()); }
 
+std::string Word::ToDecimal() const {
+  std::string digits;
+  for (Word rest = *this; digits.empty() || rest != Word();) {
+    unsigned remainder = 0;
+    for (uint8_t& byte : rest.bytes_) {
+      remainder = remainder * 256 + byte;
+      byte = remainder / 10;
+      remainder %= 10;
+    }
+    digits += static_cast<char>('0' + remainder);
+  }
+  return {digits.rbegin(), digits.rend()};
+}
+
 int64_t Word::Saturated() const {
   if (*this > Word(INT64_MAX)) return INT64_MAX;
   int64_t number = 0;

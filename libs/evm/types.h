@@ -44,6 +44,7 @@ class Word {
 
   std::string_view bytes() const { return {reinterpret_cast<const char*>(bytes_.data()), 32}; }
   std::string ToHex() const;
+  std::string ToDecimal() const;
   // The number, or the largest int64_t if it does not fit.
   int64_t Saturated() const;
 

@@ -18,6 +18,10 @@ inline constexpr std::string_view kExpired = "invalid_exact_evm_payload_authoriz
 inline constexpr std::string_view kSpent = "invalid_exact_evm_nonce_already_used";
 inline constexpr std::string_view kFunds = "insufficient_funds";
 inline constexpr std::string_view kRejected = "invalid_transaction_state";
+inline constexpr std::string_view kMalformed = "malformed_credential";
+inline constexpr std::string_view kChallenge = "invalid_challenge";
+inline constexpr std::string_view kUnbound = "payment_not_bound_to_challenge";
+inline constexpr std::string_view kCard = "card_declined";
 
 }  // namespace tollbox::payment::reason
 

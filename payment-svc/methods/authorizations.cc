@@ -18,8 +18,11 @@ evm::TransferAuthorization AuthorizationOf(const Payment& payment) {
 
 ContractCall Authorizations::Transfer(const evm::Address& sender,
                                       const SignedAuthorization& payment) const {
+  const auto& [authorization, signature] = payment;
   return {sender, token_.domain().contract,
-          payment.authorization.CallData(evm::Signature::FromBytes(payment.signature).value())};
+          payment.IsSignedByKey(token_.domain())
+              ? authorization.CallData(evm::Signature::FromBytes(signature).value())
+              : authorization.WalletCallData(signature)};
 }
 
 absl::StatusOr<bool> Authorizations::IsSpent(const evm::TransferAuthorization& authorization,

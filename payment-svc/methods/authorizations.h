@@ -8,6 +8,9 @@
 
 namespace tollbox::payment {
 
+// A smart wallet's code runs at our cost. This leaves room to check a passkey with no precompile.
+inline constexpr int64_t kMostTransferGas = 600'000;
+
 // What the chain knows of EIP-3009 authorizations. Calls block, and are thread-safe.
 class Authorizations {
  public:

@@ -1,5 +1,7 @@
 #include "payment-svc/methods/credential.h"
 
+#include "libs/json/json.h"
+
 namespace tollbox::payment {
 
 std::string SignedAuthorization::Serialize() const {
@@ -17,6 +19,21 @@ SignedAuthorization SignedAuthorization::Deserialize(std::string_view bytes) {
   };
   return {{address(0), address(1), word(2), word(3), word(4), word(5)},
           std::string(bytes.substr(size_t{32} * 6))};
+}
+
+bool SignedAuthorization::IsSignedByKey(const evm::Domain& token) const {
+  const std::optional<evm::Signature> parsed = evm::Signature::FromBytes(signature);
+  return parsed && evm::RecoverSigner(authorization.Digest(token), *parsed) == authorization.from;
+}
+
+std::string CardToken::Serialize() const {
+  return json::Write(json::Object{{"token", token}, {"challenge", challenge_id}, {"cents", cents}});
+}
+
+CardToken CardToken::Deserialize(std::string_view bytes) {
+  const json::Value stored = json::Parse(bytes).value();
+  return {std::string(stored["token"].Text()), std::string(stored["challenge"].Text()),
+          stored["cents"].AsInteger().value()};
 }
 
 }  // namespace tollbox::payment

@@ -4,28 +4,42 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/telemetry/log.h"
+#include "libs/evm/eip1271.h"
 #include "payment-svc/holds/reasons.h"
 
 namespace tollbox::payment {
 namespace {
 
-// Later times than the year 9999 mean never.
-absl::Time TimeOf(const evm::Word& seconds) {
-  return seconds.Saturated() < 253'402'300'800 ? absl::FromUnixSeconds(seconds.Saturated())
-                                               : absl::InfiniteFuture();
+constexpr size_t kMaxSignatureBytes = 4096;
+
+Problem WrongSignature(const evm::Domain& token) {
+  return Decline(
+      reason::kSignature,
+      absl::StrCat("The signature is not that of authorization.from. Sign for the token \"",
+                   token.name, "\", version ", token.version, ", on chain ", token.chain_id, "."));
+}
+
+Problem ChainIsDown(const absl::Status& cause) {
+  log::Warning("cannot check a payment", {{"cause", cause}});
+  return CannotSettle("the chain cannot be read");
 }
 
 }  // namespace
 
 Eip3009::Eip3009(const ChainSettings& chain, const Node& node, const Token& token,
-                 const GasWallet& gas, Clock clock, std::function<void()> wake_settler)
+                 Submitter& submitter, const Backend& backend)
     : chain_(chain),
       node_(node),
       token_(token),
-      gas_(gas),
+      submitter_(submitter),
       authorizations_(node, token),
-      clock_(std::move(clock)),
-      wake_settler_(std::move(wake_settler)) {}
+      database_(backend.database),
+      clock_(backend.clock) {}
+
+absl::Status Eip3009::CheckRail() const {
+  ABSL_RETURN_IF_ERROR(token_.CheckIdentity());
+  return submitter_.CheckSetup();
+}
 
 bool Eip3009::Takes(const Credential& credential) const {
   return std::holds_alternative<SignedAuthorization>(credential);
@@ -35,16 +49,6 @@ Task<Answer<Claim>> Eip3009::Verify(const Credential& credential) {
   const auto& payment = std::get<SignedAuthorization>(credential);
   const evm::TransferAuthorization& authorization = payment.authorization;
   const evm::Domain& domain = token_.domain();
-  const std::optional<evm::Signature> signature = evm::Signature::FromBytes(payment.signature);
-  if (!signature ||
-      evm::RecoverSigner(authorization.Digest(domain), *signature) != authorization.from) {
-    co_return std::unexpected(Decline(
-        reason::kSignature,
-        absl::StrCat("The signature is not that of authorization.from. Sign for the token \"",
-                     domain.name, "\", version ", domain.version, ", on chain ", domain.chain_id,
-                     ".")));
-  }
-
   Claim claim{.payer = authorization.from.ToString(),
               .method = std::string(kEip3009Method),
               .rail = chain_.Rail(),
@@ -58,7 +62,41 @@ Task<Answer<Claim>> Eip3009::Verify(const Credential& credential) {
                                          {"payer", claim.payer},
                                          {"payTo", authorization.to.ToString()},
                                          {"nonce", authorization.nonce.ToHex()}});
+  if (!payment.IsSignedByKey(domain)) {
+    CO_RETURN_IF_REFUSED(co_await VerifyWallet(payment, claim));
+  }
   co_return claim;
+}
+
+Task<Answer<>> Eip3009::VerifyWallet(const SignedAuthorization& payment, const Claim& claim) {
+  if (evm::eip1271::AwaitsDeployment(payment.signature)) {
+    co_return std::unexpected(Decline(
+        reason::kSignature, "This smart wallet is not deployed yet. Deploy it, and sign again."));
+  }
+  const absl::StatusOr<bool> valid = co_await readers_.Run([&]() -> absl::StatusOr<bool> {
+    // What was charged can be replayed while the chain is down, or after the wallet changed hands.
+    ABSL_ASSIGN_OR_RETURN(const std::optional<Payment> known, database_.Transact([&](auto& sql) {
+      return Payment::Find(sql, claim.id);
+    }));
+    if (known && known->claim.credential == claim.credential) return true;
+    return AskWallet(payment);
+  });
+  if (!valid.ok()) co_return std::unexpected(ChainIsDown(valid.status()));
+  if (!*valid) co_return std::unexpected(WrongSignature(token_.domain()));
+  co_return {};
+}
+
+absl::StatusOr<bool> Eip3009::AskWallet(const SignedAuthorization& payment) const {
+  const auto& [authorization, signature] = payment;
+  if (signature.size() > kMaxSignatureBytes) return false;
+  const absl::StatusOr<std::string> returned =
+      node_.Read({.from = token_.domain().contract,
+                  .to = authorization.from,
+                  .data = evm::eip1271::CallData(authorization.Digest(token_.domain()), signature)},
+                 At::Pending());
+  if (absl::IsAborted(returned.status())) return false;
+  ABSL_RETURN_IF_ERROR(returned.status());
+  return evm::eip1271::Accepted(*returned);
 }
 
 Task<Funds> Eip3009::Inspect(const Claim& claim, const Bill& bill) {
@@ -67,9 +105,7 @@ Task<Funds> Eip3009::Inspect(const Claim& claim, const Bill& bill) {
     co_return Funds{.unusable = std::move(wrong)};
   }
   absl::StatusOr<Funds> funds = co_await readers_.Run([&] { return AskChain(payment); });
-  if (funds.ok()) co_return *std::move(funds);
-  log::Warning("cannot check a payment", {{"cause", funds.status()}});
-  co_return Funds{.unusable = CannotSettle("the chain cannot be read")};
+  co_return funds.ok() ? *std::move(funds) : Funds{.unusable = ChainIsDown(funds.status())};
 }
 
 std::optional<Problem> Eip3009::CheckTerms(const evm::TransferAuthorization& authorization,
@@ -103,8 +139,8 @@ absl::StatusOr<Funds> Eip3009::AskChain(const SignedAuthorization& payment) cons
   ABSL_ASSIGN_OR_RETURN(funds.balance,
                         token_.Balance(payment.authorization.from, At::Number(head.number)));
 
-  const absl::Status trial =
-      node_.Read(authorizations_.Transfer(gas_.address(), payment), At::Pending()).status();
+  const ContractCall transfer = authorizations_.Transfer(chain_.pay_to, payment);
+  const absl::Status trial = node_.Read(transfer, At::Pending()).status();
   if (absl::IsAborted(trial)) {
     ABSL_ASSIGN_OR_RETURN(const bool spent,
                           authorizations_.IsSpent(payment.authorization, At::Pending()));
@@ -113,7 +149,16 @@ absl::StatusOr<Funds> Eip3009::AskChain(const SignedAuthorization& payment) cons
     return funds;
   }
   ABSL_RETURN_IF_ERROR(trial);
-  ABSL_ASSIGN_OR_RETURN(funds.unpayable, gas_.Obstacle(head));
+  if (!payment.IsSignedByKey(token_.domain())) {
+    ABSL_ASSIGN_OR_RETURN(const int64_t gas, node_.EstimateGas(transfer));
+    if (gas > kMostTransferGas) {
+      funds.unpayable =
+          Decline(reason::kRejected, absl::StrCat("A transfer from this wallet takes more than ",
+                                                  kMostTransferGas, " gas. Pay from another."));
+      return funds;
+    }
+  }
+  ABSL_ASSIGN_OR_RETURN(funds.unpayable, submitter_.Obstacle(payment, head));
   return funds;
 }
 

@@ -9,6 +9,17 @@ namespace tollbox::payment {
 // How long after its job a payment must still be good, so that there is time to settle it.
 inline constexpr absl::Duration kSettlingMargin = absl::Seconds(10);
 
+// A Tempo transaction expires in seconds, and only charging a card shows whether it is good.
+inline bool CapturesFirst(std::string_view method) {
+  return method == kTempoMethod || method == kStripeMethod;
+}
+
+// Later times than the year 9999 mean never.
+inline absl::Time TimeOf(const evm::Word& seconds) {
+  return seconds.Saturated() < 253'402'300'800 ? absl::FromUnixSeconds(seconds.Saturated())
+                                               : absl::InfiniteFuture();
+}
+
 // What a new payment must be good for.
 struct Bill {
   int64_t amount = 0;
@@ -27,6 +38,8 @@ class Method {
   virtual Task<Funds> Inspect(const Claim& claim, const Bill& bill) = 0;
   // Says that a payment of this method has been queued.
   virtual void Wake() = 0;
+  // Blocks. FailedPrecondition: the config does not fit the rail. Unavailable: it is down.
+  virtual absl::Status CheckRail() const { return absl::OkStatus(); }
 };
 
 }  // namespace tollbox::payment

@@ -20,6 +20,13 @@ std::optional<evm::Word> DecimalOf(const json::Value& value) {
 
 }  // namespace
 
+Answer<> Presented::CheckCaller(const job::v1::Caller& caller) const {
+  if (offered_to_key.empty() || offered_to_key == caller.key_id()) return {};
+  return Refuse(401, "api_key_required",
+                "This payment answers a challenge that was issued to an API key. Send that key "
+                "with it, as X-API-Key.");
+}
+
 std::string_view FindHeader(const Headers& headers, std::string_view name) {
   const auto header = std::ranges::find(headers, name, &job::v1::Header::name);
   return header == headers.end() ? std::string_view() : header->value();

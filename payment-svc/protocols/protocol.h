@@ -27,9 +27,16 @@ struct Quote {
 
 // A payment, taken out of its envelope.
 struct Presented {
+  // A key's grant cannot be shed by paying its offer without the key. This is no 402, since a
+  // client would pay the fresh offer.
+  Answer<> CheckCaller(const job::v1::Caller& caller) const;
+
   Credential credential;
   // The protocol's own form of an idempotency key, if it has one.
   std::string identifier;
+  // What it can prove of the offer that it answers. Past that time it is good only as a repeat.
+  absl::Time offer_expires = absl::InfiniteFuture();
+  std::string offered_to_key;
 };
 
 // An envelope for offers, payments and their acknowledgements. It moves no money, and does no I/O.

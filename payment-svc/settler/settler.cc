@@ -121,6 +121,10 @@ absl::Status Settler::Submit(const Payment& payment, const View& view) {
     return settlements_.Record(payment, fate);
   }
   ABSL_RETURN_IF_ERROR(gas.status());
+  if (*gas > kMostTransferGas) {
+    return settlements_.Record(
+        payment, Refused{.reason = std::string(reason::kRejected), .payers_fault = true});
+  }
   // The margin covers a payee whose balance falls to zero meanwhile, which costs more to write.
   ABSL_ASSIGN_OR_RETURN(const std::optional<Signing> signing,
                         transactions_.Begin({payment.claim.id}, call, *gas + *gas / 3, *view.market,

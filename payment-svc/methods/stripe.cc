@@ -1,0 +1,121 @@
+#include "payment-svc/methods/stripe.h"
+
+#include <absl/status/status_macros.h>
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_cat.h>
+
+#include "libs/crypto/crypto.h"
+#include "libs/json/json.h"
+#include "payment-svc/holds/reasons.h"
+
+namespace tollbox::payment {
+namespace {
+
+constexpr std::string_view kIntents = "/v1/payment_intents";
+// Stripe forgets an idempotency key after a day, and would then call a paid token spent.
+constexpr absl::Duration kKeyLifetime = absl::Hours(23);
+
+http_client::Request RequestTo(const StripeSettings& settings, std::string_view path) {
+  return {.url = absl::StrCat(settings.url, path),
+          .headers = {{"Authorization", "Bearer " + settings.secret_key},
+                      {"Stripe-Version", "2026-07-29.preview"}},
+          .timeout = absl::Seconds(25)};
+}
+
+// Stripe's messages can quote the token or the key, so only its status is passed on.
+absl::Status Unanswered(const http_client::Response& response) {
+  const bool bad_key = response.status == 401 || response.status == 403;
+  return absl::UnavailableError(absl::StrCat("Stripe answers HTTP ", response.status,
+                                             bad_key ? ": check payment.stripe.secret_key" : ""));
+}
+
+Refused CardDeclined() { return {.reason = std::string(reason::kCard), .final = true}; }
+
+absl::StatusOr<Fate> FateOf(const json::Value& intent, const CardToken& card) {
+  const std::string_view status = intent["status"].Text();
+  if (status == "processing") return Undecided{};
+  // Nobody else has the intent's secret, so nobody can take the action that it requires.
+  if (status == "requires_action" || status == "requires_payment_method" || status == "canceled") {
+    return CardDeclined();
+  }
+  if (status == "succeeded" && intent["amount"].AsInteger() == card.cents &&
+      intent["currency"].Text() == "usd" && !intent["id"].Text().empty()) {
+    return Arrived{.reference = std::string(intent["id"].Text())};
+  }
+  return absl::UnavailableError("Stripe's reply is not the payment that was asked for");
+}
+
+}  // namespace
+
+Stripe::Stripe(const StripeSettings& settings, const Backend& backend)
+    : settings_(settings),
+      clock_(backend.clock),
+      courier_(backend, kStripeMethod, std::string(kStripeMethod),
+               std::bind_front(&Stripe::Carry, this)) {}
+
+bool Stripe::Takes(const Credential& credential) const {
+  return std::holds_alternative<CardToken>(credential);
+}
+
+Task<Answer<Claim>> Stripe::Verify(const Credential& credential) {
+  const auto& card = std::get<CardToken>(credential);
+  // A token does not say whose it is, so each is a payer of its own.
+  const std::string name = "card:" + absl::BytesToHexString(crypto::Sha256({card.token}));
+  Claim claim{.id = name,
+              .payer = name,
+              .method = std::string(kStripeMethod),
+              .rail = std::string(kStripeMethod),
+              .credential = card.Serialize()};
+  claim.terms.set_amount(card.cents * kUnitsPerCent);
+  claim.terms.mutable_details()->insert(
+      {{"network", claim.rail}, {"asset", "usd"}, {"payer", claim.payer}});
+  co_return claim;
+}
+
+Task<Funds> Stripe::Inspect(const Claim& claim, const Bill& bill) {
+  if (claim.terms.amount() == bill.amount) co_return Funds{.balance = bill.amount};
+  co_return Funds{
+      .unusable = Decline(reason::kAmount,
+                          "That challenge was for another amount. Answer one from this reply.")};
+}
+
+http_client::Request Stripe::ChargeRequest(const StripeSettings& settings, const CardToken& card) {
+  http_client::Request request = RequestTo(settings, kIntents);
+  request.method = "POST";
+  request.headers.emplace_back("Content-Type", "application/x-www-form-urlencoded");
+  request.headers.emplace_back("Idempotency-Key",
+                               absl::StrCat("mpp_", card.challenge_id, "_", card.token));
+  // Neither the token nor the id holds a character that a form escapes.
+  request.body = absl::StrCat("amount=", card.cents,
+                              "&currency=usd&confirm=true"
+                              "&automatic_payment_methods[enabled]=true"
+                              "&automatic_payment_methods[allow_redirects]=never"
+                              "&metadata[machine_payment]=true&metadata[mpp_intent]=charge"
+                              "&metadata[mpp_challenge_id]=",
+                              card.challenge_id, "&shared_payment_granted_token=", card.token);
+  return request;
+}
+
+absl::StatusOr<Fate> Stripe::Carry(const Payment& payment) const {
+  if (clock_() - payment.captured_at > kKeyLifetime) {
+    return absl::DeadlineExceededError("it is too late to ask Stripe: look in its dashboard");
+  }
+  const CardToken card = CardToken::Deserialize(payment.claim.credential);
+  ABSL_ASSIGN_OR_RETURN(auto response, http_client::Send(ChargeRequest(settings_, card)));
+  json::Value reply = json::Parse(response.body).value_or(json::Value());
+  const std::string_view error = reply["error"]["type"].Text();
+  if ((response.status == 400 || response.status == 402 || response.status == 404) &&
+      (error == "card_error" || error == "invalid_request_error")) {
+    return CardDeclined();
+  }
+  // A repeat shows the intent as it first was.
+  if (reply["status"].Text() == "processing") {
+    const std::string path = absl::StrCat(kIntents, "/", reply["id"].Text());
+    ABSL_ASSIGN_OR_RETURN(response, http_client::Send(RequestTo(settings_, path)));
+    reply = json::Parse(response.body).value_or(json::Value());
+  }
+  if (response.status != 200) return Unanswered(response);
+  return FateOf(reply, card);
+}
+
+}  // namespace tollbox::payment

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <optional>
+
+#include "operations/problem.h"
+#include "payment-svc/chain/node.h"
+#include "payment-svc/methods/credential.h"
+
+namespace tollbox::payment {
+
+// Whoever puts EIP-3009 authorizations on chain, and pays for the gas. Calls block, and are
+// thread-safe.
+class Submitter {
+ public:
+  virtual ~Submitter() = default;
+
+  // As Method::CheckRail.
+  virtual absl::Status CheckSetup() const = 0;
+  // Why it could not submit this payment now, though the token would take it.
+  virtual absl::StatusOr<std::optional<Problem>> Obstacle(const SignedAuthorization& payment,
+                                                          const Block& head) const = 0;
+  // Says that a payment has been queued.
+  virtual void Wake() = 0;
+};
+
+}  // namespace tollbox::payment
