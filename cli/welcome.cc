@@ -80,8 +80,10 @@ std::string Welcome(const json::Value& stack, const fs::path& data) {
   std::string text = absl::StrCat("\nTollbox is serving in ", stack["mode"].Text(), " mode at ",
                                   stack["gatewayUrl"].Text(), "\n\n");
   if (stack["mode"].Text() == "selling") {
-    absl::StrAppend(&text, "  Paid to      ", stack["payTo"].Text(), "\n  Gas wallet   ",
-                    stack["gasAddress"].Text(), " (it needs ether to settle payments)\n");
+    absl::StrAppend(&text, "  Paid to      ", stack["payTo"].Text(), "\n");
+    if (const std::string* gas = stack["gasAddress"].AsString()) {
+      absl::StrAppend(&text, "  Gas wallet   ", *gas, " (it needs ether to settle payments)\n");
+    }
   }
   absl::StrAppend(&text, "  Log's key    ", stack["logKey"].Text(), "\n  Ports, keys  ",
                   PathWord(data / "local.json"), "\n  Logs         ", PathWord(data / "logs"),

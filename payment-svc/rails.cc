@@ -40,8 +40,8 @@ class GasKey final : public Submitter {
 // The first replica to ask makes it.
 std::string ChallengeSecret(postgres::Transaction& sql) {
   sql.Execute("INSERT INTO challenge_secret (secret) VALUES ($1) ON CONFLICT DO NOTHING",
-              {postgres::Bytes{crypto::RandomBytes(32)}});
-  return sql.QueryOne("SELECT secret FROM challenge_secret")->Bytes("secret");
+              {crypto::ToHex(crypto::RandomBytes(32))});
+  return sql.QueryOne("SELECT secret FROM challenge_secret")->Text("secret");
 }
 
 }  // namespace

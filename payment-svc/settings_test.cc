@@ -14,6 +14,7 @@ absl::StatusOr<Settings> ReadWith(std::string_view overrides) {
                "0x" +
                    std::string(64, '1') + "\r\n");
   folder.Write("test.key", "0xac0974bec39a17e36ba4a6b4d238ff944bacb478cbed5efcae784d7bf4f2ff80");
+  folder.Write("stripe.key", "sk_test_123");
   const std::filesystem::path files[] = {folder.Write("base.yaml", R"(
 payment:
   database_url: postgresql:///tollbox
@@ -43,6 +44,10 @@ TEST(Settings, RefusesWhatWouldLoseMoney) {
       {"pay_to: 0x0000000000000000000000000000000000000000", "must be an address"},
       {"pay_to: 0x3c44cdddb6a900fa2b585dd299e03d12fa4293bc", "well-known test account"},
       {"gas_key_file: test.key", "well-known test account"},
+      {"stripe: {network_id: profile_1, secret_key_file: stripe.key}", "sk_live_"},
+      {"tempo: {rpc_url: 'http://127.0.0.1:1'}", "tempo.pay_to"},
+      {"facilitator: {url: 'http://127.0.0.1:1'}", "keep one"},
+      {"facilitator: {url: 'http://127.0.0.1:1', key_id: a, key_secret_file: test.key}", "P-256"},
       {"network: ethereum", "base or base-sepolia"},
       {"prices: {exec: 1c}", "must be dollars"},
       {"prices: {exce: 1}", "exce"},

@@ -3,7 +3,7 @@ import { join } from "node:path";
 
 import type { Fetch } from "./http.ts";
 
-const credentialHeaders = ["x-api-key", "authorization", "x-payment", "payment-signature"];
+const credentialHeaders = ["x-api-key", "authorization", "payment-authorization", "x-payment", "payment-signature"];
 // Anything shorter may turn up in a log by chance.
 const minLength = 16;
 
@@ -29,7 +29,8 @@ export class Secrets {
     for (const name of credentialHeaders) {
       const value = request.headers.get(name) ?? "";
       this.add(value);
-      this.add(/"signature":"(0x\w{64})/.exec(Buffer.from(value, "base64").toString())?.[1] ?? "");
+      const decoded = Buffer.from(value.replace(/^Payment /, ""), "base64").toString();
+      this.add(/"(?:signature|spt)":"(\w{1,66})/.exec(decoded)?.[1] ?? "");
     }
     return fetch(request);
   };

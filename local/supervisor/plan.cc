@@ -128,7 +128,7 @@ absl::Status Plan::PlanKeys(const Settings& settings, const DataFolder& folder) 
   }
   SetDefault("iam", "keys", api_keys);
 
-  if (settings.mode == Mode::kInHouse) return absl::OkStatus();
+  if (settings.mode == Mode::kInHouse || settings.facilitated) return absl::OkStatus();
   SetDefault("payment", "gas_key_file", file("gas.key"));
   return folder.Key("gas.key", [] { return "0x" + RandomToken() + RandomToken(); }).status();
 }
@@ -197,10 +197,12 @@ absl::Status Plan::Describe() {
 
   if (root.Flag("payments", true)) {
     const config::Section payment = root.Child("payment");
-    const evm::Address gas_wallet = GasWallet(payment);
-    if (chain_) chain_->gas_wallet = gas_wallet;
     description_.Set("payTo", payment.Text("pay_to", ""));
-    description_.Set("gasAddress", gas_wallet.ToString());
+    if (!payment.Has("facilitator")) {
+      const evm::Address gas_wallet = GasWallet(payment);
+      if (chain_) chain_->gas_wallet = gas_wallet;
+      description_.Set("gasAddress", gas_wallet.ToString());
+    }
   }
   for (const std::string& section : root.Keys()) root.Ignore(section);
   return root.Finish();

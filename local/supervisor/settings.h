@@ -36,6 +36,8 @@ struct Settings {
   static absl::StatusOr<Settings> Read(const Flags& flags);
 
   Mode mode = Mode::kLocal;
+  // An outside facilitator settles, so no gas key is made.
+  bool facilitated = false;
   std::optional<std::filesystem::path> config;
   std::optional<std::filesystem::path> policy;
   int port = 0;

@@ -114,8 +114,9 @@ Answer<Presented> X402::Read(const Headers& headers) const {
   Answer<SignedAuthorization> credential =
       ReadAuthorization(payload["authorization"], payload["signature"]);
   if (!credential) return std::unexpected(credential.error());
-  return ReadIdentifier(*payment).transform(
-      [&](std::string id) { return Presented{*std::move(credential), std::move(id)}; });
+  return ReadIdentifier(*payment).transform([&](std::string id) {
+    return Presented{.credential = *std::move(credential), .identifier = std::move(id)};
+  });
 }
 
 void X402::Acknowledge(const Payment& paid, Headers& headers) const {

@@ -1,0 +1,253 @@
+// MPP's envelope, and the payment cases on each of its chains, with the unmodified mppx.
+
+import assert from "node:assert/strict";
+import { after, beforeEach, describe, test } from "node:test";
+
+import { Challenge, Credential, Receipt } from "mppx";
+import { keccak256, toBytes } from "viem";
+
+import {
+  atOnce,
+  cent,
+  expectCharges,
+  expectFields,
+  expectNothingHappened,
+  expectProblem,
+  expectReplay,
+  expectResult,
+  output,
+  randomJob,
+  retrying,
+  secondsFromNow,
+  settlementOf,
+  useStack,
+  waitFor,
+  wrap,
+} from "./harness/index.ts";
+import { answer, byEvm, challengesOf, expectMppProblem, mppx } from "./harness/mpp.ts";
+import { startTempo } from "./harness/tempo.ts";
+
+const tempo = await startTempo();
+const stack = await useStack({
+  config: { payment: { tempo: tempo.config, settle_timeout: "4s" } },
+  keys: { agent: { billing: "per_call" }, other: { billing: "per_call" } },
+});
+beforeEach(() => tempo.tap.reset());
+after(() => tempo.stop());
+const { http } = stack;
+
+const quote = () => http.exec({});
+const paying = async ({ payer }) => http.with(await answer(await quote(), payer));
+const amountsOf = async (wallet) => (await wallet.charges()).map(({ amount }) => amount);
+
+async function evmWallet(cents?: number) {
+  const wallet = await stack.wallet(cents);
+  return Object.assign(wallet, { payer: byEvm(wallet.account) });
+}
+
+const rails = {
+  evm: { newWallet: evmWallet, tap: stack.taps.chain },
+  tempo: { newWallet: tempo.wallet, tap: tempo.tap },
+};
+
+for (const [method, { newWallet, tap }] of Object.entries(rails)) {
+  describe(method, () => {
+    test("mppx moves exactly the price, and gets a Payment-Receipt", async () => {
+      const [wallet, request] = [await newWallet(), randomJob()];
+
+      const reply = await mppx(http, wallet.payer).exec(request);
+
+      expectResult(reply, { paymentProtocol: "mpp", charged: true, replayed: false });
+      const [{ transaction }] = await wallet.charges();
+      assert.deepEqual(await amountsOf(wallet), [cent]);
+      const receipt = Receipt.deserialize(reply.headers.get("payment-receipt") ?? "");
+      expectFields(receipt, { status: "success", method, reference: transaction });
+      await stack.verify(request, reply);
+      assert.match(JSON.stringify(await settlementOf(stack, reply)), new RegExp(transaction));
+    });
+
+    test("one credential sent 16 times at once: one run, one transfer, equal replies", async () => {
+      const [wallet, request] = [await newWallet(), randomJob()];
+      const client = await paying(wallet);
+
+      const replies = await atOnce(16, () => retrying(() => client.exec(request)));
+
+      for (const reply of replies) expectResult(reply, { stdout: replies[0].json.stdout });
+      expectReplay(await client.exec(request), replies[0]);
+      expectProblem(await client.exec(randomJob()), 409, "conflict");
+      assert.equal(stack.runs, 1);
+      assert.deepEqual(await amountsOf(wallet), [cent]);
+    });
+
+    test("a wallet with one cent sends 8 payments at once: one run, seven 402s", async () => {
+      const wallet = await newWallet(1);
+      const clients = await atOnce(8, () => paying(wallet));
+
+      const replies = await atOnce(8, (index) => clients[index].exec(randomJob()));
+
+      const [sold, ...refused] = replies.toSorted((a, b) => a.status - b.status);
+      expectResult(sold);
+      for (const reply of refused) expectMppProblem(reply, "payment-insufficient");
+      assert.equal(stack.runs, 1);
+      assert.deepEqual(await amountsOf(wallet), [cent]);
+    });
+
+    test("two fresh payments at once with one Idempotency-Key buy one run", async () => {
+      const [wallet, request] = [await newWallet(), randomJob()];
+      const client = mppx(http.with({ "Idempotency-Key": "one" }), wallet.payer);
+
+      const [first, second] = await atOnce(2, () => retrying(() => client.exec(request)));
+
+      expectResult(first, { jobId: second.json.jobId });
+      assert.equal(stack.runs, 1);
+      assert.deepEqual(await amountsOf(wallet), [cent]);
+    });
+
+    for (const retry of ["the same credential", "mppx, called again,"]) {
+      test(`a broadcast times out: 503, and then ${retry} gets the result`, async () => {
+        const [wallet, request] = [await newWallet(), randomJob()];
+        const client = retry.startsWith("mppx") ? mppx(http, wallet.payer) : await paying(wallet);
+        const silence = tap.hold("after", "eth_sendRawTransaction");
+        const blindness = tap.drop("before", "eth_getTransactionReceipt");
+
+        const unknown = await client.exec(request);
+        expectProblem(unknown, 503, "settlement_unknown");
+        silence.lift("drop");
+        blindness.lift();
+
+        expectResult(await retrying(() => client.exec(request)), { jobId: unknown.json.jobId });
+        assert.equal(stack.runs, 1);
+        assert.deepEqual(await amountsOf(wallet), [cent]);
+      });
+    }
+
+    test("with its chain down it is 503, and nothing runs", async () => {
+      const wallet = await newWallet();
+      const client = await paying(wallet);
+      tap.drop("before", "*");
+      expectProblem(await client.exec(randomJob()), 503, "settlement_unavailable");
+      await expectNothingHappened(stack, wallet);
+    });
+
+    test("an answer to a cheaper challenge is refused", async () => {
+      const wallet = await newWallet();
+      const dearer = { tool: { name: "hash_generate", args: { input: "a" } }, dryRun: false };
+      expectMppProblem(await (await paying(wallet)).post("/exec/tool", dearer), "payment-insufficient");
+      await expectNothingHappened(stack, wallet);
+    });
+  });
+}
+
+test("on Tempo the money moves before the job runs", async () => {
+  const wallet = await tempo.wallet();
+  const trap = stack.taps.executor.hold("before", "RunJob");
+  const reply = mppx(http, wallet.payer).exec({ command: "true", timeout_ms: 60_000 });
+  await trap.reached();
+  assert.deepEqual(await amountsOf(wallet), [cent]);
+  trap.lift();
+  expectResult(await reply);
+});
+
+/** Signs as the specification says, which is how mppx did before 0.13. */
+async function answerBySpecification(wallet, challenge, terms = {}) {
+  const nonce = keccak256(toBytes(challenge.id + challenge.realm));
+  const { authorization, signature } = await wallet.sign({ nonce, ...terms });
+  const fields = Object.entries(authorization).map(([name, value]) => [name, String(value)]);
+  const payload = { type: "authorization", signature, ...Object.fromEntries(fields) };
+  const headers = { Authorization: Credential.serialize({ challenge, payload }) };
+  return { authorization, signature, headers };
+}
+
+test("either form of nonce pays, and one challenge buys one job", async () => {
+  const [wallet, request, offer] = [await evmWallet(), randomJob(), await quote()];
+  const older = await answerBySpecification(wallet, challengesOf(offer)[0]);
+  const first = await http.with(older).exec(request);
+  expectResult(first, { paymentProtocol: "mpp" });
+
+  const newer = http.with(await answer(offer, wallet.payer));
+  expectProblem(await newer.exec(randomJob()), 409, "conflict");
+  expectReplay(await newer.exec(request), first);
+  // All of this is on the chain, for anyone to copy.
+  const copied = wrap(older, { version: 2, chainId: stack.chain.id, asset: stack.chain.usdc });
+  expectProblem(await http.with(copied).exec(request), 409, "conflict");
+  await expectCharges(wallet, 1);
+});
+
+test("each refusal has MPP's problem type", async () => {
+  const [wallet, offer] = [await evmWallet(), await quote()];
+  expectMppProblem(offer, "payment-required");
+  const [challenge] = challengesOf(offer);
+  const send = async (changes, terms = {}) =>
+    http.with(await answerBySpecification(wallet, { ...challenge, ...changes }, terms)).exec(randomJob());
+
+  const garbled = await http.with({ Authorization: "Payment e30" }).exec(randomJob());
+  expectMppProblem(garbled, "malformed-credential");
+  expectMppProblem(await send({ expires: "2099-01-01T00:00:00Z" }), "invalid-challenge");
+  expectMppProblem(await send({}, { nonce: keccak256("0x") }), "verification-failed");
+  expectMppProblem(await send({}, { signedForChainId: 1 }), "verification-failed");
+  expectMppProblem(await send({}, { value: 1n }), "payment-insufficient");
+  expectMppProblem(await send({}, { validBefore: secondsFromNow(20) }), "payment-expired");
+  const unsupported = await send({ method: "lightning" });
+  expectProblem(unsupported, 400, "invalid_payment", /evm, tempo/);
+  assert.match(String(unsupported.json.type), /method-unsupported$/);
+  await expectNothingHappened(stack, wallet);
+});
+
+test("a challenge that was issued to a key is good only with that key", async () => {
+  const wallet = await evmWallet();
+  const keyed = http.with({ Authorization: `Bearer ${stack.keys.agent}` });
+  const credential = await answer(await keyed.exec({}), wallet.payer);
+  assert.deepEqual(Object.keys(credential), ["Payment-Authorization"]);
+
+  // An older client puts it in place of the key.
+  const overwritten = http.with({ Authorization: credential["Payment-Authorization"] });
+  expectProblem(await overwritten.exec(randomJob()), 401, "api_key_required");
+  const swapped = overwritten.with({ "X-API-Key": stack.keys.other });
+  expectProblem(await swapped.exec(randomJob()), 401, "api_key_required");
+  await expectNothingHappened(stack, wallet);
+
+  expectResult(await overwritten.with({ "X-API-Key": stack.keys.agent }).exec(randomJob()));
+  const bearer = { Authorization: `Bearer ${stack.keys.agent}` };
+  expectResult(await mppx(http, wallet.payer).with(bearer).exec(randomJob()), { charged: true });
+  await expectCharges(wallet, 1, 1);
+});
+
+test("a challenge outlives a restart, and once expired it still replays but buys nothing", async () => {
+  const [wallet, request, offer] = [await evmWallet(), randomJob(), await quote()];
+  await stack.kill("payment");
+  await stack.ready();
+  const early = http.with(await answer(offer, wallet.payer));
+  expectResult(await retrying(() => early.exec(randomJob())));
+
+  // As any replica could issue them, only with seconds to live.
+  const query = "SELECT secret FROM payment.challenge_secret";
+  const secretKey = (await output("psql", ["-XAt", "-c", query, stack.about.databaseUrl])).trim();
+  const expires = new Date(Date.now() + 8000).toISOString();
+  const { realm, method, intent, request: asked } = challengesOf(offer)[0];
+  const [spent, unspent] = await atOnce(2, async (index) => {
+    const terms = { realm, method, intent, request: asked, expires, meta: { n: `${index}` } };
+    return http.with(await answerBySpecification(wallet, Challenge.from({ ...terms, secretKey })));
+  });
+  const first = await retrying(() => spent.exec(request));
+  expectResult(first);
+  await waitFor("the challenges to expire", () => Date.now() > Date.parse(expires));
+
+  expectReplay(await spent.exec(request), first);
+  expectMppProblem(await unspent.exec(randomJob()), "payment-expired");
+  await expectCharges(wallet, 1, 1);
+});
+
+// Last, since it leaves Tempo's clock ahead.
+test("a Tempo transaction that is never mined is 503 until it expires, and then 402", async () => {
+  const [wallet, request] = [await tempo.wallet(), randomJob()];
+  const client = await paying(wallet);
+  tempo.tap.drop("before", "eth_sendRawTransaction");
+  expectProblem(await client.exec(request), 503, "settlement_unknown");
+
+  await tempo.node.increaseTime({ seconds: 60 });
+  await tempo.node.mine({ blocks: 1 });
+
+  expectMppProblem(await retrying(() => client.exec(request)), "payment-expired");
+  assert.equal(stack.runs, 0);
+  assert.deepEqual(await amountsOf(wallet), []);
+});

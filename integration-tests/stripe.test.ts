@@ -1,0 +1,106 @@
+// Cards, through the unmodified mppx and a stand-in for Stripe.
+
+import assert from "node:assert/strict";
+import { after, beforeEach, test } from "node:test";
+
+import { Receipt } from "mppx";
+
+import {
+  atOnce,
+  expectFields,
+  expectProblem,
+  expectResult,
+  randomJob,
+  retrying,
+  useStack,
+} from "./harness/index.ts";
+import { answer, challengesOf, expectMppProblem, mppx } from "./harness/mpp.ts";
+import { FakeStripe } from "./harness/stripe.ts";
+
+const stripe = await new FakeStripe().start();
+process.env.TEST_STRIPE_KEY = stripe.secretKey;
+const settings = { url: stripe.url, secret_key_env: "TEST_STRIPE_KEY", network_id: "profile_1" };
+const stack = await useStack({
+  config: { payment: { stripe: settings, settle_timeout: "3s", prices: { tool: "0.50" } } },
+});
+stack.secrets.add(stripe.secretKey);
+beforeEach(() => stripe.reset());
+after(() => stripe.close());
+const { http } = stack;
+
+const intents = "/v1/payment_intents";
+const buy = (client, amount = "5.00") => client.post("/credits", { amount });
+const holding = async (token?: string) => http.with(await answer(await buy(http), stripe.payer(token)));
+
+async function balanceOf({ json }) {
+  return (await http.with({ "X-API-Key": json.apiKey }).get("/account")).json.balance;
+}
+
+test("a card is offered only for $0.50 or more", async () => {
+  const methods = async (amount) => challengesOf(await buy(http, amount)).map((c) => c.method);
+  assert.deepEqual(await methods("0.49"), ["evm"]);
+  assert.deepEqual(await methods("0.50"), ["evm", "stripe"]);
+});
+
+test("mppx buys credit, which then pays for calls", async () => {
+  const bought = await buy(mppx(http, stripe.payer()));
+
+  expectResult(bought, { paymentProtocol: "mpp", charged: true, balance: "5.00" });
+  const receipt = Receipt.deserialize(bought.headers.get("payment-receipt") ?? "");
+  expectFields(receipt, { method: "stripe", reference: stripe.intents[0].id });
+  const call = await http.with({ "X-API-Key": String(bought.json.apiKey) }).exec(randomJob());
+  expectResult(call, { paymentProtocol: "credit" });
+  assert.equal(await balanceOf(bought), "4.99");
+  assert.deepEqual(stripe.charges, [500]);
+});
+
+test("a repeated token buys once, under its own challenge or a new one", async () => {
+  const token = stripe.grant(10_000);
+  const client = await holding(token);
+
+  const replies = await atOnce(8, () => retrying(() => buy(client)));
+
+  for (const reply of replies) expectResult(reply, { jobId: replies[0].json.jobId });
+  expectProblem(await buy(mppx(http, stripe.payer(token))), 409, "conflict");
+  assert.equal(await balanceOf(await buy(client)), "5.00");
+  assert.deepEqual(stripe.charges, [500]);
+});
+
+test("Stripe charges and its reply is lost: 503, and then one charge, across a crash", async () => {
+  const client = await holding();
+  const lost = stripe.drop("after", intents);
+  expectProblem(await buy(client), 503, "settlement_unknown");
+  await stack.kill("payment");
+  lost.lift();
+
+  assert.equal(await balanceOf(await retrying(() => buy(client))), "5.00");
+  assert.deepEqual(stripe.charges, [500]);
+});
+
+test("a payment that is processing is 503 until it succeeds", async () => {
+  const client = await holding(stripe.grant(500, "processing"));
+  expectProblem(await buy(client), 503, "settlement_unknown");
+  stripe.intents[0].status = "succeeded";
+  assert.equal(await balanceOf(await retrying(() => buy(client))), "5.00");
+});
+
+test("a card that does not pay gets 402, and its job never runs", async () => {
+  const job = { tool: { name: "hash_generate", args: { input: "a" } }, dryRun: false };
+  const send = async (token) => {
+    const credential = await answer(await http.post("/exec/tool", job), stripe.payer(token));
+    return retrying(() => http.with(credential).post("/exec/tool", job));
+  };
+  const unpaid = [stripe.grant(50, "declined"), stripe.grant(50, "requires_action"), stripe.grant(49)];
+  for (const token of [...unpaid, "spt_unknown"]) {
+    expectMppProblem(await send(token), "verification-failed");
+  }
+  assert.equal(stack.runs, 0);
+
+  expectResult(await send(stripe.grant(50)));
+  assert.deepEqual(stripe.charges, [50]);
+});
+
+test("a token for a smaller amount buys no larger one", async () => {
+  expectMppProblem(await buy(await holding(), "50.00"), "payment-insufficient");
+  assert.equal(stripe.count(intents), 0);
+});
