@@ -53,6 +53,7 @@ export function cdpDoor(keyId: string, key: KeyObject): Door {
   return ({ method, url, headers }) => {
     const token = headers.authorization?.replace("Bearer ", "") ?? "";
     const [header = "", claims = "", signature = ""] = token.split(".");
+    if (!signature) return false;
     const { alg, kid, nonce } = read(header);
     const { iss, sub, uris, nbf, exp } = read(claims);
     const now = Date.now() / 1000;
