@@ -208,5 +208,15 @@ TEST(LineOf, FindsWhatFollowsAnyValue) {
   }
 }
 
+TEST(Value, CopiesShareWhatNeitherHasChanged) {
+  const Value original = Object{{"rows", Array{1, 2}}, {"secret", "a"}};
+  Value copy = original;
+  copy.Set("secret", "b");
+  copy.Set("self", copy);
+  EXPECT_EQ(copy["rows"].AsArray(), original["rows"].AsArray());
+  EXPECT_EQ(Write(original), R"({"rows":[1,2],"secret":"a"})");
+  EXPECT_EQ(Write(copy), R"({"rows":[1,2],"secret":"b","self":{"rows":[1,2],"secret":"b"}})");
+}
+
 }  // namespace
 }  // namespace tollbox::json

@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -23,6 +24,7 @@ struct Number {
 };
 
 // A JSON value. Reading never fails: what is absent or of another type is null or nothing.
+// Copies share their arrays and objects until one is changed, so a large request is held once.
 //
 //   Value reply = Object{{"ok", true}, {"sizes", Array{1, 2}}};
 //   if (const std::string* name = request["tool"]["name"].AsString()) ...
@@ -54,8 +56,8 @@ class Value {
   std::optional<int64_t> AsInteger() const;
   const Number* AsNumber() const { return std::get_if<Number>(&data_); }
   const std::string* AsString() const { return std::get_if<std::string>(&data_); }
-  const Array* AsArray() const { return std::get_if<Array>(&data_); }
-  const Object* AsObject() const { return std::get_if<Object>(&data_); }
+  const Array* AsArray() const;
+  const Object* AsObject() const;
   // The string, or an empty one.
   std::string_view Text() const;
   // For messages: "null", "a boolean", "a number", "a string", "an array" or "an object".
@@ -71,7 +73,13 @@ class Value {
   bool operator==(const Value& other) const;
 
  private:
-  std::variant<std::nullptr_t, bool, Number, std::string, Array, Object> data_;
+  using SharedArray = std::shared_ptr<const Array>;
+  using SharedObject = std::shared_ptr<Object>;
+
+  // REQUIRES: null or an object.
+  Object& OwnMembers();
+
+  std::variant<std::nullptr_t, bool, Number, std::string, SharedArray, SharedObject> data_;
 };
 
 }  // namespace tollbox::json
