@@ -24,6 +24,9 @@ Claim FreeClaim(const job::v1::Caller& caller) {
       .payer = caller.key_id().empty() ? "client:" + caller.address() : "key:" + caller.key_id(),
       .method = std::string(kFreeMethod)};
   claim.terms.set_protocol(caller.billing() == job::v1::BILLING_INTERNAL ? "internal" : "none");
+  if (caller.billing() == job::v1::BILLING_EXTERNAL) {
+    claim.terms.set_protocol(caller.external_protocol());
+  }
   return claim;
 }
 
@@ -51,6 +54,7 @@ Checkout::Checkout(const Settings& settings, Holds& holds, Settlements& settleme
 
 absl::StatusOr<int64_t> Checkout::PriceOf(const v1::Purchase& purchase) const {
   if (rails_ == nullptr || purchase.caller().billing() == job::v1::BILLING_INTERNAL) return 0;
+  if (purchase.caller().billing() == job::v1::BILLING_EXTERNAL) return 0;
   if (const std::optional<int64_t> price = settings_.prices.Find(purchase.price_class()))
     return *price;
   return absl::InvalidArgumentError("there is no price for " + purchase.price_class());

@@ -5,6 +5,7 @@
 #include "common/service/service.h"
 #include "common/telemetry/log.h"
 #include "payment-svc/accounts/grpc_service.h"
+#include "payment-svc/books/grpc_service.h"
 #include "payment-svc/books/outbox.h"
 #include "payment-svc/checkout.h"
 #include "payment-svc/migrations.h"
@@ -50,7 +51,9 @@ absl::Status Run(service::Runtime& runtime) {
 
   Checkout checkout(settings, holds, settlements, rails.get(), runtime.metrics, clock);
   AccountService account_service(accounts, allowances.get());
+  BooksService books_service(settings, *database, runtime.metrics, clock);
   rpc::Server server(runtime.metrics);
+  books_service.AddTo(server);
   account_service.AddTo(server);
   server.Handle(checkout, &Checkout::GetQuote, &Checkout::Hold, &Checkout::RenewLease,
                 &Checkout::Capture, &Checkout::Release);

@@ -16,6 +16,7 @@ endfunction()
 
 proto_library(grpc health)
 proto_library(tollbox job)
+proto_library(tollbox books)
 foreach(name account executor iam ledger payment)
   proto_library(tollbox ${name} job_proto)
 endforeach()

@@ -105,7 +105,7 @@ class Admission {
     return sql_.QueryOne(
         R"(
         SELECT jobs.id, lease_until FROM jobs JOIN payments ON payments.id = payment_id
-        WHERE jobs.payer = $1 AND request_digest = $2 AND NOT delivered AND CASE
+        WHERE jobs.payer = $1 AND request_digest = $2 AND NOT delivered AND NOT refunded AND CASE
           -- Its caller hung up.
           WHEN lease_until > $4 AND caller_gone THEN true
           -- It is charged, and its gateway has been silent since this request came.
@@ -135,6 +135,11 @@ class Admission {
 
   // The job's own payment pays for it. A fresh one only shows who is asking, and stays unspent.
   Verdict Resume(const Row& job, const Payment& current) {
+    if (job.Flag("refunded")) {
+      return MakeProblem(410, "refunded",
+                         "This job was refunded. To run it, send a new payment and a new "
+                         "Idempotency-Key.");
+    }
     if (!known_ && presented()) {
       if (!funds_) return NeedsFunds{};
       if (funds_->unusable) return KeepOwed(job, *funds_->unusable);

@@ -1,0 +1,187 @@
+#include <absl/status/status_macros.h>
+#include <absl/strings/str_cat.h>
+
+#include "libs/json/json.h"
+#include "payment-svc/accounts/account.h"
+#include "payment-svc/books/audit.h"
+#include "payment-svc/books/refunds.h"
+
+namespace tollbox::payment::audit {
+namespace {
+
+using postgres::Row;
+using postgres::Transaction;
+
+// One statement, so that a payment, its job and its place in the outbox are of one moment.
+constexpr std::string_view kPayments = R"(
+    SELECT payments.*, jobs.id IS NULL AS orphan, jobs.payment_id = payments.id AS current,
+           delivered,
+           lease_until > $3 AS at_work, refunded,
+           EXISTS (SELECT FROM refunds WHERE job_id = jobs.id) AS has_refund,
+           EXISTS (SELECT FROM outbox WHERE payment_id = payments.id) AS in_outbox,
+           EXISTS (SELECT FROM credits WHERE job_id = jobs.id) AS buys_credit,
+           EXISTS (SELECT FROM credits JOIN accounts ON accounts.id = credits.account_id
+                   WHERE payment_id = payments.id) AS credited,
+           debts.amount AS debt, debts.paid_block AS debt_block,
+           CASE WHEN redemptions.state = 'paid' THEN redemptions.reference END AS redeemed_in
+    FROM payments LEFT JOIN jobs ON jobs.id = job_id
+    LEFT JOIN debts ON debts.payment_id = payments.id
+    LEFT JOIN redemptions ON redemptions.transaction_id = debts.transaction_id
+    WHERE payments.id > $1 AND payments.amount > 0 ORDER BY payments.id LIMIT $2)";
+
+// A payment, with what the books and the log have around it.
+class Charge {
+ public:
+  Charge(const Row& row, const Logged& logged, Page& page)
+      : row_(row),
+        payment_(Payment::FromRow(row)),
+        item_{"job " + payment_.job_id, payment_.claim.payer, payment_.claim.terms.amount()},
+        has_receipt_(logged.contains({"job", payment_.job_id})),
+        has_settlement_(logged.contains({"settlement", payment_.claim.id})),
+        page_(page) {}
+
+  absl::Status Check(const Witnesses& witnesses) {
+    const bool paid = payment_.state == State::kPaid;
+    if (const std::string_view fault = paid ? FaultOfPaid() : FaultOfUnpaid(); !fault.empty()) {
+      page_.Mismatch(item_, fault);
+    }
+    if (!IsDraw() && !witnesses.Covers(payment_.claim.rail)) {
+      page_.Skipped(payment_.claim.rail);
+      return absl::OkStatus();
+    }
+    page_.Checked("payments");
+    NoteWhatIsOwed(paid);
+    if (!paid || IsDraw()) return absl::OkStatus();
+    ABSL_ASSIGN_OR_RETURN(const bool shown,
+                          witnesses.ShowsPayment(payment_, row_.Integer("paid_block")));
+    if (!shown) page_.Mismatch(item_, "the books say paid, but its rail shows no such payment");
+    return absl::OkStatus();
+  }
+
+ private:
+  bool IsDebt() const { return payment_.claim.method == kAllowanceMethod; }
+  bool IsDraw() const { return IsDebt() || payment_.claim.method == kCreditMethod; }
+
+  std::string_view FaultOfPaid() const {
+    if (row_.Flag("orphan")) return "its payment has no job";
+    if (!row_.Flag("current")) return "a payment is paid that is not the job's own";
+    if (row_.Flag("delivered") && !has_receipt_) return "it was delivered, but has no receipt";
+    if (row_.Flag("refunded") != row_.Flag("has_refund")) return "its refund is half recorded";
+    if (row_.Flag("buys_credit") != row_.Flag("credited"))
+      return "its credit or its account is missing";
+    if (!FitsItsTerms()) return "its payer or its rail is not the one that its terms name";
+    if (IsDebt()) {
+      if (row_.Integer("debt") != item_.amount) return "its debt is not its price";
+      if (row_.Text("redeemed_in") != payment_.reference ||
+          row_.IsNull("debt_block") != payment_.reference.empty()) {
+        return "its debt and its redemption disagree on whether it was paid";
+      }
+      if (payment_.reference.empty()) return "";
+    }
+    return has_settlement_ || row_.Flag("in_outbox") ? ""
+                                                     : "it is paid, but the log does not say so";
+  }
+
+  // The log vouches for the terms, and these columns decide where the money is looked for.
+  bool FitsItsTerms() const {
+    auto details = payment_.claim.terms.details();
+    if (IsDraw()) {
+      return item_.payer == "account:" + details["account"] &&
+             row_.Text("account_id") == details["account"];
+    }
+    const std::string& rail = payment_.claim.rail;
+    return item_.payer == details["payer"] && rail.substr(0, rail.find('/')) == details["network"];
+  }
+
+  std::string_view FaultOfUnpaid() const {
+    const bool delivered = row_.Flag("current") && row_.Flag("delivered");
+    return delivered ? "it was delivered, but is not paid" : "";
+  }
+
+  void NoteWhatIsOwed(bool paid) {
+    if (!row_.Flag("current") || row_.Flag("at_work") || row_.Flag("refunded")) return;
+    // Credit is owed as its account's balance.
+    if (paid && !has_receipt_ && !row_.Flag("credited")) {
+      page_.OwedByUs(item_,
+                     "paid, and never run: the payer may send it again, or you may refund it");
+    } else if (!paid && has_receipt_) {
+      page_.OwedToUs(item_, absl::StrCat("it ran, and its result is withheld: the payment is ",
+                                         NameOf(payment_.state)));
+    }
+  }
+
+  const Row& row_;
+  const Payment payment_;
+  const Item item_;
+  const bool has_receipt_;
+  const bool has_settlement_;
+  Page& page_;
+};
+
+absl::Status CheckRefund(const Sources& sources, const Row& row, const Logged& logged, Page& page) {
+  const Refund refund = Refund::FromRow(row);
+  const Item item{"job " + refund.job_id, refund.recipient, refund.amount};
+  if (refund.amount != row.Integer("price")) page.Mismatch(item, "its refund is not what was paid");
+  if (!refund.proof_hash.empty() && !logged.contains({"refund", refund.job_id})) {
+    page.Mismatch(item, "its refund is not in the log");
+  }
+  if (refund.IsOnChain() && !sources.witnesses.Covers(refund.rail)) {
+    page.Skipped(refund.rail);
+    return absl::OkStatus();
+  }
+  page.Checked("refunds");
+  if (refund.reference.empty()) page.OwedByUs(item, "its refund is on its way");
+  if (refund.reference.empty() || !refund.IsOnChain()) return absl::OkStatus();
+
+  const Transfer transfer{.from = refund.Sender(),
+                          .to = refund.recipient,
+                          .amount = refund.amount,
+                          .transaction = refund.reference,
+                          .block = row.Integer("paid_block")};
+  ABSL_ASSIGN_OR_RETURN(const bool shown, sources.witnesses.ShowsAuthorized(
+                                              transfer, refund.credential, refund.checked_block));
+  if (!shown) page.Mismatch(item, "the books say refunded, but the chain shows no such transfer");
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status CheckPayments(const Sources& sources, Page& page) {
+  ABSL_ASSIGN_OR_RETURN(const auto rows, sources.database.Transact([&](Transaction& sql) {
+    return sql.Query(kPayments, {page.cursor, kPageSize, sources.clock()});
+  }));
+  page.ContinueAfter(rows, "id");
+  std::vector<std::string> subjects;
+  for (const Row& row : rows) subjects.insert(subjects.end(), {row.Text("id"), row.Text("job_id")});
+  ABSL_ASSIGN_OR_RETURN(const Logged logged, FindLogged(sources, subjects));
+  for (const Row& row : rows) {
+    // Payment::FromRow takes this for granted.
+    if (!json::Parse(row.Text("details")).value_or(json::Value()).AsObject()) {
+      page.Mismatch({.subject = "job " + row.Text("job_id")},
+                    "its payment's details are malformed");
+      continue;
+    }
+    ABSL_RETURN_IF_ERROR(Charge(row, logged, page).Check(sources.witnesses));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckRefunds(const Sources& sources, Page& page) {
+  ABSL_ASSIGN_OR_RETURN(const auto rows, sources.database.Transact([&](Transaction& sql) {
+    return sql.Query(R"(
+        SELECT refunds.*, payments.amount AS price
+        FROM refunds LEFT JOIN payments
+          ON id = payment_id AND payments.job_id = refunds.job_id AND state = 'paid'
+        WHERE payment_id > $1 ORDER BY payment_id LIMIT $2)",
+                     {page.cursor, kPageSize});
+  }));
+  page.ContinueAfter(rows, "payment_id");
+  std::vector<std::string> subjects;
+  subjects.reserve(rows.size());
+  for (const Row& row : rows) subjects.push_back(row.Text("job_id"));
+  ABSL_ASSIGN_OR_RETURN(const Logged logged, FindLogged(sources, subjects));
+  for (const Row& row : rows) ABSL_RETURN_IF_ERROR(CheckRefund(sources, row, logged, page));
+  return absl::OkStatus();
+}
+
+}  // namespace tollbox::payment::audit

@@ -1,0 +1,55 @@
+#include "payment-svc/books/grpc_service.h"
+
+#include <absl/strings/ascii.h>
+
+#include "common/async/latch.h"
+
+namespace tollbox::payment {
+
+BooksService::BooksService(const Settings& settings, postgres::Database& database,
+                           telemetry::Registry& metrics, const Clock& clock)
+    : ledger_(settings.ledger_address),
+      witnesses_(settings),
+      sources_{settings, database, ledger_, witnesses_, clock},
+      refunder_(settings, database, ledger_, metrics, clock) {}
+
+void BooksService::AddTo(rpc::Server& server) {
+  server.Handle(*this, &BooksService::Reconcile, &BooksService::RefundJob);
+}
+
+Task<absl::StatusOr<books::v1::ReconcileResponse>> BooksService::Reconcile(
+    books::v1::ReconcileRequest request) {
+  co_return co_await workers_.Run([&] { return audit::Reconcile(sources_, request); });
+}
+
+Task<absl::StatusOr<books::v1::RefundJobResponse>> BooksService::RefundJob(
+    books::v1::RefundJobRequest request, rpc::Context& context) {
+  const std::string job_id = absl::AsciiStrToLower(absl::StripAsciiWhitespace(request.job_id()));
+  if (!IsJobId(job_id)) {
+    co_return absl::InvalidArgumentError("a job's id is a UUID, as in its reply's jobId");
+  }
+  CO_ASSIGN_OR_RETURN(const bool stored,
+                      co_await workers_.Run([&] { return refunder_.Begin(job_id); }));
+
+  const absl::Time deadline = sources_.clock() + sources_.settings.settle_timeout;
+  std::optional<Refund> refund;
+  while (true) {
+    CO_ASSIGN_OR_RETURN(refund, co_await workers_.Run([&] { return refunder_.Find(job_id); }));
+    if (!refund) co_return absl::DataLossError("the job's refund has gone from the books");
+    const bool waited_enough = sources_.clock() > deadline || context.cancelled.stop_requested();
+    if (!refund->proof_hash.empty() || waited_enough) break;
+    Latch pause;
+    co_await pause.WaitFor(absl::Milliseconds(100));
+  }
+
+  books::v1::RefundJobResponse response;
+  response.set_amount(refund->amount);
+  response.set_recipient(refund->recipient);
+  response.set_done(!refund->proof_hash.empty());
+  response.set_reference(refund->reference);
+  response.set_proof_hash(refund->proof_hash);
+  response.set_repeated(!stored);
+  co_return response;
+}
+
+}  // namespace tollbox::payment

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "common/async/worker_pool.h"
+#include "common/rpc/server.h"
+#include "payment-svc/books/audit.h"
+#include "payment-svc/books/refunder.h"
+
+namespace tollbox::payment {
+
+// BooksService, whose proto gives the contracts.
+class BooksService {
+ public:
+  BooksService(const Settings& settings, postgres::Database& database, telemetry::Registry& metrics,
+               const Clock& clock);
+
+  void AddTo(rpc::Server& server);
+
+ private:
+  Task<absl::StatusOr<books::v1::ReconcileResponse>> Reconcile(books::v1::ReconcileRequest request);
+  Task<absl::StatusOr<books::v1::RefundJobResponse>> RefundJob(books::v1::RefundJobRequest request,
+                                                               rpc::Context& context);
+
+  const rpc::Client ledger_;
+  const Witnesses witnesses_;
+  const audit::Sources sources_;
+  Refunder refunder_;
+  // Its own threads, so that an audit holds up no call.
+  WorkerPool workers_{4, 256};
+};
+
+}  // namespace tollbox::payment
