@@ -107,6 +107,13 @@ test("an error gives its message and its line, and the output so far", async () 
   await expectError("def f(): f()\nf()", "runtime_error", /^RecursionError/);
 });
 
+test("code that exhausts the compiler is a syntax error, and no fault of ours", async () => {
+  const level = (depth: number) => ["try: pass", "finally:"].map((line) => " ".repeat(depth) + line);
+  const nest = Array.from({ length: 18 }, (_, depth) => level(depth)).flat();
+  const code = `${nest.join("\n")} x = [${"x, ".repeat(1000)}]`;
+  await expectError(code, "syntax_error", /too complex to compile/);
+});
+
 test("limits: time, memory and output", async () => {
   const stopped = { stdout: "a", limitExceeded: "wall_time" };
   await expectError("print('a', end='')\nwhile 1: x = 1", "timeout_error", /5 seconds/, stopped);

@@ -11,6 +11,12 @@ namespace {
 using guest::Type;
 
 constexpr absl::Duration kTimeout = absl::Seconds(10);
+// A check that fails after this much work was failed by the code: nested `finally` blocks, for one,
+// double the compiler's work at each level.
+constexpr absl::Duration kGreatCpuTime = absl::Seconds(2);
+constexpr std::string_view kTooComplex =
+    R"({"error_type":"syntax_error","error":"SyntaxError: the code is too complex to compile"})"
+    "\n";
 
 // Sends the request a piece at a time, and gives the line that answers it.
 absl::StatusOr<std::string> Ask(Channel& init, uint32_t id, std::string_view request) {
@@ -35,21 +41,30 @@ absl::StatusOr<std::string> Ask(Channel& init, uint32_t id, std::string_view req
   return answer;
 }
 
+job::v1::Outcome Rejected(std::string_view report) {
+  job::v1::Outcome outcome;
+  outcome.set_rejected(true);
+  outcome.set_exit_code(1);
+  outcome.set_standard_error(report);
+  return outcome;
+}
+
 }  // namespace
 
 absl::StatusOr<std::optional<job::v1::Outcome>> CheckPythonCode(Sandbox& sandbox, uint32_t id,
                                                                 std::string_view code) {
-  ABSL_ASSIGN_OR_RETURN(std::string answer, Ask(sandbox.init(), id, json::Write(code) + "\n"));
-  const json::Value verdict = json::Parse(answer).value_or(nullptr);
-  if (verdict["accepted"].AsBool() == true) return std::nullopt;
-  if (verdict["error_type"].Text().empty()) {
-    return absl::UnavailableError("Python's verdict on the code cannot be read");
+  ABSL_ASSIGN_OR_RETURN(const Usage before, sandbox.Measure());
+  const absl::StatusOr<std::string> answer = Ask(sandbox.init(), id, json::Write(code) + "\n");
+  if (!answer.ok()) {
+    ABSL_ASSIGN_OR_RETURN(const Usage after, sandbox.Measure());
+    const bool overworked = after.out_of_memory || after.cpu_time - before.cpu_time > kGreatCpuTime;
+    if (overworked) return Rejected(kTooComplex);
+    return answer.status();
   }
-  job::v1::Outcome outcome;
-  outcome.set_rejected(true);
-  outcome.set_exit_code(1);
-  outcome.set_standard_error(std::move(answer));
-  return outcome;
+  const json::Value verdict = json::Parse(*answer).value_or(nullptr);
+  if (verdict["accepted"].AsBool() == true) return std::nullopt;
+  if (!verdict["error_type"].Text().empty()) return Rejected(*answer);
+  return absl::UnavailableError("Python's verdict on the code cannot be read");
 }
 
 }  // namespace tollbox::executor
