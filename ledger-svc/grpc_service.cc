@@ -59,6 +59,16 @@ Task<absl::StatusOr<v1::AppendRefundResponse>> GrpcService::AppendRefund(
   co_return response;
 }
 
+Task<absl::StatusOr<v1::AppendEventResponse>> GrpcService::AppendEvent(
+    v1::AppendEventRequest request) {
+  const absl::StatusOr<tree::Leaf> leaf = co_await ledger_.AppendEvent(request);
+  LogAppend(KindOf(request), request.job_id(), leaf);
+  CO_RETURN_IF_ERROR(leaf.status());
+  v1::AppendEventResponse response;
+  response.set_proof_hash(leaf->hash);
+  co_return response;
+}
+
 Task<absl::StatusOr<v1::GetJobResponse>> GrpcService::GetJob(v1::GetJobRequest request) {
   v1::GetJobResponse response;
   CO_ASSIGN_OR_RETURN(*response.mutable_job(), co_await ledger_.GetJob(request.job_id()));

@@ -69,6 +69,12 @@ Task<absl::StatusOr<tree::Leaf>> Ledger::AppendRefund(const v1::AppendRefundRequ
   co_return co_await Append(std::move(record));
 }
 
+Task<absl::StatusOr<tree::Leaf>> Ledger::AppendEvent(const v1::AppendEventRequest& event) {
+  Record record{.time = options_.clock(), .event = &event, .bytes = event.ByteSizeLong()};
+  CO_ASSIGN_OR_RETURN(record.entry, EventEntry(event, record.time));
+  co_return co_await Append(std::move(record));
+}
+
 Task<absl::StatusOr<tree::Leaf>> Ledger::Append(Record record) {
   absl::StatusOr<tree::Leaf> leaf = co_await appends_.Append(record);
   metrics_.appends[Classify(leaf)].Increment();

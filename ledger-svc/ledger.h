@@ -36,11 +36,12 @@ class Ledger {
                                                       Options options);
 
   // These complete once the entry, its private parts and a checkpoint that covers it are on disk.
-  // Repeating a job's or a payment's id writes nothing, and gives the first entry's leaf.
+  // Repeating an id writes nothing, and gives the first entry's leaf.
   // ResourceExhausted: the queue is full, and nothing was written.
   // Unavailable: the commit's fate is unknown, so ask again with the same id.
   Task<absl::StatusOr<tree::Leaf>> AppendJob(const v1::AppendJobRequest& job);
   Task<absl::StatusOr<tree::Leaf>> AppendSettlement(const v1::AppendSettlementRequest& settlement);
+  Task<absl::StatusOr<tree::Leaf>> AppendEvent(const v1::AppendEventRequest& event);
   Task<absl::StatusOr<tree::Leaf>> AppendRefund(const v1::AppendRefundRequest& refund);
 
   // NotFound: the job has no receipt.

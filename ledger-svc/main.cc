@@ -42,8 +42,8 @@ absl::Status Run(service::Runtime& runtime) {
   rpc::Server server(runtime.metrics);
   log_service.AddTo(server);
   server.Handle(service, &GrpcService::AppendJob, &GrpcService::AppendSettlement,
-                &GrpcService::AppendRefund, &GrpcService::GetJob, &GrpcService::GetProof,
-                &GrpcService::GetCheckpoint);
+                &GrpcService::AppendRefund, &GrpcService::AppendEvent, &GrpcService::GetJob,
+                &GrpcService::GetProof, &GrpcService::GetCheckpoint);
   return runtime.Serve(server, [&] { return database->Ping(); });
 }
 

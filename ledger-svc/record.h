@@ -16,6 +16,7 @@ struct Record {
   // The one that fits the entry's kind is set. It is borrowed from the call that waits.
   const v1::AppendJobRequest* job = nullptr;
   const v1::AppendSettlementRequest* settlement = nullptr;
+  const v1::AppendEventRequest* event = nullptr;
   // What the request weighs against the queue's bounds.
   size_t bytes = 0;
 };

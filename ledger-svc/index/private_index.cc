@@ -48,6 +48,27 @@ json::Value SettlementRow(const Written& written) {
   };
 }
 
+json::Value EventRow(const Written& written) {
+  const v1::AppendEventRequest& event = *written.record->event;
+  const v1::Refusal& refusal = RefusalIn(event);
+  return json::Object{
+      {"entry_index", written.index},
+      {"time", EntryTime(written.record->time)},
+      {"kind", KindOf(event)},
+      {"request_id", Label(event.request_id())},
+      {"job_id", Label(event.job_id())},
+      {"action", event.has_admin() ? event.admin().action() : refusal.operation()},
+      {"target", Label(event.admin().target())},
+      {"code", Label(refusal.code())},
+      {"rule", Label(refusal.decision().rule())},
+      {"key_id", Label(event.caller().key_id())},
+      {"grant_name", Label(event.caller().grant())},
+      {"payer", Label(event.caller().payer())},
+      {"agent_id", Label(event.caller().agent_id())},
+      {"address", Label(event.caller().address())},
+  };
+}
+
 void InsertRows(postgres::Transaction& transaction, std::string_view sql, json::Array rows) {
   if (!rows.empty()) transaction.Execute(sql, {json::Write(std::move(rows))});
 }
@@ -55,9 +76,10 @@ void InsertRows(postgres::Transaction& transaction, std::string_view sql, json::
 }  // namespace
 
 void Insert(postgres::Transaction& transaction, std::span<const Written> written) {
-  json::Array jobs, settlements, settled_jobs;
+  json::Array jobs, settlements, settled_jobs, events;
   for (const Written& each : written) {
     if (each.record->job != nullptr) jobs.push_back(JobRow(each));
+    if (each.record->event != nullptr) events.push_back(EventRow(each));
     if (const v1::AppendSettlementRequest* settlement = each.record->settlement) {
       settlements.push_back(SettlementRow(each));
       for (const std::string& job_id : settlement->job_ids()) {
@@ -75,6 +97,9 @@ void Insert(postgres::Transaction& transaction, std::span<const Written> written
              "INSERT INTO settled_jobs "
              "SELECT DISTINCT * FROM json_populate_recordset(NULL::settled_jobs, $1)",
              std::move(settled_jobs));
+  InsertRows(transaction,
+             "INSERT INTO events SELECT * FROM json_populate_recordset(NULL::events, $1)",
+             std::move(events));
 }
 
 }  // namespace tollbox::ledger::private_index

@@ -48,6 +48,21 @@ absl::StatusOr<json::Value> PaymentJson(const job::v1::Payment& payment) {
   return fields;
 }
 
+json::Value DecisionJson(std::string_view verdict, const job::v1::Decision& decision) {
+  json::Value fields = json::Object{{"verdict", verdict},
+                                    {"policy", TextOrNull(decision.policy_digest())},
+                                    {"rule", TextOrNull(decision.rule())}};
+  json::Array checks;
+  for (const job::v1::CheckResult& check : decision.checks()) {
+    const std::string name = absl::AsciiStrToLower(job::v1::CheckVerdict_Name(check.verdict()));
+    checks.emplace_back(json::Object{{"name", check.name()},
+                                     {"verdict", absl::StripPrefix(name, "check_verdict_")}});
+  }
+  if (!checks.empty()) fields.Set("checks", std::move(checks));
+  if (decision.approved()) fields.Set("approved", true);
+  return fields;
+}
+
 absl::StatusOr<Entry> MakeEntry(std::string_view kind, std::string_view subject, absl::Time time,
                                 json::Value fields) {
   fields.Set("v", kFormatVersion);
@@ -74,9 +89,7 @@ absl::StatusOr<Entry> JobEntry(const v1::AppendJobRequest& request, absl::Time t
           {"jobId", request.job_id()},
           {"operation", receipt.operation()},
           {"dryRun", receipt.dry_run()},
-          {"decision", json::Object{{"verdict", "allow"},
-                                    {"policy", TextOrNull(receipt.decision().policy_digest())},
-                                    {"rule", TextOrNull(receipt.decision().rule())}}},
+          {"decision", DecisionJson("allow", receipt.decision())},
           {"outcome", json::Object{{"exitCode", receipt.exit_code()},
                                    {"limitExceeded", LimitName(receipt.limit_exceeded())}}},
           {"launcher", receipt.isolation().launcher()},
@@ -110,6 +123,34 @@ absl::StatusOr<Entry> RefundEntry(const v1::AppendRefundRequest& request, absl::
                                 {"amount", absl::StrCat(request.amount())},
                                 {"recipient", request.recipient()},
                                 {"reference", request.reference()}});
+}
+
+absl::StatusOr<Entry> EventEntry(const v1::AppendEventRequest& request, absl::Time time) {
+  ABSL_RETURN_IF_ERROR(CheckId("event_id", request.event_id()));
+  json::Value fields = json::Object{{"eventId", request.event_id()}};
+  if (request.has_admin()) {
+    ABSL_RETURN_IF_ERROR(CheckId("admin.action", request.admin().action()));
+    fields.Set("action", request.admin().action());
+  } else {
+    const v1::Refusal& refusal = RefusalIn(request);
+    ABSL_RETURN_IF_ERROR(CheckId("the refusal's operation", refusal.operation()));
+    ABSL_RETURN_IF_ERROR(CheckId("the refusal's code", refusal.code()));
+    fields.Set("operation", refusal.operation());
+    fields.Set("code", refusal.code());
+    fields.Set("decision",
+               DecisionJson(request.has_denial() ? "deny" : "error", refusal.decision()));
+    fields.Set("omittedBefore", refusal.omitted_before());
+  }
+  return MakeEntry(KindOf(request), request.event_id(), time, std::move(fields));
+}
+
+std::string_view KindOf(const v1::AppendEventRequest& request) {
+  if (request.has_admin()) return "admin";
+  return request.has_denial() ? "denial" : "fault";
+}
+
+const v1::Refusal& RefusalIn(const v1::AppendEventRequest& request) {
+  return request.has_denial() ? request.denial() : request.fault();
 }
 
 absl::Status CheckId(std::string_view field, std::string_view id) {

@@ -32,6 +32,12 @@ struct Entry {
 absl::StatusOr<Entry> JobEntry(const v1::AppendJobRequest& request, absl::Time time);
 absl::StatusOr<Entry> SettlementEntry(const v1::AppendSettlementRequest& request, absl::Time time);
 absl::StatusOr<Entry> RefundEntry(const v1::AppendRefundRequest& request, absl::Time time);
+absl::StatusOr<Entry> EventEntry(const v1::AppendEventRequest& request, absl::Time time);
+
+// "denial", "fault" or "admin".
+std::string_view KindOf(const v1::AppendEventRequest& request);
+// REQUIRES: it is a denial or a fault.
+const v1::Refusal& RefusalIn(const v1::AppendEventRequest& request);
 
 // InvalidArgument, naming `field`, unless `id` could be an entry's subject.
 absl::Status CheckId(std::string_view field, std::string_view id);
