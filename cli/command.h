@@ -24,10 +24,13 @@ struct Option {
 };
 
 struct Usage {
+  // One word, or two for a command in a group, such as "keys create".
   std::string name;
   std::string summary;
   std::vector<Option> options;
   std::string examples;
+  // Given by the first command of a group.
+  std::string group_summary = {};
 };
 
 // One subcommand of `tollbox`. Each also takes --help and --json.
@@ -43,6 +46,14 @@ class Command {
 std::unique_ptr<Command> MakeUpCommand();
 std::unique_ptr<Command> MakeCallCommand();
 std::unique_ptr<Command> MakeVerifyCommand();
+std::unique_ptr<Command> MakeKeysCreateCommand();
+std::unique_ptr<Command> MakeKeysListCommand();
+std::unique_ptr<Command> MakeKeysRevokeCommand();
+std::unique_ptr<Command> MakeKeysSetPolicyCommand();
+std::unique_ptr<Command> MakePolicyCheckCommand();
+std::unique_ptr<Command> MakePolicyExplainCommand();
+std::unique_ptr<Command> MakeApprovalsListCommand();
+std::unique_ptr<Command> MakeApprovalsDecideCommand(bool approve);
 
 // Parses the arguments, runs the command that they name, and gives the exit code.
 int RunCommandLine(std::vector<std::string> arguments, std::ostream& out, std::ostream& err);

@@ -16,6 +16,15 @@ std::vector<std::unique_ptr<Command>> AllCommands() {
   commands.push_back(MakeUpCommand());
   commands.push_back(MakeCallCommand());
   commands.push_back(MakeVerifyCommand());
+  commands.push_back(MakeKeysCreateCommand());
+  commands.push_back(MakeKeysListCommand());
+  commands.push_back(MakeKeysRevokeCommand());
+  commands.push_back(MakeKeysSetPolicyCommand());
+  commands.push_back(MakePolicyCheckCommand());
+  commands.push_back(MakePolicyExplainCommand());
+  commands.push_back(MakeApprovalsListCommand());
+  commands.push_back(MakeApprovalsDecideCommand(/*approve=*/true));
+  commands.push_back(MakeApprovalsDecideCommand(/*approve=*/false));
   return commands;
 }
 
@@ -30,8 +39,18 @@ void AddOption(CLI::App& app, const Option& option, bool& target) {
   app.add_flag(option.name, target, option.help);
 }
 
+// Where "keys create" stands: under "keys", which the first of its commands adds.
+CLI::App& ParentOf(CLI::App& app, const Usage& usage) {
+  const size_t space = usage.name.find(' ');
+  if (space == std::string::npos) return app;
+  const std::string name = usage.name.substr(0, space);
+  if (CLI::App* group = app.get_subcommand_no_throw(name)) return *group;
+  return *app.add_subcommand(name, usage.group_summary)->require_subcommand(1);
+}
+
 CLI::App* AddCommand(CLI::App& app, const Usage& usage, bool& json) {
-  CLI::App* command = app.add_subcommand(usage.name, usage.summary);
+  const std::string name = usage.name.substr(usage.name.find(' ') + 1);
+  CLI::App* command = ParentOf(app, usage).add_subcommand(name, usage.summary);
   for (const Option& option : usage.options) {
     std::visit([&](auto* target) { AddOption(*command, option, *target); }, option.target);
   }

@@ -15,17 +15,18 @@
 namespace tollbox::cli {
 namespace {
 
+std::string Trim(std::string_view text) {
+  return std::string(absl::StripAsciiWhitespace(absl::StripPrefix(text, "\xEF\xBB\xBF")));
+}
+
+}  // namespace
+
 std::optional<std::string> Variable(const char* name) {
   const char* value = std::getenv(name);
   if (value == nullptr || *value == '\0') return std::nullopt;
   return value;
 }
 
-std::string Trim(std::string_view text) {
-  return std::string(absl::StripAsciiWhitespace(absl::StripPrefix(text, "\xEF\xBB\xBF")));
-}
-
-// Empty if neither is given.
 absl::StatusOr<std::string> ReadKey(const std::optional<std::string>& file, const char* variable) {
   if (!file) return Trim(Variable(variable).value_or(""));
   const absl::StatusOr<std::string> content = files::Read(*file);
@@ -34,8 +35,6 @@ absl::StatusOr<std::string> ReadKey(const std::optional<std::string>& file, cons
   if (key.empty()) return absl::InvalidArgumentError(*file + " is empty, and should hold a key");
   return key;
 }
-
-}  // namespace
 
 absl::StatusOr<json::Value> ReadJsonFile(const std::string& path) {
   const absl::StatusOr<std::string> text = files::Read(path);

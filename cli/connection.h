@@ -38,6 +38,12 @@ class Connection {
   json::Value local_;
 };
 
+// From `file` if it is given, and otherwise from the environment. Empty if neither has one.
+absl::StatusOr<std::string> ReadKey(const std::optional<std::string>& file, const char* variable);
+
+// Nothing, if it is unset or empty.
+std::optional<std::string> Variable(const char* name);
+
 // Reads a JSON file. Errors are InvalidArgument, and name the file.
 absl::StatusOr<json::Value> ReadJsonFile(const std::string& path);
 

@@ -4,6 +4,7 @@
 
 #include "common/service/service.h"
 #include "common/telemetry/log.h"
+#include "gateway/admin/access_service.h"
 #include "gateway/admin/admin_service.h"
 #include "gateway/grpc/gateway_service.h"
 #include "gateway/http/server.h"
@@ -21,15 +22,19 @@ absl::Status Run(service::Runtime& runtime) {
   Scope leases;
   Pipeline pipeline(settings, services, leases, runtime.metrics);
 
-  AdminService admin(pipeline, services);
+  const AdminGate gate(pipeline, services);
+  AdminService admin(gate, services);
+  AccessService access(gate, services.iam);
   rpc::Server admin_server(runtime.metrics);
   admin.AddTo(admin_server);
+  access.AddTo(admin_server);
   ABSL_RETURN_IF_ERROR(admin_server.Start(settings.admin_listen));
 
   http::Router router;
   rest::AddJobRoutes(router, pipeline);
   rest::AddImageRoutes(router, pipeline);
   rest::AddLogRoutes(router, pipeline);
+  rest::AddApprovalRoutes(router, pipeline, services);
   rest::AddHealthRoutes(router, services);
   ABSL_ASSIGN_OR_RETURN(const auto http_server,
                         http::Server::Start(runtime.listen, router, runtime.metrics));

@@ -1,3 +1,4 @@
 tollbox_migrations(tollbox::iam)
-tollbox_library(iam DEPS async config iam_proto operations policy postgres TEST_DEPS postgres_testing)
+tollbox_library(iam DEPS async config http_client iam_proto operations policy postgres
+                TEST_DEPS postgres_testing)
 tollbox_program(tollbox-iam main.cc iam service)

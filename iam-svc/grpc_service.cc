@@ -1,123 +1,123 @@
 #include "iam-svc/grpc_service.h"
 
-#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/strip.h>
+#include <google/protobuf/util/time_util.h>
 
-#include <algorithm>
-
-#include "common/rpc/time.h"
 #include "common/telemetry/log.h"
+#include "iam-svc/keys/grant.h"
+#include "iam-svc/keys/keys.h"
+#include "iam-svc/rows.h"
+#include "libs/json/json.h"
+#include "operations/problem.h"
 
 namespace tollbox::iam {
 namespace {
 
-constexpr int kWorkerThreads = 8;
-constexpr size_t kMaxQueuedCalls = 4096;
-constexpr size_t kMaxJobIdBytes = 512;
+using postgres::Transaction;
 
-absl::Status CheckJobId(std::string_view id) {
-  if (!id.empty() && id.size() <= kMaxJobIdBytes && std::ranges::all_of(id, absl::ascii_isprint)) {
-    return absl::OkStatus();
-  }
-  return absl::InvalidArgumentError("job_id must be set, in printable ASCII");
-}
+// What a verdict counts as, and how it is put to the caller.
+struct Wording {
+  DecisionResult result;
+  std::optional<Problem> refusal;
+};
 
-job::v1::Problem MakeProblem(int status, std::string_view code, std::string_view detail) {
-  job::v1::Problem problem;
-  problem.set_status(status);
-  problem.set_code(code);
-  problem.set_detail(detail);
+Problem Forbidden(std::string_view code, std::string_view detail, json::Value fields) {
+  Problem problem = MakeProblem(403, code, detail);
+  fields.Set("iamApproved", false);
+  problem.set_fields_json(json::Write(fields));
   return problem;
 }
 
-// Turns a decision into its response, and counts and logs it.
-struct Responder {
-  v1::AuthorizeResponse operator()(const Allowed& allowed) const {
-    Note(DecisionResult::kAllowed, "allowed", allowed.rule);
-    v1::AuthorizeResponse response;
-    response.mutable_allowed()->set_policy_digest(allowed.policy_digest);
-    response.mutable_allowed()->set_rule(allowed.rule);
-    return response;
-  }
+Wording Word(const Allowed&, std::string_view) { return {DecisionResult::kAllowed, std::nullopt}; }
 
-  v1::AuthorizeResponse operator()(const Denied& denied) const {
-    Note(DecisionResult::kDenied, "denied", denied.rule);
-    v1::AuthorizeResponse response;
-    *response.mutable_refusal() = MakeProblem(403, "denied", denied.message);
-    response.mutable_refusal()->set_fields_json(R"({"iamApproved":false})");
-    return response;
-  }
+Wording Word(const Denied& denied, std::string_view rule) {
+  json::Value fields = json::Object{{"rule", rule}};
+  if (!denied.approval_id.empty()) fields.Set("approvalId", denied.approval_id);
+  return {DecisionResult::kDenied, Forbidden("denied", denied.message, std::move(fields))};
+}
 
-  v1::AuthorizeResponse operator()(const Limited& limited) const {
-    Note(DecisionResult::kLimited, "limited", limited.rule);
-    v1::AuthorizeResponse response;
-    *response.mutable_refusal() = MakeProblem(429, "rate_limited", limited.message);
-    *response.mutable_refusal()->mutable_retry_after() = rpc::ToProto(limited.retry_after);
-    return response;
-  }
+Wording Word(const Limited& limited, std::string_view rule) {
+  Problem problem = MakeProblem(429, "rate_limited", limited.message, limited.retry_after);
+  problem.set_fields_json(json::Write(json::Object{{"rule", rule}}));
+  return {DecisionResult::kLimited, std::move(problem)};
+}
 
-  void Note(DecisionResult result, std::string_view message, std::string_view rule) const {
-    metrics.decisions[result].Increment();
-    log::Info(message, {{"job_id", request.job_id()},
-                        {"attempt", request.attempt()},
-                        {"operation", request.operation()},
-                        {"key_id", request.caller().key_id()},
-                        {"rule", rule}});
-  }
+Wording Word(const AwaitingApproval& waiting, std::string_view rule) {
+  const std::string& id = waiting.approval.id();
+  const std::string expiry =
+      google::protobuf::util::TimeUtil::ToString(waiting.approval.expire_time());
+  return {DecisionResult::kAwaitingApproval,
+          Forbidden("approval_required",
+                    absl::StrCat(absl::StripSuffix(waiting.message, "."), ". Poll GET /approvals/",
+                                 id, ", and once it is approved send the same request again."),
+                    json::Object{{"rule", rule}, {"approvalId", id}, {"expiresAt", expiry}})};
+}
 
-  const v1::AuthorizeRequest& request;
-  Metrics& metrics;
-};
+Wording Word(const CheckBroken& broken, std::string_view) {
+  return {DecisionResult::kFailed,
+          MakeProblem(503, "unavailable",
+                      absl::StrCat("The check \"", broken.name,
+                                   "\" gave no verdict, so nothing ran. Try again shortly."))};
+}
 
 }  // namespace
 
-GrpcService::GrpcService(Keys& keys, const Authorizer& authorizer, Counters& counters,
-                         Metrics& metrics, std::function<absl::Time()> clock)
-    : keys_(keys),
-      authorizer_(authorizer),
-      counters_(counters),
-      metrics_(metrics),
-      clock_(std::move(clock)),
-      workers_(kWorkerThreads, kMaxQueuedCalls) {}
-
 Task<absl::StatusOr<v1::AuthenticateResponse>> GrpcService::Authenticate(
     v1::AuthenticateRequest request) {
-  const absl::StatusOr<std::optional<job::v1::Caller>> caller =
-      co_await workers_.Run([&] { return keys_.Find(request.api_key()); });
-  if (!caller.ok()) {
+  const absl::StatusOr<std::optional<v1::Key>> key =
+      co_await store_.Transact([&](Transaction& transaction, absl::Time now) {
+        return keys::Find(transaction, request.api_key(), now);
+      });
+  if (!key.ok()) {
     metrics_.authentications[KeyResult::kFailed].Increment();
-    log::Warning("cannot check a key", {{"error", caller.status()}});
-    co_return caller.status();
+    log::Warning("cannot check a key", {{"error", key.status()}});
+    co_return key.status();
   }
-  metrics_.authentications[*caller ? KeyResult::kAccepted : KeyResult::kRefused].Increment();
+  metrics_.authentications[*key ? KeyResult::kAccepted : KeyResult::kRefused].Increment();
   v1::AuthenticateResponse response;
-  if (*caller) {
-    *response.mutable_caller() = **caller;
+  if (*key) {
+    *response.mutable_caller() = CallerOf(**key);
   } else {
-    *response.mutable_refusal() = MakeProblem(
-        401, "invalid_api_key",
-        "the API key is unknown or revoked; check that all of it was sent, or ask for a new one");
+    *response.mutable_refusal() = MakeProblem(401, "invalid_api_key",
+                                              "the API key is unknown, revoked or expired; check "
+                                              "that all of it was sent, or ask for a new one");
   }
   co_return response;
 }
 
 Task<absl::StatusOr<v1::AuthorizeResponse>> GrpcService::Authorize(v1::AuthorizeRequest request) {
-  CO_RETURN_IF_ERROR(CheckJobId(request.job_id()));
-  const absl::StatusOr<Decision> decision =
-      co_await workers_.Run([&] { return authorizer_.Authorize(request, clock_()); });
+  CO_RETURN_IF_ERROR(CheckId("job_id", request.job_id()));
+  const absl::StatusOr<Decision> decision = co_await authorizer_.Authorize(request);
   if (!decision.ok()) {
     metrics_.decisions[DecisionResult::kFailed].Increment();
     log::Warning("cannot decide", {{"job_id", request.job_id()}, {"error", decision.status()}});
     co_return decision.status();
   }
-  co_return std::visit(Responder{request, metrics_}, *decision);
+  const job::v1::Decision& grounds = decision->grounds;
+  const auto [result, refusal] =
+      std::visit([&](const auto& it) { return Word(it, grounds.rule()); }, decision->verdict);
+  metrics_.decisions[result].Increment();
+  log::Info("decided", {{"job_id", request.job_id()},
+                        {"attempt", request.attempt()},
+                        {"operation", request.operation()},
+                        {"key_id", request.caller().key_id()},
+                        {"result", refusal ? refusal->code() : "allowed"},
+                        {"rule", grounds.rule()}});
+  v1::AuthorizeResponse response;
+  if (refusal) *response.mutable_refusal() = *refusal;
+  *(refusal ? response.mutable_grounds() : response.mutable_allowed()) = grounds;
+  co_return response;
 }
 
 Task<absl::StatusOr<v1::CancelAuthorizationResponse>> GrpcService::CancelAuthorization(
     v1::CancelAuthorizationRequest request) {
-  CO_RETURN_IF_ERROR(CheckJobId(request.job_id()));
+  CO_RETURN_IF_ERROR(CheckId("job_id", request.job_id()));
   const Attempt attempt{request.job_id(), request.attempt()};
   const absl::StatusOr<bool> given_back =
-      co_await workers_.Run([&] { return counters_.GiveBack(attempt, clock_()); });
+      co_await store_.Transact([&](Transaction& transaction, absl::Time now) {
+        return absl::StatusOr<bool>(CancelAdmission(transaction, attempt, now));
+      });
   if (!given_back.ok()) {
     log::Warning("cannot give counts back",
                  {{"job_id", attempt.job_id}, {"error", given_back.status()}});
@@ -128,6 +128,24 @@ Task<absl::StatusOr<v1::CancelAuthorizationResponse>> GrpcService::CancelAuthori
     log::Info("counts given back", {{"job_id", attempt.job_id}, {"attempt", attempt.number}});
   }
   co_return v1::CancelAuthorizationResponse();
+}
+
+Task<absl::StatusOr<v1::ListHiddenResponse>> GrpcService::ListHidden(
+    v1::ListHiddenRequest request) {
+  CO_ASSIGN_OR_RETURN(const auto policy, co_await authorizer_.PolicyOf(request.caller()));
+  v1::ListHiddenResponse response;
+  for (const std::string& name : policy->hidden) response.add_operations(name);
+  co_return response;
+}
+
+Task<absl::StatusOr<v1::GetApprovalResponse>> GrpcService::GetApproval(
+    v1::GetApprovalRequest request) {
+  const auto find = [&](Transaction& transaction, absl::Time now) {
+    return approvals::Find(transaction, request.approval_id(), now);
+  };
+  v1::GetApprovalResponse response;
+  CO_ASSIGN_OR_RETURN(*response.mutable_approval(), co_await store_.Transact(find));
+  co_return response;
 }
 
 }  // namespace tollbox::iam

@@ -4,6 +4,7 @@
 #include "common/async/periodic.h"
 #include "common/service/service.h"
 #include "common/telemetry/log.h"
+#include "iam-svc/access_service.h"
 #include "iam-svc/grpc_service.h"
 #include "iam-svc/migrations.h"
 #include "iam-svc/settings.h"
@@ -11,37 +12,48 @@
 namespace tollbox::iam {
 namespace {
 
-void Announce(const Settings& settings) {
-  if (const std::string& digest = settings.rules.policy.digest; digest.empty()) {
-    log::Warning("there is no policy, so every operation is allowed; set iam.policy_file for one");
-  } else {
-    log::Info("policy loaded", {{"digest", digest}});
-  }
-  log::Info("keys imported", {{"count", settings.keys.size()}});
-}
+constexpr absl::Duration kReloadInterval = absl::Milliseconds(250);
 
-absl::Duration Sweep(Counters& counters) {
-  const absl::StatusOr<bool> more = counters.DeleteExpired(absl::Now());
-  if (!more.ok()) log::Warning("cannot delete expired counters", {{"error", more.status()}});
+absl::Duration Sweep(postgres::Database& database) {
+  const absl::StatusOr<bool> more = database.Transact([](postgres::Transaction& transaction) {
+    const bool more_counts = Reservation::DeleteExpired(transaction, absl::Now());
+    return approvals::DeleteExpired(transaction, absl::Now()) || more_counts;
+  });
+  if (!more.ok()) log::Warning("cannot delete expired rows", {{"error", more.status()}});
   return more.value_or(false) ? absl::ZeroDuration() : absl::Minutes(1);
 }
 
 absl::Status Run(service::Runtime& runtime) {
   ABSL_ASSIGN_OR_RETURN(const Settings settings, ReadSettings(runtime.config));
+  Metrics metrics(runtime.metrics);
+  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Rulebook> rulebook,
+                        Rulebook::Open(settings.files, metrics));
+  if (!settings.files.policy) {
+    log::Warning("there is no policy, so every operation is allowed; set iam.policy_file for one");
+  }
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<postgres::Database> database,
                         postgres::Database::Open(settings.database_url, "iam", kMigrations));
-  Keys keys(*database);
-  ABSL_RETURN_IF_ERROR(keys.Import(settings.keys, absl::Now()));
-  Announce(settings);
-  Counters counters(*database);
-  const Periodic sweeper([&] { return Sweep(counters); });
-  const Authorizer authorizer(settings.rules, counters);
+  ABSL_RETURN_IF_ERROR(database->Transact([&](postgres::Transaction& transaction) {
+    keys::Import(transaction, settings.keys, absl::Now());
+  }));
+  log::Info("keys imported", {{"count", settings.keys.size()}});
+  const Periodic sweeper([&] { return Sweep(*database); });
+  const Periodic reloader([&] {
+    rulebook->Reload();
+    return kReloadInterval;
+  });
 
-  Metrics metrics(runtime.metrics);
-  GrpcService service(keys, authorizer, counters, metrics, absl::Now);
+  Store store(*database, absl::Now);
+  Authorizer authorizer(settings.terms, *rulebook, store, metrics);
+  GrpcService service(store, authorizer, metrics);
+  AccessService access(store, settings.terms.approval_ttl);
   rpc::Server server(runtime.metrics);
   server.Handle(service, &GrpcService::Authenticate, &GrpcService::Authorize,
-                &GrpcService::CancelAuthorization);
+                &GrpcService::CancelAuthorization, &GrpcService::ListHidden,
+                &GrpcService::GetApproval);
+  server.Handle(access, &AccessService::CreateKey, &AccessService::ListKeys,
+                &AccessService::RevokeKey, &AccessService::SetKeyPolicy,
+                &AccessService::ListApprovals, &AccessService::DecideApproval);
   return runtime.Serve(server, [&] { return database->Ping(); });
 }
 

@@ -7,68 +7,111 @@
 #include <algorithm>
 
 #include "common/files/files.h"
-#include "libs/policy/parse.h"
-#include "operations/catalog.h"
+#include "common/rpc/time.h"
+#include "iam-svc/keys/grant.h"
+#include "iam-svc/rows.h"
 
 namespace tollbox::iam {
 namespace {
 
 constexpr size_t kMinKeyCharacters = 16;
-constexpr size_t kMaxNameBytes = 128;
 
 // Why `secret` cannot be a key, if it cannot.
 std::optional<std::string> FaultIn(const std::optional<std::string>& secret,
-                                   std::span<const ConfiguredKey> earlier) {
+                                   std::span<const keys::NewKey> earlier) {
   if (!secret) return "must be set";
   if (secret->size() < kMinKeyCharacters || !std::ranges::all_of(*secret, absl::ascii_isgraph)) {
     return absl::StrCat("must hold one line of ", kMinKeyCharacters, " or more ASCII characters,",
                         " with no space; make one with `openssl rand -hex 32`");
   }
-  const auto twin = std::ranges::find(earlier, *secret, &ConfiguredKey::secret);
+  const auto twin = std::ranges::find(earlier, *secret, &keys::NewKey::secret);
   if (twin == earlier.end()) return std::nullopt;
-  return absl::StrCat("holds the same key as ", twin->grant, "; give each its own");
+  return absl::StrCat("holds the same key as ", twin->grant.name(), "; give each its own");
 }
 
-std::vector<ConfiguredKey> ReadKeys(const config::Section& section) {
-  std::vector<ConfiguredKey> keys;
-  for (const std::string& name : section.Keys()) {
-    if (name.empty() || name.size() > kMaxNameBytes) {
-      section.Reject(name, absl::StrCat("must be a name of 1 to ", kMaxNameBytes, " bytes"));
+std::optional<std::filesystem::path> ReadablePath(const config::Section& section,
+                                                  std::string_view key) {
+  const std::optional<std::filesystem::path> path = section.Path(key);
+  if (!path) return std::nullopt;
+  if (const absl::Status status = files::Read(*path).status(); !status.ok()) {
+    section.Reject(key, absl::StrCat("is not usable: ", status.message()));
+  }
+  return std::filesystem::absolute(*path);
+}
+
+job::v1::Limits ReadCeilings(const config::Section& limits) {
+  const auto number = [&](std::string_view key) {
+    return limits.Integer(key, 0, {.min = 1, .max = 1 << 20});
+  };
+  job::v1::Limits ceilings;
+  if (limits.Has("timeout")) {
+    *ceilings.mutable_wall_time() = rpc::ToProto(limits.Duration("timeout", absl::Minutes(1)));
+  }
+  ceilings.set_memory_bytes(number("memory_mib") << 20);
+  ceilings.set_disk_bytes(number("disk_mib") << 20);
+  ceilings.set_output_bytes(number("output_mib") << 20);
+  ceilings.set_processes(static_cast<int32_t>(number("processes")));
+  return ceilings;
+}
+
+v1::Grant ReadGrant(const std::string& name, const config::Section& entry) {
+  v1::Grant grant;
+  grant.set_name(name);
+  // The default is the one that gives nothing away.
+  const std::optional<job::v1::Billing> billing = ParseBilling(entry.Text("billing", "per_call"));
+  if (!billing) entry.Reject("billing", "must be internal, per_call, account or external");
+  grant.set_billing(billing.value_or(job::v1::BILLING_PER_CALL));
+  grant.set_account_id(entry.Text("account", ""));
+  grant.set_external_protocol(entry.Text("protocol", ""));
+  grant.set_admin(entry.Flag("admin", false));
+  if (entry.Has("network")) {
+    grant.set_network(entry.Flag("network", false) ? job::v1::NETWORK_PERMISSION_ALLOWED
+                                                   : job::v1::NETWORK_PERMISSION_DENIED);
+  }
+  *grant.mutable_ceilings() = ReadCeilings(entry.Child("limits"));
+  if (absl::Time expiry; entry.Has("expires")) {
+    const std::string text = entry.Text("expires", "");
+    if (!absl::ParseTime("%Y-%m-%d", text, &expiry, nullptr) &&
+        !absl::ParseTime(absl::RFC3339_full, text, &expiry, nullptr)) {
+      entry.Reject("expires", "must be a time such as 2027-03-01 or 2027-03-01T12:00:00Z");
     }
+    *grant.mutable_expire_time() = ToTimestamp(expiry);
+  }
+  return grant;
+}
+
+void ReadKeys(const config::Section& section, Settings& settings) {
+  for (const std::string& name : section.Keys()) {
     const config::Section entry = section.Child(name);
     const std::optional<std::string> secret = entry.Secret("key");
-    if (const std::optional<std::string> fault = FaultIn(secret, keys)) {
+    if (const std::optional<std::string> fault = FaultIn(secret, settings.keys)) {
       entry.Reject(entry.Has("key_env") ? "key_env" : "key_file", *fault);
     }
-    // The default is the one that gives nothing away.
-    const std::optional<job::v1::Billing> billing = ParseBilling(entry.Text("billing", "per_call"));
-    if (!billing) entry.Reject("billing", "must be internal or per_call");
-    keys.push_back({name, secret.value_or(""), billing.value_or(job::v1::BILLING_UNSPECIFIED),
-                    entry.Flag("admin", false)});
+    keys::NewKey key{secret.value_or(""), ReadGrant(name, entry)};
+    if (const absl::Status valid = CheckGrant(key.grant); !valid.ok()) {
+      section.Reject(name, absl::StrCat("is not valid: ", valid.message()));
+    }
+    if (const std::optional<std::filesystem::path> file = ReadablePath(entry, "policy_file")) {
+      key.policy = file->native();
+      settings.files.key_policies.insert(*file);
+    }
+    settings.keys.push_back(std::move(key));
   }
-  return keys;
 }
 
 }  // namespace
 
 absl::StatusOr<Settings> ReadSettings(const config::Section& config) {
   Settings settings{.database_url = config.TextOrSecret("database_url").value_or(""),
-                    .keys = ReadKeys(config.Child("keys"))};
+                    .files = {.policy = ReadablePath(config, "policy_file"),
+                              .checks = ReadablePath(config, "checks_file")}};
   if (settings.database_url.empty()) config.Reject("database_url", "must be set");
-  Rules& rules = settings.rules;
-  rules.free_calls_per_minute = config.Integer("free_calls_per_minute", rules.free_calls_per_minute,
+  ReadKeys(config.Child("keys"), settings);
+  Terms& terms = settings.terms;
+  terms.free_calls_per_minute = config.Integer("free_calls_per_minute", terms.free_calls_per_minute,
                                                {.min = 0, .max = 1'000'000'000});
-  const std::optional<std::filesystem::path> policy_file = config.Path("policy_file");
-  const absl::StatusOr<std::string> text = policy_file ? files::Read(*policy_file) : std::string();
-  if (!text.ok()) {
-    config.Reject("policy_file", absl::StrCat("is not usable: ", text.status().message()));
-  }
+  terms.approval_ttl = config.Duration("approval_ttl", terms.approval_ttl);
   ABSL_RETURN_IF_ERROR(config.Finish());
-
-  if (policy_file) {
-    ABSL_ASSIGN_OR_RETURN(rules.policy,
-                          policy::Parse(policy_file->string(), *text, operations::Names()));
-  }
   return settings;
 }
 

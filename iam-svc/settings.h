@@ -8,16 +8,18 @@
 #include "common/config/config.h"
 #include "iam-svc/decisions/authorizer.h"
 #include "iam-svc/keys/keys.h"
+#include "iam-svc/policies/rulebook.h"
 
 namespace tollbox::iam {
 
 struct Settings {
   std::string database_url;
-  std::vector<ConfiguredKey> keys;
-  Rules rules;
+  std::vector<keys::NewKey> keys;
+  RuleFiles files;
+  Terms terms;
 };
 
-// Reads the `iam` section, with the keys and the policy that it names.
+// Reads the `iam` section, with the keys that it names.
 // InvalidArgument gives the file and line of each fault, and never quotes a key.
 absl::StatusOr<Settings> ReadSettings(const config::Section& config);
 

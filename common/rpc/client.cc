@@ -30,6 +30,7 @@ struct Client::Channel {
                           google::protobuf::Message& response, absl::Duration timeout) {
     grpc::ClientContext context;
     context.set_deadline(absl::ToChronoTime(absl::Now() + timeout));
+    for (const auto& [name, value] : metadata) context.AddMetadata(name, value);
     const grpc::ByteBuffer sent = Serialize(request);
     grpc::ByteBuffer received;
     grpc::Status status;
@@ -48,10 +49,12 @@ struct Client::Channel {
   }
 
   grpc::GenericStub stub;
+  std::map<std::string, std::string> metadata;
 };
 
-Client::Client(const std::string& address)
-    : channel_(std::make_unique<Channel>(grpc::GenericStub(Connect(address)))) {}
+Client::Client(const std::string& address, std::map<std::string, std::string> metadata)
+    : channel_(
+          std::make_unique<Channel>(grpc::GenericStub(Connect(address)), std::move(metadata))) {}
 
 Client::~Client() = default;
 

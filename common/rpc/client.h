@@ -4,6 +4,7 @@
 #include <absl/time/time.h>
 #include <google/protobuf/message.h>
 
+#include <map>
 #include <memory>
 #include <string>
 
@@ -15,7 +16,8 @@ namespace tollbox::rpc {
 class Client {
  public:
   // `address` is "unix:PATH" or "host:port". It connects when first used, and reconnects quickly.
-  explicit Client(const std::string& address);
+  // `metadata` goes with every call.
+  explicit Client(const std::string& address, std::map<std::string, std::string> metadata = {});
   ~Client();
 
   // Calls the method that takes this request's type. A service that is down fails at once.

@@ -19,7 +19,10 @@ Task<Answer<Reply>> GatewayService::Run(const v1::RunJobRequest& received, Origi
   Answer<job::v1::Caller> caller = co_await pipeline_.Identify(origin);
   CO_RETURN_IF_REFUSED(caller);
   auto operation = Resolve(operations::Find(received.operation()));
-  CO_RETURN_IF_REFUSED(operation);
+  if (!operation) {
+    co_return std::unexpected(
+        co_await pipeline_.NoteIfBlocked(origin, *caller, received.operation(), operation.error()));
+  }
   Answer<json::Value> arguments = ParseRequest(received.arguments_json(), "arguments_json");
   CO_RETURN_IF_REFUSED(arguments);
   Answer<std::string> agent_id = ReadAgentId(received.agent_id());
@@ -75,8 +78,11 @@ Task<absl::StatusOr<v1::ListOperationsResponse>> GatewayService::ListOperations(
     v1::ListOperationsRequest, rpc::Context& context) {
   const auto caller = co_await pipeline_.Identify(OriginOf(context));
   if (!caller) co_return ToStatus(caller.error(), context);
+  const auto hidden = co_await pipeline_.Hidden(*caller);
+  if (!hidden) co_return ToStatus(hidden.error(), context);
   v1::ListOperationsResponse response;
   for (const operations::Operation& operation : operations::All()) {
+    if (hidden->contains(operation.name)) continue;
     v1::Operation& listed = *response.add_operations();
     listed.set_name(operation.name);
     listed.set_description(operation.description);

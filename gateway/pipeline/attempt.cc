@@ -7,6 +7,7 @@
 #include "libs/crypto/crypto.h"
 #include "libs/json/json.h"
 #include "libs/tlog/digest.h"
+#include "operations/policy_view.h"
 #include "tollbox/executor/v1/executor.pb.h"
 #include "tollbox/iam/v1/iam.pb.h"
 
@@ -19,11 +20,12 @@ constexpr absl::Duration kCaptureTimeout = absl::Minutes(2);
 }  // namespace
 
 Attempt::Attempt(const Settings& settings, const Services& services, PipelineMetrics& metrics,
-                 const Request& request, const payment::v1::Purchase& purchase,
-                 const payment::v1::Held& held)
+                 RefusalLog& refusals, const Request& request,
+                 const payment::v1::Purchase& purchase, const payment::v1::Held& held)
     : settings_(settings),
       services_(services),
       metrics_(metrics),
+      refusals_(refusals),
       request_(request),
       purchase_(purchase),
       held_(held),
@@ -126,16 +128,21 @@ Task<Answer<>> Attempt::Authorize() {
   request.set_attempt(held_.attempt().number());
   *request.mutable_caller() = caller_;
   request.set_operation(request_.operation->name);
-  request.set_arguments_json(json::Write(request_.call.arguments));
+  request.set_arguments_json(
+      json::Write(operations::PolicyArguments(*request_.operation, request_.call, request_.job)));
   request.set_dry_run(request_.job.dry_run());
   request.set_amount(held_.payment().amount());
   auto response = co_await services_.iam.Ask<iam::v1::AuthorizeResponse>(request);
   // The count may have been taken before the answer was lost.
   if (!response && !stored_) co_await CancelAuthorization();
-  CO_RETURN_IF_REFUSED(response);
-  if (!response->has_allowed()) co_return std::unexpected(response->refusal());
-  decision_ = response->allowed();
-  co_return {};
+  if (response && response->has_allowed()) {
+    decision_ = response->allowed();
+    co_return {};
+  }
+  co_return std::unexpected(
+      co_await refusals_.Record({request_.origin.request_id, caller_, request.operation(), job_id(),
+                                 response ? response->grounds() : job::v1::Decision()},
+                                response ? response->refusal() : response.error()));
 }
 
 Task<Answer<>> Attempt::ReserveAndCapture() {

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "gateway/pipeline/metrics.h"
+#include "gateway/pipeline/refusal_log.h"
 #include "gateway/pipeline/request.h"
 #include "gateway/pipeline/sandboxes.h"
 #include "gateway/pipeline/services.h"
@@ -27,7 +28,7 @@ struct Rejection {
 class Attempt {
  public:
   Attempt(const Settings& settings, const Services& services, PipelineMetrics& metrics,
-          const Request& request, const payment::v1::Purchase& purchase,
+          RefusalLog& refusals, const Request& request, const payment::v1::Purchase& purchase,
           const payment::v1::Held& held);
 
   // If it gives no reply and there is a rejection(), the hold is to be released unspent.
@@ -63,6 +64,7 @@ class Attempt {
   const Settings& settings_;
   const Services& services_;
   PipelineMetrics& metrics_;
+  RefusalLog& refusals_;
   const Request& request_;
   const payment::v1::Purchase& purchase_;
   const payment::v1::Held& held_;

@@ -7,6 +7,7 @@
 #include "gateway/pipeline/lease.h"
 #include "libs/crypto/crypto.h"
 #include "libs/tlog/digest.h"
+#include "operations/catalog.h"
 #include "tollbox/iam/v1/iam.pb.h"
 
 namespace tollbox::gateway {
@@ -45,6 +46,25 @@ Task<Answer<job::v1::Caller>> Pipeline::Identify(const Origin& origin) const {
   }
   caller.set_address(origin.address);
   co_return caller;
+}
+
+Task<Answer<std::set<std::string>>> Pipeline::Hidden(const job::v1::Caller& caller) const {
+  iam::v1::ListHiddenRequest request;
+  *request.mutable_caller() = caller;
+  auto hidden = co_await services_.iam.Ask<iam::v1::ListHiddenResponse>(request);
+  CO_RETURN_IF_REFUSED(hidden);
+  co_return std::set<std::string>(hidden->operations().begin(), hidden->operations().end());
+}
+
+Task<Problem> Pipeline::NoteIfBlocked(const Origin& origin, const job::v1::Caller& caller,
+                                      std::string_view name, Problem problem) {
+  if (problem.status() != 403 || !std::ranges::contains(operations::BlockedNames(), name)) {
+    co_return problem;
+  }
+  job::v1::Decision grounds;
+  grounds.set_rule("blocked");
+  co_return co_await refusals_.Record({origin.request_id, caller, name, "", std::move(grounds)},
+                                      std::move(problem));
 }
 
 Task<Answer<>> Pipeline::Quote(const Origin& origin, const job::v1::Caller& caller,
@@ -103,7 +123,7 @@ Task<Answer<Reply>> Pipeline::HoldAndFinish(const Request& request, const Outloo
   if (held->has_lease()) {
     lease = std::make_shared<Lease>(services_.payment, scope_, *held, request.origin.hung_up);
   }
-  Attempt attempt(settings_, services_, metrics_, request, purchase, *held);
+  Attempt attempt(settings_, services_, metrics_, refusals_, request, purchase, *held);
   Answer<Reply> reply = co_await (rejection ? attempt.Record(*rejection) : attempt.Finish(outlook));
   rejection = attempt.rejection();
   log::Info("attempt ended", {{"request_id", request.origin.request_id},

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <set>
 #include <string>
 
 #include "common/async/scope.h"
 #include "gateway/pipeline/metrics.h"
+#include "gateway/pipeline/refusal_log.h"
 #include "gateway/pipeline/request.h"
 #include "gateway/pipeline/sandboxes.h"
 #include "gateway/pipeline/services.h"
@@ -22,6 +24,13 @@ class Pipeline {
 
   // 401 for a wrong key, or for none where one is needed.
   Task<Answer<job::v1::Caller>> Identify(const Origin& origin) const;
+
+  // The operations that the caller's policy leaves out of listings.
+  Task<Answer<std::set<std::string>>> Hidden(const job::v1::Caller& caller) const;
+
+  // Logs the denial of `name`, if it is one that is always blocked. Gives the problem back.
+  Task<Problem> NoteIfBlocked(const Origin& origin, const job::v1::Caller& caller,
+                              std::string_view name, Problem problem);
 
   // Refuses with the 402 if this caller would have to pay and has brought nothing.
   Task<Answer<>> Quote(const Origin& origin, const job::v1::Caller& caller,
@@ -52,6 +61,7 @@ class Pipeline {
   Scope& scope_;
   Sandboxes sandboxes_{services_.executor};
   PipelineMetrics metrics_;
+  RefusalLog refusals_{services_.ledger};
 };
 
 }  // namespace tollbox::gateway

@@ -2,9 +2,21 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "common/rpc/time.h"
 #include "libs/json/json.h"
 
 namespace tollbox::gateway {
+namespace {
+
+void ApplyGrant(const job::v1::Limits& granted, operations::Ceilings& ceilings) {
+  if (granted.has_wall_time()) ceilings.wall_time = rpc::FromProto(granted.wall_time());
+  if (granted.memory_bytes() > 0) ceilings.memory_bytes = granted.memory_bytes();
+  if (granted.processes() > 0) ceilings.processes = granted.processes();
+  if (granted.disk_bytes() > 0) ceilings.disk_bytes = granted.disk_bytes();
+  if (granted.output_bytes() > 0) ceilings.output_bytes = granted.output_bytes();
+}
+
+}  // namespace
 
 Answer<json::Value> ParseRequest(std::string_view text, std::string_view what) {
   absl::StatusOr<json::Value> value = json::Parse(text);
@@ -30,6 +42,7 @@ Answer<const operations::Operation*> Resolve(absl::StatusOr<const operations::Op
 }
 
 Answer<> Qualify(Request& request, std::string_view prefix) {
+  ApplyGrant(request.caller.ceilings(), request.call.ceilings);
   absl::StatusOr<job::v1::Job> job = request.operation->Qualify(request.call);
   if (!job.ok())
     return Refuse(400, "invalid_request", absl::StrCat(prefix, job.status().message()));

@@ -114,15 +114,21 @@ Task<Answer<http::Response>> RunJob(Pipeline& pipeline, JobRoute route, http::Re
                   .call = {.ceilings = pipeline.settings().ceilings},
                   .sent = *std::move(body),
                   .idempotency_key = *std::move(key)};
-  CO_RETURN_IF_REFUSED(route.qualify(request, route.quoted));
+  if (Answer<> qualified = route.qualify(request, route.quoted); !qualified) {
+    co_return std::unexpected(co_await pipeline.NoteIfBlocked(
+        request.origin, request.caller, request.sent["tool"]["name"].Text(), qualified.error()));
+  }
   co_return (co_await pipeline.Run(request)).transform(std::bind_front(Render, std::cref(request)));
 }
 
 Task<Answer<http::Response>> ListTools(const Pipeline& pipeline, http::Request request) {
-  CO_RETURN_IF_REFUSED(co_await pipeline.Identify(request.origin));
+  Answer<job::v1::Caller> caller = co_await pipeline.Identify(request.origin);
+  CO_RETURN_IF_REFUSED(caller);
+  Answer<std::set<std::string>> hidden = co_await pipeline.Hidden(*caller);
+  CO_RETURN_IF_REFUSED(hidden);
   json::Array tools;
   for (const Operation& operation : operations::All()) {
-    if (!operation.is_tool) continue;
+    if (!operation.is_tool || hidden->contains(operation.name)) continue;
     tools.emplace_back(Object{{"name", operation.name},
                               {"description", operation.description},
                               {"inputSchema", operation.schema},

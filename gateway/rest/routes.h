@@ -9,6 +9,7 @@ namespace tollbox::gateway::rest {
 void AddJobRoutes(http::Router& router, Pipeline& pipeline);
 void AddImageRoutes(http::Router& router, const Pipeline& pipeline);
 void AddLogRoutes(http::Router& router, const Pipeline& pipeline);
+void AddApprovalRoutes(http::Router& router, const Pipeline& pipeline, const Services& services);
 void AddHealthRoutes(http::Router& router, const Services& services);
 
 }  // namespace tollbox::gateway::rest

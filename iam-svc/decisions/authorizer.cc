@@ -1,57 +1,141 @@
 #include "iam-svc/decisions/authorizer.h"
 
-#include <absl/status/status_macros.h>
-#include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
 
+#include "iam-svc/checks/chain.h"
 #include "iam-svc/decisions/subject.h"
-#include "libs/text/text.h"
+#include "libs/json/json.h"
+#include "operations/catalog.h"
 
 namespace tollbox::iam {
 namespace {
 
 constexpr char kFreeCallsRule[] = "free_calls_per_minute";
+constexpr int kAskerThreads = 32;
+constexpr size_t kMaxQueuedQuestions = 1024;
 
-policy::Limit FreeCallsLimit(int64_t max) {
-  return {.rule = kFreeCallsRule,
-          .counter = kFreeCallsRule,
-          .window_name = "minute",
-          .window = absl::Minutes(1),
-          .max = max};
+json::Value Redacted(const policy::Call& call) {
+  const absl::StatusOr<const operations::Operation*> operation = operations::Find(call.tool);
+  return operation.ok() ? (*operation)->Redact(call.arguments) : call.arguments;
 }
 
-Limited Over(const policy::Limit& limit, absl::Time now) {
-  const absl::Duration wait = absl::Ceil(limit.WindowEnd(now) - now, absl::Seconds(1));
-  return {limit.rule,
-          absl::StrCat("the limit of ", limit.max, limit.max == 1 ? " call" : " calls", " per ",
-                       limit.window_name, " (", limit.rule, ") is used up; try again in ", wait,
-                       limit.rule == kFreeCallsRule ? ", or send an API key or a paid call" : ""),
-          wait};
+approvals::Petition PetitionFor(const job::v1::Caller& caller, const policy::Call& call,
+                                std::string_view rule) {
+  v1::ApprovalRequest shown;
+  shown.set_grant(call.grant);
+  shown.set_key_id(caller.key_id());
+  shown.set_operation(call.tool);
+  shown.set_arguments_json(json::Write(Redacted(call)));
+  shown.set_dry_run(call.dry_run);
+  shown.set_amount(call.price);
+  shown.set_rule(rule);
+  return {std::move(shown), call.arguments};
+}
+
+Decision Conclude(const ChainResult& chain, const job::v1::Decision& grounds) {
+  Decision decision{Allowed(), grounds};
+  const job::v1::CheckResult& last = chain.results.back();
+  if (last.verdict() == job::v1::CHECK_VERDICT_ALLOW) return decision;
+  decision.grounds.set_rule("checks." + last.name());
+  if (last.verdict() == job::v1::CHECK_VERDICT_DENY) {
+    decision.verdict = Denied{chain.message};
+  } else {
+    decision.verdict = CheckBroken{last.name()};
+  }
+  return decision;
 }
 
 }  // namespace
 
-absl::StatusOr<Decision> Authorizer::Authorize(const v1::AuthorizeRequest& request,
-                                               absl::Time now) const {
-  policy::Verdict verdict = policy::Decide(rules_.policy, request.operation());
-  if (!verdict.allowed) {
-    return Denied{verdict.rule,
-                  absl::StrCat("the policy does not allow ", text::Quote(request.operation()),
-                               "; ask the operator to list it under \"tools\"")};
+Authorizer::Authorizer(Terms terms, Rulebook& rulebook, Store& store, Metrics& metrics)
+    : terms_(terms),
+      rulebook_(rulebook),
+      store_(store),
+      metrics_(metrics),
+      askers_(kAskerThreads, kMaxQueuedQuestions) {}
+
+Task<absl::StatusOr<Decision>> Authorizer::Authorize(const v1::AuthorizeRequest& request) {
+  const job::v1::Caller& caller = request.caller();
+  CO_ASSIGN_OR_RETURN(const auto policy, co_await PolicyOf(caller));
+  policy::Call call{.tool = request.operation(),
+                    .dry_run = request.dry_run(),
+                    .grant = GrantOf(caller),
+                    .payer = caller.payer(),
+                    .price = request.amount()};
+  CO_ASSIGN_OR_RETURN(call.arguments, json::Parse(request.arguments_json()));
+  policy::Verdict verdict = policy::Decide(*policy, call);
+  if (verdict.outcome != policy::Outcome::kDeny && IsAnonymous(caller) &&
+      terms_.free_calls_per_minute == 0) {
+    verdict = {.outcome = policy::Outcome::kDeny,
+               .rule = kFreeCallsRule,
+               .message = "free calls are turned off here; send an API key or a paid call"};
   }
-  if (IsAnonymous(request.caller())) {
-    if (rules_.free_calls_per_minute == 0) {
-      return Denied{kFreeCallsRule,
-                    "free calls are turned off here; send an API key or a paid call"};
-    }
-    verdict.limits.push_back(FreeCallsLimit(rules_.free_calls_per_minute));
+
+  Admission admission = Prepare(request, call, verdict);
+  admission.grounds.set_policy_digest(policy->digest);
+  if (verdict.outcome == policy::Outcome::kDeny) {
+    co_return Decision{Denied{verdict.message}, admission.grounds};
   }
-  if (!verdict.limits.empty()) {
-    ABSL_ASSIGN_OR_RETURN(const std::optional<policy::Limit> full,
-                          counters_.Reserve({request.job_id(), request.attempt()},
-                                            SubjectOf(request.caller()), verdict.limits, now));
-    if (full) return Over(*full, now);
+  CO_ASSIGN_OR_RETURN(Decision decision, co_await Consult(call, admission));
+  const bool needs_store = !admission.counts.empty() || admission.petition;
+  if (!std::holds_alternative<Allowed>(decision.verdict) || !needs_store) co_return decision;
+  co_return co_await store_.Transact(std::bind_front(&Admission::Commit, &admission));
+}
+
+Task<absl::StatusOr<std::shared_ptr<const policy::Policy>>> Authorizer::PolicyOf(
+    const job::v1::Caller& caller) {
+  return store_.Run(std::bind_front(&Rulebook::PolicyOf, &rulebook_, std::cref(caller)));
+}
+
+Admission Authorizer::Prepare(const v1::AuthorizeRequest& request, const policy::Call& call,
+                              const policy::Verdict& verdict) const {
+  const job::v1::Caller& caller = request.caller();
+  Admission admission{.attempt = {request.job_id(), request.attempt()},
+                      .reason = verdict.message,
+                      .approval_ttl = terms_.approval_ttl};
+  admission.grounds.set_rule(verdict.rule);
+  for (const auto& [limit, amount] : verdict.charges) {
+    admission.counts.push_back({limit, SubjectOf(caller, limit.scope), amount});
   }
-  return Allowed{rules_.policy.digest, verdict.rule};
+  if (IsAnonymous(caller)) {
+    const policy::Limit free_calls{.place = kFreeCallsRule,
+                                   .counter = kFreeCallsRule,
+                                   .window = absl::Minutes(1),
+                                   .max = terms_.free_calls_per_minute,
+                                   .message = "Or send an API key or a paid call."};
+    admission.counts.push_back({free_calls, call.grant, 1});
+  }
+  if (verdict.outcome == policy::Outcome::kRequireApproval) {
+    admission.petition = PetitionFor(caller, call, verdict.rule);
+  }
+  return admission;
+}
+
+Task<absl::StatusOr<Decision>> Authorizer::Consult(const policy::Call& call, Admission& admission) {
+  const absl::Time deadline = absl::Now() + policy::kMostTimeForChecks + absl::Seconds(2);
+  const std::shared_ptr<const std::vector<policy::Check>> all = rulebook_.checks();
+  std::vector<const policy::Check*> checks;
+  for (const policy::Check& check : *all) {
+    if (check.tools.contains(call.tool)) checks.push_back(&check);
+  }
+  if (checks.empty()) co_return Decision{Allowed(), admission.grounds};
+
+  // A caller who is over a limit must not be able to flood the operator's other services.
+  if (!admission.counts.empty()) {
+    CO_ASSIGN_OR_RETURN(Decision preview,
+                        co_await store_.Transact(std::bind_front(&Admission::Preview, &admission)));
+    if (!std::holds_alternative<Allowed>(preview.verdict)) co_return preview;
+  }
+  json::Value facts = call.Facts();
+  facts.Set("redactedArgs", Redacted(call));
+  facts.Set("jobId", admission.attempt.job_id);
+  facts.Set("policyDigest", admission.grounds.policy_digest());
+  const auto ask = [&]() -> absl::StatusOr<ChainResult> {
+    return AskChecks(checks, facts, deadline, metrics_);
+  };
+  CO_ASSIGN_OR_RETURN(const ChainResult chain, co_await askers_.Run(ask));
+  admission.grounds.mutable_checks()->Assign(chain.results.begin(), chain.results.end());
+  co_return Conclude(chain, admission.grounds);
 }
 
 }  // namespace tollbox::iam

@@ -4,51 +4,47 @@
 #include <absl/time/time.h>
 
 #include <cstdint>
-#include <string>
-#include <variant>
 
-#include "iam-svc/limits/counters.h"
-#include "libs/policy/policy.h"
+#include "iam-svc/decisions/admission.h"
+#include "iam-svc/policies/rulebook.h"
+#include "iam-svc/store.h"
+#include "libs/policy/decide.h"
 #include "tollbox/iam/v1/iam.pb.h"
 
 namespace tollbox::iam {
 
-struct Rules {
-  policy::Policy policy;
+struct Terms {
   // For each address that brings neither a key nor a payment. Zero refuses such calls.
   int64_t free_calls_per_minute = 60;
+  // How long a request waits for an operator, and then how long the decision stands.
+  absl::Duration approval_ttl = absl::Hours(1);
 };
 
-struct Allowed {
-  std::string policy_digest;
-  std::string rule;
-};
-
-struct Denied {
-  std::string rule;
-  std::string message;
-};
-
-struct Limited {
-  std::string rule;
-  std::string message;
-  absl::Duration retry_after;
-};
-
-using Decision = std::variant<Allowed, Denied, Limited>;
-
-// Decides whether a job may run. Calls block, and are safe from any thread.
+// Decides whether a job may run: by its policy, then the outside checks, then its limits, and last
+// an operator, who is so asked only about what could run. Safe to call from any thread.
 class Authorizer {
  public:
-  Authorizer(Rules rules, Counters& counters) : rules_(std::move(rules)), counters_(counters) {}
+  Authorizer(Terms terms, Rulebook& rulebook, Store& store, Metrics& metrics);
 
   // An allowed job counts against its limits once, however many attempts ask; a refused one does
   // not count. An error means that we could not find out.
-  absl::StatusOr<Decision> Authorize(const v1::AuthorizeRequest& request, absl::Time now) const;
+  Task<absl::StatusOr<Decision>> Authorize(const v1::AuthorizeRequest& request);
+
+  Task<absl::StatusOr<std::shared_ptr<const policy::Policy>>> PolicyOf(
+      const job::v1::Caller& caller);
 
  private:
-  const Rules rules_;
-  Counters& counters_;
+  Admission Prepare(const v1::AuthorizeRequest& request, const policy::Call& call,
+                    const policy::Verdict& verdict) const;
+  // Adds the checks' verdicts to the admission's grounds.
+  Task<absl::StatusOr<Decision>> Consult(const policy::Call& call, Admission& admission);
+
+  const Terms terms_;
+  Rulebook& rulebook_;
+  Store& store_;
+  Metrics& metrics_;
+  // Apart from the store's threads, so that a slow check delays no other call.
+  WorkerPool askers_;
 };
 
 }  // namespace tollbox::iam

@@ -20,15 +20,15 @@ TEST_F(AuthorizerTest, WithNoPolicyAllIsAllowed) {
 }
 
 TEST_F(AuthorizerTest, AnAnswerSaysWhy) {
-  Replica iam(*this, WithPolicy(kPolicy));
+  Replica iam(*this, {kPolicy});
   const job::v1::Decision allowed = Must(iam.Authorize(WithKey("a"), "exec", "1")).allowed();
   EXPECT_EQ(allowed.rule(), "tools.exec");
-  EXPECT_EQ(allowed.policy_digest(), WithPolicy(kPolicy).policy.digest);
+  EXPECT_EQ(allowed.policy_digest(), Must(SyncWait(iam.authorizer.PolicyOf({})))->digest);
 
-  const job::v1::Problem denied = Must(iam.Authorize(WithKey("a"), "other", "2")).refusal();
+  const job::v1::Problem denied = Must(iam.Authorize(WithKey("a"), "sandbox.run", "2")).refusal();
   EXPECT_EQ(denied.status(), 403);
   EXPECT_EQ(denied.code(), "denied");
-  EXPECT_EQ(denied.fields_json(), R"({"iamApproved":false})");
+  EXPECT_EQ(denied.fields_json(), R"({"rule":"default","iamApproved":false})");
 
   now_ += absl::Milliseconds(17'500);
   const job::v1::Problem limited = Must(iam.Authorize(WithKey("a"), "exec", "3")).refusal();
@@ -40,10 +40,10 @@ TEST_F(AuthorizerTest, AnAnswerSaysWhy) {
 }
 
 TEST_F(AuthorizerTest, ACallCountsAgainstAllItsLimitsOrNone) {
-  Replica iam(*this, WithPolicy(kPolicy));
+  Replica iam(*this, {kPolicy});
   EXPECT_EQ(iam.Call(WithKey("a")), 200);
   EXPECT_EQ(iam.Call(WithKey("a")), 429);
-  EXPECT_EQ(iam.Call(WithKey("a"), "other"), 403);
+  EXPECT_EQ(iam.Call(WithKey("a"), "sandbox.run"), 403);
   now_ += absl::Minutes(1);
   EXPECT_EQ(iam.Call(WithKey("a")), 200);
   EXPECT_EQ(iam.Call(WithKey("a"), "hash_generate"), 429);
@@ -55,7 +55,7 @@ TEST_F(AuthorizerTest, ACallCountsAgainstAllItsLimitsOrNone) {
 }
 
 TEST_F(AuthorizerTest, EachGrantWalletAndAddressHasItsOwnCount) {
-  Replica iam(*this, WithPolicy(kPolicy));
+  Replica iam(*this, {kPolicy});
   for (const int status : {200, 429}) {
     for (const job::v1::Caller& caller : {WithKey("a"), WithKey("0xab"), WithPayer("0xab"),
                                           WithPayer("0xcd"), FromAddress("192.0.2.1")}) {
@@ -69,7 +69,7 @@ TEST_F(AuthorizerTest, EachGrantWalletAndAddressHasItsOwnCount) {
 }
 
 TEST_F(AuthorizerTest, FreeCallsAreLimitedByAddress) {
-  Replica iam(*this, {.free_calls_per_minute = 1});
+  Replica iam(*this, {.terms = {.free_calls_per_minute = 1}});
   const std::pair<const char*, int> calls[] = {
       {"192.0.2.1", 200},   {"192.0.2.1", 429},       {"::ffff:192.0.2.1", 429}, {"192.0.2.2", 200},
       {"2001:db8::1", 200}, {"[2001:DB8::9:2]", 429}, {"2001:db8:0:1::1", 200},
@@ -84,13 +84,37 @@ TEST_F(AuthorizerTest, FreeCallsAreLimitedByAddress) {
 }
 
 TEST_F(AuthorizerTest, FreeCallsCanBeTurnedOff) {
-  Replica iam(*this, {.free_calls_per_minute = 0});
+  Replica iam(*this, {.terms = {.free_calls_per_minute = 0}});
   EXPECT_EQ(iam.Call(FromAddress("192.0.2.1")), 403);
   EXPECT_EQ(iam.Call(WithKey("a")), 200);
 }
 
+TEST_F(AuthorizerTest, AnEditIsTakenUpOnceItIsStillAndABadOneChangesNothing) {
+  Replica iam(*this, {"version: 1\ndefault: deny"});
+  iam.folder.Write("policy", "version: 1\ndefault: allow");
+  iam.rulebook->Reload();
+  EXPECT_EQ(iam.Call(WithKey("a")), 403);
+  iam.rulebook->Reload();
+  EXPECT_EQ(iam.Call(WithKey("a")), 200);
+
+  iam.folder.Write("policy", "version: 1\ndefault: deny\ntols: {}");
+  for (int poll = 0; poll < 4; ++poll) iam.rulebook->Reload();
+  std::filesystem::remove(iam.folder.path() / "policy");
+  for (int poll = 0; poll < 4; ++poll) iam.rulebook->Reload();
+  EXPECT_EQ(iam.Call(WithKey("a")), 200);
+  EXPECT_EQ(iam.metrics.reloads[ReloadResult::kRefused].Value(), 2);
+  EXPECT_EQ(iam.metrics.refused_files.Value(), 1);
+}
+
+TEST_F(AuthorizerTest, APolicyThatCannotBeFoundIsAFaultAndNotTheServersPolicy) {
+  job::v1::Caller caller = WithKey("a");
+  caller.set_policy("/etc/tollbox/other.yaml");
+  EXPECT_THAT(Replica(*this, {}).Authorize(caller, "exec", "job"),
+              test::FailsWith(absl::StatusCode::kInternal, "other.yaml"));
+}
+
 TEST_F(AuthorizerTest, ABrokenDatabaseIsAFaultAndNotAVerdict) {
-  Replica iam(*this, WithPolicy(kPolicy));
+  Replica iam(*this, {kPolicy});
   ASSERT_OK(database_->Transact([](postgres::Transaction& transaction) {
     transaction.ExecuteScript("DROP TABLE counters");
   }));

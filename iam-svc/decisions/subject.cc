@@ -1,12 +1,13 @@
 #include "iam-svc/decisions/subject.h"
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/strip.h>
 #include <arpa/inet.h>
 
 #include <algorithm>
 #include <array>
+
+#include "libs/policy/decide.h"
 
 namespace tollbox::iam {
 namespace {
@@ -34,10 +35,18 @@ bool IsAnonymous(const job::v1::Caller& caller) {
   return caller.key_id().empty() && caller.payer().empty();
 }
 
-std::string SubjectOf(const job::v1::Caller& caller) {
-  if (IsAnonymous(caller)) return "address " + NetworkOf(caller.address());
-  if (caller.key_id().empty()) return "payer " + absl::AsciiStrToLower(caller.payer());
-  return "grant " + caller.grant();
+std::string GrantOf(const job::v1::Caller& caller) {
+  if (IsAnonymous(caller)) return "address:" + NetworkOf(caller.address());
+  return caller.key_id().empty() ? policy::WalletGrant(caller.payer()) : caller.grant();
+}
+
+std::string SubjectOf(const job::v1::Caller& caller, policy::Scope scope) {
+  if (scope == policy::Scope::kGlobal) return "";
+  if (scope == policy::Scope::kPayer) {
+    if (!caller.payer().empty()) return policy::WalletGrant(caller.payer());
+    if (!caller.account_id().empty()) return "account:" + caller.account_id();
+  }
+  return GrantOf(caller);
 }
 
 }  // namespace tollbox::iam

@@ -8,35 +8,40 @@
 #include <string>
 #include <string_view>
 
-#include "common/postgres/database.h"
-#include "tollbox/job/v1/job.pb.h"
+#include "common/postgres/transaction.h"
+#include "tollbox/iam/v1/iam.pb.h"
 
-namespace tollbox::iam {
+// API keys, stored hashed. Nothing is cached, so a change holds at once on every replica.
+namespace tollbox::iam::keys {
 
-struct ConfiguredKey {
-  std::string grant;
+struct NewKey {
   std::string secret;
-  job::v1::Billing billing = job::v1::BILLING_UNSPECIFIED;
-  bool admin = false;
+  v1::Grant grant;
+  // As Caller.policy.
+  std::string policy = {};
 };
 
-// Reads "internal" or "per_call".
-std::optional<job::v1::Billing> ParseBilling(std::string_view name);
+// Makes these the configuration's keys: any other that it once held stops working. A key keeps its
+// id, and one that was revoked stays so. REQUIRES: no two have the same secret.
+void Import(postgres::Transaction& transaction, std::span<const NewKey> keys, absl::Time now);
 
-// API keys, stored hashed. Calls block, and are safe from any thread.
-class Keys {
- public:
-  explicit Keys(postgres::Database& database) : database_(database) {}
+// InvalidArgument: the grant is not valid, or has expired already.
+absl::StatusOr<v1::CreateKeyResponse> Create(postgres::Transaction& transaction,
+                                             const v1::Grant& grant, const std::string& policy,
+                                             absl::Time now);
 
-  // Makes these the configuration's keys, in one step and for every replica: any other that it
-  // once held stops working. A key keeps its id. REQUIRES: no two have the same secret.
-  absl::Status Import(std::span<const ConfiguredKey> keys, absl::Time now);
+// Nothing, for a key that is unknown, revoked or expired.
+absl::StatusOr<std::optional<v1::Key>> Find(postgres::Transaction& transaction,
+                                            std::string_view secret, absl::Time now);
+absl::StatusOr<v1::ListKeysResponse> List(postgres::Transaction& transaction,
+                                          const v1::ListKeysRequest& request, absl::Time now);
 
-  // Nothing, for a key that is unknown or revoked.
-  absl::StatusOr<std::optional<job::v1::Caller>> Find(std::string_view secret);
+// A repeat changes nothing. FailedPrecondition: it is an admin key from the configuration, and
+// might be the last way in.
+absl::StatusOr<v1::Key> Revoke(postgres::Transaction& transaction, std::string_view id,
+                               absl::Time now);
+// FailedPrecondition: the key is the configuration's.
+absl::StatusOr<v1::Key> SetPolicy(postgres::Transaction& transaction, std::string_view id,
+                                  std::string_view policy);
 
- private:
-  postgres::Database& database_;
-};
-
-}  // namespace tollbox::iam
+}  // namespace tollbox::iam::keys

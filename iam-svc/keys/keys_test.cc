@@ -23,7 +23,25 @@ class KeysTest : public IamTest {
     const std::filesystem::path files[] = {
         folder_.Write("config.yaml", absl::StrCat("database_url: x\n", lines))};
     const absl::StatusOr<Settings> settings = ReadSettings(Must(config::Section::Load(files)));
-    return settings.ok() ? Keys(*database_).Import(settings->keys, now_) : settings.status();
+    if (!settings.ok()) return settings.status();
+    const absl::Status loaded = Rulebook::Open(settings->files, iam_.metrics).status();
+    if (!loaded.ok()) return loaded;
+    return database_->Transact([&](postgres::Transaction& transaction) {
+      keys::Import(transaction, settings->keys, now_);
+    });
+  }
+
+  static v1::CreateKeyRequest Named(std::string_view grant) {
+    v1::CreateKeyRequest request;
+    request.mutable_grant()->set_name(grant);
+    request.mutable_grant()->set_billing(job::v1::BILLING_INTERNAL);
+    return request;
+  }
+
+  absl::Status Revoke(std::string_view key) {
+    v1::RevokeKeyRequest request;
+    request.set_key_id(iam_.Authenticate(key).caller().key_id());
+    return SyncWait(iam_.access.RevokeKey(request)).status();
   }
 
   const test::TemporaryFolder folder_;
@@ -73,6 +91,73 @@ TEST_F(KeysTest, TheConfigurationsLatestWordHoldsOnEveryReplica) {
   EXPECT_TRUE(iam_.Authenticate(kSecond).has_refusal());
 }
 
+TEST_F(KeysTest, AGrantsTermsReachItsCaller) {
+  ASSERT_OK(
+      Start("keys: {bridge: {key_file: first, billing: external, protocol: acp,"
+            " network: off, limits: {timeout: 5m, memory_mib: 1024}}}"));
+  const job::v1::Caller caller = iam_.Authenticate(kFirst).caller();
+  EXPECT_EQ(caller.billing(), job::v1::BILLING_EXTERNAL);
+  EXPECT_EQ(caller.external_protocol(), "acp");
+  EXPECT_EQ(caller.network(), job::v1::NETWORK_PERMISSION_DENIED);
+  EXPECT_EQ(caller.ceilings().wall_time().seconds(), 300);
+  EXPECT_EQ(caller.ceilings().memory_bytes(), 1 << 30);
+}
+
+TEST_F(KeysTest, ACreatedKeyOutlivesRestartsAndEndsAtItsExpiry) {
+  v1::CreateKeyRequest request = Named("a");
+  request.mutable_grant()->set_billing(job::v1::BILLING_ACCOUNT);
+  request.mutable_grant()->set_account_id("account-1");
+  request.mutable_grant()->mutable_expire_time()->set_seconds(absl::ToUnixSeconds(now_) + 60);
+  const std::string key = Must(SyncWait(iam_.access.CreateKey(request))).api_key();
+  ASSERT_OK(Start(""));
+  now_ += absl::Seconds(59);
+  EXPECT_EQ(iam_.Authenticate(key).caller().account_id(), "account-1");
+  now_ += absl::Seconds(1);
+  EXPECT_TRUE(iam_.Authenticate(key).has_refusal());
+  EXPECT_THAT(SyncWait(iam_.access.CreateKey(request)),
+              FailsWith(absl::StatusCode::kInvalidArgument, "in the future"));
+}
+
+TEST_F(KeysTest, AKeysOwnPolicyHoldsOnEveryReplica) {
+  v1::CreateKeyRequest request = Named("a");
+  request.mutable_policy()->set_name("own.yaml");
+  request.mutable_policy()->set_content("version: 1\ndefault: deny\ntools: {exce: {}}");
+  EXPECT_THAT(SyncWait(iam_.access.CreateKey(request)),
+              FailsWith(absl::StatusCode::kInvalidArgument, "own.yaml:3: "));
+  request.mutable_policy()->set_content("version: 1\ndefault: deny\ntools: {exec: {}}");
+  const std::string key = Must(SyncWait(iam_.access.CreateKey(request))).api_key();
+  Replica other(*this, {});
+  EXPECT_EQ(other.Call(other.Authenticate(key).caller(), "exec"), 200);
+  EXPECT_EQ(other.Call(other.Authenticate(key).caller(), "hash_generate"), 403);
+}
+
+TEST_F(KeysTest, ARevokedKeyStaysRevokedThoughTheConfigurationStillListsIt) {
+  constexpr char kKeys[] = "keys: {ops: {key_file: first, admin: yes}, bot: {key_file: second}}";
+  ASSERT_OK(Start(kKeys));
+  ASSERT_OK(Revoke(kSecond));
+  for (const char* lines : {kKeys, "", kKeys}) {
+    ASSERT_OK(Start(lines));
+    EXPECT_TRUE(iam_.Authenticate(kSecond).has_refusal());
+  }
+  EXPECT_THAT(Revoke(kFirst), FailsWith(absl::StatusCode::kFailedPrecondition, "config"));
+}
+
+TEST_F(KeysTest, PagesListEachLiveKeyOnce) {
+  for (const char* name : {"a", "b", "c", "d", "e"}) {
+    const std::string key = Must(SyncWait(iam_.access.CreateKey(Named(name)))).api_key();
+    if (*name == 'c') ASSERT_OK(Revoke(key));
+  }
+  std::string names;
+  v1::ListKeysRequest request;
+  request.set_page_size(2);
+  do {
+    const v1::ListKeysResponse page = Must(SyncWait(iam_.access.ListKeys(request)));
+    for (const v1::Key& key : page.keys()) names += key.grant().name();
+    request.set_page_token(page.next_page_token());
+  } while (!request.page_token().empty());
+  EXPECT_EQ(names, "abde");
+}
+
 TEST_F(KeysTest, ABadSettingIsRefusedWithItsLine) {
   folder_.Write("short", "hunter2");
   folder_.Write("empty.json", "");
@@ -82,10 +167,16 @@ TEST_F(KeysTest, ABadSettingIsRefusedWithItsLine) {
       {"keys: {a: {key_file: first}, b: {key_file: first}}", "holds the same key as a"},
       {"keys: {a: {billing: internal}}", "keys.a.key_file must be set"},
       {"keys: {a: {key: hunter2}}", "keys.a.key is a secret"},
-      {"keys: {a: {key_file: first, billing: free}}", "must be internal or per_call"},
+      {"keys: {a: {key_file: first, billing: free}}", "must be internal, per_call, account"},
+      {"keys: {a: {key_file: first, billing: external}}", "and a protocol, such as acp, go"},
+      {"keys: {a: {key_file: first, billing: external, protocol: x402}}", "none of Tollbox's own"},
+      {"keys: {a: {key_file: first, account: b}}", "and an account's id go together"},
+      {"keys: {a: {key_file: first, limits: {memory_mib: 1}}}", "memory, in MiB, must be from 16"},
+      {"keys: {a: {key_file: first, expires: soon}}", "keys.a.expires must be a time"},
+      {"keys: {a: {key_file: first, policy_file: policy.json}}", "unknown tool"},
       {"policy_file: absent.json", ":2: policy_file is not usable"},
       {"policy_file: empty.json", "empty.json:1: column 1: the text is empty"},
-      {"policy_file: policy.json", R"(policy.json:1: tools has an unknown tool "exce"; did you)"},
+      {"policy_file: policy.json", R"(policy.json:1: tools.exce names an unknown tool "exce")"},
   };
   for (const auto& [lines, message] : cases) {
     const absl::Status status = Start(lines);

@@ -12,8 +12,10 @@ CREATE TABLE reservations (
   job_id     text COLLATE "C" PRIMARY KEY,
   -- The latest attempt that was authorized or cancelled.
   attempt    integer     NOT NULL,
-  -- Keys of `counters`. Empty once that attempt is cancelled.
+  cancelled  boolean     NOT NULL,
+  -- Keys of `counters`, and what was added to each. Empty once cancelled.
   counters   text[]      NOT NULL,
+  amounts    bigint[]    NOT NULL,
   expires_at timestamptz NOT NULL
 );
 CREATE INDEX reservations_by_expiry ON reservations (expires_at);

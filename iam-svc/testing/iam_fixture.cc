@@ -1,11 +1,20 @@
 #include "iam-svc/testing/iam_fixture.h"
 
+#include <thread>
+
 #include "libs/crypto/crypto.h"
-#include "libs/policy/parse.h"
 
 namespace tollbox::iam {
+namespace {
 
 using test::Must;
+
+std::optional<std::filesystem::path> Save(const test::TemporaryFolder& folder,
+                                          std::string_view name, std::string_view text) {
+  return text.empty() ? std::nullopt : std::optional(folder.Write(name, text));
+}
+
+}  // namespace
 
 job::v1::Caller WithKey(std::string_view grant) {
   job::v1::Caller caller = FromAddress("192.0.2.1");
@@ -28,15 +37,20 @@ job::v1::Caller FromAddress(std::string_view address) {
   return caller;
 }
 
-Rules WithPolicy(std::string_view text) {
-  const std::vector<std::string> tools = {"exec", "hash_generate", "tool_compute_sandbox"};
-  return {.policy = Must(policy::Parse("policy.json", text, tools))};
+void AtOnce(int count, const std::function<void(int)>& call) {
+  std::vector<std::jthread> threads;
+  threads.reserve(count);
+  for (int i = 0; i < count; ++i) threads.emplace_back(call, i);
 }
 
-IamTest::Replica::Replica(IamTest& test, Rules rules)
+IamTest::Replica::Replica(IamTest& test, const Rules& rules)
     : database(Must(test.database_.Reopen(kMigrations))),
-      authorizer(std::move(rules), counters),
-      service(keys, authorizer, counters, metrics, [&test] { return test.now_; }) {}
+      rulebook(Must(Rulebook::Open({.policy = Save(folder, "policy", rules.policy),
+                                    .checks = Save(folder, "checks", rules.checks)},
+                                   metrics))),
+      store(*database, [&test] { return test.now_; }),
+      authorizer(rules.terms, *rulebook, store, metrics),
+      access(store, rules.terms.approval_ttl) {}
 
 absl::StatusOr<v1::AuthorizeResponse> IamTest::Replica::Authorize(const job::v1::Caller& caller,
                                                                   std::string_view operation,
@@ -47,6 +61,8 @@ absl::StatusOr<v1::AuthorizeResponse> IamTest::Replica::Authorize(const job::v1:
   request.set_operation(operation);
   request.set_job_id(job_id);
   request.set_attempt(attempt);
+  request.set_arguments_json(arguments);
+  request.set_amount(price);
   return SyncWait(service.Authorize(request));
 }
 

@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "libs/json/json.h"
-#include "libs/json/locate.h"
 #include "libs/text/text.h"
 
 namespace tollbox::policy {
@@ -25,10 +24,6 @@ std::string Describe(const json::Value& value) {
   return json::Write(value).substr(0, 32);
 }
 
-bool HoldsNothing(const json::Value& value) {
-  return value.IsNull() || (value.AsArray() && value.AsArray()->empty());
-}
-
 }  // namespace
 
 Field Field::operator[](std::string_view name) const {
@@ -36,27 +31,20 @@ Field Field::operator[](std::string_view name) const {
   const bool written =
       value_->AsObject() &&
       std::ranges::contains(*value_->AsObject(), name, &json::Object::value_type::first);
-  return Field(*source_, member, written ? member : *nearest_,
+  return Field(*document_, member, written ? member : *nearest_,
                absl::StrCat(path_, path_.empty() ? "" : ".", name));
 }
 
-absl::StatusOr<std::vector<std::string>> Field::Names(std::string_view noun, Words known,
-                                                      Words unsupported) const {
+absl::StatusOr<WordList> Field::Names(std::string_view noun, Words known) const {
   if (value_->AsObject() == nullptr) return MustBe("an object");
-  std::vector<std::string> names;
+  WordList names;
   for (const auto& [name, member] : *value_->AsObject()) {
-    const Field place(*source_, member, member, path_);
-    if (std::ranges::contains(known, name)) {
-      names.push_back(name);
-    } else if (!std::ranges::contains(unsupported, name)) {
-      const std::string suggestion = Suggestion(name, known);
-      return place.Refuse(
-          absl::StrCat("has an unknown ", noun, " ", text::Quote(name),
-                       suggestion.empty() ? "; choose from " + ListOf(known) : suggestion));
-    } else if (!HoldsNothing(member)) {
-      return place.Refuse(absl::StrCat("has \"", name, "\", which this release cannot enforce;",
-                                       " use only ", ListOf(known)));
+    if (!std::ranges::contains(known, name)) {
+      return Field(*document_, member, member, path_)
+          .Refuse(
+              absl::StrCat("has an unknown ", noun, " ", text::Quote(name), Advice(name, known)));
     }
+    names.push_back(name);
   }
   return names;
 }
@@ -64,9 +52,9 @@ absl::StatusOr<std::vector<std::string>> Field::Names(std::string_view noun, Wor
 absl::StatusOr<std::vector<Field>> Field::Items() const {
   std::vector<Field> items;
   if (!IsSet()) return items;
-  if (value_->AsArray() == nullptr) return MustBe("a list in [ ]");
+  if (value_->AsArray() == nullptr) return MustBe("a list");
   for (const json::Value& item : *value_->AsArray()) {
-    items.push_back(Field(*source_, item, item, absl::StrCat(path_, "[", items.size(), "]")));
+    items.push_back(Field(*document_, item, item, absl::StrCat(path_, "[", items.size(), "]")));
   }
   return items;
 }
@@ -79,15 +67,31 @@ absl::StatusOr<std::string> Field::OneOf(Words choices) const {
       absl::StrCat(wrong.message(), word ? Suggestion(*word, choices) : ""));
 }
 
+absl::StatusOr<std::string> Field::Text() const {
+  if (IsSet() && !value_->AsString()) return MustBe("text");
+  return std::string(value_->Text());
+}
+
+absl::StatusOr<int64_t> Field::Integer(int64_t least) const {
+  const std::optional<int64_t> number = value_->AsInteger();
+  if (number && *number >= least) return *number;
+  return MustBe(absl::StrCat("a whole number, ", least, " or more, with no quotes"));
+}
+
 absl::Status Field::Refuse(std::string_view problem) const {
-  return absl::InvalidArgumentError(
-      absl::StrCat(source_->file_name, ":", json::LineOf(source_->text, source_->root, *nearest_),
-                   ": ", path_.empty() ? "the policy" : path_, " ", problem));
+  return absl::InvalidArgumentError(absl::StrCat(document_->file_name(), ":",
+                                                 document_->LineOf(*nearest_), ": ",
+                                                 path_.empty() ? "the file" : path_, " ", problem));
 }
 
 absl::Status Field::MustBe(std::string_view wanted) const {
   if (nearest_ != value_) return Refuse(absl::StrCat("is missing; it must be ", wanted));
   return Refuse(absl::StrCat("must be ", wanted, ", not ", Describe(*value_)));
+}
+
+std::string Advice(std::string_view word, Words choices) {
+  const std::string suggestion = Suggestion(word, choices);
+  return suggestion.empty() ? "; choose from " + ListOf(choices) : suggestion;
 }
 
 }  // namespace tollbox::policy

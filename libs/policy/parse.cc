@@ -3,106 +3,157 @@
 #include <absl/status/status_macros.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/strip.h>
+#include <absl/strings/str_replace.h>
 
 #include <algorithm>
 
 #include "libs/crypto/crypto.h"
 #include "libs/json/json.h"
-#include "libs/policy/field.h"
+#include "libs/policy/read_condition.h"
+#include "libs/policy/read_limits.h"
+#include "libs/text/text.h"
 
 namespace tollbox::policy {
 namespace {
 
-using List = std::vector<std::string>;
+using Schemas = std::span<const json::Value>;
 
-constexpr size_t kMaxCounterNameBytes = 128;
-
-absl::Duration WindowLength(std::string_view name) {
-  if (name == "minute") return absl::Minutes(1);
-  return name == "hour" ? absl::Hours(1) : absl::Hours(24);
+// MCP allows no dot in a name, so there "sandbox.run" is "sandbox_run".
+const Tool* FindTool(std::span<const Tool> tools, std::string_view name) {
+  const auto found = std::ranges::find_if(tools, [&](const Tool& tool) {
+    return tool.name == name || absl::StrReplaceAll(tool.name, {{".", "_"}}) == name;
+  });
+  return found == tools.end() ? nullptr : &*found;
 }
 
-// `owner` is the path of the tool, or "all_tools".
-absl::StatusOr<Limit> ReadLimit(const Field& field, std::string_view owner) {
-  ABSL_RETURN_IF_ERROR(field
-                           .Names("key", List{"counter", "window", "max", "scope"},
-                                  List{"increment", "increment_from", "on_deny"})
-                           .status());
-  const std::string_view counter = field["counter"].value().Text();
-  if (counter.empty() || counter.size() > kMaxCounterNameBytes) {
-    return field["counter"].MustBe(absl::StrCat("a name of 1 to ", kMaxCounterNameBytes, " bytes"));
+absl::Status UnknownTool(const Field& place, std::string_view name, std::span<const Tool> tools) {
+  WordList known;
+  for (const Tool& tool : tools) known.push_back(tool.name);
+  return place.Refuse(absl::StrCat(
+      "names an unknown tool ", text::Quote(name),
+      name == "*" ? "; rules for every tool go under \"all_tools\"" : Advice(name, known)));
+}
+
+// {conditions, on_deny}, or one bare condition.
+absl::StatusOr<Rule> ReadRule(const Field& field, Schemas schemas) {
+  Rule rule{.place = field.path()};
+  std::vector<Field> conditions = {field};
+  if (!field["path"].IsSet() && !field["op"].IsSet()) {
+    ABSL_RETURN_IF_ERROR(field.HasOnlyKeys({"conditions", "on_deny", "reason", "name"}));
+    if (!field["conditions"].IsSet()) {
+      return field["conditions"].MustBe("a list, which may be empty to match every call");
+    }
+    ABSL_ASSIGN_OR_RETURN(conditions, field["conditions"].Items());
+    ABSL_ASSIGN_OR_RETURN(rule.message,
+                          field[field["on_deny"].IsSet() ? "on_deny" : "reason"].Text());
   }
-  ABSL_ASSIGN_OR_RETURN(const std::string window,
-                        field["window"].OneOf(List{"minute", "hour", "day"}));
-  const int64_t max = field["max"].value().AsInteger().value_or(0);
-  if (max < 1) return field["max"].MustBe("a whole number, 1 or more, with no quotes");
-  if (field["scope"].IsSet()) ABSL_RETURN_IF_ERROR(field["scope"].OneOf(List{"grant"}).status());
-  return Limit{.rule = field.path(),
-               .counter = absl::StrCat(owner, "/", counter, "/", window),
-               .window_name = window,
-               .window = WindowLength(window),
-               .max = max};
+  for (const Field& item : conditions) {
+    ABSL_ASSIGN_OR_RETURN(Condition condition, ReadCallCondition(item, schemas));
+    rule.conditions.push_back(std::move(condition));
+  }
+  return rule;
 }
 
-// Of a tool, or of "all_tools".
-absl::StatusOr<std::vector<Limit>> ReadLimits(const Field& owner) {
-  ABSL_RETURN_IF_ERROR(
-      owner
-          .Names("key", List{"limits"},
-                 List{"require", "deny_if", "action", "reason", "rate_limit", "rules"})
-          .status());
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Field> items, owner["limits"].Items());
-  std::vector<Limit> limits;
+absl::StatusOr<std::vector<Rule>> ReadRules(const Field& list, Schemas schemas) {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Field> items, list.Items());
+  std::vector<Rule> rules;
   for (const Field& item : items) {
-    ABSL_ASSIGN_OR_RETURN(Limit limit, ReadLimit(item, owner.path()));
-    const auto twin = std::ranges::find(limits, limit.counter, &Limit::counter);
-    if (twin != limits.end()) {
-      return item.Refuse(absl::StrCat("has the counter and window of ", twin->rule, "; keep one"));
-    }
-    limits.push_back(std::move(limit));
+    ABSL_ASSIGN_OR_RETURN(rules.emplace_back(), ReadRule(item, schemas));
   }
-  return limits;
+  return rules;
 }
 
-absl::StatusOr<Policy> ReadPolicy(const Field& root, Words tool_names) {
-  ABSL_RETURN_IF_ERROR(
-      root.Names("key", List{"version", "default", "tools", "all_tools"}, List{"hide"}).status());
-  if (root["version"].value().AsInteger() != 1) {
-    ABSL_RETURN_IF_ERROR(root["version"].OneOf(List{"1"}).status());
+// `action` is short for a rule with no conditions.
+absl::Status ReadAction(const Field& field, Section& section) {
+  ABSL_ASSIGN_OR_RETURN(const std::string reason, field["reason"].Text());
+  if (!field["action"].IsSet()) {
+    if (reason.empty() || field["rate_limit"].IsSet()) return absl::OkStatus();
+    return field["reason"].Refuse("has no \"action\" to explain; add one, such as \"deny\"");
   }
-  ABSL_ASSIGN_OR_RETURN(const std::string verdict, root["default"].OneOf(List{"allow", "deny"}));
+  ABSL_ASSIGN_OR_RETURN(const std::string action,
+                        field["action"].OneOf(WordList{"allow", "deny", "require_approval"}));
+  const Rule always{.place = field["action"].path(), .message = reason};
+  if (action == "deny") section.deny_if.push_back(always);
+  if (action == "require_approval") section.require_approval_if.push_back(always);
+  return absl::OkStatus();
+}
 
-  const std::string digest = crypto::Sha256({json::Canonical(root.value())});
-  Policy policy{.digest = "sha256:" + absl::BytesToHexString(digest),
-                .allow_by_default = verdict == "allow"};
-  if (const Field tools = root["tools"]; tools.IsSet()) {
-    ABSL_ASSIGN_OR_RETURN(const List names, tools.Names("tool", tool_names));
-    for (const std::string& name : names) {
-      ABSL_ASSIGN_OR_RETURN(policy.tools[name].limits, ReadLimits(tools[name]));
+absl::StatusOr<Section> ReadSection(const Field& field, std::string_view owner, Schemas schemas) {
+  if (!field.IsSet()) return field.MustBe("an object ({} allows the tool)");
+  ABSL_RETURN_IF_ERROR(field.HasOnlyKeys(
+      {"require", "deny_if", "require_approval_if", "limits", "action", "reason", "rate_limit"}));
+  Section section;
+  ABSL_ASSIGN_OR_RETURN(section.require, ReadRules(field["require"], schemas));
+  ABSL_ASSIGN_OR_RETURN(section.deny_if, ReadRules(field["deny_if"], schemas));
+  ABSL_ASSIGN_OR_RETURN(section.require_approval_if,
+                        ReadRules(field["require_approval_if"], schemas));
+  ABSL_ASSIGN_OR_RETURN(section.limits, ReadLimits(field, owner, schemas));
+  ABSL_RETURN_IF_ERROR(ReadAction(field, section));
+  return section;
+}
+
+absl::Status ReadTools(const Field& field, std::span<const Tool> tools, Policy& policy) {
+  if (!field.IsSet()) return absl::OkStatus();
+  if (!field.value().AsObject()) return field.MustBe("an object");
+  for (const auto& [name, _] : *field.value().AsObject()) {
+    const Tool* tool = FindTool(tools, name);
+    if (tool == nullptr) return UnknownTool(field[name], name, tools);
+    if (policy.tools.contains(tool->name)) {
+      return field[name].Refuse(absl::StrCat("names ", tool->name, " a second time; keep one"));
     }
+    const json::Value schemas[] = {FactsSchema(*tool)};
+    ABSL_ASSIGN_OR_RETURN(policy.tools[tool->name],
+                          ReadSection(field[name], "tools." + tool->name, schemas));
   }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Policy> ReadPolicy(const Field& root, std::span<const Tool> tools) {
+  ABSL_RETURN_IF_ERROR(
+      root.HasOnlyKeys({"version", "description", "default", "hide", "tools", "all_tools"}));
+  if (root["version"].value().AsInteger() != 1) {
+    ABSL_RETURN_IF_ERROR(root["version"].OneOf(WordList{"1"}).status());
+  }
+  ABSL_RETURN_IF_ERROR(root["description"].Text().status());
+  ABSL_ASSIGN_OR_RETURN(const std::string verdict,
+                        root["default"].OneOf(WordList{"allow", "deny"}));
+
+  Policy policy{.text = json::Canonical(root.value()), .allow_by_default = verdict == "allow"};
+  policy.digest = "sha256:" + absl::BytesToHexString(crypto::Sha256({policy.text}));
+  ABSL_ASSIGN_OR_RETURN(policy.hidden, ReadToolNames(root["hide"], tools));
+  ABSL_RETURN_IF_ERROR(ReadTools(root["tools"], tools, policy));
   if (root["all_tools"].IsSet()) {
-    ABSL_ASSIGN_OR_RETURN(policy.all_tools_limits, ReadLimits(root["all_tools"]));
+    std::vector<json::Value> schemas;
+    for (const Tool& tool : tools) schemas.push_back(FactsSchema(tool));
+    ABSL_ASSIGN_OR_RETURN(policy.all_tools, ReadSection(root["all_tools"], "all_tools", schemas));
   }
   return policy;
 }
 
-// Turns "line 3, column 7: ..." into "<file>:3: column 7: ...".
-absl::Status InFile(std::string_view file_name, const absl::Status& syntax_error) {
-  std::string place(absl::StripPrefix(syntax_error.message(), "line "));
-  place[place.find(',')] = ':';
-  return absl::InvalidArgumentError(absl::StrCat(file_name, ":", place));
-}
-
 }  // namespace
 
-absl::StatusOr<Policy> Parse(std::string_view file_name, std::string_view text,
-                             std::span<const std::string> tool_names) {
-  const absl::StatusOr<json::Value> root = json::Parse(text);
-  if (!root.ok()) return InFile(file_name, root.status());
-  const Source source{file_name, text, *root};
-  return ReadPolicy(Field(source), tool_names);
+absl::StatusOr<Policy> Parse(std::string_view file_name, std::string_view bytes,
+                             std::span<const Tool> tools) {
+  ABSL_ASSIGN_OR_RETURN(const Document document, Document::Parse(file_name, bytes));
+  return ReadPolicy(Field(document), tools);
+}
+
+absl::StatusOr<std::set<std::string, std::less<>>> ReadToolNames(const Field& list,
+                                                                 std::span<const Tool> tools) {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Field> items,
+                        list.value().AsString() ? std::vector{list} : list.Items());
+  std::set<std::string, std::less<>> names;
+  for (const Field& item : items) {
+    ABSL_ASSIGN_OR_RETURN(const std::string name, item.Text());
+    if (name == "*") {
+      for (const Tool& tool : tools) names.insert(tool.name);
+    } else if (const Tool* tool = FindTool(tools, name)) {
+      names.insert(tool->name);
+    } else {
+      return UnknownTool(item, name, tools);
+    }
+  }
+  return names;
 }
 
 }  // namespace tollbox::policy

@@ -5,14 +5,21 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "libs/policy/field.h"
 #include "libs/policy/policy.h"
 
 namespace tollbox::policy {
 
-// Reads a policy in PolicyLayer's JSON form, whose tools must be among `tool_names`. Whatever would
-// not be enforced is refused. InvalidArgument's message starts "<file_name>:<line>: ".
-absl::StatusOr<Policy> Parse(std::string_view file_name, std::string_view text,
-                             std::span<const std::string> tool_names);
+// Reads a policy in PolicyLayer's form, as JSON or YAML, whose tools must be among `tools`.
+// Whatever would not be enforced is refused. InvalidArgument's message starts "<file_name>:<line>:
+// ".
+absl::StatusOr<Policy> Parse(std::string_view file_name, std::string_view bytes,
+                             std::span<const Tool> tools);
+
+// Reads a list of tools' names, where "*" stands for all.
+absl::StatusOr<std::set<std::string, std::less<>>> ReadToolNames(const Field& list,
+                                                                 std::span<const Tool> tools);
 
 }  // namespace tollbox::policy

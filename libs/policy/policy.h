@@ -5,49 +5,75 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
+#include <set>
 #include <string>
-#include <string_view>
 #include <vector>
+
+#include "libs/policy/condition.h"
 
 // What an operator allows, and how often. docs/policy.md describes the file.
 namespace tollbox::policy {
 
-// At most `max` calls by one grant in each window.
-struct Limit {
-  // Where it stands in the policy, such as "tools.exec.limits[0]".
-  std::string rule;
-  // Names the count, such as "tools.exec/rate/minute". Other edits to the policy do not change it.
-  std::string counter;
-  // "minute", "hour" or "day".
-  std::string window_name;
-  absl::Duration window;
-  int64_t max = 0;
-
-  // When the window that holds `now` ends. Windows are fixed, and aligned to UTC.
-  absl::Time WindowEnd(absl::Time now) const;
+// What a policy is checked against: an operation that it may name.
+struct Tool {
+  std::string name;
+  // The JSON Schema of its arguments.
+  json::Value schema;
+  // It runs any command that it is given.
+  bool is_shell = false;
 };
 
-struct Tool {
+// It holds when all of its conditions do, so with none it always holds.
+struct Rule {
+  // Where it stands in the policy, such as "tools.exec.deny_if[0]".
+  std::string place;
+  std::vector<Condition> conditions;
+  // The operator's words for the caller, if any.
+  std::string message;
+};
+
+enum class Scope { kGrant, kPayer, kGlobal };
+
+// At most `max` in each window, for each member of the scope.
+struct Limit {
+  // When the window that holds `now` ends. Windows are fixed, and aligned to UTC.
+  absl::Time WindowEnd(absl::Time now) const;
+  // Such as "10 calls per minute" or "$0.50 per day".
+  std::string ToString() const;
+
+  std::string place;
+  // Names the count, such as "tools.exec/rate/60/calls". Other edits do not change it.
+  std::string counter;
+  absl::Duration window;
+  int64_t max = 0;
+  Scope scope = Scope::kGrant;
+  // What a call adds: its price in millionths of a dollar, or else an argument, or else
+  // `increment`.
+  bool counts_money = false;
+  std::optional<Path> increment_from;
+  int64_t increment = 1;
+  std::string message;
+};
+
+// What the policy says of one tool, or of all.
+struct Section {
+  std::vector<Rule> require;
+  std::vector<Rule> deny_if;
+  std::vector<Rule> require_approval_if;
   std::vector<Limit> limits;
 };
 
 // As constructed, it stands for having no policy: all is allowed.
 struct Policy {
-  // "sha256:" and the digest of the policy's canonical JSON, in hex.
+  // Canonical JSON, which reads back as this policy.
+  std::string text;
+  // "sha256:" and the digest of that text, in hex.
   std::string digest;
   bool allow_by_default = true;
-  std::map<std::string, Tool, std::less<>> tools;
-  std::vector<Limit> all_tools_limits;
+  std::set<std::string, std::less<>> hidden;
+  std::map<std::string, Section, std::less<>> tools;
+  Section all_tools;
 };
-
-struct Verdict {
-  bool allowed = false;
-  // The place that decided: "default" or "tools.<name>".
-  std::string rule;
-  // An allowed call runs only if all of these have room, and then counts against each.
-  std::vector<Limit> limits;
-};
-
-Verdict Decide(const Policy& policy, std::string_view operation);
 
 }  // namespace tollbox::policy

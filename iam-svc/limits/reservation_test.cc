@@ -1,5 +1,4 @@
 #include <random>
-#include <thread>
 
 #include "iam-svc/testing/iam_fixture.h"
 
@@ -9,18 +8,14 @@ namespace {
 using test::FailsWith;
 using test::Must;
 
-Rules PerMinute(int max) {
-  return WithPolicy(absl::StrCat(R"({"version": "1", "default": "allow", "all_tools": {"limits":)",
-                                 R"([{"counter": "c", "window": "minute", "max": )", max, "}]}}"));
+Rules Limiting(std::string_view terms) {
+  return {absl::StrCat("version: 1\ndefault: allow\n",
+                       "all_tools: {limits: [{counter: c, window: minute, ", terms, "}]}")};
 }
 
-void AtOnce(int count, const std::function<void(int)>& call) {
-  std::vector<std::jthread> threads;
-  threads.reserve(count);
-  for (int i = 0; i < count; ++i) threads.emplace_back(call, i);
-}
+Rules PerMinute(int max) { return Limiting(absl::StrCat("max: ", max)); }
 
-class CountersTest : public IamTest {
+class ReservationTest : public IamTest {
  protected:
   int Used() { return std::stoi(Select("SELECT coalesce(sum(used), 0) AS answer FROM counters")); }
   std::string RowCounts() {
@@ -29,10 +24,10 @@ class CountersTest : public IamTest {
   }
 };
 
-TEST_F(CountersTest, OfThirtyCallsAtOnceOnTwoReplicasExactlyTenRun) {
-  const Rules rules = WithPolicy(
+TEST_F(ReservationTest, OfThirtyCallsAtOnceOnTwoReplicasExactlyTenRun) {
+  const Rules rules{
       R"({"version":"1","default":"deny","tools":{"tool_compute_sandbox":{"limits":[{"counter":)"
-      R"("tool_compute_sandbox_rate","window":"minute","max":10,"scope":"grant"}]}}})");
+      R"("tool_compute_sandbox_rate","window":"minute","max":10,"scope":"grant"}]}}})"};
   Replica replicas[] = {{*this, rules}, {*this, rules}};
   std::vector<int> statuses(30);
   AtOnce(30,
@@ -44,7 +39,31 @@ TEST_F(CountersTest, OfThirtyCallsAtOnceOnTwoReplicasExactlyTenRun) {
   EXPECT_EQ(replicas[0].Call(WithKey("b"), "exec"), 403);
 }
 
-TEST_F(CountersTest, RacingAttemptsCountOnceAndAreGivenBackOnce) {
+TEST_F(ReservationTest, ASpendCapIsExactAndGivesBackWhatWasTaken) {
+  Replica iam(*this, Limiting("max: 0.10, increment_from: price, scope: global"));
+  iam.price = 30'000;
+  ASSERT_TRUE(Must(iam.Authorize(WithKey("first"), "exec", "job")).has_allowed());
+  std::vector<int> statuses(16);
+  AtOnce(16, [&](int i) { statuses[i] = iam.Call(WithKey(absl::StrCat(i))); });
+  EXPECT_EQ(std::ranges::count(statuses, 200), 2);
+  iam.price = 10'000;
+  EXPECT_EQ(iam.Call(WithPayer("0xab")), 200);
+  EXPECT_EQ(iam.Call(WithPayer("0xcd")), 429);
+  iam.Cancel("job", 1);
+  EXPECT_EQ(Used(), 70'000);
+}
+
+TEST_F(ReservationTest, APayersLimitFollowsTheWalletFromKeyToKey) {
+  Replica iam(*this, Limiting("max: 1, scope: payer"));
+  job::v1::Caller caller = WithKey("a");
+  caller.set_payer("0xAB");
+  EXPECT_EQ(iam.Call(caller), 200);
+  EXPECT_EQ(iam.Call(WithPayer("0xab")), 429);
+  caller.set_payer("0xcd");
+  EXPECT_EQ(iam.Call(caller), 200);
+}
+
+TEST_F(ReservationTest, RacingAttemptsCountOnceAndAreGivenBackOnce) {
   Replica iam(*this, PerMinute(2));
   ASSERT_EQ(iam.Call(WithKey("a")), 200);
   AtOnce(8, [&](int i) {
@@ -55,7 +74,7 @@ TEST_F(CountersTest, RacingAttemptsCountOnceAndAreGivenBackOnce) {
   EXPECT_EQ(Used(), 1);
 }
 
-TEST_F(CountersTest, ACountGoesBackToTheWindowThatItCameFrom) {
+TEST_F(ReservationTest, ACountGoesBackToTheWindowThatItCameFrom) {
   Replica iam(*this, PerMinute(1));
   ASSERT_OK(iam.Authorize(WithKey("a"), "exec", "job"));
   now_ += absl::Minutes(1);
@@ -64,24 +83,26 @@ TEST_F(CountersTest, ACountGoesBackToTheWindowThatItCameFrom) {
   EXPECT_EQ(iam.Call(WithKey("a")), 429);
 }
 
-TEST_F(CountersTest, ARaisedLimitKeepsItsCount) {
+TEST_F(ReservationTest, ARaisedLimitKeepsItsCount) {
   EXPECT_EQ(Replica(*this, PerMinute(1)).Call(WithKey("a")), 200);
   Replica restarted(*this, PerMinute(2));
   EXPECT_EQ(restarted.Call(WithKey("a")), 200);
   EXPECT_EQ(restarted.Call(WithKey("a")), 429);
 }
 
-TEST_F(CountersTest, OnlyWhatHasExpiredIsDeleted) {
+TEST_F(ReservationTest, OnlyWhatHasExpiredIsDeleted) {
   Replica iam(*this, PerMinute(1));
   ASSERT_EQ(iam.Call(WithKey("a")), 200);
   for (const auto& [minutes, rows] : {std::pair{1, "1 1"}, {61, "0 1"}, {24 * 60, "0 0"}}) {
-    ASSERT_OK(iam.counters.DeleteExpired(now_ + absl::Minutes(minutes)));
+    ASSERT_OK(database_->Transact([&](postgres::Transaction& transaction) {
+      return Reservation::DeleteExpired(transaction, now_ + absl::Minutes(minutes));
+    }));
     EXPECT_EQ(RowCounts(), rows);
   }
 }
 
 // Messages may be repeated, or arrive in any order.
-TEST_F(CountersTest, RandomAttemptsAndCancellationsFollowTheModel) {
+TEST_F(ReservationTest, RandomAttemptsAndCancellationsFollowTheModel) {
   constexpr int kMax = 3;
   Replica iam(*this, PerMinute(kMax));
   std::mt19937 random(1);

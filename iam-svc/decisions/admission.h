@@ -1,0 +1,64 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "iam-svc/approvals/approvals.h"
+#include "iam-svc/limits/reservation.h"
+
+namespace tollbox::iam {
+
+struct Allowed {};
+
+struct Denied {
+  std::string message;
+  // Set when an operator said no.
+  std::string approval_id = {};
+};
+
+struct Limited {
+  std::string message;
+  absl::Duration retry_after;
+};
+
+struct AwaitingApproval {
+  std::string message;
+  v1::Approval approval;
+};
+
+// An outside check said neither yes nor no.
+struct CheckBroken {
+  std::string name;
+};
+
+struct Decision {
+  std::variant<Allowed, Denied, Limited, AwaitingApproval, CheckBroken> verdict;
+  job::v1::Decision grounds;
+};
+
+// The part of a decision that rests on what has happened before: limits, and any approval.
+struct Admission {
+  // Takes the counts and the approval, or neither. Later attempts at the job take nothing more.
+  // Aborted: this attempt or a later one was cancelled already.
+  absl::StatusOr<Decision> Commit(postgres::Transaction& transaction, absl::Time now) const;
+  // Only says whether a limit is full.
+  absl::StatusOr<Decision> Preview(postgres::Transaction& transaction, absl::Time now) const;
+
+  Attempt attempt;
+  job::v1::Decision grounds;
+  std::vector<Count> counts;
+  std::optional<approvals::Petition> petition;
+  // Why the policy asks for approval.
+  std::string reason;
+  absl::Duration approval_ttl;
+};
+
+// Undoes an Admission, unless a later attempt has taken over. Says whether there was one.
+bool CancelAdmission(postgres::Transaction& transaction, Attempt attempt, absl::Time now);
+
+}  // namespace tollbox::iam

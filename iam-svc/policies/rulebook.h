@@ -1,0 +1,65 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "common/postgres/database.h"
+#include "iam-svc/metrics.h"
+#include "iam-svc/policies/watched_file.h"
+#include "libs/policy/check.h"
+#include "libs/policy/policy.h"
+#include "tollbox/iam/v1/iam.pb.h"
+
+namespace tollbox::iam {
+
+struct RuleFiles {
+  // For callers whose key has no policy of its own.
+  std::optional<std::filesystem::path> policy;
+  std::set<std::filesystem::path> key_policies;
+  std::optional<std::filesystem::path> checks;
+};
+
+// The policies and outside checks in force. Safe to read from any thread while one reloads.
+class Rulebook {
+ public:
+  // InvalidArgument gives the file and line of the first fault.
+  static absl::StatusOr<std::unique_ptr<Rulebook>> Open(const RuleFiles& files, Metrics& metrics);
+
+  // Takes up edits. A bad one is logged, and leaves what it would have replaced in force.
+  void Reload();
+
+  // It blocks the first time that it meets a stored policy. There is no fallback: a policy that
+  // cannot be found or read is an error.
+  absl::StatusOr<std::shared_ptr<const policy::Policy>> PolicyOf(const job::v1::Caller& caller,
+                                                                 postgres::Database& database);
+  std::shared_ptr<const std::vector<policy::Check>> checks() const;
+
+ private:
+  explicit Rulebook(Metrics& metrics);
+
+  absl::Status AdoptPolicy(const std::string& name, const std::string& file_name,
+                           std::string_view bytes);
+  absl::Status AdoptChecks(const std::filesystem::path& file, std::string_view bytes);
+  std::shared_ptr<const policy::Policy> Find(const std::string& name) const;
+
+  Metrics& metrics_;
+  std::vector<WatchedFile> files_;
+  mutable std::mutex mutex_;
+  // By what Caller.policy calls them.
+  std::map<std::string, std::shared_ptr<const policy::Policy>> policies_;
+  std::shared_ptr<const std::vector<policy::Check>> checks_;
+};
+
+// Checks a key's own policy and stores it for every replica. Gives its name, for Caller.policy.
+absl::StatusOr<std::string> StorePolicy(postgres::Transaction& transaction,
+                                        const v1::PolicyFile& file);
+
+}  // namespace tollbox::iam

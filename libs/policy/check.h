@@ -1,0 +1,59 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+
+#include <functional>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "libs/policy/policy.h"
+
+// Outside checks, without the I/O: what to ask a service, and what its answer means.
+namespace tollbox::policy {
+
+// All of a call's checks must fit in the gateway's deadline.
+inline constexpr absl::Duration kMostTimeForChecks = absl::Seconds(10);
+
+struct CheckAnswer {
+  bool allowed = false;
+  // For the caller, when it is not.
+  std::string message;
+};
+
+struct Check {
+  // The body to POST. `facts` are a call's, with `redactedArgs`, `jobId` and `policyDigest`.
+  json::Value Question(const json::Value& facts) const;
+  // An error: the reply says neither yes nor no. It never quotes the body.
+  absl::StatusOr<CheckAnswer> Interpret(int status, std::string_view body) const;
+
+  std::string name;
+  std::string url;
+  absl::Duration timeout;
+  std::set<std::string, std::less<>> tools;
+  std::vector<std::pair<std::string, std::string>> headers;
+  // Its strings may hold ${path}.
+  json::Value request;
+  std::vector<Condition> allow_if;
+  std::set<int64_t> deny_statuses;
+  std::optional<Path> reason_from;
+  std::string message;
+};
+
+// Gives the secret that a header's `file` or `env`, which is the `kind`, names.
+using SecretReader =
+    std::function<absl::StatusOr<std::string>(std::string_view kind, const std::string& name)>;
+
+// Reads {"checks": [...]}. InvalidArgument's message starts "<file_name>:<line>: ".
+absl::StatusOr<std::vector<Check>> ParseChecks(std::string_view file_name, std::string_view bytes,
+                                               std::span<const Tool> tools,
+                                               const SecretReader& read_secret);
+
+// Splits a template's string, so that the odd parts are the paths that stood in ${ }.
+std::vector<std::string_view> SplitTemplate(std::string_view text);
+
+}  // namespace tollbox::policy

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "common/testing/support.h"
+#include "libs/json/json.h"
+#include "libs/policy/policy.h"
+
+namespace tollbox::policy {
+
+// A small catalog: the shells `exec` and `sandbox.run`, and `hash_generate`.
+inline std::vector<Tool> TestTools() {
+  const json::Value shell = test::Must(json::Parse(R"({"type": "object", "properties": {
+      "command": {"type": "string"},
+      "timeout_ms": {"type": "integer"},
+      "env": {"type": "object", "additionalProperties": {"type": ["string", "number"]}},
+      "files": {"type": "array", "items": {"properties": {"path": {"type": "string"}}}}}})"));
+  const json::Value hash = test::Must(json::Parse(R"({"properties": {"input": {}}})"));
+  return {{"exec", shell, true}, {"sandbox.run", shell, true}, {"hash_generate", hash}};
+}
+
+}  // namespace tollbox::policy

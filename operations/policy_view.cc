@@ -1,0 +1,49 @@
+#include "operations/policy_view.h"
+
+#include "libs/json/json.h"
+#include "operations/accounts/credits.h"
+#include "operations/catalog.h"
+
+namespace tollbox::operations {
+namespace {
+
+// Anyone can type it, so no rule may rest on it.
+constexpr std::string_view kLabel = "agentId";
+
+policy::Tool ToolOf(const Operation& operation) {
+  json::Value schema = operation.schema;
+  json::Value properties = schema["properties"];
+  const bool is_shell = !operation.is_tool && !properties["command"].IsNull();
+  properties.Erase(kLabel);
+  schema.Set("properties", std::move(properties));
+  return {operation.name, std::move(schema), is_shell};
+}
+
+}  // namespace
+
+std::span<const policy::Tool> PolicyTools() {
+  static const std::vector<policy::Tool>& tools = *new auto([] {
+    std::vector<policy::Tool> all;
+    for (const Operation& operation : All()) all.push_back(ToolOf(operation));
+    all.push_back(ToolOf(Credits()));
+    return all;
+  }());
+  return tools;
+}
+
+json::Value PolicyArguments(const Operation& operation, const Call& call, const job::v1::Job& job) {
+  json::Value arguments = call.arguments;
+  arguments.Erase(kLabel);
+  const json::Object* properties = operation.schema["properties"].AsObject();
+  if (properties == nullptr) return arguments;
+  const json::Value planned = json::Parse(job.tool().arguments_json()).value_or(json::Value());
+  for (const auto& [name, schema] : *properties) {
+    if (arguments[name].IsNull() && !schema["default"].IsNull()) {
+      arguments.Set(name, schema["default"]);
+    }
+    if (arguments[name].AsString() && planned[name].AsString()) arguments.Set(name, planned[name]);
+  }
+  return arguments;
+}
+
+}  // namespace tollbox::operations
