@@ -1,6 +1,7 @@
 // Cards, through the unmodified mppx and a stand-in for Stripe.
 
 import assert from "node:assert/strict";
+import { randomUUID } from "node:crypto";
 import { after, beforeEach, test } from "node:test";
 
 import { Receipt } from "mppx";
@@ -75,6 +76,33 @@ test("Stripe charges and its reply is lost: 503, and then one charge, across a c
 
   assert.equal(await balanceOf(await retrying(() => buy(client))), "5.00");
   assert.deepEqual(stripe.charges, [500]);
+});
+
+test("after a 503, mppx called again with its random Idempotency-Key pays no more", async () => {
+  const client = mppx(http.with({ "Idempotency-Key": randomUUID() }), stripe.payer());
+  const lost = stripe.drop("after", intents);
+  expectProblem(await buy(client), 503, "settlement_unknown");
+  lost.lift();
+
+  assert.equal(await balanceOf(await retrying(() => buy(client))), "5.00");
+  assert.deepEqual(stripe.charges, [500]);
+});
+
+test("one token that races under several keys buys once", async () => {
+  const client = await holding();
+  const replies = await atOnce(16, () =>
+    retrying(() => buy(client.with({ "Idempotency-Key": randomUUID() }))),
+  );
+  const [sold, ...refused] = replies.toSorted((a, b) => a.status - b.status);
+  assert.equal(await balanceOf(sold), "5.00");
+  for (const reply of refused) expectProblem(reply, 409, "conflict");
+});
+
+test("a key that could be guessed opens no other buyer's credit", async () => {
+  const keyed = http.with({ "Idempotency-Key": "buy-five-dollars-of-credit" });
+  expectResult(await buy(mppx(keyed, stripe.payer())));
+  const guess = keyed.with(await answer(await buy(http), stripe.payer("spt_guess")));
+  expectMppProblem(await retrying(() => buy(guess)), "verification-failed");
 });
 
 test("a payment that is processing is 503 until it succeeds", async () => {

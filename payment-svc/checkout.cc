@@ -119,6 +119,7 @@ Task<absl::StatusOr<Verdict>> Checkout::HoldPaid(const v1::HoldRequest& request,
   order.claim = *std::move(claim);
   order.claim.terms.set_protocol(protocol->name());
   if (order.idempotency_key.empty()) order.idempotency_key = presented->identifier;
+  method.Attribute(order.claim, order.idempotency_key);
 
   // The rail is asked outside the transaction, and only about a claim that is not live already.
   absl::StatusOr<Verdict> verdict = co_await store_.Run([&] { return holds_.Hold(order, {}); });

@@ -8,14 +8,18 @@ import { expectProblem } from "./expect.ts";
 import type { Client, Fetch, HeaderMap, Reply } from "./http.ts";
 
 /** One of mppx's ways to pay. */
-export type Payer = Method.AnyClient;
+export interface Payer {
+  name: string;
+  createCredential(options: { challenge: Challenge.Challenge }): Promise<string>;
+}
 
 export const byEvm = (account: Account): Payer =>
   evm.charge({ account, authorization: { name: "USDC", version: "2" } });
 
 /** Pays through the unmodified mppx, which answers a fresh challenge for every call. */
 export function mppx(client: Client, payer: Payer): Client {
-  const wrap = (fetch: Fetch) => Mppx.create({ methods: [payer], polyfill: false, fetch }).fetch;
+  const methods = [payer as Method.AnyClient];
+  const wrap = (fetch: Fetch) => Mppx.create({ methods, polyfill: false, fetch }).fetch;
   return client.through(wrap as (inner: Fetch) => Fetch);
 }
 

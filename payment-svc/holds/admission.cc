@@ -6,6 +6,7 @@
 #include "payment-svc/accounts/cover.h"
 #include "payment-svc/holds/reasons.h"
 #include "payment-svc/holds/standing.h"
+#include "payment-svc/methods/credential.h"
 
 namespace tollbox::payment {
 namespace {
@@ -19,6 +20,11 @@ constexpr absl::Duration kRetryWindow = absl::Minutes(10);
 constexpr size_t kSecretKeyBytes = 16;
 
 Problem Conflict(std::string_view detail) { return MakeProblem(409, "conflict", detail); }
+
+// Until the transaction ends.
+void Lock(postgres::Transaction& sql, const std::string& name) {
+  sql.Query("SELECT pg_advisory_xact_lock(hashtextextended(current_schema() || $1, 0))", {name});
+}
 
 class Admission {
  public:
@@ -255,9 +261,10 @@ Verdict Admit(postgres::Transaction& sql, Order order, const std::optional<Funds
   }
   // A payer's claims, keys and balance are decided one order at a time.
   if (order.claim.method != kFreeMethod || !order.idempotency_key.empty()) {
-    sql.Query("SELECT pg_advisory_xact_lock(hashtextextended(current_schema() || $1, 0))",
-              {order.claim.payer});
+    Lock(sql, order.claim.payer);
   }
+  // One card token can come in the names of two payers.
+  if (order.claim.method == kStripeMethod) Lock(sql, order.claim.id);
   return Admission(sql, order, funds, options, clock()).Decide();
 }
 

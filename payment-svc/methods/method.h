@@ -34,6 +34,8 @@ class Method {
   virtual bool Takes(const Credential& credential) const = 0;
   // Checks only who signed, since the payment may be a repeat of one that was settled long ago.
   virtual Task<Answer<Claim>> Verify(const Credential& credential) = 0;
+  // For a claim that names nobody: the payer that its request's idempotency key shows, if any.
+  virtual void Attribute(Claim& /*claim*/, std::string_view /*idempotency_key*/) const {}
   // Checks all the rest, for a claim that is new or was released.
   virtual Task<Funds> Inspect(const Claim& claim, const Bill& bill) = 0;
   // Says that a payment of this method has been queued.

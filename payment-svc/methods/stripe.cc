@@ -1,6 +1,7 @@
 #include "payment-svc/methods/stripe.h"
 
 #include <absl/status/status_macros.h>
+#include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
 
@@ -27,6 +28,16 @@ absl::Status Unanswered(const http_client::Response& response) {
   const bool bad_key = response.status == 401 || response.status == 403;
   return absl::UnavailableError(absl::StrCat("Stripe answers HTTP ", response.status,
                                              bad_key ? ": check payment.stripe.secret_key" : ""));
+}
+
+std::string CardName(std::string_view secret) {
+  return "card:" + absl::BytesToHexString(crypto::Sha256({secret}));
+}
+
+bool IsRandomUuid(std::string_view text) {
+  return std::ranges::equal(
+      text, std::string_view("xxxxxxxx-xxxx-4xxx-xxxx-xxxxxxxxxxxx"),
+      [](char c, char form) { return form == 'x' ? absl::ascii_isxdigit(c) : c == form; });
 }
 
 Refused CardDeclined() { return {.reason = std::string(reason::kCard), .final = true}; }
@@ -59,17 +70,23 @@ bool Stripe::Takes(const Credential& credential) const {
 
 Task<Answer<Claim>> Stripe::Verify(const Credential& credential) {
   const auto& card = std::get<CardToken>(credential);
-  // A token does not say whose it is, so each is a payer of its own.
-  const std::string name = "card:" + absl::BytesToHexString(crypto::Sha256({card.token}));
+  // A token does not say whose it is, so each is a payer of its own until Attribute.
+  const std::string name = CardName(card.token);
   Claim claim{.id = name,
               .payer = name,
               .method = std::string(kStripeMethod),
               .rail = std::string(kStripeMethod),
               .credential = card.Serialize()};
   claim.terms.set_amount(card.cents * kUnitsPerCent);
-  claim.terms.mutable_details()->insert(
-      {{"network", claim.rail}, {"asset", "usd"}, {"payer", claim.payer}});
+  claim.terms.mutable_details()->insert({{"network", claim.rail}, {"asset", "usd"}});
   co_return claim;
+}
+
+// Stock clients retry with a new token. Only a key that nobody can guess may stand for the buyer,
+// since any string passes for a token until it is charged.
+void Stripe::Attribute(Claim& claim, std::string_view idempotency_key) const {
+  if (IsRandomUuid(idempotency_key)) claim.payer = CardName(idempotency_key);
+  (*claim.terms.mutable_details())["payer"] = claim.payer;
 }
 
 Task<Funds> Stripe::Inspect(const Claim& claim, const Bill& bill) {

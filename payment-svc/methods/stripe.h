@@ -15,6 +15,7 @@ class Stripe final : public Method {
 
   bool Takes(const Credential& credential) const override;
   Task<Answer<Claim>> Verify(const Credential& credential) override;
+  void Attribute(Claim& claim, std::string_view idempotency_key) const override;
   Task<Funds> Inspect(const Claim& claim, const Bill& bill) override;
   void Wake() override { courier_.Wake(); }
 
