@@ -123,6 +123,7 @@ TEST(Parse, AFaultInJsonIsRefusedWithItsLineAndCure) {
       {"args.command", "args.timeout_ms", "can never match args.timeout_ms"},
       {"regex", "regexp", R"(did you mean "regex"?)"},
       {"^rm", "(", ":11: tools.exec.deny_if[0].conditions[0].value must be a regular expression"},
+      {"^rm", R"(\brm)", "holds a backspace"},
       {"500}", "500},", "p:10: column 7: a comma"},
       {"hash_generate", "exec", R"(p:6: column 10: duplicate key "exec")"},
       {"^rm", "caf\xE9", "p:11: this line is not UTF-8"},
@@ -176,6 +177,13 @@ TEST(Warnings, OneShellIsShutAndAnotherLeftOpen) {
   EXPECT_THAT(WarningsFor("default: allow\nhide: [exec, sandbox.run]"), IsEmpty());
   EXPECT_THAT(WarningsFor("default: deny\ntools: {exec: {}}"), IsEmpty());
   EXPECT_THAT(WarningsFor("default: allow\nhide: [hash_generate]"), IsEmpty());
+}
+
+TEST(Warnings, AValueWasPastedFromAPage) {
+  EXPECT_THAT(
+      WarningsFor("default: deny\n"
+                  "all_tools: {deny_if: [{path: args.command, op: contains, value: rm\u00A0-rf}]}"),
+      ElementsAre(HasSubstr("all_tools.deny_if[0] has a no-break space")));
 }
 
 }  // namespace

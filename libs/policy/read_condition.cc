@@ -103,6 +103,9 @@ absl::StatusOr<Condition> Read(const Field& field, std::span<const Value> schema
   ABSL_ASSIGN_OR_RETURN(const std::string name, field["op"].OneOf(OperatorNames()));
   const Operator op = *ParseOperator(name);
   const Field operand = field["value"];
+  if (op == Operator::kRegex && operand.value().Text().contains('\b')) {
+    return operand.Refuse(R"(holds a backspace; in double quotes, write a word's edge as \\b)");
+  }
   absl::StatusOr<Condition> condition = Condition::Make(
       path, op, of_call ? NormalOperand(text, op, operand.value()) : operand.value());
   if (!condition.ok()) return operand.Refuse(condition.status().message());

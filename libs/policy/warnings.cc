@@ -29,6 +29,25 @@ bool IsNamed(const Policy& policy, const std::string& tool) {
   return policy.hidden.contains(tool) || policy.tools.contains(tool);
 }
 
+// Text pasted from a page or a word processor looks right, and matches nothing that agents send.
+void WarnOfPastedText(const Section& section, std::vector<std::string>& warnings) {
+  constexpr std::pair<std::string_view, std::string_view> kLookalikes[] = {
+      {"\u00A0", "a no-break space"}, {"\u200B", "a zero-width space"}, {"\u2013", "an en dash"},
+      {"\u2018", "a curly quote"},    {"\u201C", "a curly quote"},
+  };
+  for (const auto* rules : {&section.require, &section.deny_if, &section.require_approval_if}) {
+    for (const Rule& rule : *rules) {
+      std::string text;
+      for (const Condition& condition : rule.conditions) text += condition.ToString();
+      for (const auto& [character, name] : kLookalikes) {
+        if (!text.contains(character)) continue;
+        warnings.push_back(
+            absl::StrCat(rule.place, " has ", name, "; if it was pasted, retype it"));
+      }
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> Warnings(const Policy& policy, std::span<const Tool> tools) {
@@ -54,6 +73,8 @@ std::vector<std::string> Warnings(const Policy& policy, std::span<const Tool> to
           absl::StrCat(tool.name, " is hidden, so its entry under \"tools\" has no effect"));
     }
   }
+  for (const auto& [_, section] : policy.tools) WarnOfPastedText(section, warnings);
+  WarnOfPastedText(policy.all_tools, warnings);
   return warnings;
 }
 
