@@ -1,2 +1,3 @@
-tollbox_library(cli DEPS admin_proto operations policy rpc local evm http_client json operations tlog TEST_DEPS test_support)
+tollbox_library(cli DEPS admin_proto books_proto evm http_client json local operations policy rpc
+                tlog TEST_DEPS test_support)
 tollbox_program(tollbox main.cc cli)

@@ -31,8 +31,9 @@ absl::Status AdminConnection::Connect() {
   }
   if (!address_) address_ = (*local)["adminAddress"].Text();
   ABSL_ASSIGN_OR_RETURN(std::string key, ReadKey(key_file_, "TOLLBOX_ADMIN_KEY"));
-  if (key.empty() && local.ok() && (*local)["adminAddress"].Text() == *address_) {
-    key = (*local)["adminApiKey"].Text();
+  if (local.ok() && (*local)["adminAddress"].Text() == *address_) {
+    if (key.empty()) key = (*local)["adminApiKey"].Text();
+    local_log_key_ = (*local)["logKey"].Text();
   }
   if (key.empty() || !std::ranges::all_of(key, absl::ascii_isgraph)) {
     return absl::InvalidArgumentError(
@@ -41,6 +42,11 @@ absl::Status AdminConnection::Connect() {
   client_ = std::make_unique<rpc::Client>(*address_,
                                           std::map<std::string, std::string>{{"x-api-key", key}});
   return absl::OkStatus();
+}
+
+absl::StatusOr<tlog::VerifierKey> AdminConnection::LogKey(const std::optional<std::string>& flag) {
+  ABSL_RETURN_IF_ERROR(Connect());
+  return ReadLogKey(flag, local_log_key_);
 }
 
 absl::Status AdminConnection::Explain(const absl::Status& failure) const {

@@ -9,6 +9,7 @@
 
 #include "cli/command.h"
 #include "common/rpc/client.h"
+#include "libs/tlog/keys.h"
 
 namespace tollbox::cli {
 
@@ -28,6 +29,9 @@ class AdminConnection {
     return response.ok() ? response : Explain(response.status());
   }
 
+  // `flag` is the log's key or the name of a file that holds it. The gateway is never asked.
+  absl::StatusOr<tlog::VerifierKey> LogKey(const std::optional<std::string>& flag);
+
  private:
   absl::Status Connect();
   absl::Status Explain(const absl::Status& failure) const;
@@ -35,6 +39,7 @@ class AdminConnection {
   std::optional<std::string> address_;
   std::optional<std::string> data_;
   std::optional<std::string> key_file_;
+  std::string local_log_key_;
   std::unique_ptr<rpc::Client> client_;
 };
 

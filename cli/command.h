@@ -54,6 +54,8 @@ std::unique_ptr<Command> MakePolicyCheckCommand();
 std::unique_ptr<Command> MakePolicyExplainCommand();
 std::unique_ptr<Command> MakeApprovalsListCommand();
 std::unique_ptr<Command> MakeApprovalsDecideCommand(bool approve);
+std::unique_ptr<Command> MakeAuditCommand();
+std::unique_ptr<Command> MakeRefundCommand();
 
 // Parses the arguments, runs the command that they name, and gives the exit code.
 int RunCommandLine(std::vector<std::string> arguments, std::ostream& out, std::ostream& err);

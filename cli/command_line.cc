@@ -25,6 +25,8 @@ std::vector<std::unique_ptr<Command>> AllCommands() {
   commands.push_back(MakeApprovalsListCommand());
   commands.push_back(MakeApprovalsDecideCommand(/*approve=*/true));
   commands.push_back(MakeApprovalsDecideCommand(/*approve=*/false));
+  commands.push_back(MakeAuditCommand());
+  commands.push_back(MakeRefundCommand());
   return commands;
 }
 

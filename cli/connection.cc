@@ -95,8 +95,12 @@ absl::StatusOr<std::optional<evm::PrivateKey>> Connection::Wallet(
 }
 
 absl::StatusOr<tlog::VerifierKey> Connection::LogKey(const std::optional<std::string>& flag) const {
-  std::string text =
-      flag.value_or(Variable("TOLLBOX_LOG_KEY").value_or(std::string(local_["logKey"].Text())));
+  return ReadLogKey(flag, local_["logKey"].Text());
+}
+
+absl::StatusOr<tlog::VerifierKey> ReadLogKey(const std::optional<std::string>& flag,
+                                             std::string_view local) {
+  std::string text = flag.value_or(Variable("TOLLBOX_LOG_KEY").value_or(std::string(local)));
   if (text.empty()) {
     return absl::InvalidArgumentError(
         "a proof means nothing without the log's key: get it from the operator, and give it as "

@@ -41,6 +41,10 @@ class Connection {
 // From `file` if it is given, and otherwise from the environment. Empty if neither has one.
 absl::StatusOr<std::string> ReadKey(const std::optional<std::string>& file, const char* variable);
 
+// From `flag`, which is the key or its file, else from the environment, else the `local` stack's.
+absl::StatusOr<tlog::VerifierKey> ReadLogKey(const std::optional<std::string>& flag,
+                                             std::string_view local);
+
 // Nothing, if it is unset or empty.
 std::optional<std::string> Variable(const char* name);
 

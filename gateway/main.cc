@@ -6,6 +6,7 @@
 #include "common/telemetry/log.h"
 #include "gateway/admin/access_service.h"
 #include "gateway/admin/admin_service.h"
+#include "gateway/admin/books_service.h"
 #include "gateway/grpc/gateway_service.h"
 #include "gateway/http/server.h"
 #include "gateway/rest/routes.h"
@@ -25,9 +26,11 @@ absl::Status Run(service::Runtime& runtime) {
   const AdminGate gate(pipeline, services);
   AdminService admin(gate, services);
   AccessService access(gate, services.iam);
+  BooksService books(gate, services);
   rpc::Server admin_server(runtime.metrics);
   admin.AddTo(admin_server);
   access.AddTo(admin_server);
+  books.AddTo(admin_server);
   ABSL_RETURN_IF_ERROR(admin_server.Start(settings.admin_listen));
 
   http::Router router;

@@ -72,9 +72,9 @@ beforeEach(async () => {
 });
 
 test("the gas gauge follows the wallet with no call made", async () => {
-  await stack.chain.setGas(2.5);
+  await stack.chain.setGas(12.5);
   const gauge = () => stack.metric("payment", "tollbox_payment_gas_balance_ether");
-  await waitFor("the gauge", async () => (await gauge()) === 2.5);
+  await waitFor("the gauge", async () => Math.abs((await gauge()) - 12.5) < 1e-9);
 });
 
 test("while fees are above the ceiling nothing runs, and the payment is good afterwards", async () => {

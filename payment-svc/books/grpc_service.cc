@@ -1,10 +1,22 @@
 #include "payment-svc/books/grpc_service.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
 
 #include "common/async/latch.h"
 
 namespace tollbox::payment {
+namespace {
+
+// To a client, Unavailable means that it did not reach us.
+template <typename T>
+absl::StatusOr<T> OwnFailure(absl::StatusOr<T> result) {
+  if (!absl::IsUnavailable(result.status())) return result;
+  return absl::AbortedError(
+      absl::StrCat("this could not be finished; try again (", result.status().message(), ")"));
+}
+
+}  // namespace
 
 BooksService::BooksService(const Settings& settings, postgres::Database& database,
                            telemetry::Registry& metrics, const Clock& clock)
@@ -19,7 +31,7 @@ void BooksService::AddTo(rpc::Server& server) {
 
 Task<absl::StatusOr<books::v1::ReconcileResponse>> BooksService::Reconcile(
     books::v1::ReconcileRequest request) {
-  co_return co_await workers_.Run([&] { return audit::Reconcile(sources_, request); });
+  co_return co_await workers_.Run([&] { return OwnFailure(audit::Reconcile(sources_, request)); });
 }
 
 Task<absl::StatusOr<books::v1::RefundJobResponse>> BooksService::RefundJob(
@@ -29,7 +41,7 @@ Task<absl::StatusOr<books::v1::RefundJobResponse>> BooksService::RefundJob(
     co_return absl::InvalidArgumentError("a job's id is a UUID, as in its reply's jobId");
   }
   CO_ASSIGN_OR_RETURN(const bool stored,
-                      co_await workers_.Run([&] { return refunder_.Begin(job_id); }));
+                      co_await workers_.Run([&] { return OwnFailure(refunder_.Begin(job_id)); }));
 
   const absl::Time deadline = sources_.clock() + sources_.settings.settle_timeout;
   std::optional<Refund> refund;

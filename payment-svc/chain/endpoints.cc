@@ -67,7 +67,8 @@ absl::Duration Jittered(absl::Duration pause) {
 
 }  // namespace
 
-absl::StatusOr<Value> Endpoints::Call(std::string_view method, json::Array parameters) const {
+absl::StatusOr<Value> Endpoints::Call(std::string_view method,
+                                      const json::Array& parameters) const {
   const absl::Time deadline = absl::Now() + 2 * timeout_;
   absl::Duration pause = kFirstPause;
   for (int rounds_down = 0;; pause = std::min(2 * pause, kLongestPause)) {

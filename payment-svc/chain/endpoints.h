@@ -24,7 +24,7 @@ class Endpoints {
   //   Aborted             the contract reverted; the message is the node's
   //   FailedPrecondition  a node understood the request, and refused it
   //   Unavailable         no node answered
-  absl::StatusOr<json::Value> Call(std::string_view method, json::Array parameters) const;
+  absl::StatusOr<json::Value> Call(std::string_view method, const json::Array& parameters) const;
 
   // Asks each URL once, and gives the answers that came.
   std::vector<json::Value> Poll(std::string_view method) const;

@@ -18,6 +18,12 @@ constexpr absl::Duration kPriorityFeeLife = absl::Seconds(2);
 // Nodes take a replacement that offers a tenth more.
 int64_t Bumped(int64_t fee) { return fee + fee / 8 + 1; }
 
+double ToEther(const evm::Word& wei) {
+  double number = 0;
+  for (const char byte : wei.bytes()) number = 256 * number + static_cast<unsigned char>(byte);
+  return number / 1e18;
+}
+
 }  // namespace
 
 std::optional<Fees> Fees::Market(int64_t base_fee, int64_t priority_fee, int64_t ceiling) {
@@ -37,8 +43,8 @@ GasWallet::GasWallet(const Node& node, const evm::Address& address, int64_t fee_
     : node_(node),
       address_(address),
       fee_ceiling_(fee_ceiling),
-      balance_ether_(metrics.GetGauge("tollbox_payment_gas_balance_ether",
-                                      "What the gas wallet holds, up to 9.2 ether.")) {}
+      balance_ether_(
+          metrics.GetGauge("tollbox_payment_gas_balance_ether", "What the gas wallet holds.")) {}
 
 absl::StatusOr<std::optional<Fees>> GasWallet::MarketFees(const Block& head) const {
   ABSL_ASSIGN_OR_RETURN(const int64_t priority_fee, RecentPriorityFee());
@@ -57,9 +63,9 @@ absl::StatusOr<int64_t> GasWallet::RecentPriorityFee() const {
 }
 
 absl::StatusOr<int64_t> GasWallet::Balance() const {
-  ABSL_ASSIGN_OR_RETURN(const int64_t wei, node_.Balance(address_));
-  balance_ether_.Set(static_cast<double>(wei) / 1e18);
-  return wei;
+  ABSL_ASSIGN_OR_RETURN(const evm::Word wei, node_.Balance(address_));
+  balance_ether_.Set(ToEther(wei));
+  return wei.Saturated();
 }
 
 absl::StatusOr<std::optional<Problem>> GasWallet::Obstacle(const Block& head) const {

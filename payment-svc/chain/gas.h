@@ -35,7 +35,7 @@ class GasWallet {
   int64_t fee_ceiling() const { return fee_ceiling_; }
 
   absl::StatusOr<std::optional<Fees>> MarketFees(const Block& head) const;
-  // Also updates the gauge.
+  // In wei, or the largest int64_t, which is over nine ether. Also updates the gauge.
   absl::StatusOr<int64_t> Balance() const;
   // The 503 to give, if we could not pay for a burst of settlements now.
   absl::StatusOr<std::optional<Problem>> Obstacle(const Block& head) const;

@@ -49,14 +49,15 @@ absl::Status Unanswered(std::string_view method, const absl::Status& cause) {
 
 At At::Number(int64_t block) { return {absl::StrCat("0x", absl::Hex(block))}; }
 
-absl::StatusOr<Value> Node::Call(std::string_view method, json::Array parameters) const {
-  absl::StatusOr<Value> result = endpoints_.Call(method, std::move(parameters));
+absl::StatusOr<Value> Node::Call(std::string_view method, const json::Array& parameters) const {
+  absl::StatusOr<Value> result = endpoints_.Call(method, parameters);
   if (result.ok() || absl::IsAborted(result.status())) return result;
   return Unanswered(method, result.status());
 }
 
-absl::StatusOr<int64_t> Node::CallForNumber(std::string_view method, json::Array parameters) const {
-  ABSL_ASSIGN_OR_RETURN(const Value result, Call(method, std::move(parameters)));
+absl::StatusOr<int64_t> Node::CallForNumber(std::string_view method,
+                                            const json::Array& parameters) const {
+  ABSL_ASSIGN_OR_RETURN(const Value result, Call(method, parameters));
   return NumberOf(result);
 }
 
@@ -85,8 +86,12 @@ absl::StatusOr<int64_t> Node::PriorityFee() const {
   return CallForNumber("eth_maxPriorityFeePerGas", {});
 }
 
-absl::StatusOr<int64_t> Node::Balance(const evm::Address& account) const {
-  return CallForNumber("eth_getBalance", {account.ToString(), At::Latest().tag});
+absl::StatusOr<evm::Word> Node::Balance(const evm::Address& account) const {
+  ABSL_ASSIGN_OR_RETURN(const Value wei,
+                        Call("eth_getBalance", {account.ToString(), At::Latest().tag}));
+  const std::optional<evm::Word> word = evm::Word::ParseQuantity(wei.Text());
+  if (!word) return Garbled();
+  return *word;
 }
 
 absl::StatusOr<int64_t> Node::TransactionCount(const evm::Address& account, const At& at) const {

@@ -70,8 +70,8 @@ class Node {
   absl::StatusOr<int64_t> ChainId() const;
   absl::StatusOr<Block> GetBlock(const At& at) const;
   absl::StatusOr<int64_t> PriorityFee() const;
-  // In wei, or the largest int64_t, which is over nine ether.
-  absl::StatusOr<int64_t> Balance(const evm::Address& account) const;
+  // In wei.
+  absl::StatusOr<evm::Word> Balance(const evm::Address& account) const;
   absl::StatusOr<int64_t> TransactionCount(const evm::Address& account, const At& at) const;
 
   absl::StatusOr<std::string> Read(const ContractCall& call, const At& at) const;
@@ -92,8 +92,9 @@ class Node {
                                              int64_t last_block) const;
 
  private:
-  absl::StatusOr<json::Value> Call(std::string_view method, json::Array parameters) const;
-  absl::StatusOr<int64_t> CallForNumber(std::string_view method, json::Array parameters) const;
+  absl::StatusOr<json::Value> Call(std::string_view method, const json::Array& parameters) const;
+  absl::StatusOr<int64_t> CallForNumber(std::string_view method,
+                                        const json::Array& parameters) const;
 
   static constexpr int64_t kWidestLogRange = 2000;
 

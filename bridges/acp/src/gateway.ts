@@ -70,7 +70,7 @@ export class Gateway {
     const reply = await response.text();
     const { jobId, paymentProtocol } = envelope.parse(JSON.parse(reply));
     if (paymentProtocol !== "acp") {
-      throw new Error("the API key must have `billing: external` and `external_protocol: acp`");
+      throw new Error("the API key must have `billing: external` and `protocol: acp`");
     }
     return { jobId, deliverable: stable(reply) };
   }

@@ -1,0 +1,92 @@
+#include <absl/status/status_macros.h>
+#include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
+
+#include "cli/admin_connection.h"
+#include "cli/client/audit_report.h"
+#include "cli/client/log_check.h"
+#include "cli/command.h"
+
+namespace tollbox::cli {
+namespace {
+
+constexpr char kExamples[] = R"(  tollbox audit
+  tollbox audit --json | jq .owedByUs
+  tollbox audit --admin 10.0.0.5:8404 --admin-key-file admin.key --log-key log.pub)";
+
+constexpr int kDefaultLimit = 100;
+constexpr int kTriesForEachPage = 4;
+
+class Audit final : public Command {
+ public:
+  Usage Describe() override {
+    std::vector<Option> options = {
+        {"--log-key", "KEY", &log_key_, "The log's public key, or its file [$TOLLBOX_LOG_KEY]"},
+        {"--limit", "N", &limit_, "How many findings of each kind to list [100]"},
+        {"--from-block", "N", &from_block_, "Search for unbooked transfers only from this block"}};
+    admin_.AddOptions(options);
+    return {"audit", "Recompute the log, and reconcile it with the payments and the chain", options,
+            kExamples};
+  }
+
+  absl::Status Run(Console& console) override {
+    if (limit_.value_or(0) < 0) return absl::InvalidArgumentError("--limit must be 0 or more");
+    ABSL_ASSIGN_OR_RETURN(const tlog::VerifierKey key, admin_.LogKey(log_key_));
+    AuditReport report(limit_.value_or(kDefaultLimit));
+    absl::Status finished = CheckLog(key, report);
+    if (finished.ok()) finished = Reconcile(report);
+    // A mismatch stands though the audit was cut short. A clean report does not.
+    if (finished.ok() || report.mismatches() > 0) console.Result(report.ToJson(), report.ToText());
+    ABSL_RETURN_IF_ERROR(finished);
+    if (report.mismatches() == 0) return absl::OkStatus();
+    return absl::DataLossError(absl::StrCat("mismatches found: ", report.mismatches()));
+  }
+
+ private:
+  // A long audit should outlast a node's hiccup, or a service's restart.
+  template <typename Response>
+  absl::StatusOr<Response> Ask(const google::protobuf::Message& request) {
+    for (int tries = 1;; ++tries) {
+      absl::StatusOr<Response> response = admin_.Call<Response>(request, absl::Minutes(6));
+      answered_ |= response.ok();
+      const bool may_pass = absl::IsAborted(response.status()) ||
+                            (answered_ && absl::IsUnavailable(response.status()));
+      if (!may_pass || tries == kTriesForEachPage) return response;
+      absl::SleepFor(absl::Milliseconds(500) * tries);
+    }
+  }
+
+  absl::Status CheckLog(const tlog::VerifierKey& key, AuditReport& report) {
+    const auto read = [&](int64_t start) {
+      ledger::v1::ReadLogRequest request;
+      request.set_start(start);
+      return Ask<ledger::v1::ReadLogResponse>(request);
+    };
+    const auto note_fault = std::bind_front(&AuditReport::AddMismatch, &report);
+    ABSL_ASSIGN_OR_RETURN(const int64_t entries, RecomputeLog(read, key, note_fault));
+    report.AddChecked("entries", entries);
+    return absl::OkStatus();
+  }
+
+  absl::Status Reconcile(AuditReport& report) {
+    books::v1::ReconcileRequest request;
+    request.set_from_block(from_block_.value_or(0));
+    do {
+      ABSL_ASSIGN_OR_RETURN(const auto page, Ask<books::v1::ReconcileResponse>(request));
+      report.Add(page);
+      request.set_page_token(page.next_page_token());
+    } while (!request.page_token().empty());
+    return absl::OkStatus();
+  }
+
+  AdminConnection admin_;
+  std::optional<std::string> log_key_;
+  std::optional<int> limit_, from_block_;
+  bool answered_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeAuditCommand() { return std::make_unique<Audit>(); }
+
+}  // namespace tollbox::cli
