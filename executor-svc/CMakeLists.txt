@@ -1,5 +1,5 @@
 tollbox_library(executor EXCLUDE "(^|/)guest/init/"
-                DEPS async crypto executor_proto json policy process rpc seccomp text
+                DEPS async config crypto executor_proto json operations process rpc seccomp text
                      Boost::url cares CURL::libcurl icui18n re2
                 TEST_DEPS test_support)
 tollbox_program(tollbox-executor main.cc executor service)

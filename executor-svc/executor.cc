@@ -7,7 +7,6 @@
 #include "executor-svc/runtimes/staged_job.h"
 #include "executor-svc/runtimes/validate.h"
 #include "executor-svc/stopwatch.h"
-#include "executor-svc/tools/tools.h"
 
 namespace tollbox::executor {
 namespace {
@@ -26,20 +25,22 @@ JobResult Classify(const absl::Status& failure) {
 
 }  // namespace
 
-Executor::Executor(Launcher& launcher, const Images& images, Capacity capacity, Metrics& metrics)
+Executor::Executor(Launcher& launcher, const Images& images, Capacity capacity, Metrics& metrics,
+                   egress::FetchRules http_get)
     : launcher_(launcher),
       images_(images),
       metrics_(metrics),
       slots_(capacity.slots, capacity.queue, metrics.slots_in_use, metrics.queued),
       reservations_(metrics.reservations),
-      workers_(capacity.slots, capacity.slots) {
+      workers_(capacity.slots, capacity.slots),
+      tools_(std::move(http_get)) {
   metrics.slots.Set(capacity.slots);
 }
 
 Task<absl::StatusOr<Outcome>> Executor::Run(Order order, std::string reservation_id) {
   absl::StatusOr<Outcome> outcome;
   if (order.job.has_tool()) {
-    outcome = tools::Run(order.job);
+    outcome = co_await tools_.Run(order.job, order.cancelled);
   } else {
     outcome = co_await RunInSandbox(order, reservation_id);
   }
@@ -50,7 +51,10 @@ Task<absl::StatusOr<Outcome>> Executor::Run(Order order, std::string reservation
 Task<absl::StatusOr<v1::ReserveSandboxResponse>> Executor::Reserve(Order order,
                                                                    absl::Duration ttl) {
   v1::ReserveSandboxResponse reserved;
-  if (order.job.has_tool()) co_return reserved;
+  if (order.job.has_tool()) {
+    CO_RETURN_IF_ERROR(tools_.Admit(order.job));
+    co_return reserved;
+  }
   absl::StatusOr<Claim> claim = co_await Admit(order);
   // Nobody would learn the id, and the slot would be idle until it lapsed.
   if (claim.ok() && order.cancelled.stop_requested()) {

@@ -14,6 +14,7 @@
 #include "executor-svc/images/images.h"
 #include "executor-svc/launchers/launcher.h"
 #include "executor-svc/metrics.h"
+#include "executor-svc/tools/toolbox.h"
 #include "tollbox/executor/v1/executor.pb.h"
 #include "tollbox/job/v1/job.pb.h"
 
@@ -43,7 +44,8 @@ struct Order {
 class Executor {
  public:
   // The references must outlive it, and it must outlive every call.
-  Executor(Launcher& launcher, const Images& images, Capacity capacity, Metrics& metrics);
+  Executor(Launcher& launcher, const Images& images, Capacity capacity, Metrics& metrics,
+           egress::FetchRules http_get = {});
 
   // Without a live reservation for this very job, it queues like any other.
   Task<absl::StatusOr<job::v1::Outcome>> Run(Order order, std::string reservation_id = "");
@@ -72,6 +74,7 @@ class Executor {
   Reservations reservations_;
   // One thread for each slot, so a job that has a slot never waits for a thread.
   WorkerPool workers_;
+  tools::Toolbox tools_;
 };
 
 }  // namespace tollbox::executor

@@ -7,6 +7,7 @@
 #include "common/files/files.h"
 #include "common/service/service.h"
 #include "common/telemetry/log.h"
+#include "executor-svc/egress/fetch_settings.h"
 #include "executor-svc/executor.h"
 #include "executor-svc/grpc_service.h"
 #include "executor-svc/launchers/cgroups/tree.h"
@@ -19,6 +20,7 @@ struct Settings {
   Capacity capacity;
   bool require_cgroups = true;
   uid_t sandbox_uid = kDefaultSandboxUid;
+  egress::FetchRules http_get;
 };
 
 // Jobs often wait, so there are more slots than cores, as long as each has a gibibyte.
@@ -36,6 +38,7 @@ absl::StatusOr<Settings> ReadSettings(const config::Section& config) {
   settings.require_cgroups = config.Flag("require_cgroups", true);
   settings.sandbox_uid = static_cast<uid_t>(
       config.Integer("sandbox_uid", kDefaultSandboxUid, {.min = 1, .max = INT32_MAX}));
+  settings.http_get = egress::ReadFetchRules(config.Child("http_get"));
   ABSL_RETURN_IF_ERROR(config.Finish());
   return settings;
 }
@@ -67,7 +70,7 @@ absl::Status Run(service::Runtime& runtime) {
       NewNamespacesLauncher(
           {.libexec = prefix / "libexec", .cgroups = cgroups.get(), .uid = settings.sandbox_uid}));
 
-  Executor executor(*launcher, images, settings.capacity, metrics);
+  Executor executor(*launcher, images, settings.capacity, metrics, settings.http_get);
   if (const absl::Status health = executor.CheckHealth(); !health.ok()) {
     return absl::FailedPreconditionError(health.message());
   }

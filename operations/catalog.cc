@@ -52,8 +52,10 @@ absl::StatusOr<const Operation*> FindAmong(std::string_view name, bool tools_onl
 }  // namespace
 
 std::span<const Operation> All() {
-  static const std::vector<Operation>& all =
-      *new std::vector{Exec(), Compute(), SandboxRun(), HashGenerate()};
+  static const std::vector<Operation>& all = *new std::vector{
+      Exec(),           Compute(),        SandboxRun(),      HttpGet(),    JsonParse(),
+      SchemaValidate(), MathCompute(),    StringTransform(), DataFilter(), MockApiCall(),
+      HashGenerate(),   TimestampParse(), RegexMatch()};
   return all;
 }
 

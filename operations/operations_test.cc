@@ -28,7 +28,7 @@ json::Value RenderExec(std::string_view arguments, const job::v1::Outcome& outco
 TEST(Catalog, EveryExampleQualifiesAndNoReplyClashesWithTheEnvelope) {
   for (const Operation& operation : All()) {
     SCOPED_TRACE(operation.name);
-    const Call call{.arguments = operation.example};
+    const Call call{.arguments = operation.example, .dry_run = operation.is_tool};
     const job::v1::Job job = Must(operation.Qualify(call));
     EXPECT_THAT(operation.price_classes, testing::Contains(job.price_class()));
     const json::Value reply = operation.render(call, job, {});

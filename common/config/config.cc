@@ -100,6 +100,17 @@ std::string Section::RequiredText(std::string_view key) const {
   return text;
 }
 
+std::vector<std::string> Section::List(std::string_view key) const {
+  const Entry* entry = Find(key);
+  if (entry == nullptr) return {};
+  if (entry->kind == Entry::Kind::kScalar) return {entry->text};
+  if (entry->kind == Entry::Kind::kList && !std::ranges::contains(entry->items, "")) {
+    return entry->items;
+  }
+  Reject(key, "must be a list of single values, such as [a, b]");
+  return {};
+}
+
 bool Section::Flag(std::string_view key, bool fallback) const {
   const Entry* entry = FindScalar(key);
   if (entry == nullptr) return fallback;

@@ -40,6 +40,8 @@ class Section {
 
   std::string Text(std::string_view key, std::string_view fallback) const;
   std::string RequiredText(std::string_view key) const;
+  // A single value reads as a list of one. A later file replaces the whole list.
+  std::vector<std::string> List(std::string_view key) const;
   // Also takes on/off and yes/no.
   bool Flag(std::string_view key, bool fallback) const;
   int64_t Integer(std::string_view key, int64_t fallback, Range range) const;

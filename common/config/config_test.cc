@@ -27,6 +27,14 @@ TEST_F(ConfigTest, LaterFilesOverrideKeyByKey) {
   EXPECT_OK(root.Finish());
 }
 
+TEST_F(ConfigTest, ReadsLists) {
+  const Section root = test::Must(Load({"a: [1, 2, 3]\nb: x\nc: [[1]]", "a: [y, z]"}));
+  EXPECT_THAT(root.List("a"), testing::ElementsAre("y", "z"));
+  EXPECT_THAT(root.List("b"), testing::ElementsAre("x"));
+  EXPECT_THAT(root.List("c"), testing::IsEmpty());
+  EXPECT_THAT(root.Finish(), FailsWith(kInvalid, "0.yaml:3: c must be a list of single values"));
+}
+
 TEST_F(ConfigTest, ReadsFilesAsWindowsSavesThem) {
   folder_.Write("key", "\xEF\xBB\xBFhush\r\n");
   const Section root =

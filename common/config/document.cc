@@ -34,6 +34,7 @@ void Flatten(const YAML::Node& mapping, const Entry& source, const KeyPath& pare
       Flatten(value, source, path, entries);
     } else if (value.IsSequence()) {
       entry.kind = Entry::Kind::kList;
+      for (const YAML::Node& item : value) entry.items.push_back(item.Scalar());
     } else {
       entry.text = value.Scalar();
     }

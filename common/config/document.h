@@ -18,6 +18,8 @@ struct Entry {
   enum class Kind { kScalar, kMapping, kList };
   Kind kind = Kind::kScalar;
   std::string text;
+  // A list's items. One that is not a single value is empty.
+  std::vector<std::string> items;
   std::filesystem::path file;
   int line = 0;
   // Which file of the stack, counted from the first.

@@ -1,5 +1,3 @@
-#include "executor-svc/tools/hash_generate.h"
-
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
@@ -8,9 +6,11 @@
 #include <map>
 #include <ranges>
 
+#include "executor-svc/tools/pure.h"
+
 namespace tollbox::executor::tools {
 
-absl::StatusOr<json::Value> HashGenerate(const json::Value& arguments) {
+Output HashGenerate(const json::Value& arguments) {
   static const std::map<std::string_view, const char*> openssl_names = {
       {"blake2b512", "BLAKE2B-512"},
       {"keccak256", "KECCAK-256"},

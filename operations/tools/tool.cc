@@ -9,7 +9,9 @@ namespace {
 constexpr std::string_view kRealRunPriceClass = "tool";
 constexpr int kWallSeconds = 10;
 
-json::Value Render(const Call&, const job::v1::Job& job, const job::v1::Outcome& outcome) {
+}  // namespace
+
+json::Value RenderTool(const Call&, const job::v1::Job& job, const job::v1::Outcome& outcome) {
   // The output may wrap input that was itself as deep as we allow.
   absl::StatusOr<json::Value> output = json::Parse(outcome.tool_output_json(), 2 * json::kMaxDepth);
   const bool completed = outcome.exit_code() == 0 && output.ok();
@@ -23,8 +25,6 @@ json::Value Render(const Call&, const job::v1::Job& job, const job::v1::Outcome&
                       {"iamApproved", true}};
 }
 
-}  // namespace
-
 Operation Tool(std::string name, std::string description, std::string_view schema,
                std::string_view example) {
   return {
@@ -37,7 +37,7 @@ Operation Tool(std::string name, std::string description, std::string_view schem
       .plan = [](const Call& call) -> absl::StatusOr<job::v1::Job> {
         return ToolJob(call.arguments, call.dry_run);
       },
-      .render = Render,
+      .render = RenderTool,
   };
 }
 

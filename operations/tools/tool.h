@@ -1,5 +1,8 @@
 #pragma once
 
+#include <absl/status/status.h>
+#include <absl/strings/str_cat.h>
+
 #include <string>
 #include <string_view>
 
@@ -15,5 +18,12 @@ Operation Tool(std::string name, std::string description, std::string_view schem
                std::string_view example);
 
 job::v1::Job ToolJob(const json::Value& arguments, bool dry_run);
+
+json::Value RenderTool(const Call& call, const job::v1::Job& job, const job::v1::Outcome& outcome);
+
+// Its parts start with the name of the argument that is wrong.
+absl::Status Invalid(const auto&... parts) {
+  return absl::InvalidArgumentError(absl::StrCat(parts...));
+}
 
 }  // namespace tollbox::operations

@@ -1,18 +1,7 @@
-#include "executor-svc/tools/tools.h"
+#include "executor-svc/tools/testing/calls.h"
 
-#include "common/testing/support.h"
-
-namespace tollbox::executor {
+namespace tollbox::executor::tools {
 namespace {
-
-using test::Must;
-
-absl::StatusOr<job::v1::Outcome> Call(const std::string& tool, const std::string& arguments) {
-  job::v1::Job job;
-  job.set_operation(tool);
-  job.mutable_tool()->set_arguments_json(arguments);
-  return tools::Run(job);
-}
 
 TEST(HashGenerate, KnowsEachAlgorithm) {
   const std::pair<const char*, const char*> digests_of_abc[] = {
@@ -37,29 +26,14 @@ TEST(HashGenerate, KnowsEachAlgorithm) {
   };
   for (const auto& [algorithm, digest] : digests_of_abc) {
     const std::string arguments = absl::StrCat(R"({"input":"abc","algorithm":")", algorithm, "\"}");
-    EXPECT_EQ(Must(Call("hash_generate", arguments)).tool_output_json(),
-              absl::StrCat("\"", digest, "\""));
+    EXPECT_EQ(Answer("hash_generate", arguments), digest);
   }
 }
 
 TEST(HashGenerate, DefaultsToSha256OfTheUtf8Bytes) {
-  const job::v1::Outcome outcome =
-      Must(Call("hash_generate", R"({"input":"\u00e9\u0000!","algorithm":null})"));
-  EXPECT_EQ(outcome.tool_output_json(),
-            "\"5a3788f662ee05762de01022823f878aff76abe185b0fcf3ade116e5537c7ecb\"");
-  EXPECT_EQ(outcome.isolation().launcher(), "builtin");
-  EXPECT_EQ(outcome.isolation().image_digest(), "");
-}
-
-TEST(Tools, RefuseWhatTheyCannotTake) {
-  const auto refused = [](const char* text) {
-    return test::FailsWith(absl::StatusCode::kInvalidArgument, text);
-  };
-  EXPECT_THAT(Call("nope", "{}"), refused("no tool \"nope\""));
-  EXPECT_THAT(Call("hash_generate", "{"), refused("line 1"));
-  EXPECT_THAT(Call("hash_generate", R"({"input":1})"), refused("input must be a string"));
-  EXPECT_THAT(Call("hash_generate", R"({"input":"","algorithm":"crc"})"), refused("sha3-256"));
+  EXPECT_EQ(Answer("hash_generate", R"({"input":"\u00e9\u0000!","algorithm":null})"),
+            "5a3788f662ee05762de01022823f878aff76abe185b0fcf3ade116e5537c7ecb");
 }
 
 }  // namespace
-}  // namespace tollbox::executor
+}  // namespace tollbox::executor::tools

@@ -1,0 +1,121 @@
+#include "executor-svc/tools/toolbox.h"
+
+#include <absl/status/status_macros.h>
+#include <absl/time/clock.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "common/rpc/time.h"
+#include "executor-svc/stopwatch.h"
+#include "executor-svc/tools/budget.h"
+#include "executor-svc/tools/http_get.h"
+#include "executor-svc/tools/pure.h"
+#include "libs/json/json.h"
+#include "libs/text/text.h"
+
+namespace tollbox::executor::tools {
+namespace {
+
+using job::v1::Job;
+using job::v1::Outcome;
+
+// More threads than cores, so that a few costly calls do not hold up the cheap ones.
+constexpr int kLeastComputingThreads = 8;
+constexpr size_t kComputingQueue = 256;
+constexpr int kFetchingThreads = 32;
+constexpr size_t kFetchingQueue = 160;
+// The rest of the queue is for those that were admitted and are being paid for.
+constexpr int kMaxAdmittedFetches = 128;
+
+constexpr std::string_view kHttpGet = "http_get";
+
+struct PureTool {
+  std::string_view name;
+  Output (*run)(const json::Value& arguments);
+};
+
+constexpr PureTool kPureTools[] = {
+    {"data_filter", DataFilter},
+    {"hash_generate", HashGenerate},
+    {"json_parse", JsonParse},
+    {"math_compute", MathCompute},
+    {"mock_api_call", MockApiCall},
+    {"regex_match", RegexMatch},
+    {"string_transform", StringTransform},
+    {"timestamp_parse", TimestampParse},
+};
+
+bool Fetches(const Job& job) { return job.operation() == kHttpGet && !job.dry_run(); }
+
+absl::StatusOr<json::Value> CheckedArguments(const Job& job, const egress::Guard& guard) {
+  ABSL_ASSIGN_OR_RETURN(json::Value arguments, json::Parse(job.tool().arguments_json()));
+  if (job.operation() == kHttpGet) {
+    ABSL_RETURN_IF_ERROR(CheckHttpGet(arguments, guard));
+  } else if (!std::ranges::contains(kPureTools, job.operation(), &PureTool::name)) {
+    return Fail("There is no tool ", text::Quote(job.operation()), ".");
+  }
+  return arguments;
+}
+
+absl::StatusOr<Outcome> ToOutcome(const Output& output) {
+  std::string text = output.ok() ? json::Write(*output) : "";
+  const absl::Status status = output.ok() ? CheckOutputSize(text.size()) : output.status();
+  Outcome outcome;
+  if (status.ok()) {
+    outcome.set_tool_output_json(std::move(text));
+  } else if (absl::IsInvalidArgument(status)) {
+    outcome.set_exit_code(1);
+    outcome.set_tool_error(text::ToValidUtf8(status.message()));
+  } else {
+    return status;
+  }
+  return outcome;
+}
+
+}  // namespace
+
+Toolbox::Toolbox(egress::FetchRules outbound)
+    : outbound_(std::move(outbound)),
+      computing_(
+          std::max(kLeastComputingThreads, static_cast<int>(std::thread::hardware_concurrency())),
+          kComputingQueue),
+      fetching_(kFetchingThreads, kFetchingQueue) {}
+
+absl::Status Toolbox::Admit(const Job& job) const {
+  if (Fetches(job) && fetches_ >= kMaxAdmittedFetches) {
+    return absl::ResourceExhaustedError("too many fetches are under way");
+  }
+  return CheckedArguments(job, outbound_.guard).status();
+}
+
+Task<absl::StatusOr<Outcome>> Toolbox::Run(const Job& job, std::stop_token cancelled) {
+  const auto work = [&] { return RunHere(job, cancelled); };
+  if (!Fetches(job)) co_return co_await computing_.Run(work);
+  ++fetches_;
+  absl::StatusOr<Outcome> outcome = co_await fetching_.Run(work);
+  --fetches_;
+  co_return outcome;
+}
+
+absl::StatusOr<Outcome> Toolbox::RunHere(const Job& job, const std::stop_token& cancelled) const {
+  if (cancelled.stop_requested()) return absl::CancelledError("the job was cancelled");
+  const Stopwatch running;
+  ABSL_ASSIGN_OR_RETURN(const json::Value arguments, CheckedArguments(job, outbound_.guard));
+  Output output;
+  if (Fetches(job)) {
+    const absl::Time deadline = absl::Now() + rpc::FromProto(job.limits().wall_time());
+    output = HttpGet(arguments, outbound_, {deadline, cancelled});
+  } else if (job.operation() == kHttpGet) {
+    output = absl::StrCat("Simulated GET ", arguments["url"].Text());
+  } else {
+    output = std::ranges::find(kPureTools, job.operation(), &PureTool::name)->run(arguments);
+  }
+  ABSL_ASSIGN_OR_RETURN(Outcome outcome, ToOutcome(output));
+  outcome.mutable_isolation()->set_launcher("builtin");
+  outcome.mutable_isolation()->set_network(Fetches(job));
+  *outcome.mutable_wall_time() = rpc::ToProto(running.Elapsed());
+  return outcome;
+}
+
+}  // namespace tollbox::executor::tools
