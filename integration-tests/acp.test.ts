@@ -11,7 +11,15 @@ import { generatePrivateKey, privateKeyToAddress } from "viem/accounts";
 
 import { Buyer } from "../bridges/acp/testing/buyer.ts";
 import { HostedApi } from "../bridges/acp/testing/hosted-api.ts";
-import { expectFields, PausedJob, randomJob, run, stranger, useStack, waitFor } from "./harness/index.ts";
+import {
+  expectFields,
+  PausedJob,
+  randomJob,
+  run,
+  stranger,
+  useStack,
+  waitFor,
+} from "./harness/index.ts";
 
 const main = join(import.meta.dirname, "../bridges/acp/src/main.ts");
 const [open, funded, completed, rejected] = [0, 1, 3, 4];
@@ -168,7 +176,10 @@ test("nothing runs for too little money, for another's job, or on the marketplac
   const [cheap, unfunded] = [await order(randomJob()), await order(randomJob())];
   const anothers = await buyer.createJob(stranger(), "shell");
   api.open(anothers, [requirement(buyer.address, randomJob())]);
-  for (const [id, amount] of [[cheap.id, 1n], [anothers, price]]) {
+  for (const [id, amount] of [
+    [cheap.id, 1n],
+    [anothers, price],
+  ]) {
     await buyer.setBudget(id, amount);
     await buyer.fund(id, amount);
   }
@@ -187,7 +198,10 @@ test("nothing runs for too little money, for another's job, or on the marketplac
 
 test("a fault in the config stops the bridge, and is named", async () => {
   for (const [changes, cure] of [
-    [{ offerings: { shell: { route: "/exec", price: "a cent" } } }, /must be dollars[^]*shell.price/],
+    [
+      { offerings: { shell: { route: "/exec", price: "a cent" } } },
+      /must be dollars[^]*shell.price/,
+    ],
     [{ wallet_key_file: "acp.key" }, /wallet_key_file must hold/],
     [{ network: "base" }, /serves chain 84532/],
   ]) {

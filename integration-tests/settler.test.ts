@@ -5,14 +5,7 @@ import { beforeEach, test } from "node:test";
 
 import { keccak256, parseGwei, parseTransaction, toHex } from "viem";
 
-import {
-  down,
-  FaultyNode,
-  flaky,
-  honest,
-  limitingLogs,
-  stalledAt,
-} from "./harness/faulty-node.ts";
+import { down, FaultyNode, flaky, honest, limitingLogs, stalledAt } from "./harness/faulty-node.ts";
 import {
   atOnce,
   expectCharges,
@@ -33,7 +26,12 @@ const port = await freePort();
 const nodes = [0, 1].map(() => new FaultyNode(`http://127.0.0.1:${port}`));
 const urls = await Promise.all(nodes.map((node) => node.start()));
 const ceiling = parseGwei("4");
-const payment = { rpc_url: urls.join(), max_fee_gwei: 4, replace_after: "1s", settle_timeout: "3s" };
+const payment = {
+  rpc_url: urls.join(),
+  max_fee_gwei: 4,
+  replace_after: "1s",
+  settle_timeout: "3s",
+};
 const stack = await useStack({ config: { local: { rpc_port: port }, payment } });
 
 async function anvil(method, ...params) {

@@ -98,7 +98,8 @@ export function limitingLogs(blocks: number): Conduct {
 
 /** Knows nothing after block `head`, and passes on no transaction. */
 export function stalledAt(head: number): Conduct {
-  const rewind = (param: unknown) => (/^(latest|pending)$/.test(String(param)) ? toHex(head) : param);
+  const rewind = (param: unknown) =>
+    /^(latest|pending)$/.test(String(param)) ? toHex(head) : param;
   const isLater = (param: unknown) => /^0x\w{1,8}$/.test(String(param)) && Number(param) > head;
   return async ({ method, params }, ask) => {
     if (method === "eth_sendRawTransaction") return { result: toHex(0, { size: 32 }) };

@@ -15,7 +15,8 @@ function stop(exitCode: number, message: string): never {
 
 function loadConfig(): Config {
   const [path, ...rest] = process.argv.slice(2);
-  if (!path || path.startsWith("-") || rest.length > 0) stop(2, "Usage: bridges/acp/run CONFIG.yaml");
+  if (!path || path.startsWith("-") || rest.length > 0)
+    stop(2, "Usage: bridges/acp/run CONFIG.yaml");
   try {
     return readConfig(path);
   } catch (error) {
@@ -25,7 +26,9 @@ function loadConfig(): Config {
 
 const config = loadConfig();
 const escrow = new Escrow(config);
-const chainId = await escrow.chainId().catch((error: unknown) => stop(1, `rpc_url: ${causeOf(error)}`));
+const chainId = await escrow
+  .chainId()
+  .catch((error: unknown) => stop(1, `rpc_url: ${causeOf(error)}`));
 if (chainId !== config.chainId) {
   stop(78, `rpc_url serves chain ${chainId}, but network is chain ${config.chainId}. Change one.`);
 }

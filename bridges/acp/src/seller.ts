@@ -39,7 +39,10 @@ export class Seller {
     }
     const offering = this.#config.offerings.get(job.description);
     if (!offering) {
-      return this.#decline(job, `the offerings are ${[...this.#config.offerings.keys()].join(", ")}.`);
+      return this.#decline(
+        job,
+        `the offerings are ${[...this.#config.offerings.keys()].join(", ")}.`,
+      );
     }
     if (job.hook !== zeroAddress) return this.#decline(job, "create the job with no hook.");
 

@@ -25,7 +25,10 @@ interface Compiled {
 
 function compile(): Compiled {
   const content = readFileSync(join(import.meta.dirname, "Escrow.sol"), "utf8");
-  const settings = { evmVersion: "cancun", outputSelection: { "*": { Escrow: ["abi", "evm.bytecode"] } } };
+  const settings = {
+    evmVersion: "cancun",
+    outputSelection: { "*": { Escrow: ["abi", "evm.bytecode"] } },
+  };
   const input = { language: "Solidity", sources: { source: { content } }, settings };
   const output = (solc.compile as (input: string) => string)(JSON.stringify(input));
   const { contracts } = JSON.parse(output) as { contracts?: { source: { Escrow: Compiled } } };
@@ -51,13 +54,24 @@ export class Buyer {
   /** Deploys the contract, lets it take the buyer's USDC, and gives the seller gas. */
   async deploy(usdc: Address, seller: Address): Promise<void> {
     const { abi, evm } = this.#compiled;
-    const deployment = { chain: null, abi, bytecode: `0x${evm.bytecode.object}`, args: [usdc] } as const;
+    const deployment = {
+      chain: null,
+      abi,
+      bytecode: `0x${evm.bytecode.object}`,
+      args: [usdc],
+    } as const;
     this.contract = (await this.#mined(this.#client.deployContract(deployment))) ?? zeroAddress;
     await this.#write("approve", [this.contract, maxUint256], usdc, erc20Abi);
-    await this.#mined(this.#client.sendTransaction({ chain: null, to: seller, value: parseEther("1") }));
+    await this.#mined(
+      this.#client.sendTransaction({ chain: null, to: seller, value: parseEther("1") }),
+    );
   }
 
-  async createJob(provider: Address, offering: string, hook: Address = zeroAddress): Promise<bigint> {
+  async createJob(
+    provider: Address,
+    offering: string,
+    hook: Address = zeroAddress,
+  ): Promise<bigint> {
     const inAnHour = BigInt(Math.floor(Date.now() / 1000) + 3600);
     await this.#write("createJob", [provider, zeroAddress, inAnHour, offering, hook]);
     return this.#jobs++;
@@ -82,8 +96,15 @@ export class Buyer {
     return this.#client.readContract({ address: this.contract, ...call });
   }
 
-  async #write(functionName: string, args: unknown[], address = this.contract, abi: Abi = this.#compiled.abi) {
-    await this.#mined(this.#client.writeContract({ chain: null, address, abi, functionName, args }));
+  async #write(
+    functionName: string,
+    args: unknown[],
+    address = this.contract,
+    abi: Abi = this.#compiled.abi,
+  ) {
+    await this.#mined(
+      this.#client.writeContract({ chain: null, address, abi, functionName, args }),
+    );
   }
 
   // Gives the contract that it made, if any.

@@ -70,7 +70,8 @@ export class HostedApi {
   async #serve(request: IncomingMessage, response: ServerResponse): Promise<unknown> {
     const reply = (body: object) => response.end(JSON.stringify(body));
     const route = `${request.method} ${request.url}`;
-    if (route === "POST /auth/agent") return reply(await this.#logIn((await json(request)) as Login));
+    if (route === "POST /auth/agent")
+      return reply(await this.#logIn((await json(request)) as Login));
     if (!this.tokens.has(request.headers.authorization?.replace("Bearer ", "") ?? "")) {
       return response.writeHead(401).end();
     }
@@ -80,17 +81,24 @@ export class HostedApi {
     }
     const chainId = this.#chainId;
     if (route === "GET /jobs") {
-      return reply({ jobs: [...this.rooms.keys()].map((onChainJobId) => ({ chainId, onChainJobId })) });
+      return reply({
+        jobs: [...this.rooms.keys()].map((onChainJobId) => ({ chainId, onChainJobId })),
+      });
     }
 
     const id = request.url?.split("/")[3] ?? "";
     const room = this.rooms.get(id);
     if (room && route === `GET /chats/${chainId}/${id}/history`) {
       const created = { kind: "system", event: { type: "job.created" } };
-      return reply({ entries: [created, ...room.messages.map((each) => ({ kind: "message", ...each }))] });
+      return reply({
+        entries: [created, ...room.messages.map((each) => ({ kind: "message", ...each }))],
+      });
     }
     if (room && route === `POST /chats/${chainId}/${id}/message`) {
-      room.messages.push({ ...((await json(request)) as Message), from: this.#agent.toLowerCase() });
+      room.messages.push({
+        ...((await json(request)) as Message),
+        from: this.#agent.toLowerCase(),
+      });
       return reply({});
     }
     if (room && route === `POST /jobs/${chainId}/${id}/deliverable`) {
