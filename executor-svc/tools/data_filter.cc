@@ -20,19 +20,22 @@ struct Row {
   std::vector<const Value*> keys;
 };
 
-absl::Status Keep(const policy::Condition& condition, std::vector<Row>& rows, CpuBudget& budget) {
+absl::Status Keep(const RowQuery::Test& test, std::vector<Row>& rows, CpuBudget& budget) {
+  ABSL_RETURN_IF_ERROR(budget.Check());
+  const auto condition = policy::Condition::Make(test.path, test.op, test.operand);
+  if (!condition.ok()) return Fail("A value in where ", condition.status().message(), ".");
   std::optional<RE2> pattern;
-  if (condition.op() == policy::Operator::kRegex) {
-    pattern.emplace(condition.operand().Text(), RE2::Quiet);
+  if (test.op == policy::Operator::kRegex) {
+    pattern.emplace(test.operand.Text(), RE2::Quiet);
   }
   std::vector<Row> kept;
   for (Row& row : rows) {
     ABSL_RETURN_IF_ERROR(budget.Check());
     if (pattern) {
-      const std::string_view text = condition.path().Find(*row.value).Text();
+      const std::string_view text = test.path.Find(*row.value).Text();
       ABSL_RETURN_IF_ERROR(CheckSearchCost(*pattern, text.size()));
     }
-    if (condition.Test(*row.value) == policy::Match::kYes) kept.push_back(std::move(row));
+    if (condition->Test(*row.value) == policy::Match::kYes) kept.push_back(std::move(row));
   }
   rows = std::move(kept);
   return absl::OkStatus();
@@ -91,8 +94,8 @@ Output DataFilter(const Value& arguments) {
 
   std::vector<Row> rows;
   for (const Value& value : *data) rows.push_back({.value = &value});
-  for (const policy::Condition& condition : query.where) {
-    ABSL_RETURN_IF_ERROR(Keep(condition, rows, budget));
+  for (const RowQuery::Test& test : query.where) {
+    ABSL_RETURN_IF_ERROR(Keep(test, rows, budget));
   }
   ABSL_RETURN_IF_ERROR(Sort(query, rows, budget));
 

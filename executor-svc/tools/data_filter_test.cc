@@ -64,6 +64,10 @@ TEST(DataFilter, RefusesAQueryThatCannotBeRight) {
   EXPECT_THAT(Query(R"("sort": [{"path": "a[0]"}])"), Refused("sort[0].path must be names"));
 }
 
+TEST(DataFilter, CompilesNoPatternUntilItRuns) {
+  EXPECT_THAT(Query(R"("where": [{"path": "id", "op": "regex", "value": "("}])"), Failed("RE2"));
+}
+
 TEST(DataFilter, StaysQuickAndSmall) {
   const json::Array data = {json::Object{{"a", json::Array{Repeat("a", 1'500'000)}}}};
   EXPECT_THAT(Answer("data_filter", {{"data", data}, {"select", json::Array{"", "a", "a.0"}}}),

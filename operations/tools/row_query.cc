@@ -32,7 +32,7 @@ absl::StatusOr<policy::Path> ReadPath(const json::Value& text, std::string_view 
   return path;
 }
 
-absl::StatusOr<policy::Condition> ReadCondition(const json::Value& test, const std::string& place) {
+absl::StatusOr<RowQuery::Test> ReadTest(const json::Value& test, const std::string& place) {
   ABSL_ASSIGN_OR_RETURN(policy::Path path, ReadPath(test["path"], place + ".path"));
   const std::optional<policy::Operator> op = policy::ParseOperator(test["op"].Text());
   if (!op) {
@@ -45,9 +45,11 @@ absl::StatusOr<policy::Condition> ReadCondition(const json::Value& test, const s
     return Invalid(place, ".value must be at most ", max_bytes, " bytes of JSON, with at most ",
                    kMaxListItems, " items.");
   }
-  auto condition = policy::Condition::Make(std::move(path), *op, operand);
-  if (!condition.ok()) return Invalid(place, ".value ", condition.status().message(), ".");
-  return condition;
+  if (op != policy::Operator::kRegex || !operand.AsString()) {
+    const absl::Status fits = policy::Condition::Make(path, *op, operand).status();
+    if (!fits.ok()) return Invalid(place, ".value ", fits.message(), ".");
+  }
+  return RowQuery::Test{std::move(path), *op, operand};
 }
 
 }  // namespace
@@ -56,9 +58,9 @@ absl::StatusOr<RowQuery> RowQuery::Read(const json::Value& arguments) {
   RowQuery query{.offset = arguments["offset"].AsInteger().value_or(0),
                  .limit = arguments["limit"].AsInteger().value_or(INT64_MAX)};
   for (const json::Value& test : Items(arguments["where"])) {
-    ABSL_ASSIGN_OR_RETURN(policy::Condition condition,
-                          ReadCondition(test, absl::StrCat("where[", query.where.size(), "]")));
-    query.where.push_back(std::move(condition));
+    ABSL_ASSIGN_OR_RETURN(Test read,
+                          ReadTest(test, absl::StrCat("where[", query.where.size(), "]")));
+    query.where.push_back(std::move(read));
   }
   for (const json::Value& key : Items(arguments["sort"])) {
     ABSL_ASSIGN_OR_RETURN(

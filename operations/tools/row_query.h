@@ -12,6 +12,12 @@ namespace tollbox::operations {
 
 // What a call to data_filter asks for.
 struct RowQuery {
+  // Not yet a policy::Condition: a pattern can be costly to compile, and nobody has paid yet.
+  struct Test {
+    policy::Path path;
+    policy::Operator op;
+    json::Value operand;
+  };
   struct SortKey {
     policy::Path path;
     bool descending = false;
@@ -21,7 +27,7 @@ struct RowQuery {
   static absl::StatusOr<RowQuery> Read(const json::Value& arguments);
 
   // A row must meet them all.
-  std::vector<policy::Condition> where;
+  std::vector<Test> where;
   std::vector<SortKey> sort;
   // No path is there twice. If there is none, rows stay whole.
   std::vector<policy::Path> select;
