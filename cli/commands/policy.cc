@@ -157,7 +157,7 @@ class Explain final : public Command {
             {{"REQUEST", "", &request_, "A request's JSON body, or a file that holds it"},
              {"--policy", "FILE", &file_, "The policy [$TOLLBOX_POLICY]"},
              {"--operation", "NAME", &operation_, "Whose arguments REQUEST is [told by its shape]"},
-             {"--price", "DOLLARS", &price_, "What the call would cost"},
+             {"--price", "DOLLARS", &price_, "What the call would cost [0]"},
              {"--payer", "ADDRESS", &payer_, "The wallet that would pay"},
              {"--grant", "NAME", &grant_, "The grant of the key that would be sent"}},
             R"(  tollbox policy explain '{"command": "rm -rf build"}' --policy policy.yaml
@@ -167,7 +167,7 @@ class Explain final : public Command {
   absl::Status Run(Console& console) override {
     if (!file_) file_ = Variable("TOLLBOX_POLICY");
     if (!request_ || !file_) return absl::InvalidArgumentError("give a request, and --policy FILE");
-    const std::optional<int64_t> price = evm::ParseDollars(price_);
+    const std::optional<int64_t> price = evm::ParseDollars(price_.value_or("0"));
     if (!price) return absl::InvalidArgumentError("--price must be dollars, such as 0.01");
     ABSL_ASSIGN_OR_RETURN(const policy::Policy policy, ReadPolicy(*file_));
     const bool inline_json = absl::StripLeadingAsciiWhitespace(*request_).starts_with('{');
@@ -175,6 +175,9 @@ class Explain final : public Command {
                           inline_json ? json::Parse(*request_) : ReadJsonFile(*request_));
     if (!body.AsObject()) return absl::InvalidArgumentError("the request must be a JSON object");
     ABSL_ASSIGN_OR_RETURN(policy::Call call, QualifyCall(body, operation_));
+    if (!price_ && policy.text.contains(R"("price")")) {
+      console.Note("This policy looks at the price, which is taken as 0; give it with --price.");
+    }
     call.price = *price;
     call.payer = payer_.value_or("");
     call.grant = grant_.value_or(payer_ ? policy::WalletGrant(*payer_) : "");
@@ -183,8 +186,7 @@ class Explain final : public Command {
   }
 
  private:
-  std::optional<std::string> request_, file_, operation_, payer_, grant_;
-  std::string price_ = "0";
+  std::optional<std::string> request_, file_, operation_, payer_, grant_, price_;
 };
 
 }  // namespace

@@ -175,7 +175,8 @@ absl::StatusOr<std::vector<Check>> ParseChecks(std::string_view file_name, std::
     if (std::ranges::contains(checks, check.name, &Check::name)) {
       return item["name"].Refuse("is that of an earlier check; give each its own");
     }
-    if ((total += check.timeout) > kMostTimeForChecks) {
+    total += check.timeout;
+    if (total > kMostTimeForChecks) {
       return item["timeout"].Refuse(absl::StrCat("brings the checks' total to ", total,
                                                  ", and the most is ", kMostTimeForChecks));
     }
