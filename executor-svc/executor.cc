@@ -7,6 +7,7 @@
 #include "executor-svc/runtimes/staged_job.h"
 #include "executor-svc/runtimes/validate.h"
 #include "executor-svc/stopwatch.h"
+#include "libs/text/text.h"
 
 namespace tollbox::executor {
 namespace {
@@ -23,17 +24,28 @@ JobResult Classify(const absl::Status& failure) {
   return absl::IsCancelled(failure) ? JobResult::kCancelled : JobResult::kFault;
 }
 
+// Whose share of the capacity a job counts against.
+std::string ShareOf(const job::v1::Caller& caller) {
+  if (!caller.key_id().empty()) return "key " + caller.key_id();
+  return caller.payer().empty() ? "address " + caller.address() : "payer " + caller.payer();
+}
+
 }  // namespace
 
-Executor::Executor(Launcher& launcher, const Images& images, Capacity capacity, Metrics& metrics,
-                   egress::FetchRules http_get)
-    : launcher_(launcher),
+Executor::Executor(Launchers& launchers, Images& images, Capacity capacity, Metrics& metrics,
+                   Outbound outbound)
+    : launchers_(launchers),
       images_(images),
       metrics_(metrics),
-      slots_(capacity.slots, capacity.queue, metrics.slots_in_use, metrics.queued),
+      outbound_(std::move(outbound)),
+      gate_{.allowed = outbound_.hosts, .requests = metrics.proxy_requests},
+      pool_(
+          capacity.pool, [this](const Shape& shape) { return Booted::Start(shape, &gate_); },
+          metrics),
+      slots_(capacity, metrics.slots_in_use, metrics.queued),
       reservations_(metrics.reservations),
       workers_(capacity.slots, capacity.slots),
-      tools_(std::move(http_get)) {
+      tools_(outbound_.http_get) {
   metrics.slots.Set(capacity.slots);
 }
 
@@ -69,20 +81,36 @@ Task<absl::StatusOr<v1::ReserveSandboxResponse>> Executor::Reserve(Order order,
   co_return claim.status();
 }
 
-Task<absl::StatusOr<Claim>> Executor::Admit(Order& order) {
-  CO_RETURN_IF_ERROR(ValidateCommand(order.job.command(), order.job.limits()));
-  if (order.job.command().require_gvisor() && launcher_.name() != "gvisor") {
-    co_return absl::FailedPreconditionError("This executor does not have the gVisor launcher.");
-  }
-  CO_ASSIGN_OR_RETURN(const Image* image, images_.Find(order.job.command().image()));
+std::string_view Executor::LauncherFor(const job::v1::Command& command) const {
+  return command.require_gvisor() ? kGvisor : launchers_.preferred().name();
+}
 
+bool Executor::HasNetwork(const job::v1::Caller& caller) const {
+  if (outbound_.hosts.hosts().empty()) return false;
+  if (caller.network() == job::v1::NETWORK_PERMISSION_UNSPECIFIED) return !outbound_.needs_grant;
+  return caller.network() == job::v1::NETWORK_PERMISSION_ALLOWED;
+}
+
+Task<absl::StatusOr<Claim>> Executor::Admit(Order& order) {
+  const job::v1::Command& command = order.job.command();
+  CO_RETURN_IF_ERROR(ValidateCommand(command, order.job.limits()));
+  CO_ASSIGN_OR_RETURN(Launcher * launcher, launchers_.Find(LauncherFor(command)));
   const Stopwatch queued;
-  CO_ASSIGN_OR_RETURN(Slots::Slot slot,
-                      co_await slots_.Acquire(order.queue_timeout, order.cancelled));
+  CO_ASSIGN_OR_RETURN(const Image* image,
+                      co_await images_.Find(command.image(), order.queue_timeout));
+  CO_ASSIGN_OR_RETURN(
+      Slots::Slot slot,
+      co_await slots_.Acquire(ShareOf(order.caller), order.queue_timeout - queued.Elapsed(),
+                              order.cancelled));
   Observe(metrics_.queue_seconds, queued);
 
   const Stopwatch launching;
-  const auto stage = [&] { return StagedJob::Stage(launcher_, *image, std::move(order.job)); };
+  const bool network = HasNetwork(order.caller) && !command.forbid_network();
+  const Shape shape = Shape::For(order.job, *launcher, *image, network);
+  const auto stage = [&]() -> absl::StatusOr<StagedJob> {
+    ABSL_ASSIGN_OR_RETURN(Booted booted, pool_.Take(shape));
+    return StagedJob::Stage(shape, std::move(booted), order.job);
+  };
   CO_ASSIGN_OR_RETURN(StagedJob staged, co_await workers_.Run(stage));
   Observe(metrics_.launch_seconds, launching);
   co_return Claim{std::move(slot), std::move(staged)};
@@ -101,29 +129,28 @@ Task<absl::StatusOr<Outcome>> Executor::RunInSandbox(Order& order, const std::st
   co_return outcome;
 }
 
-v1::DescribeSandboxesResponse Executor::Describe(const job::v1::Caller& /*caller*/) const {
+v1::DescribeSandboxesResponse Executor::Describe(const job::v1::Caller& caller) const {
   v1::DescribeSandboxesResponse offer;
-  offer.set_default_launcher(launcher_.name());
-  for (const char* name : {"namespaces", "gvisor"}) {
+  offer.set_default_launcher(launchers_.preferred().name());
+  for (const std::string_view name : {kNamespaces, kGvisor}) {
+    const absl::Status health = launchers_.Find(name).status();
     v1::LauncherState& state = *offer.add_launchers();
     state.set_name(name);
-    state.set_available(name == launcher_.name());
-    if (!state.available()) state.set_problem("This executor does not have that launcher.");
+    state.set_available(health.ok());
+    state.set_problem(text::ToValidUtf8(health.message()));
   }
-  for (const auto& [name, image] : images_.all()) {
-    v1::ImageState& state = *offer.add_images();
-    state.set_name(name);
-    state.set_digest(image.digest);
-    state.mutable_packages()->insert(image.packages.begin(), image.packages.end());
+  images_.Describe(offer);
+  offer.set_network(HasNetwork(caller));
+  if (offer.network()) {
+    for (const std::string& host : outbound_.hosts.hosts()) offer.add_allowed_hosts(host);
   }
   return offer;
 }
 
 absl::Status Executor::CheckHealth() {
-  if (!needs_probe_.exchange(false)) return absl::OkStatus();
-  ABSL_ASSIGN_OR_RETURN(const Image* image, images_.Find(""));
-  const absl::Status health = Probe(launcher_, *image);
-  if (!health.ok()) needs_probe_ = true;
+  const absl::Status health = launchers_.Check(
+      [this](Launcher& launcher) { return Probe(launcher, images_.default_image()); });
+  metrics_.gvisor_available.Set(launchers_.Find(kGvisor).ok() ? 1 : 0);
   return health;
 }
 
@@ -142,7 +169,7 @@ void Executor::Report(const Order& order, const absl::Status& failure) {
   const JobResult result = Classify(failure);
   metrics_.jobs[result].Increment();
   if (result == JobResult::kFault) {
-    needs_probe_ = true;
+    if (order.job.has_command()) launchers_.Suspect(LauncherFor(order.job.command()));
     log::Error("job failed", {{"job_id", order.job_id}, {"error", failure}});
   } else {
     // The message may quote the caller's arguments.

@@ -3,7 +3,6 @@
 #include <absl/status/statusor.h>
 #include <absl/time/time.h>
 
-#include <atomic>
 #include <stop_token>
 #include <string>
 
@@ -12,23 +11,27 @@
 #include "executor-svc/capacity/reservations.h"
 #include "executor-svc/capacity/slots.h"
 #include "executor-svc/images/images.h"
-#include "executor-svc/launchers/launcher.h"
+#include "executor-svc/launchers/launchers.h"
 #include "executor-svc/metrics.h"
+#include "executor-svc/pool/pool.h"
 #include "executor-svc/tools/toolbox.h"
 #include "tollbox/executor/v1/executor.pb.h"
 #include "tollbox/job/v1/job.pb.h"
 
 namespace tollbox::executor {
 
-struct Capacity {
-  // How many sandboxes may exist at once, and how many jobs may wait for one.
-  int slots = 1;
-  size_t queue = 0;
+// What jobs may reach.
+struct Outbound {
+  egress::AllowList hosts;
+  // Whether `hosts` is only for grants that ask for it, and not for all that do not refuse it.
+  bool needs_grant = false;
+  egress::FetchRules http_get;
 };
 
 struct Order {
   std::string job_id;
   job::v1::Job job;
+  job::v1::Caller caller;
   // The longest wait for a slot.
   absl::Duration queue_timeout;
   std::stop_token cancelled;
@@ -44,8 +47,8 @@ struct Order {
 class Executor {
  public:
   // The references must outlive it, and it must outlive every call.
-  Executor(Launcher& launcher, const Images& images, Capacity capacity, Metrics& metrics,
-           egress::FetchRules http_get = {});
+  Executor(Launchers& launchers, Images& images, Capacity capacity, Metrics& metrics,
+           Outbound outbound = {});
 
   // Without a live reservation for this very job, it queues like any other.
   Task<absl::StatusOr<job::v1::Outcome>> Run(Order order, std::string reservation_id = "");
@@ -57,19 +60,24 @@ class Executor {
 
   v1::DescribeSandboxesResponse Describe(const job::v1::Caller& caller) const;
 
-  // Runs a test job at first, and again after any fault of ours, until one passes. Blocks.
+  // Runs a test job on each launcher at first, and again after any fault of ours, until one passes.
+  // Gives the default launcher's health. Blocks.
   absl::Status CheckHealth();
 
  private:
+  std::string_view LauncherFor(const job::v1::Command& command) const;
+  bool HasNetwork(const job::v1::Caller& caller) const;
   Task<absl::StatusOr<Claim>> Admit(Order& order);
   Task<absl::StatusOr<job::v1::Outcome>> RunInSandbox(Order& order, const std::string& reservation);
   void Report(const Order& order, const job::v1::Outcome& outcome);
   void Report(const Order& order, const absl::Status& failure);
 
-  Launcher& launcher_;
-  const Images& images_;
+  Launchers& launchers_;
+  Images& images_;
   Metrics& metrics_;
-  std::atomic<bool> needs_probe_ = true;
+  const Outbound outbound_;
+  const egress::Gate gate_;
+  Pool pool_;
   Slots slots_;
   Reservations reservations_;
   // One thread for each slot, so a job that has a slot never waits for a thread.

@@ -1,6 +1,5 @@
 // Capacity, reservations, cancellation and health, with real sandboxes.
-#include "executor-svc/launchers/namespaces/bubblewrap.h"
-#include "executor-svc/launchers/namespaces/namespaces_launcher.h"
+#include "executor-svc/launchers/bubblewrap/cures.h"
 #include "executor-svc/testing/sandbox_fixture.h"
 
 namespace tollbox::executor {
@@ -23,7 +22,7 @@ class Scheduling : public SandboxFixture {
         executor_->Run(OrderFor(std::move(job), absl::ZeroDuration()), std::move(reservation)));
   }
 };
-FOR_EACH_LAUNCHER(Scheduling);
+FOR_LAUNCHERS(Scheduling, LauncherKind::kNamespaces, LauncherKind::kNamespacesWithoutCgroups);
 
 TEST_P(Scheduling, ABurstQueuesAndEachGetsItsOwnResult) {
   std::vector<std::future<absl::StatusOr<Outcome>>> results;
@@ -96,12 +95,10 @@ TEST_P(Scheduling, AFaultFailsTheHealthCheckUntilItIsCured) {
   const test::TemporaryFolder libexec;
   const fs::path init = libexec.path() / "tollbox-init";
   fs::create_symlink(BuildFolder() / "libexec/bwrap", libexec.path() / "bwrap");
-  EXPECT_THAT(NewNamespacesLauncher({.libexec = libexec.path()}),
-              FailsWith(StatusCode::kFailedPrecondition, "tollbox-init is missing"));
+  UseLibexec(libexec.path());
+  EXPECT_THAT(executor_->CheckHealth(),
+              FailsWith(StatusCode::kUnavailable, "tollbox-init is missing"));
   fs::copy(BuildFolder() / "libexec/tollbox-init", init);
-  executor_.reset();
-  launcher_ = Must(NewNamespacesLauncher({.libexec = libexec.path(), .cgroups = cgroups_.get()}));
-  Restart({});
   ASSERT_OK(executor_->CheckHealth());
 
   fs::permissions(init, fs::perms::owner_read);
@@ -110,6 +107,32 @@ TEST_P(Scheduling, AFaultFailsTheHealthCheckUntilItIsCured) {
   EXPECT_THAT(executor_->CheckHealth(), FailsWith(StatusCode::kUnavailable, "chmod"));
   fs::permissions(init, fs::perms{0755});
   EXPECT_OK(executor_->CheckHealth());
+}
+
+TEST_P(Scheduling, AJobThatRequiresGvisorNeverFallsBack) {
+  job::v1::Job job = Shell("true");
+  job.mutable_command()->set_require_gvisor(true);
+  EXPECT_THAT(TryRun(job), FailsWith(StatusCode::kUnavailable, "gvisor"));
+  EXPECT_THAT(Reserve(job), FailsWith(StatusCode::kUnavailable, "gvisor"));
+}
+
+TEST_P(Scheduling, EachKeyAndPayerHasAShareOfItsOwn) {
+  Restart({.slots = 4, .slots_per_caller = 1});
+  std::vector<std::string> ids;
+  const auto admitted = [&](const std::string& key, const std::string& payer) {
+    Order order = OrderFor(Shell("true"));
+    order.caller.set_key_id(key);
+    order.caller.set_payer(payer);
+    const auto reserved = SyncWait(executor_->Reserve(std::move(order), absl::Hours(1)));
+    if (reserved.ok()) ids.push_back(reserved->reservation_id());
+    return reserved.ok();
+  };
+  EXPECT_TRUE(admitted("", "0xa"));
+  EXPECT_FALSE(admitted("", "0xa"));
+  EXPECT_TRUE(admitted("", "0xb"));
+  EXPECT_TRUE(admitted("key", "0xa"));
+  EXPECT_FALSE(admitted("key", "0xc"));
+  for (const std::string& id : ids) executor_->CancelReservation(id);
 }
 
 TEST(Cures, NameWhatToChange) {
@@ -127,10 +150,10 @@ TEST(Cures, NameWhatToChange) {
 TEST(Images, AMissingOrDamagedOneNamesTheCure) {
   const test::TemporaryFolder folder;
   const auto names_the_cure = FailsWith(StatusCode::kFailedPrecondition, "run scripts/build");
-  EXPECT_THAT(Images::Load(folder.path()), names_the_cure);
-  fs::create_directories(folder.path() / "default/root");
-  folder.Write("default/digest", "sha256:short\n");
-  EXPECT_THAT(Images::Load(folder.path()), names_the_cure);
+  EXPECT_THAT(Images::Open({.prefix = folder.path()}), names_the_cure);
+  fs::create_directories(folder.path() / "share/images/default/root");
+  folder.Write("share/images/default/digest", "sha256:short\n");
+  EXPECT_THAT(Images::Open({.prefix = folder.path()}), names_the_cure);
 }
 
 }  // namespace

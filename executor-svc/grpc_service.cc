@@ -14,6 +14,7 @@ template <typename Request>
 Order ToOrder(Request& request, const rpc::Context& context) {
   return {.job_id = request.job_id(),
           .job = std::move(*request.mutable_job()),
+          .caller = request.caller(),
           .queue_timeout = std::min(rpc::FromProto(request.queue_timeout()), kMaxWait),
           .cancelled = context.cancelled};
 }

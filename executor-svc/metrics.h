@@ -6,6 +6,8 @@
 namespace tollbox::executor {
 
 enum class JobResult { kFinished, kInvalid, kOverloaded, kCancelled, kFault };
+enum class PoolResult { kHit, kMiss };
+enum class ProxyResult { kConnected, kRefused, kFailed };
 
 struct Metrics {
   telemetry::Registry& registry;
@@ -21,6 +23,16 @@ struct Metrics {
       "Commands that ran in a sandbox, by the limit that stopped them.",
       "limit",
       {"none", "wall_time", "cpu", "memory", "processes", "disk", "output"}};
+  telemetry::CounterBy<PoolResult> pool_takes{registry,
+                                              "tollbox_executor_pool_takes_total",
+                                              "Jobs, by whether a sandbox was waiting for them.",
+                                              "result",
+                                              {"hit", "miss"}};
+  telemetry::CounterBy<ProxyResult> proxy_requests{registry,
+                                                   "tollbox_executor_proxy_requests_total",
+                                                   "Connections that jobs asked the proxy for.",
+                                                   "result",
+                                                   {"connected", "refused", "failed"}};
 
   telemetry::Histogram& queue_seconds =
       registry.GetHistogram("tollbox_executor_queue_seconds", "Time spent waiting for a slot.");
@@ -30,13 +42,17 @@ struct Metrics {
       "tollbox_executor_run_seconds", "Time from a command's start until its sandbox is gone.");
 
   telemetry::Gauge& slots =
-      registry.GetGauge("tollbox_executor_slots", "How many sandboxes may exist at once.");
+      registry.GetGauge("tollbox_executor_slots", "How many sandboxes may be at work at once.");
   telemetry::Gauge& slots_in_use =
       registry.GetGauge("tollbox_executor_slots_in_use", "Slots that are running or reserved.");
   telemetry::Gauge& queued =
       registry.GetGauge("tollbox_executor_queued_jobs", "Jobs waiting for a slot.");
   telemetry::Gauge& reservations =
       registry.GetGauge("tollbox_executor_reservations", "Sandboxes set aside and not yet used.");
+  telemetry::Gauge& pooled = registry.GetGauge("tollbox_executor_pooled_sandboxes",
+                                               "Sandboxes that are started and wait for a job.");
+  telemetry::Gauge& gvisor_available =
+      registry.GetGauge("tollbox_executor_gvisor_available", "1 if gVisor passed its last probe.");
   telemetry::Gauge& cgroup_version = registry.GetGauge(
       "tollbox_executor_cgroup_version", "1 or 2, or 0 if memory has no true ceiling.");
 };

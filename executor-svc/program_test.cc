@@ -27,7 +27,8 @@ class Program {
   explicit Program(const std::string& settings = "require_cgroups: false",
                    std::optional<process::Unprivileged> user = std::nullopt) {
     const fs::path config = folder_.Write(
-        "config.yaml", absl::StrCat("executor: {listen: '", address_, "', ", settings, "}"));
+        "config.yaml",
+        absl::StrCat("executor: {listen: '", address_, "', ", settings, "}\npayments: off"));
     const UniqueFd log(open(folder_.Write("log", "").c_str(), O_WRONLY | O_CLOEXEC));
     if (user) {
       fs::permissions(folder_.path(), fs::perms::all);
@@ -165,7 +166,8 @@ TEST(Program, WithoutCgroupsRefusesOrSaysSoLoudly) {
   if (!process::IsRoot() && cgroups::Tree::Create().ok()) GTEST_SKIP() << "This user has cgroups.";
   const fs::path environment = fs::canonical(BuildFolder() / "libexec/bwrap") / "../..";
   const process::Unprivileged nobody = {.reachable = {BuildFolder(), environment.lexically_normal(),
-                                                      BuildFolder() / "share/images/default"}};
+                                                      BuildFolder() / "share/images/default",
+                                                      BuildFolder() / "libexec/runsc"}};
   Program strict("slots: 1", nobody);
   EXPECT_EQ(strict.Stop(SIGTERM), 78);
   EXPECT_THAT(strict.Log(),

@@ -6,7 +6,9 @@ import { test } from "node:test";
 
 import { expectCharges, expectResult, Sleeper, useStack } from "./harness/index.ts";
 
-const stack = await useStack({ plain: true, config: { local: { first_call: false } } });
+const launcher = process.env.TOLLBOX_TEST_LAUNCHER;
+const config = { local: { first_call: false }, ...(launcher && { executor: { launcher } }) };
+const stack = await useStack({ plain: true, config });
 
 /** Code that started is charged and has a receipt, whatever became of it. */
 async function paidExec(request, fields) {
@@ -14,7 +16,8 @@ async function paidExec(request, fields) {
   const reply = await stack.http.with(await wallet.sign()).exec(request);
   expectResult(reply, { charged: true, ...fields });
   await expectCharges(wallet, 1);
-  await stack.verify(request, reply);
+  const receipt = await stack.verify(request, reply);
+  assert.equal(receipt.launcher, launcher ?? "namespaces");
   return reply.json;
 }
 

@@ -14,20 +14,45 @@ using absl::StatusCode;
 
 TEST(Slots, AWaitThatRunsOutIsRefused) {
   telemetry::Gauge in_use, queued;
-  Slots slots(1, 1, in_use, queued);
-  const Slots::Slot held = test::Must(SyncWait(slots.Acquire(absl::ZeroDuration(), {})));
-  EXPECT_THAT(SyncWait(slots.Acquire(absl::ZeroDuration(), {})),
+  Slots slots({.slots = 1, .queue = 1}, in_use, queued);
+  const Slots::Slot held = test::Must(SyncWait(slots.Acquire("a", absl::ZeroDuration(), {})));
+  EXPECT_THAT(SyncWait(slots.Acquire("a", absl::ZeroDuration(), {})),
               test::FailsWith(StatusCode::kResourceExhausted, "cannot queue"));
-  EXPECT_THAT(SyncWait(slots.Acquire(absl::Milliseconds(1), {})),
+  EXPECT_THAT(SyncWait(slots.Acquire("a", absl::Milliseconds(1), {})),
               test::FailsWith(StatusCode::kResourceExhausted, "in time"));
   EXPECT_EQ(queued.Value(), 0);
+}
+
+TEST(Slots, OneCallerCannotTakeThemAllAndWaitsBehindThoseWithFewer) {
+  telemetry::Gauge in_use, queued;
+  Slots slots({.slots = 3, .queue = 4, .slots_per_caller = 2, .queue_per_caller = 2}, in_use,
+              queued);
+  std::map<std::string, Slots::Slot> held;
+  std::string answers;
+  const auto ask = [&](const std::string& name) {
+    Spawn(slots.Acquire(name.substr(0, 1), absl::InfiniteDuration(), {}),
+          [&, name](absl::StatusOr<Slots::Slot> slot) {
+            answers += (slot.ok() ? "+" : "-") + name;
+            if (slot.ok()) held[name] = *std::move(slot);
+          });
+  };
+  for (const char* name : {"a1", "a2", "a3", "a4", "a5", "b1", "c1"}) ask(name);
+  EXPECT_EQ(std::exchange(answers, ""), "+a1+a2-a5+b1");
+  held.extract("a1");
+  EXPECT_EQ(std::exchange(answers, ""), "+c1");
+  held.extract("b1");
+  held.extract("c1");
+  EXPECT_EQ(std::exchange(answers, ""), "+a3");
+  while (!held.empty()) held.extract(held.begin());
+  EXPECT_EQ(answers, "+a4");
+  EXPECT_EQ(in_use.Value(), 0);
 }
 
 TEST(Slots, BehaveAsABoundedFirstInFirstOutQueue) {
   constexpr size_t kSlots = 3, kQueue = 4;
   std::mt19937 random(7);
   telemetry::Gauge in_use, queued;
-  Slots slots(kSlots, kQueue, in_use, queued);
+  Slots slots({.slots = kSlots, .queue = kQueue}, in_use, queued);
   std::map<int, Slots::Slot> held;
   std::map<int, std::stop_source> stops;
   std::map<int, StatusCode> answers, expected;
@@ -41,7 +66,7 @@ TEST(Slots, BehaveAsABoundedFirstInFirstOutQueue) {
     } else {
       expected[id] = StatusCode::kResourceExhausted;
     }
-    Spawn(slots.Acquire(absl::InfiniteDuration(), stops[id].get_token()),
+    Spawn(slots.Acquire("a", absl::InfiniteDuration(), stops[id].get_token()),
           [&, id](absl::StatusOr<Slots::Slot> slot) {
             answers[id] = slot.status().code();
             if (slot.ok()) held[id] = *std::move(slot);

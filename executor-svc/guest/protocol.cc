@@ -95,12 +95,12 @@ std::optional<Start> Start::Decode(std::string_view payload) {
 }
 
 std::string Exited::Encode() const {
-  return {static_cast<char>(code), static_cast<char>(disk_full)};
+  return {static_cast<char>(code), static_cast<char>((disk_full ? 1 : 0) | (out_of_tasks ? 2 : 0))};
 }
 
 std::optional<Exited> Exited::Decode(std::string_view payload) {
   if (payload.size() != 2) return std::nullopt;
-  return Exited{static_cast<uint8_t>(payload[0]), payload[1] != 0};
+  return Exited{static_cast<uint8_t>(payload[0]), (payload[1] & 1) != 0, (payload[1] & 2) != 0};
 }
 
 }  // namespace tollbox::executor::guest

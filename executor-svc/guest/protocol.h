@@ -16,6 +16,18 @@ namespace tollbox::executor::guest {
 
 // The init's end of the stream socket.
 inline constexpr int kControlDescriptor = 3;
+// With network, a second socket. For each byte that the init writes there, the executor answers
+// with a byte that carries a new connection to its proxy.
+inline constexpr int kDoorDescriptor = 6;
+// The port on the sandbox's loopback that leads to the proxy.
+inline constexpr uint16_t kProxyPort = 3128;
+// How the proxy's refusals start. The init copies the rest of the line to standard error, since
+// few clients show it.
+inline constexpr std::string_view kRefusal = "HTTP/1.1 403 tollbox: ";
+// The init's arguments. Any other is a port to forward to the same port on the host's loopback.
+inline constexpr std::string_view kNetworkFlag = "--network";
+inline constexpr std::string_view kCountTasksFlag = "--count-tasks";
+
 inline constexpr const char* kWorkspace = "/workspace";
 // Where a job may write.
 inline constexpr const char* kScratchFolders[] = {kWorkspace, "/tmp", "/dev/shm"};
@@ -102,6 +114,8 @@ struct Exited {
   uint32_t code = 0;
   // Whether a scratch folder had no room left.
   bool disk_full = false;
+  // Whether an init that counts tasks stopped the command for having too many.
+  bool out_of_tasks = false;
 };
 
 }  // namespace tollbox::executor::guest

@@ -89,7 +89,7 @@ TEST_F(Protocol, MessagesRoundTripAndNoPrefixIsOne) {
     ASSERT_EQ(Start::Decode(payload), start);
     ASSERT_FALSE(Start::Decode(payload.substr(0, Below(payload.size()))));
 
-    const Exited exited = {Below(256), Below(2) == 0};
+    const Exited exited = {Below(256), Below(2) == 0, Below(2) == 0};
     ASSERT_EQ(Exited::Decode(exited.Encode()), exited);
   }
   EXPECT_FALSE(Start::Decode(Start().Encode()));

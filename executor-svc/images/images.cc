@@ -1,14 +1,15 @@
 #include "executor-svc/images/images.h"
 
 #include <absl/status/status_macros.h>
-#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
-#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
 
+#include <algorithm>
 #include <ranges>
 
-#include "common/files/files.h"
+#include "common/telemetry/log.h"
+#include "executor-svc/images/image_build.h"
 #include "libs/text/text.h"
 
 namespace tollbox::executor {
@@ -17,49 +18,92 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kDefaultName = "default";
-
-absl::Status Unusable(const fs::path& folder) {
-  return absl::FailedPreconditionError(absl::StrCat("the sandbox image ", folder.string(),
-                                                    " is missing or damaged: run scripts/build"));
-}
-
-absl::StatusOr<Image> LoadImage(const fs::path& folder) {
-  std::error_code error;
-  Image image = {.root = fs::canonical(folder / "root", error),
-                 .digest = files::Read(folder / "digest").value_or("")};
-  absl::StripAsciiWhitespace(&image.digest);
-  constexpr std::string_view kPrefix = "sha256:";
-  if (error || !image.digest.starts_with(kPrefix) || image.digest.size() != kPrefix.size() + 64) {
-    return Unusable(folder);
-  }
-  const std::string lock = files::Read(folder.parent_path().parent_path() / "locks" /
-                                       absl::StrCat("image-", folder.filename().string(), ".lock"))
-                               .value_or("");
-  for (const std::string_view line : absl::StrSplit(lock, '\n')) {
-    const std::vector<std::string> parts = absl::StrSplit(line, absl::ByAnyChar("[=,"));
-    if (parts.size() > 2) image.packages[parts[0]] = parts[2];
-  }
-  return image;
-}
+constexpr absl::Duration kRetryInterval = absl::Minutes(1);
 
 }  // namespace
 
-absl::StatusOr<Images> Images::Load(const fs::path& folder) {
-  Images images;
+absl::StatusOr<std::unique_ptr<Images>> Images::Open(const ImageOptions& options) {
+  std::unique_ptr<Images> images(new Images());
+  const fs::path script = options.prefix / "libexec/provide-image";
   std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    ABSL_ASSIGN_OR_RETURN(images.by_name_[entry.path().filename()], LoadImage(entry.path()));
+  for (const auto& entry : fs::directory_iterator(options.prefix / "share/locks", error)) {
+    const fs::path& lock = entry.path();
+    std::string_view name = std::string_view(lock.native()).substr(lock.native().rfind('/') + 1);
+    if (!absl::ConsumePrefix(&name, "image-") || !absl::ConsumeSuffix(&name, ".lock")) continue;
+    images->entries_[std::string(name)] = {.build_command = {script, std::string(name)},
+                                           .packages = ReadPackages(lock)};
   }
-  if (!images.by_name_.contains(kDefaultName)) return Unusable(folder / kDefaultName);
+  for (const auto& [name, packages] : options.listed) {
+    Entry& entry = images->entries_[name] = {.build_command = {script, name, options.locks}};
+    entry.build_command.insert(entry.build_command.end(), packages.begin(), packages.end());
+    entry.built.emplace();
+  }
+  std::optional<Image>& standard = images->entries_[kDefaultName].image;
+  ABSL_ASSIGN_OR_RETURN(Image loaded, Image::Load(options.prefix / "share/images" / kDefaultName));
+  images->default_ = &standard.emplace(std::move(loaded));
+  images->builder_.emplace([self = images.get()] { return self->BuildNext(); });
   return images;
 }
 
-absl::StatusOr<const Image*> Images::Find(const std::string& name) const {
-  const auto found = by_name_.find(name.empty() ? kDefaultName : name);
-  if (found != by_name_.end()) return &found->second;
-  return absl::InvalidArgumentError(
-      absl::StrCat("There is no image ", text::Quote(name),
-                   ". Use one of: ", absl::StrJoin(std::views::keys(by_name_), ", "), "."));
+Task<absl::StatusOr<const Image*>> Images::Find(std::string name, absl::Duration patience) {
+  const auto found = entries_.find(name.empty() ? kDefaultName : name);
+  if (found == entries_.end()) {
+    co_return absl::InvalidArgumentError(
+        absl::StrCat("There is no image ", text::Quote(name),
+                     ". Use one of: ", absl::StrJoin(std::views::keys(entries_), ", "), "."));
+  }
+  Entry& entry = found->second;
+  std::optional<Latch> built;
+  {
+    const std::scoped_lock lock(mutex_);
+    if (entry.image) co_return &*entry.image;
+    if (!entry.built && clock_.Elapsed() >= entry.retry_at) entry.built.emplace();
+    built = entry.built;
+  }
+  if (builder_) builder_->Wake();
+  if (built && !co_await built->WaitFor(patience)) {
+    co_return absl::ResourceExhaustedError(
+        absl::StrCat("the image ", name, " is still being built"));
+  }
+  const std::scoped_lock lock(mutex_);
+  if (entry.image) co_return &*entry.image;
+  co_return absl::UnavailableError(
+      absl::StrCat("the image ", name, " could not be built: see the executor's log"));
+}
+
+absl::Duration Images::BuildNext() {
+  std::unique_lock lock(mutex_);
+  const auto next =
+      std::ranges::find_if(entries_, [](const auto& one) { return one.second.built.has_value(); });
+  if (next == entries_.end() || stop_.stop_requested()) return absl::Hours(1);
+  auto& [name, entry] = *next;
+  lock.unlock();
+  log::Info("preparing an image", {{"image", name}});
+  absl::StatusOr<BuiltImage> result = BuildImage(entry.build_command, stop_.get_token());
+
+  lock.lock();
+  if (result.ok()) {
+    log::Info("an image is ready", {{"image", name}, {"digest", result->image.digest}});
+    entry.packages = ReadPackages(result->lock);
+    entry.image = std::move(result->image);
+  } else {
+    log::Error("an image could not be built", {{"image", name}, {"error", result.status()}});
+    entry.retry_at = clock_.Elapsed() + kRetryInterval;
+  }
+  const std::optional<Latch> built = std::exchange(entry.built, std::nullopt);
+  lock.unlock();
+  if (built) built->Set();
+  return absl::ZeroDuration();
+}
+
+void Images::Describe(v1::DescribeSandboxesResponse& offer) const {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [name, entry] : entries_) {
+    v1::ImageState& state = *offer.add_images();
+    state.set_name(name);
+    if (entry.image) state.set_digest(entry.image->digest);
+    state.mutable_packages()->insert(entry.packages.begin(), entry.packages.end());
+  }
 }
 
 }  // namespace tollbox::executor

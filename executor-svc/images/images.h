@@ -1,35 +1,74 @@
 #pragma once
 
 #include <absl/status/statusor.h>
+#include <absl/time/time.h>
 
 #include <filesystem>
 #include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <stop_token>
 #include <string>
+#include <vector>
+
+#include "common/async/latch.h"
+#include "common/async/periodic.h"
+#include "common/async/task.h"
+#include "executor-svc/images/image.h"
+#include "executor-svc/stopwatch.h"
+#include "tollbox/executor/v1/executor.pb.h"
 
 namespace tollbox::executor {
 
-// A read-only root filesystem, as scripts/build-image makes it.
-struct Image {
-  std::filesystem::path root;
-  // "sha256:" and 64 hex digits.
-  std::string digest;
-  // From each package's name to its version.
-  std::map<std::string, std::string> packages;
+struct ImageOptions {
+  // Holds share/images/default, share/locks and libexec/provide-image.
+  std::filesystem::path prefix;
+  // The operator's images, each with the packages that it adds to the default one.
+  std::map<std::string, std::vector<std::string>> listed;
+  // Where their lock files are kept. Empty means the cache.
+  std::filesystem::path locks;
 };
 
+// The images that jobs may choose by name. The default one is built with the programs, the
+// operator's at start, and other shipped ones for their first job. One is built at a time, in the
+// background. Thread-safe.
 class Images {
  public:
-  // Reads NAME/digest and NAME/root for each NAME in the folder. Links are resolved now, so that a
-  // later build cannot change an image under its digest.
-  // FailedPrecondition: one is damaged, or there is no default image.
-  static absl::StatusOr<Images> Load(const std::filesystem::path& folder);
+  // FailedPrecondition: the default image is missing or damaged.
+  static absl::StatusOr<std::unique_ptr<Images>> Open(const ImageOptions& options);
+  ~Images() { stop_.request_stop(); }
 
-  // An empty name means the default. InvalidArgument, in words for the caller: no such image.
-  absl::StatusOr<const Image*> Find(const std::string& name) const;
-  const std::map<std::string, Image>& all() const { return by_name_; }
+  const Image& default_image() const { return *default_; }
+
+  // An empty name means the default. The image lasts as long as this object.
+  //   InvalidArgument    in words for the caller: there is no such image
+  //   ResourceExhausted  it is still being built after `patience`
+  //   Unavailable        its build failed, and is tried again for a job that comes a minute later
+  Task<absl::StatusOr<const Image*>> Find(std::string name, absl::Duration patience);
+
+  void Describe(v1::DescribeSandboxesResponse& offer) const;
 
  private:
-  std::map<std::string, Image> by_name_;
+  struct Entry {
+    std::vector<std::string> build_command;
+    std::map<std::string, std::string> packages;
+    std::optional<Image> image;
+    // Present while a build is wanted or under way.
+    std::optional<Latch> built;
+    absl::Duration retry_at;
+  };
+
+  Images() = default;
+  absl::Duration BuildNext();
+
+  const Stopwatch clock_;
+  std::stop_source stop_;
+  mutable std::mutex mutex_;
+  // Only the values change after Open.
+  std::map<std::string, Entry> entries_;
+  const Image* default_ = nullptr;
+  std::optional<Periodic> builder_;
 };
 
 }  // namespace tollbox::executor

@@ -9,7 +9,8 @@
 
 #include "common/files/files.h"
 #include "common/process/privileges.h"
-#include "executor-svc/launchers/namespaces/namespaces_launcher.h"
+#include "executor-svc/launchers/bubblewrap/bubblewrap_launcher.h"
+#include "executor-svc/runtimes/command_run.h"
 #include "executor-svc/testing/sandbox_fixture.h"
 
 namespace tollbox::executor {
@@ -30,9 +31,11 @@ std::string StatusOf(pid_t pid, const std::string& name) {
   return status.substr(start, status.find('\n', start) - start);
 }
 
-pid_t ParentOf(pid_t pid) { return std::stoi(StatusOf(pid, "PPid")); }
-
-size_t OpenDescriptors() { return std::distance(fs::directory_iterator("/proc/self/fd"), {}); }
+// Leaves whatever the script starts running.
+void RunIn(const Booted& booted, const std::string& script) {
+  EXPECT_EQ(Must(RunCommand(*booted.sandbox, {}, Shell(script), /*network=*/false, {})).exit_code(),
+            0);
+}
 
 class Isolation : public SandboxFixture {};
 FOR_EACH_LAUNCHER(Isolation);
@@ -46,14 +49,16 @@ TEST_P(Isolation, NoHostFile) {
   EXPECT_EQ(outcome.standard_output(), "");
   EXPECT_THAT(outcome.standard_error(), HasSubstr("No such file"));
   EXPECT_EQ(OutputOf("echo /*; cut -d: -f1 /etc/passwd; uname -n"),
-            "/bin /dev /etc /init /lib64 /proc /run /tmp /usr /workspace\nuser\nsandbox\n");
+            absl::StrCat("/bin /dev /etc /init /lib64 /proc /run ", gvisor() ? "/sys " : "",
+                         "/tmp /usr /workspace\nuser\nsandbox\n"));
 }
 
 TEST_P(Isolation, NoHostVariableOrDescriptor) {
   setenv("TOLLBOX_TEST_SECRET", "host secret", 1);
   const UniqueFd inheritable(dup(STDERR_FILENO));
-  EXPECT_EQ(OutputOf("env | cut -d= -f1 | sort | xargs"),
-            "HOME LANG PATH PIP_NO_INDEX PWD PYTHONUNBUFFERED SHLVL USER _\n");
+  EXPECT_EQ(OutputOf("env | cut -d= -f1 | grep -viE '^(npm_config|pip)_|_proxy$' | sort | xargs"),
+            "HOME LANG NODE_PATH OPENBLAS_NUM_THREADS PATH PWD PYTHONUNBUFFERED SHLVL USER "
+            "XDG_CACHE_HOME _\n");
   EXPECT_THAT(Run(Shell("cat /proc/*/environ")).standard_output(),
               testing::AllOf(HasSubstr("HOME="), Not(HasSubstr("host secret"))));
   EXPECT_EQ(OutputOf("ls /proc/$$/fd; :"), "0\n1\n2\n");
@@ -81,18 +86,23 @@ TEST_P(Isolation, NoLoopbackServerOfTheHostButItsOwnWorks) {
 }
 
 TEST_P(Isolation, NoOtherJob) {
-  const Sleeper first, second;
-  const Pending other = Start(Shell("touch {/workspace,/tmp,/dev/shm}/mine; " + first.command()));
-  const pid_t first_pid = first.Await();
+  const Booted other = Boot();
+  RunIn(other, "touch {/workspace,/tmp,/dev/shm}/mine; sleep 300 &");
   EXPECT_EQ(OutputOf("find /workspace /tmp /dev/shm -mindepth 1; ps -e -o comm=; :"),
             "init\nbash\nps\n");
 
-  const Pending another = Start(Shell(second.command()));
-  const pid_t second_pid = second.Await();
+  const Booted another = Boot();
+  // Each of our two children is a bwrap, and each of theirs is in a sandbox.
+  const std::vector<pid_t> below = Descendants(getpid());
+  ASSERT_GE(below.size(), 4);
   for (const char* kind : {"cgroup", "ipc", "mnt", "net", "pid", "user", "uts"}) {
     std::set<fs::path> namespaces;
-    for (const pid_t pid : {getpid(), first_pid, second_pid}) {
-      namespaces.insert(fs::read_symlink(ProcFolder(pid) / "ns" / kind));
+    for (const pid_t pid : {getpid(), below[2], below[3]}) {
+      std::error_code closed;
+      // Only root may look into an init.
+      const fs::path name = fs::read_symlink(ProcFolder(pid) / "ns" / kind, closed);
+      if (closed && !process::IsRoot()) return;
+      namespaces.insert(name);
     }
     EXPECT_EQ(namespaces.size(), 3) << kind;
   }
@@ -100,7 +110,7 @@ TEST_P(Isolation, NoOtherJob) {
 
 TEST_P(Isolation, NoWriteAccessToKernelSettingsOrTheImage) {
   // -writable asks with access(2), and writes nothing.
-  EXPECT_EQ(OutputOf("test -f /proc/sys/kernel/core_pattern || echo absent; "
+  EXPECT_EQ(OutputOf("test -f /proc/sys/kernel/hostname || echo absent; "
                      "find /proc/sys /proc/sysrq-trigger -writable 2>/dev/null; :"),
             "");
   EXPECT_EQ(
@@ -109,19 +119,28 @@ TEST_P(Isolation, NoWriteAccessToKernelSettingsOrTheImage) {
 }
 
 TEST_P(Isolation, NeverRootOnTheHostAndNoPrivileges) {
-  const Sleeper sleeper;
-  const Pending job = Start(Shell(sleeper.command()));
-  const pid_t command = sleeper.Await();
+  const Booted booted = Boot();
+  RunIn(booted, "sleep 300 &");
   const uid_t uid = process::IsRoot() ? kDefaultSandboxUid : getuid();
-  for (pid_t pid = command; pid != getpid(); pid = ParentOf(pid)) {
+  const std::vector<pid_t> all = Descendants(getpid());
+  ASSERT_GE(all.size(), 3);
+  for (const pid_t pid : all) {
     EXPECT_EQ(StatusOf(pid, "Uid"), absl::StrJoin({uid, uid, uid, uid}, "\t"));
-    EXPECT_EQ(StatusOf(pid, "CapPrm"), "0000000000000000");
+    EXPECT_EQ(StatusOf(pid, "NoNewPrivs"), "1");
+    // gVisor has some, inside a user namespace of its own.
+    if (!gvisor()) EXPECT_EQ(StatusOf(pid, "CapPrm"), "0000000000000000");
   }
-  EXPECT_EQ(StatusOf(command, "NoNewPrivs"), "1");
-  EXPECT_EQ(StatusOf(command, "Seccomp"), "2");
+  EXPECT_EQ(StatusOf(all.back(), "Seccomp"), "2");
+  EXPECT_EQ(OutputOf("grep CapPrm /proc/self/status"), "CapPrm:\t0000000000000000\n");
+}
+
+TEST_P(Isolation, OnlyGvisorKeepsAJobFromTheHostsKernel) {
+  const std::string host = Must(files::Read("/proc/sys/kernel/osrelease"));
+  EXPECT_EQ(OutputOf("uname -r") != host, gvisor());
 }
 
 TEST_P(Isolation, CallsOutsideTheAllowListFail) {
+  if (gvisor()) GTEST_SKIP() << "gVisor answers every call itself.";
   // The arguments are invalid, so that without the filter each call would fail in another way.
   EXPECT_EQ(OutputOf(R"(python3 - <<END
 import ctypes, errno
@@ -137,17 +156,19 @@ END)"),
 }
 
 TEST_P(Isolation, TheInitIsOutOfReach) {
-  EXPECT_EQ(OutputOf("for s in KILL STOP TERM; do kill -$s 1; done; "
-                     "test -r /proc/1/mem || test -r /proc/1/fd || echo closed"),
+  EXPECT_EQ(OutputOf("kill -TERM 1; kill -HUP 1; (: </proc/1/mem) 2>/dev/null || echo closed"),
             "closed\n");
+  // gVisor lets a job kill or stop its own init, which costs only that job.
+  if (gvisor()) return;
+  EXPECT_EQ(OutputOf("kill -KILL 1; kill -STOP 1; test -r /proc/1/fd || echo closed"), "closed\n");
 }
 
 TEST_P(Isolation, ASandboxThatDiesUnderAJobIsItsOutcome) {
   const Sleeper sleeper;
-  job::v1::Job job = Shell("exec " + sleeper.command());
+  job::v1::Job job = Shell((gvisor() ? "kill -KILL 1; exec " : "exec ") + sleeper.command());
   job.mutable_command()->add_artifact_paths("a");
   Pending pending = Start(job);
-  kill(ParentOf(sleeper.Await()), SIGKILL);
+  if (!gvisor()) kill(std::stoi(StatusOf(sleeper.Await(), "PPid")), SIGKILL);
   const Outcome outcome = Must(pending.result.get());
   EXPECT_EQ(outcome.exit_code(), 137);
   EXPECT_THAT(outcome.missing_artifacts().at("a"), HasSubstr("sandbox ended"));
@@ -163,6 +184,7 @@ TEST_P(Isolation, NothingIsLeft) {
                                     sleeper.command(), " &); until pgrep -x sleep >a; do :; done")),
               "/tmp:\n\n/workspace:\n");
     EXPECT_THAT(sleeper.Find(), IsEmpty());
+    EXPECT_THAT(Descendants(getpid()), IsEmpty());
   }
   EXPECT_EQ(Must(files::Read("/proc/self/mountinfo")), mounts);
   EXPECT_EQ(OpenDescriptors(), descriptors);

@@ -3,13 +3,18 @@
 #include <absl/status/statusor.h>
 
 #include <memory>
+#include <optional>
 #include <string_view>
+#include <vector>
 
-#include "executor-svc/images/images.h"
+#include "executor-svc/images/image.h"
 #include "executor-svc/launchers/channel.h"
 #include "executor-svc/launchers/meter.h"
 
 namespace tollbox::executor {
+
+// The launchers' names.
+inline constexpr std::string_view kNamespaces = "namespaces", kGvisor = "gvisor";
 
 struct SandboxSpec {
   const Image& image;
@@ -17,6 +22,9 @@ struct SandboxSpec {
   Resources resources;
   // The size of each of guest::kScratchFolders.
   int64_t disk_bytes = 0;
+  // For a sandbox with network: the init's guest::kDoorDescriptor, and the ports that it forwards.
+  std::optional<int> door;
+  std::vector<uint16_t> forwarded_ports;
 };
 
 // A single-use sandbox whose init is ready. It may move between threads. The destructor blocks

@@ -65,6 +65,7 @@ class Supervisor {
       SendInput();
     } else if (frame.type == Type::kExited) {
       exited_ = guest::Exited::Decode(frame.payload);
+      if (exited_ && exited_->out_of_tasks) StopFor(LIMIT_PROCESSES);
     }
   }
 
@@ -141,16 +142,19 @@ class Supervisor {
 }  // namespace
 
 absl::StatusOr<job::v1::Outcome> RunCommand(Sandbox& sandbox, std::optional<uint32_t> runtime,
-                                            const job::v1::Command& command,
-                                            const job::v1::Limits& limits,
+                                            const job::v1::Job& job, bool network,
                                             const std::stop_token& cancelled) {
   if (cancelled.stop_requested()) return absl::CancelledError("the job was cancelled");
   ABSL_ASSIGN_OR_RETURN(const Usage before, sandbox.Measure());
-  if (!runtime) {
-    ABSL_ASSIGN_OR_RETURN(runtime, StartProgram(sandbox, command, limits.processes()));
+  if (runtime && !IsWaiting(sandbox)) {
+    return absl::UnavailableError("the runtime ended before it was given its job");
   }
-  const std::string input = InputFor(command);
-  return Supervisor(sandbox, *runtime, input, limits, before.cpu_time).Run(cancelled);
+  if (!runtime) {
+    ABSL_ASSIGN_OR_RETURN(runtime,
+                          StartProgram(sandbox, job.command(), Allowance::For(job, network)));
+  }
+  const std::string input = InputFor(job.command());
+  return Supervisor(sandbox, *runtime, input, job.limits(), before.cpu_time).Run(cancelled);
 }
 
 }  // namespace tollbox::executor

@@ -15,8 +15,7 @@ namespace tollbox::executor {
 // Cancelled: `cancelled` was stopped. Any other error is our fault.
 // `runtime` is what StartRuntime gave, if the command has a runtime.
 absl::StatusOr<job::v1::Outcome> RunCommand(Sandbox& sandbox, std::optional<uint32_t> runtime,
-                                            const job::v1::Command& command,
-                                            const job::v1::Limits& limits,
+                                            const job::v1::Job& job, bool network,
                                             const std::stop_token& cancelled);
 
 }  // namespace tollbox::executor

@@ -37,7 +37,8 @@ TEST_P(Commands, GiveTheirStreamsExitCodeAndIsolation) {
   EXPECT_EQ(outcome.exit_code(), 3);
   EXPECT_EQ(outcome.limit_exceeded(), job::v1::LIMIT_UNSPECIFIED);
   EXPECT_FALSE(outcome.standard_output_truncated());
-  EXPECT_EQ(outcome.isolation().launcher(), launcher_->name());
+  EXPECT_EQ(outcome.isolation().launcher(), gvisor() ? "gvisor" : "namespaces");
+  EXPECT_TRUE(outcome.sandbox_destroyed());
   EXPECT_THAT(outcome.isolation().image_digest(), MatchesRegex("sha256:[0-9a-f]{64}"));
   EXPECT_FALSE(outcome.isolation().network());
 }
@@ -155,7 +156,7 @@ TEST_P(Commands, AreRefusedForABadFolderOrImage) {
 
   job = Shell("true");
   job.mutable_command()->set_image("../default");
-  EXPECT_THAT(TryRun(job), Refused("no image \"../default\". Use one of: default"));
+  EXPECT_THAT(TryRun(job), Refused("no image \"../default\". Use one of: data, default"));
 }
 
 TEST_P(Commands, AreRefusedForBadFiles) {

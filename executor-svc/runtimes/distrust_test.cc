@@ -47,7 +47,7 @@ class ScriptedSandbox final : public Sandbox {
 };
 
 absl::StatusOr<job::v1::Outcome> RunIn(Sandbox& sandbox, const job::v1::Job& job = Shell("")) {
-  return RunCommand(sandbox, std::nullopt, job.command(), job.limits(), {});
+  return RunCommand(sandbox, std::nullopt, job, /*network=*/false, {});
 }
 
 TEST(Distrust, DeathBeforeTheStartIsAFaultAndAfterItAnOutcome) {

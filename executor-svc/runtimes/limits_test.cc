@@ -17,7 +17,8 @@ job::v1::Job WithWallTime(const std::string& script, absl::Duration wall_time) {
 }
 
 class Limits : public SandboxFixture {};
-FOR_EACH_LAUNCHER(Limits);
+FOR_LAUNCHERS(Limits, LauncherKind::kNamespaces, LauncherKind::kNamespacesWithoutCgroups,
+              LauncherKind::kGvisor, LauncherKind::kGvisorWithoutCgroups);
 
 TEST_P(Limits, WallTimeEndsEveryProcess) {
   const Sleeper sleeper;
@@ -65,7 +66,8 @@ TEST_P(Limits, MemoryStopsAHog) {
 }
 
 TEST_P(Limits, MemoryIsReportedEvenIfTheShellGoesOn) {
-  job::v1::Job job = Shell(R"sh(python3 -c "a = b'x'*(99<<20); import time; time.sleep(99)"; :)sh");
+  job::v1::Job job =
+      Shell(R"sh(python3 -c "a = b'x'*(150<<20); import time; time.sleep(99)"; :)sh");
   job.mutable_limits()->set_memory_bytes(48 << 20);
   const Outcome outcome = Run(job);
   EXPECT_EQ(outcome.limit_exceeded(), LIMIT_MEMORY);
@@ -81,10 +83,10 @@ TEST_P(Limits, MemoryThatProcessesShareCountsOnce) {
 
 TEST_P(Limits, FilesCountAsMemoryInACgroup) {
   if (!cgroups_) GTEST_SKIP() << "Only a cgroup sees memory that no process has mapped.";
-  job::v1::Job job = Shell("head -c 40M /dev/zero >big");
+  job::v1::Job job = Shell("head -c 90M /dev/zero >big");
   job.mutable_limits()->set_memory_bytes(16 << 20);
   EXPECT_EQ(Run(job).limit_exceeded(), LIMIT_MEMORY);
-  AddFile(job, "big", std::string(20 << 20, 'x'));
+  AddFile(job, "big", std::string((gvisor() ? 70 : 20) << 20, 'x'));
   EXPECT_THAT(TryRun(job), FailsWith(absl::StatusCode::kInvalidArgument, "memory limit"));
 }
 

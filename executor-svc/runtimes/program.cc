@@ -4,9 +4,9 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 
-#include <map>
 #include <vector>
 
+#include "executor-svc/runtimes/environment.h"
 #include "executor-svc/runtimes/guest_scripts.h"
 #include "executor-svc/stopwatch.h"
 #include "libs/text/text.h"
@@ -18,6 +18,8 @@ using guest::Type;
 using enum job::v1::Runtime;
 
 constexpr absl::Duration kStartTimeout = absl::Seconds(30);
+// Node makes these for itself, and aborts without a word if it cannot.
+constexpr int kNodeThreads = 10;
 constexpr std::string_view kReady = "ready\n";
 
 absl::StatusOr<std::vector<std::string>> Interpret(std::vector<std::string> interpreter,
@@ -27,35 +29,21 @@ absl::StatusOr<std::vector<std::string>> Interpret(std::vector<std::string> inte
   return interpreter;
 }
 
-absl::StatusOr<std::vector<std::string>> ArgumentsFor(const job::v1::Command& command) {
+absl::StatusOr<std::vector<std::string>> ArgumentsFor(const job::v1::Command& command,
+                                                      const Allowance& allowance) {
   switch (command.runtime()) {
     case RUNTIME_PYTHON:
       return Interpret({"/usr/bin/python3", "-c"}, "run_code.py");
     case RUNTIME_NODE:
-      return Interpret({"/usr/bin/node", "-e"}, "run_code.js");
+      // Node would size its heap by the host's memory, and collect garbage too late.
+      return Interpret({"/usr/bin/node",
+                        absl::StrCat("--max-old-space-size=", allowance.memory_bytes >> 20), "-e"},
+                       "run_code.js");
     case RUNTIME_PYTHON_ROUTE:
       return Interpret({"/usr/bin/python3", "-I", "-c"}, "python_route.py");
     default:
       return std::vector<std::string>(command.argv().begin(), command.argv().end());
   }
-}
-
-std::vector<std::string> EnvironmentFor(const job::v1::Command& command) {
-  std::map<std::string, std::string> variables = {
-      {"HOME", guest::kWorkspace},
-      {"LANG", "C.UTF-8"},
-      {"PATH", "/usr/bin:/bin"},
-      {"USER", "user"},
-      // There is no network, and pip would retry for a long time.
-      {"PIP_NO_INDEX", "1"},
-      // So that a job which is stopped keeps what it has printed.
-      {"PYTHONUNBUFFERED", "1"},
-  };
-  for (const auto& [name, value] : command.environment()) variables[name] = value;
-  std::vector<std::string> environment;
-  environment.reserve(variables.size());
-  for (const auto& [name, value] : variables) environment.push_back(absl::StrCat(name, "=", value));
-  return environment;
 }
 
 absl::Status AwaitReady(Channel& init) {
@@ -73,16 +61,21 @@ absl::Status AwaitReady(Channel& init) {
 
 }  // namespace
 
-int ThreadsOf(job::v1::Runtime runtime) { return runtime == RUNTIME_NODE ? 10 : 0; }
+Allowance Allowance::For(const job::v1::Job& job, bool network) {
+  const int own_threads = job.command().runtime() == RUNTIME_NODE ? kNodeThreads : 0;
+  return {.memory_bytes = job.limits().memory_bytes(),
+          .tasks = job.limits().processes() + own_threads,
+          .disk_bytes = job.limits().disk_bytes(),
+          .network = network};
+}
 
 absl::StatusOr<uint32_t> StartProgram(Sandbox& sandbox, const job::v1::Command& command,
-                                      int processes) {
+                                      const Allowance& allowance) {
   // One task is the init. The other lets the sandbox's meter see the limit passed.
-  guest::Start start = {
-      .environment = EnvironmentFor(command),
-      .folder = command.working_directory(),
-      .max_tasks = static_cast<uint32_t>(processes + ThreadsOf(command.runtime()) + 2)};
-  ABSL_ASSIGN_OR_RETURN(start.argv, ArgumentsFor(command));
+  guest::Start start = {.environment = EnvironmentFor(command, allowance.network),
+                        .folder = command.working_directory(),
+                        .max_tasks = static_cast<uint32_t>(allowance.tasks + 2)};
+  ABSL_ASSIGN_OR_RETURN(start.argv, ArgumentsFor(command, allowance));
   ABSL_ASSIGN_OR_RETURN(const guest::Frame answer,
                         sandbox.init().Call(Type::kStart, start.Encode(), kStartTimeout));
   if (answer.type == Type::kStarted) return answer.id;
@@ -91,10 +84,15 @@ absl::StatusOr<uint32_t> StartProgram(Sandbox& sandbox, const job::v1::Command& 
 }
 
 absl::StatusOr<uint32_t> StartRuntime(Sandbox& sandbox, const job::v1::Command& command,
-                                      int processes) {
-  ABSL_ASSIGN_OR_RETURN(const uint32_t id, StartProgram(sandbox, command, processes));
+                                      const Allowance& allowance) {
+  ABSL_ASSIGN_OR_RETURN(const uint32_t id, StartProgram(sandbox, command, allowance));
   ABSL_RETURN_IF_ERROR(AwaitReady(sandbox.init()));
   return id;
+}
+
+bool IsWaiting(Sandbox& sandbox) {
+  const auto news = sandbox.init().Receive(absl::ZeroDuration());
+  return news.ok() && !news->has_value();
 }
 
 std::string InputFor(const job::v1::Command& command) {

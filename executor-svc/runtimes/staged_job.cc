@@ -30,65 +30,68 @@ job::v1::Job ProbeJob() {
 
 }  // namespace
 
-absl::StatusOr<StagedJob> StagedJob::Stage(Launcher& launcher, const Image& image,
-                                           job::v1::Job job) {
-  const job::v1::Limits& limits = job.limits();
+absl::StatusOr<StagedJob> StagedJob::Stage(const Shape& shape, Booted booted, job::v1::Job job) {
   StagedJob staged;
-  ABSL_ASSIGN_OR_RETURN(
-      staged.sandbox_,
-      launcher.Launch({.image = image,
-                       .resources = {limits.memory_bytes(),
-                                     limits.processes() + ThreadsOf(job.command().runtime())},
-                       .disk_bytes = limits.disk_bytes()}));
+  staged.booted_ = std::move(booted);
   staged.job_ = std::move(job);
-  staged.isolation_.set_launcher(launcher.name());
-  staged.isolation_.set_image_digest(image.digest);
+  staged.isolation_.set_launcher(shape.launcher->name());
+  staged.isolation_.set_image_digest(shape.image->digest);
+  staged.isolation_.set_network(shape.allowance.network);
 
-  if (staged.job_.command().runtime() != job::v1::RUNTIME_UNSPECIFIED) {
-    ABSL_ASSIGN_OR_RETURN(staged.runtime_, StartRuntime(*staged.sandbox_, staged.job_.command(),
-                                                        staged.job_.limits().processes()));
+  const absl::Status prepared = staged.Prepare(shape.allowance);
+  if (prepared.ok() && staged.job_.command().files().empty()) return staged;
+  // The files may also have been written at the cost of the runtime's life.
+  if (staged.booted_.sandbox->Measure().value_or(Usage()).out_of_memory) {
+    return absl::InvalidArgumentError("The job's code and files do not fit in its memory limit.");
   }
-  const absl::Status prepared = staged.PrepareWorkspace();
-  if (prepared.ok()) return staged;
-  if (staged.sandbox_->Measure().value_or(Usage()).out_of_memory) {
-    return absl::InvalidArgumentError("The job's files do not fit in its memory limit.");
-  }
-  return prepared;
+  ABSL_RETURN_IF_ERROR(prepared);
+  return staged;
 }
 
-absl::Status StagedJob::PrepareWorkspace() {
-  for (const job::v1::File& file : job_.command().files()) {
-    ABSL_RETURN_IF_ERROR(PutFile(sandbox_->init(), file));
+absl::Status StagedJob::Prepare(const Allowance& allowance) {
+  const job::v1::Command& command = job_.command();
+  Sandbox& sandbox = *booted_.sandbox;
+  for (const job::v1::File& file : command.files()) {
+    ABSL_RETURN_IF_ERROR(PutFile(sandbox.init(), file));
   }
-  ABSL_RETURN_IF_ERROR(CheckWorkingDirectory(sandbox_->init(), job_.command().working_directory()));
-  if (runtime_ && job_.command().runtime() == job::v1::RUNTIME_PYTHON_ROUTE) {
-    ABSL_ASSIGN_OR_RETURN(rejection_, CheckPythonCode(*sandbox_, *runtime_, job_.command().code()));
+  ABSL_RETURN_IF_ERROR(CheckWorkingDirectory(sandbox.init(), command.working_directory()));
+  if (command.runtime() == job::v1::RUNTIME_UNSPECIFIED) return absl::OkStatus();
+
+  if (!booted_.runtime) {
+    ABSL_ASSIGN_OR_RETURN(booted_.runtime, StartRuntime(sandbox, command, allowance));
+  }
+  if (command.runtime() == job::v1::RUNTIME_PYTHON_ROUTE) {
+    ABSL_ASSIGN_OR_RETURN(rejection_, CheckPythonCode(sandbox, *booted_.runtime, command.code()));
   }
   return absl::OkStatus();
 }
 
 absl::StatusOr<job::v1::Outcome> StagedJob::Run(const std::stop_token& cancelled) && {
-  const std::unique_ptr<Sandbox> sandbox = std::move(sandbox_);
+  const Booted booted = std::move(booted_);
+  Sandbox& sandbox = *booted.sandbox;
   ABSL_ASSIGN_OR_RETURN(
       job::v1::Outcome outcome,
       rejection_ ? *std::move(rejection_)
-                 : RunCommand(*sandbox, runtime_, job_.command(), job_.limits(), cancelled));
+                 : RunCommand(sandbox, booted.runtime, job_, isolation_.network(), cancelled));
   // Nothing may go on running, unmeasured, while the artifacts are read.
-  sandbox->init().Send({.type = guest::Type::kKill, .id = guest::kEverything});
-  CollectArtifacts(sandbox->init(), job_.command(), job_.limits().artifact_bytes(), outcome);
+  sandbox.init().Send({.type = guest::Type::kKill, .id = guest::kEverything});
+  CollectArtifacts(sandbox.init(), job_.command(), job_.limits().artifact_bytes(), outcome);
   *outcome.mutable_isolation() = isolation_;
-  outcome.set_sandbox_destroyed(sandbox->Destroy());
+  outcome.set_sandbox_destroyed(sandbox.Destroy());
   return outcome;
 }
 
 absl::Status Probe(Launcher& launcher, const Image& image) {
-  ABSL_ASSIGN_OR_RETURN(StagedJob staged, StagedJob::Stage(launcher, image, ProbeJob()));
+  const Shape shape = Shape::For(ProbeJob(), launcher, image, /*network=*/false);
+  ABSL_ASSIGN_OR_RETURN(Booted booted, Booted::Start(shape, nullptr));
+  ABSL_ASSIGN_OR_RETURN(StagedJob staged, StagedJob::Stage(shape, std::move(booted), ProbeJob()));
   ABSL_ASSIGN_OR_RETURN(const job::v1::Outcome outcome, std::move(staged).Run({}));
   if (outcome.exit_code() == 0) return absl::OkStatus();
   return absl::UnavailableError(
       absl::StrCat("A test job ended with exit code ", outcome.exit_code(), " and ",
                    text::Quote(outcome.standard_error()), ". The image may be damaged: delete ",
-                   image.root.parent_path().string(), " and run scripts/build."));
+                   image.root.parent_path().string(), " and run scripts/build.",
+                   launcher.name() == kGvisor ? " Or runsc is too old: see executor.runsc." : ""));
 }
 
 }  // namespace tollbox::executor

@@ -5,8 +5,7 @@
 #include <memory>
 #include <stop_token>
 
-#include "executor-svc/images/images.h"
-#include "executor-svc/launchers/launcher.h"
+#include "executor-svc/pool/booted.h"
 #include "tollbox/job/v1/job.pb.h"
 
 namespace tollbox::executor {
@@ -16,8 +15,8 @@ namespace tollbox::executor {
 class StagedJob {
  public:
   // InvalidArgument, in words for the caller: it cannot start as written. Unavailable: our fault.
-  // REQUIRES: ValidateCommand accepts it.
-  static absl::StatusOr<StagedJob> Stage(Launcher& launcher, const Image& image, job::v1::Job job);
+  // REQUIRES: ValidateCommand accepts it, and it has the shape that `booted` was started in.
+  static absl::StatusOr<StagedJob> Stage(const Shape& shape, Booted booted, job::v1::Job job);
 
   // Runs it and collects its artifacts. The sandbox is gone on return. Errors are RunCommand's.
   absl::StatusOr<job::v1::Outcome> Run(const std::stop_token& cancelled) &&;
@@ -27,12 +26,11 @@ class StagedJob {
   bool rejected() const { return rejection_.has_value(); }
 
  private:
-  absl::Status PrepareWorkspace();
+  absl::Status Prepare(const Allowance& allowance);
 
   job::v1::Job job_;
   job::v1::Isolation isolation_;
-  std::unique_ptr<Sandbox> sandbox_;
-  std::optional<uint32_t> runtime_;
+  Booted booted_;
   std::optional<job::v1::Outcome> rejection_;
 };
 

@@ -4,6 +4,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 
+#include <map>
 #include <random>
 #include <stdexcept>
 
@@ -31,6 +32,14 @@ job::v1::Job Shell(const std::string& script) {
   return job;
 }
 
+job::v1::Job Code(job::v1::Runtime runtime, const std::string& code) {
+  job::v1::Job job = Shell("");
+  job.mutable_command()->clear_argv();
+  job.mutable_command()->set_runtime(runtime);
+  job.mutable_command()->set_code(code);
+  return job;
+}
+
 void AddFile(job::v1::Job& job, const std::string& path, const std::string& content) {
   job::v1::File& file = *job.mutable_command()->add_files();
   file.set_path(path);
@@ -42,6 +51,28 @@ bool Eventually(const std::function<bool()>& condition) {
     if (waited.Elapsed() > kPatience) return false;
   }
   return true;
+}
+
+std::vector<pid_t> Descendants(pid_t pid) {
+  std::multimap<pid_t, pid_t> children;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
+    pid_t child = 0;
+    if (!absl::SimpleAtoi(entry.path().filename().native(), &child)) continue;
+    const std::string status = files::Read(entry.path() / "status").value_or("");
+    if (const size_t at = status.find("\nPPid:"); at != std::string::npos) {
+      children.emplace(std::stoi(status.substr(at + 6)), child);
+    }
+  }
+  std::vector<pid_t> found = {pid};
+  for (size_t i = 0; i < found.size(); ++i) {
+    for (auto [one, end] = children.equal_range(found[i]); one != end; ++one)
+      found.push_back(one->second);
+  }
+  return {found.begin() + 1, found.end()};
+}
+
+size_t OpenDescriptors() {
+  return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
 }
 
 Sleeper::Sleeper() : seconds_(absl::StrCat("300.", getpid(), std::random_device()())) {}

@@ -19,17 +19,23 @@ std::filesystem::path BuildFolder();
 
 // A job with the limits that POST /exec has by default.
 job::v1::Job Shell(const std::string& script);
+// The same for code in a runtime.
+job::v1::Job Code(job::v1::Runtime runtime, const std::string& code);
 void AddFile(job::v1::Job& job, const std::string& path, const std::string& content);
 
 // Whether the condition comes to hold within kPatience.
 bool Eventually(const std::function<bool()>& condition);
+
+// Every process below this one.
+std::vector<pid_t> Descendants(pid_t pid);
+size_t OpenDescriptors();
 
 // A `sleep` of some minutes that can be told from every other on the machine.
 class Sleeper {
  public:
   Sleeper();
   std::string command() const { return "sleep " + seconds_; }
-  // Those that run now, as the host sees them.
+  // Those that run now, as the host sees them. It sees none inside gVisor.
   std::vector<pid_t> Find() const;
   // Waits for one.
   pid_t Await() const;

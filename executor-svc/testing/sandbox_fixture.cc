@@ -1,31 +1,62 @@
 #include "executor-svc/testing/sandbox_fixture.h"
 
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "common/process/privileges.h"
 #include "executor-svc/launchers/cgroups/control_files.h"
+#include "executor-svc/launchers/gvisor/gvisor_launcher.h"
 #include "executor-svc/launchers/namespaces/namespaces_launcher.h"
 
 namespace tollbox::executor {
 
+LauncherKind GvisorKind() {
+  return process::IsRoot() ? LauncherKind::kGvisor : LauncherKind::kGvisorWithoutCgroups;
+}
+
 std::string NameOf(const testing::TestParamInfo<LauncherKind>& info) {
-  return info.param == LauncherKind::kNamespaces ? "namespaces" : "namespaces_without_cgroups";
+  constexpr std::array kNames = {"namespaces", "namespaces_without_cgroups", "gvisor",
+                                 "gvisor_without_cgroups"};
+  return kNames.at(static_cast<size_t>(info.param));
 }
 
 void SandboxFixture::SetUp() {
-  if (GetParam() == LauncherKind::kNamespaces) {
+  // So that a process which outlives its sandbox becomes our child, and is found.
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  if (GetParam() == LauncherKind::kNamespaces || GetParam() == LauncherKind::kGvisor) {
     absl::StatusOr<std::unique_ptr<cgroups::Tree>> tree = cgroups::Tree::Create();
     if (!tree.ok() && !process::IsRoot()) GTEST_SKIP() << tree.status().message();
     cgroups_ = test::Must(std::move(tree));
   }
-  launcher_ = test::Must(
-      NewNamespacesLauncher({.libexec = BuildFolder() / "libexec", .cgroups = cgroups_.get()}));
+  UseLibexec(BuildFolder() / "libexec");
+}
+
+void SandboxFixture::UseLibexec(const std::filesystem::path& libexec) {
+  executor_.reset();
+  const LauncherOptions options = {.libexec = libexec, .cgroups = cgroups_.get()};
+  std::vector<std::unique_ptr<Launcher>> one;
+  one.push_back(gvisor() ? NewGvisorLauncher(options, libexec / "runsc")
+                         : NewNamespacesLauncher(options));
+  launchers_.emplace(std::move(one));
   Restart({.slots = 4, .queue = 64});
 }
 
+Booted SandboxFixture::Boot() {
+  const Shape shape =
+      Shape::For(Shell(""), launchers_->preferred(), images_->default_image(), /*network=*/false);
+  return test::Must(Booted::Start(shape, nullptr));
+}
+
 void SandboxFixture::TearDown() {
+  ExpectNothingLeft();
+  prctl(PR_SET_CHILD_SUBREAPER, 0);
+}
+
+void SandboxFixture::ExpectNothingLeft() {
   EXPECT_TRUE(Eventually([&] { return metrics_.slots_in_use.Value() == 0; }));
   EXPECT_EQ(metrics_.queued.Value(), 0);
+  // The pool goes with it.
+  executor_.reset();
   EXPECT_EQ(waitpid(-1, nullptr, WNOHANG), -1) << "a child process is left";
   if (!cgroups_) return;
   for (const std::filesystem::path& folder : cgroups_->layout().Folders()) {
@@ -33,8 +64,8 @@ void SandboxFixture::TearDown() {
   }
 }
 
-void SandboxFixture::Restart(Capacity capacity) {
-  executor_.emplace(*launcher_, images_, capacity, metrics_);
+void SandboxFixture::Restart(Capacity capacity, Outbound outbound) {
+  executor_.emplace(*launchers_, *images_, capacity, metrics_, std::move(outbound));
 }
 
 Order SandboxFixture::OrderFor(job::v1::Job job, absl::Duration queue_timeout) {

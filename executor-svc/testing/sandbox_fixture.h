@@ -15,7 +15,9 @@
 
 namespace tollbox::executor {
 
-enum class LauncherKind { kNamespaces, kNamespacesWithoutCgroups };
+enum class LauncherKind { kNamespaces, kNamespacesWithoutCgroups, kGvisor, kGvisorWithoutCgroups };
+// With cgroups if this user can have them.
+LauncherKind GvisorKind();
 std::string NameOf(const testing::TestParamInfo<LauncherKind>& info);
 
 // An executor on the real kernel. After each test it checks that no sandbox has left a child
@@ -33,7 +35,13 @@ class SandboxFixture : public testing::TestWithParam<LauncherKind> {
 
   void SetUp() override;
   void TearDown() override;
-  void Restart(Capacity capacity);
+  void Restart(Capacity capacity, Outbound outbound = {});
+  // Replaces the launcher by one that finds its programs there.
+  void UseLibexec(const std::filesystem::path& libexec);
+  static bool gvisor() { return GetParam() >= LauncherKind::kGvisor; }
+  // A sandbox of the test's own, which lasts for more than one command.
+  Booted Boot();
+  void ExpectNothingLeft();
 
   static Order OrderFor(job::v1::Job job, absl::Duration queue_timeout = kPatience);
   absl::StatusOr<Outcome> TryRun(job::v1::Job job);
@@ -44,15 +52,17 @@ class SandboxFixture : public testing::TestWithParam<LauncherKind> {
 
   telemetry::Registry registry_;
   Metrics metrics_{.registry = registry_};
-  const Images images_ = test::Must(Images::Load(BuildFolder() / "share/images"));
+  std::unique_ptr<Images> images_ = test::Must(Images::Open({.prefix = BuildFolder()}));
   std::unique_ptr<cgroups::Tree> cgroups_;
-  std::unique_ptr<Launcher> launcher_;
+  std::optional<Launchers> launchers_;
   std::optional<Executor> executor_;
 };
 
 }  // namespace tollbox::executor
 
-#define FOR_EACH_LAUNCHER(Suite) \
-  INSTANTIATE_TEST_SUITE_P(      \
-      , Suite,                   \
-      testing::Values(LauncherKind::kNamespaces, LauncherKind::kNamespacesWithoutCgroups), NameOf)
+#define FOR_LAUNCHERS(Suite, ...) \
+  INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values(__VA_ARGS__), NameOf)
+// gVisor without cgroups differs only in how it is measured, which is left to the tests of limits.
+#define FOR_EACH_LAUNCHER(Suite)                                                           \
+  FOR_LAUNCHERS(Suite, LauncherKind::kNamespaces, LauncherKind::kNamespacesWithoutCgroups, \
+                GvisorKind())

@@ -102,6 +102,7 @@ Result<Command> Command::Launch(uint32_t id, const Start& start) {
   Command command;
   command.id_ = id;
   command.pid_ = pid;
+  command.max_tasks_ = start.max_tasks;
   command.stdin_ = NonBlocking(std::move(in.writer));
   command.stdout_ = NonBlocking(std::move(out.reader));
   command.stderr_ = NonBlocking(std::move(err.reader));
@@ -121,6 +122,7 @@ void Command::Pump() {
 }
 
 void Command::AddInput(std::string_view bytes) {
+  has_had_input_ = true;
   if (bytes.empty()) input_ended_ = true;
   if (stdin_.valid()) input_ += bytes;
 }
@@ -168,13 +170,20 @@ void Command::Kill() const {
   kill(-pid_, SIGKILL);
 }
 
+void Command::EnforceTaskLimit(uint32_t tasks) {
+  if (!at_work() || tasks < max_tasks_) return;
+  out_of_tasks_ = true;
+  kill(-1, SIGKILL);
+}
+
 void Command::OnExit(int wait_status) {
   pid_ = 0;
   Drain(stdout_, Type::kStdout);
   Drain(stderr_, Type::kStderr);
   const uint32_t code =
       WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
-  Send(Type::kExited, id_, Exited{.code = code, .disk_full = IsDiskFull()}.Encode());
+  Send(Type::kExited, id_,
+       Exited{.code = code, .disk_full = IsDiskFull(), .out_of_tasks = out_of_tasks_}.Encode());
 }
 
 }  // namespace tollbox::executor::guest

@@ -27,12 +27,16 @@ class Command {
   // Empty input closes the stream.
   void AddInput(std::string_view bytes);
   void Kill() const;
+  // Kills every process if the sandbox has reached the command's limit on tasks.
+  void EnforceTaskLimit(uint32_t tasks);
   // Sends the last output, and kExited.
   void OnExit(int wait_status);
 
   uint32_t id() const { return id_; }
   // Zero once it has exited.
   pid_t pid() const { return pid_; }
+  // It has had input, so it is not a runtime that waits in a pool.
+  bool at_work() const { return pid_ != 0 && has_had_input_; }
   // Its children may go on writing after it has exited.
   bool finished() const { return pid_ == 0 && !stdout_.valid() && !stderr_.valid(); }
 
@@ -47,6 +51,9 @@ class Command {
   UniqueFd stdin_, stdout_, stderr_;
   std::string input_;
   bool input_ended_ = false;
+  bool has_had_input_ = false;
+  uint32_t max_tasks_ = 0;
+  bool out_of_tasks_ = false;
 };
 
 }  // namespace tollbox::executor::guest

@@ -4,20 +4,25 @@
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
+#include <sys/sysinfo.h>
 #include <sys/wait.h>
 
 #include <algorithm>
 #include <csignal>
 #include <cstdio>
+#include <span>
 #include <vector>
 
 #include "executor-svc/guest/init/command.h"
 #include "executor-svc/guest/init/control.h"
+#include "executor-svc/guest/init/relay.h"
 #include "executor-svc/guest/init/workspace.h"
 #include "executor-svc/guest/protocol.h"
 
 namespace tollbox::executor::guest {
 namespace {
+
+constexpr int kCountIntervalMs = 20;
 
 // Answers a request about files, with the payload of kDone.
 Result<std::string> Answer(const Frame& request) {
@@ -35,22 +40,39 @@ Result<std::string> Answer(const Frame& request) {
 
 class Init {
  public:
-  explicit Init(int child_signals) : child_signals_(child_signals) {}
+  Init(int child_signals, Relay relay, bool counts_tasks)
+      : child_signals_(child_signals), counts_tasks_(counts_tasks), relay_(std::move(relay)) {}
 
   // Waits for something to do, and does it. Returns false when it is time to exit.
   bool Step() {
     std::vector<pollfd> watched = {{.fd = kControlDescriptor, .events = POLLIN},
                                    {.fd = child_signals_, .events = POLLIN}};
     for (const Command& command : commands_) command.Watch(watched);
-    if (poll(watched.data(), watched.size(), -1) < 0) return errno == EINTR;
+    const size_t first_of_relay = watched.size();
+    relay_.Watch(watched);
+    const bool counting = counts_tasks_ && std::ranges::any_of(commands_, &Command::at_work);
+    if (poll(watched.data(), watched.size(), counting ? kCountIntervalMs : -1) < 0) {
+      return errno == EINTR;
+    }
+    if (counting) CountTasks();
     if (watched[0].revents != 0 && !ReadRequests()) return false;
     for (Command& command : commands_) command.Pump();
+    for (const std::string& refusal : relay_.Pump(std::span(watched).subspan(first_of_relay))) {
+      if (!commands_.empty()) Send(Type::kStderr, commands_.back().id(), refusal);
+    }
     if (watched[1].revents != 0) Reap();
     std::erase_if(commands_, [](const Command& command) { return command.finished(); });
     return true;
   }
 
  private:
+  // No cgroup sees the tasks inside gVisor, whose sysinfo counts just those.
+  void CountTasks() {
+    struct sysinfo info{};
+    if (sysinfo(&info) != 0) return;
+    for (Command& command : commands_) command.EnforceTaskLimit(info.procs);
+  }
+
   bool ReadRequests() {
     static char buffer[kChunkBytes];
     const ssize_t count = read(kControlDescriptor, buffer, sizeof buffer);
@@ -96,11 +118,13 @@ class Init {
   }
 
   const int child_signals_;
+  const bool counts_tasks_;
+  Relay relay_;
   Decoder decoder_;
   std::vector<Command> commands_;
 };
 
-int Main() {
+int Main(const std::vector<std::string_view>& arguments) {
   // Anywhere else, killing "everything" would reach the user's own processes.
   if (getpid() != 1) {
     fputs("tollbox-init runs only as PID 1 of a sandbox, started by tollbox-executor.\n", stderr);
@@ -113,15 +137,29 @@ int Main() {
   sigset_t children;
   sigemptyset(&children);
   sigaddset(&children, SIGCHLD);
-  sigprocmask(SIG_BLOCK, &children, nullptr);
+  // Linux spares an init the signals of its own sandbox, and gVisor does not.
+  sigset_t all;
+  sigfillset(&all);
+  sigprocmask(SIG_BLOCK, &all, nullptr);
   const int child_signals = signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK);
   if (child_signals < 0) {
     perror("tollbox-init: signalfd");
     return 1;
   }
 
+  std::vector<uint16_t> ports = {kProxyPort};
+  for (const std::string_view argument : arguments) {
+    if (const auto port = ParseNumber(argument)) ports.push_back(static_cast<uint16_t>(*port));
+  }
+  Result<Relay> relay = Relay::Open(ports, std::ranges::contains(arguments, kNetworkFlag));
+  if (!relay) {
+    fprintf(stderr, "tollbox-init: cannot listen on loopback: errno %d\n", relay.error());
+    return 1;
+  }
+
+  Init init(child_signals, *std::move(relay), std::ranges::contains(arguments, kCountTasksFlag));
   Send(Type::kReady, 0);
-  for (Init init(child_signals); init.Step();) {
+  while (init.Step()) {
   }
   return 0;
 }
@@ -129,4 +167,4 @@ int Main() {
 }  // namespace
 }  // namespace tollbox::executor::guest
 
-int main() { return tollbox::executor::guest::Main(); }
+int main(int argc, char** argv) { return tollbox::executor::guest::Main({argv + 1, argv + argc}); }

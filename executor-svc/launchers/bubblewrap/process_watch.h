@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <memory>
+#include <string_view>
 
 #include "common/files/unique_fd.h"
 #include "executor-svc/launchers/meter.h"
@@ -15,8 +16,10 @@ namespace tollbox::executor {
 // that no process has mapped.
 class ProcessWatch final : public Meter {
  public:
-  // `init` is the id that the sandbox's init has on the host.
-  static absl::StatusOr<std::unique_ptr<ProcessWatch>> Open(pid_t init, const Resources& limits);
+  // `init` is the id that the sandbox's init has on the host. If `memory_file` is not empty, one
+  // of the processes has a file in memory by that name, and it counts against the limit.
+  static absl::StatusOr<std::unique_ptr<ProcessWatch>> Open(pid_t init, const Resources& limits,
+                                                            std::string_view memory_file);
 
   absl::StatusOr<Usage> Measure() override;
 
@@ -25,6 +28,7 @@ class ProcessWatch final : public Meter {
 
   const UniqueFd proc_;
   const Resources limits_;
+  UniqueFd memory_file_;
   Usage usage_;
 };
 

@@ -1,10 +1,11 @@
-#include "executor-svc/launchers/namespaces/process_watch.h"
+#include "executor-svc/launchers/bubblewrap/process_watch.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -54,6 +55,20 @@ int64_t ProportionalBytes(const Process& process) {
   return ReadProcess(process.folder).resident_bytes;
 }
 
+// Gives an invalid descriptor if no process in `proc` has it open.
+UniqueFd OpenMemoryFile(const fs::path& proc, std::string_view name) {
+  const std::string wanted = absl::StrCat("/memfd:", name, " (deleted)");
+  std::error_code error, gone;
+  for (fs::directory_iterator process(proc, error), end; process != end; process.increment(error)) {
+    for (fs::directory_iterator file(process->path() / "fd", gone); file != end;
+         file.increment(gone)) {
+      if (fs::read_symlink(file->path(), gone) != wanted) continue;
+      return UniqueFd(open(file->path().c_str(), O_PATH | O_CLOEXEC));
+    }
+  }
+  return {};
+}
+
 template <typename Measure>
 int64_t Sum(const std::vector<Process>& processes, Measure measure) {
   int64_t sum = 0;
@@ -64,11 +79,16 @@ int64_t Sum(const std::vector<Process>& processes, Measure measure) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<ProcessWatch>> ProcessWatch::Open(pid_t init,
-                                                                 const Resources& limits) {
+                                                                 const Resources& limits,
+                                                                 std::string_view memory_file) {
   const std::string path = absl::StrCat("/proc/", init, "/root/proc");
   UniqueFd proc(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!proc.valid()) return absl::ErrnoToStatus(errno, "cannot open the sandbox's /proc");
-  return std::unique_ptr<ProcessWatch>(new ProcessWatch(std::move(proc), limits));
+  std::unique_ptr<ProcessWatch> watch(new ProcessWatch(std::move(proc), limits));
+  if (memory_file.empty()) return watch;
+  watch->memory_file_ = OpenMemoryFile(path, memory_file);
+  if (watch->memory_file_.valid()) return watch;
+  return absl::NotFoundError("its memory cannot be measured without cgroups");
 }
 
 absl::StatusOr<Usage> ProcessWatch::Measure() {
@@ -88,6 +108,9 @@ absl::StatusOr<Usage> ProcessWatch::Measure() {
   usage_.out_of_tasks |= Sum(processes, &Process::threads) > limits_.tasks;
   usage_.out_of_memory |= Sum(processes, &Process::resident_bytes) > limits_.memory_bytes &&
                           Sum(processes, ProportionalBytes) > limits_.memory_bytes;
+  if (struct stat file{}; fstat(memory_file_.get(), &file) == 0) {
+    usage_.out_of_memory |= file.st_blocks * S_BLKSIZE > limits_.memory_bytes;
+  }
   return usage_;
 }
 

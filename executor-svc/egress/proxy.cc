@@ -1,0 +1,151 @@
+#include "executor-svc/egress/proxy.h"
+
+#include <absl/status/status_macros.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
+#include <absl/time/clock.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "executor-svc/egress/proxy_request.h"
+#include "executor-svc/guest/protocol.h"
+#include "executor-svc/guest/splice.h"
+
+namespace tollbox::executor::egress {
+namespace {
+
+// More than an honest init keeps open.
+constexpr size_t kMaxConnections = 64;
+constexpr size_t kMaxHeadBytes = 32 << 10;
+constexpr absl::Duration kConnectTimeout = absl::Seconds(15);
+constexpr std::string_view kEndOfHead = "\r\n\r\n";
+
+// Waits for any of `watched`. Returns false when it is time to stop.
+bool Await(std::vector<pollfd> watched, const UniqueFd& stopping) {
+  watched.push_back({.fd = stopping.get(), .events = POLLIN});
+  return TEMP_FAILURE_RETRY(poll(watched.data(), watched.size(), -1)) > 0 &&
+         watched.back().revents == 0;
+}
+
+// What it gives may go on past the head.
+absl::StatusOr<std::string> ReadHead(const UniqueFd& client, const UniqueFd& stopping) {
+  std::string bytes;
+  while (!bytes.contains(kEndOfHead)) {
+    if (bytes.size() > kMaxHeadBytes) {
+      return absl::InvalidArgumentError("The request's headers are too long for the proxy.");
+    }
+    char chunk[4096];
+    const bool ready = Await({{.fd = client.get(), .events = POLLIN}}, stopping);
+    const ssize_t count = ready ? recv(client.get(), chunk, sizeof chunk, MSG_DONTWAIT) : 0;
+    if (count <= 0) return absl::CancelledError("The request is not complete.");
+    bytes.append(chunk, count);
+  }
+  return bytes;
+}
+
+// Leaves `client` alone if it fails.
+absl::StatusOr<guest::Splice> Join(UniqueFd& client, const AllowList& allowed,
+                                   const UniqueFd& stopping, const std::stop_token& stop) {
+  ABSL_ASSIGN_OR_RETURN(const std::string bytes, ReadHead(client, stopping));
+  const size_t end = bytes.find(kEndOfHead);
+  ABSL_ASSIGN_OR_RETURN(const ProxyRequest request, ProxyRequest::Parse(bytes.substr(0, end)));
+  ABSL_RETURN_IF_ERROR(allowed.Check(request.destination));
+  ABSL_ASSIGN_OR_RETURN(UniqueFd server, Connect(allowed.guard(), request.destination,
+                                                 {absl::Now() + kConnectTimeout, stop}));
+  return guest::Splice(std::move(client), std::move(server),
+                       request.to_server + bytes.substr(end + kEndOfHead.size()),
+                       request.to_client);
+}
+
+std::string Refusal(const absl::Status& why) {
+  const std::string reason = absl::StrReplaceAll(why.message(), {{"\r", " "}, {"\n", " "}});
+  return absl::StrCat(guest::kRefusal, reason,
+                      "\r\nConnection: close\r\nContent-Length: ", reason.size() + 1, kEndOfHead,
+                      reason, "\n");
+}
+
+ProxyResult Classify(const absl::Status& status) {
+  if (status.ok()) return ProxyResult::kConnected;
+  const bool refused = absl::IsPermissionDenied(status) || absl::IsInvalidArgument(status);
+  return refused ? ProxyResult::kRefused : ProxyResult::kFailed;
+}
+
+void Carry(guest::Splice splice, const UniqueFd& stopping) {
+  for (splice.Pump(); !splice.finished(); splice.Pump()) {
+    std::vector<pollfd> watched;
+    splice.Watch(watched);
+    if (!Await(std::move(watched), stopping)) return;
+  }
+}
+
+// Never waits, so an init that does not read its answers loses its door.
+bool SendConnection(const UniqueFd& door, const UniqueFd& connection) {
+  char byte = 0;
+  iovec data = {.iov_base = &byte, .iov_len = 1};
+  alignas(cmsghdr) char space[CMSG_SPACE(sizeof(int))] = {};
+  msghdr message = {.msg_iov = &data, .msg_iovlen = 1};
+  if (const int descriptor = connection.get(); connection.valid()) {
+    const cmsghdr header = {
+        .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(space, &header, sizeof header);
+    memcpy(space + CMSG_LEN(0), &descriptor, sizeof descriptor);
+    message.msg_control = space;
+    message.msg_controllen = sizeof space;
+  }
+  return sendmsg(door.get(), &message, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
+}
+
+// Both are invalid if it fails.
+std::pair<UniqueFd, UniqueFd> SocketPair() {
+  int ends[2];
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return {};
+  return {UniqueFd(ends[0]), UniqueFd(ends[1])};
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Proxy>> Proxy::Start(Gate gate) {
+  std::unique_ptr<Proxy> proxy(new Proxy(gate));
+  std::tie(proxy->ours_, proxy->theirs_) = SocketPair();
+  proxy->stopping_ = UniqueFd(eventfd(0, EFD_CLOEXEC));
+  if (!proxy->ours_.valid() || !proxy->stopping_.valid()) {
+    return absl::UnavailableError("cannot open a sandbox's proxy: out of descriptors");
+  }
+  proxy->doorman_ = std::jthread([self = proxy.get()] { self->AnswerDoor(); });
+  return proxy;
+}
+
+Proxy::~Proxy() { eventfd_write(stopping_.get(), 1); }
+
+void Proxy::AnswerDoor() {
+  char byte = 0;
+  while (Await({{.fd = ours_.get(), .events = POLLIN}}, stopping_) &&
+         recv(ours_.get(), &byte, 1, MSG_DONTWAIT) == 1 &&
+         SendConnection(ours_, OpenConnection())) {
+  }
+  shutdown(ours_.get(), SHUT_RDWR);
+}
+
+UniqueFd Proxy::OpenConnection() {
+  connections_.remove_if([](const Connection& one) { return one.finished.load(); });
+  if (connections_.size() >= kMaxConnections) return {};
+  auto [ours, theirs] = SocketPair();
+  if (!ours.valid()) return {};
+  Connection& connection = connections_.emplace_back();
+  connection.thread = std::jthread(
+      [this, &connection](const std::stop_token& stop, UniqueFd client) {
+        absl::StatusOr<guest::Splice> joined = Join(client, gate_.allowed, stopping_, stop);
+        gate_.requests[Classify(joined.status())].Increment();
+        Carry(joined.ok() ? *std::move(joined)
+                          : guest::Splice(std::move(client), {}, "", Refusal(joined.status())),
+              stopping_);
+        connection.finished = true;
+      },
+      std::move(ours));
+  return std::move(theirs);
+}
+
+}  // namespace tollbox::executor::egress

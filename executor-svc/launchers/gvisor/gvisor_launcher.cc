@@ -1,0 +1,96 @@
+#include "executor-svc/launchers/gvisor/gvisor_launcher.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "libs/json/json.h"
+
+namespace tollbox::executor {
+namespace {
+
+namespace fs = std::filesystem;
+
+// What gVisor needs for itself. Its host tasks are only a backstop, since it crashes at that limit.
+constexpr int64_t kOwnMemoryBytes = 48 << 20;
+constexpr int64_t kOwnTasks = 512, kHostTasksPerTask = 6;
+
+constexpr std::string_view kCure =
+    " gVisor needs a working runsc: run scripts/build, which fetches one on Debian and Ubuntu, or "
+    "set executor.runsc to a static runsc of July 2024 or later.";
+
+json::Value Mount(const char* folder, const char* type, json::Array options) {
+  return json::Object{
+      {"destination", folder}, {"type", type}, {"source", type}, {"options", std::move(options)}};
+}
+
+// The OCI runtime configuration: all that a job can see.
+std::string Configuration(const SandboxSpec& spec, const std::vector<std::string>& init_command) {
+  json::Array mounts = {Mount("/proc", "proc", {})};
+  for (const char* folder : guest::kScratchFolders) {
+    mounts.push_back(
+        Mount(folder, "tmpfs",
+              {absl::StrCat("size=", spec.disk_bytes), "mode=755", "uid=1000", "gid=1000"}));
+  }
+  const json::Object process = {{"user", json::Object{{"uid", 1000}, {"gid", 1000}}},
+                                {"args", json::Array(init_command.begin(), init_command.end())},
+                                {"cwd", "/"},
+                                {"noNewPrivileges", true}};
+  return json::Write(json::Object{{"ociVersion", "1.0.0"},
+                                  {"hostname", "sandbox"},
+                                  {"root", json::Object{{"path", "/image"}, {"readonly", true}}},
+                                  {"process", process},
+                                  {"mounts", std::move(mounts)}});
+}
+
+std::string PassOn(int descriptor) {
+  return absl::StrCat("--pass-fd=", descriptor, ":", descriptor);
+}
+
+class GvisorLauncher final : public BubblewrapLauncher {
+ public:
+  GvisorLauncher(const LauncherOptions& options, fs::path runsc)
+      : BubblewrapLauncher(options), runsc_(std::move(runsc)) {}
+
+  std::string_view name() const override { return kGvisor; }
+
+  absl::StatusOr<std::unique_ptr<Sandbox>> Launch(const SandboxSpec& spec) override {
+    absl::StatusOr<std::unique_ptr<Sandbox>> sandbox = BubblewrapLauncher::Launch(spec);
+    if (sandbox.ok()) return sandbox;
+    return absl::UnavailableError(absl::StrCat(sandbox.status().message(), kCure));
+  }
+
+ private:
+  absl::StatusOr<Recipe> RecipeFor(const SandboxSpec& spec, const fs::path& init,
+                                   std::vector<std::string> init_command) const override {
+    std::error_code error;
+    const fs::path runsc = fs::canonical(runsc_, error);
+    if (error) return absl::NotFoundError("runsc is missing");
+
+    std::vector<std::string> all;
+    const auto add = [&](std::initializer_list<std::string> more) { all.insert(all.end(), more); };
+    add({"--ro-bind", spec.image.root, "/image", "--ro-bind", init, "/image/init"});
+    add({"--ro-bind", runsc, "/runsc", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp"});
+    add({"--ro-bind-data", absl::StrCat(kDataDescriptor), "/bundle/config.json"});
+    add({"/runsc", "--root=/tmp/state", "--rootless", "--ignore-cgroups", "--platform=systrap"});
+    add({"--network=none", "--overlay2=none", "run", PassOn(guest::kControlDescriptor)});
+    if (spec.door) add({PassOn(guest::kDoorDescriptor)});
+    add({"--bundle=/bundle", "sandbox"});
+
+    init_command.emplace_back(guest::kCountTasksFlag);
+    return Recipe{.arguments = std::move(all),
+                  .mounted = {runsc, init, spec.image.root},
+                  .data = Configuration(spec, init_command),
+                  .resources = {spec.resources.memory_bytes + kOwnMemoryBytes,
+                                kOwnTasks + kHostTasksPerTask * spec.resources.tasks},
+                  .memory_file = "runsc-memory"};
+  }
+
+  const fs::path runsc_;
+};
+
+}  // namespace
+
+std::unique_ptr<Launcher> NewGvisorLauncher(const LauncherOptions& options, fs::path runsc) {
+  return std::make_unique<GvisorLauncher>(options, std::move(runsc));
+}
+
+}  // namespace tollbox::executor

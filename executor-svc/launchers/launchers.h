@@ -1,0 +1,45 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "executor-svc/launchers/launcher.h"
+#include "executor-svc/stopwatch.h"
+
+namespace tollbox::executor {
+
+// The executor's launchers, and whether each works. One never stands in for another. Thread-safe.
+class Launchers {
+ public:
+  // The first is the default.
+  explicit Launchers(std::vector<std::unique_ptr<Launcher>> launchers);
+
+  Launcher& preferred() const { return *entries_.front().launcher; }
+  // Unavailable, with the cure: there is none of that name, or it failed its last probe.
+  absl::StatusOr<Launcher*> Find(std::string_view name) const;
+
+  // After a fault, asks for another probe.
+  void Suspect(std::string_view name);
+  // Probes those that are new, suspect or broken, and gives the default one's health. Blocks.
+  // For one thread at a time.
+  absl::Status Check(const std::function<absl::Status(Launcher&)>& probe);
+
+ private:
+  struct Entry {
+    std::unique_ptr<Launcher> launcher;
+    absl::Status health;
+    absl::Duration next_probe_at;
+  };
+
+  bool TakeTurn(Entry& entry);
+
+  const Stopwatch clock_;
+  mutable std::mutex mutex_;
+  std::vector<Entry> entries_;
+};
+
+}  // namespace tollbox::executor

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <filesystem>
+
+#include "common/config/config.h"
+#include "executor-svc/executor.h"
+#include "executor-svc/images/images.h"
+#include "executor-svc/launchers/bubblewrap/bubblewrap_launcher.h"
+
+namespace tollbox::executor {
+
+// The executor's configuration, as docs/sandbox.md describes the keys.
+struct Settings {
+  // Faults are noted in `config`, the executor's section of `root`. `prefix` holds libexec and
+  // share.
+  static Settings Read(const config::Section& root, const config::Section& config,
+                       const std::filesystem::path& prefix);
+
+  Capacity capacity;
+  bool require_cgroups = true;
+  uid_t sandbox_uid = kDefaultSandboxUid;
+  // Whether every command runs under gVisor, and not just those that require it.
+  bool always_gvisor = true;
+  std::filesystem::path runsc;
+  Outbound outbound;
+  ImageOptions images;
+};
+
+}  // namespace tollbox::executor

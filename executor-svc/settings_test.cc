@@ -1,0 +1,60 @@
+#include "executor-svc/settings.h"
+
+#include "common/testing/support.h"
+
+namespace tollbox::executor {
+namespace {
+
+using test::Must;
+
+absl::StatusOr<Settings> Read(const std::string& yaml) {
+  const test::TemporaryFolder folder;
+  const config::Section root =
+      Must(config::Section::Load(std::array{folder.Write("a.yaml", yaml)}));
+  const config::Section section = root.Child("executor");
+  Settings settings = Settings::Read(root, section, "/prefix");
+  ABSL_RETURN_IF_ERROR(section.Finish());
+  return settings;
+}
+
+TEST(Settings, GvisorIsTheDefaultUnlessNoStrangerCanPay) {
+  EXPECT_TRUE(Must(Read("payment: {network: base}")).always_gvisor);
+  EXPECT_TRUE(Must(Read("executor: {slots: 1}")).always_gvisor);
+  EXPECT_FALSE(Must(Read("payments: off")).always_gvisor);
+  EXPECT_FALSE(Must(Read("payment: {chain_instance: local}")).always_gvisor);
+  EXPECT_FALSE(Must(Read("executor: {launcher: namespaces}")).always_gvisor);
+  EXPECT_TRUE(Must(Read("{payments: off, executor: {launcher: gvisor}}")).always_gvisor);
+}
+
+TEST(Settings, NetworkIsOffAPresetOrAList) {
+  const auto hosts = [](const char* value) {
+    return Must(Read(absl::StrCat("executor: {network: ", value, "}"))).outbound.hosts.hosts();
+  };
+  for (const char* none : {"null", "off", "[]"}) EXPECT_THAT(hosts(none), testing::IsEmpty());
+  EXPECT_THAT(hosts("packages"),
+              testing::ElementsAre("pypi.org", "files.pythonhosted.org", "registry.npmjs.org"));
+  EXPECT_EQ(hosts("[packages, github.com]").size(), 4);
+}
+
+TEST(Settings, OneCallerNeverHasAllOfSeveralSlots) {
+  EXPECT_EQ(Must(Read("executor: {slots: 2}")).capacity.slots_per_caller, 1);
+  EXPECT_EQ(Must(Read("executor: {slots: 8}")).capacity.slots_per_caller, 6);
+}
+
+TEST(Settings, MistakesNameTheirKey) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"launcher: docker", "gvisor or namespaces"},
+      {"network: on", "packages"},
+      {"images: {default: [a]}", "other than default"},
+      {"images: {../a: [a]}", "needs a name"},
+      {"images: {a: []}", "must list"},
+      {"images: {a: ['other::a']}", "conda-forge"},
+      {"images: {a: [--file]}", "conda-forge"}};
+  for (const auto& [line, complaint] : cases) {
+    EXPECT_THAT(Read(absl::StrCat("executor: {", line, "}")),
+                test::FailsWith(absl::StatusCode::kInvalidArgument, complaint));
+  }
+}
+
+}  // namespace
+}  // namespace tollbox::executor
