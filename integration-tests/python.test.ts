@@ -184,3 +184,13 @@ random._os._exit(1)`;
     await expectCharges(wallet, 15, 15);
   });
 }
+
+test("it works the same under gVisor", async () => {
+  await stack.restart({ executor: { launcher: "gvisor" } });
+  const request = { python_code: "result = input_data * 2", input_data: 21 };
+  const reply = await stack.internal.post(route, request);
+  expectResult(reply, { result: 42 });
+  expectFields(await stack.verify(request, reply, operation), { launcher: "gvisor" });
+  await expectError("import os", "security_error", /import is not allowed/);
+  await expectError("x = b'x' * (900 << 20)", "runtime_error", /^MemoryError/);
+});
