@@ -9,6 +9,7 @@
 #include "gateway/admin/books_service.h"
 #include "gateway/grpc/gateway_service.h"
 #include "gateway/http/server.h"
+#include "gateway/rest/account_routes.h"
 #include "gateway/rest/routes.h"
 
 namespace tollbox::gateway {
@@ -35,6 +36,7 @@ absl::Status Run(service::Runtime& runtime) {
 
   http::Router router;
   rest::AddJobRoutes(router, pipeline);
+  rest::AddAccountRoutes(router, pipeline, services);
   rest::AddImageRoutes(router, pipeline);
   rest::AddLogRoutes(router, pipeline);
   rest::AddApprovalRoutes(router, pipeline, services);

@@ -11,9 +11,6 @@ namespace tollbox::operations {
 inline constexpr std::array<std::string_view, 7> kEnvelopeFields = {
     "jobId", "proofHash", "proofSalt", "paymentProtocol", "charged", "replayed", "latencyMs"};
 
-// Those that a private operation may add. They are made anew for each reply, and never stored.
-inline constexpr std::array<std::string_view, 2> kPrivateFields = {"apiKey", "balance"};
-
 // What the reply digest covers: the reply, less its envelope and all that `operation` adds to it.
 json::Value WithoutEnvelope(std::string_view operation, json::Value reply);
 

@@ -72,7 +72,7 @@ struct Operation {
   bool replays_by_key = false;
   // Its clients read the newest form of offer from a 402's body, where an older one usually is.
   bool newest_offer_only = false;
-  // The names of what `enclose` gives.
+  // The names of what `enclose` gives, and of what a private operation's route adds.
   std::vector<std::string> extra_envelope_fields;
   // Arguments that are objects whose values may be secrets.
   std::vector<std::string> secret_arguments;

@@ -5,6 +5,7 @@
 #include "common/rpc/time.h"
 #include "common/telemetry/log.h"
 #include "libs/crypto/crypto.h"
+#include "operations/accounts/credits.h"
 #include "payment-svc/holds/reasons.h"
 
 namespace tollbox::payment {
@@ -28,6 +29,42 @@ Claim FreeClaim(const job::v1::Caller& caller) {
     claim.terms.set_protocol(caller.external_protocol());
   }
   return claim;
+}
+
+bool BuysCredit(const v1::Purchase& purchase) {
+  return operations::CreditIn(purchase.price_class()).has_value();
+}
+
+// Unless it brings a payment of its own.
+bool DrawsOnAccount(const v1::Purchase& purchase) {
+  return !purchase.caller().account_id().empty() && !BuysCredit(purchase);
+}
+
+// Credit is never given away, and tops up only a key that has an account.
+std::optional<Problem> ObstacleToCredit(const v1::Purchase& purchase, bool selling) {
+  if (!BuysCredit(purchase)) return std::nullopt;
+  if (!selling) return MakeProblem(404, "not_found", "This server takes no payments.");
+  const job::v1::Caller& caller = purchase.caller();
+  if (caller.key_id().empty() || !caller.account_id().empty()) return std::nullopt;
+  return MakeProblem(
+      400, "invalid_request",
+      "This key has no credit to top up. To buy credit and a key for it, send no key.");
+}
+
+Order OrderOf(const v1::HoldRequest& request, absl::Time now) {
+  const v1::Purchase& purchase = request.purchase();
+  Order order{.claim = FreeClaim(purchase.caller()),
+              .operation = purchase.operation(),
+              .request_digest = request.request_digest(),
+              .idempotency_key = request.idempotency_key(),
+              .arrived = now - rpc::FromProto(request.waited()),
+              .is_private = request.private_reply()};
+  if (!BuysCredit(purchase)) return order;
+  // A top-up is another request for each account, and so only that account's key can repeat it.
+  order.credit_for = purchase.caller().account_id();
+  order.request_digest = crypto::Sha256({order.request_digest, *order.credit_for});
+  if (!order.credit_for->empty()) order.is_private = false;
+  return order;
 }
 
 v1::Stage StageOf(const Granted& granted) {
@@ -63,7 +100,8 @@ absl::StatusOr<int64_t> Checkout::PriceOf(const v1::Purchase& purchase) const {
 Task<absl::StatusOr<v1::GetQuoteResponse>> Checkout::GetQuote(v1::GetQuoteRequest request) {
   CO_ASSIGN_OR_RETURN(const int64_t price, PriceOf(request.purchase()));
   v1::GetQuoteResponse response;
-  if (price > 0 && rails_->ProtocolIn(request.headers()) == nullptr) {
+  if (price > 0 && !DrawsOnAccount(request.purchase()) &&
+      rails_->ProtocolIn(request.headers()) == nullptr) {
     *response.mutable_payment_required() =
         WithOffers(Unpaid(), request.purchase(), {.amount = price});
   }
@@ -73,15 +111,7 @@ Task<absl::StatusOr<v1::GetQuoteResponse>> Checkout::GetQuote(v1::GetQuoteReques
 Task<absl::StatusOr<v1::HoldResponse>> Checkout::Hold(v1::HoldRequest request) {
   Bill bill{.run_time = rpc::FromProto(request.run_time())};
   CO_ASSIGN_OR_RETURN(bill.amount, PriceOf(request.purchase()));
-  const Order order{.claim = FreeClaim(request.purchase().caller()),
-                    .operation = request.purchase().operation(),
-                    .request_digest = request.request_digest(),
-                    .idempotency_key = request.idempotency_key(),
-                    .arrived = clock_() - rpc::FromProto(request.waited())};
-  CO_ASSIGN_OR_RETURN(const Verdict verdict,
-                      bill.amount > 0
-                          ? co_await HoldPaid(request, bill, order)
-                          : co_await store_.Run([&] { return holds_.Hold(order, {}); }));
+  CO_ASSIGN_OR_RETURN(const Verdict verdict, co_await Decide(request, bill));
 
   v1::HoldResponse response;
   if (const auto* granted = std::get_if<Granted>(&verdict)) {
@@ -98,6 +128,20 @@ Task<absl::StatusOr<v1::HoldResponse>> Checkout::Hold(v1::HoldRequest request) {
     *response.mutable_refusal() = WithOffers(std::get<Problem>(verdict), request.purchase(), bill);
   }
   co_return response;
+}
+
+Task<absl::StatusOr<Verdict>> Checkout::Decide(const v1::HoldRequest& request, const Bill& bill) {
+  const v1::Purchase& purchase = request.purchase();
+  if (const auto obstacle = ObstacleToCredit(purchase, rails_ != nullptr)) co_return *obstacle;
+  Order order = OrderOf(request, clock_());
+  if (bill.amount > 0) {
+    if (!DrawsOnAccount(purchase) || rails_->ProtocolIn(request.headers()) != nullptr) {
+      co_return co_await HoldPaid(request, bill, std::move(order));
+    }
+    order.claim.account_id = purchase.caller().account_id();
+    order.claim.terms.set_amount(bill.amount);
+  }
+  co_return co_await store_.Run([&] { return holds_.Hold(order, {}); });
 }
 
 Task<absl::StatusOr<Verdict>> Checkout::HoldPaid(const v1::HoldRequest& request, const Bill& bill,
@@ -118,6 +162,8 @@ Task<absl::StatusOr<Verdict>> Checkout::HoldPaid(const v1::HoldRequest& request,
   if (!claim) co_return claim.error();
   order.claim = *std::move(claim);
   order.claim.terms.set_protocol(protocol->name());
+  // A card's token is never published, and is all that its buyer has to show.
+  if (order.claim.method == kStripeMethod) order.is_private = false;
   if (order.idempotency_key.empty()) order.idempotency_key = presented->identifier;
   method.Attribute(order.claim, order.idempotency_key);
 
@@ -136,7 +182,7 @@ v1::Held Checkout::Describe(const Granted& granted, const v1::HoldRequest& reque
   *held.mutable_attempt() = granted.attempt;
   held.set_stage(StageOf(granted));
   if (!granted.delivered) *held.mutable_lease() = rpc::ToProto(settings_.lease);
-  if (claim.method != kFreeMethod) held.set_payer(claim.payer);
+  if (claim.method != kFreeMethod && claim.account_id.empty()) held.set_payer(claim.payer);
   *held.mutable_payment() = claim.terms;
   held.set_capture_first(granted.capture_first || CapturesFirst(claim.method));
   if (claim.expires != absl::InfiniteFuture()) {

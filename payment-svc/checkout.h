@@ -28,6 +28,7 @@ class Checkout {
   enum class HoldResult { kGranted, kBusy, kRefused };
 
   absl::StatusOr<int64_t> PriceOf(const v1::Purchase& purchase) const;
+  Task<absl::StatusOr<Verdict>> Decide(const v1::HoldRequest& request, const Bill& bill);
   Task<absl::StatusOr<Verdict>> HoldPaid(const v1::HoldRequest& request, const Bill& bill,
                                          Order order);
   v1::Held Describe(const Granted& granted, const v1::HoldRequest& request) const;

@@ -24,13 +24,11 @@ absl::Duration Recover(Holds& holds) {
 }
 
 absl::Status Run(service::Runtime& runtime) {
-  // Settings::Read reports the faults of both.
-  const auto allowance_settings = AllowanceSettings::Read(runtime.config.Child("allowances"));
   ABSL_ASSIGN_OR_RETURN(const Settings settings, Settings::Read(runtime.root, runtime.config));
   ABSL_ASSIGN_OR_RETURN(const auto database,
                         postgres::Database::Open(settings.database_url, "payment", kMigrations));
   const Clock clock = absl::Now;
-  const AllowanceRules rules = RulesFor(settings.chain, allowance_settings);
+  const AllowanceRules rules = RulesFor(settings.chain);
   Accounts accounts(*database, rules, clock);
   Holds holds(*database, {settings.lease, settings.failure_budget, rules}, clock);
   Settlements settlements(*database, runtime.metrics, clock);
@@ -42,9 +40,9 @@ absl::Status Run(service::Runtime& runtime) {
         rails, Rails::Open(*settings.chain, {*database, settlements, clock}, runtime.metrics));
   }
   std::unique_ptr<Allowances> allowances;
-  if (!rules.delegate.empty()) {
-    allowances = std::make_unique<Allowances>(*settings.chain, allowance_settings, *database,
-                                              accounts, runtime.metrics, clock);
+  if (settings.chain && settings.chain->TakesAllowances()) {
+    allowances =
+        std::make_unique<Allowances>(*settings.chain, *database, accounts, runtime.metrics, clock);
   }
   const Outbox outbox(*database, settings.ledger_address);
   const Periodic recovery([&] { return Recover(holds); });

@@ -1,6 +1,7 @@
 #include "payment-svc/rails.h"
 
 #include <absl/status/status_macros.h>
+#include <absl/strings/str_cat.h>
 
 #include "common/telemetry/log.h"
 #include "libs/crypto/crypto.h"
@@ -42,6 +43,17 @@ std::string ChallengeSecret(postgres::Transaction& sql) {
   sql.Execute("INSERT INTO challenge_secret (secret) VALUES ($1) ON CONFLICT DO NOTHING",
               {crypto::ToHex(crypto::RandomBytes(32))});
   return sql.QueryOne("SELECT secret FROM challenge_secret")->Text("secret");
+}
+
+std::string HowToPreApprove(const ChainSettings& chain) {
+  if (!chain.TakesAllowances()) {
+    return "This server takes no pre-approved limit: pay for each call, or POST /credits for a "
+           "key.";
+  }
+  return absl::StrCat(
+      "To pre-approve a daily limit, sign an ERC-7710 delegation to ",
+      chain.gas_key->address().ToString(),
+      " and POST it to /allowances for an API key; GET /allowances gives the terms.");
 }
 
 }  // namespace
@@ -91,7 +103,7 @@ Problem Rails::Offer(const Quote& quote, std::string_view detail) const {
       {"amount", evm::FormatDollars(quote.amount)},
       {"currency", "USDC"},
       {"network", chain_.network.name},
-      {"erc7710", "This server takes no pre-approved limit: pay for each call, or ask for a key."},
+      {"erc7710", HowToPreApprove(chain_)},
   };
   for (const auto& protocol : protocols_) protocol->Offer(quote, body, *problem.mutable_headers());
   problem.set_fields_json(json::Write(body));

@@ -154,6 +154,7 @@ ChainSettings ReadChain(const config::Section& section) {
       .rpc_timeout = section.Duration("rpc_timeout", absl::Seconds(5)),
       .confirmations = section.Integer("confirmations", 1, {.min = 1, .max = 100}),
       .replace_after = section.Duration("replace_after", absl::Seconds(10)),
+      .allowances = AllowanceSettings::Read(section.Child("allowances")),
   };
   chain.max_fee_wei = ReadFeeCeiling(section, chain.network);
   if (section.Has("facilitator")) {

@@ -10,6 +10,7 @@
 #include "libs/crypto/jwt_key.h"
 #include "libs/evm/networks.h"
 #include "libs/evm/signature.h"
+#include "payment-svc/accounts/settings.h"
 #include "payment-svc/pricing/price_list.h"
 
 namespace tollbox::payment {
@@ -39,6 +40,8 @@ struct StripeSettings {
 struct ChainSettings {
   // Names the chain in our records. A local chain that was made anew is another rail.
   std::string Rail() const;
+  // Redeeming them takes a gas key of our own.
+  bool TakesAllowances() const { return gas_key && allowances.max_debt > 0; }
 
   evm::Network network;
   std::string instance;
@@ -53,6 +56,7 @@ struct ChainSettings {
   int64_t confirmations = 1;
   // A transaction that is not mined after this long is offered again at a higher fee.
   absl::Duration replace_after;
+  AllowanceSettings allowances;
   std::optional<TempoSettings> tempo;
   std::optional<StripeSettings> stripe;
 };

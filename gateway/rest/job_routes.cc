@@ -4,6 +4,7 @@
 
 #include "gateway/pipeline/credentials.h"
 #include "gateway/pipeline/qualify.h"
+#include "gateway/rest/account_routes.h"
 #include "gateway/rest/routes.h"
 #include "libs/json/json.h"
 #include "operations/catalog.h"
@@ -22,6 +23,7 @@ struct JobRoute {
   // Whose price is quoted to a directory that probes with an empty body. Null if it is free.
   const Operation* quoted;
   Answer<> (*qualify)(Request& request, const Operation* quoted);
+  Confide confide = nullptr;
 };
 
 Answer<> QualifyBody(Request& request, const Operation* operation) {
@@ -70,6 +72,7 @@ Object Envelope(const Request& request, const Reply& reply) {
     envelope.append_range(
         enclose(request.call, {reply.job_id, reply.result, reply.payment, reply.reference}));
   }
+  envelope.append_range(reply.private_fields);
   return envelope;
 }
 
@@ -113,7 +116,8 @@ Task<Answer<http::Response>> RunJob(Pipeline& pipeline, JobRoute route, http::Re
                   .caller = *std::move(caller),
                   .call = {.ceilings = pipeline.settings().ceilings},
                   .sent = *std::move(body),
-                  .idempotency_key = *std::move(key)};
+                  .idempotency_key = *std::move(key),
+                  .confide = route.confide};
   if (Answer<> qualified = route.qualify(request, route.quoted); !qualified) {
     co_return std::unexpected(co_await pipeline.NoteIfBlocked(
         request.origin, request.caller, request.sent["tool"]["name"].Text(), qualified.error()));
@@ -155,6 +159,13 @@ void AddJobRoutes(http::Router& router, Pipeline& pipeline) {
   add("/exec/simulate",
       {nullptr, [](Request& request, const Operation*) { return QualifyToolCall(request, true); }});
   router.Add({"GET", "/exec/tools", 0, std::bind_front(ListTools, std::cref(pipeline))});
+}
+
+void AddPrivateJobRoute(http::Router& router, Pipeline& pipeline, const Operation& operation,
+                        Confide confide) {
+  const JobRoute route = {&operation, QualifyBody, std::move(confide)};
+  router.Add(
+      {"POST", operation.route, kMaxJsonBytes, std::bind_front(RunJob, std::ref(pipeline), route)});
 }
 
 }  // namespace tollbox::gateway::rest

@@ -46,6 +46,7 @@ export const proofHashOf = (entry: Entry) => hex(leafHash(canonicalize(entry) ??
 /** A reply less its envelope, which is what its receipt covers. */
 export function resultOf(reply: Json): Json {
   const extra = reply.productId === "sandbox.run" ? ["state", "receipt"] : [];
+  if ("credited" in reply) extra.push("apiKey", "balance");
   const fields = [...envelopeFields, ...extra];
   return Object.fromEntries(Object.entries(reply).filter(([key]) => !fields.includes(key)));
 }

@@ -40,6 +40,7 @@ Operation Describe() {
   Operation credits{
       .name = "credits",
       .description = "Buys credit, and an API key that draws on it.",
+      .route = "/credits",
       .schema = Literal(R"({
         "type": "object",
         "required": ["amount"],
@@ -52,6 +53,7 @@ Operation Describe() {
       .plan = Plan,
       .render = Render,
   };
+  credits.extra_envelope_fields = {"apiKey", "balance"};
   credits.is_private = true;
   credits.runs_nothing = true;
   return credits;

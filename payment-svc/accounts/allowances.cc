@@ -10,24 +10,22 @@
 
 namespace tollbox::payment {
 
-AllowanceRules RulesFor(const std::optional<ChainSettings>& chain,
-                        const AllowanceSettings& settings) {
-  if (!chain || !chain->gas_key || settings.max_debt == 0) return {};
-  return {chain->Rail(), chain->gas_key->address().ToString(), settings.max_debt};
+AllowanceRules RulesFor(const std::optional<ChainSettings>& chain) {
+  if (!chain || !chain->TakesAllowances()) return {};
+  return {chain->Rail(), chain->gas_key->address().ToString(), chain->allowances.max_debt};
 }
 
-Allowances::Allowances(const ChainSettings& chain, const AllowanceSettings& settings,
-                       postgres::Database& database, Accounts& accounts,
+Allowances::Allowances(const ChainSettings& chain, postgres::Database& database, Accounts& accounts,
                        telemetry::Registry& metrics, const Clock& clock)
-    : max_debt_(settings.max_debt),
+    : max_debt_(chain.allowances.max_debt),
       accounts_(accounts),
       clock_(clock),
       node_(chain.rpc_urls, chain.rpc_timeout),
       token_(node_, chain.network.usdc),
       manager_(node_, token_,
-               {settings.contracts, chain.gas_key->address(), chain.network.usdc.contract,
+               {chain.allowances.contracts, chain.gas_key->address(), chain.network.usdc.contract,
                 chain.pay_to}),
-      redemptions_(database, RulesFor(chain, settings), settings.redeem_after, clock),
+      redemptions_(database, RulesFor(chain), chain.allowances.redeem_after, clock),
       redeemer_(chain, node_, manager_, database, redemptions_, metrics, clock) {}
 
 json::Value Allowances::Terms(std::string_view url) const {

@@ -9,17 +9,15 @@
 
 namespace tollbox::payment {
 
-// Empty unless this server takes allowances, for which it needs a gas key of its own.
-AllowanceRules RulesFor(const std::optional<ChainSettings>& chain,
-                        const AllowanceSettings& settings);
+// Empty unless this server takes allowances.
+AllowanceRules RulesFor(const std::optional<ChainSettings>& chain);
 
 // The ERC-7710 rail: takes delegations, and runs the loop that redeems them. Thread-safe.
 class Allowances {
  public:
-  // REQUIRES: RulesFor(chain, settings) is not empty.
-  Allowances(const ChainSettings& chain, const AllowanceSettings& settings,
-             postgres::Database& database, Accounts& accounts, telemetry::Registry& metrics,
-             const Clock& clock);
+  // REQUIRES: chain.TakesAllowances().
+  Allowances(const ChainSettings& chain, postgres::Database& database, Accounts& accounts,
+             telemetry::Registry& metrics, const Clock& clock);
 
   // What a client must know to grant one. `url` is where it will send it.
   json::Value Terms(std::string_view url) const;

@@ -9,7 +9,6 @@
 
 #include "common/postgres/database.h"
 #include "payment-svc/accounts/allowance.h"
-#include "payment-svc/accounts/settings.h"
 #include "payment-svc/clock.h"
 #include "payment-svc/holds/settlements.h"
 

@@ -2,6 +2,7 @@
 
 #include <absl/status/status_macros.h>
 
+#include "libs/evm/eip1271.h"
 #include "payment-svc/methods/erc7710_delegation.h"
 
 namespace tollbox::payment::erc7710 {
@@ -35,9 +36,8 @@ absl::StatusOr<Sighting> Manager::Look(const Grant& grant, const Block& block) c
   const absl::Status trial = Try(grant);
   if (!absl::IsAborted(trial)) ABSL_RETURN_IF_ERROR(trial);
 
-  const std::string ask_available = evm::EncodeCall("getAvailableAmount(bytes32,address,bytes)",
-                                                    {grant.hash, Word(manager), Word(3 * 32)}) +
-                                    EncodeBytes(grant.period_terms);
+  const std::string ask_available = evm::EncodeCall(
+      "getAvailableAmount(bytes32,address,bytes)", {grant.hash, Word(manager)}, grant.period_terms);
   ABSL_ASSIGN_OR_RETURN(
       const Word available,
       node_.ReadWord({.to = terms_.contracts.period_transfer, .data = ask_available}, at));
@@ -51,15 +51,11 @@ absl::StatusOr<Sighting> Manager::Look(const Grant& grant, const Block& block) c
 
 absl::StatusOr<bool> Manager::IsSignedBy(const evm::Address& wallet, const Word& digest,
                                          std::string_view signature) const {
-  const std::string call =
-      evm::EncodeCall("isValidSignature(bytes32,bytes)", {digest, Word(2 * 32)}) +
-      EncodeBytes(signature);
   const absl::StatusOr<std::string> returned =
-      node_.Read({.to = wallet, .data = call}, At::Pending());
+      node_.Read({.to = wallet, .data = evm::eip1271::CallData(digest, signature)}, At::Pending());
   if (absl::IsAborted(returned.status())) return false;
   ABSL_RETURN_IF_ERROR(returned.status());
-  // Yes is the function's own selector, padded. A contract that echoes its input does not pad it.
-  return returned->starts_with(call.substr(0, 4) + std::string(28, '\0'));
+  return evm::eip1271::Accepted(*returned);
 }
 
 }  // namespace tollbox::payment::erc7710
