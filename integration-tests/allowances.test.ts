@@ -158,7 +158,8 @@ test("after a revocation the calls stop, and the loss is within the cap", async 
   await spend(client, 5);
   await wallet.revoke(delegation);
 
-  let [sold, reply] = [5, undefined];
+  let sold = 5;
+  let reply;
   while ((reply = await client.exec(randomJob())).status === 200) sold++;
 
   expectProblem(reply, 403, "allowance_revoked");
@@ -201,4 +202,9 @@ test("a small debt is redeemed before its day ends", async () => {
 
   await until(client, "owed", "0.00");
   assert.deepEqual(await wallet.payments(), [2n * cent]);
+});
+
+test("after all of that, the books balance", async () => {
+  const { exitCode, stdout, stderr } = await stack.cli("audit");
+  assert.equal(exitCode, 0, stdout + stderr);
 });

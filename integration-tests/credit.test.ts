@@ -140,3 +140,8 @@ test("credit is never given away, and a bad amount is refused before money is as
   expectProblem(await http.get("/account"), 401, "api_key_required");
   expectProblem(await stack.internal.get("/account"), 404, "not_found");
 });
+
+test("after all of that, the books balance", async () => {
+  const { exitCode, stdout, stderr } = await stack.cli("audit");
+  assert.equal(exitCode, 0, stdout + stderr);
+});

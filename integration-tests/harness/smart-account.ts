@@ -85,7 +85,7 @@ export class SmartAccount {
         startDate: now() - 60,
       },
       ...choices,
-    } as Parameters<typeof kit.createDelegation>[0]);
+    });
     return { ...delegation, signature: await this.#account.signDelegation({ delegation }) };
   }
 
