@@ -46,6 +46,11 @@ class Command {
 std::unique_ptr<Command> MakeUpCommand();
 std::unique_ptr<Command> MakeCallCommand();
 std::unique_ptr<Command> MakeVerifyCommand();
+std::unique_ptr<Command> MakeLogFollowCommand();
+std::unique_ptr<Command> MakeLogKeygenCommand();
+std::unique_ptr<Command> MakeJobsCommand();
+std::unique_ptr<Command> MakeJobsShowCommand();
+std::unique_ptr<Command> MakeRevenueCommand();
 std::unique_ptr<Command> MakeKeysCreateCommand();
 std::unique_ptr<Command> MakeKeysListCommand();
 std::unique_ptr<Command> MakeKeysRevokeCommand();

@@ -16,6 +16,11 @@ std::vector<std::unique_ptr<Command>> AllCommands() {
   commands.push_back(MakeUpCommand());
   commands.push_back(MakeCallCommand());
   commands.push_back(MakeVerifyCommand());
+  commands.push_back(MakeLogFollowCommand());
+  commands.push_back(MakeLogKeygenCommand());
+  commands.push_back(MakeJobsCommand());
+  commands.push_back(MakeJobsShowCommand());
+  commands.push_back(MakeRevenueCommand());
   commands.push_back(MakeKeysCreateCommand());
   commands.push_back(MakeKeysListCommand());
   commands.push_back(MakeKeysRevokeCommand());
@@ -92,7 +97,13 @@ int RunCommandLine(std::vector<std::string> arguments, std::ostream& out, std::o
     return app.exit(error, out, err) == 0 ? 0 : kBadUsage;
   }
   for (size_t i = 0; i < commands.size(); ++i) {
-    if (parsers[i]->parsed()) return Run(*commands[i], Console(out, err, json));
+    if (!parsers[i]->parsed()) continue;
+    // "jobs" is a command, and also the group of "jobs show", which would not see its options.
+    if (parsers[i]->get_subcommands().empty()) return Run(*commands[i], Console(out, err, json));
+    if (!parsers[i]->parse_order().empty()) {
+      err << "error: put the options after the command's whole name\n";
+      return kBadUsage;
+    }
   }
   err << app.help();
   return kBadUsage;

@@ -41,7 +41,7 @@ class CommandLineTest : public testing::Test {
 };
 
 TEST_F(CommandLineTest, EveryCommandHasExamples) {
-  for (const std::string name : {"up", "call", "verify"}) {
+  for (const std::string name : {"up", "call", "verify", "jobs", "revenue"}) {
     EXPECT_EQ(Tollbox({name, "--help"}), 0);
     EXPECT_THAT(out_.str(), HasSubstr("\n  tollbox " + name));
     EXPECT_THAT(out_.str(), HasSubstr("--json"));
@@ -61,6 +61,11 @@ TEST_F(CommandLineTest, BadUsageNamesTheCure) {
            {{"call", "exec", "{}", "--max", "lots"}, "--max must be"},
            {{"call", "exec", "{}"}, "give --url"},
            {{"call", "exec", "{}", "--url", "localhost"}, "must start with http"},
+           {{"jobs", "--format", "xml"}, "--format must be"},
+           {{"jobs", "show"}, "give a job id"},
+           {{"jobs", "--data", "x", "show", "1"}, "put the options after"},
+           {{"log", "follow", "--every", "0s"}, "--every must be"},
+           {{"log", "keygen", data_.Write("key", "x"), "--origin", "a"}, "is left alone"},
            {{"verify"}, "give one of"},
            {{"verify", "0x12"}, "neither a proofHash"},
            {{"verify", hash, "--url", "http://127.0.0.1:1"}, "--log-key"}}) {

@@ -16,6 +16,8 @@ class Console {
  public:
   Console(std::ostream& out, std::ostream& err, bool json) : out_(out), err_(err), json_(json) {}
 
+  bool json() const { return json_; }
+
   // Prints `data` under --json, and otherwise `text`.
   void Result(const json::Value& data, std::string_view text);
   // Progress and remarks.

@@ -4,6 +4,8 @@
 
 #include "common/telemetry/log.h"
 #include "ledger-svc/index/private_index.h"
+#include "ledger-svc/log/handover.h"
+#include "ledger-svc/read.h"
 #include "ledger-svc/results/results.h"
 
 namespace tollbox::ledger {
@@ -32,18 +34,21 @@ AppendResult Classify(const absl::StatusOr<tree::Leaf>& leaf) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Ledger>> Ledger::Open(postgres::Database& database,
-                                                     const tlog::SignerKey& key, Metrics& metrics,
+                                                     const LogKeys& keys, Metrics& metrics,
                                                      Options options) {
-  const auto open = [&](Transaction& transaction) { return tree::Open(transaction, key); };
+  const auto open = [&](Transaction& transaction) -> absl::StatusOr<uint64_t> {
+    ABSL_RETURN_IF_ERROR(handover::TakeOver(transaction, keys, options.clock()));
+    return tree::Open(transaction, keys);
+  };
   ABSL_ASSIGN_OR_RETURN(const uint64_t size, Flatten(database.Transact(open)));
   metrics.tree_size.Set(static_cast<double>(size));
-  log::Info("log opened", {{"log_key", key.verifier().ToString()}, {"size", size}});
-  return std::unique_ptr<Ledger>(new Ledger(database, key, metrics, std::move(options)));
+  log::Info("log opened", {{"log_key", keys.current.verifier().ToString()}, {"size", size}});
+  return std::unique_ptr<Ledger>(new Ledger(database, keys, metrics, std::move(options)));
 }
 
-Ledger::Ledger(postgres::Database& database, tlog::SignerKey key, Metrics& metrics, Options options)
+Ledger::Ledger(postgres::Database& database, LogKeys keys, Metrics& metrics, Options options)
     : database_(database),
-      key_(std::move(key)),
+      keys_(std::move(keys)),
       metrics_(metrics),
       options_(std::move(options)),
       readers_(kReaderThreads, kMaxQueuedReads),
@@ -96,7 +101,7 @@ absl::StatusOr<tree::Growth> Ledger::Write(Transaction& transaction,
   std::vector<const Entry*> entries;
   entries.reserve(records.size());
   for (const Record* record : records) entries.push_back(&record->entry);
-  ABSL_ASSIGN_OR_RETURN(tree::Growth growth, tree::Append(transaction, entries, key_));
+  ABSL_ASSIGN_OR_RETURN(tree::Growth growth, tree::Append(transaction, entries, keys_));
 
   std::vector<Written> written;
   for (size_t i = 0; i < records.size(); ++i) {
@@ -109,7 +114,7 @@ absl::StatusOr<tree::Growth> Ledger::Write(Transaction& transaction,
 
 template <typename Result, typename Body>
 Task<absl::StatusOr<Result>> Ledger::Read(Body body) {
-  return readers_.Run([this, body] { return Flatten<Result>(database_.Transact(body)); });
+  return ReadOn<Result>(readers_, database_, body);
 }
 
 Task<absl::StatusOr<v1::StoredJob>> Ledger::GetJob(std::string_view job_id) {

@@ -15,7 +15,6 @@
 #include "ledger-svc/log/group_commit.h"
 #include "ledger-svc/log/tree.h"
 #include "ledger-svc/metrics.h"
-#include "libs/tlog/keys.h"
 #include "tollbox/ledger/v1/ledger.pb.h"
 
 namespace tollbox::ledger {
@@ -30,9 +29,10 @@ class Ledger {
     std::function<absl::Time()> clock = absl::Now;
   };
 
+  // Takes the log over if the previous key signs it.
   // FailedPrecondition: the database holds a log that another key signs.
   static absl::StatusOr<std::unique_ptr<Ledger>> Open(postgres::Database& database,
-                                                      const tlog::SignerKey& key, Metrics& metrics,
+                                                      const LogKeys& keys, Metrics& metrics,
                                                       Options options);
 
   // These complete once the entry, its private parts and a checkpoint that covers it are on disk.
@@ -54,7 +54,7 @@ class Ledger {
   absl::Duration SweepResults();
 
  private:
-  Ledger(postgres::Database& database, tlog::SignerKey key, Metrics& metrics, Options options);
+  Ledger(postgres::Database& database, LogKeys keys, Metrics& metrics, Options options);
 
   Task<absl::StatusOr<tree::Leaf>> Append(Record record);
   absl::StatusOr<std::vector<tree::Leaf>> Commit(std::span<const Record* const> records);
@@ -64,7 +64,7 @@ class Ledger {
   Task<absl::StatusOr<Result>> Read(Body body);
 
   postgres::Database& database_;
-  const tlog::SignerKey key_;
+  const LogKeys keys_;
   Metrics& metrics_;
   const Options options_;
   WorkerPool readers_;

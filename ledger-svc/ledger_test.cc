@@ -73,7 +73,7 @@ TEST_F(LedgerTest, TheIndexLeadsFromAReferenceToTheCaller) {
   EXPECT_EQ(Select("SELECT jobs::text AS answer FROM jobs JOIN settled_jobs USING (job_id)"
                    " JOIN settlements USING (payment_id) WHERE reference = '0xfeed'"),
             R"((job-1,0,"2027-01-15 08:00:00.12+00",request-1,exec,f,124,wall_time,x402,10000,)"
-            R"(key_1,team,0xPayer,agent-7,192.0.2.1))");
+            R"(key_1,team,0xPayer,agent-7,192.0.2.1,,0,0,0))");
 }
 
 TEST_F(LedgerTest, AnyLabelIsStoredAsText) {

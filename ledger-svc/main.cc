@@ -4,28 +4,49 @@
 #include "common/async/periodic.h"
 #include "common/service/service.h"
 #include "ledger-svc/grpc_service.h"
+#include "ledger-svc/index/history_service.h"
 #include "ledger-svc/log/log_service.h"
+#include "ledger-svc/log/tile_service.h"
 #include "ledger-svc/migrations.h"
 
 namespace tollbox::ledger {
 namespace {
 
+void RejectKey(const config::Section& config, const std::string& name, std::string_view problem) {
+  config.Reject(name + (config.Has(name + "_env") ? "_env" : "_file"), problem);
+}
+
 // A fault is noted in `config`.
-absl::StatusOr<tlog::SignerKey> ReadLogKey(const config::Section& config) {
+absl::StatusOr<LogKeys> ReadLogKeys(const config::Section& config) {
   const std::optional<std::string> secret = config.Secret("log_key");
-  absl::StatusOr<tlog::SignerKey> key = tlog::SignerKey::Parse(secret.value_or(""));
+  const std::optional<std::string> previous = config.Secret("previous_log_key");
+  const absl::StatusOr<tlog::SignerKey> key = tlog::SignerKey::Parse(secret.value_or(""));
   if (!key.ok()) {
-    config.Reject(config.Has("log_key_env") ? "log_key_env" : "log_key_file",
-                  secret ? absl::StrCat("is not usable: ", key.status().message()) : "must be set");
+    RejectKey(config, "log_key",
+              secret ? absl::StrCat("is not usable: ", key.status().message()) : "must be set");
+    return key.status();
   }
-  return key;
+  LogKeys keys(*key);
+  if (!previous) return keys;
+  if (const auto signer = tlog::SignerKey::Parse(*previous); signer.ok()) {
+    keys.previous = signer->verifier();
+    // A signature covers the origin, so a key of another log cannot share a checkpoint.
+    if (keys.previous->name() == key->verifier().name()) keys.cosigner = *signer;
+  } else if (const auto verifier = tlog::VerifierKey::Parse(*previous); verifier.ok()) {
+    keys.previous = *verifier;
+  }
+  if (!keys.previous || keys.previous->ToString() == key->verifier().ToString()) {
+    RejectKey(config, "previous_log_key",
+              "must hold the key that is being replaced, or its verifier key if it was lost");
+  }
+  return keys;
 }
 
 absl::Status Run(service::Runtime& runtime) {
   const config::Section& config = runtime.config;
   const std::optional<std::string> database_url = config.TextOrSecret("database_url");
   if (!database_url) config.Reject("database_url", "must be set");
-  const absl::StatusOr<tlog::SignerKey> key = ReadLogKey(config);
+  const absl::StatusOr<LogKeys> keys = ReadLogKeys(config);
   Ledger::Options options;
   options.result_ttl = config.Duration("result_ttl", options.result_ttl);
   ABSL_RETURN_IF_ERROR(config.Finish());
@@ -34,13 +55,17 @@ absl::Status Run(service::Runtime& runtime) {
                         postgres::Database::Open(*database_url, "ledger", kMigrations));
   Metrics metrics(runtime.metrics);
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Ledger> ledger,
-                        Ledger::Open(*database, *key, metrics, options));
+                        Ledger::Open(*database, *keys, metrics, options));
   const Periodic sweeper([&] { return ledger->SweepResults(); });
 
   GrpcService service(*ledger);
   LogService log_service(*database);
+  TileService tile_service(*database);
+  HistoryService history_service(*database);
   rpc::Server server(runtime.metrics);
   log_service.AddTo(server);
+  tile_service.AddTo(server);
+  history_service.AddTo(server);
   server.Handle(service, &GrpcService::AppendJob, &GrpcService::AppendSettlement,
                 &GrpcService::AppendRefund, &GrpcService::AppendEvent, &GrpcService::GetJob,
                 &GrpcService::GetProof, &GrpcService::GetCheckpoint);

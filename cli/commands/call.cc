@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "cli/client/gateway.h"
+#include "cli/client/receipt.h"
 #include "cli/command.h"
 #include "cli/connection.h"
 #include "common/files/files.h"
@@ -56,7 +57,7 @@ class Call final : public Command {
         {"--internal", "", &internal_, "Use the local stack's internal key, and pay nothing"},
         {"--idempotency-key", "KEY", &key_, "The same key gets the same job's reply [random]"},
         {"--retry-for", "TIME", &retry_for_, "How long to retry a 503 or a lost reply"},
-        {"--save", "FILE", &save_, "Keep the request and the reply, for `tollbox verify`"}};
+        {"--save", "FILE", &save_, "Keep the request, reply and proof, for `tollbox verify`"}};
     connection_.AddOptions(options);
     return {"call", "Call an operation or a route, and pay if it asks", options, kExamples};
   }
@@ -86,10 +87,26 @@ class Call final : public Command {
     if (!reply->ok()) return absl::AbortedError(reply->Problem());
     NotePayment(*reply, console);
     saved.Set("reply", reply->json);
-    return Save(saved);
+    ABSL_RETURN_IF_ERROR(Save(saved));
+    return SaveProof(gateway, std::move(saved), console);
   }
 
  private:
+  // The call has succeeded, so a proof that cannot be had is only remarked on.
+  absl::Status SaveProof(Gateway gateway, json::Value saved, Console& console) const {
+    const absl::StatusOr<std::string> hash = ProofHashOf(saved["reply"]);
+    if (!save_ || !hash.ok()) return absl::OkStatus();
+    gateway.wallet.reset();
+    const absl::StatusOr<json::Value> proof = FetchProof(gateway, *hash);
+    if (!proof.ok()) {
+      console.Note(absl::StrCat("No proof was saved, so `tollbox verify` will fetch one: ",
+                                proof.status().message()));
+      return absl::OkStatus();
+    }
+    saved.Set("proof", *proof);
+    return Save(saved);
+  }
+
   // Leaves in `body` what is sent.
   absl::StatusOr<Request> MakeRequest(json::Value& body) const {
     ABSL_RETURN_IF_ERROR(CheckTarget());

@@ -2,7 +2,10 @@
 
 namespace tollbox::gateway {
 
-void AdminService::AddTo(rpc::Server& server) { server.Handle(*this, &AdminService::GetStatus); }
+void AdminService::AddTo(rpc::Server& server) {
+  server.Handle(*this, &AdminService::GetStatus);
+  history_.AddTo(server);
+}
 
 Task<absl::StatusOr<admin::v1::GetStatusResponse>> AdminService::GetStatus(
     admin::v1::GetStatusRequest, rpc::Context& context) {

@@ -2,6 +2,7 @@
 
 #include "common/rpc/server.h"
 #include "gateway/admin/gate.h"
+#include "gateway/admin/history_service.h"
 #include "tollbox/admin/v1/admin.pb.h"
 
 namespace tollbox::gateway {
@@ -19,6 +20,7 @@ class AdminService {
 
   const AdminGate& gate_;
   const Services& services_;
+  HistoryService history_{gate_, services_.ledger};
 };
 
 }  // namespace tollbox::gateway

@@ -51,7 +51,8 @@ std::string Head(const Response& response, std::string_view request_id, bool kee
   std::string head = absl::StrCat(
       "HTTP/1.1 ", response.status, " ", std::string_view(beast::http::obsolete_reason(status)),
       "\r\nX-Request-Id: ", request_id, "\r\nConnection: ", keep_alive ? "keep-alive" : "close",
-      "\r\nCache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\n");
+      "\r\nX-Content-Type-Options: nosniff\r\n");
+  if (FindHeader(response.headers, "Cache-Control").empty()) head += "Cache-Control: no-store\r\n";
   for (const auto& [name, value] : response.headers) {
     if (std::ranges::any_of(value, absl::ascii_iscntrl)) continue;
     absl::StrAppend(&head, name, ": ", value, "\r\n");

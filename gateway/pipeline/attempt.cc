@@ -193,6 +193,9 @@ Task<Answer<>> Attempt::Append(const job::v1::Outcome& outcome) {
   request.set_request_json(json::Write(request_.redacted));
   request.set_request_id(request_.origin.request_id);
   *request.mutable_caller() = caller_;
+  *request.mutable_elapsed() = rpc::ToProto(absl::Now() - request_.origin.arrived);
+  *request.mutable_wall_time() = outcome.wall_time();
+  *request.mutable_cpu_time() = outcome.cpu_time();
 
   ledger::v1::Result& result = *request.mutable_result();
   result.set_salt(crypto::RandomBytes(32));

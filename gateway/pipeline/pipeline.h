@@ -43,6 +43,7 @@ class Pipeline {
   Task<Answer<ledger::v1::GetCheckpointResponse>> GetCheckpoint() const;
 
   const Settings& settings() const { return settings_; }
+  const Service& ledger() const { return services_.ledger; }
   const Sandboxes& sandboxes() const { return sandboxes_; }
 
  private:

@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_replace.h>
 
+#include "common/rpc/time.h"
 #include "libs/json/json.h"
 #include "libs/text/text.h"
 
@@ -10,11 +11,12 @@ namespace {
 
 constexpr size_t kMaxLabelBytes = 256;
 
-// PostgreSQL refuses a NUL or a long indexed value, and that would fail the whole group's commit.
 json::Value Label(std::string_view typed) {
-  if (typed.empty()) return nullptr;
-  return absl::StrReplaceAll(text::DropCutCharacter(typed.substr(0, kMaxLabelBytes)),
-                             {{std::string_view("\0", 1), "\uFFFD"}});
+  return typed.empty() ? json::Value() : AsStored(typed);
+}
+
+int64_t Micros(const google::protobuf::Duration& duration) {
+  return absl::ToInt64Microseconds(rpc::FromProto(duration));
 }
 
 json::Value JobRow(const Written& written) {
@@ -36,6 +38,10 @@ json::Value JobRow(const Written& written) {
       {"payer", Label(job.caller().payer())},
       {"agent_id", Label(job.caller().agent_id())},
       {"address", Label(job.caller().address())},
+      {"session_id", Label(job.session_id())},
+      {"elapsed_micros", Micros(job.elapsed())},
+      {"wall_micros", Micros(job.wall_time())},
+      {"cpu_micros", Micros(job.cpu_time())},
   };
 }
 
@@ -74,6 +80,12 @@ void InsertRows(postgres::Transaction& transaction, std::string_view sql, json::
 }
 
 }  // namespace
+
+// PostgreSQL refuses a NUL or a long indexed value, and that would fail the whole group's commit.
+std::string AsStored(std::string_view label) {
+  return absl::StrReplaceAll(text::DropCutCharacter(label.substr(0, kMaxLabelBytes)),
+                             {{std::string_view("\0", 1), "\uFFFD"}});
+}
 
 void Insert(postgres::Transaction& transaction, std::span<const Written> written) {
   json::Array jobs, settlements, settled_jobs, events;

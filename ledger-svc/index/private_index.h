@@ -1,6 +1,8 @@
 #pragma once
 
 #include <span>
+#include <string>
+#include <string_view>
 
 #include "common/postgres/transaction.h"
 #include "ledger-svc/record.h"
@@ -9,6 +11,8 @@
 namespace tollbox::ledger::private_index {
 
 // A label that a caller typed is cut to 256 bytes, and a NUL in it becomes U+FFFD.
+std::string AsStored(std::string_view label);
+
 void Insert(postgres::Transaction& transaction, std::span<const Written> written);
 
 }  // namespace tollbox::ledger::private_index

@@ -9,6 +9,7 @@
 
 #include "libs/crypto/crypto.h"
 #include "libs/json/json.h"
+#include "libs/tlog/key_chain.h"
 #include "libs/tlog/merkle.h"
 
 namespace tollbox::ledger {
@@ -151,6 +152,12 @@ std::string_view KindOf(const v1::AppendEventRequest& request) {
 
 const v1::Refusal& RefusalIn(const v1::AppendEventRequest& request) {
   return request.has_denial() ? request.denial() : request.fault();
+}
+
+absl::StatusOr<Entry> KeyEntry(const tlog::VerifierKey& previous, const tlog::VerifierKey& next,
+                               absl::Time time) {
+  return MakeEntry(tlog::kKeyKind, previous.ToString(), time,
+                   json::Object{{"previousKey", previous.ToString()}, {"key", next.ToString()}});
 }
 
 absl::Status CheckId(std::string_view field, std::string_view id) {

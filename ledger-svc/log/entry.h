@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "libs/json/value.h"
+#include "libs/tlog/keys.h"
 #include "tollbox/ledger/v1/ledger.pb.h"
 
 // The log's public formats, which docs/receipts.md describes. A field may be added; none may
@@ -38,6 +39,9 @@ absl::StatusOr<Entry> EventEntry(const v1::AppendEventRequest& request, absl::Ti
 std::string_view KindOf(const v1::AppendEventRequest& request);
 // REQUIRES: it is a denial or a fault.
 const v1::Refusal& RefusalIn(const v1::AppendEventRequest& request);
+// Its subject is the key that is retired.
+absl::StatusOr<Entry> KeyEntry(const tlog::VerifierKey& previous, const tlog::VerifierKey& next,
+                               absl::Time time);
 
 // InvalidArgument, naming `field`, unless `id` could be an entry's subject.
 absl::Status CheckId(std::string_view field, std::string_view id);

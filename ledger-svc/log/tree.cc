@@ -6,6 +6,7 @@
 
 #include <map>
 
+#include "ledger-svc/log/nodes.h"
 #include "libs/tlog/checkpoint.h"
 #include "libs/tlog/frontier.h"
 #include "libs/tlog/merkle.h"
@@ -44,15 +45,17 @@ absl::StatusOr<Head> ReadHead(Transaction& transaction) {
 absl::StatusOr<Head> LockHead(Transaction& transaction, const tlog::VerifierKey& key) {
   const std::optional<Row> row = transaction.QueryOne("SELECT * FROM head FOR UPDATE");
   if (row && row->Text("verifier_key") != key.ToString()) {
-    return absl::FailedPreconditionError(absl::StrCat(
-        "this database's log is signed by ", row->Text("verifier_key"), ", but the log key is ",
-        key.ToString(), "; set ledger.log_key_file to the log's own key, or use a new database"));
+    return absl::FailedPreconditionError(
+        absl::StrCat("this database's log is signed by ", row->Text("verifier_key"),
+                     ", but the log key is ", key.ToString(),
+                     "; set ledger.log_key_file to the log's own key, or, to change keys, "
+                     "ledger.previous_log_key_file"));
   }
   return ToHead(row);
 }
 
-std::string Sign(const tlog::Frontier& frontier, const tlog::SignerKey& key) {
-  return tlog::SignCheckpoint(frontier.size(), frontier.Root(), key);
+std::string Sign(const tlog::Frontier& frontier, const LogKeys& keys) {
+  return keys.SignCheckpoint(frontier.size(), frontier.Root());
 }
 
 // By kind and subject.
@@ -100,41 +103,46 @@ class NewRows {
   std::vector<std::string> kinds_, subjects_, texts_, hashes_, subtrees_;
 };
 
-// A subtree's hash is stored with its last leaf.
-int64_t LastLeaf(tlog::NodeId node) {
-  return static_cast<int64_t>(((node.index + 1) << node.level) - 1);
+absl::Status TooShort(const Head& head) {
+  return absl::NotFoundError(absl::StrCat("the log has only ", head.frontier.size(), " entries"));
 }
 
-// A hash that is missing from the table comes back empty.
-std::vector<std::string> ReadRanges(Transaction& transaction,
-                                    std::span<const tlog::LeafRange> ranges) {
-  std::vector<int64_t> leaves;
-  for (const tlog::LeafRange range : ranges) {
-    for (const tlog::NodeId node : tlog::NodesOf(range)) leaves.push_back(LastLeaf(node));
-  }
-  std::map<int64_t, std::string> hashes_by_leaf;
-  for (const Row& row : transaction.Query(
-           "SELECT index, leaf_hash || subtrees AS hashes FROM entries WHERE index = ANY($1)",
-           {leaves})) {
-    hashes_by_leaf[row.Integer("index")] = row.Bytes("hashes");
-  }
-  return tlog::HashRanges(ranges, [&](tlog::NodeId node) {
-    const std::string& hashes = hashes_by_leaf[LastLeaf(node)];
-    return hashes.substr(std::min(node.level * tlog::kHashBytes, hashes.size()), tlog::kHashBytes);
-  });
+// Whether the head agrees that the log's first `size` entries have this root.
+bool LeadsToRoot(uint64_t size, std::string_view root, const Head& head, Transaction& transaction) {
+  const uint64_t latest = head.frontier.size();
+  return tlog::VerifyConsistency(
+      size, root, latest, head.frontier.Root(),
+      nodes::ReadRanges(transaction, tlog::ConsistencyRanges(size, latest)));
+}
+
+// The root of the log as it was at the tile's last leaf, if `hashes` are the tile's.
+std::string RootAfter(Transaction& transaction, const tlog::Tile& tile,
+                      std::span<const std::string> hashes) {
+  tlog::Frontier within;
+  for (const std::string& hash : hashes) within.Append(hash);
+  const tlog::NodeId first = tile.Nodes().front();
+  const uint64_t begin = first.index << first.level;
+  // A full tile may complete a subtree that began before it, and folding gives that too.
+  std::vector<std::string> edge = nodes::Read(transaction, tlog::NodesOf({0, begin}));
+  edge.push_back(within.Root());
+  return tlog::FoldHashes(edge);
 }
 
 }  // namespace
 
-absl::StatusOr<uint64_t> Open(Transaction& transaction, const tlog::SignerKey& key) {
+absl::StatusOr<uint64_t> Open(Transaction& transaction, const LogKeys& keys) {
   transaction.Execute(R"(
       INSERT INTO head (size, frontier, checkpoint, verifier_key)
       SELECT 0, '', $1, $2 WHERE NOT EXISTS (SELECT FROM entries) ON CONFLICT DO NOTHING)",
-                      {Bytes{Sign({}, key)}, key.verifier().ToString()});
-  ABSL_ASSIGN_OR_RETURN(const Head head, LockHead(transaction, key.verifier()));
+                      {Bytes{Sign({}, keys)}, keys.current.verifier().ToString()});
+  return CheckHead(transaction, keys.current.verifier());
+}
+
+absl::StatusOr<uint64_t> CheckHead(Transaction& transaction, const tlog::VerifierKey& key) {
+  ABSL_ASSIGN_OR_RETURN(const Head head, LockHead(transaction, key));
   const uint64_t size = head.frontier.size();
 
-  const auto checkpoint = tlog::OpenCheckpoint(head.checkpoint, key.verifier());
+  const auto checkpoint = tlog::OpenCheckpoint(head.checkpoint, key);
   if (!checkpoint.ok() || checkpoint->size != size || checkpoint->root != head.frontier.Root()) {
     return Damaged("its head is not the one that was signed");
   }
@@ -147,8 +155,8 @@ absl::StatusOr<uint64_t> Open(Transaction& transaction, const tlog::SignerKey& k
 }
 
 absl::StatusOr<Growth> Append(Transaction& transaction, std::span<const Entry* const> entries,
-                              const tlog::SignerKey& key) {
-  ABSL_ASSIGN_OR_RETURN(Head head, LockHead(transaction, key.verifier()));
+                              const LogKeys& keys) {
+  ABSL_ASSIGN_OR_RETURN(Head head, LockHead(transaction, keys.current.verifier()));
   KnownLeaves known = FindLeaves(transaction, entries);
   NewRows rows;
   Growth growth;
@@ -163,7 +171,7 @@ absl::StatusOr<Growth> Append(Transaction& transaction, std::span<const Entry* c
   rows.Insert(transaction);
   transaction.Execute(
       "UPDATE head SET size = $1, frontier = $2, checkpoint = $3",
-      {growth.size, Bytes{head.frontier.Serialize()}, Bytes{Sign(head.frontier, key)}});
+      {growth.size, Bytes{head.frontier.Serialize()}, Bytes{Sign(head.frontier, keys)}});
   return growth;
 }
 
@@ -190,12 +198,56 @@ absl::StatusOr<ProvenEntry> Prove(Transaction& transaction, std::string_view lea
   ABSL_ASSIGN_OR_RETURN(Head head, ReadHead(transaction));
   const uint64_t size = head.frontier.size();
   if (index >= size) return Damaged(absl::StrCat("entry ", index, " was never signed"));
-  std::vector<std::string> hashes = ReadRanges(transaction, tlog::InclusionRanges(index, size));
+  std::vector<std::string> hashes =
+      nodes::ReadRanges(transaction, tlog::InclusionRanges(index, size));
   if (!tlog::VerifyInclusion(tlog::LeafHash(entry), index, size, hashes, head.frontier.Root())) {
     return Damaged(absl::StrCat("entry ", index, " does not lead to the root"));
   }
   return ProvenEntry{std::move(entry),
                      tlog::FormatProof({index, std::move(hashes), std::move(head.checkpoint)})};
+}
+
+absl::StatusOr<std::string> ReadTile(Transaction& transaction, const tlog::Tile& tile) {
+  ABSL_ASSIGN_OR_RETURN(const Head head, ReadHead(transaction));
+  const std::vector<tlog::NodeId> ids = tile.Nodes();
+  const uint64_t end = nodes::LastLeaf(ids.back()) + 1;
+  if (end > head.frontier.size()) return TooShort(head);
+
+  std::string bundle;
+  std::vector<std::string> hashes;
+  if (tile.is_bundle) {
+    for (const Row& row : transaction.Query(
+             "SELECT entry FROM entries WHERE index >= $1 AND index < $2 ORDER BY index",
+             {ids.front().index, end})) {
+      const std::string entry = row.Bytes("entry");
+      tlog::AppendToBundle(entry, bundle);
+      hashes.push_back(tlog::LeafHash(entry));
+    }
+  } else {
+    hashes = nodes::Read(transaction, ids);
+  }
+  if (!LeadsToRoot(end, RootAfter(transaction, tile, hashes), head, transaction)) {
+    return Damaged(absl::StrCat("tile ", tile.Path(), " does not lead to the root"));
+  }
+  return tile.is_bundle ? std::move(bundle) : absl::StrJoin(hashes, "");
+}
+
+absl::StatusOr<std::vector<std::string>> ProveConsistency(Transaction& transaction,
+                                                          uint64_t old_size, uint64_t new_size) {
+  if (old_size == 0 || old_size > new_size) {
+    return absl::InvalidArgumentError("old_size must be from 1 to new_size");
+  }
+  ABSL_ASSIGN_OR_RETURN(const Head head, ReadHead(transaction));
+  if (new_size > head.frontier.size()) return TooShort(head);
+  const tlog::LeafRange trees[] = {{0, old_size}, {0, new_size}};
+  const std::vector<std::string> roots = nodes::ReadRanges(transaction, trees);
+  std::vector<std::string> proof =
+      nodes::ReadRanges(transaction, tlog::ConsistencyRanges(old_size, new_size));
+  if (!tlog::VerifyConsistency(old_size, roots[0], new_size, roots[1], proof) ||
+      !LeadsToRoot(new_size, roots[1], head, transaction)) {
+    return Damaged(absl::StrCat("size ", old_size, " does not lead to the root"));
+  }
+  return proof;
 }
 
 }  // namespace tollbox::ledger::tree

@@ -11,7 +11,8 @@
 
 #include "common/postgres/transaction.h"
 #include "ledger-svc/log/entry.h"
-#include "libs/tlog/keys.h"
+#include "ledger-svc/log/log_keys.h"
+#include "libs/tlog/tile.h"
 
 // The Merkle tree in PostgreSQL. Nothing of it is held in memory, and every call touches
 // O(log size) rows for each entry. DataLoss means that the tables were changed by other hands.
@@ -19,7 +20,11 @@ namespace tollbox::ledger::tree {
 
 // Starts an empty log if there is none, checks its head, and returns its size.
 // FailedPrecondition: the log is signed by another key.
-absl::StatusOr<uint64_t> Open(postgres::Transaction& transaction, const tlog::SignerKey& key);
+absl::StatusOr<uint64_t> Open(postgres::Transaction& transaction, const LogKeys& keys);
+
+// The same for a log that exists. It locks the head.
+absl::StatusOr<uint64_t> CheckHead(postgres::Transaction& transaction,
+                                   const tlog::VerifierKey& key);
 
 struct Leaf {
   int64_t index = 0;
@@ -38,7 +43,7 @@ struct Growth {
 // be shown only once the transaction has committed. Other writers wait until then.
 // After an error nothing has been written.
 absl::StatusOr<Growth> Append(postgres::Transaction& transaction,
-                              std::span<const Entry* const> entries, const tlog::SignerKey& key);
+                              std::span<const Entry* const> entries, const LogKeys& keys);
 
 std::optional<std::string> FindLeafHash(postgres::Transaction& transaction, std::string_view kind,
                                         std::string_view subject);
@@ -53,5 +58,12 @@ struct ProvenEntry {
 
 // NotFound: no entry has that hash.
 absl::StatusOr<ProvenEntry> Prove(postgres::Transaction& transaction, std::string_view leaf_hash);
+
+// These two check what they give against the root, since caches keep it for good.
+// NotFound: the log is too short.
+absl::StatusOr<std::string> ReadTile(postgres::Transaction& transaction, const tlog::Tile& tile);
+// InvalidArgument unless 0 < old_size <= new_size.
+absl::StatusOr<std::vector<std::string>> ProveConsistency(postgres::Transaction& transaction,
+                                                          uint64_t old_size, uint64_t new_size);
 
 }  // namespace tollbox::ledger::tree

@@ -1,0 +1,119 @@
+#include <absl/functional/function_ref.h>
+#include <absl/status/status_macros.h>
+#include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
+
+#include <algorithm>
+
+#include "cli/admin_connection.h"
+#include "cli/format.h"
+#include "cli/history/csv.h"
+#include "cli/history/describe.h"
+#include "cli/history/period.h"
+#include "libs/json/json.h"
+#include "libs/text/text.h"
+
+namespace tollbox::cli {
+namespace {
+
+namespace v1 = history::v1;
+
+constexpr int kPageSize = 1000;
+constexpr int kRowsInTable = 50;
+
+constexpr char kExamples[] = R"(  tollbox jobs --since 12h --outcome failed
+  tollbox jobs --payer "$WALLET" --operation exec
+  tollbox jobs --since 2027-03-01 --until 2027-03-31 --format csv > march.csv
+  tollbox jobs show "$JOB_ID")";
+
+std::vector<std::string> TableRow(const json::Value& job) {
+  return {Cell(job["time"]),      Cell(job["jobId"]),
+          Cell(job["operation"]), Cell(job["outcome"]),
+          Cell(job["amount"]),    Cell(job[job["grant"].IsNull() ? "payer" : "grant"]),
+          Cell(job["agentId"])};
+}
+
+class Jobs final : public Command {
+ public:
+  Usage Describe() override {
+    std::vector<Option> options = {
+        {"--payer", "ADDRESS", request_.mutable_payer(), "The wallet that paid"},
+        {"--key", "ID", request_.mutable_key(), "A key's id, or its grant's name"},
+        {"--agent", "LABEL", request_.mutable_agent_id(), "The agentId that the caller gave"},
+        {"--session", "ID", request_.mutable_session_id(), "The session that it ran in"},
+        {"--operation", "NAME", request_.mutable_operation(), "Such as exec or hash_generate"},
+        {"--outcome", "WORD", request_.mutable_outcome(),
+         "succeeded, failed, denied, fault, limited, memory..."},
+        {"--id", "ID", request_.mutable_id(), "Anything that `tollbox jobs show` takes"},
+        {"--format", "HOW", &format_, "table, csv or jsonl"},
+        {"--limit", "N", &limit_, "The newest N [50 in a table, and all in an export]"}};
+    period_.AddOptions(options);
+    connection_.AddOptions(options);
+    return {"jobs", "Search and export the jobs that ran", options, kExamples};
+  }
+
+  absl::Status Run(Console& console) override {
+    if (limit_ && *limit_ < 1) return absl::InvalidArgumentError("--limit must be 1 or more");
+    if (!text::IsValidUtf8(absl::StrCat(request_.payer(), request_.key(), request_.agent_id(),
+                                        request_.session_id(), request_.operation(),
+                                        request_.outcome(), request_.id()))) {
+      return absl::InvalidArgumentError("a filter must be UTF-8 text");
+    }
+    ABSL_ASSIGN_OR_RETURN(*request_.mutable_period(), period_.Read(absl::Now()));
+    if (format_ == "table") return Tabulate(console);
+    if (format_ == "csv" || format_ == "jsonl") return Export(console);
+    return absl::InvalidArgumentError("--format must be table, csv or jsonl");
+  }
+
+ private:
+  absl::Status Tabulate(Console& console) {
+    json::Array jobs;
+    std::vector<std::vector<std::string>> rows = {
+        {"TIME", "JOB", "OPERATION", "OUTCOME", "USD", "CALLER", "AGENT"}};
+    ABSL_RETURN_IF_ERROR(ForEach(limit_.value_or(kRowsInTable), console, [&](json::Object job) {
+      rows.push_back(TableRow(jobs.emplace_back(std::move(job))));
+    }));
+    const bool more = !request_.page_token().empty();
+    const std::string table = jobs.empty() ? "No job matches." : FormatTable(rows);
+    console.Result(json::Object{{"jobs", std::move(jobs)}, {"more", more}}, table);
+    if (more) console.Note("There are more: narrow the search, or raise --limit.");
+    return absl::OkStatus();
+  }
+
+  // Row by row, so that its size does not matter.
+  absl::Status Export(Console& console) {
+    const bool csv = format_ == "csv";
+    if (csv && console.json()) return absl::InvalidArgumentError("give --json or --format csv");
+    if (csv) console.Result(nullptr, CsvHeading(JobFields({})));
+    return ForEach(limit_ ? *limit_ : INT64_MAX, console, [&](const json::Object& job) {
+      console.Result(job, csv ? CsvRecord(job) : json::Write(job));
+    });
+  }
+
+  absl::Status ForEach(int64_t most, Console& console,
+                       absl::FunctionRef<void(json::Object)> visit) {
+    int64_t seen = 0;
+    do {
+      if (seen > 0 && seen % (int64_t{10} * kPageSize) == 0)
+        console.Note(absl::StrCat(seen, " jobs so far"));
+      request_.set_page_size(static_cast<int>(std::min<int64_t>(most - seen, kPageSize)));
+      ABSL_ASSIGN_OR_RETURN(const auto page, connection_.Call<v1::SearchJobsResponse>(request_));
+      for (const v1::JobSummary& job : page.jobs()) visit(JobFields(job));
+      seen += page.jobs_size();
+      request_.set_page_token(page.next_page_token());
+    } while (seen < most && !request_.page_token().empty());
+    return absl::OkStatus();
+  }
+
+  AdminConnection connection_;
+  PeriodOptions period_;
+  v1::SearchJobsRequest request_;
+  std::string format_ = "table";
+  std::optional<int> limit_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeJobsCommand() { return std::make_unique<Jobs>(); }
+
+}  // namespace tollbox::cli

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "libs/tlog/keys.h"
+
+namespace tollbox::ledger {
+
+// The key that signs the log, and any that it takes over from.
+struct LogKeys {
+  LogKeys(tlog::SignerKey key) : current(std::move(key)) {}
+
+  std::string SignCheckpoint(uint64_t size, std::string_view root) const;
+
+  tlog::SignerKey current;
+  // A log that is found under this key is handed over to the current one.
+  std::optional<tlog::VerifierKey> previous;
+  // Its private half, unless that was lost. It signs each checkpoint too.
+  std::optional<tlog::SignerKey> cosigner;
+};
+
+}  // namespace tollbox::ledger
