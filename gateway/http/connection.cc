@@ -13,6 +13,7 @@
 
 #include "common/telemetry/log.h"
 #include "gateway/http/asio.h"
+#include "gateway/http/cors.h"
 #include "gateway/pipeline/credentials.h"
 
 namespace tollbox::gateway::http {
@@ -51,7 +52,7 @@ std::string Head(const Response& response, std::string_view request_id, bool kee
   std::string head = absl::StrCat(
       "HTTP/1.1 ", response.status, " ", std::string_view(beast::http::obsolete_reason(status)),
       "\r\nX-Request-Id: ", request_id, "\r\nConnection: ", keep_alive ? "keep-alive" : "close",
-      "\r\nX-Content-Type-Options: nosniff\r\n");
+      "\r\nX-Content-Type-Options: nosniff\r\n", kCorsHeaders);
   if (FindHeader(response.headers, "Cache-Control").empty()) head += "Cache-Control: no-store\r\n";
   for (const auto& [name, value] : response.headers) {
     if (std::ranges::any_of(value, absl::ascii_iscntrl)) continue;

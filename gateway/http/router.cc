@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
+#include "gateway/http/cors.h"
 #include "libs/text/text.h"
 
 namespace tollbox::gateway::http {
@@ -29,6 +30,7 @@ std::optional<std::string_view> ParameterOf(std::string_view pattern, std::strin
 
 Answer<const Route*> Router::Match(std::string_view method, std::string_view target,
                                    Request& request) const {
+  if (const Route* preflight = MatchPreflight(method, request)) return preflight;
   const std::string_view path = PathOf(target);
   request.origin.path = text::ToValidUtf8(path);
   if (const size_t mark = target.find('?'); mark != std::string_view::npos) {

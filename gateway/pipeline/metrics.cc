@@ -16,6 +16,11 @@ void PipelineMetrics::CountCall(const Request& request, const Answer<Reply>& rep
       .GetCounter("tollbox_gateway_calls_total", "Valid requests for a job, by how they ended.",
                   {{"operation", operation}, {"result", result}})
       .Increment();
+  // A refusal, a replay or a wait for the caller's own earlier request says nothing of a runtime.
+  if (reply ? !reply->replayed : reply.error().status() >= 500 && result != "in_progress") {
+    track_record_.Note(request.operation->is_tool ? kToolsRuntime : operation, reply.has_value(),
+                       absl::Now());
+  }
   if (!reply) return;
   registry_
       .GetHistogram("tollbox_gateway_call_seconds", "Time from a request to its result.",

@@ -5,6 +5,7 @@
 #include "common/async/task.h"
 #include "common/telemetry/metrics.h"
 #include "gateway/pipeline/request.h"
+#include "gateway/pipeline/track_record.h"
 #include "operations/problem.h"
 
 namespace tollbox::gateway {
@@ -16,6 +17,7 @@ class PipelineMetrics {
   explicit PipelineMetrics(telemetry::Registry& registry);
 
   void CountCall(const Request& request, const Answer<Reply>& reply);
+  const TrackRecord& track_record() const { return track_record_; }
 
   template <typename T>
   Task<Answer<T>> Time(Step step, Task<Answer<T>> task) {
@@ -28,6 +30,7 @@ class PipelineMetrics {
  private:
   telemetry::Registry& registry_;
   std::vector<telemetry::Histogram*> step_seconds_;
+  TrackRecord track_record_;
 };
 
 }  // namespace tollbox::gateway

@@ -45,6 +45,7 @@ class Pipeline {
   const Settings& settings() const { return settings_; }
   const Service& ledger() const { return services_.ledger; }
   const Sandboxes& sandboxes() const { return sandboxes_; }
+  const TrackRecord& track_record() const { return metrics_.track_record(); }
 
  private:
   payment::v1::Purchase PurchaseOf(const Origin& origin, const job::v1::Caller& caller,
