@@ -103,7 +103,7 @@ Task<absl::StatusOr<v1::GetQuoteResponse>> Checkout::GetQuote(v1::GetQuoteReques
   if (price > 0 && !DrawsOnAccount(request.purchase()) &&
       rails_->ProtocolIn(request.headers()) == nullptr) {
     *response.mutable_payment_required() =
-        WithOffers(Unpaid(), request.purchase(), {.amount = price});
+        WithOffers(Unpaid(), request.purchase(), request.headers(), {.amount = price});
   }
   co_return response;
 }
@@ -125,7 +125,8 @@ Task<absl::StatusOr<v1::HoldResponse>> Checkout::Hold(v1::HoldRequest request) {
     response.mutable_busy()->set_job_id(busy->job_id);
   } else {
     holds_total_[HoldResult::kRefused].Increment();
-    *response.mutable_refusal() = WithOffers(std::get<Problem>(verdict), request.purchase(), bill);
+    *response.mutable_refusal() =
+        WithOffers(std::get<Problem>(verdict), request.purchase(), request.headers(), bill);
   }
   co_return response;
 }
@@ -224,8 +225,9 @@ Task<absl::StatusOr<v1::CaptureResponse>> Checkout::Capture(v1::CaptureRequest r
     *response.mutable_refusal() = MakeProblem(
         503, "settlement_unknown", "The payment is on its way. Send the same request again.");
   } else {
-    *response.mutable_refusal() = WithOffers(Decline(payment->reason), request.purchase(),
-                                             {.amount = payment->claim.terms.amount()});
+    *response.mutable_refusal() =
+        WithOffers(Decline(payment->reason), request.purchase(), request.headers(),
+                   {.amount = payment->claim.terms.amount()});
   }
   co_return response;
 }
@@ -251,22 +253,30 @@ Task<absl::StatusOr<v1::ReleaseResponse>> Checkout::Release(v1::ReleaseRequest r
   co_return v1::ReleaseResponse();
 }
 
-Headers Checkout::Acknowledge(const Payment& paid, const Headers& request_headers) const {
-  Headers headers;
-  if (rails_ == nullptr || paid.claim.method == kFreeMethod) return headers;
-  if (const Protocol* protocol = rails_->ProtocolIn(request_headers)) {
-    protocol->Acknowledge(paid, headers);
+Task<absl::StatusOr<v1::ListPricesResponse>> Checkout::ListPrices(v1::ListPricesRequest request) {
+  v1::Purchase purchase;
+  *purchase.mutable_caller() = request.caller();
+  v1::ListPricesResponse response;
+  for (const auto& [price_class, usual] : settings_.prices.all()) {
+    purchase.set_price_class(price_class);
+    CO_ASSIGN_OR_RETURN((*response.mutable_prices())[price_class], PriceOf(purchase));
   }
-  return headers;
+  co_return response;
+}
+
+Headers Checkout::Acknowledge(const Payment& paid, const Headers& request_headers) const {
+  if (rails_ == nullptr || paid.claim.method == kFreeMethod) return {};
+  return rails_->Acknowledge(paid, request_headers);
 }
 
 Problem Checkout::WithOffers(Problem problem, const v1::Purchase& purchase,
-                             const Bill& bill) const {
+                             const Headers& request_headers, const Bill& bill) const {
   if (problem.status() != 402 || rails_ == nullptr) return problem;
   return rails_->Offer({.purchase = purchase,
                         .amount = bill.amount,
                         .validity = std::max(kUsualValidity, 2 * bill.run_time),
-                        .reason = problem.code()},
+                        .reason = problem.code(),
+                        .by_mcp = !McpMeta(request_headers).IsNull()},
                        problem.detail());
 }
 

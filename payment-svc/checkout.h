@@ -23,6 +23,7 @@ class Checkout {
   Task<absl::StatusOr<v1::RenewLeaseResponse>> RenewLease(v1::RenewLeaseRequest request);
   Task<absl::StatusOr<v1::CaptureResponse>> Capture(v1::CaptureRequest request);
   Task<absl::StatusOr<v1::ReleaseResponse>> Release(v1::ReleaseRequest request);
+  Task<absl::StatusOr<v1::ListPricesResponse>> ListPrices(v1::ListPricesRequest request);
 
  private:
   enum class HoldResult { kGranted, kBusy, kRefused };
@@ -35,7 +36,8 @@ class Checkout {
   Task<absl::StatusOr<Payment>> AwaitFate(Payment payment);
   Headers Acknowledge(const Payment& paid, const Headers& request_headers) const;
   // Every 402 carries full offers.
-  Problem WithOffers(Problem problem, const v1::Purchase& purchase, const Bill& bill) const;
+  Problem WithOffers(Problem problem, const v1::Purchase& purchase, const Headers& request_headers,
+                     const Bill& bill) const;
 
   const Settings& settings_;
   Holds& holds_;

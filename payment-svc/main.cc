@@ -8,6 +8,7 @@
 #include "payment-svc/books/grpc_service.h"
 #include "payment-svc/books/outbox.h"
 #include "payment-svc/checkout.h"
+#include "payment-svc/holds/handles.h"
 #include "payment-svc/migrations.h"
 
 namespace tollbox::payment {
@@ -48,13 +49,15 @@ absl::Status Run(service::Runtime& runtime) {
   const Periodic recovery([&] { return Recover(holds); });
 
   Checkout checkout(settings, holds, settlements, rails.get(), runtime.metrics, clock);
+  Handles handles(*database, clock);
   AccountService account_service(accounts, allowances.get());
   BooksService books_service(settings, *database, runtime.metrics, clock);
   rpc::Server server(runtime.metrics);
   books_service.AddTo(server);
   account_service.AddTo(server);
   server.Handle(checkout, &Checkout::GetQuote, &Checkout::Hold, &Checkout::RenewLease,
-                &Checkout::Capture, &Checkout::Release);
+                &Checkout::Capture, &Checkout::Release, &Checkout::ListPrices);
+  server.Handle(handles, &Handles::CreateHandle, &Handles::RedeemHandle);
   return runtime.Serve(server, [&] { return database->Ping(); });
 }
 

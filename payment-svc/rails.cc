@@ -105,9 +105,27 @@ Problem Rails::Offer(const Quote& quote, std::string_view detail) const {
       {"network", chain_.network.name},
       {"erc7710", HowToPreApprove(chain_)},
   };
-  for (const auto& protocol : protocols_) protocol->Offer(quote, body, *problem.mutable_headers());
+  Headers& headers = *problem.mutable_headers();
+  if (quote.by_mcp) {
+    json::Value meta = json::Object();
+    for (const auto& protocol : protocols_) protocol->OfferByMcp(quote, body, meta);
+    AddMcpMeta(headers, meta);
+  } else {
+    for (const auto& protocol : protocols_) protocol->Offer(quote, body, headers);
+  }
   problem.set_fields_json(json::Write(body));
   return problem;
+}
+
+Headers Rails::Acknowledge(const Payment& paid, const Headers& request_headers) const {
+  Headers headers;
+  const Protocol* protocol = ProtocolIn(request_headers);
+  if (protocol == nullptr) return headers;
+  protocol->Acknowledge(paid, headers);
+  if (const json::Value meta = McpMeta(request_headers); !meta.IsNull()) {
+    AddMcpMeta(headers, protocol->AcknowledgeByMcp(paid, meta));
+  }
+  return headers;
 }
 
 const Protocol* Rails::ProtocolIn(const Headers& headers) const {

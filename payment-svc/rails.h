@@ -24,6 +24,8 @@ class Rails {
 
   // The one 402 that serves every client.
   Problem Offer(const Quote& quote, std::string_view detail) const;
+  // Answers in the protocol, and by the transport, that the request used.
+  Headers Acknowledge(const Payment& paid, const Headers& request_headers) const;
 
   // Null if the headers hold no payment.
   const Protocol* ProtocolIn(const Headers& headers) const;

@@ -17,6 +17,7 @@ class PriceList {
   static PriceList Read(const config::Section& prices);
 
   std::optional<int64_t> Find(const std::string& price_class) const;
+  const std::map<std::string, int64_t>& all() const { return prices_; }
 
  private:
   std::map<std::string, int64_t> prices_;

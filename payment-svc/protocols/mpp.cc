@@ -19,6 +19,7 @@ using json::Value;
 
 constexpr std::string_view kIntent = "charge";
 constexpr std::string_view kProblemTypes = "https://paymentauth.org/problems/";
+constexpr std::string_view kMcpCredential = "org.paymentauth/credential";
 
 std::string_view ProblemTypeOf(std::string_view cause) {
   if (cause.empty()) return "payment-required";
@@ -51,15 +52,25 @@ std::optional<std::string_view> FindCredential(const Headers& headers) {
   return std::nullopt;
 }
 
-// A parameter of a challenge that is known to be ours.
+// Null unless it is an object in base64.
 Value Decoded(std::string_view parameter) { return DecodeObject(parameter, "").value_or(Value()); }
+
+Value ProblemOf(const Quote& quote) {
+  return Object{{"type", absl::StrCat(kProblemTypes, ProblemTypeOf(quote.reason))},
+                {"title", "Payment Required"}};
+}
+
+Value Receipt(const Payment& paid) {
+  const std::string& method = paid.claim.method;
+  return Object{{"status", "success"},
+                {"method", method == kEip3009Method ? "evm" : method},
+                {"timestamp", Rfc3339(paid.captured_at)},
+                {"reference", paid.reference}};
+}
 
 }  // namespace
 
-void Mpp::Offer(const Quote& quote, Value& body, Headers& headers) const {
-  body.Set("type", absl::StrCat(kProblemTypes, ProblemTypeOf(quote.reason)));
-  body.Set("title", "Payment Required");
-
+std::vector<Challenge> Mpp::Challenges(const Quote& quote) const {
   // Without the random part, two equal quotes would share an id, and so a nonce.
   Value opaque = Object{{"n", absl::BytesToHexString(crypto::RandomBytes(16))}};
   const std::string& key_id = quote.purchase.caller().key_id();
@@ -69,25 +80,53 @@ void Mpp::Offer(const Quote& quote, Value& body, Headers& headers) const {
                       .expires = Rfc3339(clock_() + quote.validity),
                       .opaque = EncodeForMpp(opaque),
                       // The key may be in Authorization, where the client would overwrite it.
-                      .header = key_id.empty() ? "" : "Payment-Authorization"};
+                      .header = key_id.empty() || quote.by_mcp ? "" : "Payment-Authorization"};
+  std::vector<Challenge> challenges;
   for (const Charge& charge : charges_) {
     const Value request = charge.request(quote.amount);
     if (request.IsNull()) continue;
     challenge.method = charge.name;
     challenge.request = EncodeForMpp(request);
     challenge.id = challenge.IdUnder(secret_);
+    challenges.push_back(challenge);
+  }
+  return challenges;
+}
+
+void Mpp::Offer(const Quote& quote, Value& body, Headers& headers) const {
+  const Value problem = ProblemOf(quote);
+  for (const auto& [name, value] : *problem.AsObject()) body.Set(name, value);
+  for (const Challenge& challenge : Challenges(quote)) {
     AddHeader(headers, "WWW-Authenticate", challenge.ToHeader());
   }
 }
 
-bool Mpp::IsIn(const Headers& headers) const { return FindCredential(headers).has_value(); }
+void Mpp::OfferByMcp(const Quote& quote, Value& /*content*/, Value& meta) const {
+  json::Array challenges;
+  for (const Challenge& challenge : Challenges(quote)) {
+    Value fields = challenge.ToJson();
+    fields.Set("request", Decoded(challenge.request));
+    challenges.push_back(std::move(fields));
+  }
+  Value problem = ProblemOf(quote);
+  problem.Set("status", 402);
+  meta.Set("org.paymentauth/payment-required", Object{{"httpStatus", 402},
+                                                      {"challenges", std::move(challenges)},
+                                                      {"problem", std::move(problem)}});
+}
+
+bool Mpp::IsIn(const Headers& headers) const {
+  return FindCredential(headers) || !McpMeta(headers)[kMcpCredential].IsNull();
+}
 
 Answer<Presented> Mpp::Read(const Headers& headers) const {
-  const Value message = DecodeObject(FindCredential(headers).value_or(""), "").value_or(Value());
+  const std::optional<std::string_view> header = FindCredential(headers);
+  const Value message = header ? Decoded(*header) : McpMeta(headers)[kMcpCredential];
   if (!message["challenge"].AsObject() || !message["payload"].AsObject()) {
-    return std::unexpected(Decline(
-        reason::kMalformed,
-        "The Payment credential must be a JSON object in base64url, with challenge and payload."));
+    return std::unexpected(
+        Decline(reason::kMalformed,
+                absl::StrCat("The Payment credential must be a JSON object",
+                             header ? " in base64url" : "", ", with challenge and payload.")));
   }
   const Challenge challenge = Challenge::FromJson(message["challenge"]);
   const auto charge = std::ranges::find(charges_, challenge.method, &Charge::name);
@@ -125,12 +164,13 @@ Problem Mpp::Unsupported() const {
 }
 
 void Mpp::Acknowledge(const Payment& paid, Headers& headers) const {
-  const std::string& method = paid.claim.method;
-  AddHeader(headers, "Payment-Receipt",
-            EncodeForMpp(Object{{"status", "success"},
-                                {"method", method == kEip3009Method ? "evm" : method},
-                                {"timestamp", Rfc3339(paid.captured_at)},
-                                {"reference", paid.reference}}));
+  AddHeader(headers, "Payment-Receipt", EncodeForMpp(Receipt(paid)));
+}
+
+Object Mpp::AcknowledgeByMcp(const Payment& paid, const Value& request_meta) const {
+  Value receipt = Receipt(paid);
+  receipt.Set("challengeId", request_meta[kMcpCredential]["challenge"]["id"].Text());
+  return {{"org.paymentauth/receipt", std::move(receipt)}};
 }
 
 }  // namespace tollbox::payment

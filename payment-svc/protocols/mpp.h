@@ -20,8 +20,12 @@ class Mpp final : public Protocol {
   bool IsIn(const Headers& headers) const override;
   Answer<Presented> Read(const Headers& headers) const override;
   void Acknowledge(const Payment& paid, Headers& headers) const override;
+  void OfferByMcp(const Quote& quote, json::Value& content, json::Value& meta) const override;
+  json::Object AcknowledgeByMcp(const Payment& paid,
+                                const json::Value& request_meta) const override;
 
  private:
+  std::vector<Challenge> Challenges(const Quote& quote) const;
   Problem Unsupported() const;
 
   const std::string secret_;

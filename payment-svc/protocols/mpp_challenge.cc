@@ -46,6 +46,14 @@ std::string Challenge::ToHeader() const {
   return "Payment " + absl::StrJoin(parameters, ", ");
 }
 
+json::Value Challenge::ToJson() const {
+  json::Value fields;
+  for (const auto& [name, member] : kParameters) {
+    if (!(this->*member).empty()) fields.Set(name, this->*member);
+  }
+  return fields;
+}
+
 std::string EncodeForMpp(const json::Value& value) {
   return absl::WebSafeBase64Escape(json::Canonical(value));
 }

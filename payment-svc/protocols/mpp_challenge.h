@@ -16,6 +16,7 @@ struct Challenge {
   std::string IdUnder(std::string_view secret) const;
   // The value of WWW-Authenticate.
   std::string ToHeader() const;
+  json::Value ToJson() const;
 
   std::string id;
   std::string realm;

@@ -5,6 +5,7 @@
 
 #include "libs/crypto/crypto.h"
 #include "libs/json/json.h"
+#include "operations/mcp_meta.h"
 
 namespace tollbox::payment {
 namespace {
@@ -36,6 +37,15 @@ void AddHeader(Headers& headers, std::string_view name, std::string_view value) 
   job::v1::Header& header = *headers.Add();
   header.set_name(name);
   header.set_value(value);
+}
+
+json::Value McpMeta(const Headers& headers) {
+  const std::string_view text = FindHeader(headers, operations::kMcpMetaHeader);
+  return text.empty() ? json::Value() : json::Parse(text).value_or(json::Object());
+}
+
+void AddMcpMeta(Headers& headers, const json::Value& meta) {
+  AddHeader(headers, operations::kMcpMetaHeader, json::Write(meta));
 }
 
 Answer<json::Value> DecodeObject(std::string_view base64, std::string_view what) {

@@ -23,6 +23,7 @@ struct Quote {
   absl::Duration validity;
   // Why the last one was refused. Empty if there was none.
   std::string reason;
+  bool by_mcp = false;
 };
 
 // A payment, taken out of its envelope.
@@ -48,15 +49,25 @@ class Protocol {
   virtual std::string_view name() const = 0;
   // Adds its part to the one 402 that serves every client.
   virtual void Offer(const Quote& quote, json::Value& body, Headers& headers) const = 0;
+  // Whether the request holds its payment, in a header or in MCP's `_meta`.
   virtual bool IsIn(const Headers& headers) const = 0;
   // REQUIRES: IsIn(headers).
   virtual Answer<Presented> Read(const Headers& headers) const = 0;
   virtual void Acknowledge(const Payment& paid, Headers& headers) const = 0;
+
+  // MCP has a result's structured content and its `_meta` in place of a body and headers.
+  virtual void OfferByMcp(const Quote& quote, json::Value& content, json::Value& meta) const = 0;
+  virtual json::Object AcknowledgeByMcp(const Payment& paid,
+                                        const json::Value& request_meta) const = 0;
 };
 
 // `name` is lower case. Empty if there is no such header.
 std::string_view FindHeader(const Headers& headers, std::string_view name);
 void AddHeader(Headers& headers, std::string_view name, std::string_view value);
+
+// The request's `_meta`. Null unless it came by MCP.
+json::Value McpMeta(const Headers& headers);
+void AddMcpMeta(Headers& headers, const json::Value& meta);
 
 // A JSON object in base64 of either alphabet, padded or not. `what` names it in the 400.
 Answer<json::Value> DecodeObject(std::string_view base64, std::string_view what);

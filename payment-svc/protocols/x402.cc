@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
 
 #include "libs/json/json.h"
 #include "payment-svc/holds/reasons.h"
@@ -15,6 +16,11 @@ using json::Object;
 using json::Value;
 
 constexpr std::string_view kIdentifierExtension = "payment-identifier";
+constexpr std::string_view kMcpPayment = "x402/payment";
+
+std::string ErrorOf(const Quote& quote) {
+  return quote.reason.empty() ? "Payment required" : quote.reason;
+}
 
 Value IdentifierOffer() {
   const Object id = {{"type", "string"}, {"minLength", 16}, {"maxLength", 128}};
@@ -59,40 +65,62 @@ Value X402::Requirements(const Quote& quote) const {
   };
 }
 
+Value X402::OfferV2(const Quote& quote, std::string_view resource) const {
+  return Object{
+      {"x402Version", 2},
+      {"error", ErrorOf(quote)},
+      {"resource", Object{{"url", resource},
+                          {"description", quote.purchase.description()},
+                          {"mimeType", "application/json"}}},
+      {"accepts", Array{Requirements(quote)}},
+      {"extensions", Object{{std::string(kIdentifierExtension), IdentifierOffer()}}},
+  };
+}
+
 void X402::Offer(const Quote& quote, Value& body, Headers& headers) const {
-  const std::string error = quote.reason.empty() ? "Payment required" : quote.reason;
-  Value accepted = Requirements(quote);
   if (version_ == 1) {
     if (quote.purchase.newest_offer_only()) return;
+    Value accepted = Requirements(quote);
     accepted.Set("resource", quote.purchase.resource_url());
     accepted.Set("description", quote.purchase.description());
     accepted.Set("mimeType", "application/json");
     body.Set("x402Version", 1);
-    body.Set("error", error);
+    body.Set("error", ErrorOf(quote));
     body.Set("accepts", Array{std::move(accepted)});
     return;
   }
-  const Value offer = Object{
-      {"x402Version", 2},
-      {"error", error},
-      {"resource", Object{{"url", quote.purchase.resource_url()},
-                          {"description", quote.purchase.description()},
-                          {"mimeType", "application/json"}}},
-      {"accepts", Array{std::move(accepted)}},
-      {"extensions", Object{{std::string(kIdentifierExtension), IdentifierOffer()}}},
-  };
+  const Value offer = OfferV2(quote, quote.purchase.resource_url());
   AddHeader(headers, "PAYMENT-REQUIRED", absl::Base64Escape(json::Write(offer)));
   if (!quote.purchase.newest_offer_only()) return;
   for (const auto& [name, value] : *offer.AsObject()) body.Set(name, value);
 }
 
+// A result has room for one offer, so it is the newer version's.
+void X402::OfferByMcp(const Quote& quote, Value& content, Value& /*meta*/) const {
+  if (version_ == 1) return;
+  const std::string tool = absl::StrReplaceAll(quote.purchase.operation(), {{".", "_"}});
+  const Value offer = OfferV2(quote, "mcp://tool/" + tool);
+  for (const auto& [name, value] : *offer.AsObject()) content.Set(name, value);
+}
+
 bool X402::IsIn(const Headers& headers) const {
-  return !FindHeader(headers, PaymentHeader()).empty();
+  if (!FindHeader(headers, PaymentHeader()).empty()) return true;
+  const Value payment = McpMeta(headers)[kMcpPayment];
+  return !payment.IsNull() && (payment["x402Version"].AsInteger() == 1) == (version_ == 1);
+}
+
+Answer<Value> X402::Unwrap(const Headers& headers) const {
+  if (const std::string_view header = FindHeader(headers, PaymentHeader()); !header.empty()) {
+    return DecodeObject(header, absl::AsciiStrToUpper(PaymentHeader()));
+  }
+  Value payment = McpMeta(headers)[kMcpPayment];
+  if (payment.AsObject()) return payment;
+  // Early clients put the header's value there.
+  return DecodeObject(payment.Text(), "The text in x402/payment");
 }
 
 Answer<Presented> X402::Read(const Headers& headers) const {
-  const Answer<Value> payment =
-      DecodeObject(FindHeader(headers, PaymentHeader()), absl::AsciiStrToUpper(PaymentHeader()));
+  const Answer<Value> payment = Unwrap(headers);
   if (!payment) return std::unexpected(payment.error());
   const int64_t version = (*payment)["x402Version"].AsInteger().value_or(0);
   if (version != 1 && version != 2) {
@@ -119,13 +147,20 @@ Answer<Presented> X402::Read(const Headers& headers) const {
   });
 }
 
+Value X402::Settlement(const Payment& paid) const {
+  return Object{{"success", true},
+                {"transaction", paid.reference},
+                {"network", NetworkName()},
+                {"payer", paid.claim.payer}};
+}
+
 void X402::Acknowledge(const Payment& paid, Headers& headers) const {
-  const Value result = Object{{"success", true},
-                              {"transaction", paid.reference},
-                              {"network", NetworkName()},
-                              {"payer", paid.claim.payer}};
   AddHeader(headers, version_ == 1 ? "X-PAYMENT-RESPONSE" : "PAYMENT-RESPONSE",
-            absl::Base64Escape(json::Write(result)));
+            absl::Base64Escape(json::Write(Settlement(paid))));
+}
+
+Object X402::AcknowledgeByMcp(const Payment& paid, const Value& /*request_meta*/) const {
+  return {{"x402/payment-response", Settlement(paid)}};
 }
 
 }  // namespace tollbox::payment

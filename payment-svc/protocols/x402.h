@@ -16,11 +16,17 @@ class X402 final : public Protocol {
   bool IsIn(const Headers& headers) const override;
   Answer<Presented> Read(const Headers& headers) const override;
   void Acknowledge(const Payment& paid, Headers& headers) const override;
+  void OfferByMcp(const Quote& quote, json::Value& content, json::Value& meta) const override;
+  json::Object AcknowledgeByMcp(const Payment& paid,
+                                const json::Value& request_meta) const override;
 
  private:
+  Answer<json::Value> Unwrap(const Headers& headers) const;
+  json::Value Settlement(const Payment& paid) const;
   std::string_view PaymentHeader() const;
   std::string NetworkName() const;
   json::Value Requirements(const Quote& quote) const;
+  json::Value OfferV2(const Quote& quote, std::string_view resource) const;
 
   const int version_;
   const evm::Network network_;

@@ -1,0 +1,68 @@
+#include "payment-svc/holds/handles.h"
+
+#include <absl/strings/escaping.h>
+
+#include "libs/crypto/crypto.h"
+#include "payment-svc/holds/payment.h"
+
+namespace tollbox::payment {
+namespace {
+
+using postgres::Bytes;
+using postgres::Transaction;
+
+v1::RedeemHandleResponse Redeem(Transaction& sql, const std::string& hash, absl::Time now) {
+  v1::RedeemHandleResponse response;
+  const std::optional<postgres::Row> job = sql.QueryOne(
+      "SELECT jobs.* FROM handles JOIN jobs ON jobs.id = job_id WHERE hash = $1", {Bytes{hash}});
+  if (!job) {
+    *response.mutable_refusal() = MakeProblem(
+        404, "not_found", "There is no such handle. Copy it exactly as the call gave it.");
+    return response;
+  }
+  const Payment payment = *Payment::Find(sql, job->Text("payment_id"));
+  if (job->Flag("refunded")) {
+    *response.mutable_refusal() = MakeProblem(410, "refunded", "This job was refunded.");
+  } else if (job->Time("lease_until") > now || payment.state == State::kQueued ||
+             payment.state == State::kSent) {
+    response.mutable_busy()->set_job_id(payment.job_id);
+  } else if (payment.state != State::kPaid) {
+    *response.mutable_refusal() =
+        MakeProblem(409, "not_finished",
+                    "This job ended with no result, and was not charged. Make the call again.");
+  } else {
+    v1::PaidJob& paid = *response.mutable_paid();
+    paid.mutable_attempt()->set_job_id(payment.job_id);
+    paid.mutable_attempt()->set_number(static_cast<int>(job->Integer("attempt")));
+    paid.set_operation(job->Text("operation"));
+    *paid.mutable_payment() = payment.claim.terms;
+    paid.set_delivered(job->Flag("delivered"));
+  }
+  return response;
+}
+
+}  // namespace
+
+Task<absl::StatusOr<v1::CreateHandleResponse>> Handles::CreateHandle(
+    v1::CreateHandleRequest request) {
+  v1::CreateHandleResponse response;
+  response.set_handle("tbh_" + absl::BytesToHexString(crypto::RandomBytes(16)));
+  const std::string hash = crypto::Sha256({response.handle()});
+  CO_RETURN_IF_ERROR(co_await store_.Run([&] {
+    return database_.Transact([&](Transaction& sql) {
+      sql.Execute("INSERT INTO handles VALUES ($1, $2) ON CONFLICT DO NOTHING",
+                  {Bytes{hash}, request.job_id()});
+    });
+  }));
+  co_return response;
+}
+
+Task<absl::StatusOr<v1::RedeemHandleResponse>> Handles::RedeemHandle(
+    v1::RedeemHandleRequest request) {
+  const std::string hash = crypto::Sha256({request.handle()});
+  co_return co_await store_.Run([&] {
+    return database_.Transact([&](Transaction& sql) { return Redeem(sql, hash, clock_()); });
+  });
+}
+
+}  // namespace tollbox::payment
