@@ -61,7 +61,7 @@ class Holds {
   };
 
   Holds(postgres::Database& database, Options options, Clock clock)
-      : database_(database), options_(options), clock_(std::move(clock)) {}
+      : database_(database), options_(std::move(options)), clock_(std::move(clock)) {}
 
   const Options& options() const { return options_; }
 
