@@ -42,7 +42,7 @@ const config = {
   wallet_key_file: stack.file("seller.key", `\uFEFF${sellerKey}\r\n`),
   gateway_url: `${about.gatewayUrl}/`,
   api_key_file: "acp.key",
-  offerings: { shell: { route: "/exec", price: 0.25 } },
+  offerings: { shell: { route: "/exec", price: 0.25 }, tool: { route: "/exec/tool", price: 0.25 } },
   poll_seconds: 0.2,
 };
 
@@ -159,7 +159,9 @@ test("a job waits out a fault in the gateway", async () => {
 test("a job that cannot be served is rejected before it is funded, with the reason", async () => {
   const cases = [
     [await order({ command: 7 }), /command/],
+    [await order({}), /command/],
     [await order("echo hi"), /JSON/],
+    [await order({ tool: { name: "bash" } }, "tool"), /bash/],
     [await order(randomJob(), "constructor"), /offerings are shell/],
     [await order(randomJob(), "shell", stranger()), /no hook/],
   ];
@@ -170,6 +172,15 @@ test("a job that cannot be served is rejected before it is funded, with the reas
     assert.match(room.messages.at(-1).content, reason);
   }
   assert.equal(stack.runs, 0);
+});
+
+test("a job is not priced while the gateway has no such route", async () => {
+  const { id } = await order(randomJob());
+  startBridge({ offerings: { shell: { route: "/exce", price: 0.25 } } });
+
+  await waitFor("a failed try", () => output.includes("the gateway answers 404"));
+
+  expectFields(await buyer.job(id), { status: open, budget: 0n });
 });
 
 test("nothing runs for too little money, for another's job, or on the marketplace's word", async () => {

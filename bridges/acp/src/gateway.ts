@@ -51,10 +51,15 @@ export class Gateway {
     this.#config = config;
   }
 
-  /** Finds a request's faults without running it: a sound one with no key is asked to pay. */
+  /**
+   * Finds a request's faults without running it: a sound one with no key is asked to pay.
+   * Throws if the gateway could not run it now, so that no buyer's money is locked up for it.
+   */
   async check(route: string, request: string): Promise<Refusal | undefined> {
-    const response = await this.#post(route, request, {});
-    if ([400, 413].includes(response.status)) return refusalIn(response);
+    // The gateway takes an empty request for a directory's probe, and would quote it a price.
+    const empty = /^\s*(\{\s*\})?\s*$/.test(request);
+    const response = await this.#post(route, empty ? '{"agentId": "acp"}' : request, {});
+    if (!response.ok && ![401, 402].includes(response.status)) return refusalIn(response);
     await response.body?.cancel();
     return undefined;
   }
