@@ -9,6 +9,7 @@ import {
   expectFields,
   expectProblem,
   expectResult,
+  orLost,
   PausedJob,
   randomJob,
   retrying,
@@ -22,12 +23,11 @@ import { FakeStripe } from "./harness/stripe.ts";
 import { startTempo } from "./harness/tempo.ts";
 
 const [tempo, stripe] = [await startTempo(), await new FakeStripe().start()];
-process.env.TEST_STRIPE_KEY = stripe.secretKey;
 const stack = await useStack({
   config: {
     payment: {
       tempo: tempo.config,
-      stripe: { url: stripe.url, secret_key_env: "TEST_STRIPE_KEY", network_id: "profile_1" },
+      stripe: stripe.config(),
       allowances: { max_debt: "0.04", redeem_after: "1h" },
     },
   },
@@ -185,6 +185,25 @@ test("money that arrives outside the books is listed, and is no mismatch", async
   });
 });
 
+test("a result that was paid for and did not arrive is owed until it is collected", async () => {
+  const [wallet, job, line] = [await stack.wallet(), new PausedJob(), new AbortController()];
+  const paying = http.with(await wallet.sign());
+  const abandoned = orLost(paying.until(line.signal).exec(job.request));
+  await job.running();
+  line.abort();
+  await abandoned;
+  await job.finish(waitFor("the charge", async () => (await wallet.charges()).length));
+  const owed = async () => {
+    await quiet(stack);
+    return (await cleanAudit(stack)).owedByUs.items.filter(({ payer }) => payer === wallet.address);
+  };
+
+  expectFields((await owed())[0], { amount: "0.01", detail: /not seen to arrive/ });
+
+  expectResult(await paying.exec(job.request), { replayed: true });
+  assert.deepEqual(await owed(), []);
+});
+
 test("an audit that cannot read the chain does not pass, and only an admin may run one", async () => {
   const outage = taps.chain.drop("before", "eth_getTransactionReceipt");
   const blind = await stack.cli("audit");
@@ -203,7 +222,7 @@ test("an audit that cannot read the chain does not pass, and only an admin may r
 test("a refund on another rail is left to the operator, and one on an allowance waits for its money", async () => {
   const refund = async (name) => (await stack.cli("refund", jobs[name])).stderr;
   assert.match(await refund("tempo"), /paid on eip155:42431 .* pay it back there yourself/);
-  assert.match(await refund("card"), /paid on stripe \(pi_/);
+  assert.match(await refund("card"), /some of the credit .* is spent/);
   assert.match(await refund("debt"), /not been redeemed/);
 
   const { exitCode, stdout } = await stack.cli("refund", jobs.redeemed, "--json");

@@ -16,6 +16,13 @@ interface Intent {
   status: string;
 }
 
+interface Refund {
+  id: string;
+  payment_intent: string;
+  amount: number;
+  status: string;
+}
+
 const newId = (prefix: string) => `${prefix}_${randomBytes(12).toString("hex")}`;
 
 const failure = (status: number, type: string, message: string): JsonAnswer => ({
@@ -23,12 +30,20 @@ const failure = (status: number, type: string, message: string): JsonAnswer => (
   body: { error: { type, message } },
 });
 
-/** A stand-in for Stripe: tokens that work once, payment intents, and idempotency keys. */
+/** A stand-in for Stripe: tokens that work once, payment intents, refunds, idempotency keys. */
 export class FakeStripe extends JsonService {
   readonly secretKey = newId("sk_test");
   intents: Intent[] = [];
+  /** Newest first. */
+  refunds: Refund[] = [];
   readonly #tokens = new Map<string, { card: Card; maxCents: number }>();
   readonly #answered = new Map<string, { body: string; answer: JsonAnswer }>();
+
+  /** For `payment.stripe`. It puts the key in the environment, which a stack inherits. */
+  config(): object {
+    process.env.TEST_STRIPE_KEY = this.secretKey;
+    return { url: this.url, secret_key_env: "TEST_STRIPE_KEY", network_id: "profile_1" };
+  }
 
   /** The cents of each payment that went through. */
   get charges(): number[] {
@@ -50,16 +65,31 @@ export class FakeStripe extends JsonService {
     });
   }
 
+  /** Pays some of an intent back, or all that is left, as the dashboard would. */
+  refund(intent: string, cents?: number): JsonAnswer {
+    const paid = this.intents.find(({ id, status }) => id === intent && status === "succeeded");
+    const left = this.#refundsOf(intent).reduce((sum, { amount }) => sum - amount, paid?.amount ?? 0);
+    if (left <= 0) return failure(400, "invalid_request_error", "There is nothing to refund");
+    const amount = cents ?? left;
+    this.refunds.unshift({ id: newId("re"), payment_intent: intent, amount, status: "succeeded" });
+    return { status: 200, body: { ...this.refunds[0] } };
+  }
+
   override reset(): void {
     super.reset();
     this.intents = [];
+    this.refunds = [];
   }
 
   protected answer({ url, method, headers }: IncomingMessage, body: string): JsonAnswer {
     if (headers.authorization !== `Bearer ${this.secretKey}`) {
       return failure(401, "invalid_request_error", "Invalid API Key provided");
     }
-    if (method !== "POST" || url !== "/v1/payment_intents") {
+    if (method === "GET") {
+      const { pathname, searchParams } = new URL(url ?? "", this.url);
+      if (pathname === "/v1/refunds") {
+        return { status: 200, body: { data: this.#refundsOf(searchParams.get("payment_intent")) } };
+      }
       const intent = this.intents.find(({ id }) => url === `/v1/payment_intents/${id}`);
       return intent ? { status: 200, body: intent } : failure(404, "invalid_request_error", "None");
     }
@@ -69,9 +99,16 @@ export class FakeStripe extends JsonService {
       return { ...earlier.answer, headers: { "Idempotent-Replayed": "true" } };
     }
     if (earlier) return failure(400, "idempotency_error", "The parameters differ");
-    const answer = this.#charge(new URLSearchParams(body));
+    const form = new URLSearchParams(body);
+    let answer = failure(404, "invalid_request_error", "No such route");
+    if (url === "/v1/payment_intents") answer = this.#charge(form);
+    if (url === "/v1/refunds") answer = this.refund(form.get("payment_intent") ?? "");
     this.#answered.set(key, { body, answer });
     return answer;
+  }
+
+  #refundsOf(intent: string | null): Refund[] {
+    return this.refunds.filter((refund) => refund.payment_intent === intent);
   }
 
   #charge(form: URLSearchParams): JsonAnswer {

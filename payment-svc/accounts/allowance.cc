@@ -1,5 +1,7 @@
 #include "payment-svc/accounts/allowance.h"
 
+#include "payment-svc/holds/lock.h"
+
 namespace tollbox::payment {
 namespace {
 
@@ -73,10 +75,7 @@ Position Position::Of(Transaction& sql, const Allowance& allowance, const Allowa
           .refills_at = allowance.DayEnd(chain_time)};
 }
 
-void LockWallet(Transaction& sql, const std::string& wallet) {
-  sql.Query("SELECT pg_advisory_xact_lock(hashtextextended(current_schema() || $1, 0))",
-            {"debtor:" + wallet});
-}
+void LockWallet(Transaction& sql, const std::string& wallet) { Lock(sql, "debtor:" + wallet); }
 
 void AskForLook(Transaction& sql, const std::string& allowance_id) {
   sql.Execute(R"(

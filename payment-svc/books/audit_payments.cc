@@ -101,12 +101,20 @@ class Charge {
   void NoteWhatIsOwed(bool paid) {
     if (!row_.Flag("current") || row_.Flag("at_work") || row_.Flag("refunded")) return;
     // Credit is owed as its account's balance.
-    if (paid && !has_receipt_ && !row_.Flag("credited")) {
+    if (row_.Flag("credited")) return;
+    const bool ran = has_receipt_ && !row_.Flag("buys_credit");
+    if (paid && !ran) {
       page_.OwedByUs(item_,
                      "paid, and never run: the payer may send it again, or you may refund it");
-    } else if (!paid && has_receipt_) {
+    } else if (paid && !row_.Flag("delivered")) {
+      page_.OwedByUs(item_,
+                     "paid, and its result was not seen to arrive: the payer may send it again "
+                     "until the result expires, or you may refund it");
+    } else if (!paid && ran) {
       page_.OwedToUs(item_, absl::StrCat("it ran, and its result is withheld: the payment is ",
                                          NameOf(payment_.state)));
+    } else if (payment_.state == State::kQueued || payment_.state == State::kSent) {
+      page_.OwedByUs(item_, "nothing has run, and its rail has not said whether the money moved");
     }
   }
 
@@ -125,13 +133,19 @@ absl::Status CheckRefund(const Sources& sources, const Row& row, const Logged& l
   if (!refund.proof_hash.empty() && !logged.contains({"refund", refund.job_id})) {
     page.Mismatch(item, "its refund is not in the log");
   }
-  if (refund.IsOnChain() && !sources.witnesses.Covers(refund.rail)) {
+  if (!refund.IsToCredit() && !sources.witnesses.Covers(refund.rail)) {
     page.Skipped(refund.rail);
     return absl::OkStatus();
   }
   page.Checked("refunds");
   if (refund.reference.empty()) page.OwedByUs(item, "its refund is on its way");
-  if (refund.reference.empty() || !refund.IsOnChain()) return absl::OkStatus();
+  if (refund.reference.empty() || refund.IsToCredit()) return absl::OkStatus();
+  if (refund.IsToCard()) {
+    ABSL_ASSIGN_OR_RETURN(const bool shown,
+                          sources.witnesses.ShowsCardRefund(refund.credential, refund.amount));
+    if (!shown) page.Mismatch(item, "the books say refunded, but Stripe shows no such refund");
+    return absl::OkStatus();
+  }
 
   const Transfer transfer{.from = refund.Sender(),
                           .to = refund.recipient,

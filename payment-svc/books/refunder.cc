@@ -1,21 +1,34 @@
 #include "payment-svc/books/refunder.h"
 
 #include <absl/status/status_macros.h>
+#include <absl/time/clock.h>
 
 #include "common/telemetry/log.h"
+#include "payment-svc/methods/stripe_api.h"
 #include "tollbox/ledger/v1/ledger.pb.h"
 
 namespace tollbox::payment {
 namespace {
 
+// So that a rail which hangs does not keep the service from stopping.
+constexpr absl::Duration kLongestStep = absl::Seconds(5);
+
 bool CanSend(const Settings& settings) { return settings.chain && settings.chain->gas_key; }
+
+std::vector<std::string> RefundRails(const Settings& settings) {
+  std::vector<std::string> rails;
+  if (CanSend(settings)) rails.push_back(settings.chain->Rail());
+  if (settings.chain && settings.chain->stripe) rails.emplace_back(kStripeMethod);
+  return rails;
+}
 
 }  // namespace
 
 Refunder::Refunder(const Settings& settings, postgres::Database& database,
                    const rpc::Client& ledger, telemetry::Registry& metrics, const Clock& clock)
-    : ledger_(ledger),
-      refunds_(database, CanSend(settings) ? settings.chain->Rail() : "", clock),
+    : settings_(settings),
+      ledger_(ledger),
+      refunds_(database, RefundRails(settings), clock),
       wallet_(CanSend(settings)
                   ? std::make_unique<RefundWallet>(*settings.chain, database, metrics, clock)
                   : nullptr),
@@ -27,8 +40,8 @@ absl::StatusOr<bool> Refunder::Begin(const std::string& job_id) {
   ABSL_ASSIGN_OR_RETURN(const std::optional<Refund> earlier, refunds_.Find(job_id));
   if (earlier) return false;
   ABSL_ASSIGN_OR_RETURN(Refund refund, refunds_.Draft(job_id));
-  if (refund.IsOnChain()) {
-    ABSL_ASSIGN_OR_RETURN(const int64_t outstanding, refunds_.Outstanding());
+  if (!refund.IsToCredit() && !refund.IsToCard()) {
+    ABSL_ASSIGN_OR_RETURN(const int64_t outstanding, refunds_.Outstanding(refund.rail));
     ABSL_RETURN_IF_ERROR(wallet_->Authorize(refund, outstanding));
   }
   ABSL_ASSIGN_OR_RETURN(const bool stored, refunds_.Store(refund));
@@ -40,10 +53,10 @@ absl::StatusOr<bool> Refunder::Begin(const std::string& job_id) {
 absl::Duration Refunder::Step() {
   const absl::StatusOr<std::vector<Refund>> unfinished = refunds_.Unfinished();
   absl::Status status = unfinished.status();
+  const absl::Time deadline = absl::Now() + kLongestStep;
   for (const Refund& refund : unfinished.value_or(std::vector<Refund>())) {
-    const absl::Status advanced = Advance(refund);
-    status.Update(advanced);
-    if (absl::IsUnavailable(advanced)) break;
+    // One that its rail turns down must not hold up those behind it.
+    if (absl::Now() < deadline) status.Update(Advance(refund));
   }
   if (!status.ok()) log::Warning("a refund is held up", {{"cause", status}});
   return status.ok() && !unfinished->empty() ? absl::Milliseconds(250) : absl::Seconds(2);
@@ -51,9 +64,19 @@ absl::Duration Refunder::Step() {
 
 absl::Status Refunder::Advance(const Refund& refund) {
   if (!refund.reference.empty()) return AppendEntry(refund);
-  if (!wallet_) return absl::OkStatus();
+  if (refund.IsToCard()) return AdvanceOnStripe(refund);
   ABSL_ASSIGN_OR_RETURN(const std::optional<Arrived> arrived, wallet_->Carry(refund));
   return arrived ? refunds_.RecordArrival(refund, *arrived) : absl::OkStatus();
+}
+
+// It looks first, and so also finds a refund that was made in Stripe's dashboard.
+absl::Status Refunder::AdvanceOnStripe(const Refund& refund) {
+  const StripeSettings& stripe = *settings_.chain->stripe;
+  ABSL_ASSIGN_OR_RETURN(
+      const std::optional<std::string> id,
+      stripe_api::FindRefund(stripe, refund.credential, refund.amount / kUnitsPerCent));
+  return id ? refunds_.RecordArrival(refund, {.reference = *id})
+            : stripe_api::OrderRefund(stripe, refund.credential);
 }
 
 absl::Status Refunder::AppendEntry(const Refund& refund) {

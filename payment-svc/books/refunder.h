@@ -25,8 +25,10 @@ class Refunder {
  private:
   absl::Duration Step();
   absl::Status Advance(const Refund& refund);
+  absl::Status AdvanceOnStripe(const Refund& refund);
   absl::Status AppendEntry(const Refund& refund);
 
+  const Settings& settings_;
   const rpc::Client& ledger_;
   Refunds refunds_;
   // Null with no gas key.

@@ -4,7 +4,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "payment-svc/accounts/account.h"
-#include "payment-svc/methods/credential.h"
+#include "payment-svc/holds/lock.h"
 
 namespace tollbox::payment {
 namespace {
@@ -36,8 +36,7 @@ absl::Status AdjustAccount(Transaction& sql, const Row& job) {
   const int64_t amount = job.Integer("amount");
   if (const std::string account = job.Text("bought_for"); !account.empty()) {
     // The lock under which its draws are admitted.
-    sql.Query("SELECT pg_advisory_xact_lock(hashtextextended(current_schema() || $1, 0))",
-              {"account:" + account});
+    Lock(sql, "account:" + account);
     if (CreditLeft(sql, account) < amount) {
       return Cannot("some of the credit that this job bought is spent; refund those jobs first");
     }
@@ -106,12 +105,11 @@ absl::StatusOr<Refund> Refunds::DraftFrom(const std::optional<Row>& job) const {
     refund.reference = refund.recipient;
   } else if (job->Text("reference").empty()) {
     return Cannot("this job's allowance has not been redeemed for it yet; ask again once it has");
-  } else if (rail_.empty()) {
-    return Cannot(
-        "a refund is sent from the gas wallet, and there is none: set payment.gas_key_file");
-  } else if (refund.rail != rail_) {
+  } else if (!std::ranges::contains(rails_, refund.rail)) {
     return Cannot("this job was paid on ", refund.rail, " (", job->Text("reference"),
-                  "), and refunds are sent only on ", rail_, "; pay it back there yourself");
+                  "), where we have no key to send money with; pay it back there yourself");
+  } else if (refund.IsToCard()) {
+    refund.credential = job->Text("reference");
   }
   return refund;
 }
@@ -137,13 +135,13 @@ absl::StatusOr<bool> Refunds::Store(const Refund& refund) {
   return stored;
 }
 
-absl::StatusOr<int64_t> Refunds::Outstanding() {
+absl::StatusOr<int64_t> Refunds::Outstanding(const std::string& rail) {
   return database_.Transact([&](Transaction& sql) {
     return sql
         .QueryOne(R"(
         SELECT sum(amount) AS total FROM refunds
         WHERE proof_hash IS NULL AND reference = '' AND rail = $1)",
-                  {rail_})
+                  {rail})
         ->Integer("total");
   });
 }
@@ -151,9 +149,9 @@ absl::StatusOr<int64_t> Refunds::Outstanding() {
 absl::StatusOr<std::vector<Refund>> Refunds::Unfinished() {
   return database_.Transact([&](Transaction& sql) {
     const std::vector<Row> rows = sql.Query(R"(
-        SELECT * FROM refunds WHERE proof_hash IS NULL AND (reference <> '' OR rail = $1)
+        SELECT * FROM refunds WHERE proof_hash IS NULL AND (reference <> '' OR rail = ANY($1))
         ORDER BY reference = '', created_at LIMIT 16)",
-                                            {rail_});
+                                            {rails_});
     return std::vector(std::from_range, rows | std::views::transform(Refund::FromRow));
   });
 }

@@ -9,6 +9,7 @@
 #include "common/postgres/database.h"
 #include "payment-svc/clock.h"
 #include "payment-svc/holds/settlements.h"
+#include "payment-svc/methods/credential.h"
 
 namespace tollbox::payment {
 
@@ -20,8 +21,9 @@ struct Refund {
   static Refund FromRow(const postgres::Row& row);
   static std::optional<Refund> Find(postgres::Transaction& sql, const std::string& job_id);
 
-  // If not, it goes to an account's credit, and is paid as it is stored.
-  bool IsOnChain() const { return !recipient.starts_with("account:"); }
+  // Such a one is paid as it is stored.
+  bool IsToCredit() const { return recipient.starts_with("account:"); }
+  bool IsToCard() const { return rail == kStripeMethod; }
   // The wallet that signed its authorization. Empty if it has none.
   std::string Sender() const;
 
@@ -30,6 +32,7 @@ struct Refund {
   int64_t amount = 0;
   std::string recipient;
   std::string rail;
+  // The gas wallet's authorization, or for a card, the id of its payment.
   std::string credential;
   int64_t checked_block = 0;
   std::string reference;
@@ -39,9 +42,9 @@ struct Refund {
 // The refunds in the books. Calls block, and replicas may race.
 class Refunds {
  public:
-  // `rail` is the chain on which we can send money, if any.
-  Refunds(postgres::Database& database, std::string rail, Clock clock)
-      : database_(database), rail_(std::move(rail)), clock_(std::move(clock)) {}
+  // `rails` are those on which we can send money.
+  Refunds(postgres::Database& database, std::vector<std::string> rails, Clock clock)
+      : database_(database), rails_(std::move(rails)), clock_(std::move(clock)) {}
 
   absl::StatusOr<std::optional<Refund>> Find(const std::string& job_id);
 
@@ -52,8 +55,8 @@ class Refunds {
   // False if the job has a refund already. It fails as Draft does.
   absl::StatusOr<bool> Store(const Refund& refund);
 
-  // The sum of those that are stored, and not yet seen on the chain.
-  absl::StatusOr<int64_t> Outstanding();
+  // The sum of those that are stored, and not yet seen on that rail.
+  absl::StatusOr<int64_t> Outstanding(const std::string& rail);
   // Those that are yet to be paid or logged, oldest first.
   absl::StatusOr<std::vector<Refund>> Unfinished();
   absl::Status RecordArrival(const Refund& refund, const Arrived& arrived);
@@ -63,7 +66,7 @@ class Refunds {
   absl::StatusOr<Refund> DraftFrom(const std::optional<postgres::Row>& job) const;
 
   postgres::Database& database_;
-  const std::string rail_;
+  const std::vector<std::string> rails_;
   const Clock clock_;
 };
 

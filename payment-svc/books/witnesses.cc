@@ -1,13 +1,10 @@
 #include "payment-svc/books/witnesses.h"
 
 #include <absl/status/status_macros.h>
-#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 
-#include "common/http_client/http_client.h"
-#include "libs/json/json.h"
 #include "payment-svc/methods/authorizations.h"
-#include "payment-svc/methods/stripe.h"
+#include "payment-svc/methods/stripe_api.h"
 
 namespace tollbox::payment {
 namespace {
@@ -110,6 +107,13 @@ absl::StatusOr<bool> Witnesses::ShowsRedemption(Transfer transfer,
   return Contains(receipt, Token(*node_, settings_.chain->network.usdc), transfer);
 }
 
+absl::StatusOr<bool> Witnesses::ShowsCardRefund(const std::string& intent, int64_t amount) const {
+  ABSL_ASSIGN_OR_RETURN(
+      const std::optional<std::string> refund,
+      stripe_api::FindRefund(*settings_.chain->stripe, intent, amount / kUnitsPerCent));
+  return refund.has_value();
+}
+
 absl::StatusOr<bool> Witnesses::ShowsOnTempo(const Transfer& transfer, const Payment& paid) const {
   // The credential is the whole transaction, so no two payments can show the same one.
   if (evm::Hash(paid.claim.credential).ToHex() != paid.reference) return false;
@@ -119,18 +123,11 @@ absl::StatusOr<bool> Witnesses::ShowsOnTempo(const Transfer& transfer, const Pay
 }
 
 absl::StatusOr<bool> Witnesses::ShowsOnStripe(const Payment& paid) const {
-  const auto is_plain = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
-  if (paid.reference.empty() || !std::ranges::all_of(paid.reference, is_plain)) return false;
-  ABSL_ASSIGN_OR_RETURN(
-      const http_client::Response response,
-      http_client::Send(
-          {.url = settings_.chain->stripe->url + "/v1/payment_intents/" + paid.reference,
-           .headers = {{"Authorization", "Bearer " + settings_.chain->stripe->secret_key}}}));
-  if (response.status == 404) return false;
-  if (response.status != 200) {
-    return absl::UnavailableError(absl::StrCat("Stripe answers HTTP ", response.status));
-  }
-  const json::Value intent = json::Parse(response.body).value_or(json::Value());
+  ABSL_ASSIGN_OR_RETURN(const stripe_api::Reply reply,
+                        stripe_api::GetIntent(*settings_.chain->stripe, paid.reference));
+  if (reply.status == 404) return false;
+  ABSL_RETURN_IF_ERROR(reply.Check());
+  const json::Value& intent = reply.body;
   const int64_t amount = paid.claim.terms.amount();
   return intent["status"].Text() == "succeeded" && intent["currency"].Text() == "usd" &&
          amount % kUnitsPerCent == 0 && intent["amount"].AsInteger() == amount / kUnitsPerCent;

@@ -36,6 +36,8 @@ class Witnesses {
                                        int64_t checked_block) const;
   // `call_data` is what we sent, and names the payee of that day.
   absl::StatusOr<bool> ShowsRedemption(Transfer transfer, const std::string& call_data) const;
+  // `intent` is the id of the card's payment.
+  absl::StatusOr<bool> ShowsCardRefund(const std::string& intent, int64_t amount) const;
 
   const Node& node() const { return *node_; }
 

@@ -5,6 +5,7 @@
 
 #include "common/telemetry/log.h"
 #include "libs/evm/eip1271.h"
+#include "payment-svc/chain/wallet_signature.h"
 #include "payment-svc/holds/reasons.h"
 
 namespace tollbox::payment {
@@ -89,14 +90,9 @@ Task<Answer<>> Eip3009::VerifyWallet(const SignedAuthorization& payment, const C
 absl::StatusOr<bool> Eip3009::AskWallet(const SignedAuthorization& payment) const {
   const auto& [authorization, signature] = payment;
   if (signature.size() > kMaxSignatureBytes) return false;
-  const absl::StatusOr<std::string> returned =
-      node_.Read({.from = token_.domain().contract,
-                  .to = authorization.from,
-                  .data = evm::eip1271::CallData(authorization.Digest(token_.domain()), signature)},
-                 At::Pending());
-  if (absl::IsAborted(returned.status())) return false;
-  ABSL_RETURN_IF_ERROR(returned.status());
-  return evm::eip1271::Accepted(*returned);
+  const evm::Domain& token = token_.domain();
+  return WalletAccepts(node_, authorization.from, authorization.Digest(token), signature,
+                       token.contract);
 }
 
 Task<Funds> Eip3009::Inspect(const Claim& claim, const Bill& bill) {

@@ -2,7 +2,7 @@
 
 #include <absl/status/status_macros.h>
 
-#include "libs/evm/eip1271.h"
+#include "payment-svc/chain/wallet_signature.h"
 #include "payment-svc/methods/erc7710_delegation.h"
 
 namespace tollbox::payment::erc7710 {
@@ -51,11 +51,7 @@ absl::StatusOr<Sighting> Manager::Look(const Grant& grant, const Block& block) c
 
 absl::StatusOr<bool> Manager::IsSignedBy(const evm::Address& wallet, const Word& digest,
                                          std::string_view signature) const {
-  const absl::StatusOr<std::string> returned =
-      node_.Read({.to = wallet, .data = evm::eip1271::CallData(digest, signature)}, At::Pending());
-  if (absl::IsAborted(returned.status())) return false;
-  ABSL_RETURN_IF_ERROR(returned.status());
-  return evm::eip1271::Accepted(*returned);
+  return WalletAccepts(node_, wallet, digest, signature);
 }
 
 }  // namespace tollbox::payment::erc7710

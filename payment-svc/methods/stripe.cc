@@ -6,29 +6,14 @@
 #include <absl/strings/str_cat.h>
 
 #include "libs/crypto/crypto.h"
-#include "libs/json/json.h"
 #include "payment-svc/holds/reasons.h"
+#include "payment-svc/methods/stripe_api.h"
 
 namespace tollbox::payment {
 namespace {
 
-constexpr std::string_view kIntents = "/v1/payment_intents";
 // Stripe forgets an idempotency key after a day, and would then call a paid token spent.
 constexpr absl::Duration kKeyLifetime = absl::Hours(23);
-
-http_client::Request RequestTo(const StripeSettings& settings, std::string_view path) {
-  return {.url = absl::StrCat(settings.url, path),
-          .headers = {{"Authorization", "Bearer " + settings.secret_key},
-                      {"Stripe-Version", "2026-07-29.preview"}},
-          .timeout = absl::Seconds(25)};
-}
-
-// Stripe's messages can quote the token or the key, so only its status is passed on.
-absl::Status Unanswered(const http_client::Response& response) {
-  const bool bad_key = response.status == 401 || response.status == 403;
-  return absl::UnavailableError(absl::StrCat("Stripe answers HTTP ", response.status,
-                                             bad_key ? ": check payment.stripe.secret_key" : ""));
-}
 
 std::string CardName(std::string_view secret) {
   return "card:" + absl::BytesToHexString(crypto::Sha256({secret}));
@@ -97,20 +82,17 @@ Task<Funds> Stripe::Inspect(const Claim& claim, const Bill& bill) {
 }
 
 http_client::Request Stripe::ChargeRequest(const StripeSettings& settings, const CardToken& card) {
-  http_client::Request request = RequestTo(settings, kIntents);
-  request.method = "POST";
-  request.headers.emplace_back("Content-Type", "application/x-www-form-urlencoded");
-  request.headers.emplace_back("Idempotency-Key",
-                               absl::StrCat("mpp_", card.challenge_id, "_", card.token));
   // Neither the token nor the id holds a character that a form escapes.
-  request.body = absl::StrCat("amount=", card.cents,
-                              "&currency=usd&confirm=true"
-                              "&automatic_payment_methods[enabled]=true"
-                              "&automatic_payment_methods[allow_redirects]=never"
-                              "&metadata[machine_payment]=true&metadata[mpp_intent]=charge"
-                              "&metadata[mpp_challenge_id]=",
-                              card.challenge_id, "&shared_payment_granted_token=", card.token);
-  return request;
+  std::string form = absl::StrCat("amount=", card.cents,
+                                  "&currency=usd&confirm=true"
+                                  "&automatic_payment_methods[enabled]=true"
+                                  "&automatic_payment_methods[allow_redirects]=never"
+                                  "&metadata[machine_payment]=true&metadata[mpp_intent]=charge"
+                                  "&metadata[mpp_challenge_id]=",
+                                  card.challenge_id, "&shared_payment_granted_token=", card.token);
+  return stripe_api::Post(settings, "/v1/payment_intents",
+                          absl::StrCat("mpp_", card.challenge_id, "_", card.token),
+                          std::move(form));
 }
 
 absl::StatusOr<Fate> Stripe::Carry(const Payment& payment) const {
@@ -118,21 +100,18 @@ absl::StatusOr<Fate> Stripe::Carry(const Payment& payment) const {
     return absl::DeadlineExceededError("it is too late to ask Stripe: look in its dashboard");
   }
   const CardToken card = CardToken::Deserialize(payment.claim.credential);
-  ABSL_ASSIGN_OR_RETURN(auto response, http_client::Send(ChargeRequest(settings_, card)));
-  json::Value reply = json::Parse(response.body).value_or(json::Value());
-  const std::string_view error = reply["error"]["type"].Text();
-  if ((response.status == 400 || response.status == 402 || response.status == 404) &&
+  ABSL_ASSIGN_OR_RETURN(stripe_api::Reply reply, stripe_api::Ask(ChargeRequest(settings_, card)));
+  const std::string_view error = reply.body["error"]["type"].Text();
+  if ((reply.status == 400 || reply.status == 402 || reply.status == 404) &&
       (error == "card_error" || error == "invalid_request_error")) {
     return CardDeclined();
   }
   // A repeat shows the intent as it first was.
-  if (reply["status"].Text() == "processing") {
-    const std::string path = absl::StrCat(kIntents, "/", reply["id"].Text());
-    ABSL_ASSIGN_OR_RETURN(response, http_client::Send(RequestTo(settings_, path)));
-    reply = json::Parse(response.body).value_or(json::Value());
+  if (reply.body["status"].Text() == "processing") {
+    ABSL_ASSIGN_OR_RETURN(reply, stripe_api::GetIntent(settings_, reply.body["id"].Text()));
   }
-  if (response.status != 200) return Unanswered(response);
-  return FateOf(reply, card);
+  ABSL_RETURN_IF_ERROR(reply.Check());
+  return FateOf(reply.body, card);
 }
 
 }  // namespace tollbox::payment
