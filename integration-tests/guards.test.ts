@@ -22,7 +22,7 @@ const guards = {
     ["payment_test", "ALiveClaimIsFollowedWithoutCheckingItsFunds"],
   ],
   "one transaction claims the payment and the key": [
-    admission,
+    "payment-svc/holds/lock.h",
     "SELECT pg_advisory_xact_lock(",
     "SELECT (",
     ["payment_test", "RacingOrdersStartOneAttempt"],

@@ -19,10 +19,8 @@ import { answer, challengesOf, expectMppProblem, mppx } from "./harness/mpp.ts";
 import { FakeStripe } from "./harness/stripe.ts";
 
 const stripe = await new FakeStripe().start();
-process.env.TEST_STRIPE_KEY = stripe.secretKey;
-const settings = { url: stripe.url, secret_key_env: "TEST_STRIPE_KEY", network_id: "profile_1" };
 const stack = await useStack({
-  config: { payment: { stripe: settings, settle_timeout: "3s", prices: { tool: "0.50" } } },
+  config: { payment: { stripe: stripe.config(), settle_timeout: "3s", prices: { tool: "0.50" } } },
 });
 stack.secrets.add(stripe.secretKey);
 beforeEach(() => stripe.reset());
@@ -62,8 +60,11 @@ test("a repeated token buys once, under its own challenge or a new one", async (
   const replies = await atOnce(8, () => retrying(() => buy(client)));
 
   for (const reply of replies) expectResult(reply, { jobId: replies[0].json.jobId });
-  expectProblem(await buy(mppx(http, stripe.payer(token))), 409, "conflict");
-  assert.equal(await balanceOf(await buy(client)), "5.00");
+  // As a buyer would whose reply was lost, and who has only the token.
+  const again = await buy(mppx(http, stripe.payer(token)));
+  expectResult(again, { jobId: replies[0].json.jobId, replayed: true });
+  assert.equal(await balanceOf(again), "5.00");
+  expectProblem(await buy(mppx(http, stripe.payer(token)), "6.00"), 409, "conflict");
   assert.deepEqual(stripe.charges, [500]);
 });
 
@@ -94,6 +95,7 @@ test("one token that races under several keys buys once", async () => {
     retrying(() => buy(client.with({ "Idempotency-Key": randomUUID() }))),
   );
   const [sold, ...refused] = replies.toSorted((a, b) => a.status - b.status);
+  assert.deepEqual(stripe.charges, [500]);
   assert.equal(await balanceOf(sold), "5.00");
   for (const reply of refused) expectProblem(reply, 409, "conflict");
 });

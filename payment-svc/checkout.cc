@@ -183,7 +183,10 @@ v1::Held Checkout::Describe(const Granted& granted, const v1::HoldRequest& reque
   *held.mutable_attempt() = granted.attempt;
   held.set_stage(StageOf(granted));
   if (!granted.delivered) *held.mutable_lease() = rpc::ToProto(settings_.lease);
-  if (claim.method != kFreeMethod && claim.account_id.empty()) held.set_payer(claim.payer);
+  // An account's owner is its payer, or credit would be a way round a wallet's limits and blocks.
+  if (claim.method != kFreeMethod) {
+    held.set_payer(claim.account_id.empty() ? claim.payer : granted.account_owner);
+  }
   *held.mutable_payment() = claim.terms;
   held.set_capture_first(granted.capture_first || CapturesFirst(claim.method));
   if (claim.expires != absl::InfiniteFuture()) {

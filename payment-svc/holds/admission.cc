@@ -4,6 +4,7 @@
 #include "libs/json/json.h"
 #include "payment-svc/accounts/account.h"
 #include "payment-svc/accounts/cover.h"
+#include "payment-svc/holds/lock.h"
 #include "payment-svc/holds/reasons.h"
 #include "payment-svc/holds/standing.h"
 #include "payment-svc/methods/credential.h"
@@ -20,11 +21,6 @@ constexpr absl::Duration kRetryWindow = absl::Minutes(10);
 constexpr size_t kSecretKeyBytes = 16;
 
 Problem Conflict(std::string_view detail) { return MakeProblem(409, "conflict", detail); }
-
-// Until the transaction ends.
-void Lock(postgres::Transaction& sql, const std::string& name) {
-  sql.Query("SELECT pg_advisory_xact_lock(hashtextextended(current_schema() || $1, 0))", {name});
-}
 
 class Admission {
  public:
@@ -47,8 +43,7 @@ class Admission {
     }
     if (known_ && !ProvesItsSender()) {
       return Conflict(
-          "This payment is spent, so anyone may have seen it, and its reply holds a secret. If "
-          "that "
+          "This payment is spent, so anyone may have seen it, and its reply holds a secret. If the "
           "reply never reached you, send the request again with a new payment within 10 minutes: "
           "the new one stays unspent. An Idempotency-Key of 16 or more characters avoids this.");
     }
@@ -95,7 +90,10 @@ class Admission {
   // A settled payment is public, so the key that came with it is what keeps its result private.
   bool KeyFitsClaim(const std::string& keyed_job) const {
     if (!keyed_job.empty() && keyed_job != known_->job_id) return false;
-    return known_->idempotency_key.empty() || known_->idempotency_key == order_.idempotency_key;
+    const std::string& first = known_->idempotency_key;
+    // A card's token is not public, and answers any challenge, so the first one is not needed.
+    if (claim_.method == kStripeMethod && first.starts_with("mpp:")) return true;
+    return first.empty() || first == order_.idempotency_key;
   }
 
   // REQUIRES: KeyFitsClaim.
@@ -224,9 +222,9 @@ class Admission {
         INSERT INTO payments (id, job_id, payer, idempotency_key, method, rail, protocol, amount,
                               details, credential, expires_at, state, checked_block, account_id)
         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, nullif($14, ''))
-        ON CONFLICT (id) DO UPDATE SET idempotency_key = $4, method = $5, rail = $6, protocol = $7,
-            amount = $8, details = $9, credential = $10, expires_at = $11, state = $12,
-            checked_block = $13)",
+        ON CONFLICT (id) DO UPDATE SET payer = $3, idempotency_key = $4, method = $5, rail = $6,
+            protocol = $7, amount = $8, details = $9, credential = $10, expires_at = $11,
+            state = $12, checked_block = $13)",
                  {claim_.id, job_id, claim_.payer, order_.idempotency_key, claim_.method,
                   claim_.rail, claim_.terms.protocol(), claim_.terms.amount(),
                   json::Canonical(json::Object(details.begin(), details.end())),
@@ -251,8 +249,9 @@ class Admission {
 
 Verdict Admit(postgres::Transaction& sql, Order order, const std::optional<Funds>& funds,
               const Holds::Options& options, const Clock& clock) {
+  std::optional<Account> account;
   if (!order.claim.account_id.empty()) {
-    const std::optional<Account> account = Account::Find(sql, order.claim.account_id);
+    account = Account::Find(sql, order.claim.account_id);
     if (!account) return NoSuchAccount();
     order.claim = account->Draw(order.claim.terms.amount());
   }
@@ -265,7 +264,11 @@ Verdict Admit(postgres::Transaction& sql, Order order, const std::optional<Funds
   }
   // One card token can come in the names of two payers.
   if (order.claim.method == kStripeMethod) Lock(sql, order.claim.id);
-  return Admission(sql, order, funds, options, clock()).Decide();
+  Verdict verdict = Admission(sql, order, funds, options, clock()).Decide();
+  if (auto* granted = std::get_if<Granted>(&verdict); granted && account) {
+    granted->account_owner = account->owner;
+  }
+  return verdict;
 }
 
 std::optional<Verdict> AdmitByKey(postgres::Transaction& sql, const Order& order,

@@ -37,6 +37,8 @@ struct Granted {
   // The payer has not earned credit for the length of a run.
   bool capture_first = false;
   job::v1::Decision decision;
+  // For a draw: who bought the credit, or granted the allowance.
+  std::string account_owner;
 };
 
 // Something else must end first. Ask again shortly.
