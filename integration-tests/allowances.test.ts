@@ -169,9 +169,33 @@ test("after a revocation the calls stop, and the loss is within the cap", async 
   t.diagnostic(`${sold} cents were lost`);
 });
 
-test("$0.50 a day sells 50 of 60 calls at once, in a few transfers, and refills", async (t) => {
+// The service has no clock that a test could move, so this waits for a day to end.
+const skip = !process.env.TOLLBOX_TEST_LONG && "it needs scripts/test --long";
+test("a limit refills by the service's own clock, while the chain is idle", { skip }, async () => {
+  const wallet = await SmartAccount.deploy(stack, 100);
+  const dayEnd = Math.ceil(Date.now() / 1000) + 25;
+  const scope = {
+    type: "erc20PeriodTransfer",
+    tokenAddress: stack.about.usdc,
+    periodAmount: cent,
+    periodDuration: 86_400,
+    startDate: dayEnd - 86_400,
+  };
+  const { client } = await grant(wallet, 1, { scope });
+  await spend(client, 1);
+  await until(client, "owed", "0.00");
+  expectProblem(await client.exec(randomJob()), 429, "allowance_exhausted");
+
+  await waitFor("the day to end", () => Date.now() > 1000 * dayEnd);
+
+  await spend(client, 1);
+  await until(client, "owed", "0.00");
+  assert.deepEqual(await wallet.payments(), [cent, cent]);
+});
+
+test("$0.50 a day sells 50 of 60 calls at once, in a few transfers, refills, and is revoked", async (t) => {
   const wallet = await SmartAccount.deploy(stack, 500);
-  const { client, reply: granted } = await grant(wallet, 50);
+  const { client, delegation, reply: granted } = await grant(wallet, 50);
   expectFields(granted.json, { dailyLimit: "0.50", balance: "0.50" });
 
   for (const days of [1n, 2n]) {
@@ -190,6 +214,15 @@ test("$0.50 a day sells 50 of 60 calls at once, in a few transfers, and refills"
     await until(client, "balance", "0.50");
   }
   assert.equal(stack.runs, 100);
+
+  await wallet.revoke(delegation);
+  const lost = (await atOnce(60, () => client.exec(randomJob()))).filter((r) => r.status === 200);
+  await until(client, "active", false);
+  expectProblem(await client.exec(randomJob()), 403, "allowance_revoked");
+  assert.ok(lost.length <= 50, `${lost.length} calls went unpaid`);
+  assert.equal((await accountOf(client)).owed, (lost.length / 100).toFixed(2));
+  assert.equal(sum(await wallet.payments()), 1_000_000n);
+  t.diagnostic(`of 60 calls at once after the revocation, ${lost.length} went unpaid`);
 });
 
 test("a small debt is redeemed before its day ends", async () => {

@@ -12,9 +12,7 @@ import { FakeStripe } from "./harness/stripe.ts";
 import { startTempo } from "./harness/tempo.ts";
 
 const [tempo, stripe] = await Promise.all([startTempo(), new FakeStripe().start()]);
-process.env.TEST_STRIPE_KEY = stripe.secretKey;
-const card = { url: stripe.url, secret_key_env: "TEST_STRIPE_KEY", network_id: "profile_1" };
-const stack = await useStack({ config: { payment: { tempo: tempo.config, stripe: card } } });
+const stack = await useStack({ config: { payment: { tempo: tempo.config, stripe: stripe.config() } } });
 after(() => Promise.all([tempo.stop(), stripe.close()]));
 
 const page = readFileSync(join(import.meta.dirname, "../docs/payments.md"), "utf8");
@@ -35,6 +33,11 @@ for (const heading of ["x402", "MPP"]) {
     assert.match(printed, new RegExp(`paymentProtocol: '${heading.toLowerCase()}'`));
   });
 }
+
+test("x402 version 1", async () => {
+  const printed = await runClient("x402 version 1", { WALLET_KEY: stack.about.payerKey });
+  assert.match(printed, /result: 42/);
+});
 
 test("MPP on Tempo", async () => {
   const wallet = await tempo.wallet();

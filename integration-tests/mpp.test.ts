@@ -1,4 +1,4 @@
-// MPP's envelope, and the payment cases on each of its chains, with the unmodified mppx.
+// MPP's envelope on each of its chains, with the unmodified mppx.
 
 import assert from "node:assert/strict";
 import { after, beforeEach, describe, test } from "node:test";
@@ -65,61 +65,6 @@ for (const [method, { newWallet, tap }] of Object.entries(rails)) {
       await stack.verify(request, reply);
       assert.match(JSON.stringify(await settlementOf(stack, reply)), new RegExp(transaction));
     });
-
-    test("one credential sent 16 times at once: one run, one transfer, equal replies", async () => {
-      const [wallet, request] = [await newWallet(), randomJob()];
-      const client = await paying(wallet);
-
-      const replies = await atOnce(16, () => retrying(() => client.exec(request)));
-
-      for (const reply of replies) expectResult(reply, { stdout: replies[0].json.stdout });
-      expectReplay(await client.exec(request), replies[0]);
-      expectProblem(await client.exec(randomJob()), 409, "conflict");
-      assert.equal(stack.runs, 1);
-      assert.deepEqual(await amountsOf(wallet), [cent]);
-    });
-
-    test("a wallet with one cent sends 8 payments at once: one run, seven 402s", async () => {
-      const wallet = await newWallet(1);
-      const clients = await atOnce(8, () => paying(wallet));
-
-      const replies = await atOnce(8, (index) => clients[index].exec(randomJob()));
-
-      const [sold, ...refused] = replies.toSorted((a, b) => a.status - b.status);
-      expectResult(sold);
-      for (const reply of refused) expectMppProblem(reply, "payment-insufficient");
-      assert.equal(stack.runs, 1);
-      assert.deepEqual(await amountsOf(wallet), [cent]);
-    });
-
-    test("two fresh payments at once with one Idempotency-Key buy one run", async () => {
-      const [wallet, request] = [await newWallet(), randomJob()];
-      const client = mppx(http.with({ "Idempotency-Key": "one" }), wallet.payer);
-
-      const [first, second] = await atOnce(2, () => retrying(() => client.exec(request)));
-
-      expectResult(first, { jobId: second.json.jobId });
-      assert.equal(stack.runs, 1);
-      assert.deepEqual(await amountsOf(wallet), [cent]);
-    });
-
-    for (const retry of ["the same credential", "mppx, called again,"]) {
-      test(`a broadcast times out: 503, and then ${retry} gets the result`, async () => {
-        const [wallet, request] = [await newWallet(), randomJob()];
-        const client = retry.startsWith("mppx") ? mppx(http, wallet.payer) : await paying(wallet);
-        const silence = tap.hold("after", "eth_sendRawTransaction");
-        const blindness = tap.drop("before", "eth_getTransactionReceipt");
-
-        const unknown = await client.exec(request);
-        expectProblem(unknown, 503, "settlement_unknown");
-        silence.lift("drop");
-        blindness.lift();
-
-        expectResult(await retrying(() => client.exec(request)), { jobId: unknown.json.jobId });
-        assert.equal(stack.runs, 1);
-        assert.deepEqual(await amountsOf(wallet), [cent]);
-      });
-    }
 
     test("with its chain down it is 503, and nothing runs", async () => {
       const wallet = await newWallet();

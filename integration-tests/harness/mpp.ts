@@ -20,7 +20,7 @@ export const byEvm = (account: Account): Payer =>
 export function mppx(client: Client, payer: Payer): Client {
   const methods = [payer as Method.AnyClient];
   const wrap = (fetch: Fetch) => Mppx.create({ methods, polyfill: false, fetch }).fetch;
-  return client.through(wrap as (inner: Fetch) => Fetch);
+  return client.through(wrap);
 }
 
 export function challengesOf({ headers }: Reply): Challenge.Challenge[] {
