@@ -3,9 +3,10 @@ tollbox_library(files FOLDER files TEST_DEPS test_support)
 tollbox_library(config FOLDER config DEPS files yaml-cpp::yaml-cpp TEST_DEPS test_support)
 tollbox_library(http_client FOLDER http_client DEPS CURL::libcurl)
 tollbox_library(telemetry FOLDER telemetry DEPS prometheus-cpp::pull)
-tollbox_library(postgres FOLDER postgres DEPS telemetry pqxx pq TEST_DEPS test_support)
+tollbox_library(postgres FOLDER postgres DEPS config telemetry pqxx pq TEST_DEPS test_support)
 tollbox_library(process FOLDER process DEPS files TEST_DEPS test_support)
-tollbox_library(rpc FOLDER rpc DEPS async telemetry health_proto gRPC::grpc++
+tollbox_library(tls FOLDER tls DEPS files telemetry OpenSSL::Crypto TEST_DEPS test_support)
+tollbox_library(rpc FOLDER rpc DEPS async tls health_proto gRPC::grpc++
                 gRPC::grpc++_reflection TEST_DEPS executor_proto test_support)
 tollbox_library(service FOLDER service DEPS config rpc absl::log_initialize absl::log_globals
                 absl::log_sink_registry)

@@ -16,10 +16,10 @@ namespace tollbox::gateway {
 namespace {
 
 constexpr size_t kMaxGrpcRequestBytes = 2 << 20;
-constexpr absl::Duration kDrainTime = absl::Seconds(5);
 
 absl::Status Run(service::Runtime& runtime) {
-  ABSL_ASSIGN_OR_RETURN(const Settings settings, Settings::Read(runtime.root, runtime.config));
+  ABSL_ASSIGN_OR_RETURN(const Settings settings,
+                        Settings::Read(runtime.root, runtime.config, runtime.identity));
   const Services services(settings);
   Scope leases;
   Pipeline pipeline(settings, services, leases, runtime.metrics);
@@ -49,9 +49,10 @@ absl::Status Run(service::Runtime& runtime) {
   rpc::Server grpc_server(runtime.metrics);
   door.AddTo(grpc_server);
   runtime.listen = settings.grpc_listen;
-  const absl::Status served = runtime.Serve(grpc_server, {}, kMaxGrpcRequestBytes);
+  runtime.options = {.max_request_bytes = kMaxGrpcRequestBytes};
+  const absl::Status served = runtime.Serve(grpc_server);
 
-  if (!http_server->Stop(kDrainTime) || !leases.Drain(kDrainTime)) {
+  if (!http_server->Stop(runtime.drain_timeout) || !leases.Drain(runtime.drain_timeout)) {
     // Their holds expire, and their clients' retries resume them.
     log::Warning("stopping with calls still open");
     std::_Exit(served.ok() ? 0 : 1);

@@ -3,6 +3,8 @@
 #include <absl/status/status_macros.h>
 #include <absl/strings/strip.h>
 
+#include "common/service/network.h"
+
 namespace tollbox::gateway {
 namespace {
 
@@ -30,16 +32,16 @@ std::string ReadPublicUrl(const config::Section& section) {
 
 }  // namespace
 
-absl::StatusOr<Settings> Settings::Read(const config::Section& root,
-                                        const config::Section& section) {
+absl::StatusOr<Settings> Settings::Read(const config::Section& root, const config::Section& section,
+                                        const std::shared_ptr<tls::Identity>& identity) {
   Settings settings{
       .grpc_listen = section.RequiredText("grpc_listen"),
       .admin_listen = section.RequiredText("admin_listen"),
       .public_url = ReadPublicUrl(section),
-      .payment_address = section.RequiredText("payment_address"),
-      .iam_address = section.RequiredText("iam_address"),
-      .executor_address = section.RequiredText("executor_address"),
-      .ledger_address = section.RequiredText("ledger_address"),
+      .payment = service::ReadPeer(section, "payment", identity),
+      .iam = service::ReadPeer(section, "iam", identity),
+      .executor = service::ReadPeer(section, "executor", identity),
+      .ledger = service::ReadPeer(section, "ledger", identity),
       .keys_required = !root.Flag("payments", true),
       .capture_first = section.Flag("capture_first", false),
       .queue_timeout = section.Duration("queue_timeout", absl::Seconds(60)),

@@ -5,22 +5,24 @@
 #include <string>
 
 #include "common/config/config.h"
+#include "common/rpc/peer.h"
 #include "operations/operation.h"
 
 namespace tollbox::gateway {
 
 // The `gateway` section of the config.
 struct Settings {
-  static absl::StatusOr<Settings> Read(const config::Section& root, const config::Section& section);
+  static absl::StatusOr<Settings> Read(const config::Section& root, const config::Section& section,
+                                       const std::shared_ptr<tls::Identity>& identity = nullptr);
 
   std::string grpc_listen;
   std::string admin_listen;
   // What offers name, with no slash at the end. A request's Host header is never believed.
   std::string public_url;
-  std::string payment_address;
-  std::string iam_address;
-  std::string executor_address;
-  std::string ledger_address;
+  rpc::Peer payment;
+  rpc::Peer iam;
+  rpc::Peer executor;
+  rpc::Peer ledger;
   // In-house mode: all but health needs a key.
   bool keys_required = false;
   bool capture_first = false;

@@ -6,6 +6,7 @@
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
+#include "common/service/network.h"
 #include "libs/evm/dollars.h"
 
 namespace tollbox::payment {
@@ -176,11 +177,11 @@ std::string ChainSettings::Rail() const {
   return absl::StrCat(network.Caip2(), instance.empty() ? "" : "/", instance);
 }
 
-absl::StatusOr<Settings> Settings::Read(const config::Section& root,
-                                        const config::Section& section) {
+absl::StatusOr<Settings> Settings::Read(const config::Section& root, const config::Section& section,
+                                        const std::shared_ptr<tls::Identity>& identity) {
   Settings settings{
       .database_url = section.TextOrSecret("database_url").value_or(""),
-      .ledger_address = section.RequiredText("ledger_address"),
+      .ledger_address = service::ReadPeer(section, "ledger", identity),
       .prices = PriceList::Read(section.Child("prices")),
       .lease = section.Duration("lease", absl::Seconds(10)),
       .settle_timeout = section.Duration("settle_timeout", absl::Seconds(20)),

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/config/config.h"
+#include "common/rpc/peer.h"
 #include "libs/crypto/jwt_key.h"
 #include "libs/evm/networks.h"
 #include "libs/evm/signature.h"
@@ -63,10 +64,11 @@ struct ChainSettings {
 
 // The `payment` section of the config.
 struct Settings {
-  static absl::StatusOr<Settings> Read(const config::Section& root, const config::Section& section);
+  static absl::StatusOr<Settings> Read(const config::Section& root, const config::Section& section,
+                                       const std::shared_ptr<tls::Identity>& identity = nullptr);
 
   std::string database_url;
-  std::string ledger_address;
+  rpc::Peer ledger_address;
   PriceList prices;
   absl::Duration lease;
   absl::Duration settle_timeout;

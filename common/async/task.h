@@ -6,6 +6,7 @@
 #include <exception>
 #include <optional>
 #include <semaphore>
+#include <string_view>
 #include <utility>
 
 namespace tollbox {
@@ -27,6 +28,7 @@ struct PromiseBase {
   // Errors are values here, so an exception that gets this far is a bug.
   void unhandled_exception() { std::terminate(); }
   std::coroutine_handle<> awaiter;
+  std::string_view trace;
 };
 
 template <typename T>
@@ -71,8 +73,12 @@ class [[nodiscard]] Task {
   }
 
   bool await_ready() const noexcept { return false; }
-  std::coroutine_handle<> await_suspend(std::coroutine_handle<> awaiter) noexcept {
+  template <typename Awaiter>
+  std::coroutine_handle<> await_suspend(std::coroutine_handle<Awaiter> awaiter) noexcept {
     handle_.promise().awaiter = awaiter;
+    if constexpr (std::is_base_of_v<task_internal::PromiseBase, Awaiter>) {
+      handle_.promise().trace = awaiter.promise().trace;
+    }
     return handle_;
   }
   T await_resume() { return handle_.promise().Take(); }
@@ -81,6 +87,29 @@ class [[nodiscard]] Task {
   using Handle = std::coroutine_handle<promise_type>;
   explicit Task(Handle handle) : handle_(handle) {}
   Handle handle_;
+};
+
+// A task's trace, a W3C `traceparent` or nothing, passes to each task that it awaits.
+// `co_await SetTrace(text)` sets it, and the text must outlive the task.
+struct SetTrace : std::suspend_always {
+  explicit SetTrace(std::string_view text) : trace(text) {}
+  template <typename Promise>
+  bool await_suspend(std::coroutine_handle<Promise> task) const noexcept {
+    task.promise().trace = trace;
+    return false;
+  }
+  std::string_view trace;
+};
+
+// `co_await CurrentTrace()` gives it.
+struct CurrentTrace : std::suspend_always {
+  template <typename Promise>
+  bool await_suspend(std::coroutine_handle<Promise> task) noexcept {
+    trace = task.promise().trace;
+    return false;
+  }
+  std::string_view await_resume() const noexcept { return trace; }
+  std::string_view trace;
 };
 
 // Starts `task` in this thread, and lets it finish by itself.

@@ -19,15 +19,17 @@ namespace tollbox::postgres {
 class Database {
  public:
   // Creates the schema if need be, and applies the migrations that it lacks. Replicas may race.
-  // FailedPrecondition: a newer release has migrated it, or an applied migration was edited.
+  // FailedPrecondition: a newer release has migrated it, or an applied migration was edited, or
+  // one is missing that may not be applied.
   static absl::StatusOr<std::unique_ptr<Database>> Open(std::string url, std::string schema,
-                                                        std::span<const Migration> migrations);
+                                                        std::span<const Migration> migrations,
+                                                        Migrating mode = Migrating::kApply);
   ~Database();
 
   // Runs `body(transaction)` at READ COMMITTED and commits, giving a Status if the body returns
-  // nothing and a StatusOr of its result otherwise. The body runs again after a deadlock or on a
-  // stale connection, so it must have no other effect. After Unavailable the commit may have
-  // landed.
+  // nothing and a StatusOr of its result otherwise. The body runs again after a deadlock, a long
+  // wait for a lock or on a stale connection, so it must have no other effect. After Unavailable
+  // the commit may have landed.
   template <typename Body>
   auto Transact(Body body) {
     using Result = std::invoke_result_t<Body, Transaction&>;

@@ -16,8 +16,10 @@ struct Migration {
 
 class Transaction;
 
+enum class Migrating { kApply, kOnlyCheck };
+
 // Applies the migrations that `schema` lacks, or changes nothing and says why not.
 absl::Status Migrate(Transaction& transaction, const std::string& schema,
-                     std::span<const Migration> migrations);
+                     std::span<const Migration> migrations, Migrating mode);
 
 }  // namespace tollbox::postgres

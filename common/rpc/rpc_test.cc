@@ -25,13 +25,19 @@ class RpcTest : public testing::Test {
     response.set_reservation_id("for " + request.job_id());
     co_return response;
   }
+  Task<absl::StatusOr<DescribeSandboxesResponse>> Describe(DescribeSandboxesRequest) {
+    DescribeSandboxesResponse response;
+    response.set_default_launcher(co_await CurrentTrace());
+    co_return response;
+  }
   Task<absl::StatusOr<CancelReservationResponse>> Cancel(CancelReservationRequest) {
     co_return absl::NotFoundError("no such thing");
   }
 
  protected:
   void SetUp() override {
-    server_.Handle(*this, &RpcTest::RunJob, &RpcTest::Reserve, &RpcTest::Cancel);
+    server_.Handle(*this, &RpcTest::RunJob, &RpcTest::Reserve, &RpcTest::Cancel,
+                   &RpcTest::Describe);
     ASSERT_OK(server_.Start(address_));
   }
 
@@ -59,6 +65,24 @@ TEST_F(RpcTest, ADeadlineCancelsTheHandler) {
   EXPECT_THAT(SyncWait(client_.Call<RunJobResponse>(RunJobRequest(), absl::Seconds(1))),
               FailsWith(StatusCode::kDeadlineExceeded, ""));
   EXPECT_TRUE(SyncWait(cancelled_.WaitFor(kPatience)));
+}
+
+Task<std::string> TraceSeenThrough(const Client& client, std::string trace) {
+  co_await SetTrace(trace);
+  co_return test::Must(
+      co_await client.Call<DescribeSandboxesResponse>(DescribeSandboxesRequest(), kPatience))
+      .default_launcher();
+}
+
+TEST_F(RpcTest, ASoundTraceReachesTheHandler) {
+  const std::string ids = "-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-00";
+  EXPECT_EQ(SyncWait(TraceSeenThrough(client_, "00" + ids)), "00" + ids);
+  EXPECT_EQ(SyncWait(TraceSeenThrough(client_, "07" + ids + "-more")), "00" + ids);
+  for (const std::string& bad :
+       {"ff" + ids, "00" + ids + "-more", "00" + ids + "0", ids,
+        "00-" + std::string(32, '0') + "-b7ad6b7169203331-01", absl::AsciiStrToUpper("00" + ids)}) {
+    EXPECT_EQ(SyncWait(TraceSeenThrough(client_, bad)), "") << bad;
+  }
 }
 
 TEST_F(RpcTest, HealthFollowsTheServer) {

@@ -5,94 +5,46 @@
 #include <absl/time/clock.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
-#include <grpcpp/impl/server_callback_handlers.h>
+#include <grpcpp/resource_quota.h>
 #include <grpcpp/server_builder.h>
 
-#include <deque>
 #include <map>
 
+#include "common/rpc/call.h"
+#include "common/rpc/credentials.h"
 #include "common/rpc/wire.h"
 #include "grpc/health/v1/health.pb.h"
 
 namespace tollbox::rpc {
 namespace {
 
-using google::protobuf::Message;
+// A client looks its peer's name up again, and shows its certificate again, only when a connection
+// ends. Open calls finish on the old one.
+constexpr int kConnectionAgeMs = 60'000;
 
-struct Endpoint {
-  Server::Method method;
-  std::string path;
-  telemetry::Registry& metrics;
-  telemetry::Counter& successes;
-  telemetry::Histogram& seconds;
-};
-
-telemetry::Counter& CallCounter(telemetry::Registry& metrics, const std::string& path,
-                                absl::StatusCode code) {
-  return metrics.GetCounter("tollbox_grpc_calls_total", "gRPC calls answered.",
-                            {{"method", path}, {"code", absl::StatusCodeToString(code)}});
+void TuneForServices(grpc::ServerBuilder& builder) {
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kPingIntervalMs);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMs);
+  builder.AddChannelArgument(kPingTimeoutArgument, kPingTimeoutMs);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  // Pings that queued while we were frozen arrive together, and are no abuse.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS, kConnectionAgeMs);
 }
 
-// One call, from its request to its reply. gRPC ends its life through OnDone.
-class Call final : public grpc::ServerUnaryReactor {
- public:
-  Task<> Answer(const Endpoint& endpoint, grpc::CallbackServerContext& call,
-                const grpc::ByteBuffer& received, grpc::ByteBuffer& reply) {
-    const absl::Time start = absl::Now();
-    Context context{.peer = call.peer(), .cancelled = cancelled_.get_token()};
-    for (const auto& [name, value] : call.client_metadata()) {
-      context.metadata.emplace_back(std::string(name.data(), name.size()),
-                                    std::string(value.data(), value.size()));
-    }
-    const std::unique_ptr<Message> request(endpoint.method.request->New());
-    const std::unique_ptr<Message> response(endpoint.method.response->New());
-    absl::Status status = absl::InvalidArgumentError("the request is malformed");
-    if (Parse(received, *request)) {
-      status = co_await endpoint.method.handler(*request, *response, context);
-    }
-
-    if (status.ok()) reply = Serialize(*response);
-    for (const auto& [name, value] : context.reply_metadata) call.AddInitialMetadata(name, value);
-    (status.ok() ? endpoint.successes : CallCounter(endpoint.metrics, endpoint.path, status.code()))
-        .Increment();
-    endpoint.seconds.Observe(absl::ToDoubleSeconds(absl::Now() - start));
-    Finish({static_cast<grpc::StatusCode>(status.code()), std::string(status.message())});
-  }
-
- private:
-  void OnCancel() override { cancelled_.request_stop(); }
-  void OnDone() override { delete this; }
-
-  std::stop_source cancelled_;
-};
-
-// What a generated stub would be, made from descriptors at run time.
-class Service final : public grpc::Service {
- public:
-  void Add(Endpoint added) {
-    const Endpoint& endpoint = endpoints_.emplace_back(std::move(added));
-    AddMethod(new grpc::internal::RpcServiceMethod(endpoint.path.c_str(),
-                                                   grpc::internal::RpcMethod::NORMAL_RPC, nullptr));
-    MarkMethodRawCallback(
-        size() - 1, new grpc::internal::CallbackUnaryHandler<grpc::ByteBuffer, grpc::ByteBuffer>(
-                        [&endpoint](grpc::CallbackServerContext* context,
-                                    const grpc::ByteBuffer* request, grpc::ByteBuffer* reply) {
-                          auto* call = new Call;
-                          Spawn(call->Answer(endpoint, *context, *request, *reply));
-                          return call;
-                        }));
-  }
-
-  int size() const { return static_cast<int>(endpoints_.size()); }
-
- private:
-  std::deque<Endpoint> endpoints_;
-};
+void TuneForStrangers(grpc::ServerBuilder& builder, size_t max_buffered_bytes) {
+  builder.SetResourceQuota(grpc::ResourceQuota().Resize(max_buffered_bytes));
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, 256);
+  builder.AddChannelArgument(GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS, 1024);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, 75'000);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
+}
 
 }  // namespace
 
 struct Server::Impl {
   telemetry::Registry& metrics;
+  Options options;
   std::map<const google::protobuf::ServiceDescriptor*, Service> services;
   std::unique_ptr<grpc::Server> server;
 };
@@ -104,26 +56,43 @@ Server::~Server() { Stop(absl::ZeroDuration()); }
 void Server::Add(Method method) {
   const google::protobuf::MethodDescriptor& descriptor =
       MethodFor(*method.request, *method.response);
-  const std::string path = PathOf(descriptor);
-  telemetry::Registry& metrics = impl_->metrics;
   impl_->services[descriptor.service()].Add(
-      {std::move(method), path, metrics, CallCounter(metrics, path, absl::StatusCode::kOk),
-       metrics.GetHistogram("tollbox_grpc_call_seconds", "Time taken to answer a gRPC call.",
-                            {{"method", path}})});
+      {std::move(method), descriptor, impl_->options, impl_->metrics});
 }
 
-absl::Status Server::Start(const std::string& address, size_t max_request_bytes) {
+void Server::Restrict(std::initializer_list<std::string_view> methods,
+                      const std::vector<std::string>& callers) {
+  size_t found = 0;
+  for (auto& [descriptor, service] : impl_->services) {
+    for (Endpoint& endpoint : service.endpoints()) {
+      if (!std::ranges::contains(methods, endpoint.name)) continue;
+      endpoint.callers = callers;
+      ++found;
+    }
+  }
+  ABSL_CHECK(found == methods.size() && !callers.empty());
+}
+
+absl::Status Server::Start(const std::string& address) { return Start(address, Options()); }
+
+absl::Status Server::Start(const std::string& address, Options options) {
+  impl_->options = std::move(options);
+  const Options& chosen = impl_->options;
   grpc::EnableDefaultHealthCheckService(true);
   // gRPC answers health checks itself, but has no descriptor of them to show through reflection.
   google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
-  builder.AddListeningPort(ToTarget(address), grpc::InsecureServerCredentials());
-  builder.SetMaxReceiveMessageSize(static_cast<int>(max_request_bytes));
+  builder.AddListeningPort(ToTarget(address), ServerCredentialsFor(chosen.identity.get()));
+  builder.SetMaxReceiveMessageSize(static_cast<int>(chosen.max_request_bytes));
   // Two stacks on one port must fail, not share its callers.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 10'000);
+  if (!chosen.callers.empty()) TuneForServices(builder);
+  if (chosen.admit) TuneForStrangers(builder, chosen.max_buffered_bytes);
   for (auto& [descriptor, service] : impl_->services) {
-    ABSL_CHECK_EQ(service.size(), descriptor->method_count()) << descriptor->full_name();
+    ABSL_CHECK_EQ(std::ssize(service.endpoints()), descriptor->method_count())
+        << descriptor->full_name();
     builder.RegisterService(&service);
   }
   impl_->server = builder.BuildAndStart();
@@ -132,6 +101,7 @@ absl::Status Server::Start(const std::string& address, size_t max_request_bytes)
         absl::StrCat("cannot listen on ", address,
                      "; is it a free host:port, or a unix:PATH in a folder of ours?"));
   }
+  impl_->server->GetHealthCheckService()->SetServingStatus("liveness", true);
   SetServing(true);
   return absl::OkStatus();
 }

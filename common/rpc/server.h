@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "common/async/task.h"
+#include "common/rpc/peer.h"
 #include "common/telemetry/metrics.h"
 
 namespace tollbox::rpc {
@@ -27,6 +28,8 @@ struct Context {
   std::stop_token cancelled;
   // Sent with the reply, or with the error.
   Metadata reply_metadata;
+  // Whatever Options::admit wants kept for as long as the call lasts.
+  std::shared_ptr<void> admission;
 };
 
 // A gRPC server with health checking, reflection and metrics. A handler is a coroutine,
@@ -36,6 +39,20 @@ struct Context {
 // with an optional second parameter, `Context&`. Its request's type says which method it serves.
 class Server {
  public:
+  static constexpr size_t kMaxMessageBytes = 64 << 20;
+
+  struct Options {
+    // Null for plain text.
+    std::shared_ptr<tls::Identity> identity;
+    // The services that it is for. Under mutual TLS, no other may call.
+    std::vector<std::string> callers;
+    size_t max_request_bytes = kMaxMessageBytes;
+    // Only a server that is open to strangers has these. `admit` sees each call before it is
+    // parsed, and may refuse it. Requests that are still arriving share `max_buffered_bytes`.
+    std::function<absl::Status(Context&, size_t request_bytes)> admit;
+    size_t max_buffered_bytes = kMaxMessageBytes;
+  };
+
   explicit Server(telemetry::Registry& metrics);
   // Stops, if Stop was not called.
   ~Server();
@@ -46,14 +63,17 @@ class Server {
     (Bind(service, handlers), ...);
   }
 
+  // Opens these methods, which must be bound already, to `callers` in place of the server's own.
+  void Restrict(std::initializer_list<std::string_view> methods,
+                const std::vector<std::string>& callers);
+
   // Listens on "unix:PATH" or "host:port". Every method of a bound service must have its handler.
-  absl::Status Start(const std::string& address, size_t max_request_bytes = kMaxMessageBytes);
-  // What the health check answers. It starts as true.
+  absl::Status Start(const std::string& address, Options options);
+  absl::Status Start(const std::string& address);
+  // What the health check answers, for all but the service "liveness". It starts as true.
   void SetServing(bool serving);
   // Refuses new calls, cancels those still open after `grace`, and waits for their handlers.
   void Stop(absl::Duration grace);
-
-  static constexpr size_t kMaxMessageBytes = 64 << 20;
 
   using Message = google::protobuf::Message;
   struct Method {

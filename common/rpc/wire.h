@@ -12,6 +12,12 @@
 // What the client and the server share. Only common/rpc includes this, and so gRPC's headers.
 namespace tollbox::rpc {
 
+// Between services, a peer that stays silent for the sum of these is taken for dead.
+inline constexpr int kPingIntervalMs = 2000;
+inline constexpr int kPingTimeoutMs = 5000;
+// While any other ping is unanswered, this counts in place of the keepalive's own timeout.
+inline constexpr char kPingTimeoutArgument[] = "grpc.http2.ping_timeout_ms";
+
 // The method that takes this request. Each has its own request type, in its service's file.
 const google::protobuf::MethodDescriptor& MethodFor(const google::protobuf::Message& request,
                                                     const google::protobuf::Message& response);

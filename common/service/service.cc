@@ -5,18 +5,21 @@
 #include <absl/log/log_sink.h>
 #include <absl/log/log_sink_registry.h>
 #include <absl/status/status_macros.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/strip.h>
 
 #include <csignal>
 #include <cstdio>
+#include <set>
 
+#include "common/service/network.h"
 #include "common/telemetry/log.h"
+#include "common/tls/identity.h"
 
 namespace tollbox::service {
 namespace {
 
 constexpr absl::Duration kHealthInterval = absl::Seconds(1);
-constexpr absl::Duration kDrainTime = absl::Seconds(5);
 
 // gRPC and protobuf log through Abseil.
 class LibraryLog final : public absl::LogSink {
@@ -45,70 +48,128 @@ bool WaitForStopSignal(absl::Duration timeout) {
   return sigtimedwait(&signals, nullptr, &wait) > 0;
 }
 
-std::vector<std::filesystem::path> ConfigFiles(std::span<char*> arguments) {
+struct Arguments {
+  // Empty if the arguments are wrong.
   std::vector<std::filesystem::path> files;
+  bool migrate = false;
+};
+
+Arguments ParseArguments(std::span<char*> arguments) {
+  Arguments parsed;
   for (size_t i = 0; i < arguments.size(); ++i) {
     std::string_view argument = arguments[i];
     if (absl::ConsumePrefix(&argument, "--config=")) {
-      files.emplace_back(argument);
+      parsed.files.emplace_back(argument);
     } else if (argument == "--config" && i + 1 < arguments.size()) {
-      files.emplace_back(arguments[++i]);
+      parsed.files.emplace_back(arguments[++i]);
+    } else if (argument == "--migrate") {
+      parsed.migrate = true;
     } else {
       return {};
     }
   }
-  return files;
+  return parsed;
 }
 
-absl::Status Run(std::string_view name, std::span<const std::filesystem::path> files,
+absl::Status Run(std::string_view name, const config::Section& root,
                  const std::function<absl::Status(Runtime&)>& run) {
-  ABSL_ASSIGN_OR_RETURN(const config::Section root, config::Section::Load(files));
   const config::Section config = root.Child(name);
   telemetry::Registry metrics;
-  Runtime runtime{root, config, metrics, config.RequiredText("listen"),
-                  config.Text("metrics_listen", "")};
+  Runtime runtime{.root = root,
+                  .config = config,
+                  .metrics = metrics,
+                  .listen = config.RequiredText("listen"),
+                  .metrics_listen = config.Text("metrics_listen", ""),
+                  .health_listen = config.Text("health_listen", ""),
+                  .allow_plaintext = config.Flag("allow_plaintext", false),
+                  .drain_delay = config.Duration("drain_delay", absl::ZeroDuration()),
+                  .drain_timeout = config.Duration("drain_timeout", absl::Seconds(5)),
+                  .identity = ReadMutualTls(config, name)};
+  runtime.options = {.identity = runtime.identity, .callers = {"gateway"}};
   return run(runtime);
+}
+
+// A service believes what its callers say, so it must know who they are.
+absl::Status CheckExposure(const Runtime& runtime) {
+  const bool is_open = !runtime.options.callers.empty() && !runtime.options.identity;
+  if (!is_open || runtime.allow_plaintext || IsLocal(runtime.listen)) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("anyone who can reach ", runtime.listen,
+                   " could call this service: set mtls.cert_file, mtls.key_file and mtls.ca_file, "
+                   "or `allow_plaintext: on` if the network itself checks callers"));
+}
+
+void FollowCertificates(const Runtime& runtime) {
+  for (const auto& identity : std::set{runtime.identity, runtime.options.identity}) {
+    if (identity == nullptr) continue;
+    identity->Reload();
+    runtime.metrics
+        .GetGauge("tollbox_tls_certificate_expiry_timestamp_seconds",
+                  "When the certificate in use expires.",
+                  {{"use", identity->mutual() ? "mtls" : "public"}})
+        .Set(static_cast<double>(absl::ToUnixSeconds(identity->Current()->expires)));
+  }
 }
 
 }  // namespace
 
-absl::Status Runtime::Serve(rpc::Server& server, const std::function<absl::Status()>& check_health,
-                            size_t max_request_bytes) {
+absl::Status Runtime::Serve(rpc::Server& server,
+                            const std::function<absl::Status()>& check_health) {
+  ABSL_RETURN_IF_ERROR(CheckExposure(*this));
+  FollowCertificates(*this);
   if (!metrics_listen.empty()) ABSL_RETURN_IF_ERROR(metrics.Serve(metrics_listen));
-  ABSL_RETURN_IF_ERROR(server.Start(listen, max_request_bytes));
+  ABSL_RETURN_IF_ERROR(server.Start(listen, options));
+  rpc::Server probes(metrics);
+  if (!health_listen.empty()) ABSL_RETURN_IF_ERROR(probes.Start(health_listen));
+  const auto set_serving = [&](bool serving) {
+    server.SetServing(serving);
+    if (!health_listen.empty()) probes.SetServing(serving);
+  };
   log::Info("serving", {{"address", listen}});
+
   bool healthy = true;
   while (!WaitForStopSignal(kHealthInterval)) {
+    FollowCertificates(*this);
     const absl::Status health = check_health ? check_health() : absl::OkStatus();
     if (health.ok() == healthy) continue;
     healthy = health.ok();
-    server.SetServing(healthy);
+    set_serving(healthy);
     (healthy ? log::Info : log::Warning)("health changed", {{"health", health}});
   }
+
   log::Info("stopping");
-  server.Stop(kDrainTime);
+  set_serving(false);
+  draining.request_stop();
+  // A second signal cuts the delay short.
+  WaitForStopSignal(drain_delay);
+  closing.request_stop();
+  server.Stop(drain_timeout);
   return absl::OkStatus();
 }
 
 int Main(std::string_view name, int argc, char** argv,
-         const std::function<absl::Status(Runtime&)>& run) {
-  const std::vector<std::filesystem::path> files = ConfigFiles({argv + 1, argv + argc});
-  if (files.empty()) {
+         const std::function<absl::Status(Runtime&)>& run,
+         const std::function<absl::Status(const config::Section&)>& migrate) {
+  const Arguments arguments = ParseArguments({argv + 1, argv + argc});
+  if (arguments.files.empty() || (arguments.migrate && !migrate)) {
     absl::FPrintF(stderr,
-                  "Usage: %s --config FILE [--config FILE]...\n"
-                  "Runs the %s service. Later files override earlier ones.\n",
-                  argv[0], name);
+                  "Usage: %s --config FILE [--config FILE]...%s\n"
+                  "Runs the %s service. Later files override earlier ones.\n%s",
+                  argv[0], migrate ? " [--migrate]" : "", name,
+                  migrate ? "With --migrate, it brings its schema up to date and exits.\n" : "");
     return argc == 2 && std::string_view(argv[1]) == "--help" ? 0 : kBadConfigExitCode;
   }
 
   // Blocked before any thread starts, so that only Serve sees them.
   const sigset_t signals = StopSignals();
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  if (!arguments.migrate) pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
   log::SetService(name);
   const LibraryLog library_log;
 
-  const absl::Status status = Run(name, files, run);
+  const absl::StatusOr<config::Section> root = config::Section::Load(arguments.files);
+  absl::Status status = root.status();
+  if (root.ok()) status = arguments.migrate ? migrate(root->Child(name)) : Run(name, *root, run);
   if (status.ok()) return 0;
   log::Error(status.message());
   const bool bad_config = absl::IsInvalidArgument(status) || absl::IsFailedPrecondition(status);

@@ -3,6 +3,8 @@
 #include <absl/status/status.h>
 
 #include <functional>
+#include <memory>
+#include <stop_token>
 #include <string>
 #include <string_view>
 
@@ -18,23 +20,37 @@ inline constexpr int kBadConfigExitCode = 78;
 // What every service's main function is given.
 struct Runtime {
   // Starts `server` on `listen`, serves metrics, and returns after SIGTERM or SIGINT, once open
-  // calls have drained. Meanwhile `check_health`, which may block, drives the health check.
-  absl::Status Serve(rpc::Server& server, const std::function<absl::Status()>& check_health = {},
-                     size_t max_request_bytes = rpc::Server::kMaxMessageBytes);
+  // calls have drained. Meanwhile `check_health`, which may block, drives the health check, and
+  // certificates follow their files.
+  absl::Status Serve(rpc::Server& server, const std::function<absl::Status()>& check_health = {});
 
   // The whole configuration, and this service's section of it. Read it, then call config.Finish().
   config::Section root;
   config::Section config;
   telemetry::Registry& metrics;
-  // The section's `listen` and `metrics_listen`.
+  // The section's keys of the same names.
   std::string listen;
   std::string metrics_listen;
+  std::string health_listen;
+  bool allow_plaintext = false;
+  absl::Duration drain_delay;
+  absl::Duration drain_timeout;
+  // Null without mutual TLS.
+  std::shared_ptr<tls::Identity> identity;
+  // How Serve listens. Unless it is changed: as `identity`, and for the gateway alone.
+  rpc::Server::Options options;
+  // The first stops at the signal. The second follows `drain_delay` later, as new calls are
+  // refused.
+  std::stop_source draining;
+  std::stop_source closing;
 };
 
 // Reads `--config FILE` (repeatable), sets up logs and signals, and calls `run` with the section
 // called `name`. No thread exists yet when `run` is called. InvalidArgument and FailedPrecondition
-// become kBadConfigExitCode.
+// become kBadConfigExitCode. A service with a database gives `migrate`, which `--migrate` calls in
+// place of `run`.
 int Main(std::string_view name, int argc, char** argv,
-         const std::function<absl::Status(Runtime&)>& run);
+         const std::function<absl::Status(Runtime&)>& run,
+         const std::function<absl::Status(const config::Section&)>& migrate = {});
 
 }  // namespace tollbox::service

@@ -17,10 +17,10 @@ Problem Service::Broken(const google::protobuf::Message& request, const absl::St
 }
 
 Services::Services(const Settings& settings)
-    : payment("payment", settings.payment_address),
-      iam("iam", settings.iam_address),
-      executor("executor", settings.executor_address),
-      ledger("ledger", settings.ledger_address) {}
+    : payment(settings.payment),
+      iam(settings.iam),
+      executor(settings.executor),
+      ledger(settings.ledger) {}
 
 Task<std::vector<Services::Health>> Services::CheckHealth() const {
   std::vector<Health> report;

@@ -16,16 +16,24 @@ inline constexpr absl::Duration kCallTimeout = absl::Seconds(15);
 // One of the services behind the gateway.
 class Service {
  public:
-  Service(std::string_view name, const std::string& address) : name_(name), client_(address) {}
+  explicit Service(const rpc::Peer& peer) : name_(peer.service), client_(peer) {}
 
   std::string_view name() const { return name_; }
   const rpc::Client& client() const { return client_; }
 
+  // One replica, as Ask named it.
+  Service At(const std::string& replica) const {
+    Service one = *this;
+    one.client_ = client_.At(replica);
+    return one;
+  }
+
   // A call that fails is a 503.
   template <typename Response>
   Task<Answer<Response>> Ask(const google::protobuf::Message& request,
-                             absl::Duration timeout = kCallTimeout) const {
-    absl::StatusOr<Response> response = co_await client_.Call<Response>(request, timeout);
+                             absl::Duration timeout = kCallTimeout,
+                             std::string* replica = nullptr) const {
+    absl::StatusOr<Response> response = co_await client_.Call<Response>(request, timeout, replica);
     if (!response.ok()) co_return std::unexpected(Broken(request, response.status()));
     co_return *std::move(response);
   }
@@ -34,7 +42,7 @@ class Service {
   Problem Broken(const google::protobuf::Message& request, const absl::Status& cause) const;
 
  private:
-  std::string_view name_;
+  std::string name_;
   rpc::Client client_;
 };
 

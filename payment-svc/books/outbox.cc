@@ -25,8 +25,8 @@ Task<absl::Status> Append(const rpc::Client& ledger, Payment payment) {
 
 }  // namespace
 
-Outbox::Outbox(postgres::Database& database, const std::string& ledger_address)
-    : database_(database), ledger_(ledger_address), loop_([this] { return Step(); }) {}
+Outbox::Outbox(postgres::Database& database, const rpc::Peer& ledger)
+    : database_(database), ledger_(ledger), loop_([this] { return Step(); }) {}
 
 absl::Duration Outbox::Step() {
   const absl::StatusOr<size_t> carried = Carry();

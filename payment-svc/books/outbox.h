@@ -11,7 +11,7 @@ namespace tollbox::payment {
 // Carries each settlement to the ledger, at least once. The ledger writes a repeat only once.
 class Outbox {
  public:
-  Outbox(postgres::Database& database, const std::string& ledger_address);
+  Outbox(postgres::Database& database, const rpc::Peer& ledger);
 
  private:
   absl::Duration Step();

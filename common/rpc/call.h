@@ -1,0 +1,39 @@
+#pragma once
+
+#include <grpcpp/impl/service_type.h>
+
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "common/rpc/server.h"
+
+// How a server answers one call.
+namespace tollbox::rpc {
+
+struct Endpoint {
+  Endpoint(Server::Method method, const google::protobuf::MethodDescriptor& descriptor,
+           const Server::Options& options, telemetry::Registry& metrics);
+
+  Server::Method method;
+  std::string name;
+  std::string path;
+  // In place of the server's callers, if there are any.
+  std::vector<std::string> callers;
+  const Server::Options& options;
+  telemetry::Registry& metrics;
+  telemetry::Counter& successes;
+  telemetry::Histogram& seconds;
+};
+
+// What a generated stub would be, made from descriptors at run time.
+class Service final : public grpc::Service {
+ public:
+  void Add(Endpoint added);
+  std::deque<Endpoint>& endpoints() { return endpoints_; }
+
+ private:
+  std::deque<Endpoint> endpoints_;
+};
+
+}  // namespace tollbox::rpc

@@ -1,0 +1,104 @@
+#include "common/rpc/replicas.h"
+
+#include <absl/log/absl_check.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/strip.h>
+#include <absl/time/clock.h>
+#include <arpa/inet.h>
+#include <grpcpp/create_channel.h>
+
+#include "common/rpc/credentials.h"
+#include "common/rpc/server.h"
+#include "common/rpc/wire.h"
+#include "common/tls/identity.h"
+
+namespace tollbox::rpc {
+namespace {
+
+// A replica that has gone is not dialled for ever.
+constexpr absl::Duration kPinnedIdleTime = absl::Minutes(1);
+constexpr char kBalanceWithHealth[] =
+    R"({"loadBalancingConfig": [{"round_robin": {}}], "healthCheckConfig": {"serviceName": ""}})";
+
+bool IsDnsName(const std::string& address) {
+  in_addr ignored{};
+  return !address.starts_with("unix:") && !address.starts_with('[') &&
+         inet_pton(AF_INET, address.substr(0, address.rfind(':')).c_str(), &ignored) != 1;
+}
+
+grpc::ChannelArguments ArgumentsFor(const Peer& peer, const std::string& address) {
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(Server::kMaxMessageBytes);
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 200);
+  // A proxy in the environment is meant for the internet, not for our own services.
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
+  if (peer.service.empty()) return arguments;
+
+  // Despite its name, how long a connection may take. A frozen replica's kernel still accepts them.
+  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kPingTimeoutMs);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kPingIntervalMs);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMs);
+  arguments.SetInt(kPingTimeoutArgument, kPingTimeoutMs);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000);
+  arguments.SetInt(GRPC_ARG_CLIENT_IDLE_TIMEOUT_MS,
+                   static_cast<int>(absl::ToInt64Milliseconds(kPinnedIdleTime)));
+  if (peer.identity) arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, tls::NameOf(peer.service));
+  // Where there is no other replica to turn to, an unhealthy one is still worth a try.
+  if (peer.addresses.size() > 1 || IsDnsName(address)) {
+    arguments.SetServiceConfigJSON(kBalanceWithHealth);
+  }
+  return arguments;
+}
+
+}  // namespace
+
+std::string Replicas::Route::ReplicaBehind(const std::string& peer) const {
+  if (!IsDnsName(address)) return address;
+  // Such as "ipv4:127.0.0.1:4000" or "ipv6:%5B::1%5D:4000".
+  return absl::StrReplaceAll(peer.substr(peer.find(':') + 1), {{"%5B", "["}, {"%5D", "]"}});
+}
+
+Replicas::Replicas(const Peer& peer) : Replicas(peer, ChannelCredentialsFor(peer)) {}
+
+Replicas::Replicas(const Peer& peer, std::shared_ptr<grpc::ChannelCredentials> credentials)
+    : peer_(peer), credentials_(std::move(credentials)) {
+  ABSL_CHECK(!peer.addresses.empty());
+  for (const std::string& address : peer.addresses) {
+    const std::string target = ToTarget(absl::StripPrefix(address, "https://"));
+    routes_.push_back(
+        {address, grpc::CreateCustomChannel(target, credentials_, ArgumentsFor(peer, address))});
+  }
+}
+
+const Replicas::Route& Replicas::Pick() {
+  if (routes_.size() == 1) return routes_.front();
+  std::vector<const Route*> ready;
+  const Route* fallback = &routes_.front();
+  for (const Route& route : routes_) {
+    const grpc_connectivity_state state = route.channel->GetState(/*try_to_connect=*/true);
+    if (state == GRPC_CHANNEL_READY) ready.push_back(&route);
+    if (state != GRPC_CHANNEL_TRANSIENT_FAILURE) fallback = &route;
+  }
+  return ready.empty() ? *fallback : *ready[turn_++ % ready.size()];
+}
+
+std::shared_ptr<Replicas> Replicas::Only(const std::string& replica) {
+  if (routes_.size() == 1 && routes_.front().address == replica) return shared_from_this();
+  const absl::Time now = absl::Now();
+  const std::scoped_lock lock(mutex_);
+  Pinned& pinned = pinned_[replica];
+  pinned.used = now;
+  if (pinned.replica == nullptr) {
+    pinned.replica =
+        std::make_shared<Replicas>(Peer{peer_.service, {replica}, peer_.identity}, credentials_);
+    std::erase_if(pinned_,
+                  [&](const auto& old) { return old.second.used < now - kPinnedIdleTime; });
+  }
+  return pinned.replica;
+}
+
+}  // namespace tollbox::rpc

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <absl/time/time.h>
+#include <grpcpp/channel.h>
+#include <grpcpp/security/credentials.h>
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "common/rpc/peer.h"
+
+namespace tollbox::rpc {
+
+// The channels to one peer: one for each address, since gRPC takes no list of names. gRPC balances
+// among a name's records, and watches the health of every replica. Thread-safe.
+class Replicas : public std::enable_shared_from_this<Replicas> {
+ public:
+  struct Route {
+    // The address of the replica that gRPC calls `peer`.
+    std::string ReplicaBehind(const std::string& peer) const;
+
+    std::string address;
+    std::shared_ptr<grpc::Channel> channel;
+  };
+
+  explicit Replicas(const Peer& peer);
+  Replicas(const Peer& peer, std::shared_ptr<grpc::ChannelCredentials> credentials);
+
+  // The next that is ready, or else the likeliest to become so.
+  const Route& Pick();
+
+  std::shared_ptr<Replicas> Only(const std::string& replica);
+
+ private:
+  struct Pinned {
+    std::shared_ptr<Replicas> replica;
+    absl::Time used;
+  };
+
+  const Peer peer_;
+  const std::shared_ptr<grpc::ChannelCredentials> credentials_;
+  std::vector<Route> routes_;
+  std::atomic<size_t> turn_ = 0;
+  std::mutex mutex_;
+  std::map<std::string, Pinned> pinned_;
+};
+
+}  // namespace tollbox::rpc
