@@ -40,7 +40,8 @@ facilitator.door = usualDoor;
 
 const selling = (credentials) => ({
   gateway: { public_url: "https://tollbox.example" },
-  executor: { require_cgroups: false },
+  // PausedJob cannot see into gVisor, which is the default when selling.
+  executor: { require_cgroups: false, launcher: "namespaces" },
   payment: {
     pay_to: chain.payTo,
     network: "base-sepolia",
