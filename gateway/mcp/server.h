@@ -1,0 +1,40 @@
+#pragma once
+
+#include <vector>
+
+#include "gateway/http/router.h"
+#include "gateway/mcp/handles.h"
+#include "gateway/mcp/protocol.h"
+#include "gateway/mcp/settings.h"
+#include "gateway/mcp/tool.h"
+#include "gateway/pipeline/pipeline.h"
+
+namespace tollbox::gateway::mcp {
+
+// The MCP door. It keeps nothing between messages, so any gateway can answer any. Thread-safe.
+class Server {
+ public:
+  // It serves `tools`, and get_result. Work that outlasts its call runs in `scope`.
+  Server(Settings settings, Pipeline& pipeline, const Services& services, Scope& scope,
+         std::vector<Tool> tools);
+  Server(const Server&) = delete;
+
+  // This object must outlive the router.
+  void AddTo(http::Router& router) const;
+
+ private:
+  Task<Answer<http::Response>> Serve(http::Request request) const;
+  Task<Answer<http::Response>> Dispatch(const Message& message, Origin origin,
+                                        job::v1::Caller caller) const;
+  Task<Answer<json::Value>> ListTools(job::v1::Caller caller) const;
+  Task<Answer<http::Response>> CallTool(const Message& message, Origin origin,
+                                        job::v1::Caller caller) const;
+
+  const Settings settings_;
+  Pipeline& pipeline_;
+  const Services& services_;
+  const Handles handles_;
+  std::vector<Tool> tools_;
+};
+
+}  // namespace tollbox::gateway::mcp

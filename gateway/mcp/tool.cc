@@ -1,0 +1,40 @@
+#include "gateway/mcp/tool.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "libs/evm/dollars.h"
+#include "libs/json/json.h"
+
+namespace tollbox::gateway::mcp {
+
+std::string Terms::Price(const std::string& price_class) const {
+  const auto price = prices.find(price_class);
+  if (price == prices.end() || price->second == 0) return "free";
+  return "$" + evm::FormatDollars(price->second);
+}
+
+Request RequestFor(ToolCall call, const operations::Operation& operation,
+                   const operations::Ceilings& ceilings) {
+  return {.origin = std::move(call.origin),
+          .caller = std::move(call.caller),
+          .operation = &operation,
+          .call = {.arguments = call.arguments, .ceilings = ceilings},
+          .sent = call.arguments,
+          .redacted = operation.Redact(call.arguments),
+          .idempotency_key = std::move(call.idempotency_key)};
+}
+
+std::string Describe(std::string_view purpose, std::string_view price, std::string_view limits,
+                     const json::Value& example) {
+  return absl::StrCat(purpose, "\nPrice: ", price, ".\nLimits: ", limits,
+                      ".\nExample: ", json::Write(example));
+}
+
+json::Value WithProperty(json::Value schema, std::string_view name, json::Value property) {
+  json::Value properties = schema["properties"];
+  properties.Set(name, std::move(property));
+  schema.Set("properties", std::move(properties));
+  return schema;
+}
+
+}  // namespace tollbox::gateway::mcp

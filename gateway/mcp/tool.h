@@ -1,0 +1,64 @@
+#pragma once
+
+#include <absl/time/time.h>
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "gateway/mcp/result.h"
+#include "gateway/pipeline/request.h"
+
+namespace tollbox::gateway::mcp {
+
+// One `tools/call`.
+struct ToolCall {
+  // Its headers include the message's `_meta`, for payment-svc.
+  Origin origin;
+  job::v1::Caller caller;
+  // They fit the tool's schema.
+  json::Value arguments;
+  std::string idempotency_key;
+  // A tool that chooses how long to wait answers by then.
+  absl::Time deadline;
+  // Takes the id of the call's job, if its result could be collected with a handle.
+  std::function<void(const std::string& job_id)> on_held;
+};
+
+// What a description tells one caller.
+struct Terms {
+  // Such as "$0.01" or "free".
+  std::string Price(const std::string& price_class) const;
+
+  // In millionths of a dollar, by price class.
+  std::map<std::string, int64_t> prices;
+  job::v1::Caller caller;
+  operations::Ceilings ceilings;
+};
+
+struct Tool {
+  std::string name;
+  // What a policy calls it. Empty if it only follows up on other tools.
+  std::string operation;
+  json::Value input_schema;
+  // The members that its answer always has.
+  json::Array gives = {"jobId", "proofHash"};
+  // MCP's hints on what it does to the world.
+  json::Object annotations = {};
+  // For a model: what it does, its price, its limits and an example.
+  std::function<std::string(const Terms&)> describe;
+  std::function<Task<Answer<Result>>(ToolCall)> run;
+};
+
+// All of a job's request that is not in its arguments. The receipt commits to `call.arguments`.
+Request RequestFor(ToolCall call, const operations::Operation& operation,
+                   const operations::Ceilings& ceilings);
+
+// A description, from its parts.
+std::string Describe(std::string_view purpose, std::string_view price, std::string_view limits,
+                     const json::Value& example);
+
+json::Value WithProperty(json::Value schema, std::string_view name, json::Value property);
+
+}  // namespace tollbox::gateway::mcp
