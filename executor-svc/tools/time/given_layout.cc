@@ -2,6 +2,8 @@
 #include <absl/strings/str_replace.h>
 #include <re2/re2.h>
 
+#include <algorithm>
+
 #include "executor-svc/tools/pure.h"
 #include "executor-svc/tools/time/written.h"
 #include "libs/text/text.h"
@@ -9,19 +11,49 @@
 namespace tollbox::executor::tools::time {
 namespace {
 
-// At each place, the longest token wins.
+// Of the tokens that start alike, the longest comes first.
+constexpr std::pair<std::string_view, std::string_view> kTokens[] = {
+    {"YYYY", "%E4Y"},   {"yyyy", "%E4Y"}, {"YY", "%y"},   {"yy", "%y"},   {"MMMM", "%B"},
+    {"MMM", "%b"},      {"mmmm", "%B"},   {"mmm", "%b"},  {"MM", "%m"},   {"M", "%m"},
+    {"mm", "%m"},       {"m", "%m"},      {"dddd", "%A"}, {"ddd", "%a"},  {"EEEE", "%A"},
+    {"EEE", "%a"},      {"DD", "%d"},     {"dd", "%d"},   {"D", "%d"},    {"d", "%d"},
+    {"HH", "%H"},       {"H", "%H"},      {"hh", "%I"},   {"h", "%I"},    {"ss.SSSSSS", "%E*S"},
+    {"ss.SSS", "%E*S"}, {"ss", "%S"},     {"SS", "%S"},   {"A", "%p"},    {"a", "%p"},
+    {"'Z'", "%Ez"},     {"ZZ", "%Ez"},    {"Z", "%Ez"},   {"XXX", "%Ez"},
+};
+
+std::string FromTokens(std::string_view format) {
+  static const LazyRE2 kQuoted = {R"('([^']*)'|\[([^\]]*)\])"};
+  std::string conversions;
+  bool after_hour = false;
+  while (!format.empty()) {
+    const auto* token =
+        std::ranges::find_if(kTokens, [&](const auto& it) { return format.starts_with(it.first); });
+    std::string_view quoted, bracketed;
+    if (token != std::end(kTokens)) {
+      // People write both "mm" and "MM" for the month, and both for the minute.
+      conversions += after_hour && token->second == "%m" ? "%M" : token->second;
+      after_hour = token->second == "%H" || token->second == "%I";
+      format.remove_prefix(token->first.size());
+    } else if (RE2::Consume(&format, *kQuoted, &quoted, &bracketed)) {
+      absl::StrAppend(&conversions, quoted, bracketed);
+    } else {
+      conversions += format.front();
+      format.remove_prefix(1);
+    }
+  }
+  return conversions;
+}
+
 std::string ToStrftime(std::string_view format) {
-  if (format.contains('%')) return absl::StrReplaceAll(format, {{"%S.%f", "%E*S"}, {"%-", "%"}});
-  // "mm" is the month to those who write dd/mm/yyyy, and the minute after a colon or an hour.
-  return absl::StrReplaceAll(
-      format,
-      {{"YYYY", "%E4Y"}, {"yyyy", "%E4Y"}, {"YY", "%y"},       {"yy", "%y"},       {"MMMM", "%B"},
-       {"MMM", "%b"},    {"MM", "%m"},     {"M", "%m"},        {"mm", "%m"},       {"dddd", "%A"},
-       {"ddd", "%a"},    {"DD", "%d"},     {"dd", "%d"},       {"D", "%d"},        {"d", "%d"},
-       {"HH", "%H"},     {"H", "%H"},      {"hh", "%I"},       {"h", "%I"},        {":mm", ":%M"},
-       {":MM", ":%M"},   {"HHmm", "%H%M"}, {"HH.mm", "%H.%M"}, {"ss.SSS", "%E*S"}, {"ss", "%S"},
-       {"SS", "%S"},     {"A", "%p"},      {"a", "%p"},        {"ZZ", "%Ez"},      {"Z", "%Ez"},
-       {"XXX", "%Ez"},   {"'", ""}});
+  // Abseil's %Y takes every digit that follows.
+  const std::string conversions =
+      format.contains('%')
+          ? absl::StrReplaceAll(format, {{"%S.%f", "%E*S"}, {"%-", "%"}, {"%Y%", "%E4Y%"}})
+          : FromTokens(format);
+  // With no AM or PM the clock has 24 hours, or 12:30 would be half past midnight.
+  return conversions.contains("%p") ? conversions
+                                    : absl::StrReplaceAll(conversions, {{"%I", "%H"}});
 }
 
 // Abseil would take a missing year for 1970, and would skip over a zone's name.

@@ -16,7 +16,7 @@ constexpr size_t kMaxTextBytes = 256;
 // As seconds this is in the year 5138, and as milliseconds in 1973.
 constexpr double kLeastMilliseconds = 1e11;
 const LazyRE2 kNumber = {R"(-?\d+(\.\d+)?([eE][+-]?\d+)?)"};
-const LazyRE2 kCompactDate = {R"((19|20|21)\d\d(0\d|1[0-2])[0-3]\d(\d{6})?)"};
+const LazyRE2 kCompactDate = {R"((19|20|21)\d\d(0\d|1[0-2])[0-3]\d(\d{4}|\d{6})?)"};
 
 absl::StatusOr<absl::Time> ReadEpoch(std::string_view text, std::string_view unit) {
   double number = 0;
@@ -38,7 +38,13 @@ absl::StatusOr<absl::Time> Read(const json::Value& input, std::string_view forma
     return Fail("input and format must be plain text of at most ", kMaxTextBytes, " bytes.");
   }
   if (format == "unix" || format == "unix_ms") return ReadEpoch(text, format);
-  if (!format.empty()) return ReadLayout(text, format, zone);
+  static const LazyRE2 kStandard = {R"((?i)iso([ _-]?8601)?|rfc[ _-]?(3339|2?822|5322)|auto)"};
+  if (!format.empty() && !RE2::FullMatch(format, *kStandard)) return ReadLayout(text, format, zone);
+  if (input.AsNumber() && RE2::FullMatch(text, *kCompactDate)) {
+    return Fail(
+        "That number is ambiguous. If it is a date, send it as text; if not, set format to ",
+        "unix or unix_ms.");
+  }
   if (input.AsNumber()) return ReadEpoch(text, "");
   if (RE2::FullMatch(text, *kNumber) && !RE2::FullMatch(text, *kCompactDate)) {
     if (text.size() != 4) return ReadEpoch(text, "");

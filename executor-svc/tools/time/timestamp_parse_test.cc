@@ -21,6 +21,7 @@ TEST(TimestampParse, ReadsOneInstantHoweverItIsWritten) {
                             "2026-03-14T21:30Z[Europe/Paris]",
                             "20260314T213000Z",
                             "20260314213000",
+                            "202603142130",
                             "2026/3/14 21:30 UTC",
                             "14.03.2026 21:30",
                             "3/14/2026, 9:30:00\u202fPM",
@@ -61,6 +62,7 @@ TEST(TimestampParse, DoesNotGuess) {
            {"03/04/2026", "format"},
            {"13/04/26", "format"},
            {"2026", "ambiguous"},
+           {20260304, "ambiguous"},
            {"March 4", "not a full date"},
            {"tomorrow", "not a full date"},
            {"2026-02-29", "no such date"},
@@ -97,6 +99,23 @@ TEST(TimestampParse, FollowsAFormat) {
   EXPECT_THAT(Iso("03/04/26", "", "%d/%m/%Y"), Failed("%y"));
   EXPECT_THAT(Iso("10:00", "", "%H:%M"), Failed("needs a year"));
   EXPECT_THAT(Iso("infinite-future", "", "%F"), Failed("years 1 to 9999"));
+}
+
+TEST(TimestampParse, TellsMinutesFromMonthsAndNoonFromMidnight) {
+  for (const auto& [input, format] : Cases{
+           {"2026-03-04_12-05", "YYYY-MM-DD_HH-mm"},
+           {"04/03/2026 12.05", "DD/MM/YYYY H.mm"},
+           {"12.05 pm 04/03/2026", "h.mm a dd/mm/yyyy"},
+           {"04/03/2026 12:05", "dd/mm/yyyy hh:mm"},
+           {"04/03/2026 12:05", "%d/%m/%Y %I:%M"},
+           {"04/03/2026 at 12h05", "DD/MM/YYYY 'at' H[h]mm"},
+           {"20260304 120500", "YYYYMMDD HHMMSS"},
+           {"202603041205", "%Y%m%d%H%M"},
+           {"2026-03-04T12:05:00.000Z", "yyyy-MM-dd'T'HH:mm:ss.SSS'Z'"},
+           {"2026-03-04T12:05:00Z", "ISO 8601"},
+       }) {
+    EXPECT_EQ(Iso(input, "", format), "2026-03-04T12:05:00.000Z") << format;
+  }
 }
 
 TEST(TimestampParse, ReadsBackWhatAnotherLibraryPrints) {
