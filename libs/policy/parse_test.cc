@@ -88,6 +88,26 @@ TEST(Parse, WhatSaysNothingIsAccepted) {
   EXPECT_EQ(Decide(policy, {.tool = "exec"}).outcome, Outcome::kAllow);
 }
 
+TEST(Parse, AWindowIsReadAsPeopleWriteIt) {
+  const auto window = [](std::string_view limit) {
+    const Policy policy =
+        Must(Read(absl::StrCat("version: 1\ndefault: deny\nall_tools:\n  rate_limit: ", limit)));
+    return absl::ToInt64Seconds(policy.all_tools.limits[0].window);
+  };
+  EXPECT_EQ(window("10/second"), 1);
+  EXPECT_EQ(window("10 / min"), 60);
+  EXPECT_EQ(window("{max: 1, window: '90'}"), 90);
+  EXPECT_EQ(window("{max: 1, window: 15m}"), 900);
+  EXPECT_EQ(window("{max: 1, window: 7 days}"), 604'800);
+}
+
+TEST(Parse, AWalletsGrantIsTheSameInAnyCase) {
+  const Policy policy = Must(Read(R"({"version": 1, "default": "allow",
+      "all_tools": {"deny_if": [{"path": "grant", "op": "in", "value": ["wallet:0xAb", "CI"]}]}})"));
+  EXPECT_EQ(Decide(policy, {.tool = "exec", .grant = WalletGrant("0xAb")}).outcome, Outcome::kDeny);
+  EXPECT_EQ(Decide(policy, {.tool = "exec", .grant = "CI"}).outcome, Outcome::kDeny);
+}
+
 TEST(Parse, AFaultInJsonIsRefusedWithItsLineAndCure) {
   const std::array<const char*, 3> edits[] = {
       {R"("exec")", R"("exce")",
@@ -100,12 +120,20 @@ TEST(Parse, AFaultInJsonIsRefusedWithItsLineAndCure) {
       {R"("deny")", R"("Deny")", R"(:3: default must be one of "allow", "deny", not "Deny"; did)"},
       {R"("1")", R"("2")", R"(:2: version must be "1", not "2")"},
       {R"("1",)", R"("1", "hide": ["exce"],)", ":2: hide[0] names an unknown tool"},
-      {R"("day")", R"("days")", ":9: tools.exec.limits[1].window must be"},
+      {R"("day")", R"("daily")", ":9: tools.exec.limits[1].window must be"},
       {R"("day")", "60", ":9: tools.exec.limits[1] has the counter and window of"},
       {"500", R"("500")", ":9: tools.exec.limits[1].max must be a whole number"},
       {"500", "0", ":9: tools.exec.limits[1].max must be a whole number, 1 or more"},
       {"500", R"(-1, "increment_from": "price")", "max must be dollars"},
       {"500", R"(5, "increment_from": "args.cost")", R"(there is no "cost" there)"},
+      {"500", R"(5, "increment_from": "args.command")", "must be an argument that is a number"},
+      {"500", "0.50", R"(for dollars, add "increment_from": "price")"},
+      {"{},", R"({"deny_if": [{"path": "args.algorithm", "op": "in", "value": ["MD5"]}]},)",
+       R"(has "MD5", which args.algorithm never is; did you mean "md5"?)"},
+      {R"("all_tools": {)",
+       R"("all_tools": {"deny_if": [{"path": "tool", "op": "eq", "value": "sandbox_run"}],)",
+       R"(which tool never is; did you mean "sandbox.run"?)"},
+      {"args.command", "command", R"(names an argument; write "args.command")"},
       {R"("calls")", "7", ":14: all_tools.limits[0].counter must be a name"},
       {"grant", "globl", R"(not "globl"; did you mean "global"?)"},
       {"{},", "null,", ":5: tools.hash_generate must be an object ({} allows the tool)"},
@@ -184,6 +212,9 @@ TEST(Warnings, AValueWasPastedFromAPage) {
       WarningsFor("default: deny\n"
                   "all_tools: {deny_if: [{path: args.command, op: contains, value: rm\u00A0-rf}]}"),
       ElementsAre(HasSubstr("all_tools.deny_if[0] has a no-break space")));
+  EXPECT_THAT(WarningsFor("default: deny\n"
+                          "all_tools: {deny_if: [{path: args.command, op: regex, value: /rm/i}]}"),
+              ElementsAre(HasSubstr("a pattern in slashes")));
 }
 
 }  // namespace

@@ -55,6 +55,12 @@ absl::StatusOr<std::vector<const Value*>> Follow(const Field& place, const Path&
         }
       }
     }
+    const auto is_argument = [&](const Value* schema) {
+      return !(*schema)["properties"]["args"]["properties"][name].IsNull();
+    };
+    if (next.empty() && std::ranges::any_of(here, is_argument)) {
+      return place.Refuse(absl::StrCat("names an argument; write \"args.", path.text(), "\""));
+    }
     if (next.empty()) {
       return place.Refuse(absl::StrCat("names ", text::Quote(path.text()), ", but there is no ",
                                        text::Quote(name), " there",
@@ -81,6 +87,28 @@ bool CanHold(const Condition& condition, const Value* schema) {
   }
 }
 
+// A rule against "MD5" would never hold, since a job's algorithm is "md5".
+absl::Status CheckChoices(const Field& place, const Condition& condition,
+                          std::span<const Value* const> schemas) {
+  using enum Operator;
+  const Operator op = condition.op();
+  if (op != kEq && op != kNeq && op != kIn && op != kNotIn) return absl::OkStatus();
+  WordList choices;
+  for (const Value* schema : schemas) {
+    const json::Array* listed = (*schema)["enum"].AsArray();
+    if (listed == nullptr) return absl::OkStatus();
+    for (const Value& choice : *listed) choices.emplace_back(choice.Text());
+  }
+  const Value& operand = condition.operand();
+  for (const Value& word : operand.AsArray() ? *operand.AsArray() : json::Array{operand}) {
+    if (std::ranges::contains(choices, word.Text())) continue;
+    return place.Refuse(absl::StrCat("has ", text::Quote(word.Text()), ", which ",
+                                     condition.path().text(), " never is",
+                                     Advice(word.Text(), choices)));
+  }
+  return absl::OkStatus();
+}
+
 Value NormalOperand(std::string_view path, Operator op, const Value& operand) {
   if (const json::Array* items = operand.AsArray()) {
     json::Array normal;
@@ -88,7 +116,7 @@ Value NormalOperand(std::string_view path, Operator op, const Value& operand) {
     return normal;
   }
   if (!operand.AsString()) return operand;
-  if (path == "payer") {
+  if (path == "payer" || (path == "grant" && operand.Text().contains("wallet:"))) {
     return op == Operator::kRegex ? absl::StrCat("(?i)", operand.Text())
                                   : absl::AsciiStrToLower(operand.Text());
   }
@@ -117,6 +145,7 @@ absl::StatusOr<Condition> Read(const Field& field, std::span<const Value> schema
                                        type.empty() ? "another type" : "type ", type,
                                        "; check the operator and the quotes"));
   }
+  ABSL_RETURN_IF_ERROR(CheckChoices(operand, *condition, leaves));
   return condition;
 }
 
@@ -124,13 +153,14 @@ absl::StatusOr<Condition> Read(const Field& field, std::span<const Value> schema
 
 Value FactsSchema(const Tool& tool) {
   const Value text = Object{{"type", "string"}};
+  const Value name = Object{{"type", "string"}, {"enum", json::Array{tool.name}}};
   return Object{{"type", "object"},
                 {"properties", Object{{"args", tool.schema},
                                       {"payer", text},
                                       {"price", Object{{"type", "number"}}},
                                       {"dryRun", Object{{"type", "boolean"}}},
                                       {"grant", text},
-                                      {"tool", text}}}};
+                                      {"tool", name}}}};
 }
 
 absl::StatusOr<Path> ReadPath(const Field& place, std::string_view text,
@@ -140,6 +170,13 @@ absl::StatusOr<Path> ReadPath(const Field& place, std::string_view text,
   if (!path.ok()) return place.Refuse(path.status().message());
   ABSL_RETURN_IF_ERROR(Follow(place, *path, schemas).status());
   return path;
+}
+
+absl::StatusOr<Path> ReadNumberPath(const Field& field, std::span<const Value> schemas) {
+  ABSL_ASSIGN_OR_RETURN(Path path, ReadPath(field, field.value().Text(), schemas));
+  const auto is_number = [](const Value* schema) { return Admits(*schema, "number"); };
+  if (std::ranges::any_of(*Follow(field, path, schemas), is_number)) return path;
+  return field.MustBe("an argument that is a number");
 }
 
 absl::StatusOr<Condition> ReadCondition(const Field& field, std::span<const Value> schemas) {

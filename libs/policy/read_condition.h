@@ -18,6 +18,9 @@ json::Value FactsSchema(const Tool& tool);
 absl::StatusOr<Path> ReadPath(const Field& place, std::string_view text,
                               std::span<const json::Value> schemas);
 
+// Reads `field` as a path that leads to a number in at least one of `schemas`.
+absl::StatusOr<Path> ReadNumberPath(const Field& field, std::span<const json::Value> schemas);
+
 // Reads {path, op, value}. One that could never hold for a value of `schemas` is refused.
 absl::StatusOr<Condition> ReadCondition(const Field& field, std::span<const json::Value> schemas);
 

@@ -1,10 +1,10 @@
 #include "libs/policy/read_limits.h"
 
 #include <absl/status/status_macros.h>
-#include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 
@@ -17,18 +17,29 @@ namespace {
 constexpr size_t kMaxCounterNameBytes = 128;
 constexpr int64_t kMaxWindowSeconds = 366 * 24 * 3600;
 
-std::optional<absl::Duration> NamedWindow(std::string_view name) {
-  if (name == "minute") return absl::Minutes(1);
-  if (name == "hour") return absl::Hours(1);
-  if (name == "day") return absl::Hours(24);
-  return std::nullopt;
+// Such as "minute", "1m", "24 hours" or "60", which is seconds.
+std::optional<absl::Duration> ParseWindow(std::string_view text) {
+  static const LazyRE2 kWindow = {
+      R"(\s*(\d{0,8})\s*(|s|secs?|seconds?|m|mins?|minutes?|h|hours?|d|days?)\s*)"};
+  std::string digits, unit;
+  int64_t seconds = 1;
+  if (!RE2::FullMatch(text, *kWindow, &digits, &unit) || (digits.empty() && unit.empty()) ||
+      (!digits.empty() && !absl::SimpleAtoi(digits, &seconds))) {
+    return std::nullopt;
+  }
+  for (const auto& [letter, length] : {std::pair{'m', 60}, {'h', 3600}, {'d', 86'400}}) {
+    if (unit.starts_with(letter)) seconds *= length;
+  }
+  if (seconds < 1 || seconds > kMaxWindowSeconds) return std::nullopt;
+  return absl::Seconds(seconds);
 }
 
 absl::StatusOr<absl::Duration> ReadWindow(const Field& field) {
-  if (const std::optional<absl::Duration> named = NamedWindow(field.value().Text())) return *named;
-  const int64_t seconds = field.value().AsInteger().value_or(0);
-  if (seconds >= 1 && seconds <= kMaxWindowSeconds) return absl::Seconds(seconds);
-  return field.MustBe(R"("minute", "hour", "day", or a number of seconds up to a year)");
+  const std::optional<int64_t> seconds = field.value().AsInteger();
+  const std::optional<absl::Duration> window =
+      ParseWindow(seconds ? absl::StrCat(*seconds) : field.value().Text());
+  if (window) return *window;
+  return field.MustBe(R"("minute", "hour", "day", "15m" or a number of seconds, up to a year)");
 }
 
 absl::StatusOr<Scope> ReadScope(const Field& field) {
@@ -52,6 +63,10 @@ absl::Status ReadMeasure(const Field& field, std::span<const json::Value> schema
   const Field increment = field["increment"];
   if (source.IsSet() && increment.IsSet()) return field.Refuse("has two increments; keep one");
   limit.counts_money = source.value().Text() == "price";
+  const json::Value most = field["max"].value();
+  if (!source.IsSet() && ((most.AsNumber() && !most.AsInteger()) || most.Text().contains('$'))) {
+    return field["max"].Refuse(R"(counts whole calls; for dollars, add "increment_from": "price")");
+  }
   ABSL_ASSIGN_OR_RETURN(limit.max,
                         limit.counts_money ? ReadDollars(field["max"]) : field["max"].Integer(1));
   if (increment.IsSet()) {
@@ -60,7 +75,7 @@ absl::Status ReadMeasure(const Field& field, std::span<const json::Value> schema
     if (!source.value().Text().starts_with("args.")) {
       return source.MustBe(R"("price", or an argument such as "args.timeout_ms")");
     }
-    ABSL_ASSIGN_OR_RETURN(limit.increment_from, ReadPath(source, source.value().Text(), schemas));
+    ABSL_ASSIGN_OR_RETURN(limit.increment_from, ReadNumberPath(source, schemas));
   }
   return absl::OkStatus();
 }
@@ -91,8 +106,7 @@ absl::StatusOr<Limit> ReadRateLimit(const Field& field) {
   }
   const std::pair<std::string_view, std::string_view> parts =
       absl::StrSplit(field.value().Text(), absl::MaxSplits('/', 1));
-  const std::optional<absl::Duration> window =
-      NamedWindow(absl::StripAsciiWhitespace(parts.second));
+  const std::optional<absl::Duration> window = ParseWindow(parts.second);
   if (!window || !absl::SimpleAtoi(parts.first, &limit.max) || limit.max < 1) {
     return field.MustBe(R"(like {"max": 10, "window": 60} or "10/minute")");
   }

@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 
@@ -35,10 +36,19 @@ void WarnOfPastedText(const Section& section, std::vector<std::string>& warnings
       {"\u00A0", "a no-break space"}, {"\u200B", "a zero-width space"}, {"\u2013", "an en dash"},
       {"\u2018", "a curly quote"},    {"\u201C", "a curly quote"},
   };
+  static const LazyRE2 kScriptPattern = {"/.+/(i|g|gi|ig)"};
   for (const auto* rules : {&section.require, &section.deny_if, &section.require_approval_if}) {
     for (const Rule& rule : *rules) {
       std::string text;
-      for (const Condition& condition : rule.conditions) text += condition.ToString();
+      for (const Condition& condition : rule.conditions) {
+        text += condition.ToString();
+        if (condition.op() == Operator::kRegex &&
+            RE2::FullMatch(condition.operand().Text(), *kScriptPattern)) {
+          warnings.push_back(absl::StrCat(
+              rule.place,
+              " has a pattern in slashes, which are matched too; for /a/i, write (?i)a"));
+        }
+      }
       for (const auto& [character, name] : kLookalikes) {
         if (!text.contains(character)) continue;
         warnings.push_back(

@@ -15,7 +15,8 @@ inline std::vector<Tool> TestTools() {
       "timeout_ms": {"type": "integer"},
       "env": {"type": "object", "additionalProperties": {"type": ["string", "number"]}},
       "files": {"type": "array", "items": {"properties": {"path": {"type": "string"}}}}}})"));
-  const json::Value hash = test::Must(json::Parse(R"({"properties": {"input": {}}})"));
+  const json::Value hash = test::Must(json::Parse(R"({"properties": {
+      "input": {}, "algorithm": {"type": "string", "enum": ["sha256", "md5"]}}})"));
   return {{"exec", shell, true}, {"sandbox.run", shell, true}, {"hash_generate", hash}};
 }
 
