@@ -20,6 +20,7 @@ import {
   output,
   useStack,
 } from "./harness/index.ts";
+import { createKey } from "./harness/policies.ts";
 
 const folder = mkdtempSync(join(tmpdir(), "tollbox-tls-"));
 const [keyFile, certFile] = [join(folder, "key.pem"), join(folder, "cert.pem")];
@@ -117,6 +118,26 @@ test("a request that could never be sent costs nothing", async () => {
   await expectNothingHappened(stack, wallet);
   const dry = await stack.internal.post("/exec/simulate", call(forbidden.url));
   expectProblem(dry, 400, "invalid_request", /not a public host/);
+});
+
+test("no spelling of a URL gets past a rule", async () => {
+  const rule = { path: "args.url", op: "eq", value: `${site.url}/latin` };
+  const policy = { version: "1", default: "allow", tools: { http_get: { deny_if: [rule] } } };
+  const file = stack.file("urls.json", JSON.stringify(policy));
+  const { client } = await createKey(stack, "reader", "--policy", file);
+  for (const path of ["/latin", "/a/../%6catin#top"]) {
+    const url = site.url.toUpperCase() + path;
+    expectProblem(await client.post("/exec/tool", call(url)), 403, "denied");
+  }
+  expectResult(await client.post("/exec/tool", call(site.url)), { status: "completed" });
+});
+
+test("a key with no network fetches nothing", async () => {
+  const { client } = await createKey(stack, "offline", "--network", "off");
+  const before = site.connections;
+  expectProblem(await client.post("/exec/tool", call(site.url)), 403, "denied", /no network/);
+  expectResult(await client.post("/exec/tool", call(site.url, {}, true)), { status: "completed" });
+  assert.equal(site.connections, before);
 });
 
 test("the guard judges a name by its address, and each redirect anew", async () => {

@@ -6,6 +6,7 @@ import { createServer } from "node:http";
 import { after, test } from "node:test";
 
 import { expectCharges, expectResult, useStack } from "./harness/index.ts";
+import { createKey } from "./harness/policies.ts";
 
 const served = new Map();
 
@@ -117,7 +118,20 @@ test("a payer has network, and sandbox.run never does", async () => {
   assert.match(atob(json.result.output.stderrBase64), /has no network/);
 });
 
+async function reachesWithNetwork(setting) {
+  const { client } = await createKey(stack, setting, "--network", setting);
+  const before = remote.requests;
+  expectResult(await client.exec({ command: `curl -sS ${remote.url}` }));
+  return remote.requests > before;
+}
+
+test("a key can turn the network off", async () => {
+  assert.equal(await reachesWithNetwork("off"), false);
+  assert.equal(await reachesWithNetwork("on"), true);
+});
+
 test("where network needs a grant, a caller without one has none", async () => {
   await stack.restart({ executor: { launcher: "namespaces", network, network_needs_grant: true } });
   await exec(`curl -fsS ${remote.url}`, { stderr: /has no network/ }, false);
+  assert.equal(await reachesWithNetwork("on"), true);
 });

@@ -7,8 +7,11 @@
 namespace tollbox::operations {
 
 absl::StatusOr<job::v1::Job> Operation::Qualify(const Call& call) const {
-  ABSL_RETURN_IF_ERROR(CheckSchema(schema, call.arguments));
-  ABSL_ASSIGN_OR_RETURN(job::v1::Job job, plan(call));
+  Call spelt = call;
+  // A policy reads a tool's arguments from its job, so no spelling gets past a rule.
+  if (is_tool) spelt.arguments = Respell(schema, call.arguments);
+  ABSL_RETURN_IF_ERROR(CheckSchema(schema, spelt.arguments));
+  ABSL_ASSIGN_OR_RETURN(job::v1::Job job, plan(spelt));
   job.set_operation(name);
   return job;
 }

@@ -82,6 +82,7 @@ TEST(Exec, NamesTheFieldThatIsWrong) {
       {R"([])", "The request must be an object, not an array"},
       {R"({"command": null})", "command is required"},
       {R"({"command": ["ls"]})", "command must be a string"},
+      {R"({"command": 42})", "command must be a string, not the number 42."},
       {R"({"command": " "})", "command must not be empty"},
       {R"({"command": "a\u0000"})", "command must not hold a NUL"},
       {R"({"command": "ls", "timeout_ms": 999})", "timeout_ms must be at least 1000"},
@@ -136,7 +137,29 @@ TEST(HashGenerate, TakesAnAlgorithmHoweverItIsSpelt) {
                 .arguments_json(),
             R"({"input":"","algorithm":"sha3-256"})");
   EXPECT_THAT(Qualify("hash_generate", R"({"input": "", "algorithm": "crc"})"),
-              FailsWith(StatusCode::kInvalidArgument, "algorithm must be one of sha256"));
+              FailsWith(StatusCode::kInvalidArgument, R"(algorithm must be one of ["sha256")"));
+}
+
+TEST(Tool, TakesAChoiceInAnyCase) {
+  EXPECT_EQ(
+      Must(Qualify("data_filter", R"({"data": [], "sort": [{"path": "a", "order": "DESC"}]})"))
+          .tool()
+          .arguments_json(),
+      R"({"data":[],"sort":[{"path":"a","order":"desc"}]})");
+  EXPECT_TRUE(Qualify("string_transform", R"({"input": "", "operation": "base64Encode"})").ok());
+}
+
+TEST(Tool, SaysWhichArgumentsItIgnored) {
+  const auto warnings = [](std::string_view arguments) {
+    return Must(Find("data_filter"))
+        ->render({.arguments = Literal(arguments)}, Must(Qualify("data_filter", arguments)),
+                 {})["result"]["warnings"];
+  };
+  EXPECT_EQ(warnings(R"({"data": [], "filter": [], "sort": [{"path": "a", "direction": "desc"}]})"),
+            Literal(R"([
+      "\"filter\" was ignored. The fields are data, where, sort, select, offset, limit.",
+      "sort[0].\"direction\" was ignored. The fields are path, order."])"));
+  EXPECT_TRUE(warnings(R"({"data": [{"any": 1}], "filter": null})").IsNull());
 }
 
 }  // namespace

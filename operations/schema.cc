@@ -2,8 +2,10 @@
 
 #include <absl/log/absl_check.h>
 #include <absl/status/status_macros.h>
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
 
 #include <algorithm>
 
@@ -15,6 +17,9 @@ namespace {
 
 using json::Value;
 
+constexpr size_t kMaxIgnoredNamed = 8;
+constexpr size_t kMaxShownDigits = 32;
+
 absl::Status Wrong(std::string_view path, const auto&... problem) {
   return absl::InvalidArgumentError(
       absl::StrCat(path.empty() ? "The request" : path, " ", problem..., "."));
@@ -23,6 +28,15 @@ absl::Status Wrong(std::string_view path, const auto&... problem) {
 std::span<const Value> Items(const Value& value) {
   if (const json::Array* items = value.AsArray()) return *items;
   return {&value, value.IsNull() ? 0U : 1U};
+}
+
+std::string Choices(const Value& schema) {
+  const auto names = *schema["properties"].AsObject() | std::views::keys;
+  return "The fields are " + absl::StrJoin(names.begin(), names.end(), ", ");
+}
+
+std::string Simplified(std::string_view word) {
+  return absl::StrReplaceAll(absl::AsciiStrToLower(word), {{"-", ""}, {"_", ""}, {" ", ""}});
 }
 
 bool HasType(const Value& value, std::string_view type) {
@@ -39,14 +53,16 @@ absl::Status CheckType(const Value& schema, const Value& value, std::string_view
   }
   if (wanted.empty()) return absl::OkStatus();
   const std::string found =
-      value.AsNumber() ? text::Quote(value.AsNumber()->literal) : std::string(value.TypeName());
+      value.AsNumber() ? "the number " + value.AsNumber()->literal.substr(0, kMaxShownDigits)
+                       : std::string(value.TypeName());
   return Wrong(path, "must be ", absl::StrJoin(wanted, " or "), ", not ", found);
 }
 
 absl::Status CheckRange(const Value& schema, const Value& value, std::string_view path) {
   const std::span<const Value> choices = Items(schema["enum"]);
   if (!choices.empty() && !std::ranges::contains(choices, value)) {
-    return Wrong(path, "must be one of ", json::Write(schema["enum"]));
+    return Wrong(path, "must be one of ", json::Write(schema["enum"]), ", not ",
+                 text::Quote(value.Text()));
   }
   const std::optional<int64_t> number = value.AsInteger();
   if (const auto least = schema["minimum"].AsInteger(); number && least && number < least) {
@@ -87,7 +103,7 @@ absl::Status CheckObject(const Value& schema, const Value& object, const std::st
     if (!properties[name].IsNull()) {
       ABSL_RETURN_IF_ERROR(Check(properties[name], member, prefix + name));
     } else if (others.AsBool() == false) {
-      return Wrong(prefix + text::Quote(name), "is not a known field");
+      return Wrong(prefix + text::Quote(name), "is not a known field. ", Choices(schema));
     } else if (others.AsObject()) {
       ABSL_RETURN_IF_ERROR(Check(others, member, prefix + text::Quote(name)));
     }
@@ -103,7 +119,49 @@ absl::Status Check(const Value& schema, const Value& value, const std::string& p
   return absl::OkStatus();
 }
 
+void FindIgnored(const Value& schema, const Value& value, const std::string& path,
+                 std::vector<std::string>& found) {
+  if (value.AsArray() && !schema["items"].IsNull()) {
+    for (const auto& [i, item] : std::views::enumerate(*value.AsArray())) {
+      FindIgnored(schema["items"], item, absl::StrCat(path, "[", i, "]"), found);
+    }
+  }
+  if (!value.AsObject() || schema["properties"].IsNull()) return;
+  const std::string prefix = path.empty() ? "" : path + ".";
+  for (const auto& [name, member] : *value.AsObject()) {
+    if (const Value& known = schema["properties"][name]; !known.IsNull()) {
+      FindIgnored(known, member, prefix + name, found);
+    } else if (!member.IsNull() && found.size() < kMaxIgnoredNamed) {
+      found.push_back(
+          absl::StrCat(prefix, text::Quote(name), " was ignored. ", Choices(schema), "."));
+    }
+  }
+}
+
 }  // namespace
+
+Value Respell(const Value& schema, Value value) {
+  for (const Value& choice : Items(schema["enum"])) {
+    if (value.AsString() && Simplified(value.Text()) == Simplified(choice.Text())) return choice;
+  }
+  if (value.AsArray() && !schema["items"].IsNull()) {
+    json::Array items;
+    for (const Value& item : *value.AsArray()) items.push_back(Respell(schema["items"], item));
+    return items;
+  }
+  if (value.AsObject() && schema["properties"].AsObject()) {
+    for (const auto& [name, property] : *schema["properties"].AsObject()) {
+      if (!value[name].IsNull()) value.Set(name, Respell(property, value[name]));
+    }
+  }
+  return value;
+}
+
+std::vector<std::string> DescribeIgnored(const Value& schema, const Value& value) {
+  std::vector<std::string> found;
+  FindIgnored(schema, value, "", found);
+  return found;
+}
 
 absl::Status CheckSchema(const Value& schema, const Value& value) {
   return Check(schema, value, "");

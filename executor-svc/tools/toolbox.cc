@@ -59,11 +59,12 @@ absl::StatusOr<json::Value> CheckedArguments(const Job& job, const egress::Guard
 }
 
 absl::StatusOr<Outcome> ToOutcome(const Output& output) {
-  std::string text = output.ok() ? json::Write(*output) : "";
-  const absl::Status status = output.ok() ? CheckOutputSize(text.size()) : output.status();
+  // The reply is in canonical form, where 1e20 has all of its digits.
+  const absl::Status status =
+      output.ok() ? CheckOutputSize(json::Canonical(*output).size()) : output.status();
   Outcome outcome;
   if (status.ok()) {
-    outcome.set_tool_output_json(std::move(text));
+    outcome.set_tool_output_json(json::Write(*output));
   } else if (absl::IsInvalidArgument(status)) {
     outcome.set_exit_code(1);
     outcome.set_tool_error(text::ToValidUtf8(status.message()));
@@ -107,7 +108,7 @@ absl::StatusOr<Outcome> Toolbox::RunHere(const Job& job, const std::stop_token& 
     const absl::Time deadline = absl::Now() + rpc::FromProto(job.limits().wall_time());
     output = HttpGet(arguments, outbound_, {deadline, cancelled});
   } else if (job.operation() == kHttpGet) {
-    output = absl::StrCat("Simulated GET ", arguments["url"].Text());
+    output = absl::StrCat("Simulated GET ", arguments["urlAsWritten"].Text());
   } else {
     output = std::ranges::find(kPureTools, job.operation(), &PureTool::name)->run(arguments);
   }

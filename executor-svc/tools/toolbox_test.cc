@@ -38,6 +38,11 @@ TEST(JsonParse, KeepsIntegersAndNamesThePlaceOfAFault) {
   EXPECT_THAT(Answer("json_parse", {{"json", Repeat("[", 100'000)}}), Failed("deeper than 64"));
 }
 
+TEST(JsonParse, CountsItsOutputAsTheReplyWillSpellIt) {
+  EXPECT_THAT(Answer("json_parse", {{"json", "[" + Repeat("1e20,", 200'000) + "1]"}}),
+              Failed("over 4 MiB"));
+}
+
 // Past the door, since some of these files are not UTF-8 and so cannot stand in a request.
 TEST(JsonParse, GivesThePublicSuitesVerdicts) {
   REQUIRE_TEST_SET(folder, "json-test-suite");

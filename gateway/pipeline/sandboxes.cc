@@ -40,6 +40,16 @@ std::optional<Problem> CheckLauncher(const DescribeSandboxesResponse& offer,
       kRepairTime);
 }
 
+// A URL can carry data out as well as a command can.
+std::optional<Problem> CheckFetch(const job::v1::Caller& caller, const job::v1::Job& job) {
+  const bool fetches = job.operation() == "http_get" && !job.dry_run();
+  if (!fetches || caller.network() != job::v1::NETWORK_PERMISSION_DENIED) return std::nullopt;
+  Problem problem = MakeProblem(
+      403, "denied", "This key has no network, so it can fetch nothing. Ask for a key that has.");
+  problem.set_fields_json(R"({"rule":"network","iamApproved":false})");
+  return problem;
+}
+
 }  // namespace
 
 Task<Answer<Sandboxes::Description>> Sandboxes::Describe(job::v1::Caller caller) const {
@@ -54,7 +64,7 @@ Task<Answer<Sandboxes::Description>> Sandboxes::Describe(job::v1::Caller caller)
 }
 
 Task<Outlook> Sandboxes::OutlookFor(const job::v1::Caller& caller, const job::v1::Job& job) const {
-  if (!job.has_command()) co_return {};
+  if (!job.has_command()) co_return {.obstacle = CheckFetch(caller, job)};
   const Answer<Description> described = co_await Describe(caller);
   if (!described) co_return {.obstacle = described.error()};
   const DescribeSandboxesResponse& offer = **described;

@@ -1,6 +1,7 @@
 #include "operations/tools/tool.h"
 
 #include "libs/json/json.h"
+#include "operations/catalog.h"
 #include "operations/schema.h"
 
 namespace tollbox::operations {
@@ -11,13 +12,19 @@ constexpr int kWallSeconds = 10;
 
 }  // namespace
 
-json::Value RenderTool(const Call&, const job::v1::Job& job, const job::v1::Outcome& outcome) {
+json::Value RenderTool(const Call& call, const job::v1::Job& job, const job::v1::Outcome& outcome) {
   // The output may wrap input that was itself as deep as we allow.
   absl::StatusOr<json::Value> output = json::Parse(outcome.tool_output_json(), 2 * json::kMaxDepth);
   const bool completed = outcome.exit_code() == 0 && output.ok();
   json::Value result = json::Object{{"output", completed ? *std::move(output) : json::Value()},
                                     {"exitCode", completed ? 0 : 1}};
   if (!completed) result.Set("error", outcome.tool_error());
+  // With "filter" for "where", every row would come back as if it had matched.
+  json::Value arguments = call.arguments;
+  arguments.Erase("agentId");
+  const std::vector<std::string> ignored =
+      DescribeIgnored(Find(job.operation()).value()->schema, arguments);
+  if (!ignored.empty()) result.Set("warnings", json::Array(ignored.begin(), ignored.end()));
   return json::Object{{"tool", job.operation()},
                       {"dryRun", job.dry_run()},
                       {"status", completed ? "completed" : "failed"},

@@ -1,7 +1,6 @@
 #include <absl/status/status_macros.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_join.h>
 
 #include <algorithm>
 
@@ -15,15 +14,13 @@ namespace tollbox::operations {
 namespace {
 
 constexpr size_t kMaxHeaderBytes = 16 << 10;
-constexpr std::string_view kMethods[] = {"GET",    "POST", "PUT",    "PATCH",
-                                         "DELETE", "HEAD", "OPTIONS"};
 // These would change where a request goes, or where it ends.
 constexpr std::string_view kReservedHeaders[] = {"host", "content-length", "transfer-encoding",
                                                  "te",   "upgrade",        "expect"};
 
-absl::Status CheckUrl(const json::Value& arguments) {
-  const absl::Status status = WebUrl::Parse(arguments["url"].Text()).status();
-  return status.ok() ? status : Invalid("url ", status.message());
+absl::StatusOr<WebUrl> ReadUrl(const json::Value& arguments) {
+  absl::StatusOr<WebUrl> url = WebUrl::Parse(arguments["url"].Text());
+  return url.ok() ? url : Invalid("url ", url.status().message());
 }
 
 absl::Status CheckHeader(std::string_view name, std::string_view value) {
@@ -59,9 +56,12 @@ absl::StatusOr<json::Object> ReadHeaders(const json::Value& given) {
 }
 
 absl::StatusOr<job::v1::Job> PlanGet(const Call& call) {
-  ABSL_RETURN_IF_ERROR(CheckUrl(call.arguments));
+  ABSL_ASSIGN_OR_RETURN(const WebUrl url, ReadUrl(call.arguments));
   ABSL_ASSIGN_OR_RETURN(json::Object headers, ReadHeaders(call.arguments["headers"]));
-  return ToolJob(json::Object{{"url", call.arguments["url"]}, {"headers", std::move(headers)}},
+  // A policy tests `url`, so that is the very text that is fetched.
+  return ToolJob(json::Object{{"url", url.text},
+                              {"urlAsWritten", call.arguments["url"]},
+                              {"headers", std::move(headers)}},
                  call.dry_run);
 }
 
@@ -71,15 +71,10 @@ absl::StatusOr<job::v1::Job> PlanMock(const Call& call) {
         "url is never called by mock_api_call, so dryRun must be true or absent. "
         "For a real request, use http_get.");
   }
-  ABSL_RETURN_IF_ERROR(CheckUrl(call.arguments));
-  const json::Value& asked = call.arguments["method"];
-  const std::string method = absl::AsciiStrToUpper(asked.IsNull() ? "GET" : asked.Text());
-  if (!std::ranges::contains(kMethods, method)) {
-    return Invalid("method must be one of ", absl::StrJoin(kMethods, ", "), ".");
-  }
+  ABSL_RETURN_IF_ERROR(ReadUrl(call.arguments).status());
   // The reply repeats the request, and replies are stored.
   json::Value arguments = MockApiCall().Redact(call.arguments);
-  arguments.Set("method", method);
+  if (arguments["method"].IsNull()) arguments.Set("method", "GET");
   return ToolJob(arguments, call.dry_run);
 }
 
@@ -117,7 +112,8 @@ Operation MockApiCall() {
     "required": ["url"],
     "properties": {
       "url": {"type": "string", "description": "An http:// or https:// URL."},
-      "method": {"type": "string", "default": "GET", "description": "Such as GET or POST."},
+      "method": {"type": "string", "default": "GET",
+                 "enum": ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"]},
       "headers": {"type": "object", "description": "Request headers. Values come back redacted."},
       "body": {"description": "The request's body."},
       "response": {"description": "The body to answer with, or {status, headers, body}."}

@@ -2,8 +2,12 @@
 
 #include <absl/status/status_macros.h>
 #include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
 #include <unicode/uidna.h>
 
 #include <algorithm>
@@ -69,11 +73,39 @@ absl::StatusOr<std::string> AsciiName(std::string name) {
   const auto fits = [](char c) {
     return absl::ascii_isalnum(c) || std::string_view("-._").contains(c);
   };
-  if (name.empty() || !std::ranges::all_of(name, fits)) return Must("have a valid host");
+  if (name.ends_with('.')) name.pop_back();
+  if (name.empty() || name.ends_with('.') || !std::ranges::all_of(name, fits))
+    return Must("have a valid host");
   return absl::AsciiStrToLower(name);
 }
 
-absl::StatusOr<WebUrl> FromAbsolute(urls::url url) {
+// Boost would also unescape "%3A" and "%40", which some servers tell from ":" and "@".
+std::string UnescapeUnreserved(std::string_view text) {
+  std::string plain;
+  while (!text.empty()) {
+    std::string byte;
+    const bool needless = text.front() == '%' && absl::HexStringToBytes(text.substr(1, 2), &byte) &&
+                          (absl::ascii_isalnum(byte[0]) || std::string_view("-._~").contains(byte));
+    plain += needless ? byte[0] : text.front();
+    text.remove_prefix(needless ? 3 : 1);
+  }
+  return plain;
+}
+
+std::string PlainPath(std::string_view written) {
+  const std::string path = UnescapeUnreserved(absl::StripPrefix(written, "/"));
+  std::vector<std::string_view> kept;
+  bool ends_in_dots = false;
+  for (const std::string_view segment : absl::StrSplit(path, '/')) {
+    ends_in_dots = segment == "." || segment == "..";
+    if (!ends_in_dots) kept.push_back(segment);
+    if (segment == ".." && !kept.empty()) kept.pop_back();
+  }
+  if (ends_in_dots) kept.emplace_back();
+  return "/" + absl::StrJoin(kept, "/");
+}
+
+absl::StatusOr<WebUrl> FromAbsolute(const urls::url& url) {
   WebUrl web{.secure = url.scheme_id() == urls::scheme::https};
   if ((!web.secure && url.scheme_id() != urls::scheme::http) || !url.has_authority()) {
     return Must("start with http:// or https://");
@@ -85,20 +117,23 @@ absl::StatusOr<WebUrl> FromAbsolute(urls::url url) {
     web.host = absl::AsciiStrToLower(url.host_address());
   } else {
     ABSL_ASSIGN_OR_RETURN(web.host, AsciiName(url.host()));
-    url.set_host(web.host);
   }
   const uint16_t usual_port = web.secure ? 443 : 80;
   web.port = url.port().empty() ? usual_port : url.port_number();
   if (web.port == 0) return Must("have a port from 1 to 65535");
-  web.text = url.normalize_scheme().buffer();
+  const std::string host = web.host.contains(':') ? "[" + web.host + "]" : web.host;
+  web.text = absl::StrCat(web.secure ? "https://" : "http://", host,
+                          web.port == usual_port ? "" : absl::StrCat(":", web.port),
+                          PlainPath(url.encoded_path()), url.has_query() ? "?" : "",
+                          std::string_view(url.encoded_query()));
   return web;
 }
 
 }  // namespace
 
 absl::StatusOr<WebUrl> WebUrl::Parse(std::string_view text) {
-  ABSL_ASSIGN_OR_RETURN(urls::url url, ParseReference(text));
-  return FromAbsolute(std::move(url));
+  ABSL_ASSIGN_OR_RETURN(const urls::url url, ParseReference(text));
+  return FromAbsolute(url);
 }
 
 absl::StatusOr<WebUrl> WebUrl::Follow(std::string_view location) const {
@@ -106,7 +141,7 @@ absl::StatusOr<WebUrl> WebUrl::Follow(std::string_view location) const {
   const auto base = urls::parse_uri(text);
   urls::url next;
   if (!base || !urls::resolve(*base, reference, next)) return Must("be a URL");
-  return FromAbsolute(std::move(next));
+  return FromAbsolute(next);
 }
 
 bool WebUrl::SameOrigin(const WebUrl& other) const {

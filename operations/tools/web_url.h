@@ -18,7 +18,7 @@ struct WebUrl {
   absl::StatusOr<WebUrl> Follow(std::string_view location) const;
   bool SameOrigin(const WebUrl& other) const;
 
-  // With no fragment.
+  // With a path, and no fragment, usual port, dot segment or needless escape in the path.
   std::string text;
   bool secure = false;
   // Lower case, with no brackets. An international name is in Punycode.

@@ -14,7 +14,11 @@ TEST(WebUrl, TakesUrlsAsPeopleWriteThem) {
   for (const auto& [written, plain] : Cases{
            {" HTTPS://Example.COM/a b/é?q[]=100%&x=%41#top\n",
             "https://example.com/a%20b/%C3%A9?q%5B%5D=100%25&x=%41"},
-           {"http://bücher.example:8080", "http://xn--bcher-kva.example:8080"},
+           {"http://bücher.example:8080", "http://xn--bcher-kva.example:8080/"},
+           {"https://a.example.:0443?q", "https://a.example/?q"},
+           {"http://a.example/pub/%2e%2E/./%61dmin//%40%2F/x/..",
+            "http://a.example/admin//%40%2F/"},
+           {"http://a.example/../..", "http://a.example/"},
            {"http://[::1]:81/[", "http://[::1]:81/%5B"},
            // The guard must see the host that a resolver would.
            {"http://%31%32%37。０。０。１/", "http://127.0.0.1/"},
