@@ -1,4 +1,4 @@
-// An operator who restores an old backup and carries on has forked the log.
+// An operator who restores an old backup and overrules the ledger has forked the log.
 
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
@@ -6,7 +6,14 @@ import { join } from "node:path";
 import { test } from "node:test";
 
 import { fillLog } from "./harness/fill-log.ts";
-import { expectFields, expectProblem, openCheckpoint, output, useStack } from "./harness/index.ts";
+import {
+  expectFields,
+  expectProblem,
+  openCheckpoint,
+  output,
+  useStack,
+  waitFor,
+} from "./harness/index.ts";
 
 const stack = await useStack({ config: { payments: "off" } });
 const state = join(stack.folder, "follower.json");
@@ -17,6 +24,7 @@ test("`tollbox log follow` fails on each stage of a fork, and keeps the evidence
   expectFields(await follow(), { exitCode: 0, stdout: /has 0 entries/ });
   await fillLog(stack, 3);
   await sql("CREATE TABLE ledger.backup AS TABLE ledger.head");
+  const older = (await stack.internal.get("/log/checkpoint")).text;
   expectFields(await follow(), { exitCode: 0, stdout: /has 3 entries/ });
   await fillLog(stack, 2);
   expectFields(JSON.parse((await follow("--json")).stdout), { size: 5, previousSize: 3 });
@@ -25,6 +33,12 @@ test("`tollbox log follow` fails on each stage of a fork, and keeps the evidence
   await sql(`SET search_path = ledger; DROP FUNCTION refuse_change CASCADE;
     DELETE FROM entries WHERE index >= 3; DELETE FROM settlements WHERE entry_index >= 3;
     DELETE FROM head; INSERT INTO head TABLE backup`);
+  const rolledBack = () => stack.metric("ledger", "tollbox_ledger_rolled_back");
+  await waitFor("the ledger to notice", rolledBack);
+  expectProblem(await stack.internal.exec({ command: "true" }), 503, "unavailable");
+  stack.file("data/checkpoint", older);
+  await stack.kill("ledger");
+  await stack.ready();
 
   expectFields(await follow(), { exitCode: 1, stderr: /FORK: the log went back from 5/ });
   await fillLog(stack, 2);

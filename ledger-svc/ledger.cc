@@ -36,14 +36,16 @@ AppendResult Classify(const absl::StatusOr<tree::Leaf>& leaf) {
 absl::StatusOr<std::unique_ptr<Ledger>> Ledger::Open(postgres::Database& database,
                                                      const LogKeys& keys, Metrics& metrics,
                                                      Options options) {
+  std::unique_ptr<Ledger> ledger(new Ledger(database, keys, metrics, std::move(options)));
+  ABSL_RETURN_IF_ERROR(ledger->fork_guard_.Admit(keys));
   const auto open = [&](Transaction& transaction) -> absl::StatusOr<uint64_t> {
-    ABSL_RETURN_IF_ERROR(handover::TakeOver(transaction, keys, options.clock()));
+    ABSL_RETURN_IF_ERROR(handover::TakeOver(transaction, keys, ledger->options_.clock()));
     return tree::Open(transaction, keys);
   };
   ABSL_ASSIGN_OR_RETURN(const uint64_t size, Flatten(database.Transact(open)));
-  metrics.tree_size.Set(static_cast<double>(size));
+  ABSL_RETURN_IF_ERROR(ledger->CheckHealth());
   log::Info("log opened", {{"log_key", keys.current.verifier().ToString()}, {"size", size}});
-  return std::unique_ptr<Ledger>(new Ledger(database, keys, metrics, std::move(options)));
+  return ledger;
 }
 
 Ledger::Ledger(postgres::Database& database, LogKeys keys, Metrics& metrics, Options options)
@@ -51,6 +53,7 @@ Ledger::Ledger(postgres::Database& database, LogKeys keys, Metrics& metrics, Opt
       keys_(std::move(keys)),
       metrics_(metrics),
       options_(std::move(options)),
+      fork_guard_(database, options_.fork_guard),
       readers_(kReaderThreads, kMaxQueuedReads),
       appends_(options_.bounds, metrics.queued, std::bind_front(&Ledger::Commit, this)) {}
 
@@ -92,6 +95,7 @@ absl::StatusOr<std::vector<tree::Leaf>> Ledger::Commit(std::span<const Record* c
       database_.Transact([&](Transaction& transaction) { return Write(transaction, records); }));
   metrics_.commit_seconds.Observe(absl::ToDoubleSeconds(absl::Now() - start));
   if (!growth.ok()) return growth.status();
+  fork_guard_.Remember({keys_.current.verifier().name(), growth->size, growth->root});
   metrics_.tree_size.Set(static_cast<double>(growth->size));
   return std::move(growth->leaves);
 }
@@ -101,7 +105,8 @@ absl::StatusOr<tree::Growth> Ledger::Write(Transaction& transaction,
   std::vector<const Entry*> entries;
   entries.reserve(records.size());
   for (const Record* record : records) entries.push_back(&record->entry);
-  ABSL_ASSIGN_OR_RETURN(tree::Growth growth, tree::Append(transaction, entries, keys_));
+  ABSL_ASSIGN_OR_RETURN(tree::Growth growth,
+                        tree::Append(transaction, entries, keys_, fork_guard_.newest()));
 
   std::vector<Written> written;
   for (size_t i = 0; i < records.size(); ++i) {
@@ -139,6 +144,13 @@ Task<absl::StatusOr<tree::ProvenEntry>> Ledger::Prove(std::string_view leaf_hash
 
 Task<absl::StatusOr<std::string>> Ledger::LatestCheckpoint() {
   return Read<std::string>(tree::LatestCheckpoint);
+}
+
+absl::Status Ledger::CheckHealth() {
+  const absl::Status status = fork_guard_.Patrol();
+  if (status.ok() || absl::IsDataLoss(status)) metrics_.rolled_back.Set(status.ok() ? 0 : 1);
+  metrics_.tree_size.Set(static_cast<double>(fork_guard_.newest().size));
+  return status;
 }
 
 absl::Duration Ledger::SweepResults() {

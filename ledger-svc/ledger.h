@@ -12,6 +12,7 @@
 #include "common/async/task.h"
 #include "common/async/worker_pool.h"
 #include "common/postgres/database.h"
+#include "ledger-svc/log/fork_guard.h"
 #include "ledger-svc/log/group_commit.h"
 #include "ledger-svc/log/tree.h"
 #include "ledger-svc/metrics.h"
@@ -27,10 +28,12 @@ class Ledger {
     absl::Duration result_ttl = absl::Hours(24);
     GroupCommit::Bounds bounds;
     std::function<absl::Time()> clock = absl::Now;
+    ForkGuard::Options fork_guard;
   };
 
   // Takes the log over if the previous key signs it.
-  // FailedPrecondition: the database holds a log that another key signs.
+  // FailedPrecondition: the database holds a log that another key signs, or that may have been
+  // rolled back.
   static absl::StatusOr<std::unique_ptr<Ledger>> Open(postgres::Database& database,
                                                       const LogKeys& keys, Metrics& metrics,
                                                       Options options);
@@ -52,6 +55,8 @@ class Ledger {
 
   // Deletes a bounded number of expired results, and says when to call again. It blocks.
   absl::Duration SweepResults();
+  // Call it every second or so. It blocks. DataLoss: the log was rolled back, so appends fail.
+  absl::Status CheckHealth();
 
  private:
   Ledger(postgres::Database& database, LogKeys keys, Metrics& metrics, Options options);
@@ -67,6 +72,7 @@ class Ledger {
   const LogKeys keys_;
   Metrics& metrics_;
   const Options options_;
+  ForkGuard fork_guard_;
   WorkerPool readers_;
   GroupCommit appends_;
 };

@@ -1,7 +1,9 @@
 #include <absl/status/status_macros.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
 
 #include "common/async/periodic.h"
+#include "common/postgres/usage.h"
 #include "common/service/service.h"
 #include "ledger-svc/grpc_service.h"
 #include "ledger-svc/index/history_service.h"
@@ -27,6 +29,7 @@ absl::StatusOr<LogKeys> ReadLogKeys(const config::Section& config) {
     return key.status();
   }
   LogKeys keys(*key);
+  const bool may_rename = config.Flag("rename_log", false);
   if (!previous) return keys;
   if (const auto signer = tlog::SignerKey::Parse(*previous); signer.ok()) {
     keys.previous = signer->verifier();
@@ -39,7 +42,21 @@ absl::StatusOr<LogKeys> ReadLogKeys(const config::Section& config) {
     RejectKey(config, "previous_log_key",
               "must hold the key that is being replaced, or its verifier key if it was lost");
   }
+  keys.renames = may_rename && keys.previous && keys.previous->name() != key->verifier().name();
   return keys;
+}
+
+ForkGuard::Options ReadForkGuard(const config::Section& config) {
+  ForkGuard::Options options = {.file = config.Path("checkpoint_file")};
+  if (const std::optional<std::string> text = config.Secret("known_checkpoint")) {
+    const auto known = tlog::Checkpoint::Parse(absl::StrReplaceAll(*text, {{"\r", ""}}));
+    if (known.ok()) {
+      options.known = *known;
+    } else {
+      RejectKey(config, "known_checkpoint", absl::StrCat("is ", known.status().message()));
+    }
+  }
+  return options;
 }
 
 absl::Status Run(service::Runtime& runtime) {
@@ -49,10 +66,12 @@ absl::Status Run(service::Runtime& runtime) {
   const absl::StatusOr<LogKeys> keys = ReadLogKeys(config);
   Ledger::Options options;
   options.result_ttl = config.Duration("result_ttl", options.result_ttl);
+  options.fork_guard = ReadForkGuard(config);
   ABSL_RETURN_IF_ERROR(config.Finish());
 
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<postgres::Database> database,
                         postgres::Database::Open(*database_url, "ledger", kMigrations));
+  const postgres::UsageGauges usage(*database, runtime.metrics);
   Metrics metrics(runtime.metrics);
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Ledger> ledger,
                         Ledger::Open(*database, *keys, metrics, options));
@@ -69,7 +88,7 @@ absl::Status Run(service::Runtime& runtime) {
   server.Handle(service, &GrpcService::AppendJob, &GrpcService::AppendSettlement,
                 &GrpcService::AppendRefund, &GrpcService::AppendEvent, &GrpcService::GetJob,
                 &GrpcService::GetProof, &GrpcService::GetCheckpoint);
-  return runtime.Serve(server, [&] { return database->Ping(); });
+  return runtime.Serve(server, [&] { return ledger->CheckHealth(); });
 }
 
 }  // namespace

@@ -14,8 +14,9 @@ struct Metrics {
                                              "Time taken to commit a group of appends.")),
         queued(registry.GetGauge("tollbox_ledger_queued_appends",
                                  "Appends that wait for the next commit.")),
-        tree_size(registry.GetGauge("tollbox_ledger_tree_size",
-                                    "Entries in the log when this replica last wrote to it.")),
+        tree_size(registry.GetGauge("tollbox_ledger_tree_size", "Entries in the log.")),
+        rolled_back(registry.GetGauge("tollbox_ledger_rolled_back",
+                                      "1 while the database lacks entries that were signed.")),
         expired_results(registry.GetCounter("tollbox_ledger_expired_results_total",
                                             "Results deleted because their time was up.")) {}
 
@@ -23,6 +24,7 @@ struct Metrics {
   telemetry::Histogram& commit_seconds;
   telemetry::Gauge& queued;
   telemetry::Gauge& tree_size;
+  telemetry::Gauge& rolled_back;
   telemetry::Counter& expired_results;
 };
 

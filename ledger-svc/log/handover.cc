@@ -10,9 +10,10 @@ namespace {
 
 using postgres::Transaction;
 
-absl::Status CheckSuccessor(Transaction& transaction, const tlog::VerifierKey& previous,
-                            const tlog::VerifierKey& next) {
-  if (next.name() != previous.name()) {
+absl::Status CheckSuccessor(Transaction& transaction, const LogKeys& keys) {
+  const tlog::VerifierKey& previous = keys.previous.value();
+  const tlog::VerifierKey& next = keys.current.verifier();
+  if (next.name() != previous.name() && !keys.renames) {
     return absl::FailedPreconditionError(
         absl::StrCat("the new log key is for ", next.name(), ", but this log is ", previous.name(),
                      "; make one with `tollbox log keygen --origin ", previous.name(), "`"));
@@ -42,7 +43,7 @@ absl::Status TakeOver(Transaction& transaction, const LogKeys& keys, absl::Time 
                                               {keys.previous->ToString()})) {
     return absl::OkStatus();
   }
-  ABSL_RETURN_IF_ERROR(CheckSuccessor(transaction, *keys.previous, keys.current.verifier()));
+  ABSL_RETURN_IF_ERROR(CheckSuccessor(transaction, keys));
   // The new key must not vouch for a head that the old one never signed.
   ABSL_RETURN_IF_ERROR(tree::CheckHead(transaction, *keys.previous).status());
   ABSL_ASSIGN_OR_RETURN(const Entry entry, KeyEntry(*keys.previous, keys.current.verifier(), now));

@@ -20,6 +20,8 @@ struct LogKeys {
   std::optional<tlog::VerifierKey> previous;
   // Its private half, unless that was lost. It signs each checkpoint too.
   std::optional<tlog::SignerKey> cosigner;
+  // The previous key has another origin, and the operator means the log to go on under this one.
+  bool renames = false;
 };
 
 }  // namespace tollbox::ledger

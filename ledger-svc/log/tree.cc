@@ -115,6 +115,20 @@ bool LeadsToRoot(uint64_t size, std::string_view root, const Head& head, Transac
       nodes::ReadRanges(transaction, tlog::ConsistencyRanges(size, latest)));
 }
 
+absl::Status CheckExtends(Transaction& transaction, const Head& head,
+                          const tlog::Checkpoint& earlier) {
+  const uint64_t size = head.frontier.size();
+  if (earlier.size == 0 || (earlier.size == size && earlier.root == head.frontier.Root()) ||
+      (earlier.size < size && LeadsToRoot(earlier.size, earlier.root, head, transaction))) {
+    return absl::OkStatus();
+  }
+  return absl::DataLossError(absl::StrCat(
+      "refusing to fork the log: a checkpoint of ", earlier.size, " entries was signed, and the ",
+      size,
+      " in this database do not extend it. Recover a later state of the database, or go on "
+      "under a new origin, as docs/backup.md describes"));
+}
+
 // The root of the log as it was at the tile's last leaf, if `hashes` are the tile's.
 std::string RootAfter(Transaction& transaction, const tlog::Tile& tile,
                       std::span<const std::string> hashes) {
@@ -154,9 +168,18 @@ absl::StatusOr<uint64_t> CheckHead(Transaction& transaction, const tlog::Verifie
   return size;
 }
 
+absl::StatusOr<tlog::Checkpoint> HeadAfter(Transaction& transaction,
+                                           const tlog::Checkpoint& earlier) {
+  const std::optional<Row> row = transaction.QueryOne("SELECT * FROM head");
+  ABSL_ASSIGN_OR_RETURN(const Head head, row ? ToHead(row) : Head());
+  ABSL_RETURN_IF_ERROR(CheckExtends(transaction, head, earlier));
+  return tlog::Checkpoint{earlier.origin, head.frontier.size(), head.frontier.Root()};
+}
+
 absl::StatusOr<Growth> Append(Transaction& transaction, std::span<const Entry* const> entries,
-                              const LogKeys& keys) {
+                              const LogKeys& keys, const tlog::Checkpoint& earlier) {
   ABSL_ASSIGN_OR_RETURN(Head head, LockHead(transaction, keys.current.verifier()));
+  ABSL_RETURN_IF_ERROR(CheckExtends(transaction, head, earlier));
   KnownLeaves known = FindLeaves(transaction, entries);
   NewRows rows;
   Growth growth;
@@ -166,6 +189,7 @@ absl::StatusOr<Growth> Append(Transaction& transaction, std::span<const Entry* c
     growth.leaves.emplace_back(leaf->second).repeated = !is_new;
   }
   growth.size = head.frontier.size();
+  growth.root = head.frontier.Root();
   if (rows.empty()) return growth;
 
   rows.Insert(transaction);

@@ -12,6 +12,7 @@
 #include "common/postgres/transaction.h"
 #include "ledger-svc/log/entry.h"
 #include "ledger-svc/log/log_keys.h"
+#include "libs/tlog/checkpoint.h"
 #include "libs/tlog/tile.h"
 
 // The Merkle tree in PostgreSQL. Nothing of it is held in memory, and every call touches
@@ -26,6 +27,10 @@ absl::StatusOr<uint64_t> Open(postgres::Transaction& transaction, const LogKeys&
 absl::StatusOr<uint64_t> CheckHead(postgres::Transaction& transaction,
                                    const tlog::VerifierKey& key);
 
+// The log as it is now, under `earlier`'s origin. DataLoss: it does not extend `earlier`.
+absl::StatusOr<tlog::Checkpoint> HeadAfter(postgres::Transaction& transaction,
+                                           const tlog::Checkpoint& earlier);
+
 struct Leaf {
   int64_t index = 0;
   std::string hash;
@@ -37,13 +42,15 @@ struct Growth {
   // One for each entry, in order.
   std::vector<Leaf> leaves;
   uint64_t size = 0;
+  std::string root;
 };
 
 // Adds the entries that are new and signs one checkpoint, which is stored and not returned: it may
 // be shown only once the transaction has committed. Other writers wait until then.
-// After an error nothing has been written.
+// After an error nothing has been written. DataLoss: the log does not extend `earlier`.
 absl::StatusOr<Growth> Append(postgres::Transaction& transaction,
-                              std::span<const Entry* const> entries, const LogKeys& keys);
+                              std::span<const Entry* const> entries, const LogKeys& keys,
+                              const tlog::Checkpoint& earlier = {});
 
 std::optional<std::string> FindLeafHash(postgres::Transaction& transaction, std::string_view kind,
                                         std::string_view subject);

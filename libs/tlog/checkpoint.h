@@ -12,6 +12,11 @@
 namespace tollbox::tlog {
 
 struct Checkpoint {
+  // Reads the first three lines, and checks no signature. InvalidArgument: malformed.
+  static absl::StatusOr<Checkpoint> Parse(std::string_view text);
+  // Those lines, which are what is signed.
+  std::string Body() const;
+
   std::string origin;
   uint64_t size = 0;
   std::string root;

@@ -118,6 +118,7 @@ absl::Status Plan::PlanKeys(const Settings& settings, const DataFolder& folder) 
   ABSL_ASSIGN_OR_RETURN(const auto log_key, tlog::SignerKey::Generate(settings.log_origin));
   ABSL_RETURN_IF_ERROR(folder.Key("log.key", [&] { return log_key.ToSecretString(); }).status());
   SetDefault("ledger", "log_key_file", file("log.key"));
+  SetDefault("ledger", "checkpoint_file", (folder.path() / "checkpoint").string());
 
   json::Value api_keys;
   for (const std::string name : {"internal", "admin"}) {

@@ -1,0 +1,142 @@
+// Runs the commands in docs/backup.md, as they are written there.
+
+import assert from "node:assert/strict";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { after, test } from "node:test";
+
+import { Chain } from "./harness/chain.ts";
+import {
+  Client,
+  expectFields,
+  expectReplay,
+  expectResult,
+  output,
+  programFolder,
+  proveEntry,
+  randomJob,
+  run,
+  Stack,
+  Supervisor,
+  tollbox,
+  waitFor,
+  Wallet,
+} from "./harness/index.ts";
+
+const page = readFileSync(join(import.meta.dirname, "../docs/backup.md"), "utf8");
+const folder = mkdtempSync(join(tmpdir(), "tollbox-backup-"));
+const data = join(folder, "data");
+let supervisor, about;
+after(async () => {
+  await supervisor?.stop();
+  rmSync(folder, { recursive: true });
+});
+
+const block = (heading, language) =>
+  new RegExp(`^#+ ${heading}\n[^]*?^\`\`\`${language}\n([^]*?)^\`\`\``, "m").exec(page)[1];
+
+function follow(heading, databaseUrl = about.databaseUrl) {
+  const variables = [`DATABASE_URL=${databaseUrl}`, `TOLLBOX_URL=${about.gatewayUrl}`];
+  const path = `PATH=${programFolder}:${process.env.PATH}`;
+  return output("env", ["-C", folder, path, ...variables, "sh", "-ec", block(heading, "sh")]);
+}
+
+async function up(config = "") {
+  await supervisor?.stop();
+  writeFileSync(join(folder, "config.yaml"), `local: {first_call: off}\n${config}`);
+  supervisor = new Supervisor(data, ["--port", "0", "--config", join(folder, "config.yaml")]);
+  about = await supervisor.serving();
+}
+
+const cli = (...args) => run(tollbox, [...args, "--data", data]);
+const followLog = () => cli("log", "follow", "--state", join(folder, "follower.json"));
+const audit = async () => JSON.parse(await output(tollbox, ["audit", "--json", "--data", data]));
+
+async function pay() {
+  const wallet = new Wallet(new Chain(about));
+  await wallet.fund(1);
+  const [payment, request] = [await wallet.sign(), randomJob()];
+  const send = (url = about.gatewayUrl) => new Client(url).with(payment).exec(request);
+  const reply = await send();
+  expectResult(reply, { charged: true });
+  const outbox = ["-XAt", "-c", "TABLE payment.outbox", about.databaseUrl];
+  await waitFor("its settlement's entry", async () => (await output("psql", outbox)) === "");
+  return { reply, send };
+}
+
+/** As on a new machine, but for the chain, which a real one would keep. */
+async function loseTheDisk() {
+  await supervisor.stop();
+  for (const name of ["keys", "postgres", "checkpoint"]) rmSync(join(data, name), { recursive: true });
+}
+
+let kept;
+
+test("a whole backup starts on a new disk, once a checkpoint shows that it is whole", async () => {
+  await up();
+  kept = await pay();
+  await follow("The data folder");
+  await follow("The newest checkpoint");
+  expectFields(await followLog(), { exitCode: 0 });
+  await loseTheDisk();
+  await follow("Into the data folder");
+
+  await assert.rejects(up(), /may be an old backup/);
+  await up(block("Starting again", "yaml"));
+  expectReplay(await kept.send(), kept.reply);
+  await pay();
+  expectFields(await followLog(), { exitCode: 0 });
+  expectFields(await audit(), { balanced: true });
+});
+
+test("a dump goes into another database, and its log goes on", async () => {
+  await follow("Your own PostgreSQL");
+  await follow("The newest checkpoint");
+  await output("psql", ["-Xq", "-c", "CREATE DATABASE restored", about.databaseUrl]);
+  const url = about.databaseUrl.replace("/postgres?", "/restored?");
+  await follow("Into an empty database", url);
+
+  const ledger = {
+    log_key_file: join(data, "keys/log.key"),
+    known_checkpoint_file: join(folder, "newest.checkpoint"),
+  };
+  const config = { payments: "off", local: { database_url: url }, ledger };
+  const other = await Stack.start({ config, plain: true });
+  try {
+    const request = randomJob();
+    await other.verify(request, await other.internal.exec(request));
+    await proveEntry(other.internal, about.logKey, kept.reply.json.proofHash);
+    await assert.rejects(output("psql", ["-Xc", "DELETE FROM ledger.entries", url]), /append-only/);
+  } finally {
+    await other.close();
+  }
+});
+
+test("an old backup signs nothing, on the same disk or a new one", async () => {
+  await supervisor.stop();
+  await follow("Into the data folder");
+  await assert.rejects(up(), /refusing to fork the log: a checkpoint of 4 entries/);
+
+  await loseTheDisk();
+  await follow("Into the data folder");
+  await assert.rejects(up(block("Starting again", "yaml")), /refusing to fork the log/);
+});
+
+test("after a loss it sells again under a new name, and the audit finds the lost payment", async () => {
+  const oldKey = about.logKey;
+  await follow("After a loss");
+  await up(block("After a loss", "yaml"));
+  assert.match(about.logKey, /^tollbox\.example\/log-2\+/);
+  await up("ledger: {log_key_file: log-2.key}");
+
+  expectReplay(await kept.send(), kept.reply);
+  const http = new Client(about.gatewayUrl);
+  for (const { reply } of [kept, await pay()]) {
+    await proveEntry(http, about.logKey, reply.json.proofHash);
+    await assert.rejects(proveEntry(http, oldKey, reply.json.proofHash));
+  }
+  const report = await audit();
+  assert.equal(report.balanced, true);
+  expectFields(report.unexplained, { count: 1, amount: "0.01" });
+});
