@@ -2,6 +2,7 @@
 #include <absl/time/clock.h>
 
 #include "common/async/periodic.h"
+#include "common/postgres/usage.h"
 #include "common/service/service.h"
 #include "common/telemetry/log.h"
 #include "iam-svc/access_service.h"
@@ -37,6 +38,7 @@ absl::Status Run(service::Runtime& runtime) {
     keys::Import(transaction, settings.keys, absl::Now());
   }));
   log::Info("keys imported", {{"count", settings.keys.size()}});
+  const postgres::UsageGauges usage(*database, runtime.metrics);
   const Periodic sweeper([&] { return Sweep(*database); });
   const Periodic reloader([&] {
     rulebook->Reload();

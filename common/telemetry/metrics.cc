@@ -4,10 +4,13 @@
 #include <prometheus/exposer.h>
 #include <prometheus/registry.h>
 
+#include "common/telemetry/process_metrics.h"
+
 namespace tollbox::telemetry {
 
 struct Registry::Impl {
   std::shared_ptr<prometheus::Registry> registry = std::make_shared<prometheus::Registry>();
+  std::shared_ptr<ProcessMetrics> process = std::make_shared<ProcessMetrics>();
   std::unique_ptr<prometheus::Exposer> exposer;
 };
 
@@ -39,6 +42,7 @@ absl::Status Registry::Serve(const std::string& address) {
         absl::StrCat("cannot serve metrics on ", address, "; is it a free host:port?"));
   }
   impl_->exposer->RegisterCollectable(impl_->registry);
+  impl_->exposer->RegisterCollectable(impl_->process);
   return absl::OkStatus();
 }
 

@@ -23,13 +23,22 @@ class PipelineMetrics {
   Task<Answer<T>> Time(Step step, Task<Answer<T>> task) {
     const absl::Time start = absl::Now();
     Answer<T> answer = co_await task;
-    step_seconds_[static_cast<size_t>(step)]->Observe(absl::ToDoubleSeconds(absl::Now() - start));
+    CountStep(step, start, answer ? nullptr : &answer.error());
     co_return answer;
   }
 
  private:
+  enum class StepResult { kOk, kRefused, kFailed };
+
+  void CountStep(Step step, absl::Time start, const Problem* problem);
+  telemetry::Counter& Calls(const std::string& operation, const std::string& result);
+  telemetry::Counter& Faults(const std::string& operation);
+  telemetry::Histogram& CallSeconds(const std::string& operation);
+
   telemetry::Registry& registry_;
   std::vector<telemetry::Histogram*> step_seconds_;
+  // By step, and then by result.
+  std::vector<std::vector<telemetry::Counter*>> steps_;
   TrackRecord track_record_;
 };
 

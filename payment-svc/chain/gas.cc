@@ -44,11 +44,21 @@ GasWallet::GasWallet(const Node& node, const evm::Address& address, int64_t fee_
       address_(address),
       fee_ceiling_(fee_ceiling),
       balance_ether_(
-          metrics.GetGauge("tollbox_payment_gas_balance_ether", "What the gas wallet holds.")) {}
+          metrics.GetGauge("tollbox_payment_gas_balance_ether", "What the gas wallet holds.")),
+      reserve_ether_(metrics.GetGauge("tollbox_payment_gas_reserve_ether",
+                                      "The balance below which paid calls are refused.")),
+      base_fee_gwei_(
+          metrics.GetGauge("tollbox_payment_base_fee_gwei", "The chain's price of gas.")) {
+  metrics.GetGauge("tollbox_payment_max_fee_gwei", "The most that we pay for gas.")
+      .Set(static_cast<double>(fee_ceiling) / 1e9);
+}
 
 absl::StatusOr<std::optional<Fees>> GasWallet::MarketFees(const Block& head) const {
   ABSL_ASSIGN_OR_RETURN(const int64_t priority_fee, RecentPriorityFee());
-  return Fees::Market(head.base_fee, priority_fee, fee_ceiling_);
+  const std::optional<Fees> fees = Fees::Market(head.base_fee, priority_fee, fee_ceiling_);
+  base_fee_gwei_.Set(static_cast<double>(head.base_fee) / 1e9);
+  reserve_ether_.Set(static_cast<double>(fees ? fees->max : fee_ceiling_) * kReserveGas / 1e18);
+  return fees;
 }
 
 absl::StatusOr<int64_t> GasWallet::RecentPriorityFee() const {

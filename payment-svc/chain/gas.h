@@ -34,6 +34,7 @@ class GasWallet {
   const evm::Address& address() const { return address_; }
   int64_t fee_ceiling() const { return fee_ceiling_; }
 
+  // Also updates the gauges of fees.
   absl::StatusOr<std::optional<Fees>> MarketFees(const Block& head) const;
   // In wei, or the largest int64_t, which is over nine ether. Also updates the gauge.
   absl::StatusOr<int64_t> Balance() const;
@@ -47,6 +48,8 @@ class GasWallet {
   const evm::Address address_;
   const int64_t fee_ceiling_;
   telemetry::Gauge& balance_ether_;
+  telemetry::Gauge& reserve_ether_;
+  telemetry::Gauge& base_fee_gwei_;
   mutable std::mutex mutex_;
   mutable int64_t priority_fee_ = 0;
   mutable absl::Time priority_fee_read_ = absl::InfinitePast();

@@ -1,0 +1,59 @@
+#include "payment-svc/books/gauges.h"
+
+namespace tollbox::payment {
+namespace {
+
+constexpr absl::Duration kInterval = absl::Seconds(10);
+
+// All but the sum of credit read only the open rows, through partial indexes.
+constexpr std::string_view kBooks = R"(
+    SELECT sum(amount) FILTER (WHERE state = 'held') AS held,
+           sum(amount) FILTER (WHERE state IN ('queued', 'sent')) AS settling,
+           sum(amount) FILTER (WHERE state = 'declined') AS declined,
+           min(captured_at) FILTER (WHERE state IN ('queued', 'sent')) AS oldest,
+           (SELECT sum(amount) FROM debts WHERE paid_block IS NULL) AS on_allowance,
+           (SELECT sum(credited - spent) FROM accounts WHERE kind = 'credit') AS credit,
+           (SELECT sum(amount) FROM refunds WHERE proof_hash IS NULL) AS refund,
+           (SELECT count(*) FROM outbox) AS unlogged
+    FROM payments WHERE state IN ('held', 'queued', 'sent', 'declined'))";
+
+}  // namespace
+
+BookGauges::BookGauges(postgres::Database& database, telemetry::Registry& metrics, Clock clock)
+    : database_(database),
+      metrics_(metrics),
+      clock_(std::move(clock)),
+      loop_([this] { return Sample(); }) {}
+
+absl::Duration BookGauges::Sample() {
+  const absl::StatusOr<postgres::Row> row =
+      database_.Transact([](postgres::Transaction& sql) { return sql.Query(kBooks).front(); });
+  if (!row.ok()) return kInterval;
+  const auto dollars = [&](const char* sum) {
+    return static_cast<double>(row->Integer(sum)) / 1e6;
+  };
+
+  for (const char* state : {"held", "settling", "declined", "on_allowance"}) {
+    metrics_
+        .GetGauge("tollbox_payment_unsettled_dollars",
+                  "Money that is promised and has not arrived.", {{"state", state}})
+        .Set(dollars(state));
+  }
+  for (const char* kind : {"credit", "refund"}) {
+    metrics_
+        .GetGauge("tollbox_payment_owed_dollars", "Money that we hold for others.",
+                  {{"kind", kind}})
+        .Set(dollars(kind));
+  }
+  metrics_
+      .GetGauge("tollbox_payment_oldest_settling_seconds",
+                "How long the oldest captured payment has waited for its rail.")
+      .Set(row->IsNull("oldest") ? 0 : absl::ToDoubleSeconds(clock_() - row->Time("oldest")));
+  metrics_
+      .GetGauge("tollbox_payment_unlogged_settlements",
+                "Settlements that the ledger has yet to record.")
+      .Set(static_cast<double>(row->Integer("unlogged")));
+  return kInterval;
+}
+
+}  // namespace tollbox::payment
