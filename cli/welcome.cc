@@ -85,6 +85,10 @@ std::string Welcome(const json::Value& stack, const fs::path& data) {
       absl::StrAppend(&text, "  Gas wallet   ", *gas, " (it needs ether to settle payments)\n");
     }
   }
+  if (const std::string* graphs = stack["graphsUrl"].AsString()) {
+    absl::StrAppend(&text, "  Graphs       ", *graphs, "\n  Alerts       ",
+                    stack["prometheusUrl"].Text(), "/alerts\n");
+  }
   absl::StrAppend(&text, "  Log's key    ", stack["logKey"].Text(), "\n  Ports, keys  ",
                   PathWord(data / "local.json"), "\n  Logs         ", PathWord(data / "logs"),
                   "\n\nTry, in another terminal:\n\n", Examples(stack, data), "\nCtrl-C stops it.");

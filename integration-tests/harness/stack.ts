@@ -20,6 +20,8 @@ export interface StackOptions {
   /** Overrides the defaults of `tollbox up`, key by key. */
   config?: Config;
   policy?: object;
+  /** More options for `tollbox up`. */
+  flags?: string[];
   /** Further API keys, by name, each with its settings. Their values are in `stack.keys`. */
   keys?: Record<string, Config>;
   /** No taps, and no config but the one given: the stack as its users start it. */
@@ -198,7 +200,7 @@ export class Stack {
 
   async #up(): Promise<void> {
     const { policy } = this.#options;
-    const flags = ["--port", "0"];
+    const flags = ["--port", "0", ...(this.#options.flags ?? [])];
     if (Object.keys(this.#config).length > 0) {
       flags.push("--config", this.file("config.yaml", this.#config));
     }

@@ -29,6 +29,8 @@ export interface About {
   payTo: Address;
   gasAddress: Address;
   payerKey: Hex;
+  prometheusUrl?: string;
+  graphsUrl?: string;
 }
 
 /** One run of `tollbox up`. */

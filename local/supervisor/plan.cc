@@ -77,6 +77,7 @@ absl::StatusOr<Plan> Plan::Make(const Settings& settings, const DataFolder& fold
   ABSL_RETURN_IF_ERROR(plan.PlanKeys(settings, folder));
   ABSL_RETURN_IF_ERROR(plan.PlanDatabase(settings, folder));
   if (settings.mode == Mode::kLocal) ABSL_RETURN_IF_ERROR(plan.PlanChain(settings, folder));
+  ABSL_RETURN_IF_ERROR(plan.PlanMonitor(settings, folder));
   ABSL_RETURN_IF_ERROR(plan.WriteDefaults());
   ABSL_RETURN_IF_ERROR(plan.Describe());
   ABSL_RETURN_IF_ERROR(files::WriteAtomically(
@@ -167,6 +168,16 @@ absl::Status Plan::PlanChain(const Settings& settings, const DataFolder& folder)
   SetDefault("payment", "allow_test_keys", true);
   SetDefault("payment", "allowances", AllowanceDefaults(built["delegation"]));
   SetDefault("executor", "require_cgroups", false);
+  return absl::OkStatus();
+}
+
+absl::Status Plan::PlanMonitor(const Settings& settings, const DataFolder& folder) {
+  if (!settings.prometheus) return absl::OkStatus();
+  ABSL_ASSIGN_OR_RETURN(const int port, Reserve(settings.monitor_port));
+  prometheus_ = {
+      .program = *settings.prometheus, .folder = folder.path() / "prometheus", .port = port};
+  description_.Set("prometheusUrl", prometheus_->Url());
+  description_.Set("graphsUrl", prometheus_->GraphsUrl());
   return absl::OkStatus();
 }
 

@@ -13,6 +13,7 @@
 #include "local/supervisor/data_folder.h"
 #include "local/supervisor/port.h"
 #include "local/supervisor/postgres.h"
+#include "local/supervisor/prometheus.h"
 #include "local/supervisor/settings.h"
 
 namespace tollbox::local {
@@ -32,6 +33,7 @@ class Plan {
   const json::Value& description() const { return description_; }
   const std::optional<Postgres>& postgres() const { return postgres_; }
   const std::optional<Chain>& chain() const { return chain_; }
+  const std::optional<Prometheus>& prometheus() const { return prometheus_; }
   // Whether other machines can reach the gateway.
   bool exposed() const { return exposed_; }
 
@@ -45,6 +47,7 @@ class Plan {
   absl::Status PlanKeys(const Settings& settings, const DataFolder& folder);
   absl::Status PlanDatabase(const Settings& settings, const DataFolder& folder);
   absl::Status PlanChain(const Settings& settings, const DataFolder& folder);
+  absl::Status PlanMonitor(const Settings& settings, const DataFolder& folder);
   absl::Status WriteDefaults() const;
   absl::Status Describe();
 
@@ -54,6 +57,7 @@ class Plan {
   json::Value description_;
   std::optional<Postgres> postgres_;
   std::optional<Chain> chain_;
+  std::optional<Prometheus> prometheus_;
   bool exposed_ = false;
 };
 

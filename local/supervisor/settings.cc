@@ -78,6 +78,19 @@ void ReadLocalSection(const config::Section& local, Settings& settings) {
   }
 }
 
+void ReadMonitor(const config::Section& local, bool wanted, Settings& settings) {
+  settings.monitor_port = static_cast<int>(local.Integer("monitor_port", 0, {.max = kMaxPort}));
+  const fs::path program =
+      local.Path("prometheus")
+          .value_or(files::ProgramFolder().parent_path() / "libexec/prometheus");
+  if (!wanted) return;
+  settings.prometheus = fs::absolute(program);
+  if (access(program.c_str(), X_OK) != 0) {
+    local.Reject("prometheus",
+                 "must name the program that --monitor runs; there is none at " + program.string());
+  }
+}
+
 }  // namespace
 
 std::string_view ModeName(Mode mode) {
@@ -100,6 +113,7 @@ absl::StatusOr<Settings> Settings::Read(const Flags& flags) {
   settings.facilitated = root.Child("payment").Has("facilitator");
   settings.port = ReadPort(root.Child("gateway"), flags.port);
   ReadLocalSection(root.Child("local"), settings);
+  ReadMonitor(root.Child("local"), flags.monitor, settings);
   settings.private_database = !settings.database_url && !EveryServiceNamesDatabase(root);
   if (const config::Section iam = root.Child("iam"); settings.policy && iam.Has("policy_file")) {
     iam.Reject("policy_file", "is set, and so is --policy; keep one");

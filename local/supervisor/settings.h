@@ -28,6 +28,7 @@ struct Flags {
   std::filesystem::path data = "data";
   std::optional<std::filesystem::path> config;
   std::optional<std::filesystem::path> policy;
+  bool monitor = false;
 };
 
 // What the flags and the operator's file ask of `tollbox up` itself. Paths are absolute.
@@ -43,6 +44,9 @@ struct Settings {
   int port = 0;
   int rpc_port = 0;
   std::filesystem::path anvil;
+  // The program, with --monitor.
+  std::optional<std::filesystem::path> prometheus;
+  int monitor_port = 0;
   // For the services that name no database of their own.
   std::optional<std::string> database_url;
   bool private_database = true;

@@ -36,6 +36,9 @@ Stack::Stack(Settings settings, DataFolder folder, Plan plan, const Say& say)
   }
   if (plan_.postgres()) supervisor_.Add(plan_.postgres()->AsProgram());
   for (const std::string_view service : kServices) supervisor_.Add(Service(service));
+  if (plan_.prometheus()) {
+    supervisor_.Add(plan_.prometheus()->AsProgram(description()["metricsUrls"]));
+  }
 }
 
 Stack::~Stack() { Unpublish(); }

@@ -10,6 +10,7 @@ allowed_imports() {
     common/*) echo "grpc $for_tests" ;;
     libs/*) echo "$for_tests" ;;
     operations/*) echo "libs tollbox $for_tests" ;;
+    fuzz/*) echo "operations libs tollbox executor-svc payment-svc" ;;
     # `tollbox up` is a command that runs the supervisor.
     cli/*) echo "operations libs tollbox common local" ;;
     *) echo "operations libs tollbox common" ;;

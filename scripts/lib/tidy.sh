@@ -8,7 +8,7 @@ dependencies() {
     /^$/ { print line; line = "" }
     /^ / { path = substr($0, 5)
            if (index(path, root) == 1) path = "../../" substr(path, length(root) + 1)
-           if (sub(/^\.\.\/\.\.\//, "", path) && path !~ /^\.\./) line = line path " " }'
+           if (sub(/^\.\.\/\.\.\//, "", path) && path !~ /^(\.\.|cmake\/)/) line = line path " " }'
 }
 
 tidy_file() {
