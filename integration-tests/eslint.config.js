@@ -3,8 +3,14 @@ import { defineConfig } from "eslint/config";
 import ts from "typescript-eslint";
 
 // Run from the top of the checkout, as `npm run lint` does.
-export default defineConfig(js.configs.recommended, ts.configs.recommended, {
-  files: ["integration-tests/harness/**/*.ts", "local/chain/*.ts"],
-  extends: [ts.configs.recommendedTypeChecked],
-  languageOptions: { parserOptions: { projectService: true } },
-});
+export default defineConfig(
+  js.configs.recommended,
+  ts.configs.recommended,
+  {
+    files: ["integration-tests/harness/**/*.ts", "local/chain/*.ts"],
+    extends: [ts.configs.recommendedTypeChecked],
+    languageOptions: { parserOptions: { projectService: true } },
+  },
+  // The page's scripts. tsc checks their names against the browser's.
+  { files: ["gateway/web/**/*.js"], rules: { "no-undef": "off" } },
+);

@@ -10,6 +10,7 @@
 #include "payment-svc/checkout.h"
 #include "payment-svc/holds/handles.h"
 #include "payment-svc/migrations.h"
+#include "payment-svc/pricing/tariff_service.h"
 
 namespace tollbox::payment {
 namespace {
@@ -52,9 +53,11 @@ absl::Status Run(service::Runtime& runtime) {
   Handles handles(*database, clock);
   AccountService account_service(accounts, allowances.get());
   BooksService books_service(settings, *database, runtime.metrics, clock);
+  TariffService tariff_service(settings);
   rpc::Server server(runtime.metrics);
   books_service.AddTo(server);
   account_service.AddTo(server);
+  tariff_service.AddTo(server);
   server.Handle(checkout, &Checkout::GetQuote, &Checkout::Hold, &Checkout::RenewLease,
                 &Checkout::Capture, &Checkout::Release, &Checkout::ListPrices);
   server.Handle(handles, &Handles::CreateHandle, &Handles::RedeemHandle);

@@ -81,19 +81,14 @@ Rails::Rails(const ChainSettings& chain, const Backend& backend, telemetry::Regi
     submitter_ = std::make_unique<GasKey>(chain, node_, token_, backend, metrics);
   }
   methods_.push_back(std::make_unique<Eip3009>(chain, node_, token_, *submitter_, backend));
-  std::vector charges = {EvmCharge(chain.network.usdc, chain.pay_to)};
   if (chain.tempo) {
     methods_.push_back(std::make_unique<Tempo>(*chain.tempo, chain.rpc_timeout, backend));
-    charges.push_back(TempoCharge(chain.tempo->token, chain.tempo->pay_to));
   }
-  if (chain.stripe) {
-    methods_.push_back(std::make_unique<Stripe>(*chain.stripe, backend));
-    charges.push_back(StripeCharge(chain.stripe->network_id));
-  }
+  if (chain.stripe) methods_.push_back(std::make_unique<Stripe>(*chain.stripe, backend));
   protocols_.push_back(std::make_unique<X402>(2, chain.network, chain.pay_to));
   protocols_.push_back(std::make_unique<X402>(1, chain.network, chain.pay_to));
   protocols_.push_back(
-      std::make_unique<Mpp>(std::move(challenge_secret), std::move(charges), backend.clock));
+      std::make_unique<Mpp>(std::move(challenge_secret), ChargesOn(chain), backend.clock));
 }
 
 Problem Rails::Offer(const Quote& quote, std::string_view detail) const {

@@ -117,4 +117,11 @@ Charge StripeCharge(const std::string& network_id) {
   return {"stripe", request, ReadStripe};
 }
 
+std::vector<Charge> ChargesOn(const ChainSettings& chain) {
+  std::vector charges = {EvmCharge(chain.network.usdc, chain.pay_to)};
+  if (chain.tempo) charges.push_back(TempoCharge(chain.tempo->token, chain.tempo->pay_to));
+  if (chain.stripe) charges.push_back(StripeCharge(chain.stripe->network_id));
+  return charges;
+}
+
 }  // namespace tollbox::payment

@@ -2,9 +2,11 @@
 
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "payment-svc/protocols/mpp_challenge.h"
 #include "payment-svc/protocols/protocol.h"
+#include "payment-svc/settings.h"
 
 namespace tollbox::payment {
 
@@ -21,5 +23,8 @@ struct Charge {
 Charge EvmCharge(const evm::Domain& token, const evm::Address& pay_to);
 Charge TempoCharge(const evm::Domain& token, const evm::Address& pay_to);
 Charge StripeCharge(const std::string& network_id);
+
+// All that the operator has turned on.
+std::vector<Charge> ChargesOn(const ChainSettings& chain);
 
 }  // namespace tollbox::payment

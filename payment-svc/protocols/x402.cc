@@ -7,6 +7,7 @@
 
 #include "libs/json/json.h"
 #include "payment-svc/holds/reasons.h"
+#include "payment-svc/protocols/x402_bazaar.h"
 
 namespace tollbox::payment {
 namespace {
@@ -66,6 +67,10 @@ Value X402::Requirements(const Quote& quote) const {
 }
 
 Value X402::OfferV2(const Quote& quote, std::string_view resource) const {
+  Value extensions = Object{{std::string(kIdentifierExtension), IdentifierOffer()}};
+  if (Value listing = BazaarListing(quote.purchase); !listing.IsNull()) {
+    extensions.Set("bazaar", std::move(listing));
+  }
   return Object{
       {"x402Version", 2},
       {"error", ErrorOf(quote)},
@@ -73,7 +78,7 @@ Value X402::OfferV2(const Quote& quote, std::string_view resource) const {
                           {"description", quote.purchase.description()},
                           {"mimeType", "application/json"}}},
       {"accepts", Array{Requirements(quote)}},
-      {"extensions", Object{{std::string(kIdentifierExtension), IdentifierOffer()}}},
+      {"extensions", std::move(extensions)},
   };
 }
 

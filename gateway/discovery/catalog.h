@@ -1,0 +1,42 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "operations/usage.h"
+#include "tollbox/discovery/v1/discovery.pb.h"
+
+namespace tollbox::gateway::discovery {
+
+namespace v1 = tollbox::discovery::v1;
+
+// What one caller is offered. Every discovery document is made from this.
+struct Catalog {
+  struct Price {
+    std::string price_class;
+    // In millionths of a dollar.
+    int64_t amount = 0;
+    json::Value offers;
+    // The request chooses the amount, and this is only what a probe is quoted.
+    bool varies = false;
+  };
+
+  bool Sells() const { return !tariff.ways().empty(); }
+  // Cheapest first. There are none if payments are off.
+  std::vector<Price> PricesOf(const operations::Usage& usage) const;
+  bool CostsMoney(const operations::Usage& usage) const;
+
+  // With no slash at the end.
+  std::string url;
+  // Less those that the caller's policy hides.
+  std::vector<operations::Usage> usages;
+  v1::GetTariffResponse tariff;
+};
+
+// /catalog.json.
+json::Value Summary(const Catalog& catalog);
+
+// /.well-known/x402: the URLs that answer a directory's probe with an offer.
+json::Value PaidResources(const Catalog& catalog);
+
+}  // namespace tollbox::gateway::discovery

@@ -1,0 +1,76 @@
+// Calls to the gateway. Paths are relative, so the page works under a proxy's prefix too.
+import { byId } from "./dom.js";
+
+/**
+ * @typedef {{ class: string, amount: string, varies: boolean }} Price
+ * @typedef {{ name: string, description: string, route: string, isTool: boolean,
+ *   example: { tool?: { args: object } }, prices: Price[] }} Operation
+ * @typedef {{ network: string, currency: string, payTo: string,
+ *   ways: { title: string, description: string }[] }} Payment
+ * @typedef {{ operations: Operation[], payment: Payment | null }} Catalog
+ * @typedef {{ executions: number, avgLatencyMs: number, logKey: string }} Stats
+ */
+
+const readTimeoutMs = 20_000;
+// Beyond the longest wait for a sandbox, run and settlement.
+const jobTimeoutMs = 240_000;
+
+/** The key lives only in this field, and is never stored. */
+export const keyField = byId("key", HTMLInputElement);
+
+/** In in-house mode reading needs the key too. */
+export const server = { needsKey: false };
+
+/** The gateway said no. */
+export class Refusal extends Error {
+  /**
+   * @param {number} status
+   * @param {string} text
+   */
+  constructor(status, text) {
+    /** @type {{ code?: string, detail?: string, proofHash?: string }} */
+    const problem = text.startsWith("{") ? JSON.parse(text) : {};
+    super(problem.detail ?? `The server answered with status ${status}.`);
+    this.status = status;
+    this.problem = problem;
+  }
+}
+
+/** @returns {Record<string, string>} */
+function keyHeader() {
+  const key = keyField.value.trim();
+  if (/[^!-~]/.test(key)) throw new Error("An API key has no spaces or accents. Copy it again.");
+  return key ? { "X-API-Key": key } : {};
+}
+
+/**
+ * @param {string} path
+ * @param {RequestInit} init
+ */
+async function send(path, init) {
+  const response = await fetch(`.${path}`, init).catch((cause) => {
+    throw new Error("The server did not answer. Try again.", { cause });
+  });
+  const text = await response.text();
+  if (!response.ok) throw new Refusal(response.status, text);
+  return text;
+}
+
+/**
+ * @template T
+ * @param {string} path
+ * @returns {Promise<T>}
+ */
+export async function read(path) {
+  const headers = server.needsKey ? keyHeader() : {};
+  return JSON.parse(await send(path, { headers, signal: AbortSignal.timeout(readTimeoutMs) }));
+}
+
+/**
+ * Gives the reply as text, since parsing could round its numbers.
+ * @param {{ route: string, body: string, idempotencyKey: string, withKey: boolean }} job
+ */
+export function runJob({ route, body, idempotencyKey, withKey }) {
+  const headers = { "Idempotency-Key": idempotencyKey, ...(withKey && keyHeader()) };
+  return send(route, { method: "POST", headers, body, signal: AbortSignal.timeout(jobTimeoutMs) });
+}

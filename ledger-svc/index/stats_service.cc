@@ -1,0 +1,60 @@
+#include "ledger-svc/index/stats_service.h"
+
+#include <absl/status/status_macros.h>
+
+#include <algorithm>
+
+#include "common/rpc/time.h"
+
+namespace tollbox::ledger {
+namespace {
+
+using discovery::v1::GetStatsResponse;
+using postgres::Row;
+using postgres::Transaction;
+
+// A long log is counted in steps, so that no statement runs for long.
+constexpr int64_t kEntriesPerStep = 1'000'000;
+
+// Entries commit in order, so a range below the head's size never changes.
+GetStatsResponse Advance(Transaction& sql, GetStatsResponse stats, int64_t size) {
+  const Row row = *sql.QueryOne(R"(
+      SELECT (SELECT count(*) FROM jobs WHERE entry_index >= $1 AND entry_index < $2) AS added,
+             avg(elapsed_micros)::bigint AS mean,
+             percentile_disc(0.5) WITHIN GROUP (ORDER BY elapsed_micros) AS median
+      FROM (SELECT elapsed_micros FROM jobs WHERE entry_index < $2
+            ORDER BY entry_index DESC LIMIT 1000) AS latest)",
+                                {stats.log_size(), size});
+  stats.set_executions(stats.executions() + row.Integer("added"));
+  stats.set_log_size(size);
+  if (row.IsNull("mean")) return stats;
+  *stats.mutable_mean_latency() = rpc::ToProto(absl::Microseconds(row.Integer("mean")));
+  *stats.mutable_median_latency() = rpc::ToProto(absl::Microseconds(row.Integer("median")));
+  return stats;
+}
+
+Row ReadHead(Transaction& sql) { return *sql.QueryOne("SELECT size, verifier_key FROM head"); }
+
+}  // namespace
+
+void StatsService::AddTo(rpc::Server& server) { server.Handle(*this, &StatsService::GetStats); }
+
+Task<absl::StatusOr<GetStatsResponse>> StatsService::GetStats(discovery::v1::GetStatsRequest) {
+  co_return co_await reader_.Run([this] { return CatchUp(); });
+}
+
+absl::StatusOr<GetStatsResponse> StatsService::CatchUp() {
+  ABSL_ASSIGN_OR_RETURN(const Row head, database_.Transact(ReadHead));
+  const int64_t size = head.Integer("size");
+  // The database was restored from a backup.
+  if (size < known_.log_size()) known_.Clear();
+  known_.set_log_key(head.Text("verifier_key"));
+  while (known_.log_size() < size) {
+    const int64_t next = std::min(size, known_.log_size() + kEntriesPerStep);
+    ABSL_ASSIGN_OR_RETURN(
+        known_, database_.Transact([&](Transaction& sql) { return Advance(sql, known_, next); }));
+  }
+  return known_;
+}
+
+}  // namespace tollbox::ledger
