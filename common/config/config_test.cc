@@ -59,6 +59,7 @@ TEST_F(ConfigTest, RefusesMalformedFiles) {
   EXPECT_THAT(Load({"a: 1\na: 2"}), FailsWith(kInvalid, "0.yaml:2: a is set twice"));
   EXPECT_THAT(Load({"just words"}), FailsWith(kInvalid, "key: value"));
   EXPECT_THAT(Load({"a: &a {b: *a}"}), FailsWith(kInvalid, "too large"));
+  EXPECT_THAT(Load({"{a: 1}\n,"}), FailsWith(kInvalid, "0.yaml:2: this cannot stand here"));
 }
 
 TEST_F(ConfigTest, RefusesASecretInPlaceWithoutQuotingIt) {

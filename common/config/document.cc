@@ -1,7 +1,10 @@
 #include "common/config/document.h"
 
 #include <absl/strings/str_cat.h>
+#include <yaml-cpp/emitfromevents.h>
 #include <yaml-cpp/yaml.h>
+
+#include <sstream>
 
 #include "common/files/files.h"
 
@@ -41,12 +44,30 @@ void Flatten(const YAML::Node& mapping, const Entry& source, const KeyPath& pare
   }
 }
 
+// At a stray comma the parser finds one empty document after another, until memory runs out.
+void RefuseEndlessDocuments(const std::string& text) {
+  struct Watch : YAML::EmitFromEvents {
+    using EmitFromEvents::EmitFromEvents;
+    void OnDocumentStart(const YAML::Mark& mark) override {
+      if (mark.pos == last_start) throw YAML::Exception(mark, "this cannot stand here; remove it");
+      last_start = mark.pos;
+    }
+    std::optional<int> last_start;
+  };
+  YAML::Emitter unused;
+  Watch watch(unused);
+  std::istringstream stream(text);
+  for (YAML::Parser parser(stream); parser.HandleNextDocument(watch);) {
+  }
+}
+
 }  // namespace
 
 absl::Status Section::Document::Merge(const std::filesystem::path& file) {
   const absl::StatusOr<std::string> text = files::Read(file);
   if (!text.ok()) return absl::InvalidArgumentError(text.status().message());
   try {
+    RefuseEndlessDocuments(*text);
     for (const YAML::Node& root : YAML::LoadAll(*text)) {
       if (root.IsNull()) continue;
       if (!root.IsMap()) throw YAML::Exception(root.Mark(), "expected lines of `key: value`");

@@ -171,6 +171,7 @@ TEST(Parse, AFaultInYamlIsRefusedWithItsLineAndCure) {
       {"all_tools:", "x: &x [*x]\nall_tools:", "too large or too deep"},
       {"^rm", "!rm ", "in quotes"},
       {kYaml, "# Nothing.", "p:1: column 1: the text is empty"},
+      {kYaml, "# A comma.\n,", "p:2: column 1: this cannot stand here"},
   };
   ExpectRefused(kYaml, edits);
 }

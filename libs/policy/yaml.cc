@@ -2,10 +2,12 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
+#include <yaml-cpp/emitfromevents.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <set>
+#include <sstream>
 
 #include "libs/json/json.h"
 #include "libs/text/text.h"
@@ -78,11 +80,29 @@ void RefuseTabs(std::string_view text) {
   }
 }
 
+// At a stray comma the parser finds one empty document after another, until memory runs out.
+void RefuseEndlessDocuments(const std::string& text) {
+  struct Watch : YAML::EmitFromEvents {
+    using EmitFromEvents::EmitFromEvents;
+    void OnDocumentStart(const YAML::Mark& mark) override {
+      if (mark.pos == last_start) throw YAML::Exception(mark, "this cannot stand here; remove it");
+      last_start = mark.pos;
+    }
+    std::optional<int> last_start;
+  };
+  YAML::Emitter unused;
+  Watch watch(unused);
+  std::istringstream stream(text);
+  for (YAML::Parser parser(stream); parser.HandleNextDocument(watch);) {
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<json::Value> ParseYaml(const std::string& text, std::vector<int>& lines) {
   try {
     if (!absl::StripLeadingAsciiWhitespace(text).starts_with('{')) RefuseTabs(text);
+    RefuseEndlessDocuments(text);
     std::vector<YAML::Node> documents;
     for (const YAML::Node& document : YAML::LoadAll(text)) {
       if (!document.IsNull()) documents.push_back(document);
