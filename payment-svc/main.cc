@@ -2,11 +2,14 @@
 #include <absl/time/clock.h>
 
 #include "common/async/periodic.h"
+#include "common/postgres/usage.h"
 #include "common/service/service.h"
 #include "common/telemetry/log.h"
 #include "payment-svc/accounts/grpc_service.h"
+#include "payment-svc/books/gauges.h"
 #include "payment-svc/books/grpc_service.h"
 #include "payment-svc/books/outbox.h"
+#include "payment-svc/chain/gauges.h"
 #include "payment-svc/checkout.h"
 #include "payment-svc/holds/handles.h"
 #include "payment-svc/migrations.h"
@@ -48,6 +51,10 @@ absl::Status Run(service::Runtime& runtime) {
   }
   const Outbox outbox(*database, settings.ledger_address);
   const Periodic recovery([&] { return Recover(holds); });
+  const postgres::UsageGauges usage(*database, runtime.metrics);
+  const BookGauges book_gauges(*database, runtime.metrics, clock);
+  std::optional<ChainGauges> chain_gauges;
+  if (settings.chain) chain_gauges.emplace(*settings.chain, runtime.metrics);
 
   Checkout checkout(settings, holds, settlements, rails.get(), runtime.metrics, clock);
   Handles handles(*database, clock);
