@@ -45,7 +45,8 @@ Executor::Executor(Launchers& launchers, Images& images, Capacity capacity, Metr
       slots_(capacity, metrics.slots_in_use, metrics.queued),
       reservations_(metrics.reservations),
       workers_(capacity.slots, capacity.slots),
-      tools_(outbound_.http_get) {
+      tools_(outbound_.http_get),
+      sessions_(capacity.sessions, gate_, metrics) {
   metrics.slots.Set(capacity.slots);
 }
 
@@ -79,6 +80,19 @@ Task<absl::StatusOr<v1::ReserveSandboxResponse>> Executor::Reserve(Order order,
   }
   Report(order, claim.status());
   co_return claim.status();
+}
+
+Task<absl::StatusOr<std::shared_ptr<Session>>> Executor::OpenSession(Order order) {
+  const job::v1::Command& command = order.job.command();
+  CO_RETURN_IF_ERROR(ValidateLimits(order.job.limits()));
+  CO_ASSIGN_OR_RETURN(Launcher * launcher, launchers_.Find(LauncherFor(command)));
+  CO_ASSIGN_OR_RETURN(const Image* image,
+                      co_await images_.Find(command.image(), order.queue_timeout));
+  Shape shape = Shape::For(order.job, *launcher, *image, HasNetwork(order.caller));
+  shape.allowance.yields = true;
+  absl::StatusOr<std::shared_ptr<Session>> session = co_await sessions_.Open(order.job_id, shape);
+  if (!session.ok()) Report(order, session.status());
+  co_return session;
 }
 
 std::string_view Executor::LauncherFor(const job::v1::Command& command) const {

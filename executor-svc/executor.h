@@ -14,6 +14,7 @@
 #include "executor-svc/launchers/launchers.h"
 #include "executor-svc/metrics.h"
 #include "executor-svc/pool/pool.h"
+#include "executor-svc/sessions/session_table.h"
 #include "executor-svc/tools/toolbox.h"
 #include "tollbox/executor/v1/executor.pb.h"
 #include "tollbox/job/v1/job.pb.h"
@@ -58,6 +59,10 @@ class Executor {
   Task<absl::StatusOr<v1::ReserveSandboxResponse>> Reserve(Order order, absl::Duration ttl);
   void CancelReservation(const std::string& id) { reservations_.Cancel(id); }
 
+  // Starts a session in the image and with the limits of the order's job, under that job's id.
+  Task<absl::StatusOr<std::shared_ptr<Session>>> OpenSession(Order order);
+  SessionTable& sessions() { return sessions_; }
+
   v1::DescribeSandboxesResponse Describe(const job::v1::Caller& caller) const;
 
   // Runs a test job on each launcher at first, and again after any fault of ours, until one passes.
@@ -83,6 +88,7 @@ class Executor {
   // One thread for each slot, so a job that has a slot never waits for a thread.
   WorkerPool workers_;
   tools::Toolbox tools_;
+  SessionTable sessions_;
 };
 
 }  // namespace tollbox::executor

@@ -8,6 +8,7 @@
 #include "executor-svc/launchers/cgroups/tree.h"
 #include "executor-svc/launchers/gvisor/gvisor_launcher.h"
 #include "executor-svc/launchers/namespaces/namespaces_launcher.h"
+#include "executor-svc/sessions/sandbox_service.h"
 #include "executor-svc/settings.h"
 
 namespace tollbox::executor {
@@ -59,8 +60,10 @@ absl::Status Run(service::Runtime& runtime) {
                                {"queue", settings.capacity.queue}});
 
   GrpcService service(executor);
+  SandboxService sessions(executor);
   rpc::Server server(runtime.metrics);
   service.AddTo(server);
+  sessions.AddTo(server);
   return runtime.Serve(server, [&] { return executor.CheckHealth(); });
 }
 

@@ -7,6 +7,7 @@ namespace tollbox::executor {
 
 enum class JobResult { kFinished, kInvalid, kOverloaded, kCancelled, kFault };
 enum class PoolResult { kHit, kMiss };
+enum class SessionEnd { kClosed, kExpired, kLost };
 enum class ProxyResult { kConnected, kRefused, kFailed };
 
 struct Metrics {
@@ -33,6 +34,11 @@ struct Metrics {
                                                    "Connections that jobs asked the proxy for.",
                                                    "result",
                                                    {"connected", "refused", "failed"}};
+  telemetry::CounterBy<SessionEnd> sessions_ended{registry,
+                                                  "tollbox_executor_sessions_ended_total",
+                                                  "Sessions, by how they ended.",
+                                                  "result",
+                                                  {"closed", "expired", "lost"}};
 
   telemetry::Histogram& queue_seconds =
       registry.GetHistogram("tollbox_executor_queue_seconds", "Time spent waiting for a slot.");
@@ -51,6 +57,10 @@ struct Metrics {
       registry.GetGauge("tollbox_executor_reservations", "Sandboxes set aside and not yet used.");
   telemetry::Gauge& pooled = registry.GetGauge("tollbox_executor_pooled_sandboxes",
                                                "Sandboxes that are started and wait for a job.");
+  telemetry::Gauge& session_places =
+      registry.GetGauge("tollbox_executor_session_places", "How many sessions there may be.");
+  telemetry::Gauge& sessions =
+      registry.GetGauge("tollbox_executor_sessions", "Sessions that have a sandbox.");
   telemetry::Gauge& gvisor_available =
       registry.GetGauge("tollbox_executor_gvisor_available", "1 if gVisor passed its last probe.");
   telemetry::Gauge& cgroup_version = registry.GetGauge(

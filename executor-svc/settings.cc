@@ -25,12 +25,14 @@ int64_t OneCallersShare(int64_t all) { return std::max<int64_t>(all * 3 / 4, 1);
 Capacity ReadCapacity(const config::Section& config) {
   const int64_t slots = config.Integer("slots", DefaultSlots(), {.min = 1, .max = 4096});
   const int64_t queue = config.Integer("queue", 256, {.min = 0, .max = 65536});
-  return {.slots = static_cast<int>(slots),
-          .queue = static_cast<size_t>(queue),
-          .slots_per_caller = static_cast<int>(
-              config.Integer("slots_per_caller", OneCallersShare(slots), {.min = 1, .max = 4096})),
-          .queue_per_caller = static_cast<size_t>(OneCallersShare(queue)),
-          .pool = static_cast<int>(config.Integer("pool", slots, {.min = 0, .max = 4096}))};
+  return {
+      .slots = static_cast<int>(slots),
+      .queue = static_cast<size_t>(queue),
+      .slots_per_caller = static_cast<int>(
+          config.Integer("slots_per_caller", OneCallersShare(slots), {.min = 1, .max = 4096})),
+      .queue_per_caller = static_cast<size_t>(OneCallersShare(queue)),
+      .pool = static_cast<int>(config.Integer("pool", slots, {.min = 0, .max = 4096})),
+      .sessions = static_cast<int>(config.Integer("sessions", 2 * slots, {.min = 0, .max = 4096}))};
 }
 
 // Unless the configuration shows that no stranger can pay, we assume that one can.

@@ -8,9 +8,11 @@
 #include "gateway/admin/admin_service.h"
 #include "gateway/admin/books_service.h"
 #include "gateway/grpc/gateway_service.h"
+#include "gateway/grpc/session_service.h"
 #include "gateway/http/server.h"
 #include "gateway/rest/account_routes.h"
 #include "gateway/rest/routes.h"
+#include "gateway/rest/session_routes.h"
 
 namespace tollbox::gateway {
 namespace {
@@ -23,10 +25,11 @@ absl::Status Run(service::Runtime& runtime) {
   const Services services(settings);
   Scope leases;
   Pipeline pipeline(settings, services, leases, runtime.metrics);
+  Sessions sessions(pipeline, services, leases);
 
   const AdminGate gate(pipeline, services);
   AdminService admin(gate, services);
-  AccessService access(gate, services.iam);
+  AccessService access(gate, sessions.directory());
   BooksService books(gate, services);
   rpc::Server admin_server(runtime.metrics);
   admin.AddTo(admin_server);
@@ -36,6 +39,7 @@ absl::Status Run(service::Runtime& runtime) {
 
   http::Router router;
   rest::AddJobRoutes(router, pipeline);
+  rest::AddSessionRoutes(router, pipeline, sessions);
   rest::AddAccountRoutes(router, pipeline, services);
   rest::AddImageRoutes(router, pipeline);
   rest::AddLogRoutes(router, pipeline);
@@ -45,9 +49,11 @@ absl::Status Run(service::Runtime& runtime) {
                         http::Server::Start(runtime.listen, router, runtime.metrics));
   log::Info("serving HTTP", {{"address", runtime.listen}, {"public_url", settings.public_url}});
 
-  GatewayService door(pipeline);
+  GatewayService door(pipeline, sessions);
+  SessionService session_door(pipeline, sessions);
   rpc::Server grpc_server(runtime.metrics);
   door.AddTo(grpc_server);
+  session_door.AddTo(grpc_server);
   runtime.listen = settings.grpc_listen;
   runtime.options = {.max_request_bytes = kMaxGrpcRequestBytes};
   const absl::Status served = runtime.Serve(grpc_server);

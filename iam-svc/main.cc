@@ -8,6 +8,7 @@
 #include "iam-svc/access_service.h"
 #include "iam-svc/grpc_service.h"
 #include "iam-svc/migrations.h"
+#include "iam-svc/sessions/session_service.h"
 #include "iam-svc/settings.h"
 
 namespace tollbox::iam {
@@ -18,7 +19,8 @@ constexpr absl::Duration kReloadInterval = absl::Milliseconds(250);
 absl::Duration Sweep(postgres::Database& database) {
   const absl::StatusOr<bool> more = database.Transact([](postgres::Transaction& transaction) {
     const bool more_counts = Reservation::DeleteExpired(transaction, absl::Now());
-    return approvals::DeleteExpired(transaction, absl::Now()) || more_counts;
+    const bool more_sessions = sessions::DeleteExpired(transaction, absl::Now());
+    return approvals::DeleteExpired(transaction, absl::Now()) || more_counts || more_sessions;
   });
   if (!more.ok()) log::Warning("cannot delete expired rows", {{"error", more.status()}});
   return more.value_or(false) ? absl::ZeroDuration() : absl::Minutes(1);
@@ -49,7 +51,9 @@ absl::Status Run(service::Runtime& runtime) {
   Authorizer authorizer(settings.terms, *rulebook, store, metrics);
   GrpcService service(store, authorizer, metrics);
   AccessService access(store, settings.terms.approval_ttl);
+  SessionService sessions(store, settings.sessions_per_caller);
   rpc::Server server(runtime.metrics);
+  sessions.AddTo(server);
   server.Handle(service, &GrpcService::Authenticate, &GrpcService::Authorize,
                 &GrpcService::CancelAuthorization, &GrpcService::ListHidden,
                 &GrpcService::GetApproval);

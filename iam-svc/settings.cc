@@ -111,6 +111,8 @@ absl::StatusOr<Settings> ReadSettings(const config::Section& config) {
   terms.free_calls_per_minute = config.Integer("free_calls_per_minute", terms.free_calls_per_minute,
                                                {.min = 0, .max = 1'000'000'000});
   terms.approval_ttl = config.Duration("approval_ttl", terms.approval_ttl);
+  settings.sessions_per_caller =
+      config.Integer("sessions_per_caller", settings.sessions_per_caller, {.min = 0, .max = 1000});
   ABSL_RETURN_IF_ERROR(config.Finish());
   return settings;
 }

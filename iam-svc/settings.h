@@ -17,6 +17,7 @@ struct Settings {
   std::vector<keys::NewKey> keys;
   RuleFiles files;
   Terms terms;
+  int64_t sessions_per_caller = 4;
 };
 
 // Reads the `iam` section, with the keys that it names.

@@ -4,9 +4,11 @@
 #include <absl/strings/str_join.h>
 
 #include "libs/text/text.h"
+#include "operations/accounts/credits.h"
 #include "operations/sandbox/compute.h"
 #include "operations/sandbox/exec.h"
 #include "operations/sandbox/run.h"
+#include "operations/sessions/sessions.h"
 #include "operations/tools/tools.h"
 
 namespace tollbox::operations {
@@ -72,5 +74,21 @@ std::vector<std::string> BlockedNames() {
 absl::StatusOr<const Operation*> Find(std::string_view name) { return FindAmong(name, false); }
 
 absl::StatusOr<const Operation*> FindTool(std::string_view name) { return FindAmong(name, true); }
+
+std::span<const Operation* const> Everything() {
+  static const std::vector<const Operation*>& everything = *new auto([] {
+    std::vector<const Operation*> listed;
+    for (const Operation& operation : All()) listed.push_back(&operation);
+    listed.push_back(&Credits());
+    listed.append_range(SessionOperations());
+    return listed;
+  }());
+  return everything;
+}
+
+absl::StatusOr<const Operation*> FindAny(std::string_view name) {
+  const auto found = std::ranges::find(Everything(), name, &Operation::name);
+  return found == Everything().end() ? Find(name) : *found;
+}
 
 }  // namespace tollbox::operations

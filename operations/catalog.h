@@ -22,4 +22,9 @@ absl::StatusOr<const Operation*> Find(std::string_view name);
 // The same, among the tools alone.
 absl::StatusOr<const Operation*> FindTool(std::string_view name);
 
+// All(), and those that doors serve in a way of their own: credit, and all to do with sessions.
+std::span<const Operation* const> Everything();
+// As Find, among those.
+absl::StatusOr<const Operation*> FindAny(std::string_view name);
+
 }  // namespace tollbox::operations

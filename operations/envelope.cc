@@ -1,16 +1,12 @@
 #include "operations/envelope.h"
 
-#include "operations/accounts/credits.h"
 #include "operations/catalog.h"
 
 namespace tollbox::operations {
 
 json::Value WithoutEnvelope(std::string_view operation, json::Value reply) {
   for (const std::string_view field : kEnvelopeFields) reply.Erase(field);
-  if (operation == Credits().name) {
-    for (const std::string& field : Credits().extra_envelope_fields) reply.Erase(field);
-  }
-  if (const absl::StatusOr<const Operation*> entry = Find(operation); entry.ok()) {
+  if (const absl::StatusOr<const Operation*> entry = FindAny(operation); entry.ok()) {
     for (const std::string& field : (*entry)->extra_envelope_fields) reply.Erase(field);
   }
   return reply;

@@ -26,13 +26,21 @@ struct Ceilings {
   int64_t artifact_bytes = 1 << 20;
 };
 
+// The session that a job has, as it stands when the job ends.
+struct SessionFacts {
+  std::string id;
+  std::string image;
+  absl::Time expiry;
+};
+
 // A request for an operation, whichever door it came through.
 struct Call {
   json::Value arguments;
   bool dry_run = false;
   Ceilings ceilings;
-  // Known only once the job is held: to `render`, and not to `plan`.
+  // These are known only once the job is held: to `render`, and not to `plan`.
   std::string job_id;
+  SessionFacts session;
 };
 
 // How a job's result came to be the caller's.
@@ -72,6 +80,10 @@ struct Operation {
   bool replays_by_key = false;
   // Its clients read the newest form of offer from a 402's body, where an older one usually is.
   bool newest_offer_only = false;
+  // It is asked of a session that exists. Its result has `sessionId`, and its request's digest too.
+  bool in_session = false;
+  // The operation whose verdict it shares, where a policy does not name it.
+  std::string follows;
   // The names of what `enclose` gives, and of what a private operation's route adds.
   std::vector<std::string> extra_envelope_fields;
   // Arguments that are objects whose values may be secrets.
@@ -79,7 +91,7 @@ struct Operation {
 
   // Is only given arguments that fit the schema.
   absl::StatusOr<job::v1::Job> (*plan)(const Call& call) = nullptr;
-  // Gives the reply, less its envelope.
+  // Gives the reply, less its envelope. Null if it is no job.
   json::Value (*render)(const Call& call, const job::v1::Job& job,
                         const job::v1::Outcome& outcome) = nullptr;
   // Gives the members that its route adds to the usual envelope. Null if there are none.

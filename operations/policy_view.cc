@@ -1,22 +1,21 @@
 #include "operations/policy_view.h"
 
 #include "libs/json/json.h"
-#include "operations/accounts/credits.h"
 #include "operations/catalog.h"
 
 namespace tollbox::operations {
 namespace {
 
-// Anyone can type it, so no rule may rest on it.
-constexpr std::string_view kLabel = "agentId";
+// Anyone can type them, so no rule may rest on one.
+constexpr std::string_view kLabels[] = {"agentId", "wallet_address"};
 
 policy::Tool ToolOf(const Operation& operation) {
   json::Value schema = operation.schema;
   json::Value properties = schema["properties"];
   const bool is_shell = !operation.is_tool && !properties["command"].IsNull();
-  properties.Erase(kLabel);
+  for (const std::string_view label : kLabels) properties.Erase(label);
   schema.Set("properties", std::move(properties));
-  return {operation.name, std::move(schema), is_shell};
+  return {operation.name, std::move(schema), is_shell, operation.follows};
 }
 
 }  // namespace
@@ -24,8 +23,7 @@ policy::Tool ToolOf(const Operation& operation) {
 std::span<const policy::Tool> PolicyTools() {
   static const std::vector<policy::Tool>& tools = *new auto([] {
     std::vector<policy::Tool> all;
-    for (const Operation& operation : All()) all.push_back(ToolOf(operation));
-    all.push_back(ToolOf(Credits()));
+    for (const Operation* operation : Everything()) all.push_back(ToolOf(*operation));
     return all;
   }());
   return tools;
@@ -33,7 +31,7 @@ std::span<const policy::Tool> PolicyTools() {
 
 json::Value PolicyArguments(const Operation& operation, const Call& call, const job::v1::Job& job) {
   json::Value arguments = call.arguments;
-  arguments.Erase(kLabel);
+  for (const std::string_view label : kLabels) arguments.Erase(label);
   const json::Object* properties = operation.schema["properties"].AsObject();
   if (properties == nullptr) return arguments;
   const json::Value planned = json::Parse(job.tool().arguments_json()).value_or(json::Value());

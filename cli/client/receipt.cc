@@ -7,6 +7,7 @@
 #include "libs/crypto/crypto.h"
 #include "libs/tlog/digest.h"
 #include "libs/tlog/merkle.h"
+#include "operations/catalog.h"
 #include "operations/envelope.h"
 
 namespace tollbox::cli {
@@ -101,11 +102,15 @@ absl::Status CheckDigests(const json::Value& receipt, const json::Value& request
   if (receipt["kind"].Text() != "job" || receipt["jobId"] != reply["jobId"]) {
     return NotVerified("the receipt is not for the reply's jobId");
   }
-  if (!covers("requestDigest", tlog::CanonicalRequest(receipt["operation"].Text(), request))) {
+  const std::string_view name = receipt["operation"].Text();
+  const operations::Operation* operation = operations::FindAny(name).value_or(nullptr);
+  const bool in_session = operation != nullptr && operation->in_session;
+  const std::string_view session_id = in_session ? reply["sessionId"].Text() : "";
+  if (!covers("requestDigest", tlog::CanonicalRequest(name, request, session_id))) {
     return NotVerified(
         "the request, or the reply's proofSalt, differs from the one in the receipt");
   }
-  const json::Value result = operations::WithoutEnvelope(receipt["operation"].Text(), reply);
+  const json::Value result = operations::WithoutEnvelope(name, reply);
   if (!covers("replyDigest", json::Canonical(result))) {
     return NotVerified("the reply differs from the one in the receipt");
   }

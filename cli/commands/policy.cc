@@ -102,7 +102,7 @@ absl::StatusOr<policy::Call> QualifyCall(const json::Value& body,
   const json::Value& tool = body["tool"];
   const bool wrapped = tool["name"].AsString() != nullptr;
   const absl::StatusOr<const Operation*> found =
-      wrapped || name ? operations::Find(wrapped ? tool["name"].Text() : *name)
+      wrapped || name ? operations::FindAny(wrapped ? tool["name"].Text() : *name)
                       : GuessOperation(body);
   if (!found.ok()) return absl::InvalidArgumentError(found.status().message());
   const Operation& operation = **found;

@@ -32,11 +32,26 @@ struct Context {
   std::shared_ptr<void> admission;
 };
 
+// Sends a message of a streamed reply.
+using Send = std::function<Task<bool>(const google::protobuf::Message&)>;
+
+template <typename Response>
+struct Writer {
+  // One at a time. Waits while the client has no room, and gives false once it has gone. Reply
+  // metadata goes with the first.
+  Task<bool> Write(const Response& message) const { return send(message); }
+
+  Send send;
+};
+
 // A gRPC server with health checking, reflection and metrics. A handler is a coroutine,
 //
 //   Task<absl::StatusOr<GetThingResponse>> GetThing(GetThingRequest request);
 //
 // with an optional second parameter, `Context&`. Its request's type says which method it serves.
+// One that streams its reply is
+//
+//   Task<absl::Status> Watch(WatchRequest request, Writer<WatchResponse> out, Context& context);
 class Server {
  public:
   static constexpr size_t kMaxMessageBytes = 64 << 20;
@@ -80,6 +95,8 @@ class Server {
     const Message* request;
     const Message* response;
     std::function<Task<absl::Status>(Message& request, Message& response, Context&)> handler;
+    // In place of `handler`, if the reply is streamed.
+    std::function<Task<absl::Status>(Message& request, Send send, Context&)> streamer = nullptr;
   };
 
  private:
@@ -91,6 +108,16 @@ class Server {
            return Store((service.*handler)(std::move(static_cast<Request&>(request)),
                                            static_cast<MaybeContext>(context)...),
                         static_cast<Response&>(response));
+         }});
+  }
+
+  template <typename Service, typename Response, typename Request>
+  void Bind(Service& service,
+            Task<absl::Status> (Service::*handler)(Request, Writer<Response>, Context&)) {
+    Add({&Request::default_instance(), &Response::default_instance(), nullptr,
+         [&service, handler](Message& request, Send send, Context& context) {
+           return (service.*handler)(std::move(static_cast<Request&>(request)), {std::move(send)},
+                                     context);
          }});
   }
 

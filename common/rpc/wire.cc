@@ -15,7 +15,9 @@ const google::protobuf::MethodDescriptor& MethodFor(const google::protobuf::Mess
   for (int i = 0; i < file.service_count(); ++i) {
     for (int j = 0; j < file.service(i)->method_count(); ++j) {
       const auto* method = file.service(i)->method(j);
-      if (method->input_type() == request.GetDescriptor() && !method->server_streaming()) {
+      // Where a stream shares its request with a plain method, the plain one is meant.
+      if (method->input_type() == request.GetDescriptor() &&
+          (found == nullptr || !method->server_streaming())) {
         found = method;
       }
     }

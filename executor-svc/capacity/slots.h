@@ -26,6 +26,8 @@ struct Capacity {
   size_t queue_per_caller = SIZE_MAX;
   // How many more sandboxes may be started ahead of their jobs.
   int pool = 0;
+  // How many sessions there may be. They take no slot.
+  int sessions = 0;
 };
 
 // The right to have a sandbox. One that comes free goes to the waiting caller who holds the fewest,

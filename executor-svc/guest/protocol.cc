@@ -31,6 +31,18 @@ std::string PackAll(const Fields& fields) {
   return payload;
 }
 
+template <typename Number>
+std::optional<Number> ParseDigits(std::string_view text) {
+  Number number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error != std::errc() || end != text.end()) return std::nullopt;
+  return number;
+}
+
+std::string PackEntry(const Entry& entry) {
+  return Pack({entry.name, std::to_string(entry.type), std::to_string(entry.size)});
+}
+
 }  // namespace
 
 std::string Encode(const Frame& frame) {
@@ -73,25 +85,22 @@ std::optional<std::vector<std::string>> Unpack(std::string_view payload) {
   return fields;
 }
 
-std::optional<uint32_t> ParseNumber(std::string_view text) {
-  uint32_t number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  if (error != std::errc() || end != text.end()) return std::nullopt;
-  return number;
-}
+std::optional<uint32_t> ParseNumber(std::string_view text) { return ParseDigits<uint32_t>(text); }
 
 std::string Start::Encode() const {
-  return Pack({PackAll(argv), PackAll(environment), folder, std::to_string(max_tasks)});
+  return Pack(
+      {PackAll(argv), PackAll(environment), folder, std::to_string(max_tasks), kept ? "kept" : ""});
 }
 
 std::optional<Start> Start::Decode(std::string_view payload) {
   const auto fields = Unpack(payload);
-  if (!fields || fields->size() != 4) return std::nullopt;
+  if (!fields || fields->size() != 5) return std::nullopt;
   auto argv = Unpack((*fields)[0]);
   auto environment = Unpack((*fields)[1]);
   const auto max_tasks = ParseNumber((*fields)[3]);
   if (!argv || argv->empty() || !environment || !max_tasks) return std::nullopt;
-  return Start{*std::move(argv), *std::move(environment), (*fields)[2], *max_tasks};
+  return Start{*std::move(argv), *std::move(environment), (*fields)[2], *max_tasks,
+               !(*fields)[4].empty()};
 }
 
 std::string Exited::Encode() const {
@@ -101,6 +110,25 @@ std::string Exited::Encode() const {
 std::optional<Exited> Exited::Decode(std::string_view payload) {
   if (payload.size() != 2) return std::nullopt;
   return Exited{static_cast<uint8_t>(payload[0]), (payload[1] & 1) != 0, (payload[1] & 2) != 0};
+}
+
+std::string Listing::Encode() const {
+  std::string payload = PackEntry(entry);
+  for (const Entry& child : children) payload += PackEntry(child);
+  return payload;
+}
+
+std::optional<Listing> Listing::Decode(std::string_view payload) {
+  const auto fields = Unpack(payload);
+  if (!fields || fields->empty() || fields->size() % 3 != 0) return std::nullopt;
+  Listing listing;
+  for (size_t i = 0; i < fields->size(); i += 3) {
+    const auto type = ParseNumber((*fields)[i + 1]);
+    const auto size = ParseDigits<uint64_t>((*fields)[i + 2]);
+    if (!type || !size) return std::nullopt;
+    (i == 0 ? listing.entry : listing.children.emplace_back()) = {(*fields)[i], *type, *size};
+  }
+  return listing;
 }
 
 }  // namespace tollbox::executor::guest

@@ -35,6 +35,8 @@ inline constexpr const char* kScratchFolders[] = {kWorkspace, "/tmp", "/dev/shm"
 inline constexpr size_t kMaxPayloadBytes = 2 << 20;
 // Files and streams travel in pieces no larger than this.
 inline constexpr size_t kChunkBytes = 64 << 10;
+// The most entries of one folder that are listed.
+inline constexpr size_t kMaxListed = 2000;
 // The id with which kKill means every process but the init.
 inline constexpr uint32_t kEverything = 0;
 
@@ -43,10 +45,12 @@ enum class Type : uint8_t {
   // To the init.
   kStart = 1,    // A Start. Gives kFailed, or kStarted, then output and kExited.
   kStdin,        // Bytes, which kStdinTaken acknowledges. An empty payload closes the stream.
-  kKill,         // Kills the command's process group. Has no answer.
+  kKill,         // Kills the command's process group, or all that a kept one started. No answer.
   kPut,          // [path, offset, bytes] in the workspace. Gives kDone or kFailed.
   kGet,          // [path, offset]. Gives kFailed, or kDone with a chunk that is short if last.
   kCheckFolder,  // A path. Gives kDone if a command could start there, or kFailed.
+  kList,         // A path in the workspace. Gives kFailed, or kDone with a Listing.
+  kCull,         // If tasks are scarce, kills the kept command that has the most. No answer.
   // From the init.
   kReady,  // Sent once, first.
   kDone,
@@ -103,6 +107,9 @@ struct Start {
   std::string folder;
   // RLIMIT_NPROC, which counts threads, and the init too.
   uint32_t max_tasks = 0;
+  // It shares its sandbox, so the init keeps track of all that it starts, at the cost of one task.
+  // If it is killed, kExited waits until they are gone.
+  bool kept = false;
 };
 
 struct Exited {
@@ -116,6 +123,26 @@ struct Exited {
   bool disk_full = false;
   // Whether an init that counts tasks stopped the command for having too many.
   bool out_of_tasks = false;
+};
+
+struct Entry {
+  bool operator==(const Entry&) const = default;
+
+  std::string name;
+  // The S_IFMT bits of its mode.
+  uint32_t type = 0;
+  uint64_t size = 0;
+};
+
+struct Listing {
+  bool operator==(const Listing&) const = default;
+  std::string Encode() const;
+  static std::optional<Listing> Decode(std::string_view payload);
+
+  // What the path names, with no name.
+  Entry entry;
+  // For a folder, in order of name. One more than kMaxListed means that some are left out.
+  std::vector<Entry> children;
 };
 
 }  // namespace tollbox::executor::guest

@@ -69,7 +69,7 @@ TEST_F(Protocol, ABadHeaderBreaksTheStreamForGood) {
   sound.Feed(largest);
   EXPECT_EQ(sound.Next().value().payload.size(), kMaxPayloadBytes);
 
-  const std::pair<size_t, char> changes[] = {{0, 0}, {0, 15}, {0, -1}, {5, 1}, {8, -1}};
+  const std::pair<size_t, char> changes[] = {{0, 0}, {0, 17}, {0, -1}, {5, 1}, {8, -1}};
   for (const auto& [place, byte] : changes) {
     std::string header = largest.substr(0, 9);
     header[place] = byte;
@@ -84,14 +84,19 @@ TEST_F(Protocol, ABadHeaderBreaksTheStreamForGood) {
 
 TEST_F(Protocol, MessagesRoundTripAndNoPrefixIsOne) {
   for (int round = 0; round < 300; ++round) {
-    const Start start = {{Bytes(20), Bytes(20)}, {Bytes(20)}, Bytes(20), Below(UINT32_MAX)};
+    const Start start = {
+        {Bytes(20), Bytes(20)}, {Bytes(20)}, Bytes(20), Below(UINT32_MAX), Below(2) == 0};
     const std::string payload = start.Encode();
     ASSERT_EQ(Start::Decode(payload), start);
     ASSERT_FALSE(Start::Decode(payload.substr(0, Below(payload.size()))));
 
     const Exited exited = {Below(256), Below(2) == 0, Below(2) == 0};
     ASSERT_EQ(Exited::Decode(exited.Encode()), exited);
+
+    const Listing listing = {{"", Below(9), uint64_t{Below(9)} << 40}, {{Bytes(20), 1, 2}}};
+    ASSERT_EQ(Listing::Decode(listing.Encode()), listing);
   }
+  EXPECT_FALSE(Listing::Decode(Pack({"", "1", "-1"})));
   EXPECT_FALSE(Start::Decode(Start().Encode()));
   EXPECT_FALSE(Exited::Decode("abc"));
 }

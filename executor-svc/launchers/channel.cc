@@ -29,9 +29,14 @@ void Channel::Flush() {
   }
 }
 
-absl::Status Channel::Exchange(absl::Duration timeout) {
+pollfd Channel::Watch() const {
   pollfd watched = {.fd = socket_.get(), .events = POLLIN};
   if (!outbox_.empty()) watched.events |= POLLOUT;
+  return watched;
+}
+
+absl::Status Channel::Exchange(absl::Duration timeout) {
+  pollfd watched = Watch();
   const timespec wait = absl::ToTimespec(std::max(timeout, absl::ZeroDuration()));
   if (ppoll(&watched, 1, &wait, nullptr) <= 0) return absl::OkStatus();
   Flush();

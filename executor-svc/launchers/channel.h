@@ -2,6 +2,7 @@
 
 #include <absl/status/statusor.h>
 #include <absl/time/time.h>
+#include <poll.h>
 
 #include <optional>
 #include <string>
@@ -30,6 +31,10 @@ class Channel {
   // Sends a request and gives the first frame with its id, dropping all others.
   // Unavailable: as for Receive, or there was no answer in time.
   absl::StatusOr<guest::Frame> Call(guest::Type type, std::string payload, absl::Duration timeout);
+
+  // For a caller that does its own waiting: once Receive has given nothing, this tells when it is
+  // worth calling again.
+  pollfd Watch() const;
 
  private:
   void Flush();

@@ -11,6 +11,8 @@ struct Resources {
   int64_t memory_bytes = 0;
   // Processes and threads.
   int64_t tasks = 0;
+  // When the cores are contended, it gets a fifth of what another sandbox does.
+  bool yields = false;
 };
 
 // What a sandbox has used since its launch. No field ever goes down.
@@ -18,6 +20,11 @@ struct Usage {
   absl::Duration cpu_time;
   bool out_of_memory = false;
   bool out_of_tasks = false;
+  // How often each limit was met.
+  int64_t memory_events = 0;
+  int64_t task_events = 0;
+  // Whether the kernel kills what goes past the memory limit. If not, the reader must.
+  bool memory_enforced = true;
 };
 
 // Measures a sandbox from outside, with no help from its init.

@@ -19,7 +19,7 @@ Shape Shape::For(const job::v1::Job& job, Launcher& launcher, const Image& image
 absl::StatusOr<Booted> Booted::Start(const Shape& shape, const egress::Gate* gate) {
   const Allowance& allowance = shape.allowance;
   SandboxSpec spec = {.image = *shape.image,
-                      .resources = {allowance.memory_bytes, allowance.tasks},
+                      .resources = {allowance.memory_bytes, allowance.tasks, allowance.yields},
                       .disk_bytes = allowance.disk_bytes};
   Booted booted;
   UniqueFd door;

@@ -69,13 +69,18 @@ Allowance Allowance::For(const job::v1::Job& job, bool network) {
           .network = network};
 }
 
-absl::StatusOr<uint32_t> StartProgram(Sandbox& sandbox, const job::v1::Command& command,
-                                      const Allowance& allowance) {
+absl::StatusOr<guest::Start> StartFor(const job::v1::Command& command, const Allowance& allowance) {
   // One task is the init. The other lets the sandbox's meter see the limit passed.
   guest::Start start = {.environment = EnvironmentFor(command, allowance.network),
                         .folder = command.working_directory(),
                         .max_tasks = static_cast<uint32_t>(allowance.tasks + 2)};
   ABSL_ASSIGN_OR_RETURN(start.argv, ArgumentsFor(command, allowance));
+  return start;
+}
+
+absl::StatusOr<uint32_t> StartProgram(Sandbox& sandbox, const job::v1::Command& command,
+                                      const Allowance& allowance) {
+  ABSL_ASSIGN_OR_RETURN(const guest::Start start, StartFor(command, allowance));
   ABSL_ASSIGN_OR_RETURN(const guest::Frame answer,
                         sandbox.init().Call(Type::kStart, start.Encode(), kStartTimeout));
   if (answer.type == Type::kStarted) return answer.id;

@@ -21,7 +21,12 @@ struct Allowance {
   int tasks = 0;
   int64_t disk_bytes = 0;
   bool network = false;
+  // As Resources has it.
+  bool yields = false;
 };
+
+// What the init is told, to start the command's program.
+absl::StatusOr<guest::Start> StartFor(const job::v1::Command& command, const Allowance& allowance);
 
 // Starts the command's program, and gives the id that the init knows it by.
 absl::StatusOr<uint32_t> StartProgram(Sandbox& sandbox, const job::v1::Command& command,

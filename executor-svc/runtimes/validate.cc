@@ -22,33 +22,6 @@ absl::Status Refuse(const Parts&... parts) {
   return absl::InvalidArgumentError(absl::StrCat(parts...));
 }
 
-absl::Status ValidateLimits(const job::v1::Limits& limits) {
-  const auto milliseconds = [](const google::protobuf::Duration& duration) {
-    return absl::ToInt64Milliseconds(rpc::FromProto(duration));
-  };
-  constexpr int64_t kDay = 24 * 3600 * 1000, kMebibyte = 1 << 20, kTebibyte = int64_t{1} << 40;
-  const struct {
-    const char* name;
-    int64_t value, least, most;
-  } ranges[] = {
-      {"wall time in milliseconds", milliseconds(limits.wall_time()), 1, kDay},
-      {"CPU time in milliseconds", milliseconds(limits.cpu_time()), 1, 1000 * kDay},
-      {"bytes of memory", limits.memory_bytes(), 16 * kMebibyte, kTebibyte},
-      {"processes", limits.processes(), 1, 32768},
-      {"bytes of disk", limits.disk_bytes(), 1, kTebibyte},
-      {"bytes of output", limits.output_bytes(), 1, kTebibyte},
-      // These two keep an outcome within one gRPC message.
-      {"bytes of kept output", limits.kept_output_bytes(), 0, 12 * kMebibyte},
-      {"bytes of artifacts", limits.artifact_bytes(), 0, 32 * kMebibyte},
-  };
-  for (const auto& [name, value, least, most] : ranges) {
-    if (value < least || value > most) {
-      return Refuse("The limit on ", name, " must be from ", least, " to ", most, ".");
-    }
-  }
-  return absl::OkStatus();
-}
-
 absl::Status ValidateString(std::string_view what, std::string_view text, size_t& total_bytes) {
   if (text.contains('\0')) return Refuse(what, " holds a NUL character. Remove it.");
   if (text.size() > kMaxStringBytes) {
@@ -78,6 +51,35 @@ absl::Status ValidateStrings(const job::v1::Command& command) {
   return ValidateString("The working directory", command.working_directory(), total_bytes);
 }
 
+}  // namespace
+
+absl::Status ValidateLimits(const job::v1::Limits& limits) {
+  const auto milliseconds = [](const google::protobuf::Duration& duration) {
+    return absl::ToInt64Milliseconds(rpc::FromProto(duration));
+  };
+  constexpr int64_t kDay = 24 * 3600 * 1000, kMebibyte = 1 << 20, kTebibyte = int64_t{1} << 40;
+  const struct {
+    const char* name;
+    int64_t value, least, most;
+  } ranges[] = {
+      {"wall time in milliseconds", milliseconds(limits.wall_time()), 1, kDay},
+      {"CPU time in milliseconds", milliseconds(limits.cpu_time()), 1, 1000 * kDay},
+      {"bytes of memory", limits.memory_bytes(), 16 * kMebibyte, kTebibyte},
+      {"processes", limits.processes(), 1, 32768},
+      {"bytes of disk", limits.disk_bytes(), 1, kTebibyte},
+      {"bytes of output", limits.output_bytes(), 1, kTebibyte},
+      // These two keep an outcome within one gRPC message.
+      {"bytes of kept output", limits.kept_output_bytes(), 0, 12 * kMebibyte},
+      {"bytes of artifacts", limits.artifact_bytes(), 0, 32 * kMebibyte},
+  };
+  for (const auto& [name, value, least, most] : ranges) {
+    if (value < least || value > most) {
+      return Refuse("The limit on ", name, " must be from ", least, " to ", most, ".");
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status ValidatePath(std::string_view path) {
   for (const std::string_view part : absl::StrSplit(path, '/')) {
     if (part.empty() || part == "." || part == ".." || part.contains('\0')) {
@@ -90,8 +92,6 @@ absl::Status ValidatePath(std::string_view path) {
   }
   return absl::OkStatus();
 }
-
-}  // namespace
 
 absl::Status ValidateCommand(const job::v1::Command& command, const job::v1::Limits& limits) {
   ABSL_RETURN_IF_ERROR(ValidateLimits(limits));

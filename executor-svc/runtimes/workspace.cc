@@ -18,23 +18,6 @@ using guest::Type;
 
 constexpr absl::Duration kTimeout = absl::Seconds(10);
 
-// The words are ours, so nothing that an init says reaches the caller as text.
-std::string Reason(const guest::Frame& failure) {
-  static const std::map<uint32_t, const char*> reasons = {
-      {ENOENT, "it does not exist"},
-      {ENOTDIR, "a part of its path is not a folder"},
-      {EISDIR, "it is a folder"},
-      {ELOOP, "its path goes through a symbolic link"},
-      {ENODEV, "it is not a regular file"},
-      {EACCES, "permission is denied"},
-      {ENAMETOOLONG, "its path is too long"},
-      {ENOSPC, "it does not fit in the disk limit"},
-      {ENOMEM, "it does not fit in the memory limit"},
-  };
-  const auto found = reasons.find(guest::ParseNumber(failure.payload).value_or(0));
-  return found != reasons.end() ? found->second : "the sandbox refused it";
-}
-
 std::expected<std::string, std::string> GetFile(Channel& init, const std::string& path,
                                                 size_t max_bytes, const Stopwatch& spent) {
   std::string content;
@@ -53,6 +36,33 @@ std::expected<std::string, std::string> GetFile(Channel& init, const std::string
 
 }  // namespace
 
+std::string Reason(const guest::Frame& failure) {
+  static const std::map<uint32_t, const char*> reasons = {
+      {ENOENT, "it does not exist"},
+      {ENOTDIR, "a part of its path is not a folder"},
+      {EISDIR, "it is a folder"},
+      {ELOOP, "its path goes through a symbolic link"},
+      {ENODEV, "it is not a regular file"},
+      {EACCES, "permission is denied"},
+      {ENAMETOOLONG, "its path is too long"},
+      {ENOSPC, "it does not fit in the disk limit"},
+      {ENOMEM, "it does not fit in the memory limit"},
+  };
+  const auto found = reasons.find(guest::ParseNumber(failure.payload).value_or(0));
+  return found != reasons.end() ? found->second : "the sandbox refused it";
+}
+
+absl::Status CannotWrite(std::string_view path, const guest::Frame& failure) {
+  return absl::InvalidArgumentError(
+      absl::StrCat("The file ", text::Quote(path), " cannot be written: ", Reason(failure), "."));
+}
+
+absl::Status CannotStartIn(std::string_view path, const guest::Frame& failure) {
+  return absl::InvalidArgumentError(absl::StrCat(
+      "The working directory ", text::Quote(path), " cannot be used: ", Reason(failure), ". Use ",
+      guest::kWorkspace, ", or make the folder in the command."));
+}
+
 absl::Status PutFile(Channel& init, const job::v1::File& file) {
   const std::string_view content = file.content();
   size_t offset = 0;
@@ -61,10 +71,7 @@ absl::Status PutFile(Channel& init, const job::v1::File& file) {
     ABSL_ASSIGN_OR_RETURN(
         const guest::Frame answer,
         init.Call(Type::kPut, guest::Pack({file.path(), absl::StrCat(offset), chunk}), kTimeout));
-    if (answer.type != Type::kDone) {
-      return absl::InvalidArgumentError(absl::StrCat("The file ", text::Quote(file.path()),
-                                                     " cannot be written: ", Reason(answer), "."));
-    }
+    if (answer.type != Type::kDone) return CannotWrite(file.path(), answer);
     offset += chunk.size();
   } while (offset < content.size());
   return absl::OkStatus();
@@ -72,10 +79,7 @@ absl::Status PutFile(Channel& init, const job::v1::File& file) {
 
 absl::Status CheckWorkingDirectory(Channel& init, const std::string& path) {
   ABSL_ASSIGN_OR_RETURN(const guest::Frame answer, init.Call(Type::kCheckFolder, path, kTimeout));
-  if (answer.type == Type::kDone) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat("The working directory ", text::Quote(path), " cannot be used: ", Reason(answer),
-                   ". Use ", guest::kWorkspace, ", or make the folder in the command."));
+  return answer.type == Type::kDone ? absl::OkStatus() : CannotStartIn(path, answer);
 }
 
 void CollectArtifacts(Channel& init, const job::v1::Command& command, size_t max_bytes,

@@ -2,8 +2,6 @@
 
 #include <absl/strings/strip.h>
 
-#include "tollbox/iam/v1/iam.pb.h"
-
 namespace tollbox::gateway {
 namespace {
 
@@ -37,10 +35,22 @@ Task<absl::StatusOr<Response>> AccessService::Change(Request request, rpc::Conte
   co_return co_await Forward<Response>(iam_, request);
 }
 
+// Its sessions are shut from that moment. Ending them stops what still runs there.
+Task<absl::StatusOr<v1::RevokeKeyResponse>> AccessService::RevokeKey(v1::RevokeKeyRequest request,
+                                                                     rpc::Context& context) {
+  auto revoked = co_await Change<v1::RevokeKeyRequest, v1::RevokeKeyResponse>(request, context);
+  if (!revoked.ok()) co_return revoked;
+  const Answer<std::vector<Session>> sessions = co_await sessions_.List(request.key_id());
+  for (const Session& session : sessions.value_or(std::vector<Session>())) {
+    static_cast<void>(co_await sessions_.End(session.id(), session::v1::STATE_KILLED));
+  }
+  co_return revoked;
+}
+
 void AccessService::AddTo(rpc::Server& server) {
   server.Handle(*this, &AccessService::Change<v1::CreateKeyRequest, v1::CreateKeyResponse>,
                 &AccessService::Read<v1::ListKeysRequest, v1::ListKeysResponse>,
-                &AccessService::Change<v1::RevokeKeyRequest, v1::RevokeKeyResponse>,
+                &AccessService::RevokeKey,
                 &AccessService::Change<v1::SetKeyPolicyRequest, v1::SetKeyPolicyResponse>,
                 &AccessService::Read<v1::ListApprovalsRequest, v1::ListApprovalsResponse>,
                 &AccessService::Change<v1::DecideApprovalRequest, v1::DecideApprovalResponse>);

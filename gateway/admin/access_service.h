@@ -2,13 +2,16 @@
 
 #include "common/rpc/server.h"
 #include "gateway/admin/gate.h"
+#include "gateway/sessions/directory.h"
+#include "tollbox/iam/v1/iam.pb.h"
 
 namespace tollbox::gateway {
 
 // Serves iam-svc's tollbox.iam.v1.AccessService to administrators.
 class AccessService {
  public:
-  AccessService(const AdminGate& gate, const Service& iam) : gate_(gate), iam_(iam) {}
+  AccessService(const AdminGate& gate, const Directory& sessions)
+      : gate_(gate), sessions_(sessions), iam_(sessions.services().iam) {}
   void AddTo(rpc::Server& server);
 
  private:
@@ -16,8 +19,11 @@ class AccessService {
   Task<absl::StatusOr<Response>> Read(Request request, rpc::Context& context);
   template <typename Request, typename Response>
   Task<absl::StatusOr<Response>> Change(Request request, rpc::Context& context);
+  Task<absl::StatusOr<iam::v1::RevokeKeyResponse>> RevokeKey(iam::v1::RevokeKeyRequest request,
+                                                             rpc::Context& context);
 
   const AdminGate& gate_;
+  const Directory& sessions_;
   const Service& iam_;
 };
 

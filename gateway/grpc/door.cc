@@ -12,6 +12,7 @@ absl::StatusCode CodeFor(int http_status) {
   using enum absl::StatusCode;
   switch (http_status) {
     case 400:
+    case 413:
       return kInvalidArgument;
     case 401:
       return kUnauthenticated;

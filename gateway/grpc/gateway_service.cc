@@ -7,18 +7,75 @@
 #include "gateway/pipeline/qualify.h"
 #include "libs/json/json.h"
 #include "operations/catalog.h"
+#include "operations/sessions/sessions.h"
 
 namespace tollbox::gateway {
+namespace {
+
+using operations::Operation;
+
+bool NeedsSessions(const Operation* operation) {
+  return std::ranges::contains(operations::SessionOperations(), operation);
+}
+
+// All() and the jobs of sessions.
+std::vector<const Operation*> Offered() {
+  std::vector<const Operation*> offered;
+  for (const Operation& operation : operations::All()) offered.push_back(&operation);
+  for (const Operation* operation : operations::SessionOperations()) {
+    if (operation->render != nullptr) offered.push_back(operation);
+  }
+  return offered;
+}
+
+absl::StatusOr<const Operation*> FindOffered(std::string_view name) {
+  const std::vector<const Operation*> offered = Offered();
+  const auto found = std::ranges::find(offered, name, &Operation::name);
+  return found == offered.end() ? operations::Find(name) : *found;
+}
+
+SessionRef SessionOf(const v1::RunJobRequest& request) {
+  return {.id = request.session().id(), .token = request.session().token()};
+}
+
+auto WatchForHangUp(const rpc::Context& context, const Origin& origin) {
+  return std::stop_callback(context.cancelled, [latch = origin.hung_up] {
+    // Setting it may end the handler, and this closure with it.
+    Latch(latch).Set();
+  });
+}
+
+void Acknowledge(const Headers& headers, rpc::Context& context) {
+  for (const auto& [name, value] : headers) {
+    context.reply_metadata.emplace_back(absl::AsciiStrToLower(name), value);
+  }
+}
+
+v1::RunJobResponse ResponseOf(Reply& reply) {
+  v1::RunJobResponse response;
+  response.set_job_id(reply.job_id);
+  response.set_proof_hash(reply.proof_hash);
+  response.set_proof_salt(reply.proof_salt);
+  response.set_payment_protocol(reply.payment_protocol);
+  response.set_charged(reply.charged);
+  response.set_replayed(reply.replayed);
+  response.set_latency_ms(reply.latency_ms);
+  response.set_result_json(std::move(reply.result));
+  response.set_session_token(json::Value(reply.private_fields)["sessionToken"].Text());
+  return response;
+}
+
+}  // namespace
 
 void GatewayService::AddTo(rpc::Server& server) {
   server.Handle(*this, &GatewayService::RunJob, &GatewayService::ListOperations,
                 &GatewayService::GetProof, &GatewayService::GetCheckpoint);
 }
 
-Task<Answer<Reply>> GatewayService::Run(const v1::RunJobRequest& received, Origin origin) {
+Task<Answer<Request>> GatewayService::Read(const v1::RunJobRequest& received, Origin origin) {
   Answer<job::v1::Caller> caller = co_await pipeline_.Identify(origin);
   CO_RETURN_IF_REFUSED(caller);
-  auto operation = Resolve(operations::Find(received.operation()));
+  auto operation = Resolve(FindOffered(received.operation()));
   if (!operation) {
     co_return std::unexpected(
         co_await pipeline_.NoteIfBlocked(origin, *caller, received.operation(), operation.error()));
@@ -33,43 +90,42 @@ Task<Answer<Reply>> GatewayService::Run(const v1::RunJobRequest& received, Origi
   if (received.dry_run() && !is_tool) {
     co_return Refuse(400, "invalid_request", "dry_run is for tools only. Leave it out.");
   }
+  if (received.has_session() && !(*operation)->in_session) {
+    co_return Refuse(400, "invalid_request",
+                     "session is for sandbox_exec and sandbox_extend. Leave it out.");
+  }
 
   caller->set_agent_id(*agent_id);
-  Request request{.origin = std::move(origin),
-                  .caller = *std::move(caller),
-                  .operation = *operation,
-                  .call = {.arguments = *arguments,
-                           .dry_run = received.has_dry_run() ? received.dry_run() : is_tool,
-                           .ceilings = pipeline_.settings().ceilings},
-                  .sent = *arguments,
-                  .redacted = (*operation)->Redact(*arguments),
-                  .idempotency_key = *std::move(key)};
-  CO_RETURN_IF_REFUSED(Qualify(request));
-  co_return co_await pipeline_.Run(request);
+  co_return Request{.origin = std::move(origin),
+                    .caller = *std::move(caller),
+                    .operation = *operation,
+                    .call = {.arguments = *arguments,
+                             .dry_run = received.has_dry_run() ? received.dry_run() : is_tool,
+                             .ceilings = pipeline_.settings().ceilings},
+                    .sent = *arguments,
+                    .redacted = (*operation)->Redact(*arguments),
+                    .idempotency_key = *std::move(key)};
+}
+
+Task<Answer<Reply>> GatewayService::Run(const v1::RunJobRequest& received, Origin origin) {
+  Answer<Request> request = co_await Read(received, std::move(origin));
+  CO_RETURN_IF_REFUSED(request);
+  if (NeedsSessions(request->operation)) {
+    co_return co_await sessions_.Run(*std::move(request), SessionOf(received));
+  }
+  CO_RETURN_IF_REFUSED(Qualify(*request));
+  co_return co_await pipeline_.Run(*request);
 }
 
 Task<absl::StatusOr<v1::RunJobResponse>> GatewayService::RunJob(v1::RunJobRequest request,
                                                                 rpc::Context& context) {
   Origin origin = OriginOf(context);
-  const std::stop_callback on_cancel(context.cancelled, [latch = origin.hung_up] {
-    // Setting it may end this coroutine, and this closure with it.
-    Latch(latch).Set();
-  });
+  const auto watch = WatchForHangUp(context, origin);
   Answer<Reply> reply = co_await Run(request, std::move(origin));
   if (!reply) co_return ToStatus(reply.error(), context);
 
-  v1::RunJobResponse response;
-  response.set_job_id(reply->job_id);
-  response.set_proof_hash(reply->proof_hash);
-  response.set_proof_salt(reply->proof_salt);
-  response.set_payment_protocol(reply->payment_protocol);
-  response.set_charged(reply->charged);
-  response.set_replayed(reply->replayed);
-  response.set_latency_ms(reply->latency_ms);
-  response.set_result_json(std::move(reply->result));
-  for (const auto& [name, value] : reply->headers) {
-    context.reply_metadata.emplace_back(absl::AsciiStrToLower(name), value);
-  }
+  v1::RunJobResponse response = ResponseOf(*reply);
+  Acknowledge(reply->headers, context);
   if (!context.cancelled.stop_requested()) reply->MarkDelivered();
   co_return response;
 }
@@ -81,13 +137,13 @@ Task<absl::StatusOr<v1::ListOperationsResponse>> GatewayService::ListOperations(
   const auto hidden = co_await pipeline_.Hidden(*caller);
   if (!hidden) co_return ToStatus(hidden.error(), context);
   v1::ListOperationsResponse response;
-  for (const operations::Operation& operation : operations::All()) {
-    if (hidden->contains(operation.name)) continue;
+  for (const Operation* operation : Offered()) {
+    if (hidden->contains(operation->name)) continue;
     v1::Operation& listed = *response.add_operations();
-    listed.set_name(operation.name);
-    listed.set_description(operation.description);
-    listed.set_input_schema_json(json::Write(operation.schema));
-    listed.set_example_json(json::Write(operation.example));
+    listed.set_name(operation->name);
+    listed.set_description(operation->description);
+    listed.set_input_schema_json(json::Write(operation->schema));
+    listed.set_example_json(json::Write(operation->example));
   }
   co_return response;
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/rpc/server.h"
-#include "gateway/pipeline/pipeline.h"
+#include "gateway/sessions/sessions.h"
 #include "tollbox/gateway/v1/gateway.pb.h"
 
 namespace tollbox::gateway {
@@ -9,7 +9,8 @@ namespace tollbox::gateway {
 // tollbox.gateway.v1.GatewayService.
 class GatewayService {
  public:
-  explicit GatewayService(Pipeline& pipeline) : pipeline_(pipeline) {}
+  GatewayService(Pipeline& pipeline, Sessions& sessions)
+      : pipeline_(pipeline), sessions_(sessions) {}
   void AddTo(rpc::Server& server);
 
  private:
@@ -21,9 +22,12 @@ class GatewayService {
   Task<absl::StatusOr<v1::GetCheckpointResponse>> GetCheckpoint(v1::GetCheckpointRequest request,
                                                                 rpc::Context& context);
 
+  // Gives a request that is yet to be qualified.
+  Task<Answer<Request>> Read(const v1::RunJobRequest& received, Origin origin);
   Task<Answer<Reply>> Run(const v1::RunJobRequest& received, Origin origin);
 
   Pipeline& pipeline_;
+  Sessions& sessions_;
 };
 
 }  // namespace tollbox::gateway

@@ -13,8 +13,9 @@ namespace tollbox::gateway::http {
 
 struct Request {
   Origin origin;
-  // What the route's {placeholder} matched.
+  // What the route's last {placeholder} matched, and its first.
   std::string parameter;
+  std::string first_parameter;
   // What follows the "?", as it was sent.
   std::string query;
   std::string body;

@@ -17,13 +17,19 @@ std::string_view PathOf(std::string_view target) {
   return path;
 }
 
-std::optional<std::string_view> ParameterOf(std::string_view pattern, std::string_view path) {
-  const size_t fixed = pattern.find('{');
-  if (fixed == std::string_view::npos) {
-    return pattern == path ? std::optional<std::string_view>("") : std::nullopt;
+std::optional<std::vector<std::string_view>> ParametersOf(std::string_view pattern,
+                                                          std::string_view path) {
+  std::vector<std::string_view> parameters;
+  for (size_t fixed = 0; (fixed = pattern.find('{')) != std::string_view::npos;) {
+    if (!path.starts_with(pattern.substr(0, fixed))) return std::nullopt;
+    pattern.remove_prefix(fixed);
+    path.remove_prefix(fixed);
+    parameters.push_back(pattern.starts_with("{id}") ? path.substr(0, path.find('/')) : path);
+    if (parameters.back().empty()) return std::nullopt;
+    pattern.remove_prefix(pattern.find('}') + 1);
+    path.remove_prefix(parameters.back().size());
   }
-  if (path.size() <= fixed || !path.starts_with(pattern.substr(0, fixed))) return std::nullopt;
-  return path.substr(fixed);
+  return pattern == path ? std::optional(parameters) : std::nullopt;
 }
 
 }  // namespace
@@ -38,10 +44,13 @@ Answer<const Route*> Router::Match(std::string_view method, std::string_view tar
   }
   std::vector<std::string> allowed;
   for (const Route& route : routes_) {
-    const std::optional<std::string_view> parameter = ParameterOf(route.path, path);
-    if (!parameter) continue;
+    const auto parameters = ParametersOf(route.path, path);
+    if (!parameters) continue;
     if (route.method == (method == "HEAD" ? "GET" : method)) {
-      request.parameter = *parameter;
+      if (!parameters->empty()) {
+        request.first_parameter = parameters->front();
+        request.parameter = parameters->back();
+      }
       return &route;
     }
     allowed.push_back(route.method);

@@ -11,7 +11,7 @@ namespace tollbox::gateway::http {
 
 struct Route {
   std::string method;
-  // It may end in a {placeholder}, which matches the rest of the path.
+  // The placeholder {id} matches one segment. Any other must be last, and matches the rest.
   std::string path;
   size_t max_body_bytes = 0;
   std::function<Task<Answer<Response>>(Request request)> handler;

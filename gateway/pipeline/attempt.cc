@@ -8,7 +8,6 @@
 #include "libs/json/json.h"
 #include "libs/tlog/digest.h"
 #include "operations/policy_view.h"
-#include "tollbox/executor/v1/executor.pb.h"
 #include "tollbox/iam/v1/iam.pb.h"
 
 namespace tollbox::gateway {
@@ -20,13 +19,14 @@ constexpr absl::Duration kCaptureTimeout = absl::Minutes(2);
 }  // namespace
 
 Attempt::Attempt(const Settings& settings, const Services& services, PipelineMetrics& metrics,
-                 RefusalLog& refusals, const Request& request,
+                 RefusalLog& refusals, const Request& request, Work& work,
                  const payment::v1::Purchase& purchase, const payment::v1::Held& held)
     : settings_(settings),
       services_(services),
       metrics_(metrics),
       refusals_(refusals),
       request_(request),
+      work_(work),
       purchase_(purchase),
       held_(held),
       caller_(request.caller),
@@ -43,6 +43,7 @@ Task<Answer<Reply>> Attempt::Finish(Outlook outlook) {
   Answer<> progress;
   if (held_.attempt().number() > 1 || capturing_) progress = co_await Recall();
   if (progress && !stored_ && outlook.obstacle) progress = std::unexpected(*outlook.obstacle);
+  if (progress && !stored_) progress = co_await work_.Place(request_, caller_);
   if (progress && !capturing_) progress = co_await metrics_.Time(Step::kAuthorize, Authorize());
   if (progress && !stored_) progress = co_await Produce();
   co_return co_await Deliver(std::move(progress));
@@ -76,8 +77,7 @@ Task<Answer<Reply>> Attempt::Deliver(Answer<> progress) {
               .payment = held_.payment(),
               .reference = reference_};
   reply.private_fields = *std::move(confided);
-  for (const auto& header : reply_headers_)
-    reply.headers.emplace_back(header.name(), header.value());
+  reply.headers = ReplyHeaders();
   co_return reply;
 }
 
@@ -108,7 +108,8 @@ Task<Answer<>> Attempt::Produce() {
   Answer<> ready;
   if (capture_first && !paid_) ready = co_await ReserveAndCapture();
   const Answer<job::v1::Outcome> outcome =
-      ready ? co_await metrics_.Time(Step::kRun, Run()) : std::unexpected(ready.error());
+      ready ? co_await metrics_.Time(Step::kRun, work_.Run(Assign()))
+            : std::unexpected(ready.error());
   if (!outcome) {
     // A job whose capture has begun may yet run without being authorized again, so it still counts.
     if (!capturing_) co_await CancelAuthorization();
@@ -146,44 +147,14 @@ Task<Answer<>> Attempt::Authorize() {
 }
 
 Task<Answer<>> Attempt::ReserveAndCapture() {
-  CO_RETURN_IF_REFUSED(co_await metrics_.Time(Step::kReserve, Reserve()));
-  if (reservation_rejected_) co_return {};
+  const Assignment assignment = Assign();
+  const Answer<Readiness> readiness =
+      co_await metrics_.Time(Step::kReserve, work_.Reserve(assignment));
+  CO_RETURN_IF_REFUSED(readiness);
+  if (*readiness == Readiness::kRejected) co_return {};
   Answer<> captured = co_await metrics_.Time(Step::kCapture, Capture());
-  if (!captured) {
-    executor::v1::CancelReservationRequest request;
-    request.set_reservation_id(reservation_id_);
-    static_cast<void>(
-        co_await services_.executor.Ask<executor::v1::CancelReservationResponse>(request));
-  }
+  if (!captured) co_await work_.Cancel(assignment);
   co_return captured;
-}
-
-Task<Answer<>> Attempt::Reserve() {
-  executor::v1::ReserveSandboxRequest request;
-  request.set_job_id(job_id());
-  *request.mutable_job() = JobToRun();
-  *request.mutable_caller() = caller_;
-  *request.mutable_queue_timeout() = rpc::ToProto(QueueTimeout());
-  *request.mutable_ttl() = rpc::ToProto(2 * kCallTimeout);
-  auto reserved = co_await services_.executor.client().Call<executor::v1::ReserveSandboxResponse>(
-      request, QueueTimeout() + kCallTimeout);
-  if (!reserved.ok()) co_return std::unexpected(ExecutorProblem(request, reserved.status()));
-  reservation_id_ = reserved->reservation_id();
-  reservation_rejected_ = reserved->rejected();
-  co_return {};
-}
-
-Task<Answer<job::v1::Outcome>> Attempt::Run() {
-  executor::v1::RunJobRequest request;
-  request.set_job_id(job_id());
-  *request.mutable_job() = JobToRun();
-  *request.mutable_caller() = caller_;
-  *request.mutable_queue_timeout() = rpc::ToProto(QueueTimeout());
-  request.set_reservation_id(reservation_id_);
-  auto ran = co_await services_.executor.client().Call<executor::v1::RunJobResponse>(
-      request, QueueTimeout() + rpc::FromProto(request_.job.limits().wall_time()) + kCallTimeout);
-  if (!ran.ok()) co_return std::unexpected(ExecutorProblem(request, ran.status()));
-  co_return std::move(*ran->mutable_outcome());
 }
 
 Task<Answer<>> Attempt::Append(const job::v1::Outcome& outcome) {
@@ -201,6 +172,8 @@ Task<Answer<>> Attempt::Append(const job::v1::Outcome& outcome) {
   result.set_salt(crypto::RandomBytes(32));
   operations::Call call = request_.call;
   call.job_id = job_id();
+  call.session = work_.session();
+  request.set_session_id(call.session.id);
   result.set_reply_json(json::Canonical(operation.render(call, request_.job, outcome)));
 
   ledger::v1::Receipt& receipt = *request.mutable_receipt();
@@ -211,8 +184,9 @@ Task<Answer<>> Attempt::Append(const job::v1::Outcome& outcome) {
   receipt.set_limit_exceeded(outcome.limit_exceeded());
   *receipt.mutable_isolation() = outcome.isolation();
   *receipt.mutable_payment() = held_.payment();
-  receipt.set_request_digest(
-      tlog::SaltedDigest(result.salt(), tlog::CanonicalRequest(operation.name, request_.sent)));
+  const std::string session_id = operation.in_session ? call.session.id : "";
+  receipt.set_request_digest(tlog::SaltedDigest(
+      result.salt(), tlog::CanonicalRequest(operation.name, request_.sent, session_id)));
   receipt.set_reply_digest(tlog::SaltedDigest(result.salt(), result.reply_json()));
 
   // Giving up would throw the run away, so a ledger that is restarting is waited for.
@@ -257,27 +231,32 @@ Task<> Attempt::CancelAuthorization() const {
   static_cast<void>(co_await services_.iam.Ask<iam::v1::CancelAuthorizationResponse>(request));
 }
 
-// The outlook may be out of date, and a job must not get a network that it was not paid first for.
-job::v1::Job Attempt::JobToRun() const {
-  job::v1::Job job = request_.job;
-  if (job.has_command() && !network_) job.mutable_command()->set_forbid_network(true);
-  return job;
+Assignment Attempt::Assign() const {
+  return {.request = request_,
+          .job_id = job_id(),
+          .caller = caller_,
+          .network = network_,
+          .queue_timeout = QueueTimeout(),
+          .reply_headers = ReplyHeaders()};
 }
 
-Problem Attempt::ExecutorProblem(const google::protobuf::Message& request,
-                                 const absl::Status& status) const {
-  if (absl::IsInvalidArgument(status)) return MakeProblem(400, "invalid_request", status.message());
-  return services_.executor.Broken(request, status);
+Headers Attempt::ReplyHeaders() const {
+  Headers headers;
+  for (const auto& header : reply_headers_) headers.emplace_back(header.name(), header.value());
+  return headers;
 }
 
 Problem Attempt::Owed(Problem problem) const {
   const bool was_delivered = held_.stage() == payment::v1::STAGE_DELIVERED;
   if (!capturing_ || declined_ || was_delivered || held_.payment().amount() == 0) return problem;
+  // A session that has gone does not come back, so there is no use in asking again.
+  const std::string_view remedy =
+      problem.status() == 410
+          ? " This job is paid for and has no result, so the operator's audit lists it for a "
+            "refund."
+          : " This job is paid for, and its result is owed to you: send the same request again.";
   Problem owed = paid_
-                     ? MakeProblem(503, "paid_not_run",
-                                   absl::StrCat(problem.detail(),
-                                                " This job is paid for, and its result is owed to "
-                                                "you: send the same request again."))
+                     ? MakeProblem(503, "paid_not_run", absl::StrCat(problem.detail(), remedy))
                      : MakeProblem(503, "settlement_unknown",
                                    "We do not know yet whether the payment arrived. Send the same "
                                    "request again: it cannot be charged twice.");

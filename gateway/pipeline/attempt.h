@@ -7,6 +7,7 @@
 #include "gateway/pipeline/request.h"
 #include "gateway/pipeline/sandboxes.h"
 #include "gateway/pipeline/services.h"
+#include "gateway/pipeline/work.h"
 #include "tollbox/ledger/v1/ledger.pb.h"
 #include "tollbox/payment/v1/payment.pb.h"
 
@@ -28,8 +29,8 @@ struct Rejection {
 class Attempt {
  public:
   Attempt(const Settings& settings, const Services& services, PipelineMetrics& metrics,
-          RefusalLog& refusals, const Request& request, const payment::v1::Purchase& purchase,
-          const payment::v1::Held& held);
+          RefusalLog& refusals, const Request& request, Work& work,
+          const payment::v1::Purchase& purchase, const payment::v1::Held& held);
 
   // If it gives no reply and there is a rejection(), the hold is to be released unspent.
   Task<Answer<Reply>> Finish(Outlook outlook);
@@ -47,15 +48,12 @@ class Attempt {
 
   Task<Answer<>> Authorize();
   Task<Answer<>> ReserveAndCapture();
-  Task<Answer<>> Reserve();
-  Task<Answer<job::v1::Outcome>> Run();
   Task<Answer<>> Append(const job::v1::Outcome& outcome);
   Task<Answer<>> Capture();
   Task<> CancelAuthorization() const;
 
-  job::v1::Job JobToRun() const;
-  Problem ExecutorProblem(const google::protobuf::Message& request,
-                          const absl::Status& status) const;
+  Assignment Assign() const;
+  Headers ReplyHeaders() const;
   // A refusal as the caller must hear it once their money may have moved.
   Problem Owed(Problem problem) const;
   absl::Duration QueueTimeout() const;
@@ -66,15 +64,13 @@ class Attempt {
   PipelineMetrics& metrics_;
   RefusalLog& refusals_;
   const Request& request_;
+  Work& work_;
   const payment::v1::Purchase& purchase_;
   const payment::v1::Held& held_;
 
   job::v1::Caller caller_;
   job::v1::Decision decision_;
   bool network_ = false;
-  std::string reservation_id_;
-  // The reserved code will not start, so there is nothing to pay for.
-  bool reservation_rejected_ = false;
   std::optional<Rejection> rejection_;
   std::optional<ledger::v1::StoredJob> stored_;
   bool replayed_ = false;

@@ -5,7 +5,9 @@
 #include "gateway/pipeline/attempt.h"
 #include "gateway/pipeline/credentials.h"
 #include "gateway/pipeline/lease.h"
+#include "gateway/pipeline/one_shot.h"
 #include "libs/crypto/crypto.h"
+#include "libs/json/json.h"
 #include "libs/tlog/digest.h"
 #include "operations/catalog.h"
 #include "tollbox/iam/v1/iam.pb.h"
@@ -21,8 +23,9 @@ constexpr absl::Duration kSettlingTime = absl::Seconds(45);
 constexpr size_t kSecretKeyCharacters = 22;
 
 std::string RepeatDigest(const Request& request) {
-  return crypto::Sha256({request.job.price_class(), "\n",
-                         tlog::CanonicalRequest(request.operation->name, request.sent)});
+  return crypto::Sha256(
+      {request.job.price_class(), "\n",
+       tlog::CanonicalRequest(request.operation->name, request.sent, request.session_id)});
 }
 
 }  // namespace
@@ -67,6 +70,22 @@ Task<Problem> Pipeline::NoteIfBlocked(const Origin& origin, const job::v1::Calle
                                       std::move(problem));
 }
 
+Task<Answer<>> Pipeline::Permit(const Origin& origin, const job::v1::Caller& caller,
+                                const operations::Operation& operation, json::Value arguments) {
+  iam::v1::AuthorizeRequest request;
+  request.set_job_id(crypto::RandomUuid());
+  request.set_attempt(1);
+  *request.mutable_caller() = caller;
+  request.set_operation(operation.name);
+  request.set_arguments_json(json::Write(arguments));
+  auto response = co_await services_.iam.Ask<iam::v1::AuthorizeResponse>(request);
+  if (response && response->has_allowed()) co_return {};
+  co_return std::unexpected(
+      co_await refusals_.Record({origin.request_id, caller, operation.name, "",
+                                 response ? response->grounds() : job::v1::Decision()},
+                                response ? response->refusal() : response.error()));
+}
+
 Task<Answer<>> Pipeline::Quote(const Origin& origin, const job::v1::Caller& caller,
                                const operations::Operation& operation) const {
   payment::v1::GetQuoteRequest request;
@@ -91,7 +110,9 @@ Task<Answer<Reply>> Pipeline::Run(const Request& request) {
 }
 
 Task<Answer<Reply>> Pipeline::Serve(const Request& request) {
-  const Outlook outlook = co_await sandboxes_.OutlookFor(request.caller, request.job);
+  const Outlook outlook =
+      co_await (request.work ? request.work->Foresee(request)
+                             : sandboxes_.OutlookFor(request.caller, request.job));
   // Past any other obstacle we still ask for a hold, which may find a result that is paid for.
   if (outlook.obstacle && outlook.obstacle->status() == 400) {
     co_return std::unexpected(*outlook.obstacle);
@@ -123,7 +144,9 @@ Task<Answer<Reply>> Pipeline::HoldAndFinish(const Request& request, const Outloo
   if (held->has_lease()) {
     lease = std::make_shared<Lease>(services_.payment, scope_, *held, request.origin.hung_up);
   }
-  Attempt attempt(settings_, services_, metrics_, refusals_, request, purchase, *held);
+  OneShot one_shot(services_.executor);
+  Work& work = request.work ? *request.work : one_shot;
+  Attempt attempt(settings_, services_, metrics_, refusals_, request, work, purchase, *held);
   Answer<Reply> reply = co_await (rejection ? attempt.Record(*rejection) : attempt.Finish(outlook));
   rejection = attempt.rejection();
   log::Info("attempt ended", {{"request_id", request.origin.request_id},
@@ -148,7 +171,8 @@ Task<Answer<payment::v1::Held>> Pipeline::Hold(const Request& request,
   hold.set_idempotency_key(request.idempotency_key);
   hold.set_key_suffices(request.operation->replays_by_key &&
                         request.idempotency_key.size() >= kSecretKeyCharacters);
-  hold.set_private_reply(request.operation->is_private);
+  // A session's token is a secret of its own, so a payment that comes with one is not alone.
+  hold.set_private_reply(request.operation->is_private && request.session_id.empty());
   *hold.mutable_run_time() = request.job.limits().wall_time();
   const absl::Duration patience =
       settings_.queue_timeout + rpc::FromProto(hold.run_time()) + kSettlingTime;

@@ -32,6 +32,10 @@ class Pipeline {
   Task<Problem> NoteIfBlocked(const Origin& origin, const job::v1::Caller& caller,
                               std::string_view name, Problem problem);
 
+  // Asks the policy about a free call that is no job, and logs a refusal.
+  Task<Answer<>> Permit(const Origin& origin, const job::v1::Caller& caller,
+                        const operations::Operation& operation, json::Value arguments);
+
   // Refuses with the 402 if this caller would have to pay and has brought nothing.
   Task<Answer<>> Quote(const Origin& origin, const job::v1::Caller& caller,
                        const operations::Operation& operation) const;

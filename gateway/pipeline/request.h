@@ -18,6 +18,7 @@
 namespace tollbox::gateway {
 
 class Lease;
+class Work;
 
 // Names are lower case.
 using Headers = std::vector<std::pair<std::string, std::string>>;
@@ -55,6 +56,10 @@ struct Request {
   std::string idempotency_key;
   // For a private operation.
   Confide confide;
+  // The session that the request holds a token for. A repeat must name the same one.
+  std::string session_id;
+  // Null for a job that has a sandbox to itself, or needs none.
+  std::shared_ptr<Work> work;
 };
 
 // A paid job's result.

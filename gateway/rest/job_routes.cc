@@ -1,10 +1,6 @@
-#include <absl/strings/ascii.h>
-#include <absl/strings/str_cat.h>
-#include <absl/strings/strip.h>
-
-#include "gateway/pipeline/credentials.h"
 #include "gateway/pipeline/qualify.h"
 #include "gateway/rest/account_routes.h"
+#include "gateway/rest/job_exchange.h"
 #include "gateway/rest/routes.h"
 #include "libs/json/json.h"
 #include "operations/catalog.h"
@@ -15,8 +11,6 @@ namespace {
 
 using json::Object;
 using operations::Operation;
-
-constexpr size_t kMaxJsonBytes = 2 << 20;
 
 // How one route's body becomes a job.
 struct JobRoute {
@@ -63,66 +57,17 @@ Answer<> QualifyToolCall(Request& request, bool simulated) {
   return qualified;
 }
 
-Object Envelope(const Request& request, const Reply& reply) {
-  Object envelope = {{"jobId", reply.job_id},         {"proofHash", reply.proof_hash},
-                     {"proofSalt", reply.proof_salt}, {"paymentProtocol", reply.payment_protocol},
-                     {"charged", reply.charged},      {"replayed", reply.replayed},
-                     {"latencyMs", reply.latency_ms}};
-  if (const auto enclose = request.operation->enclose) {
-    envelope.append_range(
-        enclose(request.call, {reply.job_id, reply.result, reply.payment, reply.reference}));
-  }
-  envelope.append_range(reply.private_fields);
-  return envelope;
-}
-
-// The stored text is wrapped as it is, so that every reply holds what the receipt covers.
-http::Response Render(const Request& request, Reply reply) {
-  const std::string envelope = json::Write(Envelope(request, reply));
-  reply.result.back() = ',';
-  reply.result.append(envelope, 1);
-  http::Response response = http::TextResponse(std::move(reply.result), "application/json");
-  response.headers.append_range(reply.headers);
-  if (reply.replayed) response.headers.emplace_back("Idempotency-Replayed", "true");
-  response.on_delivered = [reply = std::move(reply)] { reply.MarkDelivered(); };
-  return response;
-}
-
-// An operation that takes no unknown field takes no query either: it would be silently dropped.
-Answer<> CheckQuery(const http::Request& received, const Operation* operation) {
-  const bool strict = operation != nullptr && operation->schema["additionalProperties"] == false;
-  if (!strict || received.query.empty()) return {};
-  return Refuse(400, "invalid_request", "This route takes no query. Put it all in the body.");
-}
-
 Task<Answer<http::Response>> RunJob(Pipeline& pipeline, JobRoute route, http::Request received) {
-  Answer<job::v1::Caller> caller = co_await pipeline.Identify(received.origin);
-  CO_RETURN_IF_REFUSED(caller);
-  CO_RETURN_IF_REFUSED(CheckQuery(received, route.quoted));
-  const bool blank = absl::StripAsciiWhitespace(received.body).empty();
-  Answer<json::Value> body = blank ? Object() : ParseRequest(received.body, "The body");
-  CO_RETURN_IF_REFUSED(body);
-  if (route.quoted != nullptr && body->AsObject()->empty()) {
-    CO_RETURN_IF_REFUSED(co_await pipeline.Quote(received.origin, *caller, *route.quoted));
-  }
-
-  Answer<std::string> agent_id = ReadAgentId((*body)["agentId"]);
-  CO_RETURN_IF_REFUSED(agent_id);
-  caller->set_agent_id(*agent_id);
-  Answer<std::string> key =
-      ReadIdempotencyKey(FindHeader(received.origin.headers, "idempotency-key"));
-  CO_RETURN_IF_REFUSED(key);
-  Request request{.origin = std::move(received.origin),
-                  .caller = *std::move(caller),
-                  .call = {.ceilings = pipeline.settings().ceilings},
-                  .sent = *std::move(body),
-                  .idempotency_key = *std::move(key),
-                  .confide = route.confide};
+  Answer<Request> read = co_await ReadJobRequest(pipeline, route.quoted, std::move(received));
+  CO_RETURN_IF_REFUSED(read);
+  Request& request = *read;
+  request.confide = route.confide;
   if (Answer<> qualified = route.qualify(request, route.quoted); !qualified) {
     co_return std::unexpected(co_await pipeline.NoteIfBlocked(
         request.origin, request.caller, request.sent["tool"]["name"].Text(), qualified.error()));
   }
-  co_return (co_await pipeline.Run(request)).transform(std::bind_front(Render, std::cref(request)));
+  co_return (co_await pipeline.Run(request))
+      .transform(std::bind_front(JobResponse, std::cref(request)));
 }
 
 Task<Answer<http::Response>> ListTools(const Pipeline& pipeline, http::Request request) {

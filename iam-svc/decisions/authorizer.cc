@@ -15,7 +15,7 @@ constexpr int kAskerThreads = 32;
 constexpr size_t kMaxQueuedQuestions = 1024;
 
 json::Value Redacted(const policy::Call& call) {
-  const absl::StatusOr<const operations::Operation*> operation = operations::Find(call.tool);
+  const absl::StatusOr<const operations::Operation*> operation = operations::FindAny(call.tool);
   return operation.ok() ? (*operation)->Redact(call.arguments) : call.arguments;
 }
 

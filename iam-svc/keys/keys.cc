@@ -109,6 +109,16 @@ absl::StatusOr<std::optional<v1::Key>> Find(Transaction& transaction, std::strin
   return key;
 }
 
+absl::StatusOr<std::optional<v1::Key>> FindById(Transaction& transaction, std::string_view id,
+                                                absl::Time now) {
+  const std::optional<Row> row = transaction.QueryOne(
+      "SELECT * FROM keys WHERE id = $1 AND revoked_at IS NULL AND coalesce(expires_at > $2, true)",
+      {id, now});
+  if (!row) return std::nullopt;
+  ABSL_ASSIGN_OR_RETURN(v1::Key key, ReadKey(*row));
+  return key;
+}
+
 absl::StatusOr<v1::ListKeysResponse> List(Transaction& transaction,
                                           const v1::ListKeysRequest& request, absl::Time now) {
   ABSL_ASSIGN_OR_RETURN(const Page page,

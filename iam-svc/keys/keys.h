@@ -33,6 +33,8 @@ absl::StatusOr<v1::CreateKeyResponse> Create(postgres::Transaction& transaction,
 // Nothing, for a key that is unknown, revoked or expired.
 absl::StatusOr<std::optional<v1::Key>> Find(postgres::Transaction& transaction,
                                             std::string_view secret, absl::Time now);
+absl::StatusOr<std::optional<v1::Key>> FindById(postgres::Transaction& transaction,
+                                                std::string_view id, absl::Time now);
 absl::StatusOr<v1::ListKeysResponse> List(postgres::Transaction& transaction,
                                           const v1::ListKeysRequest& request, absl::Time now);
 

@@ -47,6 +47,7 @@ export const proofHashOf = (entry: Entry) => hex(leafHash(canonicalize(entry) ??
 export function resultOf(reply: Json): Json {
   const extra = reply.productId === "sandbox.run" ? ["state", "receipt"] : [];
   if ("credited" in reply) extra.push("apiKey", "balance");
+  if ("sessionId" in reply) extra.push("sessionToken");
   const fields = [...envelopeFields, ...extra];
   return Object.fromEntries(Object.entries(reply).filter(([key]) => !fields.includes(key)));
 }
@@ -115,6 +116,7 @@ export function verifyDigests(entry: Entry, operation: string, request: unknown,
   const salt = Buffer.from(String(reply.proofSalt).slice(2), "hex");
   const digest = (value: unknown) => hex(sha256(salt, canonicalize(value) ?? ""));
   assert.equal(entry.jobId, reply.jobId, "the receipt is of another job");
-  assert.equal(entry.requestDigest, digest({ operation, request }), "the request differs");
+  const sessionId = /^sandbox_(exec|extend)$/.test(operation) ? reply.sessionId : undefined;
+  assert.equal(entry.requestDigest, digest({ operation, sessionId, request }), "the request differs");
   assert.equal(entry.replyDigest, digest(resultOf(reply)), "the reply differs");
 }

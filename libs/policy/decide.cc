@@ -3,6 +3,8 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 
+#include <algorithm>
+
 #include "libs/evm/dollars.h"
 #include "libs/text/text.h"
 
@@ -30,10 +32,21 @@ std::string Unmet(const Rule& rule, const json::Value& facts) {
   return "";
 }
 
+// Whether it holds for a caller whatever they ask.
+bool IsAboutTheCaller(const Rule& rule) {
+  return std::ranges::all_of(rule.conditions, [](const Condition& condition) {
+    return condition.path().text() == "grant" || condition.path().text() == "payer";
+  });
+}
+
 class Judge {
  public:
-  Judge(const Call& call, const Section& own, const Section& shared)
-      : call_(call), facts_(call.Facts()), sections_{&own, &shared} {}
+  // If `own` is `borrowed` from another tool, only its rules about the caller apply.
+  Judge(const Call& call, const Section& own, const Section& shared, bool borrowed = false)
+      : call_(call),
+        facts_(call.Facts()),
+        sections_{&own, &shared},
+        borrowed_(borrowed ? &own : nullptr) {}
 
   Verdict Run(std::string allowed_by) && {
     if (const Rule* rule = FirstExcept(Match::kYes, &Section::require)) {
@@ -58,6 +71,7 @@ class Judge {
   const Rule* FirstExcept(Match harmless, std::vector<Rule> Section::* kind) {
     for (const Section* section : sections_) {
       for (const Rule& rule : section->*kind) {
+        if (section == borrowed_ && !IsAboutTheCaller(rule)) continue;
         verdict_.steps.push_back({&rule, Test(rule, facts_)});
         if (verdict_.steps.back().match != harmless) return &rule;
       }
@@ -75,6 +89,7 @@ class Judge {
   // False, with a denial, if the call could never fit a limit.
   bool AddCharges() {
     for (const Section* section : sections_) {
+      if (section == borrowed_) continue;
       for (const Limit& limit : section->limits) {
         const int64_t amount = AmountFor(limit);
         if (amount >= 0 && amount <= limit.max) {
@@ -100,6 +115,7 @@ class Judge {
   const Call& call_;
   const json::Value facts_;
   const Section* const sections_[2];
+  const Section* const borrowed_;
   Verdict verdict_;
 };
 
@@ -117,15 +133,19 @@ json::Value Call::Facts() const {
 std::string WalletGrant(std::string_view payer) { return "wallet:" + absl::AsciiStrToLower(payer); }
 
 Verdict Decide(const Policy& policy, const Call& call) {
-  const auto listed = policy.tools.find(call.tool);
+  const auto leader = policy.leaders.find(call.tool);
+  const bool follows = leader != policy.leaders.end();
+  const std::string& judged_as = follows ? leader->second : call.tool;
+  const auto listed = policy.tools.find(judged_as);
   const bool hidden = policy.hidden.contains(call.tool);
   if (hidden || (listed == policy.tools.end() && !policy.allow_by_default)) {
     return {.rule = hidden ? "hide" : "default",
-            .message = absl::StrCat("the policy does not allow ", text::Quote(call.tool),
+            .message = absl::StrCat("the policy does not allow ",
+                                    text::Quote(hidden ? call.tool : judged_as),
                                     hidden ? "" : "; ask the operator to list it under \"tools\"")};
   }
   if (listed == policy.tools.end()) return Judge(call, Section(), policy.all_tools).Run("default");
-  return Judge(call, listed->second, policy.all_tools).Run("tools." + call.tool);
+  return Judge(call, listed->second, policy.all_tools, follows).Run("tools." + judged_as);
 }
 
 }  // namespace tollbox::policy

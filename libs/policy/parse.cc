@@ -122,6 +122,13 @@ absl::StatusOr<Policy> ReadPolicy(const Field& root, std::span<const Tool> tools
   policy.digest = "sha256:" + absl::BytesToHexString(crypto::Sha256({policy.text}));
   ABSL_ASSIGN_OR_RETURN(policy.hidden, ReadToolNames(root["hide"], tools));
   ABSL_RETURN_IF_ERROR(ReadTools(root["tools"], tools, policy));
+  for (const Tool& tool : tools) {
+    if (tool.follows.empty() || policy.tools.contains(tool.name)) continue;
+    // Its leader comes before it, and may follow another.
+    const auto further = policy.leaders.find(tool.follows);
+    policy.leaders[tool.name] = further == policy.leaders.end() ? tool.follows : further->second;
+    if (policy.hidden.contains(tool.follows)) policy.hidden.insert(tool.name);
+  }
   if (root["all_tools"].IsSet()) {
     std::vector<json::Value> schemas;
     for (const Tool& tool : tools) schemas.push_back(FactsSchema(tool));

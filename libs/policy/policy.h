@@ -22,6 +22,8 @@ struct Tool {
   json::Value schema;
   // It runs any command that it is given.
   bool is_shell = false;
+  // The tool whose verdict it shares, where a policy does not name it.
+  std::string follows = {};
 };
 
 // It holds when all of its conditions do, so with none it always holds.
@@ -74,6 +76,8 @@ struct Policy {
   std::set<std::string, std::less<>> hidden;
   std::map<std::string, Section, std::less<>> tools;
   Section all_tools;
+  // From each tool that it does not name, to the one whose verdict that shares.
+  std::map<std::string, std::string, std::less<>> leaders;
 };
 
 }  // namespace tollbox::policy

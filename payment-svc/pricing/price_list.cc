@@ -2,13 +2,20 @@
 
 #include "libs/evm/dollars.h"
 #include "operations/accounts/credits.h"
+#include "operations/sessions/sessions.h"
 
 namespace tollbox::payment {
 
 PriceList::PriceList()
     : prices_{
-          {"exec", 10'000}, {"sandbox.short", 10'000},         {"sandbox.standard", 60'000},
-          {"tool", 50'000}, {"tool_compute_sandbox", 150'000}, {"tool_dry_run", 10'000},
+          {"exec", 10'000},
+          {"sandbox.short", 10'000},
+          {"sandbox.standard", 60'000},
+          {"tool", 50'000},
+          {"tool_compute_sandbox", 150'000},
+          {"tool_dry_run", 10'000},
+          {"sandbox_exec", 10'000},
+          {"session", 50'000},
       } {}
 
 PriceList PriceList::Read(const config::Section& prices) {
@@ -25,6 +32,9 @@ PriceList PriceList::Read(const config::Section& prices) {
 std::optional<int64_t> PriceList::Find(const std::string& price_class) const {
   if (price_class == operations::kFreePriceClass) return 0;
   if (const std::optional<int64_t> credit = operations::CreditIn(price_class)) return credit;
+  if (const std::optional<int64_t> periods = operations::PeriodsIn(price_class)) {
+    return *periods * prices_.at(std::string(operations::kSessionPriceClass));
+  }
   const auto found = prices_.find(price_class);
   return found == prices_.end() ? std::nullopt : std::optional(found->second);
 }

@@ -10,8 +10,10 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <utility>
 
 #include "executor-svc/guest/init/control.h"
+#include "executor-svc/guest/init/family.h"
 
 namespace tollbox::executor::guest {
 namespace {
@@ -82,8 +84,9 @@ void VolunteerForOomKiller() {
 Result<Command> Command::Launch(uint32_t id, const Start& start) {
   const Result<UniqueFd> folder = OpenFolder(start.folder);
   if (!folder) return std::unexpected(folder.error());
-  Pipe in, out, err, gate;
+  Pipe in, out, err, gate, report;
   if (!in.Open() || !out.Open() || !err.Open() || !gate.Open()) return std::unexpected(errno);
+  if (start.kept && !report.Open()) return std::unexpected(errno);
 
   const pid_t pid = fork();
   if (pid < 0) return std::unexpected(errno);
@@ -94,6 +97,7 @@ Result<Command> Command::Launch(uint32_t id, const Start& start) {
         dup2(out.writer.get(), STDOUT_FILENO) < 0 || dup2(err.writer.get(), STDERR_FILENO) < 0) {
       _exit(126);
     }
+    if (start.kept) ForkUnderKeeper(report.writer.get());
     Execute(start, folder->get());
   }
   Send(Type::kStarted, id);
@@ -106,6 +110,8 @@ Result<Command> Command::Launch(uint32_t id, const Start& start) {
   command.stdin_ = NonBlocking(std::move(in.writer));
   command.stdout_ = NonBlocking(std::move(out.reader));
   command.stderr_ = NonBlocking(std::move(err.reader));
+  command.kept_ = start.kept;
+  if (start.kept) command.report_ = NonBlocking(std::move(report.reader));
   return command;
 }
 
@@ -113,12 +119,23 @@ void Command::Watch(std::vector<pollfd>& descriptors) const {
   if (!input_.empty()) descriptors.push_back({.fd = stdin_.get(), .events = POLLOUT});
   descriptors.push_back({.fd = stdout_.get(), .events = POLLIN});
   descriptors.push_back({.fd = stderr_.get(), .events = POLLIN});
+  descriptors.push_back({.fd = report_.get(), .events = POLLIN});
 }
 
 void Command::Pump() {
   WriteInput();
   Forward(stdout_, Type::kStdout);
   Forward(stderr_, Type::kStderr);
+  ReadReport();
+  if (reported_status_ && !killed_) Announce(*reported_status_);
+}
+
+void Command::ReadReport() {
+  if (!report_.valid()) return;
+  int status = 0;
+  const ssize_t count = read(report_.get(), &status, sizeof status);
+  if (count == sizeof status) reported_status_ = status;
+  if (count >= 0 || errno != EAGAIN) report_ = UniqueFd();
 }
 
 void Command::AddInput(std::string_view bytes) {
@@ -163,11 +180,18 @@ void Command::Drain(UniqueFd& stream, Type type) const {
   }
 }
 
-void Command::Kill() const {
+void Command::Kill() {
   if (pid_ == 0) return;
+  killed_ = true;
+  if (kept_) return Census().KillFamily(pid_);
   // It may not have made its process group yet.
   kill(pid_, SIGKILL);
   kill(-pid_, SIGKILL);
+}
+
+void Command::Cull() {
+  out_of_tasks_ = true;
+  Kill();
 }
 
 void Command::EnforceTaskLimit(uint32_t tasks) {
@@ -178,6 +202,12 @@ void Command::EnforceTaskLimit(uint32_t tasks) {
 
 void Command::OnExit(int wait_status) {
   pid_ = 0;
+  ReadReport();
+  Announce(reported_status_.value_or(wait_status));
+}
+
+void Command::Announce(int wait_status) {
+  if (std::exchange(announced_, true)) return;
   Drain(stdout_, Type::kStdout);
   Drain(stderr_, Type::kStderr);
   const uint32_t code =

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/types.h>
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,22 +27,32 @@ class Command {
 
   // Empty input closes the stream.
   void AddInput(std::string_view bytes);
-  void Kill() const;
+  void Kill();
+  // Kills a kept command for having too many tasks.
+  void Cull();
   // Kills every process if the sandbox has reached the command's limit on tasks.
   void EnforceTaskLimit(uint32_t tasks);
-  // Sends the last output, and kExited.
+  // For when `pid` has been reaped.
   void OnExit(int wait_status);
 
   uint32_t id() const { return id_; }
-  // Zero once it has exited.
+  // Its first process, or its keeper. Zero once that has exited.
   pid_t pid() const { return pid_; }
-  // It has had input, so it is not a runtime that waits in a pool.
-  bool at_work() const { return pid_ != 0 && has_had_input_; }
+  // It is kept, and some of its processes live.
+  bool has_family() const { return kept_ && pid_ != 0; }
+  // Kill is to be called again, until they are gone.
+  bool dying() const { return has_family() && killed_; }
+  // It has its sandbox to itself, and has had input, so it is not a runtime that waits in a pool.
+  bool at_work() const { return !kept_ && pid_ != 0 && has_had_input_; }
+  uint32_t max_tasks() const { return max_tasks_; }
   // Its children may go on writing after it has exited.
   bool finished() const { return pid_ == 0 && !stdout_.valid() && !stderr_.valid(); }
 
  private:
   void WriteInput();
+  void ReadReport();
+  // Sends the last output and kExited, once.
+  void Announce(int wait_status);
   // Returns how many bytes it sent.
   size_t Forward(UniqueFd& stream, Type type) const;
   void Drain(UniqueFd& stream, Type type) const;
@@ -54,6 +65,12 @@ class Command {
   bool has_had_input_ = false;
   uint32_t max_tasks_ = 0;
   bool out_of_tasks_ = false;
+  bool kept_ = false;
+  // Where the keeper says how the first process ended.
+  UniqueFd report_;
+  std::optional<int> reported_status_;
+  bool killed_ = false;
+  bool announced_ = false;
 };
 
 }  // namespace tollbox::executor::guest

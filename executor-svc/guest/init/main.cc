@@ -15,6 +15,7 @@
 
 #include "executor-svc/guest/init/command.h"
 #include "executor-svc/guest/init/control.h"
+#include "executor-svc/guest/init/family.h"
 #include "executor-svc/guest/init/relay.h"
 #include "executor-svc/guest/init/workspace.h"
 #include "executor-svc/guest/protocol.h"
@@ -23,11 +24,15 @@ namespace tollbox::executor::guest {
 namespace {
 
 constexpr int kCountIntervalMs = 20;
+// A kept command may run for hours.
+constexpr int kSlowCountIntervalMs = 200;
+constexpr int kKillIntervalMs = 5;
 
 // Answers a request about files, with the payload of kDone.
 Result<std::string> Answer(const Frame& request) {
   const auto nothing = [](const auto&...) { return std::string(); };
   if (request.type == Type::kCheckFolder) return OpenFolder(request.payload).transform(nothing);
+  if (request.type == Type::kList) return List(request.payload).transform(&Listing::Encode);
 
   const auto fields = Unpack(request.payload).value_or(std::vector<std::string>());
   const auto offset = fields.size() >= 2 ? ParseNumber(fields[1]) : std::nullopt;
@@ -50,11 +55,12 @@ class Init {
     for (const Command& command : commands_) command.Watch(watched);
     const size_t first_of_relay = watched.size();
     relay_.Watch(watched);
-    const bool counting = counts_tasks_ && std::ranges::any_of(commands_, &Command::at_work);
-    if (poll(watched.data(), watched.size(), counting ? kCountIntervalMs : -1) < 0) {
-      return errno == EINTR;
+    const int patience_ms = PatienceMs();
+    if (poll(watched.data(), watched.size(), patience_ms) < 0) return errno == EINTR;
+    if (counts_tasks_ && patience_ms >= 0) CountTasks();
+    for (Command& command : commands_) {
+      if (command.dying()) command.Kill();
     }
-    if (counting) CountTasks();
     if (watched[0].revents != 0 && !ReadRequests()) return false;
     for (Command& command : commands_) command.Pump();
     for (const std::string& refusal : relay_.Pump(std::span(watched).subspan(first_of_relay))) {
@@ -66,11 +72,32 @@ class Init {
   }
 
  private:
+  int PatienceMs() const {
+    if (std::ranges::any_of(commands_, &Command::dying)) return kKillIntervalMs;
+    if (!counts_tasks_) return -1;
+    if (std::ranges::any_of(commands_, &Command::at_work)) return kCountIntervalMs;
+    return std::ranges::any_of(commands_, &Command::has_family) ? kSlowCountIntervalMs : -1;
+  }
+
   // No cgroup sees the tasks inside gVisor, whose sysinfo counts just those.
   void CountTasks() {
     struct sysinfo info{};
     if (sysinfo(&info) != 0) return;
     for (Command& command : commands_) command.EnforceTaskLimit(info.procs);
+    const auto kept = std::ranges::find_if(commands_, &Command::has_family);
+    if (kept != commands_.end() && info.procs >= kept->max_tasks()) Cull();
+  }
+
+  // One at a time, since its end may make room for the others.
+  void Cull() {
+    if (std::ranges::any_of(commands_, &Command::dying)) return;
+    const Census census;
+    const auto largest = std::ranges::max_element(commands_, {}, [&](const Command& command) {
+      return command.has_family() ? census.CountFamily(command.pid()) : 0;
+    });
+    if (largest == commands_.end() || !largest->has_family()) return;
+    // Whoever met the limit may be gone by now, and then nobody is to blame.
+    if (census.CountFamily(getpid()) >= largest->max_tasks() * 3 / 4) largest->Cull();
   }
 
   bool ReadRequests() {
@@ -91,6 +118,8 @@ class Init {
     } else if (request.type == Type::kKill) {
       if (request.id == kEverything) kill(-1, SIGKILL);
       if (command != commands_.end()) command->Kill();
+    } else if (request.type == Type::kCull) {
+      Cull();
     } else if (const Result<std::string> answer = Answer(request)) {
       Send(Type::kDone, request.id, *answer);
     } else {

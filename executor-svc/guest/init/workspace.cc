@@ -1,13 +1,13 @@
 #include "executor-svc/guest/init/workspace.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
 #include <algorithm>
 #include <cerrno>
-
-#include "executor-svc/guest/protocol.h"
+#include <set>
 
 namespace tollbox::executor::guest {
 namespace {
@@ -25,7 +25,7 @@ Result<UniqueFd> OpenEntry(int folder, const std::string& name, int flags, mode_
   return std::unexpected(S_ISDIR(info.st_mode) ? EISDIR : ENODEV);
 }
 
-Result<UniqueFd> OpenFile(std::string_view path, int flags) {
+Result<UniqueFd> OpenPath(std::string_view path, int flags, mode_t type = S_IFREG) {
   Result<UniqueFd> folder = OpenEntry(AT_FDCWD, kWorkspace, O_RDONLY, S_IFDIR);
   while (folder && path.contains('/')) {
     const std::string name(path.substr(0, path.find('/')));
@@ -34,13 +34,32 @@ Result<UniqueFd> OpenFile(std::string_view path, int flags) {
     folder = OpenEntry(folder->get(), name, O_RDONLY, S_IFDIR);
   }
   if (!folder) return folder;
-  return OpenEntry(folder->get(), std::string(path), flags, S_IFREG);
+  return OpenEntry(folder->get(), std::string(path), flags, type);
+}
+
+Entry Describe(std::string name, const struct stat& info) {
+  return {std::move(name), info.st_mode & S_IFMT,
+          S_ISREG(info.st_mode) ? static_cast<uint64_t>(info.st_size) : 0};
+}
+
+// Memory stays bounded, however many there are.
+Result<std::set<std::string>> FirstNames(int folder) {
+  DIR* const entries = fdopendir(fcntl(folder, F_DUPFD_CLOEXEC, 0));
+  if (entries == nullptr) return std::unexpected(errno);
+  std::set<std::string> names;
+  while (const dirent* entry = readdir(entries)) {
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") names.emplace(name);
+    if (names.size() > kMaxListed + 1) names.erase(std::prev(names.end()));
+  }
+  closedir(entries);
+  return names;
 }
 
 }  // namespace
 
 Result<void> Put(std::string_view path, off_t offset, std::string_view bytes) {
-  const Result<UniqueFd> file = OpenFile(path, O_WRONLY | O_CREAT | (offset == 0 ? O_TRUNC : 0));
+  const Result<UniqueFd> file = OpenPath(path, O_WRONLY | O_CREAT | (offset == 0 ? O_TRUNC : 0));
   if (!file) return std::unexpected(file.error());
   while (!bytes.empty()) {
     const ssize_t written = pwrite(file->get(), bytes.data(), bytes.size(), offset);
@@ -52,13 +71,32 @@ Result<void> Put(std::string_view path, off_t offset, std::string_view bytes) {
 }
 
 Result<std::string> Get(std::string_view path, off_t offset) {
-  const Result<UniqueFd> file = OpenFile(path, O_RDONLY);
+  const Result<UniqueFd> file = OpenPath(path, O_RDONLY);
   if (!file) return std::unexpected(file.error());
   std::string chunk(kChunkBytes, '\0');
   const ssize_t count = pread(file->get(), chunk.data(), chunk.size(), offset);
   if (count < 0) return std::unexpected(errno);
   chunk.resize(count);
   return chunk;
+}
+
+Result<Listing> List(std::string_view path) {
+  if (path.empty()) path = ".";
+  Result<UniqueFd> opened = OpenPath(path, O_RDONLY);
+  if (!opened && opened.error() == EISDIR) opened = OpenPath(path, O_RDONLY, S_IFDIR);
+  if (!opened) return std::unexpected(opened.error());
+  struct stat info{};
+  if (fstat(opened->get(), &info) != 0) return std::unexpected(errno);
+  Listing listing = {.entry = Describe("", info), .children = {}};
+  if (!S_ISDIR(info.st_mode)) return listing;
+
+  const Result<std::set<std::string>> names = FirstNames(opened->get());
+  if (!names) return std::unexpected(names.error());
+  for (const std::string& name : *names) {
+    if (fstatat(opened->get(), name.c_str(), &info, AT_SYMLINK_NOFOLLOW) != 0) continue;
+    listing.children.push_back(Describe(name, info));
+  }
+  return listing;
 }
 
 Result<UniqueFd> OpenFolder(const std::string& path) {

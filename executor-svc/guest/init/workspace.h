@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "common/files/unique_fd.h"
+#include "executor-svc/guest/protocol.h"
 
 namespace tollbox::executor::guest {
 
@@ -17,6 +18,8 @@ using Result = std::expected<T, int>;
 // Put makes missing folders, and empties the file when the offset is zero.
 Result<void> Put(std::string_view path, off_t offset, std::string_view bytes);
 Result<std::string> Get(std::string_view path, off_t offset);
+// The same for a file or a folder. An empty path is the workspace.
+Result<Listing> List(std::string_view path);
 
 // Any folder of the sandbox that a command may start in.
 Result<UniqueFd> OpenFolder(const std::string& path);

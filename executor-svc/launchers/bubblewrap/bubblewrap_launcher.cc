@@ -152,8 +152,9 @@ absl::StatusOr<std::unique_ptr<Sandbox>> BubblewrapLauncher::Boot(const SandboxS
   std::vector<UniqueFd> memberships;
   if (options_.cgroups != nullptr) {
     // The one more is bwrap.
-    ABSL_ASSIGN_OR_RETURN(group, options_.cgroups->NewGroup(
-                                     {recipe.resources.memory_bytes, recipe.resources.tasks + 1}));
+    ABSL_ASSIGN_OR_RETURN(
+        group, options_.cgroups->NewGroup({recipe.resources.memory_bytes,
+                                           recipe.resources.tasks + 1, spec.resources.yields}));
     ABSL_ASSIGN_OR_RETURN(memberships, group->OpenMembershipFiles());
   }
   ABSL_ASSIGN_OR_RETURN(const UniqueFd data, MemoryFile(recipe.data));

@@ -105,12 +105,16 @@ absl::StatusOr<Usage> ProcessWatch::Measure() {
   const absl::Duration cpu_time =
       absl::Seconds(Sum(processes, &Process::cpu_ticks)) / sysconf(_SC_CLK_TCK);
   usage_.cpu_time = std::max(usage_.cpu_time, cpu_time);
-  usage_.out_of_tasks |= Sum(processes, &Process::threads) > limits_.tasks;
-  usage_.out_of_memory |= Sum(processes, &Process::resident_bytes) > limits_.memory_bytes &&
-                          Sum(processes, ProportionalBytes) > limits_.memory_bytes;
-  if (struct stat file{}; fstat(memory_file_.get(), &file) == 0) {
-    usage_.out_of_memory |= file.st_blocks * S_BLKSIZE > limits_.memory_bytes;
-  }
+  struct stat file{};
+  const bool over_memory =
+      (Sum(processes, &Process::resident_bytes) > limits_.memory_bytes &&
+       Sum(processes, ProportionalBytes) > limits_.memory_bytes) ||
+      (fstat(memory_file_.get(), &file) == 0 && file.st_blocks * S_BLKSIZE > limits_.memory_bytes);
+  if (over_memory) ++usage_.memory_events;
+  if (Sum(processes, &Process::threads) > limits_.tasks) ++usage_.task_events;
+  usage_.out_of_memory = usage_.memory_events > 0;
+  usage_.out_of_tasks = usage_.task_events > 0;
+  usage_.memory_enforced = false;
   return usage_;
 }
 

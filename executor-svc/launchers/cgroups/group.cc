@@ -43,6 +43,11 @@ absl::Status Group::Limit(const Resources& limits) const {
   ABSL_RETURN_IF_ERROR(Write(layout_.pids / "pids.max", absl::StrCat(limits.tasks)));
   ABSL_RETURN_IF_ERROR(
       Write(layout_.memory / (v1() ? "memory.limit_in_bytes" : "memory.max"), bytes));
+  if (limits.yields) {
+    // A host need not give us the cpu controller.
+    (v1() ? Write(layout_.cpu / "cpu.shares", "205") : Write(layout_.cpu / "cpu.weight", "20"))
+        .IgnoreError();
+  }
   const absl::Status swap = v1() ? Write(layout_.memory / "memory.memsw.limit_in_bytes", bytes)
                                  : Write(layout_.memory / "memory.swap.max", "0");
   // A kernel that does not account for swap has neither file.
@@ -73,7 +78,9 @@ absl::StatusOr<Usage> Group::Measure() {
   ABSL_ASSIGN_OR_RETURN(const int64_t refusals, ReadNumber(layout_.pids / "pids.events", "max"));
   return Usage{.cpu_time = v1() ? absl::Nanoseconds(cpu) : absl::Microseconds(cpu),
                .out_of_memory = kills > 0,
-               .out_of_tasks = refusals > 0};
+               .out_of_tasks = refusals > 0,
+               .memory_events = kills,
+               .task_events = refusals};
 }
 
 }  // namespace tollbox::executor::cgroups

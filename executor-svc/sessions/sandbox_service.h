@@ -1,0 +1,45 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include "common/rpc/server.h"
+#include "executor-svc/executor.h"
+#include "tollbox/sandbox/v1/sandbox.pb.h"
+
+namespace tollbox::executor {
+
+// SandboxService, as sandbox.proto describes it.
+class SandboxService {
+ public:
+  explicit SandboxService(Executor& executor) : executor_(executor) {}
+
+  void AddTo(rpc::Server& server);
+
+  Task<absl::StatusOr<sandbox::v1::OpenSessionResponse>> OpenSession(
+      sandbox::v1::OpenSessionRequest request);
+  Task<absl::StatusOr<sandbox::v1::CheckSessionResponse>> CheckSession(
+      sandbox::v1::CheckSessionRequest request);
+  Task<absl::StatusOr<sandbox::v1::ReserveSessionResponse>> ReserveSession(
+      sandbox::v1::ReserveSessionRequest request);
+  Task<absl::StatusOr<sandbox::v1::ReleaseSessionResponse>> ReleaseSession(
+      sandbox::v1::ReleaseSessionRequest request);
+  Task<absl::StatusOr<sandbox::v1::CloseSessionResponse>> CloseSession(
+      sandbox::v1::CloseSessionRequest request);
+  Task<absl::StatusOr<sandbox::v1::StartCommandResponse>> StartCommand(
+      sandbox::v1::StartCommandRequest request);
+  Task<absl::StatusOr<sandbox::v1::ReadCommandResponse>> ReadCommand(
+      sandbox::v1::ReadCommandRequest request);
+  Task<absl::StatusOr<sandbox::v1::WriteFileResponse>> WriteFile(
+      sandbox::v1::WriteFileRequest request);
+  Task<absl::StatusOr<sandbox::v1::ReadFileResponse>> ReadFile(
+      sandbox::v1::ReadFileRequest request);
+
+ private:
+  absl::StatusOr<std::shared_ptr<Session>> Find(const auto& request) {
+    return executor_.sessions().Find(request.session_id());
+  }
+
+  Executor& executor_;
+};
+
+}  // namespace tollbox::executor

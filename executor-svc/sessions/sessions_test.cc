@@ -1,0 +1,237 @@
+#include <random>
+
+#include "common/rpc/time.h"
+#include "executor-svc/sessions/sandbox_service.h"
+#include "executor-svc/testing/sandbox_fixture.h"
+#include "libs/crypto/crypto.h"
+
+namespace tollbox::executor {
+namespace {
+
+using namespace sandbox::v1;
+using absl::StatusCode;
+using test::FailsWith;
+using test::Must;
+using enum job::v1::Limit;
+
+// Each test has the session "one".
+class Sessions : public SandboxFixture {
+ protected:
+  void SetUp() override {
+    SandboxFixture::SetUp();
+    if (IsSkipped()) return;
+    Restart({.slots = 1, .sessions = 2});
+    ASSERT_EQ(Open("one"), absl::OkStatus());
+    Release("one", absl::Hours(1));
+  }
+
+  SandboxService service() { return SandboxService(*executor_); }
+
+  absl::Status Open(const std::string& id) {
+    OpenSessionRequest request;
+    request.set_session_id(id);
+    *request.mutable_limits() = Shell("").limits();
+    request.mutable_limits()->set_memory_bytes(128 << 20);
+    request.mutable_limits()->set_processes(32);
+    return SyncWait(service().OpenSession(request)).status();
+  }
+  std::shared_ptr<Session> Find(const std::string& id) {
+    return Must(executor_->sessions().Find(id));
+  }
+  void Release(const std::string& id, absl::Duration ttl) {
+    EXPECT_EQ(Find(id)->Release(id, ttl), absl::OkStatus());
+  }
+
+  absl::StatusOr<std::string> Begin(job::v1::Job job, bool background = false,
+                                    std::string id = crypto::RandomUuid()) {
+    StartCommandRequest request;
+    request.set_session_id(session_);
+    request.set_job_id(id);
+    *request.mutable_job() = std::move(job);
+    request.set_background(background);
+    const absl::Status started = SyncWait(service().StartCommand(request)).status();
+    return started.ok() ? absl::StatusOr<std::string>(std::move(id)) : started;
+  }
+  Outcome Await(const std::string& id, bool kill = false) {
+    ReadCommandRequest request;
+    request.set_session_id(session_);
+    request.set_command_id(id);
+    request.set_kill(kill);
+    *request.mutable_wait() = rpc::ToProto(kPatience);
+    const ReadCommandResponse read = Must(SyncWait(service().ReadCommand(request)));
+    EXPECT_TRUE(read.ended());
+    return read.outcome();
+  }
+  Outcome Do(const std::string& script) { return Await(Must(Begin(Shell(script)))); }
+  // The arguments of the `sleep`s that live, in order.
+  std::string Sleeps() {
+    return Do(R"(for p in /proc/[0-9]*; do mapfile -d '' -t words <$p/cmdline
+                   [[ ${words[0]} == sleep ]] && echo ${words[1]}; done 2>/dev/null | sort | tr '\n' ' ')")
+        .standard_output();
+  }
+  bool ComesTo(const std::string& sleeps) {
+    return Eventually([&] { return Sleeps() == sleeps; });
+  }
+
+  absl::StatusOr<WriteFileResponse> Write(const std::string& path, const std::string& content,
+                                          bool append = false) {
+    WriteFileRequest request;
+    request.set_session_id(session_);
+    request.mutable_file()->set_path(path);
+    request.mutable_file()->set_content(content);
+    request.set_append(append);
+    return SyncWait(service().WriteFile(request));
+  }
+  absl::StatusOr<ReadFileResponse> Read(const std::string& path, int64_t offset = 0,
+                                        int64_t length = 0) {
+    ReadFileRequest request;
+    request.set_session_id(session_);
+    request.set_path(path);
+    request.set_offset(offset);
+    request.set_length(length);
+    return SyncWait(service().ReadFile(request));
+  }
+
+  std::string session_ = "one";
+};
+
+TEST_P(Sessions, KeepFilesAndProcessesButNotTheShell) {
+  EXPECT_EQ(Do("echo kept >a; cd /tmp; export X=1; sleep 300 & exit 3").exit_code(), 3);
+  EXPECT_EQ(Do("cat a; echo $PWD ${X-unset}").standard_output(), "kept\n/workspace unset\n");
+  EXPECT_TRUE(ComesTo("300 "));
+
+  job::v1::Job counting = Shell("wc -c; echo ran >>runs");
+  counting.mutable_command()->set_standard_input(std::string(300'000, 'x'));
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    EXPECT_EQ(Await(Must(Begin(counting, false, "again"))).standard_output(), "300000\n");
+  }
+  EXPECT_EQ(Must(Read("runs")).content(), "ran\n");
+}
+
+TEST_P(Sessions, AStopEndsAllThatTheCommandStartedAndNothingElse) {
+  Do("setsid sleep 300 &");
+  const std::string hydra = "(setsid sleep 301 &); setsid bash -c 'sleep 302 & exit'; echo begun; ";
+  const std::string id = Must(Begin(Shell(hydra + "kill -STOP $PPID; sleep 303"), true));
+  EXPECT_TRUE(ComesTo("300 301 302 303 "));
+  const Outcome killed = Await(id, /*kill=*/true);
+  EXPECT_EQ(killed.exit_code(), 137);
+  EXPECT_EQ(killed.standard_output(), "begun\n");
+  EXPECT_EQ(Sleeps(), "300 ");
+
+  job::v1::Job slow = Shell(hydra + "sleep 303");
+  slow.mutable_limits()->mutable_wall_time()->set_seconds(1);
+  const Outcome timed_out = Await(Must(Begin(slow)));
+  EXPECT_EQ(timed_out.exit_code(), 124);
+  EXPECT_EQ(timed_out.limit_exceeded(), LIMIT_WALL_TIME);
+  EXPECT_EQ(Sleeps(), "300 ");
+
+  const std::string ended = Must(Begin(Shell(hydra), true));
+  EXPECT_EQ(Await(ended).exit_code(), 0);
+  EXPECT_TRUE(ComesTo("300 301 302 "));
+  EXPECT_EQ(Await(ended, /*kill=*/true).exit_code(), 0);
+  EXPECT_TRUE(ComesTo("300 "));
+}
+
+TEST_P(Sessions, OutputIsBoundedEvenAfterTheCommandHasEnded) {
+  const Outcome flood = Do("yes");
+  EXPECT_EQ(flood.limit_exceeded(), LIMIT_OUTPUT);
+  EXPECT_EQ(flood.standard_output().size(), 1 << 20);
+
+  const Outcome latest = Await(Must(Begin(Shell("seq 400000"), true)));
+  EXPECT_TRUE(latest.standard_output_truncated());
+  EXPECT_TRUE(latest.standard_output().ends_with("\n400000\n"));
+
+  Do("sleep 300 & (until [ -e go ]; do read -t 0.05 <> <(:); done; yes) &");
+  EXPECT_TRUE(ComesTo("300 "));
+  Do("touch go");
+  EXPECT_TRUE(ComesTo(""));
+}
+
+TEST_P(Sessions, TooManyProcessesCostOnlyTheCommandThatMadeThem) {
+  Do("sleep 300 &");
+  const Outcome greedy = Do("for i in {1..60}; do sleep 301 & done; wait");
+  EXPECT_EQ(greedy.limit_exceeded(), LIMIT_PROCESSES);
+  EXPECT_TRUE(ComesTo("300 "));
+}
+
+TEST_P(Sessions, TooMuchMemoryIsAnOutcome) {
+  const Outcome hog = Do("python3 -c \"import time; a = b'x' * (400 << 20); time.sleep(20)\"");
+  EXPECT_EQ(hog.limit_exceeded(), LIMIT_MEMORY);
+  // In gVisor, the host's kernel sees only the whole sandbox.
+  if (!gvisor()) EXPECT_FALSE(hog.sandbox_destroyed());
+  if (hog.sandbox_destroyed()) {
+    EXPECT_THAT(Begin(Shell("true")), FailsWith(StatusCode::kFailedPrecondition, "ended"));
+  } else {
+    EXPECT_EQ(Do("exit 1").limit_exceeded(), LIMIT_UNSPECIFIED);
+  }
+}
+
+TEST_P(Sessions, HavePlacesOfTheirOwn) {
+  EXPECT_EQ(Open("two"), absl::OkStatus());
+  EXPECT_EQ(Open("two"), absl::OkStatus());
+  EXPECT_THAT(Open("three"), FailsWith(StatusCode::kResourceExhausted, "place"));
+  const std::string running = Must(Begin(Shell("sleep 300")));
+  EXPECT_EQ(OutputOf("echo one-shot"), "one-shot\n");
+
+  for (int i = 1; i < 16; ++i)
+    EXPECT_EQ(Find("one")->Reserve(std::to_string(i), true), absl::OkStatus());
+  EXPECT_THAT(Begin(Shell("true")), FailsWith(StatusCode::kResourceExhausted, "at most 16"));
+
+  CloseSessionRequest closing;
+  closing.set_session_id("one");
+  Must(SyncWait(service().CloseSession(closing)));
+  EXPECT_TRUE(Await(running).sandbox_destroyed());
+  EXPECT_EQ(Open("three"), absl::OkStatus());
+}
+
+TEST_P(Sessions, ExpireOnceWhatWasPaidForIsDone) {
+  ASSERT_EQ(Open(session_ = "two"), absl::OkStatus());
+  EXPECT_THAT(Begin(Shell("true")), FailsWith(StatusCode::kFailedPrecondition, "ended"));
+  const Outcome last = Await(Must(Begin(Shell("sleep 300 & sleep 0.3; echo done"), false, "two")));
+  EXPECT_EQ(last.standard_output(), "done\n");
+  EXPECT_TRUE(
+      Eventually([&] { return metrics_.sessions_ended[SessionEnd::kExpired].Value() == 1; }));
+  EXPECT_EQ(metrics_.sessions.Value(), 1);
+}
+
+TEST_P(Sessions, MoveAnyBytes) {
+  std::mt19937 random(6);
+  std::string bytes(3 * guest::kChunkBytes, '\0');
+  for (char& byte : bytes) byte = static_cast<char>(random());
+  for (const size_t size : {bytes.size(), guest::kChunkBytes + 1, size_t{0}}) {
+    EXPECT_EQ(Must(Write("a/b c/€", bytes.substr(0, size))).size(), size);
+    EXPECT_EQ(Must(Read("a/b c/€")).content(), bytes.substr(0, size));
+  }
+  Must(Write("parts", "abc", /*append=*/true));
+  EXPECT_EQ(Must(Write("parts", "def", /*append=*/true)).size(), 6);
+  EXPECT_EQ(Must(Read("parts", 2, 3)).content(), "cde");
+  EXPECT_EQ(Must(Read("parts", 9)).content(), "");
+  EXPECT_THAT(Read("absent"), FailsWith(StatusCode::kNotFound, "does not exist"));
+
+  Do("truncate -s 33M big; mkdir many; cd many; touch {1000..3001}");
+  EXPECT_THAT(Read("big"), FailsWith(StatusCode::kOutOfRange, "in parts"));
+  const ReadFileResponse many = Must(Read("many"));
+  EXPECT_TRUE(many.truncated());
+  ASSERT_EQ(many.children_size(), guest::kMaxListed);
+  EXPECT_EQ(many.children(1999).name(), "2999");
+}
+
+TEST_P(Sessions, FilesStayInTheWorkspaceWhateverLinksThereAre) {
+  Do("echo secret >/tmp/s; ln -s /tmp/s file; ln -s /tmp folder; ln -s /tmp/new loose; mkfifo "
+     "pipe");
+  for (const char* path :
+       {"file", "folder", "folder/s", "folder/new", "loose", "pipe", "../tmp/s", "/tmp/s"}) {
+    EXPECT_THAT(Read(path), FailsWith(StatusCode::kInvalidArgument, path));
+    EXPECT_THAT(Write(path, "x"), FailsWith(StatusCode::kInvalidArgument, path));
+    EXPECT_THAT(Write(path, "x", /*append=*/true), FailsWith(StatusCode::kInvalidArgument, path));
+  }
+  EXPECT_EQ(Do("ls /tmp; cat /tmp/s").standard_output(), "s\nsecret\n");
+  const ReadFileResponse workspace = Must(Read(""));
+  ASSERT_EQ(workspace.children_size(), 4);
+  EXPECT_EQ(workspace.children(0).type(), ENTRY_TYPE_LINK);
+}
+
+FOR_EACH_LAUNCHER(Sessions);
+
+}  // namespace
+}  // namespace tollbox::executor

@@ -1,0 +1,41 @@
+#include "executor-svc/sessions/transcript.h"
+
+#include <algorithm>
+
+#include "libs/text/text.h"
+
+namespace tollbox::executor {
+namespace {
+
+constexpr size_t kMaxContinuationBytes = 3;
+
+bool IsContinuation(unsigned char byte) { return (byte & 0xC0) == 0x80; }
+
+}  // namespace
+
+void Transcript::Append(std::string_view bytes) {
+  if (keep_ == Keep::kFirst) {
+    const size_t room = capacity_ - bytes_.size();
+    bytes_ += bytes.substr(0, room);
+    dropped_after_ |= bytes.size() > room;
+    return;
+  }
+  bytes_ += bytes;
+  if (bytes_.size() <= capacity_) return;
+  size_t cut = bytes_.size() - capacity_;
+  const size_t last_cut = std::min(cut + kMaxContinuationBytes, bytes_.size());
+  while (cut < last_cut && IsContinuation(bytes_[cut])) ++cut;
+  bytes_.erase(0, cut);
+  dropped_before_ += static_cast<int64_t>(cut);
+}
+
+Transcript::Excerpt Transcript::Read(int64_t offset, bool ended) const {
+  const int64_t start = std::clamp(offset, dropped_before_, dropped_before_ + std::ssize(bytes_));
+  std::string_view bytes = std::string_view(bytes_).substr(start - dropped_before_);
+  if (!ended || dropped_after_) bytes = text::DropCutCharacter(bytes);
+  return {.bytes = bytes,
+          .end = start + std::ssize(bytes),
+          .truncated = dropped_after_ || offset < dropped_before_};
+}
+
+}  // namespace tollbox::executor

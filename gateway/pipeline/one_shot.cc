@@ -1,0 +1,61 @@
+#include "gateway/pipeline/one_shot.h"
+
+#include "common/rpc/time.h"
+
+namespace tollbox::gateway {
+namespace {
+
+using namespace executor::v1;
+
+template <typename Order>
+Order OrderFor(const Assignment& assignment) {
+  Order order;
+  order.set_job_id(assignment.job_id);
+  *order.mutable_caller() = assignment.caller;
+  *order.mutable_queue_timeout() = rpc::ToProto(assignment.queue_timeout);
+  job::v1::Job& job = *order.mutable_job() = assignment.request.job;
+  // The outlook may be out of date, and a job must not get a network that it was not paid first
+  // for.
+  if (job.has_command() && !assignment.network) job.mutable_command()->set_forbid_network(true);
+  return order;
+}
+
+}  // namespace
+
+Task<Answer<Readiness>> OneShot::Reserve(const Assignment& assignment) {
+  auto request = OrderFor<ReserveSandboxRequest>(assignment);
+  *request.mutable_ttl() = rpc::ToProto(2 * kCallTimeout);
+  auto reserved = co_await executor_.client().Call<ReserveSandboxResponse>(
+      request, assignment.queue_timeout + kCallTimeout, &replica_);
+  if (!reserved.ok()) {
+    co_return std::unexpected(ExecutorProblem(executor_, request, reserved.status()));
+  }
+  reservation_id_ = reserved->reservation_id();
+  co_return reserved->rejected() ? Readiness::kRejected : Readiness::kReady;
+}
+
+Task<> OneShot::Cancel(const Assignment&) {
+  CancelReservationRequest request;
+  request.set_reservation_id(reservation_id_);
+  const Service holder = executor_.At(replica_);
+  static_cast<void>(co_await holder.Ask<CancelReservationResponse>(request));
+}
+
+Task<Answer<job::v1::Outcome>> OneShot::Run(const Assignment& assignment) {
+  auto request = OrderFor<RunJobRequest>(assignment);
+  request.set_reservation_id(reservation_id_);
+  const absl::Duration run_time = rpc::FromProto(request.job().limits().wall_time());
+  const Service holder = executor_.At(replica_);
+  auto ran = co_await holder.client().Call<RunJobResponse>(
+      request, assignment.queue_timeout + run_time + kCallTimeout);
+  if (!ran.ok()) co_return std::unexpected(ExecutorProblem(executor_, request, ran.status()));
+  co_return std::move(*ran->mutable_outcome());
+}
+
+Problem ExecutorProblem(const Service& executor, const google::protobuf::Message& request,
+                        const absl::Status& status) {
+  if (absl::IsInvalidArgument(status)) return MakeProblem(400, "invalid_request", status.message());
+  return executor.Broken(request, status);
+}
+
+}  // namespace tollbox::gateway

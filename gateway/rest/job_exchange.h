@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "gateway/http/message.h"
+#include "gateway/pipeline/pipeline.h"
+
+// What all routes that run a job share.
+namespace tollbox::gateway::rest {
+
+inline constexpr size_t kMaxJsonBytes = 2 << 20;
+
+// Gives a request that lacks only its operation and arguments. An empty body that brings no payment
+// is quoted the price of `quoted`, unless that is null.
+Task<Answer<Request>> ReadJobRequest(const Pipeline& pipeline, const operations::Operation* quoted,
+                                     http::Request received);
+
+// The result in its envelope, as one line of JSON.
+std::string ReplyText(const Request& request, const Reply& reply);
+http::Response JobResponse(const Request& request, Reply reply);
+
+}  // namespace tollbox::gateway::rest

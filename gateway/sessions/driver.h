@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "gateway/pipeline/request.h"
+#include "gateway/sessions/directory.h"
+
+namespace tollbox::gateway {
+
+// A job that is paid for, and the session that it has.
+struct Seat {
+  std::string job_id;
+  Session session;
+  // Whose policy decides it.
+  job::v1::Caller caller;
+};
+
+// Does a sandbox_exec job's work in place of one command, such as by calling Sessions::RunChild.
+// The money has moved by then, so a refusal leaves the job owed.
+using Driver = std::function<Task<Answer<job::v1::Outcome>>(const Request&, const Seat&)>;
+
+}  // namespace tollbox::gateway

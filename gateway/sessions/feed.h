@@ -1,0 +1,42 @@
+#pragma once
+
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "common/async/latch.h"
+#include "gateway/pipeline/request.h"
+
+namespace tollbox::gateway {
+
+// A job's progress, for one reader. The writer never waits, since a command's kept output is
+// bounded. Thread-safe.
+class Feed {
+ public:
+  // The job is paid for, and its command has started.
+  struct Started {
+    std::string job_id;
+    // What acknowledges the payment.
+    Headers headers;
+  };
+  // Valid UTF-8.
+  struct Output {
+    std::string standard_output;
+    std::string standard_error;
+  };
+  // The answer comes last. A refusal or a replay may be all that there is.
+  using Event = std::variant<Started, Output, Answer<Reply>>;
+
+  void Push(Event event);
+  // Gives nothing if no event came in time.
+  Task<std::optional<Event>> Next(absl::Duration patience);
+
+ private:
+  std::mutex mutex_;
+  std::deque<Event> events_;
+  Latch pushed_;
+};
+
+}  // namespace tollbox::gateway

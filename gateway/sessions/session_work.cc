@@ -1,0 +1,171 @@
+#include "gateway/sessions/session_work.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "common/rpc/time.h"
+#include "libs/text/text.h"
+#include "operations/sessions/sessions.h"
+
+namespace tollbox::gateway {
+namespace {
+
+using namespace sandbox::v1;
+using job::v1::Outcome;
+
+// How long the executor may take to end a command whose time is up.
+constexpr absl::Duration kStoppingTime = absl::Seconds(30);
+constexpr absl::Duration kLongestRead = absl::Minutes(1);
+constexpr absl::Duration kGatherTime = absl::Milliseconds(20);
+// The record keeps whole seconds, and the sandbox must not go first.
+constexpr absl::Duration kExpirySlack = absl::Seconds(1);
+
+// Adds what was read to the outcome so far. All but the streams is the newer one's.
+void Accumulate(Outcome& whole, Outcome part) {
+  *part.mutable_standard_output() =
+      std::move(*whole.mutable_standard_output()) + part.standard_output();
+  *part.mutable_standard_error() =
+      std::move(*whole.mutable_standard_error()) + part.standard_error();
+  whole = std::move(part);
+}
+
+}  // namespace
+
+Task<Answer<>> SessionWork::Examine(const Request& request) {
+  if (!*found_) co_return std::unexpected(found_->error());
+  CO_RETURN_IF_REFUSED(co_await directory_.Check(**found_));
+  co_return Suit(request, **found_);
+}
+
+Task<Outlook> SessionWork::Foresee(const Request& request) {
+  if (!found_) co_return {};
+  Answer<> examined = co_await Examine(request);
+  if (examined) co_return {};
+  co_return {.obstacle = std::move(examined.error())};
+}
+
+Task<Answer<>> SessionWork::Place(const Request& request, job::v1::Caller& caller) {
+  if (!found_) {
+    found_ = co_await directory_.Find(caller, named_);
+    CO_RETURN_IF_REFUSED(co_await Examine(request));
+  }
+  caller = ActingCaller(caller, **found_);
+  co_return {};
+}
+
+Task<Answer<Readiness>> SessionWork::Reserve(const Assignment& assignment) {
+  ReserveSessionRequest request;
+  request.set_session_id((*found_)->id());
+  request.set_job_id(assignment.job_id);
+  if (RunsCommand()) *request.mutable_job() = assignment.request.job;
+  auto reserved = co_await directory_.Ask<ReserveSessionResponse>(**found_, request);
+  CO_RETURN_IF_REFUSED(reserved);
+  isolation_ = reserved->isolation();
+  co_return Readiness::kReady;
+}
+
+Task<> SessionWork::Cancel(const Assignment& assignment) {
+  static_cast<void>(co_await Release(assignment, absl::ZeroDuration()));
+}
+
+Task<Answer<>> SessionWork::Release(const Assignment& assignment, absl::Duration ttl) {
+  ReleaseSessionRequest request;
+  request.set_session_id((*found_)->id());
+  request.set_job_id(assignment.job_id);
+  *request.mutable_ttl() = rpc::ToProto(ttl);
+  CO_RETURN_IF_REFUSED(co_await directory_.Ask<ReleaseSessionResponse>(**found_, request));
+  co_return {};
+}
+
+Task<Answer<Outcome>> SessionWork::Run(const Assignment& assignment) {
+  if (!isolation_) CO_RETURN_IF_REFUSED(co_await Reserve(assignment));
+  Answer<Outcome> outcome = co_await Perform(assignment, **found_);
+  if (outcome) *outcome->mutable_isolation() = *isolation_;
+  co_return outcome;
+}
+
+Answer<> ExtendWork::Suit(const Request& request, const Session& session) const {
+  const absl::Duration room = operations::kLongestSession - (ExpiryOf(session) - absl::Now());
+  if (operations::TimeBought(request.call) <= room) return {};
+  // Not a 400, which would keep a repeat from the reply of the extension that filled the day.
+  return Refuse(
+      409, "conflict",
+      absl::StrCat("A session may have at most a day left. Ask for a ttlSeconds of at most ",
+                   absl::ToInt64Seconds(room), ", or extend it later."));
+}
+
+Task<Answer<Outcome>> ExtendWork::Perform(const Assignment& assignment, Session& session) {
+  session::v1::ExtendSessionRequest request;
+  request.set_session_id(session.id());
+  request.set_job_id(assignment.job_id);
+  *request.mutable_ttl() = rpc::ToProto(operations::TimeBought(assignment.request.call));
+  auto extended =
+      co_await directory_.services().iam.Ask<session::v1::ExtendSessionResponse>(request);
+  CO_RETURN_IF_REFUSED(extended);
+  session = extended->session();
+  CO_RETURN_IF_REFUSED(
+      co_await Release(assignment, ExpiryOf(session) + kExpirySlack - absl::Now()));
+  co_return Outcome();
+}
+
+Answer<> ExecWork::Suit(const Request& request, const Session& session) const {
+  const std::string& image = request.job.command().image();
+  if (image.empty() || image == session.image()) return {};
+  return Refuse(400, "invalid_request",
+                absl::StrCat("image must be this session's, ", text::Quote(session.image()),
+                             ". Leave it out, or start a session with ", text::Quote(image), "."));
+}
+
+Task<Answer<Outcome>> ExecWork::Perform(const Assignment& assignment, Session& session) {
+  const Request& request = assignment.request;
+  if (driver_) {
+    const Seat seat{assignment.job_id, session, assignment.caller};
+    Answer<Outcome> outcome = co_await driver_(request, seat);
+    co_await Cancel(assignment);
+    co_return outcome;
+  }
+  StartCommandRequest start;
+  start.set_session_id(session.id());
+  start.set_job_id(assignment.job_id);
+  *start.mutable_job() = request.job;
+  start.mutable_job()->mutable_command()->clear_files();
+  start.set_background(operations::RunsInBackground(request.call));
+  if (start.background()) {
+    *start.mutable_job()->mutable_limits()->mutable_wall_time() =
+        rpc::ToProto(operations::BackgroundTime(request.call));
+  }
+  CO_RETURN_IF_REFUSED(co_await directory_.Ask<StartCommandResponse>(session, start));
+  if (start.background()) co_return Outcome();
+  if (feed_ != nullptr) feed_->Push(Feed::Started{assignment.job_id, assignment.reply_headers});
+  co_return co_await Follow(assignment, session);
+}
+
+Task<Answer<Outcome>> ExecWork::Follow(const Assignment& assignment, Session& session) {
+  ReadCommandRequest request;
+  request.set_session_id(session.id());
+  request.set_command_id(assignment.job_id);
+  *request.mutable_wait() = rpc::ToProto(kLongestRead);
+  request.set_wake_on_output(feed_ != nullptr);
+  request.set_collect_artifacts(true);
+  const absl::Time give_up =
+      absl::Now() + rpc::FromProto(assignment.request.job.limits().wall_time()) + kStoppingTime;
+  Outcome whole;
+  while (absl::Now() < give_up) {
+    auto read =
+        co_await directory_.Ask<ReadCommandResponse>(session, request, kLongestRead + kCallTimeout);
+    CO_RETURN_IF_REFUSED(read);
+    const Outcome& part = read->outcome();
+    if (feed_ != nullptr) {
+      feed_->Push(Feed::Output{text::ToValidUtf8(part.standard_output()),
+                               text::ToValidUtf8(part.standard_error())});
+    }
+    Accumulate(whole, part);
+    if (read->ended()) co_return whole;
+    request.set_stdout_offset(read->stdout_offset());
+    request.set_stderr_offset(read->stderr_offset());
+    // Output that trickles is gathered, so that it costs no call for each byte.
+    co_await Sleep(kGatherTime);
+  }
+  co_return Refuse(503, "unavailable", "The command did not end in time. Try again shortly.");
+}
+
+}  // namespace tollbox::gateway

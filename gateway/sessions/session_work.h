@@ -1,0 +1,77 @@
+#pragma once
+
+#include <optional>
+
+#include "gateway/pipeline/work.h"
+#include "gateway/sessions/directory.h"
+#include "gateway/sessions/driver.h"
+#include "gateway/sessions/feed.h"
+#include "tollbox/sandbox/v1/sandbox.pb.h"
+
+namespace tollbox::gateway {
+
+// A job in a session that exists. A session that has ended is an obstacle, and not a refusal at
+// the door, since a result that was paid for can still be collected.
+class SessionWork : public Work {
+ public:
+  // `found` is absent if only the payment can tell whose session is meant.
+  SessionWork(const Directory& directory, SessionRef named, std::optional<Answer<Session>> found)
+      : directory_(directory), named_(std::move(named)), found_(std::move(found)) {}
+
+  Task<Outlook> Foresee(const Request& request) override;
+  Task<Answer<>> Place(const Request& request, job::v1::Caller& caller) override;
+  Task<Answer<Readiness>> Reserve(const Assignment& assignment) override;
+  Task<> Cancel(const Assignment& assignment) override;
+  Task<Answer<job::v1::Outcome>> Run(const Assignment& assignment) override;
+  operations::SessionFacts session() const override { return FactsOf(**found_); }
+
+ protected:
+  // Refuses a request that does not suit the session.
+  virtual Answer<> Suit(const Request& request, const Session& session) const = 0;
+  virtual bool RunsCommand() const { return false; }
+  // The session is reserved. This ends the reservation.
+  virtual Task<Answer<job::v1::Outcome>> Perform(const Assignment& assignment,
+                                                 Session& session) = 0;
+  Task<Answer<>> Release(const Assignment& assignment, absl::Duration ttl);
+
+  const Directory& directory_;
+
+ private:
+  Task<Answer<>> Examine(const Request& request);
+
+  const SessionRef named_;
+  std::optional<Answer<Session>> found_;
+  // Set once the session is reserved.
+  std::optional<job::v1::Isolation> isolation_;
+};
+
+// sandbox_extend.
+class ExtendWork final : public SessionWork {
+ public:
+  using SessionWork::SessionWork;
+
+ private:
+  Answer<> Suit(const Request& request, const Session& session) const override;
+  Task<Answer<job::v1::Outcome>> Perform(const Assignment& assignment, Session& session) override;
+};
+
+// sandbox_exec. Both `driver` and `feed` may be null.
+class ExecWork final : public SessionWork {
+ public:
+  ExecWork(const Directory& directory, SessionRef named, std::optional<Answer<Session>> found,
+           Driver driver, Feed* feed)
+      : SessionWork(directory, std::move(named), std::move(found)),
+        driver_(std::move(driver)),
+        feed_(feed) {}
+
+ private:
+  Answer<> Suit(const Request& request, const Session& session) const override;
+  bool RunsCommand() const override { return !driver_; }
+  Task<Answer<job::v1::Outcome>> Perform(const Assignment& assignment, Session& session) override;
+  Task<Answer<job::v1::Outcome>> Follow(const Assignment& assignment, Session& session);
+
+  const Driver driver_;
+  Feed* const feed_;
+};
+
+}  // namespace tollbox::gateway

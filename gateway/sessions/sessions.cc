@@ -1,0 +1,170 @@
+#include "gateway/sessions/sessions.h"
+
+#include "common/rpc/time.h"
+#include "gateway/pipeline/qualify.h"
+#include "gateway/sessions/session_work.h"
+#include "gateway/sessions/start_work.h"
+#include "operations/sessions/sessions.h"
+
+namespace tollbox::gateway {
+namespace {
+
+using namespace sandbox::v1;
+using session::v1::State;
+using enum State;
+
+constexpr absl::Duration kLongestWait = absl::Seconds(50);
+constexpr absl::Duration kKillingTime = absl::Seconds(20);
+constexpr absl::Duration kTransferTimeout = absl::Minutes(2);
+
+Answer<std::string> ReadPath(std::string_view path) {
+  absl::StatusOr<std::string> relative = operations::WorkspacePath(path);
+  if (!relative.ok()) return Refuse(400, "invalid_request", relative.status().message());
+  return *std::move(relative);
+}
+
+}  // namespace
+
+Task<Answer<Reply>> Sessions::Run(Request request, SessionRef session, Driver driver) {
+  return RunJob(std::move(request), std::move(session), std::move(driver), nullptr);
+}
+
+std::shared_ptr<Feed> Sessions::Stream(Request request, SessionRef session) {
+  auto feed = std::make_shared<Feed>();
+  scope_.Spawn(FeedJob(std::move(request), std::move(session), feed));
+  return feed;
+}
+
+Task<> Sessions::FeedJob(Request request, SessionRef session, std::shared_ptr<Feed> feed) {
+  feed->Push(co_await RunJob(std::move(request), std::move(session), nullptr, feed.get()));
+}
+
+Task<Answer<Reply>> Sessions::RunJob(Request request, SessionRef session, Driver driver,
+                                     Feed* feed) {
+  if (request.operation == &operations::SandboxStart()) {
+    CO_RETURN_IF_REFUSED(Qualify(request));
+    request.work = std::make_shared<StartWork>(directory_, pipeline_.sandboxes());
+    request.confide = std::bind_front(ConfideToken, std::cref(directory_.services().iam));
+    co_return co_await pipeline_.Run(request);
+  }
+
+  std::optional<Answer<Session>> found;
+  if (!session.token.empty() || !request.caller.key_id().empty()) {
+    found = co_await directory_.Find(request.caller, session);
+  }
+  // A repeat of a request that names no session gets its result, whatever sessions there are now.
+  if (found && (!session.token.empty() || !session.id.empty())) {
+    CO_RETURN_IF_REFUSED(*found);
+    request.session_id = (*found)->id();
+    *request.caller.mutable_ceilings() = ActingCaller(request.caller, **found).ceilings();
+  }
+  CO_RETURN_IF_REFUSED(Qualify(request));
+  if (request.operation == &operations::SandboxExtend()) {
+    request.work = std::make_shared<ExtendWork>(directory_, std::move(session), std::move(found));
+  } else {
+    request.work = std::make_shared<ExecWork>(directory_, std::move(session), std::move(found),
+                                              std::move(driver), feed);
+  }
+  co_return co_await pipeline_.Run(request);
+}
+
+Task<Answer<Reply>> Sessions::RunChild(const Request& parent, const Seat& seat,
+                                       json::Value arguments) {
+  const operations::Operation& exec = operations::SandboxExec();
+  Request request{.origin = {.request_id = parent.origin.request_id,
+                             .address = parent.origin.address,
+                             .path = parent.origin.path},
+                  .caller = parent.caller,
+                  .operation = &exec,
+                  .call = {.arguments = arguments, .ceilings = parent.call.ceilings},
+                  .sent = arguments,
+                  .redacted = exec.Redact(arguments),
+                  .session_id = seat.session.id()};
+  CO_RETURN_IF_REFUSED(Qualify(request));
+  request.job.set_price_class(operations::kFreePriceClass);
+  // It has no payment of its own, so the policy sees its parent's payer.
+  Session session = seat.session;
+  *session.mutable_owner() = seat.caller;
+  request.work = std::make_shared<ExecWork>(directory_, SessionRef(), session, nullptr, nullptr);
+  Answer<Reply> reply = co_await pipeline_.Run(request);
+  if (reply) reply->MarkDelivered();
+  co_return reply;
+}
+
+Task<Answer<Session>> Sessions::Get(Visit visit) {
+  Answer<Session> session = co_await directory_.Find(visit.caller, visit.session);
+  if (session) static_cast<void>(co_await directory_.Check(*session));
+  co_return session;
+}
+
+Task<Answer<std::vector<Session>>> Sessions::List(job::v1::Caller caller) {
+  if (caller.key_id().empty()) {
+    co_return Refuse(401, "api_key_required",
+                     "Send the key whose sessions you want, as X-API-Key.");
+  }
+  Answer<std::vector<Session>> sessions = co_await directory_.List(caller.key_id());
+  CO_RETURN_IF_REFUSED(sessions);
+  for (Session& session : *sessions) static_cast<void>(co_await directory_.Check(session));
+  std::erase_if(*sessions, [](const Session& session) { return !CheckActive(session); });
+  co_return sessions;
+}
+
+Task<Answer<Session>> Sessions::Stop(Visit visit) {
+  Answer<Session> session = co_await directory_.Find(visit.caller, visit.session);
+  CO_RETURN_IF_REFUSED(session);
+  const State state = session->state();
+  if (state == STATE_STARTING) CO_RETURN_IF_REFUSED(CheckActive(*session));
+  if (state == STATE_ACTIVE) {
+    CO_RETURN_IF_REFUSED(co_await pipeline_.Permit(visit.origin,
+                                                   ActingCaller(visit.caller, *session),
+                                                   operations::SandboxStop(), json::Object()));
+  }
+  // A repeat tells the executor again, which may not have heard the first.
+  co_return co_await directory_.End(session->id(), state == STATE_KILLED ? state : STATE_STOPPED);
+}
+
+Task<Answer<Session>> Sessions::Enter(const Visit& visit, const operations::Operation& operation,
+                                      json::Value arguments) {
+  Answer<Session> session = co_await directory_.Find(visit.caller, visit.session);
+  CO_RETURN_IF_REFUSED(session);
+  CO_RETURN_IF_REFUSED(CheckActive(*session));
+  CO_RETURN_IF_REFUSED(co_await pipeline_.Permit(visit.origin, ActingCaller(visit.caller, *session),
+                                                 operation, std::move(arguments)));
+  co_return session;
+}
+
+Task<Answer<WriteFileResponse>> Sessions::WriteFile(Visit visit, WriteFileRequest request) {
+  const Answer<std::string> path = ReadPath(request.file().path());
+  CO_RETURN_IF_REFUSED(path);
+  if (path->empty()) co_return Refuse(400, "invalid_request", "path must name a file.");
+  json::Value arguments = json::Object{{"path", *path}, {"bytes", request.file().content().size()}};
+  Answer<Session> session = co_await Enter(visit, operations::SandboxWriteFile(), arguments);
+  CO_RETURN_IF_REFUSED(session);
+  request.set_session_id(session->id());
+  request.mutable_file()->set_path(*path);
+  co_return co_await directory_.Ask<WriteFileResponse>(*session, request, kTransferTimeout);
+}
+
+Task<Answer<ReadFileResponse>> Sessions::ReadFile(Visit visit, ReadFileRequest request) {
+  const Answer<std::string> path = ReadPath(request.path());
+  CO_RETURN_IF_REFUSED(path);
+  json::Value arguments = json::Object{{"path", *path}};
+  Answer<Session> session = co_await Enter(visit, operations::SandboxReadFile(), arguments);
+  CO_RETURN_IF_REFUSED(session);
+  request.set_session_id(session->id());
+  request.set_path(*path);
+  co_return co_await directory_.Ask<ReadFileResponse>(*session, request, kTransferTimeout);
+}
+
+Task<Answer<ReadCommandResponse>> Sessions::ReadCommand(Visit visit, ReadCommandRequest request) {
+  Answer<Session> session = co_await directory_.Find(visit.caller, visit.session);
+  CO_RETURN_IF_REFUSED(session);
+  CO_RETURN_IF_REFUSED(CheckActive(*session));
+  const absl::Duration wait =
+      request.kill() ? kKillingTime : std::min(rpc::FromProto(request.wait()), kLongestWait);
+  request.set_session_id(session->id());
+  *request.mutable_wait() = rpc::ToProto(wait);
+  co_return co_await directory_.Ask<ReadCommandResponse>(*session, request, wait + kCallTimeout);
+}
+
+}  // namespace tollbox::gateway

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "common/async/scope.h"
+#include "gateway/pipeline/pipeline.h"
+#include "gateway/sessions/directory.h"
+#include "gateway/sessions/driver.h"
+#include "gateway/sessions/feed.h"
+#include "tollbox/sandbox/v1/sandbox.pb.h"
+
+namespace tollbox::gateway {
+
+// Who asks for something that is no job, and in which session.
+struct Visit {
+  Origin origin;
+  job::v1::Caller caller;
+  SessionRef session;
+};
+
+// All that a door can do with sessions. It stores nothing. Thread-safe.
+//
+// These refusals are free, and no offer comes before them unless only a payment names the caller:
+//   404 no_active_sandbox  the caller has none, and named none
+//   404 not_found          the id or the token is wrong
+//   403 denied             the session is another key's
+//   410 session_expired, session_stopped, session_lost or session_killed
+class Sessions {
+ public:
+  Sessions(Pipeline& pipeline, const Services& services, Scope& scope)
+      : pipeline_(pipeline), scope_(scope), directory_(services) {}
+
+  // Qualifies and runs sandbox_start, sandbox_extend or sandbox_exec. The door fills in the request
+  // as for any job, up to Qualify. A start's reply has `sessionToken` among its private fields.
+  Task<Answer<Reply>> Run(Request request, SessionRef session, Driver driver = nullptr);
+  // The same, with a command's output as it is written.
+  std::shared_ptr<Feed> Stream(Request request, SessionRef session);
+  // For a Driver: runs sandbox_exec with these arguments as a free job of its own, which the policy
+  // decides and the log records.
+  Task<Answer<Reply>> RunChild(const Request& parent, const Seat& seat, json::Value arguments);
+
+  // In whatever state it is. An active one has been seen alive, if its executor answers.
+  Task<Answer<Session>> Get(Visit visit);
+  // The active sessions of the caller's key.
+  Task<Answer<std::vector<Session>>> List(job::v1::Caller caller);
+  // One that has ended already is no error.
+  Task<Answer<Session>> Stop(Visit visit);
+
+  // These fill in the request's session id, and take a path as people write it.
+  Task<Answer<sandbox::v1::WriteFileResponse>> WriteFile(Visit visit,
+                                                         sandbox::v1::WriteFileRequest request);
+  Task<Answer<sandbox::v1::ReadFileResponse>> ReadFile(Visit visit,
+                                                       sandbox::v1::ReadFileRequest request);
+  // Polls or kills a command. It waits for at most 50 seconds.
+  Task<Answer<sandbox::v1::ReadCommandResponse>> ReadCommand(
+      Visit visit, sandbox::v1::ReadCommandRequest request);
+
+  // For the operator, who needs no token.
+  const Directory& directory() const { return directory_; }
+
+ private:
+  Task<Answer<Reply>> RunJob(Request request, SessionRef session, Driver driver, Feed* feed);
+  Task<> FeedJob(Request request, SessionRef session, std::shared_ptr<Feed> feed);
+  // Finds an active session, and asks the policy.
+  Task<Answer<Session>> Enter(const Visit& visit, const operations::Operation& operation,
+                              json::Value arguments);
+
+  Pipeline& pipeline_;
+  Scope& scope_;
+  Directory directory_;
+};
+
+}  // namespace tollbox::gateway

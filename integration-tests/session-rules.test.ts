@@ -1,0 +1,218 @@
+// Whose a session is, what it costs, and how it ends.
+
+import assert from "node:assert/strict";
+import { randomUUID } from "node:crypto";
+import { test } from "node:test";
+
+import { cleanAudit, quiet, sql } from "./harness/books.ts";
+import {
+  atOnce,
+  cent,
+  expectCharges,
+  expectFields,
+  expectProblem,
+  expectReplay,
+  expectResult,
+  grpcurl,
+  orLost,
+  retrying,
+  runJobByGrpc,
+  Sleeper,
+  useStack,
+  waitFor,
+} from "./harness/index.ts";
+import { createKey } from "./harness/policies.ts";
+import { Session } from "./harness/sessions.ts";
+
+const stack = await useStack({
+  config: { iam: { sessions_per_caller: 2 }, executor: { slots: 1, sessions: 6 }, payment: { lease: "2s" } },
+});
+const fiveCents = { value: 5n * cent };
+const openSessions = () => stack.metric("executor", "tollbox_executor_sessions");
+
+async function payer() {
+  const wallet = await stack.wallet();
+  return { wallet, client: await wallet.stockClient(stack.http) };
+}
+
+const newKey = (...flags: string[]) => createKey(stack, randomUUID(), ...flags);
+
+async function stop(...sessions: Session[]) {
+  for (const session of sessions) assert.equal((await session.send("DELETE")).status, 200);
+}
+
+test("a second caller gets nothing by the first one's label, session id or spent payment", async () => {
+  const [first, second] = [await payer(), await payer()];
+  const request = { wallet_address: first.wallet.address };
+  const spentOnStart = await first.wallet.sign(fiveCents);
+  const theirs = Session.of(stack, first.client, await stack.http.with(spentOnStart).post("/sessions", request));
+  await theirs.send("PUT", "/files/secret", "private");
+  // With no token, only the payment says who is asking.
+  const byPayment = (headers: Record<string, string>, command = "cat secret") =>
+    runJobByGrpc(stack.about.grpcAddress, "sandbox_exec", { ...request, command }, headers);
+  const spent = await first.wallet.sign();
+  expectFields((await byPayment(spent.headers)).json, { stdout: "private", charged: true });
+
+  assert.match((await byPayment((await second.wallet.sign()).headers)).stderr, /no_active_sandbox: No active sandbox/);
+  for (const command of ["cat secret", "cat ./secret"]) {
+    assert.match((await byPayment(spent.headers, command)).stderr, /conflict: This payment is spent/);
+  }
+  expectProblem(await stack.http.with(spentOnStart).post("/sessions", request), 409, "conflict");
+  const job = { operation: "sandbox_exec", argumentsJson: `{"command":"cat secret"}`, session: { id: theirs.id } };
+  for (const credential of [(await second.wallet.sign()).headers, { "x-api-key": stack.about.internalApiKey }]) {
+    const byId = await grpcurl(stack.about.grpcAddress, "tollbox.gateway.v1.GatewayService/RunJob", job, credential);
+    assert.equal(byId.code, "NotFound");
+  }
+
+  const own = await Session.start(stack, second.client, request);
+  const forged = new Session(stack, second.client, theirs.id, own.token);
+  for (const [method, path] of [["GET", ""], ["DELETE", ""], ["GET", "/files/secret"], ["PUT", "/files/secret"], ["POST", "/extend"], ["GET", "/commands/x"]] as const) {
+    expectProblem(await forged.send(method, path), 404, "not_found");
+    const bare = await stack.internal.send(`/sessions/${theirs.id}${path}`, { method });
+    expectProblem(bare, 401, "session_token_required");
+  }
+  expectProblem(await forged.exec("cat secret"), 404, "not_found");
+  expectProblem(await own.as(stack.http.with(spent)).exec({ ...request, command: "cat secret" }), 409, "conflict");
+  await expectCharges(second.wallet, 5);
+  assert.equal((await theirs.download("secret")).toString(), "private");
+  await stop(theirs, own);
+});
+
+test("a replay issues a new token, which is stored nowhere, and runs nothing", async () => {
+  const { wallet } = await payer();
+  const starting = stack.http.with(await wallet.sign(fiveCents)).with({ "Idempotency-Key": randomUUID() });
+  const [first, again] = [await starting.post("/sessions"), await starting.post("/sessions")];
+  expectReplay(again, first);
+  const [one, other] = [Session.of(stack, stack.http, first), Session.of(stack, stack.http, again)];
+  assert.notEqual(one.token, other.token);
+  assert.doesNotMatch(await sql(stack, "SELECT * FROM ledger.results"), /tbs_|7462735f/);
+
+  const paying = stack.http.with(await wallet.sign());
+  const replies = await atOnce(4, () => one.as(paying).exec("echo >> runs; wc -l < runs"));
+  for (const reply of replies) expectResult(reply, { stdout: "1\n" });
+  await stop(other);
+  expectResult(await other.as(paying).exec("echo >> runs; wc -l < runs"), { stdout: "1\n", replayed: true });
+  await expectCharges(wallet, 5, 1);
+});
+
+test("money moves first, and not at all for what cannot run", async () => {
+  const { wallet, client } = await payer();
+  expectProblem(await client.post("/sessions", { image: "nonesuch" }), 400, "invalid_request", /image/);
+  expectProblem(await client.post("/sessions", { ttlSeconds: 86_401 }), 400, "invalid_request", /ttlSeconds/);
+  const session = await Session.start(stack, client);
+  expectProblem(await session.exec({ command: "ls", cwd: "absent" }), 400, "invalid_request", /working directory/);
+  expectProblem(await session.exec({ command: "ls", image: "data" }), 400, "invalid_request", /this session's/);
+  expectProblem(await session.extend({ ttlSeconds: 86_400 }), 409, "conflict", /at most a day/);
+  await expectCharges(wallet, 5);
+
+  const trap = stack.taps.payment.hold("before", "Capture");
+  const reply = session.exec("touch ran");
+  await trap.reached();
+  expectProblem(await session.send("GET", "/files/ran"), 404, "not_found");
+  trap.lift();
+  expectResult(await reply, { success: true });
+  await stop(session);
+
+  const declining = stack.taps.payment.hold("before", "Capture");
+  const refused = stack.http.with(await wallet.sign(fiveCents)).post("/sessions");
+  await declining.reached();
+  await wallet.empty();
+  declining.lift();
+  expectProblem(await refused, 402, /\w/);
+  assert.equal(await openSessions(), 0);
+});
+
+test("after a crash of the gateway, the retry gets the one run's result", async () => {
+  const { wallet } = await payer();
+  const session = await Session.start(stack, stack.internal);
+  const [paying, sleeper] = [session.as(stack.http.with(await wallet.sign())), new Sleeper()];
+  const command = `echo >> runs; ${sleeper.command}; wc -l < runs`;
+  const lost = orLost(paying.exec(command));
+  await waitFor("the command to start", () => sleeper.pids().length);
+  await stack.kill("gateway");
+  assert.equal(await lost, undefined);
+  sleeper.wake();
+  expectResult(await retrying(() => paying.exec(command)), { stdout: "1\n" });
+  await expectCharges(wallet, 1);
+  await stop(session);
+});
+
+test("sessions are capped, and leave one-shot jobs their slots", async () => {
+  const callers = [await payer(), await payer(), await payer()];
+  const sessions: Session[] = [];
+  for (const { wallet, client } of callers) {
+    sessions.push(await Session.start(stack, client), await Session.start(stack, client));
+    expectProblem(await client.post("/sessions"), 429, "too_many_sessions");
+    await expectCharges(wallet, 5, 5);
+  }
+  const late = await payer();
+  expectProblem(await late.client.post("/sessions"), 503, "overloaded");
+  expectResult(await late.client.exec({ command: "echo hi" }), { stdout: "hi\n" });
+  await expectCharges(late.wallet, 1);
+  await stop(...sessions);
+});
+
+test("a session expires with its processes, unless it is extended", async () => {
+  const sleeper = new Sleeper();
+  const extended = await Session.start(stack, stack.internal, { ttlSeconds: 4 });
+  const slowCapture = stack.taps.payment.hold("before", "Capture").about("sandbox_extend");
+  const extension = extended.extend();
+  await slowCapture.reached();
+  const brief = await Session.start(stack, stack.internal, { ttlSeconds: 4 });
+  expectResult(await brief.exec({ command: sleeper.command, background: true }));
+  await waitFor("one to expire", async () => (await openSessions()) === 1);
+  assert.deepEqual(sleeper.pids(), []);
+  expectProblem(await brief.as(stack.http).exec("true"), 410, "session_expired");
+
+  slowCapture.lift();
+  expectResult(await extension);
+  expectResult(await extended.exec("echo alive"), { stdout: "alive\n" });
+  await stop(extended);
+});
+
+test("a key's policy holds in its session, with the key or without, and ends with it", async () => {
+  const forbidden = { conditions: [{ path: "args.command", op: "contains", value: "rm " }] };
+  const policy = { version: 1, default: "deny", hide: ["sandbox_read_file"], tools: { sandbox_exec: { deny_if: [forbidden] } } };
+  const key = await newKey("--policy", stack.file("session-policy.json", policy));
+  const session = await Session.start(stack, key.client);
+  const { wallet, client } = await payer();
+  for (const caller of [session, session.as(client)]) {
+    expectProblem(await caller.exec("rm -r ."), 403, "denied");
+    expectProblem(await caller.send("GET", "/files"), 403, "denied");
+    assert.equal((await caller.send("PUT", "/files/a", "x")).status, 200);
+  }
+  await expectCharges(wallet);
+  expectProblem(await session.as(stack.http).exec("ls"), 402, "payment_required");
+  expectProblem(await session.as(stack.internal).exec("rm -r ."), 403, "denied", /Another key/);
+  assert.match((await key.client.get("/sessions")).text, new RegExp(session.id));
+  assert.deepEqual((await stack.internal.get("/sessions")).json, { sessions: [] });
+
+  const without = await newKey("--policy", stack.file("no-sessions.json", { version: 1, default: "deny", tools: { exec: {} } }));
+  expectProblem(await without.client.post("/sessions"), 403, "denied", /sandbox_exec/);
+
+  assert.equal((await stack.cli("keys", "revoke", key.id)).exitCode, 0);
+  assert.equal(await openSessions(), 0);
+  expectProblem(await session.as(client).exec("ls"), 410, "session_killed");
+});
+
+test("a lost session says so, costs nothing, and gives its place back", async () => {
+  const { wallet, client } = await payer();
+  const [noticed, interrupted] = [await Session.start(stack, client), await Session.start(stack, client)];
+  const sleeper = new Sleeper();
+  const paying = interrupted.as(stack.http.with(await wallet.sign()));
+  const running = paying.exec(sleeper.command);
+  await waitFor("the command to start", () => sleeper.pids().length);
+  await stack.kill("executor");
+  expectProblem(await running, 503, "paid_not_run");
+  await stack.ready();
+
+  expectProblem(await retrying(() => noticed.exec("true")), 410, "session_lost");
+  expectProblem(await noticed.extend(), 410, "session_lost");
+  expectProblem(await noticed.send("GET", "/files"), 410, "session_lost");
+  expectFields((await noticed.send("GET")).json, { state: "lost" });
+  await stop(await Session.start(stack, client), await Session.start(stack, client));
+  expectProblem(await paying.exec(sleeper.command), 503, "paid_not_run", /lost.*refund/);
+  await expectCharges(wallet, 5, 5, 1, 5, 5);
+  await quiet(stack);
+  expectFields({ ...(await cleanAudit(stack)).owedByUs }, { count: 1 });
+});

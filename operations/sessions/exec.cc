@@ -1,0 +1,93 @@
+#include "operations/sandbox/exec.h"
+
+#include <absl/status/status_macros.h>
+
+#include "operations/sandbox/arguments.h"
+#include "operations/schema.h"
+#include "operations/sessions/sessions.h"
+
+namespace tollbox::operations {
+namespace {
+
+// Many may run for long, and each is read a part at a time.
+constexpr int64_t kBackgroundOutputBytes = 256 << 10;
+
+// A command is written, limited and shown as at /exec.
+const Operation& OneShot() {
+  static const Operation& exec = *new Operation(Exec());
+  return exec;
+}
+
+json::Value Schema() {
+  json::Value schema = OneShot().schema;
+  json::Value properties = schema["properties"];
+  properties.Set("image", Literal(R"({
+    "type": "string", "description": "If given, it must be the session's."})"));
+  properties.Set("background", Literal(R"({
+    "type": "boolean",
+    "default": false,
+    "description": "Answer at once with a commandId. With no timeout_ms, it may run for a day."
+  })"));
+  schema.Set("properties", std::move(properties));
+  return schema;
+}
+
+absl::StatusOr<job::v1::Job> PlanBackground(Call call) {
+  if (BackgroundTime(call) > kLongestSession) {
+    return Wrong("timeout_ms must be at most ", absl::ToInt64Milliseconds(kLongestSession), ".");
+  }
+  if (!Items(call.arguments["artifactPaths"]).empty()) {
+    return Wrong("artifactPaths must be left out in the background. Read the files later.");
+  }
+  call.arguments.Erase("timeout_ms");
+  ABSL_ASSIGN_OR_RETURN(job::v1::Job job, OneShot().plan(call));
+  job.mutable_limits()->set_kept_output_bytes(kBackgroundOutputBytes);
+  return job;
+}
+
+absl::StatusOr<job::v1::Job> Plan(const Call& call) {
+  ABSL_ASSIGN_OR_RETURN(job::v1::Job job,
+                        RunsInBackground(call) ? PlanBackground(call) : OneShot().plan(call));
+  job.set_price_class("sandbox_exec");
+  return job;
+}
+
+json::Value Render(const Call& call, const job::v1::Job& job, const job::v1::Outcome& outcome) {
+  json::Value reply = RunsInBackground(call)
+                          ? json::Object{{"commandId", call.job_id}, {"running", true}}
+                          : OneShot().render(call, job, outcome);
+  reply.Set("sessionId", call.session.id);
+  if (outcome.sandbox_destroyed()) reply.Set("sessionLost", true);
+  return reply;
+}
+
+}  // namespace
+
+const Operation& SandboxExec() {
+  static const Operation& exec = *new Operation{
+      .name = "sandbox_exec",
+      .description =
+          "Runs a bash command in a session. Files and processes last until the next one; cd and "
+          "export do not.",
+      .route = "/sessions/{id}/exec",
+      .schema = Schema(),
+      .example = Literal(R"({"command": "echo hi > note.txt && cat note.txt"})"),
+      .price_classes = {"sandbox_exec"},
+      .captures_first = true,
+      .is_private = true,
+      .in_session = true,
+      .secret_arguments = {"env"},
+      .plan = Plan,
+      .render = Render,
+  };
+  return exec;
+}
+
+bool RunsInBackground(const Call& call) { return call.arguments["background"].AsBool() == true; }
+
+absl::Duration BackgroundTime(const Call& call) {
+  const std::optional<int64_t> timeout_ms = call.arguments["timeout_ms"].AsInteger();
+  return timeout_ms ? absl::Milliseconds(*timeout_ms) : kLongestSession;
+}
+
+}  // namespace tollbox::operations
