@@ -16,3 +16,5 @@ add_subdirectory(executor-svc)
 add_subdirectory(ledger-svc)
 add_subdirectory(local)
 add_subdirectory(cli)
+
+include(cmake/install.cmake)

@@ -6,6 +6,8 @@
 
 #include <memory>
 
+#include "common/files/certificates.h"
+
 namespace tollbox::http_client {
 namespace {
 
@@ -58,6 +60,9 @@ absl::StatusOr<Response> Send(const Request& request) {
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, Receive);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &download);
+  if (const std::string& authorities = files::TrustedCertificates(); !authorities.empty()) {
+    curl_easy_setopt(curl, CURLOPT_CAINFO, authorities.c_str());
+  }
   // A proxy in the environment cannot reach our loopback, and must not see its keys.
   if (request.url.starts_with("http://127.") || request.url.starts_with("http://localhost:")) {
     curl_easy_setopt(curl, CURLOPT_NOPROXY, "*");

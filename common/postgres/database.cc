@@ -26,9 +26,9 @@ constexpr std::string_view kLockNotAvailable = "55P03";
 //
 // A commit must be on disk whatever the server's default. A plan made while a table is small would
 // scan it, and be kept as it grows; forbidding scans can inflate costs enough to set off the JIT
-// compiler.
+// compiler. GMT is UTC, for a server that has no files of time zones too.
 constexpr char kSessionSettings[] = R"(
-    SET search_path = %s; SET timezone = 'UTC'; SET datestyle = 'ISO'; SET bytea_output = 'hex';
+    SET search_path = %s; SET timezone = 'GMT'; SET datestyle = 'ISO'; SET bytea_output = 'hex';
     SET client_encoding = 'UTF8'; SET client_min_messages = 'error';
     SET default_transaction_isolation = 'read committed';
     SET statement_timeout = '15s'; SET idle_in_transaction_session_timeout = '7s';

@@ -2,12 +2,13 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "common/files/certificates.h"
 #include "common/files/files.h"
 
 namespace tollbox::executor::egress {
 
 FetchRules ReadFetchRules(const config::Section& section) {
-  FetchRules rules;
+  FetchRules rules = {.ca_file = files::TrustedCertificates()};
   if (absl::StatusOr<Guard> guard = Guard::Allowing(section.List("allow")); guard.ok()) {
     rules.guard = *std::move(guard);
   } else {

@@ -21,12 +21,14 @@ absl::StatusOr<process::Command> Tool(std::string_view name, const fs::path& clu
   std::error_code error;
   const fs::path prefix = fs::canonical(link, error);
   if (error) return absl::ErrnoToStatus(error.value(), "PostgreSQL is not at " + link.string());
-  return process::Command{.argv = {prefix / "bin" / name, "-D", cluster},
-                          .environment = {"LC_ALL=C", "TZ=UTC"},
-                          .working_directory = "/",
-                          .own_session = true,
-                          .parent_death_signal = SIGKILL,
-                          .unprivileged = process::Unprivileged{.reachable = {prefix, cluster}}};
+  // GMT is the one zone that it knows without files, which an installed tree does not have.
+  return process::Command{
+      .argv = {prefix / "bin" / name, "-D", cluster},
+      .environment = {"LC_ALL=C", "TZ=GMT"},
+      .working_directory = "/",
+      .own_session = true,
+      .parent_death_signal = SIGKILL,
+      .unprivileged = process::Unprivileged{.reachable = {prefix, prefix / "lib", cluster}}};
 }
 
 // A file that only the processes we hand it to can read.
