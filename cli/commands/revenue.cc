@@ -8,6 +8,7 @@
 #include "cli/history/describe.h"
 #include "cli/history/period.h"
 #include "libs/evm/dollars.h"
+#include "libs/evm/networks.h"
 
 namespace tollbox::cli {
 namespace {
@@ -16,6 +17,11 @@ namespace v1 = history::v1;
 
 // Credit was counted when it was bought, on the rail that it was bought by.
 bool IsPrepaid(const v1::Revenue& row) { return row.protocol() == "credit"; }
+
+std::string NetworkOf(const v1::Revenue& row) {
+  const evm::Network* known = evm::FindNetwork(row.network());
+  return known != nullptr ? known->name : row.network();
+}
 
 json::Object Sums(const v1::Revenue& row) {
   const int64_t net = row.received() - row.refunded();
@@ -26,7 +32,10 @@ json::Object Sums(const v1::Revenue& row) {
 }
 
 json::Object Fields(const v1::Revenue& row) {
-  json::Object fields = {{"day", row.day()}, {"rail", row.protocol()}, {"prepaid", IsPrepaid(row)}};
+  json::Object fields = {{"day", row.day()},
+                         {"rail", row.protocol()},
+                         {"network", NetworkOf(row)},
+                         {"prepaid", IsPrepaid(row)}};
   std::ranges::copy(Sums(row), std::back_inserter(fields));
   return fields;
 }
@@ -44,7 +53,7 @@ v1::Revenue Total(const v1::GetRevenueResponse& revenue) {
 }
 
 std::vector<std::string> TableRow(const v1::Revenue& row) {
-  std::vector<std::string> cells = {row.day(), row.protocol()};
+  std::vector<std::string> cells = {row.day(), row.protocol(), NetworkOf(row)};
   for (const auto& [name, sum] : Sums(row)) cells.push_back(Cell(sum));
   if (IsPrepaid(row)) cells.emplace_back("(prepaid, so not in the total)");
   return cells;
@@ -79,7 +88,7 @@ class Revenue final : public Command {
     json::Array rows;
     std::string csv = CsvHeading(Fields({}));
     std::vector<std::vector<std::string>> table = {
-        {"DAY (UTC)", "RAIL", "PAYMENTS", "RECEIVED", "REFUNDED", "NET USD"}};
+        {"DAY (UTC)", "RAIL", "NETWORK", "PAYMENTS", "RECEIVED", "REFUNDED", "NET USD"}};
     for (const v1::Revenue& row : revenue.rows()) {
       rows.emplace_back(Fields(row));
       absl::StrAppend(&csv, "\n", CsvRow(row));

@@ -47,10 +47,15 @@ json::Value JobRow(const Written& written) {
 
 json::Value SettlementRow(const Written& written) {
   const v1::AppendSettlementRequest& settlement = *written.record->settlement;
+  const auto& details = settlement.payment().details();
   return json::Object{
-      {"payment_id", settlement.payment_id()},   {"entry_index", written.index},
-      {"time", EntryTime(written.record->time)}, {"protocol", settlement.payment().protocol()},
-      {"amount", settlement.payment().amount()}, {"reference", Label(settlement.reference())},
+      {"network", details.contains("network") ? Label(details.at("network")) : nullptr},
+      {"payment_id", settlement.payment_id()},
+      {"entry_index", written.index},
+      {"time", EntryTime(written.record->time)},
+      {"protocol", settlement.payment().protocol()},
+      {"amount", settlement.payment().amount()},
+      {"reference", Label(settlement.reference())},
   };
 }
 

@@ -63,18 +63,20 @@ std::string SelectWhere(bool with_refusals) {
 // A refund counts on the day that it was made, against the rail that its job was paid by.
 constexpr char kRevenue[] = R"(
     WITH movements AS (
-      SELECT time, protocol, 1 AS payments, amount AS received, 0 AS refunded FROM settlements
+      SELECT time, protocol, network, 1 AS payments, amount AS received, 0 AS refunded
+      FROM settlements
       UNION ALL
       SELECT (refund->>'time')::timestamptz,
-             coalesce((SELECT min(protocol) FROM settled_jobs JOIN settlements USING (payment_id)
-                       WHERE job_id = subject),
-                      (SELECT protocol FROM jobs WHERE job_id = subject), 'unknown'),
-             0, 0, (refund->>'amount')::bigint
+             coalesce(protocol, (SELECT protocol FROM jobs WHERE job_id = subject), 'unknown'),
+             network, 0, 0, (refund->>'amount')::bigint
       FROM (SELECT subject, convert_from(entry, 'UTF8')::json AS refund
-            FROM entries WHERE kind = 'refund') AS refunds)
-    SELECT time::date::text AS day, protocol, sum(payments) AS payments,
+            FROM entries WHERE kind = 'refund') AS refunds
+      LEFT JOIN LATERAL (SELECT protocol, network
+                         FROM settled_jobs JOIN settlements USING (payment_id)
+                         WHERE job_id = subject ORDER BY entry_index LIMIT 1) AS paid ON true)
+    SELECT time::date::text AS day, protocol, network, sum(payments) AS payments,
            sum(received) AS received, sum(refunded) AS refunded
-    FROM movements WHERE time >= $1 AND time < $2 GROUP BY 1, 2 ORDER BY 1, 2)";
+    FROM movements WHERE time >= $1 AND time < $2 GROUP BY 1, 2, 3 ORDER BY 1, 2, 3)";
 
 // Within the years that PostgreSQL reads.
 absl::Time ToTime(const google::protobuf::Timestamp& time) {
@@ -232,6 +234,7 @@ history::v1::GetRevenueResponse Revenue(Transaction& transaction,
     history::v1::Revenue& sums = *revenue.add_rows();
     sums.set_day(row.Text("day"));
     sums.set_protocol(row.Text("protocol"));
+    sums.set_network(row.Text("network"));
     sums.set_payments(row.Integer("payments"));
     sums.set_received(row.Integer("received"));
     sums.set_refunded(row.Integer("refunded"));

@@ -112,24 +112,30 @@ TEST_F(SearchTest, RevenueIsWhatSettledLessRefundsByDayAndRail) {
   ASSERT_OK(replica_.Append(SampleJob("unpaid")));
   for (const char* id : {"a", "b", "b"}) Settle(SampleSettlement(id, id));
   now_ += absl::Hours(24);
-  v1::AppendSettlementRequest other = SampleSettlement("c", "c");
-  other.mutable_payment()->set_protocol("mpp");
-  Settle(other);
-  v1::AppendRefundRequest refund;
-  refund.set_job_id("a");
-  refund.set_amount(4000);
-  ASSERT_OK(SyncWait(replica_.ledger->AppendRefund(refund)));
+  for (const char* network : {"eip155:8453", "stripe"}) {
+    v1::AppendSettlementRequest other = SampleSettlement(network, network);
+    other.mutable_payment()->set_protocol("mpp");
+    (*other.mutable_payment()->mutable_details())["network"] = network;
+    Settle(other);
+  }
+  for (const char* job_id : {"a", "stripe"}) {
+    v1::AppendRefundRequest refund;
+    refund.set_job_id(job_id);
+    refund.set_amount(4000);
+    ASSERT_OK(SyncWait(replica_.ledger->AppendRefund(refund)));
+  }
 
   const auto revenue =
       Must(database_->Transact([](auto& sql) { return private_index::Revenue(sql, {}); }));
   std::vector<std::string> rows;
   for (const history::v1::Revenue& row : revenue.rows()) {
-    rows.push_back(absl::StrJoin(
-        std::tuple(row.day(), row.protocol(), row.payments(), row.received(), row.refunded()),
-        " "));
+    rows.push_back(absl::StrJoin(std::tuple(row.day(), row.protocol(), row.network(),
+                                            row.payments(), row.received(), row.refunded()),
+                                 " "));
   }
-  EXPECT_THAT(rows, testing::ElementsAre("2027-01-15 x402 2 20000 0", "2027-01-16 mpp 1 10000 0",
-                                         "2027-01-16 x402 0 0 4000"));
+  EXPECT_THAT(rows, testing::ElementsAre(
+                        "2027-01-15 x402  2 20000 0", "2027-01-16 mpp eip155:8453 1 10000 0",
+                        "2027-01-16 mpp stripe 1 10000 4000", "2027-01-16 x402  0 0 4000"));
 }
 
 }  // namespace
