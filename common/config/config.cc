@@ -57,7 +57,7 @@ absl::StatusOr<Section> Section::Load(std::span<const std::filesystem::path> fil
 }
 
 bool Section::Has(std::string_view key) const {
-  return document_->entries.contains(Join(path_, key));
+  return document_->entries.contains(*document_->expected.insert(Join(path_, key)).first);
 }
 
 std::vector<std::string> Section::Keys() const {
@@ -154,7 +154,7 @@ std::optional<std::filesystem::path> Section::Path(std::string_view key) const {
 std::optional<std::string> Section::Secret(std::string_view key) const {
   const std::string file_key = absl::StrCat(key, "_file");
   const std::string variable_key = absl::StrCat(key, "_env");
-  if (Has(key)) {
+  if (document_->entries.contains(Join(path_, key))) {
     Reject(key, absl::StrCat("is a secret: use ", file_key, " or ", variable_key, " instead"));
   }
   const std::optional<std::filesystem::path> file = Path(file_key);
@@ -210,9 +210,11 @@ absl::Status Section::Finish() const {
     if (path == path_ || !IsWithin(path, path_) || document_->asked.contains(path)) continue;
     const KeyPath parent(path.begin(), path.end() - 1);
     if (parent != path_ && !document_->asked.contains(parent)) continue;
-    std::vector<std::string> known;
-    for (const KeyPath& asked : document_->asked) {
-      if (IsChild(asked, parent)) known.push_back(asked.back());
+    std::set<std::string> known;
+    for (const std::set<KeyPath>* keys : {&document_->asked, &document_->expected}) {
+      for (const KeyPath& key : *keys) {
+        if (IsChild(key, parent)) known.insert(key.back());
+      }
     }
     lines.push_back(Describe(
         *document_, path, "is not a known key; the keys here are " + absl::StrJoin(known, ", ")));

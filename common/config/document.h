@@ -33,6 +33,8 @@ struct Section::Document {
 
   std::map<KeyPath, Entry> entries;
   std::set<KeyPath> asked;
+  // Keys that a reader would take, though it has only looked whether they are there.
+  std::set<KeyPath> expected;
   std::map<KeyPath, std::string> faults;
   int layers = 0;
 };
