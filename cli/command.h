@@ -18,8 +18,11 @@ struct Option {
   std::string name;
   // What --help calls the value, such as "FILE".
   std::string value_name;
-  // Filled in before Run. A plain string's first value is shown as the default.
-  std::variant<bool*, std::string*, std::optional<std::string>*, std::optional<int>*> target;
+  // Filled in before Run. A plain string's first value is shown as the default. A list takes one
+  // value each time that its option is given, or all the arguments that are left.
+  std::variant<bool*, std::string*, std::optional<std::string>*, std::optional<int>*,
+               std::vector<std::string>*>
+      target;
   std::string help;
 };
 
@@ -31,6 +34,8 @@ struct Usage {
   std::string examples;
   // Given by the first command of a group.
   std::string group_summary = {};
+  // If set, the words after "--" go here, and are not parsed.
+  std::vector<std::string>* after_dashes = nullptr;
 };
 
 // One subcommand of `tollbox`. Each also takes --help and --json.
@@ -39,11 +44,15 @@ class Command {
   virtual ~Command() = default;
   // The options point into this object.
   virtual Usage Describe() = 0;
-  // InvalidArgument gives exit code 2, and any other error 1.
   virtual absl::Status Run(Console& console) = 0;
+  // By default 0, or 2 for InvalidArgument, or 1 for any other error.
+  virtual int ExitCode(const absl::Status& outcome) const;
 };
 
 std::unique_ptr<Command> MakeUpCommand();
+std::unique_ptr<Command> MakeInitCommand();
+std::unique_ptr<Command> MakeDoctorCommand();
+std::unique_ptr<Command> MakeRunCommand();
 std::unique_ptr<Command> MakeCallCommand();
 std::unique_ptr<Command> MakeVerifyCommand();
 std::unique_ptr<Command> MakeLogFollowCommand();
@@ -61,6 +70,9 @@ std::unique_ptr<Command> MakeApprovalsListCommand();
 std::unique_ptr<Command> MakeApprovalsDecideCommand(bool approve);
 std::unique_ptr<Command> MakeAuditCommand();
 std::unique_ptr<Command> MakeRefundCommand();
+
+// In the order that --help lists them.
+std::vector<std::unique_ptr<Command>> AllCommands();
 
 // Parses the arguments, runs the command that they name, and gives the exit code.
 int RunCommandLine(std::vector<std::string> arguments, std::ostream& out, std::ostream& err);

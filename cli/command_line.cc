@@ -1,5 +1,8 @@
 // The only file that includes CLI11, which is slow to compile.
 
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
@@ -11,35 +14,14 @@ namespace {
 constexpr int kFailed = 1;
 constexpr int kBadUsage = 2;
 
-std::vector<std::unique_ptr<Command>> AllCommands() {
-  std::vector<std::unique_ptr<Command>> commands;
-  commands.push_back(MakeUpCommand());
-  commands.push_back(MakeCallCommand());
-  commands.push_back(MakeVerifyCommand());
-  commands.push_back(MakeLogFollowCommand());
-  commands.push_back(MakeLogKeygenCommand());
-  commands.push_back(MakeJobsCommand());
-  commands.push_back(MakeJobsShowCommand());
-  commands.push_back(MakeRevenueCommand());
-  commands.push_back(MakeKeysCreateCommand());
-  commands.push_back(MakeKeysListCommand());
-  commands.push_back(MakeKeysRevokeCommand());
-  commands.push_back(MakeKeysSetPolicyCommand());
-  commands.push_back(MakePolicyCheckCommand());
-  commands.push_back(MakePolicyExplainCommand());
-  commands.push_back(MakeApprovalsListCommand());
-  commands.push_back(MakeApprovalsDecideCommand(/*approve=*/true));
-  commands.push_back(MakeApprovalsDecideCommand(/*approve=*/false));
-  commands.push_back(MakeAuditCommand());
-  commands.push_back(MakeRefundCommand());
-  return commands;
-}
-
 template <typename Value>
 void AddOption(CLI::App& app, const Option& option, Value& target) {
   CLI::Option* added = app.add_option(option.name, target, option.help);
   added->type_name(option.value_name);
   if constexpr (std::same_as<Value, std::string>) added->capture_default_str();
+  if constexpr (std::same_as<Value, std::vector<std::string>>) {
+    if (!added->get_positional()) added->allow_extra_args(false);
+  }
 }
 
 void AddOption(CLI::App& app, const Option& option, bool& target) {
@@ -68,17 +50,37 @@ CLI::App* AddCommand(CLI::App& app, const Usage& usage, bool& json) {
 
 int Run(Command& command, Console console) {
   const absl::Status status = command.Run(console);
-  if (status.ok()) return 0;
-  console.Fail(status);
-  return absl::IsInvalidArgument(status) ? kBadUsage : kFailed;
+  if (!status.ok()) console.Fail(status);
+  return command.ExitCode(status);
+}
+
+void TakeWordsAfterDashes(const Usage& usage, std::vector<std::string>& arguments) {
+  const auto dashes = std::ranges::find(arguments, "--");
+  if (usage.after_dashes == nullptr || dashes == arguments.end()) return;
+  if (!(absl::StrJoin(arguments, " ") + " ").starts_with(usage.name + " ")) return;
+  usage.after_dashes->assign(dashes + 1, arguments.end());
+  arguments.erase(dashes, arguments.end());
+}
+
+absl::Status Complain(const CLI::ParseError& error, Console console) {
+  absl::Status fault = absl::InvalidArgumentError(
+      absl::StrCat(error.what(), "; --help gives the options, with examples"));
+  console.Fail(fault);
+  return fault;
 }
 
 }  // namespace
+
+int Command::ExitCode(const absl::Status& outcome) const {
+  if (outcome.ok()) return 0;
+  return absl::IsInvalidArgument(outcome) ? kBadUsage : kFailed;
+}
 
 int RunCommandLine(std::vector<std::string> arguments, std::ostream& out, std::ostream& err) {
   CLI::App app("Pay a cent, run code in a sandbox, get a receipt that anyone can check.",
                "tollbox");
   app.require_subcommand(0, 1);
+  app.set_version_flag("--version", "tollbox " TOLLBOX_VERSION);
   app.footer("`tollbox COMMAND --help` gives a command's options and examples.");
   app.get_formatter()->enable_footer_formatting(false);
 
@@ -86,20 +88,30 @@ int RunCommandLine(std::vector<std::string> arguments, std::ostream& out, std::o
   const std::vector<std::unique_ptr<Command>> commands = AllCommands();
   std::vector<CLI::App*> parsers;
   parsers.reserve(commands.size());
-  for (const auto& command : commands)
-    parsers.push_back(AddCommand(app, command->Describe(), json));
+  for (const auto& command : commands) {
+    const Usage usage = command->Describe();
+    parsers.push_back(AddCommand(app, usage, json));
+    TakeWordsAfterDashes(usage, arguments);
+  }
+  // The parser may give up before it reaches that word.
+  const bool complain_in_json = std::ranges::contains(arguments, "--json");
 
   try {
     // CLI11 takes them from the back.
     std::ranges::reverse(arguments);
     app.parse(arguments);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error, out, err) == 0 ? 0 : kBadUsage;
+    if (error.get_exit_code() == 0) return app.exit(error, out, err);
+    const absl::Status fault = Complain(error, Console(out, err, complain_in_json));
+    const auto named = std::ranges::find_if(parsers, &CLI::App::parsed);
+    return named == parsers.end() ? kBadUsage : commands[named - parsers.begin()]->ExitCode(fault);
   }
   for (size_t i = 0; i < commands.size(); ++i) {
     if (!parsers[i]->parsed()) continue;
     // "jobs" is a command, and also the group of "jobs show", which would not see its options.
-    if (parsers[i]->get_subcommands().empty()) return Run(*commands[i], Console(out, err, json));
+    if (parsers[i]->get_subcommands().empty()) {
+      return Run(*commands[i], Console(out, err, json, Progress::WantedStyle()));
+    }
     if (!parsers[i]->parse_order().empty()) {
       err << "error: put the options after the command's whole name\n";
       return kBadUsage;

@@ -1,3 +1,4 @@
+#include <absl/strings/str_split.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -40,11 +41,24 @@ class CommandLineTest : public testing::Test {
   std::ostringstream out_, err_;
 };
 
-TEST_F(CommandLineTest, EveryCommandHasExamples) {
-  for (const std::string name : {"up", "call", "verify", "jobs", "revenue"}) {
-    EXPECT_EQ(Tollbox({name, "--help"}), 0);
-    EXPECT_THAT(out_.str(), HasSubstr("\n  tollbox " + name));
+TEST_F(CommandLineTest, EveryCommandHasHelpWithExamples) {
+  for (const auto& command : AllCommands()) {
+    const Usage usage = command->Describe();
+    SCOPED_TRACE(usage.name);
+    EXPECT_NE(usage.summary, "");
+    EXPECT_THAT(usage.options, testing::Each(testing::Field(&Option::help, testing::Ne(""))));
+    EXPECT_EQ(Tollbox(absl::StrSplit(usage.name + " --help", ' ')), 0);
     EXPECT_THAT(out_.str(), HasSubstr("--json"));
+    EXPECT_THAT(out_.str(), testing::ContainsRegex("\nExamples:\n.*tollbox " + usage.name));
+  }
+}
+
+TEST_F(CommandLineTest, EveryCommandRefusesAnUnknownOptionInJson) {
+  for (const auto& command : AllCommands()) {
+    const std::string name = command->Describe().name;
+    SCOPED_TRACE(name);
+    EXPECT_EQ(Tollbox(absl::StrSplit(name + " --colour --json", ' ')), name == "run" ? 125 : 2);
+    EXPECT_THAT(Must(json::Parse(out_.str()))["error"].Text(), HasSubstr("--colour"));
   }
 }
 

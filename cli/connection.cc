@@ -52,10 +52,13 @@ void Connection::AddOptions(std::vector<Option>& options) {
        {"--api-key-file", "FILE", &api_key_file_, "Holds an API key [$TOLLBOX_API_KEY]"}});
 }
 
+std::string Connection::DataFolder() const {
+  return data_.value_or(Variable("TOLLBOX_DATA").value_or("data"));
+}
+
 absl::Status Connection::Resolve() {
   const bool data_flag_only = data_ && !url_;
-  const std::string file =
-      data_.value_or(Variable("TOLLBOX_DATA").value_or("data")) + "/local.json";
+  const std::string file = DataFolder() + "/local.json";
   if (!url_ && !data_flag_only) url_ = Variable("TOLLBOX_URL");
   const absl::StatusOr<json::Value> local = ReadJsonFile(file);
   if (!url_ && !local.ok()) {

@@ -13,16 +13,24 @@
 
 namespace tollbox::cli {
 
+// Nothing, if it is unset or empty.
+std::optional<std::string> Variable(const char* name);
+
 // Which gateway a command talks to, and with which keys. Each comes from a flag, else from the
 // environment, else from a running stack's local.json, which counts only for that stack's own URL.
 class Connection {
  public:
   // Adds --url, --data and --api-key-file, which point into this object.
   void AddOptions(std::vector<Option>& options);
+  // Whether a flag or a variable names the gateway, so that it need not be on this machine.
+  bool NamesUrl() const { return url_ || (!data_ && Variable("TOLLBOX_URL")); }
+  std::string DataFolder() const;
   // Call after parsing, and before all that follows.
   absl::Status Resolve();
 
   const std::string& url() const { return *url_; }
+  // Whether the gateway is the local stack's, and that takes real payments.
+  bool IsSelling() const { return local_["mode"].Text() == "selling"; }
   // Empty if there is none. The stack's internal key stands in if it is asked for, or if the stack
   // has no test wallet.
   absl::StatusOr<std::string> ApiKey(bool internal = false) const;
@@ -44,9 +52,6 @@ absl::StatusOr<std::string> ReadKey(const std::optional<std::string>& file, cons
 // From `flag`, which is the key or its file, else from the environment, else the `local` stack's.
 absl::StatusOr<tlog::VerifierKey> ReadLogKey(const std::optional<std::string>& flag,
                                              std::string_view local);
-
-// Nothing, if it is unset or empty.
-std::optional<std::string> Variable(const char* name);
 
 // Reads a JSON file. Errors are InvalidArgument, and name the file.
 absl::StatusOr<json::Value> ReadJsonFile(const std::string& path);

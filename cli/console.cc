@@ -5,6 +5,7 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <ostream>
@@ -32,11 +33,16 @@ std::string Printable(std::string_view bytes) {
   return printable;
 }
 
-void PrintLine(std::ostream& stream, std::string_view text) {
-  stream << Printable(absl::StripSuffix(text, "\n")) + "\n" << std::flush;
+}  // namespace
+
+void Console::PrintLine(std::ostream& stream, std::string_view text) {
+  progress_.Write(stream, Printable(absl::StripSuffix(text, "\n")) + "\n");
 }
 
-}  // namespace
+void Console::Relay(std::string_view output, std::string_view errors) {
+  progress_.Write(out_, isatty(STDOUT_FILENO) != 0 ? Printable(output) : output);
+  progress_.Write(err_, isatty(STDERR_FILENO) != 0 ? Printable(errors) : errors);
+}
 
 void Console::Result(const json::Value& data, std::string_view text) {
   has_result_ = true;

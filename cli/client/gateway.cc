@@ -20,7 +20,7 @@ http_client::Request ToHttp(const Gateway& gateway, const Request& request) {
   http_client::Request http = {.method = request.method,
                                .url = gateway.url + request.route,
                                .body = request.body,
-                               .timeout = kReplyTime};
+                               .timeout = kReplyTime + request.run_time};
   if (!request.body.empty()) http.headers.emplace_back("Content-Type", "application/json");
   if (!gateway.api_key.empty()) http.headers.emplace_back("X-API-Key", gateway.api_key);
   if (!request.idempotency_key.empty()) {

@@ -22,6 +22,8 @@ struct Request {
   std::string route;
   std::string body;
   std::string idempotency_key;
+  // What a long job adds to the wait for its reply.
+  absl::Duration run_time = absl::ZeroDuration();
 };
 
 struct Reply {

@@ -33,8 +33,8 @@ class Audit final : public Command {
     if (limit_.value_or(0) < 0) return absl::InvalidArgumentError("--limit must be 0 or more");
     ABSL_ASSIGN_OR_RETURN(const tlog::VerifierKey key, admin_.LogKey(log_key_));
     AuditReport report(limit_.value_or(kDefaultLimit));
-    absl::Status finished = CheckLog(key, report);
-    if (finished.ok()) finished = Reconcile(report);
+    absl::Status finished = CheckLog(key, report, console);
+    if (finished.ok()) finished = Reconcile(report, console);
     // A mismatch stands though the audit was cut short. A clean report does not.
     if (finished.ok() || report.mismatches() > 0) console.Result(report.ToJson(), report.ToText());
     ABSL_RETURN_IF_ERROR(finished);
@@ -56,8 +56,9 @@ class Audit final : public Command {
     }
   }
 
-  absl::Status CheckLog(const tlog::VerifierKey& key, AuditReport& report) {
+  absl::Status CheckLog(const tlog::VerifierKey& key, AuditReport& report, Console& console) {
     const auto read = [&](int64_t start) {
+      console.Doing(absl::StrCat("Recomputing the log, at entry ", start));
       ledger::v1::ReadLogRequest request;
       request.set_start(start);
       return Ask<ledger::v1::ReadLogResponse>(request);
@@ -68,7 +69,8 @@ class Audit final : public Command {
     return absl::OkStatus();
   }
 
-  absl::Status Reconcile(AuditReport& report) {
+  absl::Status Reconcile(AuditReport& report, Console& console) {
+    console.Doing("Reconciling the payments with the log and the chain");
     books::v1::ReconcileRequest request;
     request.set_from_block(from_block_.value_or(0));
     do {

@@ -94,8 +94,10 @@ class Jobs final : public Command {
                        absl::FunctionRef<void(json::Object)> visit) {
     int64_t seen = 0;
     do {
-      if (seen > 0 && seen % (int64_t{10} * kPageSize) == 0)
+      console.Doing(absl::StrCat("Searching, with ", seen, " jobs so far"));
+      if (seen > 0 && seen % (int64_t{10} * kPageSize) == 0) {
         console.Note(absl::StrCat(seen, " jobs so far"));
+      }
       request_.set_page_size(static_cast<int>(std::min<int64_t>(most - seen, kPageSize)));
       ABSL_ASSIGN_OR_RETURN(const auto page, connection_.Call<v1::SearchJobsResponse>(request_));
       for (const v1::JobSummary& job : page.jobs()) visit(JobFields(job));

@@ -40,7 +40,9 @@ class Follow final : public Command {
     ABSL_ASSIGN_OR_RETURN(gateway.api_key, connection_.ApiKey());
     ABSL_RETURN_IF_ERROR(Recall(pinned));
 
+    console.Doing("Checking the log");
     absl::Status status = Step(gateway, pinned, console);
+    console.EndProgress();
     while (every_ && (status.ok() || absl::IsUnavailable(status))) {
       if (!status.ok()) console.Note(absl::StrCat("Will try again: ", status.message()));
       absl::SleepFor(interval);

@@ -1,11 +1,14 @@
 #include <absl/status/status_macros.h>
 #include <absl/strings/str_cat.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <future>
 
 #include "cli/command.h"
 #include "cli/welcome.h"
+#include "common/files/files.h"
+#include "local/supervisor/delegation.h"
 #include "local/supervisor/stack.h"
 
 namespace tollbox::cli {
@@ -30,6 +33,8 @@ class Up final : public Command {
   absl::Status Run(Console& console) override {
     // A reader that goes away, such as `head`, must not take the stack with it.
     static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
+    local::StepAsideInCgroup(getpid(), files::Read("/proc/self/cgroup").value_or(""));
+    console.Doing("Starting");
     const absl::Status status = Serve(console);
     if (!absl::IsCancelled(status)) return status;
     console.Note("==> Stopped");
@@ -51,6 +56,7 @@ class Up final : public Command {
       }));
       say(first_call.get());
     }
+    console.EndProgress();
     const json::Value& about = stack->description();
     const std::filesystem::path& folder = stack->folder().path();
     const absl::Status status = stack->Serve([&] {

@@ -36,7 +36,8 @@ export const stranger = (): Address => privateKeyToAccount(generatePrivateKey())
 
 /** A new key, which holds no ether and so pays only by signing. */
 export class Wallet {
-  readonly account = privateKeyToAccount(generatePrivateKey());
+  readonly key = generatePrivateKey();
+  readonly account = privateKeyToAccount(this.key);
   readonly address = this.account.address;
   readonly #chain: Chain;
 

@@ -103,6 +103,7 @@ absl::Status Stack::Publish() const {
   json::Value pids;
   for (const auto& [name, pid] : supervisor_.pids()) pids.Set(name, pid);
   json::Value content = description();
+  if (settings_.config) content.Set("configFile", settings_.config->string());
   content.Set("pids", std::move(pids));
   return files::WriteAtomically(folder_.path() / "local.json", json::WritePretty(content) + "\n");
 }

@@ -1,0 +1,32 @@
+#include "cli/command.h"
+
+namespace tollbox::cli {
+
+std::vector<std::unique_ptr<Command>> AllCommands() {
+  std::vector<std::unique_ptr<Command>> commands;
+  commands.push_back(MakeUpCommand());
+  commands.push_back(MakeInitCommand());
+  commands.push_back(MakeDoctorCommand());
+  commands.push_back(MakeRunCommand());
+  commands.push_back(MakeCallCommand());
+  commands.push_back(MakeVerifyCommand());
+  commands.push_back(MakeLogFollowCommand());
+  commands.push_back(MakeLogKeygenCommand());
+  commands.push_back(MakeJobsCommand());
+  commands.push_back(MakeJobsShowCommand());
+  commands.push_back(MakeRevenueCommand());
+  commands.push_back(MakeKeysCreateCommand());
+  commands.push_back(MakeKeysListCommand());
+  commands.push_back(MakeKeysRevokeCommand());
+  commands.push_back(MakeKeysSetPolicyCommand());
+  commands.push_back(MakePolicyCheckCommand());
+  commands.push_back(MakePolicyExplainCommand());
+  commands.push_back(MakeApprovalsListCommand());
+  commands.push_back(MakeApprovalsDecideCommand(/*approve=*/true));
+  commands.push_back(MakeApprovalsDecideCommand(/*approve=*/false));
+  commands.push_back(MakeAuditCommand());
+  commands.push_back(MakeRefundCommand());
+  return commands;
+}
+
+}  // namespace tollbox::cli

@@ -1,0 +1,168 @@
+#include <absl/cleanup/cleanup.h>
+#include <absl/status/status_macros.h>
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/substitute.h>
+#include <pwd.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "cli/command.h"
+#include "cli/setup/templates.h"
+#include "common/files/files.h"
+#include "libs/evm/networks.h"
+#include "local/supervisor/plan.h"
+
+namespace tollbox::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr char kExamples[] = R"(  tollbox init in-house --dir team
+  tollbox init selling --dir shop --pay-to "$WALLET" --public-url https://tollbox.example \
+    --rpc-url https://your-node.example)";
+
+constexpr char kNextSteps[] = R"(
+Next:
+
+  # Check this machine, and try it
+  tollbox doctor --config $0 --data $1
+  tollbox up --config $0 --data $1
+  # Then keep it running
+  sudo cp $2 /etc/systemd/system/ && sudo systemctl enable --now tollbox)";
+
+bool IsUrl(std::string_view text) {
+  return (absl::ConsumePrefix(&text, "https://") || absl::ConsumePrefix(&text, "http://")) &&
+         !text.empty() && std::ranges::all_of(text, absl::ascii_isgraph);
+}
+
+std::string FaultInPayee(const std::string& text) {
+  const std::optional<evm::Address> address = evm::Address::Parse(text);
+  if (!address || address == evm::Address()) {
+    return "selling needs --pay-to, your wallet's address: 0x and 40 hex digits";
+  }
+  const bool mistyped =
+      std::ranges::any_of(text, absl::ascii_isupper) && address->ToString() != text;
+  return mistyped ? "--pay-to fails its checksum, so it may hold a typing mistake: copy it again"
+                  : "";
+}
+
+std::string FaultInSelling(const Answers& answers) {
+  const evm::Network* network = evm::FindNetwork(answers.network);
+  if (network == nullptr || network->name != answers.network) {
+    return "--network must be base or base-sepolia";
+  }
+  if (std::string fault = FaultInPayee(answers.pay_to); !fault.empty()) return fault;
+  if (!IsUrl(answers.rpc_url)) {
+    return "selling needs --rpc-url, the http:// or https:// URL of a node on " + answers.network;
+  }
+  return answers.public_url.empty() ? "selling needs --public-url, the address that buyers use"
+                                    : "";
+}
+
+std::string UserName() {
+  const passwd* user = getpwuid(geteuid());
+  return user != nullptr ? user->pw_name : absl::StrCat(geteuid());
+}
+
+// The same keys as `tollbox up` would make, which also proves that it can read the config.
+absl::StatusOr<json::Value> MakeKeys(const fs::path& config, const fs::path& data) {
+  ABSL_ASSIGN_OR_RETURN(local::Settings settings, local::Settings::Read({.config = config}));
+  settings.port = 0;
+  ABSL_ASSIGN_OR_RETURN(const local::DataFolder folder, local::DataFolder::Open(data));
+  ABSL_ASSIGN_OR_RETURN(const local::Plan plan, local::Plan::Make(settings, folder));
+  return plan.description();
+}
+
+class Init final : public Command {
+ public:
+  Usage Describe() override {
+    return {"init",
+            "Write a config, a systemd unit and the first keys, to sell or to use in-house",
+            {{"MODE", "", &mode_, "selling or in-house"},
+             {"--dir", "DIR", &folder_, "Where they go"},
+             {"--listen", "HOST:PORT", &answers_.listen, "Where the gateway listens"},
+             {"--public-url", "URL", &answers_.public_url, "The address that callers use"},
+             {"--pay-to", "ADDRESS", &answers_.pay_to, "To sell: your wallet"},
+             {"--network", "NAME", &answers_.network, "To sell: base, or base-sepolia to try it"},
+             {"--rpc-url", "URL", &answers_.rpc_url, "To sell: a node on that network"}},
+            kExamples};
+  }
+
+  absl::Status Run(Console& console) override {
+    answers_.selling = mode_ == "selling";
+    while (answers_.public_url.ends_with('/')) answers_.public_url.pop_back();
+    if (const std::string fault = Fault(); !fault.empty()) return absl::InvalidArgumentError(fault);
+    std::error_code error;
+    fs::create_directories(folder_, error);
+    const fs::path folder = fs::canonical(folder_, error);
+    if (error) return absl::ErrnoToStatus(error.value(), "cannot make the folder " + folder_);
+
+    const fs::path config = folder / "tollbox.yaml", unit = folder / "tollbox.service";
+    for (const fs::path& path : {config, unit, folder / "data"}) {
+      if (!fs::exists(fs::symlink_status(path, error))) continue;
+      return absl::InvalidArgumentError(path.string() +
+                                        " exists, and is left alone; give another --dir");
+    }
+    // None of them was there, so a failure can leave the folder as it was.
+    absl::Cleanup undo = [&] {
+      for (const fs::path& path : {config, unit, folder / "data"}) fs::remove_all(path, error);
+    };
+    ABSL_RETURN_IF_ERROR(files::WriteAtomically(config, ConfigText(answers_)));
+    ABSL_RETURN_IF_ERROR(files::WriteAtomically(
+        unit, UnitText(files::ProgramFolder() / "tollbox", folder, UserName()), 0644));
+    ABSL_ASSIGN_OR_RETURN(const json::Value made, MakeKeys(config, folder / "data"));
+    std::move(undo).Cancel();
+    Report(folder, made, console);
+    return absl::OkStatus();
+  }
+
+ private:
+  std::string Fault() const {
+    if (mode_ != "selling" && mode_ != "in-house") {
+      return "say `tollbox init selling` or `tollbox init in-house`; to try Tollbox with test "
+             "money, `tollbox up` needs no config";
+    }
+    const std::string& url = answers_.public_url;
+    if (!url.empty() && (!IsUrl(url) || url.find_first_of("+?#@") != std::string::npos)) {
+      return "--public-url must be a plain URL, such as https://tollbox.example";
+    }
+    if (answers_.selling) return FaultInSelling(answers_);
+    return answers_.pay_to.empty() && answers_.rpc_url.empty()
+               ? ""
+               : "in-house takes no payments, so --pay-to and --rpc-url do not go with it";
+  }
+
+  void Report(const fs::path& folder, const json::Value& made, Console& console) const {
+    const auto word = [&](const char* name) {
+      return ShellQuote((fs::path(folder_) / name).lexically_normal().string());
+    };
+    std::string text = absl::StrCat("Config       ", word("tollbox.yaml"), "\nUnit         ",
+                                    word("tollbox.service"), "\nKeys         ", word("data/keys"),
+                                    " (back them up)\nLog's key    ", made["logKey"].Text(), "\n");
+    if (answers_.selling) {
+      absl::StrAppend(&text, "Gas wallet   ", made["gasAddress"].Text(),
+                      " (send it a little ether on ", answers_.network, ")\n");
+    }
+    absl::SubstituteAndAppend(&text, kNextSteps, word("tollbox.yaml"), word("data"),
+                              word("tollbox.service"));
+    console.Result(json::Object{{"mode", mode_},
+                                {"config", (folder / "tollbox.yaml").string()},
+                                {"unit", (folder / "tollbox.service").string()},
+                                {"data", (folder / "data").string()},
+                                {"logKey", made["logKey"]},
+                                {"gasAddress", made["gasAddress"]}},
+                   text);
+  }
+
+  std::string mode_;
+  std::string folder_ = ".";
+  Answers answers_ = {.listen = "127.0.0.1:8402", .network = "base"};
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeInitCommand() { return std::make_unique<Init>(); }
+
+}  // namespace tollbox::cli

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string_view>
+
+#include "cli/client/gateway.h"
+#include "cli/doctor/installation.h"
+#include "cli/doctor/report.h"
+#include "libs/tlog/keys.h"
+
+// Each adds one or more findings, within a bounded time. Only CheckPaidCall changes anything.
+namespace tollbox::cli::doctor {
+
+// `release` is as from `uname -r`, and `settings` is /proc/sys.
+void CheckKernel(std::string_view release, const std::filesystem::path& settings, Report& report);
+
+// Has each service read its section.
+void CheckConfig(const Installation& installation, Report& report);
+// The data folder, and the port unless the stack is running.
+void CheckRoom(const Installation& installation, Report& report);
+// Asks the running executor, or starts one, about its cgroups and launchers.
+void CheckSandboxes(const Installation& installation, Report& report);
+void CheckDatabase(const Installation& installation, Report& report);
+void CheckChain(const Installation& installation, Report& report);
+
+void CheckGateway(const Gateway& gateway, Report& report);
+void CheckPaidCall(const Gateway& gateway, const std::optional<tlog::VerifierKey>& log_key,
+                   Report& report);
+
+}  // namespace tollbox::cli::doctor

@@ -1,0 +1,81 @@
+// Runs the commands of the README and the manual, as they are written, beside a stack in ./data.
+
+import assert from "node:assert/strict";
+import { copyFileSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+
+import { programFolder, useStack } from "./harness/index.ts";
+import { blocksOf, linesOf } from "./harness/manual.ts";
+import { checkout, shell } from "./harness/shell.ts";
+
+// The other pages' commands need more than this stack, and run in their topics' own tests.
+const runHere = [
+  "README.md",
+  ...["api", "cli", "install", "jobs", "keys", "log", "receipts", "tools"].map(
+    (name) => `docs/${name}.md`,
+  ),
+];
+
+const notRunHere = [
+  // This test is a part of that.
+  /^scripts\/test/,
+  // package.test.ts and setting-up.test.ts run what these do.
+  /^(scripts\/(run|package|build)|tar |cmake |tollbox up|tollbox-[\d.]+\/|source scripts)/,
+  // They would change this machine.
+  /^sudo /,
+  // It never ends. log-fork.test.ts has it.
+  /--every/,
+];
+
+const stack = await useStack({ plain: true });
+const { about, folder } = stack;
+
+// What the pages take their reader to have.
+const request = { command: "echo hi" };
+const reply = await stack.internal.exec(request);
+const { id: keyId } = JSON.parse((await stack.cli("keys", "create", "old", "--json")).stdout);
+const files = {
+  "request.json": request,
+  "reply.json": reply.text,
+  "proof.json": (await stack.http.get(`/proofs/${reply.json.proofHash}`)).text,
+  "verify.mjs": blocksOf("docs/receipts.md", "js")[0],
+  "wallet.key": about.payerKey,
+  "log.pub": about.logKey,
+  "script.py": "print(6 * 7)",
+  "app.js": "console.log(process.argv)",
+  "sales.csv": "pears,2\napples,3\n",
+  "report.py": "open('report.txt', 'w').write(open('sales.csv').read())",
+};
+for (const [name, content] of Object.entries(files)) stack.file(name, content);
+for (const name of ["agent.yaml", "stricter.yaml"]) {
+  copyFileSync(join(checkout, "examples/policies/coding-agent.yaml"), join(folder, name));
+}
+symlinkSync(join(checkout, "integration-tests"), join(folder, "integration-tests"));
+const variables = {
+  ID: reply.json.jobId,
+  PROOF_HASH: reply.json.proofHash,
+  LOG_KEY: about.logKey,
+  OLD_CHECKPOINT: (await stack.http.get("/log/checkpoint")).text,
+  WALLET: about.gasAddress,
+};
+const standIns = [
+  [/https:\/\/tollbox\.example(?![/\w])|http:\/\/127\.0\.0\.1:8402|\$TOLLBOX_URL/g, about.gatewayUrl],
+  ["https://your-node.example", about.rpcUrl],
+  ["key_0123456789abcdef", keyId],
+  ["$PWD/build/release/bin", programFolder],
+  // A refusal must fail the test, unless it is what the command shows.
+  [/^curl (?!-i )/gm, "curl --fail-with-body "],
+];
+
+for (const page of runHere) {
+  test(`the commands of ${page} work`, async () => {
+    const lines = blocksOf(page, "sh|bash").flatMap(linesOf);
+    const kept = lines.filter((line) => !notRunHere.some((pattern) => pattern.test(line)));
+    const script = standIns.reduce((text, [from, to]) => text.replaceAll(from, to), kept.join("\n"));
+    assert.doesNotMatch(script, /https?:\/\/(?!127\.0\.0\.1)/, "nothing may leave this machine");
+    const { exitCode, stderr } = await shell(folder, `set -x\n${script}`, { variables, timeoutMs: 200_000 });
+    assert.ok(kept.length > 0);
+    assert.equal(exitCode, 0, stderr.slice(-2000));
+  });
+}
