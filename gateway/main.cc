@@ -7,12 +7,14 @@
 #include "gateway/admin/access_service.h"
 #include "gateway/admin/admin_service.h"
 #include "gateway/admin/books_service.h"
+#include "gateway/discovery/routes.h"
 #include "gateway/grpc/gateway_service.h"
 #include "gateway/grpc/session_service.h"
 #include "gateway/http/server.h"
 #include "gateway/rest/account_routes.h"
 #include "gateway/rest/routes.h"
 #include "gateway/rest/session_routes.h"
+#include "gateway/web/routes.h"
 
 namespace tollbox::gateway {
 namespace {
@@ -44,6 +46,9 @@ absl::Status Run(service::Runtime& runtime) {
   rest::AddImageRoutes(router, pipeline);
   rest::AddLogRoutes(router, pipeline);
   rest::AddApprovalRoutes(router, pipeline, services);
+  web::AddRoutes(router);
+  discovery::AddDocumentRoutes(router, pipeline, services);
+  discovery::AddStatusRoutes(router, pipeline, services);
   rest::AddHealthRoutes(router, services);
   ABSL_ASSIGN_OR_RETURN(const auto http_server,
                         http::Server::Start(runtime.listen, router, runtime.metrics));

@@ -1,6 +1,5 @@
 #include "operations/usage.h"
 
-#include "operations/accounts/credits.h"
 #include "operations/catalog.h"
 #include "operations/schema.h"
 
@@ -14,6 +13,7 @@ constexpr std::string_view kExcerpts = R"({
   "exec": {"success": true, "exitCode": 0, "stdout": "42\n"},
   "tool_compute_sandbox": {"success": true, "result": 3},
   "sandbox.run": {"result": {"output": {"exitCode": 0, "stdoutBase64": "NDIK"}}},
+  "sandbox_start": {"image": "default"},
   "credits": {"credited": "5.00"}
 })";
 
@@ -33,13 +33,11 @@ Usage OfTool(const Operation& tool) {
 std::vector<Usage> Gather() {
   const json::Value excerpts = Literal(kExcerpts);
   std::vector<Usage> usages;
-  const auto add = [&](const Operation& entry) {
-    if (entry.is_tool) usages.push_back(OfTool(entry));
-    if (entry.route.empty()) return;
-    usages.push_back({&entry, entry.route, entry.schema, entry.example, excerpts[entry.name]});
-  };
-  for (const Operation& operation : All()) add(operation);
-  add(Credits());
+  for (const Operation* entry : Everything()) {
+    if (entry->is_tool) usages.push_back(OfTool(*entry));
+    if (entry->route.empty()) continue;
+    usages.push_back({entry, entry->route, entry->schema, entry->example, excerpts[entry->name]});
+  }
   return usages;
 }
 

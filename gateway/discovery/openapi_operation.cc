@@ -123,7 +123,7 @@ struct Draft {
   Value operation;
   Array parameters = Items(operation["parameters"]);
   Value reply_headers = Object{{"X-Request-Id", Reference("headers", "RequestId")}};
-  std::set<int64_t> errors = {429};
+  std::set<int64_t> errors = {429, 503};
 };
 
 Array Security(std::string_view key, const Catalog& catalog) {
@@ -153,7 +153,7 @@ Value CompleteOperation(std::string_view path, Value entry, const Catalog& catal
     draft.AddJob(usages);
     if (*job == path && catalog.CostsMoney(usages[0])) draft.AddPayment(usages[0], catalog);
   }
-  if (hints["key"].Text() != "never") draft.errors.insert({401, 503});
+  if (hints["key"].Text() != "never") draft.errors.insert(401);
   for (const Value& status : Items(hints["errors"])) draft.errors.insert(*status.AsInteger());
 
   if (!draft.parameters.empty()) draft.operation.Set("parameters", draft.parameters);

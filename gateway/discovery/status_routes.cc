@@ -5,7 +5,6 @@
 #include "common/rpc/time.h"
 #include "gateway/discovery/catalog.h"
 #include "gateway/discovery/routes.h"
-#include "operations/catalog.h"
 
 namespace tollbox::gateway::discovery {
 namespace {
@@ -33,13 +32,15 @@ Object DescribeRuntime(const TrackRecord::Summary& record, const std::optional<P
 // A runtime is down if its operation's own example would be turned away now.
 Task<Value> DescribeRuntimes(const Pipeline& pipeline, std::optional<Problem> outage) {
   Value runtimes = Object();
-  for (const operations::Operation& operation : operations::All()) {
+  for (const operations::Usage& usage : operations::Usages()) {
+    const operations::Operation& operation = *usage.operation;
     const std::string_view name = operation.is_tool ? kToolsRuntime : operation.name;
     if (!runtimes[name].IsNull()) continue;
+    const job::v1::Job example =
+        operation.Qualify({.arguments = operation.example}).value_or(job::v1::Job());
+    if (!example.has_command() && !operation.is_tool) continue;
     std::optional<Problem> obstacle = outage;
     if (!obstacle) {
-      const job::v1::Job example =
-          operation.Qualify({.arguments = operation.example}).value_or(job::v1::Job());
       obstacle = (co_await pipeline.sandboxes().OutlookFor(job::v1::Caller(), example)).obstacle;
     }
     runtimes.Set(name, DescribeRuntime(pipeline.track_record().Of(name), obstacle));

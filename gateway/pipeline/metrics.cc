@@ -36,6 +36,12 @@ void PipelineMetrics::CountCall(const Request& request, const Answer<Reply>& rep
   } else if (IsOurFault(reply.error())) {
     Faults(operation).Increment();
   }
+  // A refusal, a replay or a wait for the caller's own earlier request says nothing of a runtime.
+  if (reply ? !reply->replayed
+            : IsOurFault(reply.error()) && reply.error().code() != "in_progress") {
+    track_record_.Note(request.operation->is_tool ? kToolsRuntime : operation, reply.has_value(),
+                       absl::Now());
+  }
 }
 
 void PipelineMetrics::CountStep(Step step, absl::Time start, const Problem* problem) {

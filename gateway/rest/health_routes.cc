@@ -16,23 +16,11 @@ Task<Answer<http::Response>> Ready(const Services& services, http::Request) {
   co_return http::TextResponse("ok\n");
 }
 
-Task<Answer<http::Response>> Report(const Services& services, http::Request) {
-  json::Object each;
-  bool all_well = true;
-  for (const auto& [service, status] : co_await services.CheckHealth()) {
-    each.emplace_back(service, status.ok() ? "ok" : "down");
-    all_well = all_well && status.ok();
-  }
-  co_return http::JsonResponse(
-      json::Object{{"status", all_well ? "ok" : "degraded"}, {"services", std::move(each)}});
-}
-
 }  // namespace
 
 void AddHealthRoutes(http::Router& router, const Services& services) {
   router.Add({"GET", "/healthz", 0, Alive});
   router.Add({"GET", "/readyz", 0, std::bind_front(Ready, std::cref(services))});
-  router.Add({"GET", "/health.json", 0, std::bind_front(Report, std::cref(services))});
 }
 
 }  // namespace tollbox::gateway::rest

@@ -12,6 +12,7 @@ using postgres::Transaction;
 void HistoryService::AddTo(rpc::Server& server) {
   server.Handle(*this, &HistoryService::SearchJobs, &HistoryService::GetStory,
                 &HistoryService::GetRevenue);
+  stats_.AddTo(server);
 }
 
 Task<absl::StatusOr<history::v1::SearchJobsResponse>> HistoryService::SearchJobs(

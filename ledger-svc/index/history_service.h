@@ -3,6 +3,7 @@
 #include "common/async/worker_pool.h"
 #include "common/postgres/database.h"
 #include "common/rpc/server.h"
+#include "ledger-svc/index/stats_service.h"
 #include "tollbox/history/v1/history.pb.h"
 
 namespace tollbox::ledger {
@@ -12,6 +13,7 @@ class HistoryService {
  public:
   explicit HistoryService(postgres::Database& database) : database_(database) {}
 
+  // Adds StatsService too, which gives the public sums of the same index.
   void AddTo(rpc::Server& server);
 
  private:
@@ -25,6 +27,7 @@ class HistoryService {
   postgres::Database& database_;
   // Its own threads, so that a long search holds up no job.
   WorkerPool readers_{2, 64};
+  StatsService stats_{database_};
 };
 
 }  // namespace tollbox::ledger

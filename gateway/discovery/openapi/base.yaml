@@ -23,6 +23,7 @@ info:
 tags:
   - {name: Code, description: Run your own code in a sandbox that is used once.}
   - {name: Tools, description: Run one of the built-in tools.}
+  - {name: Sessions, description: A sandbox whose files and processes last between commands.}
   - {name: Accounts, description: "Credit, allowances and approvals."}
   - {name: Receipts, description: The signed Merkle log that holds every job's receipt.}
   - {name: Discovery, description: What this server offers and how it is faring.}

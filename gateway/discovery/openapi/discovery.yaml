@@ -70,7 +70,6 @@ paths:
       summary: Check that every service is up
       complete:
         key: never
-        errors: [503]
         reply: {description: They are., content: {text/plain: {schema: {type: string, const: "ok\n"}}}}
 
 schemas:
