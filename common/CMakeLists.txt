@@ -3,7 +3,7 @@ tollbox_library(files FOLDER files TEST_DEPS test_support)
 tollbox_library(config FOLDER config DEPS files yaml-cpp::yaml-cpp TEST_DEPS test_support)
 tollbox_library(http_client FOLDER http_client DEPS files CURL::libcurl)
 tollbox_library(telemetry FOLDER telemetry DEPS prometheus-cpp::pull)
-tollbox_library(postgres FOLDER postgres DEPS config telemetry pqxx pq TEST_DEPS test_support)
+tollbox_library(postgres FOLDER postgres DEPS async config telemetry pqxx pq TEST_DEPS test_support)
 tollbox_library(process FOLDER process DEPS files TEST_DEPS test_support)
 tollbox_library(tls FOLDER tls DEPS files telemetry OpenSSL::Crypto TEST_DEPS test_support)
 tollbox_library(rpc FOLDER rpc DEPS async tls health_proto gRPC::grpc++

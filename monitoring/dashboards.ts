@@ -82,7 +82,11 @@ const moneyRows: Rows = {
   "In this period": [
     stat("Revenue", "currencyUSD", inRange(revenue)),
     stat("Refunded", "currencyUSD", inRange(of("payment_refunded_dollars_total"))),
-    stat("Unsettled now", "currencyUSD", `sum(${shared(of("payment_unsettled_dollars"), "state")})`),
+    stat(
+      "Unsettled now",
+      "currencyUSD",
+      `sum(${shared(of("payment_unsettled_dollars"), "state")})`,
+    ),
     stat("Gas wallet, in ether", "none", shared(of("payment_gas_balance_ether"))),
   ],
   Money: [
@@ -159,7 +163,9 @@ const capacityRows: Rows = {
   ],
   Processes: [
     graph("Replicas up", "short", { "{{service}}": `sum by (service) (${series("up")})` }),
-    graph("Cores", "short", { "{{service}}": rate(series("process_cpu_seconds_total"), "service") }),
+    graph("Cores", "short", {
+      "{{service}}": rate(series("process_cpu_seconds_total"), "service"),
+    }),
     graph("Memory of the largest replica", "bytes", {
       "{{service}}": `max by (service) (${series("process_resident_memory_bytes")})`,
     }),

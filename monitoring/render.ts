@@ -79,7 +79,9 @@ ${rules.slice(rules.indexOf("groups:")).replaceAll(/^(?=.)/gm, "  ")}`;
 
 /** Each file's text, by its absolute path. */
 export function render(): Map<string, string> {
-  const files = new Map([[join(import.meta.dirname, "prometheus-rule.yaml"), renderPrometheusRule()]]);
+  const files = new Map([
+    [join(import.meta.dirname, "prometheus-rule.yaml"), renderPrometheusRule()],
+  ]);
   for (const [name, rows] of Object.entries(dashboards)) {
     files.set(join(import.meta.dirname, "dashboards", `${name}.json`), renderDashboard(name, rows));
   }

@@ -26,7 +26,8 @@ class Up final : public Command {
             {{"--port", "N", &port_, "The HTTP port, or 0 for any free one [8402]"},
              {"--data", "DIR", &data_, "Where keys, the database and logs are kept"},
              {"--config", "FILE", &config_, "YAML that overrides the defaults, and sets the mode"},
-             {"--policy", "FILE", &policy_, "What callers may run [all is allowed]"}},
+             {"--policy", "FILE", &policy_, "What callers may run [all is allowed]"},
+             {"--monitor", "", &monitor_, "Also run Prometheus, with graphs and alerts"}},
             kExamples};
   }
 
@@ -44,7 +45,8 @@ class Up final : public Command {
  private:
   absl::Status Serve(Console& console) const {
     const local::Say say = [&](std::string_view text) { console.Note(absl::StrCat("==> ", text)); };
-    const local::Flags flags = {.port = port_, .data = data_, .config = config_, .policy = policy_};
+    const local::Flags flags = {
+        .port = port_, .data = data_, .config = config_, .policy = policy_, .monitor = monitor_};
     // Declared first, so that the stack stops, and ends the call, before this waits for it.
     std::future<std::string> first_call;
     ABSL_ASSIGN_OR_RETURN(const auto stack, local::Stack::Start(flags, say));
@@ -72,6 +74,7 @@ class Up final : public Command {
   std::optional<int> port_;
   std::string data_ = "./data";
   std::optional<std::string> config_, policy_;
+  bool monitor_ = false;
 };
 
 }  // namespace
