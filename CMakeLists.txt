@@ -16,5 +16,6 @@ add_subdirectory(executor-svc)
 add_subdirectory(ledger-svc)
 add_subdirectory(local)
 add_subdirectory(cli)
+add_subdirectory(fuzz)
 
 include(cmake/install.cmake)

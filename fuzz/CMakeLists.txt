@@ -1,0 +1,54 @@
+# libFuzzer programs, which scripts/fuzz builds and runs. Only the parsers are compiled again, with
+# coverage and sanitizers. They come first in the link, so the libraries supply just the rest.
+
+add_custom_target(fuzzers)
+if(NOT TOLLBOX_FLAVOR STREQUAL "release")
+  return()
+endif()
+add_dependencies(tests fuzzers)
+
+set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+function(instrument target)
+  target_compile_options(${target} PRIVATE ${flags} ${sanitizers} -fsanitize=fuzzer-no-link
+                         -DNDEBUG_SANITIZER -O1 -gline-tables-only ${TOLLBOX_WARNINGS}
+                         "SHELL:-Xclang -fno-pch-timestamp")
+  target_link_libraries(${target} PRIVATE tollbox_base)
+endfunction()
+
+set(parsers
+    executor-svc/guest/protocol.cc
+    executor-svc/tools/math/expression.cc
+    libs/evm/abi.cc libs/evm/rlp.cc libs/evm/tempo.cc libs/evm/types.cc
+    libs/json/number.cc libs/json/parse.cc
+    libs/policy/condition.cc libs/policy/document.cc libs/policy/field.cc libs/policy/parse.cc
+    libs/policy/read_condition.cc libs/policy/read_limits.cc libs/policy/yaml.cc
+    payment-svc/methods/erc7710_delegation.cc
+    payment-svc/protocols/mpp.cc payment-svc/protocols/mpp_charges.cc
+    payment-svc/protocols/protocol.cc payment-svc/protocols/x402.cc)
+list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)
+add_library(fuzzed STATIC EXCLUDE_FROM_ALL ${parsers})
+instrument(fuzzed)
+target_precompile_headers(fuzzed PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.h)
+add_dependencies(fuzzed payment_proto)
+# Or clang-tidy would check each file twice.
+set_target_properties(fuzzed PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
+# fuzzer(NAME LIBRARY...) makes NAME.cc a program.
+function(fuzzer name)
+  add_executable(fuzz_${name} EXCLUDE_FROM_ALL ${name}.cc)
+  instrument(fuzz_${name})
+  target_precompile_headers(fuzz_${name} REUSE_FROM fuzzed)
+  target_link_options(fuzz_${name} PRIVATE ${sanitizers} -fsanitize=fuzzer)
+  # Their link flags alone: their definitions would not match the precompiled header's.
+  list(TRANSFORM ARGN REPLACE ".+" "$<LINK_ONLY:\\0>")
+  target_link_libraries(fuzz_${name} PRIVATE fuzzed ${ARGN})
+  set_target_properties(fuzz_${name} PROPERTIES OUTPUT_NAME ${name}
+                        RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/fuzzers)
+  add_dependencies(fuzzers fuzz_${name})
+endfunction()
+
+fuzzer(evm payment)
+fuzzer(expression executor)
+fuzzer(init_protocol)
+fuzzer(payment_headers payment)
+fuzzer(policy operations)
