@@ -126,14 +126,28 @@ test("after a crash of the gateway, the retry gets the one run's result", async 
   const { wallet } = await payer();
   const session = await Session.start(stack, stack.internal);
   const [paying, sleeper] = [session.as(stack.http.with(await wallet.sign())), new Sleeper()];
-  const command = `echo >> runs; ${sleeper.command}; wc -l < runs`;
+  const files = [{ path: "runs", content: "" }];
+  const command = { command: `echo >> runs; ${sleeper.command}; wc -l < runs`, files };
   const lost = orLost(paying.exec(command));
   await waitFor("the command to start", () => sleeper.pids().length);
   await stack.kill("gateway");
   assert.equal(await lost, undefined);
   sleeper.wake();
   expectResult(await retrying(() => paying.exec(command)), { stdout: "1\n" });
+  assert.equal((await session.download("runs")).toString(), "\n");
   await expectCharges(wallet, 1);
+  await stop(session);
+});
+
+test("a client that hangs up on a stream and signs afresh gets the result, and pays once", async () => {
+  const { wallet, client } = await payer();
+  const [session, sleeper] = [await Session.start(stack, client), new Sleeper()];
+  const request = { command: `echo >> runs; ${sleeper.command}; wc -l < runs` };
+  for await (const { event } of session.stream(request)) if (event === "start") break;
+  await waitFor("the command to start", () => sleeper.pids().length);
+  sleeper.wake();
+  expectResult(await session.exec(request), { stdout: "1\n", replayed: true });
+  await expectCharges(wallet, 5, 1);
   await stop(session);
 });
 
@@ -215,4 +229,13 @@ test("a lost session says so, costs nothing, and gives its place back", async ()
   await expectCharges(wallet, 5, 5, 1, 5, 5);
   await quiet(stack);
   expectFields({ ...(await cleanAudit(stack)).owedByUs }, { count: 1 });
+});
+
+test("the stack stops cleanly under a command that runs", async () => {
+  const [session, sleeper] = [await Session.start(stack, stack.internal), new Sleeper()];
+  const running = orLost(session.exec({ command: sleeper.command, timeout_ms: 60_000 }));
+  await waitFor("the command to start", () => sleeper.pids().length);
+  await stack.restart();
+  await running;
+  assert.deepEqual(sleeper.pids(), []);
 });

@@ -58,7 +58,10 @@ Task<absl::StatusOr<ReserveSessionResponse>> SandboxService::ReserveSession(
   }
   CO_RETURN_IF_ERROR(session->Reserve(request.job_id(), request.has_job()));
   absl::Status prepared;
-  if (request.has_job()) prepared = co_await session_files::Prepare(*session, job.command());
+  // A repeat must not write the files again under a command that has them.
+  if (request.has_job() && !session->HasStarted(request.job_id())) {
+    prepared = co_await session_files::Prepare(*session, job.command());
+  }
   if (!prepared.ok()) {
     session->Release(request.job_id(), absl::ZeroDuration()).IgnoreError();
     co_return prepared;
@@ -89,11 +92,13 @@ Task<absl::StatusOr<StartCommandResponse>> SandboxService::StartCommand(
   co_return StartCommandResponse();
 }
 
-Task<absl::StatusOr<ReadCommandResponse>> SandboxService::ReadCommand(ReadCommandRequest request) {
+Task<absl::StatusOr<ReadCommandResponse>> SandboxService::ReadCommand(ReadCommandRequest request,
+                                                                      rpc::Context& context) {
   CO_ASSIGN_OR_RETURN(const auto session, Find(request));
   *request.mutable_wait() = rpc::ToProto(std::min(rpc::FromProto(request.wait()), kMaxWait));
   job::v1::Job job;
-  CO_ASSIGN_OR_RETURN(ReadCommandResponse response, co_await session->Read(request, job));
+  CO_ASSIGN_OR_RETURN(ReadCommandResponse response,
+                      co_await session->Read(request, job, context.cancelled));
   if (response.ended() && request.collect_artifacts()) {
     co_await session_files::CollectArtifacts(*session, job, *response.mutable_outcome());
   }

@@ -28,7 +28,7 @@ class SandboxService {
   Task<absl::StatusOr<sandbox::v1::StartCommandResponse>> StartCommand(
       sandbox::v1::StartCommandRequest request);
   Task<absl::StatusOr<sandbox::v1::ReadCommandResponse>> ReadCommand(
-      sandbox::v1::ReadCommandRequest request);
+      sandbox::v1::ReadCommandRequest request, rpc::Context& context);
   Task<absl::StatusOr<sandbox::v1::WriteFileResponse>> WriteFile(
       sandbox::v1::WriteFileRequest request);
   Task<absl::StatusOr<sandbox::v1::ReadFileResponse>> ReadFile(

@@ -18,6 +18,7 @@ using sandbox::v1::ReadCommandResponse;
 // Longer than a capture can take.
 constexpr absl::Duration kReservationTime = absl::Minutes(3);
 constexpr absl::Duration kAnswerTimeout = absl::Seconds(30);
+constexpr absl::Duration kCancelInterval = absl::Milliseconds(500);
 constexpr size_t kMaxCommands = 16;
 constexpr size_t kMaxQuestions = 64;
 // So that a flood of output does not keep the lock, or hold up the limits.
@@ -104,7 +105,7 @@ absl::Status Session::Start(const sandbox::v1::StartCommandRequest& request) {
 }
 
 Task<absl::StatusOr<ReadCommandResponse>> Session::Read(
-    const sandbox::v1::ReadCommandRequest& request, job::v1::Job& job) {
+    const sandbox::v1::ReadCommandRequest& request, job::v1::Job& job, std::stop_token cancelled) {
   const absl::Duration give_up_at = clock_.Elapsed() + rpc::FromProto(request.wait());
   const int64_t out = request.stdout_offset(), err = request.stderr_offset();
   std::unique_lock lock(mutex_);
@@ -117,11 +118,11 @@ Task<absl::StatusOr<ReadCommandResponse>> Session::Read(
     command->Stop(job::v1::LIMIT_UNSPECIFIED);
     Wake();
   }
-  while (!command->ended() && clock_.Elapsed() < give_up_at &&
+  while (!command->ended() && clock_.Elapsed() < give_up_at && !cancelled.stop_requested() &&
          !(request.wake_on_output() && command->HasOutputPast(out, err))) {
     const Latch changed = changed_;
     lock.unlock();
-    co_await changed.WaitFor(give_up_at - clock_.Elapsed());
+    co_await changed.WaitFor(std::min(give_up_at - clock_.Elapsed(), kCancelInterval));
     lock.lock();
   }
   job = command->job();
@@ -129,6 +130,11 @@ Task<absl::StatusOr<ReadCommandResponse>> Session::Read(
   *response.mutable_outcome()->mutable_isolation() = isolation_;
   lock.unlock();
   co_return response;
+}
+
+bool Session::HasStarted(const std::string& job_id) const {
+  const std::scoped_lock lock(mutex_);
+  return commands_.Find(job_id) != nullptr;
 }
 
 Task<absl::StatusOr<guest::Frame>> Session::Ask(guest::Type type, std::string payload) {

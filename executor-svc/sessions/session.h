@@ -3,11 +3,11 @@
 #include <absl/status/statusor.h>
 #include <absl/time/time.h>
 
-#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <thread>
 
@@ -42,7 +42,8 @@ class Session {
   // Works for a while after the session has ended, too. Also gives the command's limits and
   // artifact paths.
   Task<absl::StatusOr<sandbox::v1::ReadCommandResponse>> Read(
-      const sandbox::v1::ReadCommandRequest& request, job::v1::Job& job);
+      const sandbox::v1::ReadCommandRequest& request, job::v1::Job& job, std::stop_token cancelled);
+  bool HasStarted(const std::string& job_id) const;
 
   // Puts a request about files to the init, and gives its kDone or kFailed.
   Task<absl::StatusOr<guest::Frame>> Ask(guest::Type type, std::string payload);

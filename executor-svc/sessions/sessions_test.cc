@@ -58,7 +58,8 @@ class Sessions : public SandboxFixture {
     request.set_command_id(id);
     request.set_kill(kill);
     *request.mutable_wait() = rpc::ToProto(kPatience);
-    const ReadCommandResponse read = Must(SyncWait(service().ReadCommand(request)));
+    rpc::Context context;
+    const ReadCommandResponse read = Must(SyncWait(service().ReadCommand(request, context)));
     EXPECT_TRUE(read.ended());
     return read.outcome();
   }

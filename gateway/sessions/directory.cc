@@ -96,6 +96,13 @@ Task<Problem> Directory::Explain(Session& session, const google::protobuf::Messa
       co_return MakeProblem(413, "too_large", failure.message());
     case kResourceExhausted:
       co_return MakeProblem(429, "session_busy", failure.message());
+    case kUnavailable: {
+      Problem silent = services_.executor.Broken(request, failure);
+      silent.set_detail(
+          "The executor that has this session did not answer. Try again shortly; if it stays so, "
+          "stop the session and start a new one.");
+      co_return silent;
+    }
     case kFailedPrecondition:
       break;
     default:

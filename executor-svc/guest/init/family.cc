@@ -92,6 +92,7 @@ std::vector<Census::Process> Census::FamilyOf(pid_t keeper) const {
     }
   };
   add_children(keeper);
+  // NOLINTNEXTLINE(modernize-loop-convert): the list grows as it is walked.
   for (size_t next = 0; next < family.size(); ++next) add_children(family[next].id);
   return family;
 }
