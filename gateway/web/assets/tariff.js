@@ -43,11 +43,17 @@ function toolRows(tools) {
   return [row({ ...tools[0], description }, h("details", {}, summary, h("dl", { className: "notes" }, ...list)))];
 }
 
+/**
+ * What is done in a session comes after starting one, and credit comes last.
+ * @param {Operation} operation
+ */
+const rank = ({ name, route }) => (name === "credits" ? 2 : Number(route.includes("{")));
+
 /** @param {Catalog} catalog */
 export function showTariff({ operations, payment }) {
   byId("board", HTMLElement).replaceChildren(
     ...toolRows(operations.filter(({ isTool }) => isTool)),
-    ...operations.filter(({ isTool }) => !isTool).map((operation) => row(operation)),
+    ...operations.filter(({ isTool }) => !isTool).sort((a, b) => rank(a) - rank(b)).map((operation) => row(operation)),
   );
   if (!payment) return;
   byId("operations-title", HTMLElement).textContent = "Operations and prices";
@@ -58,6 +64,7 @@ export function showTariff({ operations, payment }) {
 }
 
 export function showPrivate() {
+  byId("agents-hint", HTMLElement).hidden = false;
   byId("terms", HTMLElement).textContent = "This server takes keys, and no payments.";
   byId("board", HTMLElement).replaceChildren(h("li", {}, h("p", {}, "Give a key above to see them.")));
 }
