@@ -1,0 +1,206 @@
+// /openapi.json passes a standard linter, has every route, and describes what they really answer.
+
+import assert from "node:assert/strict";
+import { randomUUID } from "node:crypto";
+import { join } from "node:path";
+import { test } from "node:test";
+
+import { validate as validateForMpp } from "mppx/discovery";
+
+import { expectProblem, expectResult, output, randomJob, run, useStack } from "./harness/index.ts";
+import { byEvm, mppx } from "./harness/mpp.ts";
+import { Contract } from "./harness/openapi.ts";
+import { SmartAccount } from "./harness/smart-account.ts";
+
+const tools = {
+  json_parse: { action: "require_approval" },
+  regex_match: { rate_limit: "1/day" },
+  mock_api_call: { action: "deny" },
+};
+const stack = await useStack({ policy: { version: "1", default: "allow", tools } });
+const document = (await stack.http.get("/openapi.json")).json;
+const contract = new Contract(document);
+const [http, internal] = [contract.watch(stack.http), contract.watch(stack.internal)];
+
+const examplesOf = (path) => document.paths[path].post.requestBody.content["application/json"].examples;
+const toolCall = (name) => examplesOf("/exec/tool")[name].value;
+const withKey = (key) => http.with({ "X-API-Key": key });
+
+async function expectStatus(status, pending) {
+  const reply = await pending;
+  assert.equal(reply.status, status, reply.text);
+  return reply;
+}
+
+async function lint(openapi) {
+  Object.assign(process.env, { REDOCLY_TELEMETRY: "off", REDOCLY_SUPPRESS_UPDATE_NOTICE: "true" });
+  const config = stack.file("redocly.yaml", { extends: ["recommended-strict"], rules: {
+    // It warns of any server on localhost, which this one is.
+    "no-server-example.com": "off",
+  } });
+  const redocly = join(import.meta.dirname, "node_modules/.bin/redocly");
+  return run(redocly, ["lint", "--format=stylish", "--config", config, stack.file("openapi.json", openapi)]);
+}
+
+test("Redocly's strict rules and mppx find no fault, and would find a wrong example", async () => {
+  const { exitCode, stdout, stderr } = await lint(document);
+  assert.equal(exitCode, 0, stdout + stderr);
+  assert.deepEqual(validateForMpp(document), []);
+
+  const broken = structuredClone(document);
+  broken.components.responses.Error404.content["application/problem+json"].example.status = "gone";
+  assert.match((await lint(broken)).stdout, /no-invalid-media-type-examples/);
+});
+
+test("the document has the router's routes, and no others", async () => {
+  const { detail } = (await stack.http.get("/no-such-route")).json;
+  const served = /The routes are (.*)\.$/.exec(detail)[1].split(", ");
+  assert.deepEqual(contract.routes.toSorted(), served.toSorted(), "see gateway/discovery/openapi");
+});
+
+test("a reply that strays from the document is caught", async () => {
+  const { json, headers } = await stack.http.get("/stats");
+  const request = new Request(`${stack.about.gatewayUrl}/stats`);
+  const check = (body, status = 200) =>
+    new Contract(document).check(request, "", Response.json(body, { status, headers }));
+  await check(json);
+  await assert.rejects(check({ ...json, executions: "1" }), /must be integer/);
+  await assert.rejects(check({ ...json, extra: 1 }), /unevaluated/);
+  await assert.rejects(check(json, 418), /not described/);
+});
+
+test("each example of code is quoted at a listed price, paid for, and replayed", async () => {
+  const wallet = await stack.wallet(1000);
+  for (const path of ["/exec", "/tools/tool_compute_sandbox/run", "/v1/sandbox/execute", "/credits"]) {
+    const [{ value }] = Object.values(examplesOf(path));
+    const { accepts } = (await expectStatus(402, http.post(path, value))).json;
+    const listed = document.paths[path].post["x-payment-info"].offers.map(({ amount }) => amount);
+    assert.ok(path === "/credits" || listed.includes(accepts[0].amount ?? accepts[0].maxAmountRequired));
+
+    const paying = mppx(http.with({ "Idempotency-Key": randomUUID() }), byEvm(wallet.account));
+    expectResult(await paying.post(path, value), { charged: true });
+    expectResult(await paying.post(path, value), { replayed: true });
+  }
+});
+
+test("code that fails, meets a limit or leaves files", async () => {
+  const files = { command: "echo hi > a", artifactPaths: ["a", "b"] };
+  expectResult(await internal.exec(files), { success: true });
+  expectResult(await internal.exec({ command: "yes" }), { limitExceeded: "output" });
+  expectResult(await internal.post("/v1/sandbox/execute", { ...files, command: ["touch", "a"] }));
+  for (const python_code of ["import os", "1 +", "1 / 0"]) {
+    expectResult(await internal.post("/tools/tool_compute_sandbox/run", { python_code }), { success: false });
+  }
+});
+
+test("each tool's example, and a policy's refusals", async () => {
+  const paying = await (await stack.wallet()).stockClient(http);
+  for (const name of Object.keys(examplesOf("/exec/tool")).filter((name) => !(name in tools))) {
+    expectResult(await paying.post("/exec/tool", toolCall(name)), { status: "completed" });
+  }
+  const failing = { tool: { name: "math_compute", args: { expression: "1 +" } } };
+  expectResult(await http.post("/exec/simulate", failing), { status: "failed" });
+
+  const simulate = (name) => internal.post("/exec/simulate", toolCall(name));
+  expectProblem(await simulate("mock_api_call"), 403, "denied");
+  expectProblem(await http.post("/exec/tool", { tool: { name: "bash" } }), 403, "denied");
+  const { approvalId } = (await expectStatus(403, simulate("json_parse"))).json;
+  await expectStatus(200, http.get(`/approvals/${approvalId}`));
+  // The day may end between two calls, but not twice.
+  const replies = [await simulate("regex_match"), await simulate("regex_match"), await simulate("regex_match")];
+  assert.ok(replies.some(({ status }) => status === 429));
+});
+
+test("credit and allowances", async () => {
+  const buying = await (await stack.wallet()).stockClient(http.with({ "Idempotency-Key": randomUUID() }));
+  const credit = withKey((await buying.post("/credits", { amount: 0.01 })).json.apiKey);
+  expectResult(await credit.exec(randomJob()));
+  await expectStatus(402, credit.exec(randomJob()));
+  await expectStatus(200, credit.get("/account"));
+  await expectStatus(404, internal.get("/account"));
+
+  await expectStatus(200, http.get("/allowances"));
+  const [wallet, other] = [await SmartAccount.deploy(stack, 9), await SmartAccount.deploy(stack, 9)];
+  const delegation = await wallet.delegate(1);
+  await expectStatus(400, http.post("/allowances", await other.application(delegation)));
+  const opened = await expectStatus(200, http.post("/allowances", await wallet.application(delegation)));
+  const allowance = withKey(opened.json.apiKey);
+  expectResult(await allowance.exec(randomJob()));
+  expectProblem(await allowance.exec(randomJob()), 429, "allowance_exhausted");
+  await expectStatus(200, allowance.get("/account"));
+});
+
+test("a session, from its start to its end", async () => {
+  const started = await internal.post("/sessions", examplesOf("/sessions").sandbox_start.value);
+  const [at, token] = [`/sessions/${started.json.sessionId}`, { "X-Session-Token": started.json.sessionToken }];
+  const session = internal.with(token);
+  const call = (method, path, body) => expectStatus(200, session.send(at + path, { method, body }));
+
+  await expectStatus(200, internal.get("/sessions"));
+  await expectStatus(402, http.with(token).post(`${at}/exec`, { command: "true" }));
+  expectResult(await session.post(`${at}/extend`, { ttlSeconds: 60 }));
+  expectResult(await session.post(`${at}/exec`, { command: "touch a", artifactPaths: ["a"] }));
+  await expectStatus(200, session.with({ Accept: "text/event-stream" }).post(`${at}/exec`, { command: "ls" }));
+  const { commandId } = (await session.post(`${at}/exec`, { command: "sleep 60", background: true })).json;
+  await call("GET", `/commands/${commandId}`);
+  await call("DELETE", `/commands/${commandId}`);
+  await call("GET", `/commands/${commandId}?waitMs=30000`);
+  await call("PUT", "/files/data/rows.csv", "a,b");
+  for (const path of ["", "/files", "/files/data", "/files/data/rows.csv"]) await call("GET", path);
+  await expectStatus(404, session.get(`${at}/files/absent`));
+  await expectStatus(400, session.get(`${at}/files/a?offset=x`));
+  expectProblem(await internal.get(at), 401, "session_token_required");
+  await call("DELETE", "");
+  expectProblem(await session.post(`${at}/exec`, { command: "true" }), 410, "session_stopped");
+});
+
+test("what is free to read", async () => {
+  const { proofHash } = (await internal.exec(randomJob())).json;
+  const filled = [`/proofs/${proofHash}`, "/log/tile/0/000.p/1", "/log/consistency?from=1&to=2"];
+  filled.push("/assets/main.js", "/assets/page.css", "/assets/icon.svg");
+  const plain = contract.routes.flatMap((route) => /^GET ([^{]+)$/.exec(route)?.[1] ?? []);
+  for (const path of filled) await expectStatus(200, http.get(path));
+  for (const path of plain) await http.get(path);
+
+  const absent = [`/proofs/0x${"0".repeat(64)}`, "/log/tile/9/999", "/log/consistency?from=1&to=99999"];
+  for (const path of [...absent, "/approvals/apr_0", "/assets/x.js"]) await expectStatus(404, http.get(path));
+  await expectStatus(400, http.get("/proofs/0x12"));
+});
+
+test("a conflict, a refused payment, and a result that has expired", async () => {
+  const [repeating, request] = [internal.with({ "Idempotency-Key": randomUUID() }), randomJob()];
+  const { jobId } = (await repeating.exec(request)).json;
+  await expectStatus(409, repeating.exec(randomJob()));
+  const expire = `DELETE FROM ledger.results WHERE job_id = '${jobId}'`;
+  await output("psql", ["-Xc", expire, stack.about.databaseUrl]);
+  await expectStatus(410, repeating.exec(request));
+
+  const broke = await stack.wallet(0);
+  expectProblem(await http.with(await broke.sign()).exec(request), 402, "payment_refused");
+  await expectStatus(400, http.with({ "X-PAYMENT": "?" }).exec(request));
+  await expectStatus(431, http.with({ "X-Padding": "x".repeat(33 << 10) }).get("/stats"));
+});
+
+test("every route, given a wrong key, a wrong body, or an outage", async () => {
+  const callAll = async (client, body) => {
+    for (const [method, path] of contract.routes.map((route) => route.split(" "))) {
+      const sendsBody = method === "POST" || method === "PUT";
+      if (body && !sendsBody) continue;
+      await client.send(path.replaceAll(/\{\w+\}/g, "x"), { method, body: sendsBody ? body : undefined });
+    }
+  };
+  await callAll(withKey("tb_wrong"));
+  await callAll(http, "{");
+  await callAll(http, " ".repeat(3 << 20));
+  await callAll(internal.with({ "X-Session-Token": "wrong" }));
+  stack.taps.iam.drop("before", "*");
+  await callAll(internal);
+});
+
+test("those replies covered each route's success, and each error", () => {
+  const unseen = contract.routes.filter((route) => !contract.seen.has(`${route} 200`));
+  assert.deepEqual(unseen, []);
+  const statuses = new Set([...contract.seen].map((each) => each.slice(-3)));
+  const errors = Object.keys(document.components.responses).flatMap((name) => /\d+/.exec(name) ?? []);
+  assert.deepEqual(errors.filter((status) => !statuses.has(status)), []);
+});
