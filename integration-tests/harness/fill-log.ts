@@ -33,10 +33,15 @@ function appendSettlement(session: http2.ClientHttp2Session): Promise<unknown> {
 /** Lengthens the log by settlements of nothing, sent to the ledger as payment-svc sends its own. */
 export async function fillLog(stack: Stack, count: number): Promise<void> {
   const socket = join(stack.dataFolder, "run", "ledger.sock");
-  const session = http2.connect("http://ledger", { createConnection: () => connect(socket) });
+  const connectAnew = () => http2.connect("http://ledger", { createConnection: () => connect(socket) });
+  let session = connectAnew();
   try {
     await atOnce(inFlight, async () => {
-      while (count-- > 0) assert.equal(await appendSettlement(session), "0");
+      while (count-- > 0) {
+        // A service retires its connections as they age, and lets their open calls finish.
+        if (session.closed) session = connectAnew();
+        assert.equal(await appendSettlement(session), "0");
+      }
     });
   } finally {
     session.destroy();
