@@ -86,8 +86,7 @@ std::string Welcome(const json::Value& stack, const fs::path& data) {
     }
   }
   if (const std::string* graphs = stack["graphsUrl"].AsString()) {
-    absl::StrAppend(&text, "  Graphs       ", *graphs, "\n  Alerts       ",
-                    stack["prometheusUrl"].Text(), "/alerts\n");
+    absl::StrAppend(&text, "  Graphs       ", *graphs, "\n");
   }
   absl::StrAppend(&text, "  Log's key    ", stack["logKey"].Text(), "\n  Ports, keys  ",
                   PathWord(data / "local.json"), "\n  Logs         ", PathWord(data / "logs"),

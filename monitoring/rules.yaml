@@ -1,32 +1,16 @@
 # Prometheus rules. Targets need job="tollbox" and a `service` label. Each alert has an entry in
 # docs/runbook.md and a test in rules.test.yaml. After an edit: monitoring/generate
 groups:
-  - name: tollbox.graphs
+  - name: tollbox.series
     rules:
-      - record: tollbox:calls:per_second
-        expr: sum by (namespace, result) (rate(tollbox_gateway_calls_total[1m]))
       - record: tollbox:faults:ratio
         expr: |
           sum by (namespace) (rate(tollbox_gateway_faults_total[5m]))
             / clamp_min(sum by (namespace) (rate(tollbox_gateway_calls_total[5m])), 1e-9)
-      - record: tollbox:call_seconds:p95
-        expr: |
-          histogram_quantile(0.95,
-            sum by (namespace, operation, le) (rate(tollbox_gateway_call_seconds_bucket[5m]))) >= 0
       - record: tollbox:step_seconds:p95
         expr: |
           histogram_quantile(0.95,
             sum by (namespace, step, le) (rate(tollbox_gateway_step_seconds_bucket[5m]))) >= 0
-      - record: tollbox:revenue:per_hour
-        expr: 3600 * sum by (namespace) (rate(tollbox_payment_revenue_dollars_total[5m]))
-      - record: tollbox:unsettled:dollars
-        expr: max by (namespace, state) (tollbox_payment_unsettled_dollars)
-      - record: tollbox:sandbox_slots:used
-        expr: |
-          sum by (namespace) (tollbox_executor_slots_in_use)
-            / sum by (namespace) (tollbox_executor_slots)
-      - record: tollbox:log:entries
-        expr: max by (namespace) (tollbox_ledger_tree_size)
 
   - name: tollbox.service
     rules:

@@ -2,7 +2,6 @@
 
 #include <absl/status/status_macros.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_format.h>
 #include <absl/strings/strip.h>
 
 #include "common/files/files.h"
@@ -16,11 +15,9 @@ namespace {
 using json::Array;
 using json::Object;
 
-// Recorded by monitoring/rules.yaml.
-constexpr std::string_view kMainGraphs[] = {
-    "tollbox:calls:per_second",   "tollbox:faults:ratio",     "tollbox:call_seconds:p95",
-    "tollbox:step_seconds:p95",   "tollbox:revenue:per_hour", "tollbox:unsettled:dollars",
-    "tollbox:sandbox_slots:used", "tollbox:log:entries"};
+std::filesystem::path Shipped() {
+  return files::ProgramFolder().parent_path() / "share/monitoring";
+}
 
 json::Value Configuration(const json::Value& metrics_urls) {
   Array targets;
@@ -50,7 +47,7 @@ absl::StatusOr<process::Command> Prepare(const Prometheus& server,
       .argv = {server.program, "--config.file=prometheus.yaml", "--storage.tsdb.path=samples",
                "--storage.tsdb.retention.size=1GB",
                absl::StrCat("--web.listen-address=127.0.0.1:", server.port),
-               "--web.external-url=" + server.Url(),
+               "--web.external-url=" + server.Url(), "--web.user-assets=" + Shipped().string(),
                // By default any web page may read it.
                "--web.cors.origin=^$"},
       .working_directory = server.folder};
@@ -66,14 +63,7 @@ absl::Status CheckReady(const std::string& url) {
 
 std::string Prometheus::Url() const { return absl::StrCat("http://127.0.0.1:", port); }
 
-std::string Prometheus::GraphsUrl() const {
-  std::string url = Url() + "/graph";
-  for (size_t i = 0; i < std::size(kMainGraphs); ++i) {
-    absl::StrAppendFormat(&url, "%sg%d.expr=%s&g%d.tab=0", i == 0 ? "?" : "&", i, kMainGraphs[i],
-                          i);
-  }
-  return url;
-}
+std::string Prometheus::GraphsUrl() const { return Url() + "/user/graphs/"; }
 
 Program Prometheus::AsProgram(json::Value metrics_urls) const {
   return {

@@ -11,7 +11,7 @@ namespace tollbox::local {
 // The Prometheus of `tollbox up --monitor`. It listens on loopback, and loads the shipped rules.
 struct Prometheus {
   std::string Url() const;
-  // A page of its own with the main graphs.
+  // The page in monitoring/graphs, which it serves.
   std::string GraphsUrl() const;
   // `metrics_urls` are the services', by name.
   Program AsProgram(json::Value metrics_urls) const;
