@@ -68,7 +68,8 @@ async function pay() {
 /** As on a new machine, but for the chain, which a real one would keep. */
 async function loseTheDisk() {
   await supervisor.stop();
-  for (const name of ["keys", "postgres", "checkpoint"]) rmSync(join(data, name), { recursive: true });
+  for (const name of ["keys", "postgres", "checkpoint"])
+    rmSync(join(data, name), { recursive: true });
 }
 
 let kept;

@@ -1,0 +1,62 @@
+// Today's programs open the database that the last release wrote.
+
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { after, test } from "node:test";
+
+import { cleanAudit, quiet } from "./harness/books.ts";
+import {
+  expectFields,
+  expectProblem,
+  expectReplay,
+  expectResult,
+  output,
+  randomJob,
+  Stack,
+} from "./harness/index.ts";
+
+const release = join(import.meta.dirname, "release");
+const old = JSON.parse(readFileSync(join(release, "expected.json"), "utf8"));
+
+// This one is here only for its PostgreSQL.
+const host = await Stack.start({ config: { payments: "off" }, plain: true });
+let stack;
+after(async () => {
+  await stack?.close().finally(() => host.close());
+  if (!stack) await host.close();
+});
+const url = host.about.databaseUrl.replace("/postgres?", "/upgraded?");
+const holderOf = (key) => stack.http.with({ "X-API-Key": key });
+
+test("its schemas migrate, and its log extends its last checkpoint", async () => {
+  await output("psql", ["-Xq", "-c", "CREATE DATABASE upgraded", host.about.databaseUrl]);
+  await output("psql", ["-Xq", "-v", "ON_ERROR_STOP=1", "-f", join(release, "database.sql"), url]);
+  const ledger = {
+    log_key_file: host.file("old-log.key", old.logSecret),
+    known_checkpoint_file: host.file("old.checkpoint", old.checkpoint),
+  };
+  stack = await Stack.start({ config: { local: { database_url: url }, ledger } });
+});
+
+test("its receipts verify, its results replay and its jobs are found", async () => {
+  for (const json of [old.paid, old.drawn]) await stack.verify(old.request, { json });
+  expectReplay(await stack.http.with(old.drawing).exec(old.request), { json: old.drawn });
+  assert.equal(stack.runs, 0);
+  expectFields(await stack.cli("jobs", "show", old.paid.jobId), { exitCode: 0, stdout: /x402/ });
+});
+
+test("its keys keep their credit, their policy and their revocation", async () => {
+  const buyer = holderOf(old.drawing["X-API-Key"]);
+  expectResult(await buyer.exec(randomJob()), { charged: true });
+  expectFields((await buyer.get("/account")).json, { balance: "0.23" });
+  expectProblem(await holderOf(old.limitedKey).exec(randomJob()), 403, /./);
+  expectProblem(await holderOf(old.revokedKey).exec(randomJob()), 401, /./);
+});
+
+test("it sells again, and old and new books balance", async () => {
+  const [wallet, request] = [await stack.wallet(), randomJob()];
+  await stack.verify(request, await stack.http.with(await wallet.sign()).exec(request));
+  await quiet(stack);
+  await cleanAudit(stack);
+});
