@@ -12,7 +12,7 @@ import { checkout, shell } from "./harness/shell.ts";
 // The other pages' commands need more than this stack, and run in their topics' own tests.
 const runHere = [
   "README.md",
-  ...["api", "cli", "install", "jobs", "keys", "log", "receipts", "tools"].map(
+  ...["api", "cli", "install", "jobs", "keys", "log", "receipts", "sessions", "tools"].map(
     (name) => `docs/${name}.md`,
   ),
 ];
@@ -45,6 +45,7 @@ const files = {
   "script.py": "print(6 * 7)",
   "app.js": "console.log(process.argv)",
   "sales.csv": "pears,2\napples,3\n",
+  "data.csv": "b\na\n",
   "report.py": "open('report.txt', 'w').write(open('sales.csv').read())",
 };
 for (const [name, content] of Object.entries(files)) stack.file(name, content);
@@ -57,6 +58,8 @@ const variables = {
   PROOF_HASH: reply.json.proofHash,
   LOG_KEY: about.logKey,
   OLD_CHECKPOINT: (await stack.http.get("/log/checkpoint")).text,
+  URL: about.gatewayUrl,
+  KEY: about.internalApiKey,
   WALLET: about.gasAddress,
 };
 const standIns = [
@@ -65,7 +68,7 @@ const standIns = [
   ["key_0123456789abcdef", keyId],
   ["$PWD/build/release/bin", programFolder],
   // A refusal must fail the test, unless it is what the command shows.
-  [/^curl (?!-i )/gm, "curl --fail-with-body "],
+  [/\bcurl (?!-i )/g, "curl --fail-with-body "],
 ];
 
 for (const page of runHere) {
