@@ -154,6 +154,21 @@ test("a session, from its start to its end", async () => {
   expectProblem(await session.post(`${at}/exec`, { command: "true" }), 410, "session_stopped");
 });
 
+test("MCP's results, offers, notifications and faults", { skip: !document.paths["/mcp"] }, async () => {
+  const call = { jsonrpc: "2.0", id: 2, method: "tools/call", params: { name: "exec", arguments: randomJob() } };
+  for (const path of ["/mcp", "/mcp/jsonrpc"]) {
+    for (const message of [...document.components.schemas.McpMessage.examples, call]) {
+      for (const client of [http, internal]) assert.ok((await client.post(path, message)).json.result);
+    }
+  }
+  const send = (client, message) => client.post("/mcp", { jsonrpc: "2.0", ...message });
+  await expectStatus(202, send(http, { method: "notifications/initialized" }));
+  assert.ok((await send(http, { id: 1, method: "no/such" })).json.error);
+  const ping = { id: 1, method: "ping" };
+  await expectStatus(400, send(http.with({ "MCP-Protocol-Version": "1999-01-01" }), ping));
+  expectProblem(await send(http.with({ Origin: "https://other.example" }), ping), 403, "origin_not_allowed");
+});
+
 test("what is free to read", async () => {
   const { proofHash } = (await internal.exec(randomJob())).json;
   const filled = [`/proofs/${proofHash}`, "/log/tile/0/000.p/1", "/log/consistency?from=1&to=2"];
