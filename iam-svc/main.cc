@@ -2,6 +2,7 @@
 #include <absl/time/clock.h>
 
 #include "common/async/periodic.h"
+#include "common/postgres/schema.h"
 #include "common/postgres/usage.h"
 #include "common/service/service.h"
 #include "common/telemetry/log.h"
@@ -14,6 +15,7 @@
 namespace tollbox::iam {
 namespace {
 
+constexpr postgres::Schema kSchema{"iam", kMigrations};
 constexpr absl::Duration kReloadInterval = absl::Milliseconds(250);
 
 absl::Duration Sweep(postgres::Database& database) {
@@ -27,6 +29,7 @@ absl::Duration Sweep(postgres::Database& database) {
 }
 
 absl::Status Run(service::Runtime& runtime) {
+  const postgres::Migrating migrating = postgres::Schema::ReadMode(runtime.config);
   ABSL_ASSIGN_OR_RETURN(const Settings settings, ReadSettings(runtime.config));
   Metrics metrics(runtime.metrics);
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Rulebook> rulebook,
@@ -35,7 +38,7 @@ absl::Status Run(service::Runtime& runtime) {
     log::Warning("there is no policy, so every operation is allowed; set iam.policy_file for one");
   }
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<postgres::Database> database,
-                        postgres::Database::Open(settings.database_url, "iam", kMigrations));
+                        kSchema.Open(settings.database_url, migrating));
   ABSL_RETURN_IF_ERROR(database->Transact([&](postgres::Transaction& transaction) {
     keys::Import(transaction, settings.keys, absl::Now());
   }));
@@ -63,9 +66,11 @@ absl::Status Run(service::Runtime& runtime) {
   return runtime.Serve(server, [&] { return database->Ping(); });
 }
 
+absl::Status Migrate(const config::Section& section) { return kSchema.Migrate(section); }
+
 }  // namespace
 }  // namespace tollbox::iam
 
 int main(int argc, char** argv) {
-  return tollbox::service::Main("iam", argc, argv, tollbox::iam::Run);
+  return tollbox::service::Main("iam", argc, argv, tollbox::iam::Run, tollbox::iam::Migrate);
 }

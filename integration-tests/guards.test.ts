@@ -39,6 +39,12 @@ const guards = {
     "",
     ["payment_test", "AKeyHasOneJobAndOneLivePayment"],
   ],
+  "the fault test sees a double charge": [
+    admission,
+    "if (!keyed.empty()) return Repeat(keyed);",
+    "",
+    ["faults.test.ts", "no fault loses a cent"],
+  ],
   "a fresh payment replaces only one that is released or has failed": [
     admission,
     "if (current.CaptureBegan())",
@@ -133,6 +139,8 @@ function run(cwd, program, ...args) {
   const env = { ...process.env, TOLLBOX_BIN: join(copy, "build/release/bin") };
   // Or the inner runner would report to this one.
   delete env.NODE_TEST_CONTEXT;
+  // The short form of each test must be enough.
+  delete env.TOLLBOX_TEST_LONG;
   const { status, stdout, stderr } = spawnSync(program, args, { cwd, env, maxBuffer: 64 << 20 });
   return { status, output: `${stdout}${stderr}` };
 }

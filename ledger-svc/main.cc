@@ -3,6 +3,7 @@
 #include <absl/strings/str_replace.h>
 
 #include "common/async/periodic.h"
+#include "common/postgres/schema.h"
 #include "common/postgres/usage.h"
 #include "common/service/service.h"
 #include "ledger-svc/grpc_service.h"
@@ -13,6 +14,8 @@
 
 namespace tollbox::ledger {
 namespace {
+
+constexpr postgres::Schema kSchema{"ledger", kMigrations};
 
 void RejectKey(const config::Section& config, const std::string& name, std::string_view problem) {
   config.Reject(name + (config.Has(name + "_env") ? "_env" : "_file"), problem);
@@ -60,6 +63,7 @@ ForkGuard::Options ReadForkGuard(const config::Section& config) {
 }
 
 absl::Status Run(service::Runtime& runtime) {
+  const postgres::Migrating migrating = postgres::Schema::ReadMode(runtime.config);
   const config::Section& config = runtime.config;
   const std::optional<std::string> database_url = config.TextOrSecret("database_url");
   if (!database_url) config.Reject("database_url", "must be set");
@@ -70,7 +74,7 @@ absl::Status Run(service::Runtime& runtime) {
   ABSL_RETURN_IF_ERROR(config.Finish());
 
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<postgres::Database> database,
-                        postgres::Database::Open(*database_url, "ledger", kMigrations));
+                        kSchema.Open(*database_url, migrating));
   const postgres::UsageGauges usage(*database, runtime.metrics);
   Metrics metrics(runtime.metrics);
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Ledger> ledger,
@@ -88,12 +92,17 @@ absl::Status Run(service::Runtime& runtime) {
   server.Handle(service, &GrpcService::AppendJob, &GrpcService::AppendSettlement,
                 &GrpcService::AppendRefund, &GrpcService::AppendEvent, &GrpcService::GetJob,
                 &GrpcService::GetProof, &GrpcService::GetCheckpoint);
+  server.Restrict({"AppendSettlement", "AppendRefund"}, {"payment"});
+  server.Restrict({"ReadLog", "FindEntries"}, {"gateway", "payment"});
   return runtime.Serve(server, [&] { return ledger->CheckHealth(); });
 }
+
+absl::Status Migrate(const config::Section& section) { return kSchema.Migrate(section); }
 
 }  // namespace
 }  // namespace tollbox::ledger
 
 int main(int argc, char** argv) {
-  return tollbox::service::Main("ledger", argc, argv, tollbox::ledger::Run);
+  return tollbox::service::Main("ledger", argc, argv, tollbox::ledger::Run,
+                                tollbox::ledger::Migrate);
 }

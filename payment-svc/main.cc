@@ -2,6 +2,7 @@
 #include <absl/time/clock.h>
 
 #include "common/async/periodic.h"
+#include "common/postgres/schema.h"
 #include "common/postgres/usage.h"
 #include "common/service/service.h"
 #include "common/telemetry/log.h"
@@ -18,6 +19,8 @@
 namespace tollbox::payment {
 namespace {
 
+constexpr postgres::Schema kSchema{"payment", kMigrations};
+
 absl::Duration Recover(Holds& holds) {
   const absl::StatusOr<std::vector<std::string>> expired = holds.ReleaseExpired();
   if (expired.ok()) {
@@ -29,9 +32,10 @@ absl::Duration Recover(Holds& holds) {
 }
 
 absl::Status Run(service::Runtime& runtime) {
-  ABSL_ASSIGN_OR_RETURN(const Settings settings, Settings::Read(runtime.root, runtime.config));
-  ABSL_ASSIGN_OR_RETURN(const auto database,
-                        postgres::Database::Open(settings.database_url, "payment", kMigrations));
+  const postgres::Migrating migrating = postgres::Schema::ReadMode(runtime.config);
+  ABSL_ASSIGN_OR_RETURN(const Settings settings,
+                        Settings::Read(runtime.root, runtime.config, runtime.identity));
+  ABSL_ASSIGN_OR_RETURN(const auto database, kSchema.Open(settings.database_url, migrating));
   const Clock clock = absl::Now;
   const AllowanceRules rules = RulesFor(settings.chain);
   Accounts accounts(*database, rules, clock);
@@ -71,9 +75,12 @@ absl::Status Run(service::Runtime& runtime) {
   return runtime.Serve(server, [&] { return database->Ping(); });
 }
 
+absl::Status Migrate(const config::Section& section) { return kSchema.Migrate(section); }
+
 }  // namespace
 }  // namespace tollbox::payment
 
 int main(int argc, char** argv) {
-  return tollbox::service::Main("payment", argc, argv, tollbox::payment::Run);
+  return tollbox::service::Main("payment", argc, argv, tollbox::payment::Run,
+                                tollbox::payment::Migrate);
 }

@@ -1,3 +1,6 @@
+#include <latch>
+#include <thread>
+
 #include "common/postgres/testing/test_database.h"
 #include "common/testing/support.h"
 
@@ -57,6 +60,41 @@ TEST(Database, SurvivesTheLossOfItsConnections) {
     transaction.Query("SELECT pg_terminate_backend($1::int, 10000)", {backend});
   }));
   EXPECT_OK(database->Ping());
+}
+
+// Left in the queue, each of them would take the lock in turn, and keep it past anyone's patience.
+TEST(Database, AFrozenProcessLosesALockHoweverManyOfItsConnectionsWantIt) {
+  const TestDatabase database(kFirst);
+  const auto lock = [](Transaction& transaction) { transaction.ExecuteScript("LOCK notes"); };
+  constexpr int kConnections = 4;
+  std::latch begun(kConnections);
+  std::latch thawed(1);
+  std::vector<std::jthread> frozen(kConnections);
+  for (std::jthread& thread : frozen) {
+    thread = std::jthread([&] {
+      bool first = true;
+      std::ignore = database->Transact([&](Transaction& transaction) {
+        if (std::exchange(first, false)) {
+          begun.count_down();
+          try {
+            lock(transaction);
+          } catch (...) {
+            thawed.wait();
+            throw;
+          }
+        }
+        thawed.wait();
+      });
+    });
+  }
+  begun.wait();
+  const auto is_held = [](Transaction& transaction) {
+    return transaction.QueryOne("SELECT 1 FROM pg_locks WHERE relation = 'notes'::regclass")
+        .has_value();
+  };
+  while (!Must(database->Transact(is_held))) absl::SleepFor(absl::Milliseconds(10));
+  EXPECT_OK(database->Transact(lock));
+  thawed.count_down();
 }
 
 TEST(Database, MigratesForwardOnly) {

@@ -40,6 +40,11 @@ absl::Status CheckCaller(const Endpoint& endpoint, const grpc::CallbackServerCon
       absl::StrCat(endpoint.name, " is open only to ", absl::StrJoin(callers, " and ")));
 }
 
+std::string TraceIn(const Metadata& metadata) {
+  const auto found = std::ranges::find(metadata, "traceparent", &Metadata::value_type::first);
+  return found == metadata.end() ? "" : telemetry::CleanTraceparent(found->second);
+}
+
 // One call, from its request to its end. gRPC ends its life through OnDone.
 class Call final : public grpc::ServerUnaryReactor {
  public:
@@ -47,20 +52,18 @@ class Call final : public grpc::ServerUnaryReactor {
                 const ByteBuffer& received, ByteBuffer& reply) {
     const absl::Time start = absl::Now();
     Context context{.peer = call.peer(), .cancelled = cancelled_.get_token()};
-    std::string trace;
     for (const auto& [name, value] : call.client_metadata()) {
-      const auto& added = context.metadata.emplace_back(std::string(name.data(), name.size()),
-                                                        std::string(value.data(), value.size()));
-      if (added.first == "traceparent") trace = telemetry::CleanTraceparent(added.second);
+      context.metadata.emplace_back(std::string(name.data(), name.size()),
+                                    std::string(value.data(), value.size()));
     }
-    co_await SetTrace(trace);
-
     const std::unique_ptr<Message> request(endpoint.method.request->New());
     const std::unique_ptr<Message> response(endpoint.method.response->New());
     absl::Status status = CheckCaller(endpoint, call);
     if (status.ok() && endpoint.options.admit) {
       status = endpoint.options.admit(context, received.Length());
     }
+    const std::string trace = status.ok() ? TraceIn(context.metadata) : "";
+    co_await SetTrace(trace);
     if (status.ok() && !Parse(received, *request)) {
       status = absl::InvalidArgumentError("the request is malformed");
     }
@@ -78,8 +81,7 @@ class Call final : public grpc::ServerUnaryReactor {
     (status.ok() ? endpoint.successes : CallCounter(endpoint.metrics, endpoint.path, status.code()))
         .Increment();
     endpoint.seconds.Observe(absl::ToDoubleSeconds(took));
-    // A call that was turned away must not cost us a line.
-    if (!telemetry::IsSampled(trace) || (endpoint.options.admit && !status.ok())) return;
+    if (!telemetry::IsSampled(trace)) return;
     log::Info("call", {{"trace_id", telemetry::TraceId(trace)},
                        {"method", endpoint.path},
                        {"code", absl::StatusCodeToString(status.code())},

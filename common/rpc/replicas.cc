@@ -8,6 +8,8 @@
 #include <arpa/inet.h>
 #include <grpcpp/create_channel.h>
 
+#include <random>
+
 #include "common/rpc/credentials.h"
 #include "common/rpc/server.h"
 #include "common/rpc/wire.h"
@@ -83,7 +85,9 @@ const Replicas::Route& Replicas::Pick() {
     if (state == GRPC_CHANNEL_READY) ready.push_back(&route);
     if (state != GRPC_CHANNEL_TRANSIENT_FAILURE) fallback = &route;
   }
-  return ready.empty() ? *fallback : *ready[turn_++ % ready.size()];
+  // Not in turn: a job that makes two calls would always send the heavier to the same replica.
+  thread_local std::minstd_rand random(std::random_device{}());
+  return ready.empty() ? *fallback : *ready[random() % ready.size()];
 }
 
 std::shared_ptr<Replicas> Replicas::Only(const std::string& replica) {

@@ -4,7 +4,6 @@
 #include <grpcpp/channel.h>
 #include <grpcpp/security/credentials.h>
 
-#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -30,7 +29,7 @@ class Replicas : public std::enable_shared_from_this<Replicas> {
   explicit Replicas(const Peer& peer);
   Replicas(const Peer& peer, std::shared_ptr<grpc::ChannelCredentials> credentials);
 
-  // The next that is ready, or else the likeliest to become so.
+  // One that is ready, or else the likeliest to become so.
   const Route& Pick();
 
   std::shared_ptr<Replicas> Only(const std::string& replica);
@@ -44,7 +43,6 @@ class Replicas : public std::enable_shared_from_this<Replicas> {
   const Peer peer_;
   const std::shared_ptr<grpc::ChannelCredentials> credentials_;
   std::vector<Route> routes_;
-  std::atomic<size_t> turn_ = 0;
   std::mutex mutex_;
   std::map<std::string, Pinned> pinned_;
 };

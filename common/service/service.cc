@@ -119,7 +119,6 @@ absl::Status Runtime::Serve(rpc::Server& server,
   FollowCertificates(*this);
   if (!metrics_listen.empty()) ABSL_RETURN_IF_ERROR(metrics.Serve(metrics_listen));
   ABSL_RETURN_IF_ERROR(server.Start(listen, options));
-  rpc::Server probes(metrics);
   if (!health_listen.empty()) ABSL_RETURN_IF_ERROR(probes.Start(health_listen));
   const auto set_serving = [&](bool serving) {
     server.SetServing(serving);

@@ -43,6 +43,8 @@ struct Runtime {
   // refused.
   std::stop_source draining;
   std::stop_source closing;
+  // Answers on `health_listen`, also after Serve has returned.
+  rpc::Server probes{metrics};
 };
 
 // Reads `--config FILE` (repeatable), sets up logs and signals, and calls `run` with the section

@@ -15,7 +15,7 @@ namespace {
 constexpr size_t kMaxAnswerBytes = 1 << 20;
 
 absl::StatusOr<policy::CheckAnswer> Ask(const policy::Check& check, const json::Value& facts,
-                                        absl::Time deadline) {
+                                        std::string_view trace, absl::Time deadline) {
   const absl::Duration timeout = std::min(check.timeout, deadline - absl::Now());
   if (timeout < absl::Milliseconds(1)) {
     return absl::DeadlineExceededError("too many calls were waiting for checks");
@@ -28,6 +28,7 @@ absl::StatusOr<policy::CheckAnswer> Ask(const policy::Check& check, const json::
                                .max_response_bytes = kMaxAnswerBytes};
   request.headers.emplace_back("Content-Type", "application/json");
   request.headers.emplace_back("X-Request-ID", facts["jobId"].Text());
+  if (!trace.empty()) request.headers.emplace_back("traceparent", trace);
   ABSL_ASSIGN_OR_RETURN(const http_client::Response response, http_client::Send(request));
   return check.Interpret(response.status, response.body);
 }
@@ -35,11 +36,11 @@ absl::StatusOr<policy::CheckAnswer> Ask(const policy::Check& check, const json::
 }  // namespace
 
 ChainResult AskChecks(std::span<const policy::Check* const> checks, const json::Value& facts,
-                      absl::Time deadline, Metrics& metrics) {
+                      std::string_view trace, absl::Time deadline, Metrics& metrics) {
   ChainResult chain;
   for (const policy::Check* check : checks) {
     const absl::Time start = absl::Now();
-    const absl::StatusOr<policy::CheckAnswer> answer = Ask(*check, facts, deadline);
+    const absl::StatusOr<policy::CheckAnswer> answer = Ask(*check, facts, trace, deadline);
     metrics.check_seconds.Observe(absl::ToDoubleSeconds(absl::Now() - start));
     job::v1::CheckResult& result = chain.results.emplace_back();
     result.set_name(check->name);

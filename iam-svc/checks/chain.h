@@ -21,8 +21,9 @@ struct ChainResult {
 };
 
 // Asks the checks in turn, until one does not allow. It blocks. Each has its own timeout, but none
-// is given time past `deadline`. `facts` are those of Check::Question.
+// is given time past `deadline`. `facts` are those of Check::Question. `trace`, if any, goes as the
+// `traceparent` header.
 ChainResult AskChecks(std::span<const policy::Check* const> checks, const json::Value& facts,
-                      absl::Time deadline, Metrics& metrics);
+                      std::string_view trace, absl::Time deadline, Metrics& metrics);
 
 }  // namespace tollbox::iam

@@ -130,8 +130,9 @@ Task<absl::StatusOr<Decision>> Authorizer::Consult(const policy::Call& call, Adm
   facts.Set("redactedArgs", Redacted(call));
   facts.Set("jobId", admission.attempt.job_id);
   facts.Set("policyDigest", admission.grounds.policy_digest());
+  const std::string_view trace = co_await CurrentTrace();
   const auto ask = [&]() -> absl::StatusOr<ChainResult> {
-    return AskChecks(checks, facts, deadline, metrics_);
+    return AskChecks(checks, facts, trace, deadline, metrics_);
   };
   CO_ASSIGN_OR_RETURN(const ChainResult chain, co_await askers_.Run(ask));
   admission.grounds.mutable_checks()->Assign(chain.results.begin(), chain.results.end());

@@ -1,0 +1,197 @@
+import assert from "node:assert/strict";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { after, afterEach } from "node:test";
+
+import { Chain } from "./chain.ts";
+import { type Config, mergeConfigs } from "./config.ts";
+import { Client, orLost } from "./http.ts";
+import { NameServer } from "./name-server.ts";
+import { freePort } from "./ports.ts";
+import { commandLine, output } from "./programs.ts";
+import { Replica } from "./replica.ts";
+import { RpcTap } from "./rpc-tap.ts";
+import { type About, type Service, services, Supervisor } from "./supervisor.ts";
+import { atOnce, waitFor } from "./wait.ts";
+import { Wallet } from "./wallet.ts";
+
+const scripts = join(import.meta.dirname, "../../scripts");
+export const servicesWithDatabase = ["payment", "iam", "ledger"] as const;
+
+export function makeCertificates(folder: string, days = 90): Promise<string> {
+  return output(join(scripts, "certificates"), [folder, String(days)]);
+}
+
+/**
+ * Two replicas of every service, as they run in production: over mutual TLS, each with a database
+ * role of its own, and migrated beforehand. Executors are found by DNS, and the rest from lists.
+ * The second gateway captures first. A `tollbox up` lends its PostgreSQL, chain and keys, while its
+ * own services sit idle on another database.
+ */
+export class Cluster {
+  readonly folder = mkdtempSync(join(tmpdir(), "tollbox-cluster-"));
+  readonly certificates = join(this.folder, "certificates");
+  readonly replicas: Replica[] = [];
+  readonly names = new NameServer();
+  readonly #dataFolder = join(this.folder, "data");
+  readonly #ports = new Set<number>();
+  readonly #host: Supervisor;
+  about!: About;
+  chain!: Chain;
+  /** Between payment-svc and the chain. */
+  chainTap!: RpcTap;
+
+  constructor() {
+    const config = join(this.folder, "host.yaml");
+    writeFileSync(config, JSON.stringify({ local: { first_call: false }, executor: { pool: 0 } }));
+    this.#host = new Supervisor(this.#dataFolder, ["--port", "0", "--config", config]);
+  }
+
+  async start(config: Config): Promise<void> {
+    await makeCertificates(this.certificates);
+    this.about = await this.#host.serving();
+    this.chain = new Chain(this.about);
+    this.chainTap = new RpcTap(this.about.rpcUrl);
+    await this.#plan(config);
+
+    await output("psql", ["-Xc", "CREATE DATABASE cluster", this.about.databaseUrl]);
+    await this.applyRoles();
+    for (const service of servicesWithDatabase) {
+      await this.sql(`ALTER ROLE tollbox_${service} PASSWORD '${service}'`);
+      const { program, configFile } = this.pair(service)[0];
+      await output(program, ["--config", configFile, "--migrate"]);
+    }
+    await Promise.all(this.replicas.map((replica) => replica.start()));
+    await this.ready();
+  }
+
+  pair(service: Service): [Replica, Replica] {
+    return this.replicas.filter((replica) => replica.service === service) as [Replica, Replica];
+  }
+
+  /** Any number picks one of the two. It sends no credential. */
+  gateway(turn: number): Client {
+    return new Client(`http://${this.pair("gateway")[turn % 2]?.address}`);
+  }
+
+  async ready(): Promise<void> {
+    const isReady = async (turn: number) => (await orLost(this.gateway(turn).get("/readyz")))?.status === 200;
+    await atOnce(2, (turn) => waitFor("/readyz", () => isReady(turn)));
+  }
+
+  async wallet(cents = 100): Promise<Wallet> {
+    const wallet = new Wallet(this.chain);
+    await wallet.fund(cents);
+    return wallet;
+  }
+
+  /** As a service's role, or else as the superuser. */
+  databaseUrl(service?: Service): string {
+    const url = new URL(this.about.databaseUrl);
+    url.pathname = "cluster";
+    if (service) [url.username, url.password] = [`tollbox_${service}`, service];
+    return url.href;
+  }
+
+  async sql(statements: string): Promise<string> {
+    return (await output("psql", ["-XAtq", "-c", statements, this.databaseUrl()])).trim();
+  }
+
+  applyRoles(url = this.databaseUrl()): Promise<string> {
+    return output("psql", ["-X", "-v", "ON_ERROR_STOP=1", "-f", join(scripts, "database-roles.sql"), url]);
+  }
+
+  /** Signals PostgreSQL or the chain, and returns its id. `tollbox up` restarts one that ends. */
+  async signal(name: "postgres" | "anvil", signal: NodeJS.Signals, notPid = 0): Promise<number> {
+    // Read afresh, so that a signal never goes to an id that has passed to another process.
+    const pid = await waitFor(`the id of ${name}`, async () => {
+      const found = ((await this.#host.serving()).pids as Record<string, number>)[name];
+      return found !== notPid && this.#isOurs(found ?? 0) && found;
+    });
+    process.kill(pid, signal);
+    return pid;
+  }
+
+  /** SIGINT is a fast shutdown. After SIGQUIT it recovers as from a crash. */
+  async restartPostgres(signal: "SIGINT" | "SIGQUIT"): Promise<void> {
+    await this.signal("postgres", "SIGCONT", await this.signal("postgres", signal));
+    await waitFor("PostgreSQL", () => this.sql("SELECT 1").catch(() => ""));
+  }
+
+  /** Stops it all, and fails if a replica ended unasked. */
+  async close(keepFiles: boolean): Promise<void> {
+    for (const service of services) await Promise.all(this.pair(service).map((each) => each.stop()));
+    await this.#host.stop();
+    this.names.close();
+    (this.chainTap as RpcTap | undefined)?.close();
+    const crashes = this.replicas.flatMap((replica) => replica.crashes);
+    if (keepFiles || crashes.length > 0) console.error(`The cluster's logs are in ${this.folder}`);
+    else rmSync(this.folder, { recursive: true, force: true });
+    assert.deepEqual(crashes, []);
+  }
+
+  #isOurs(pid: number): boolean {
+    const status = commandLine(String(pid)) && readFileSync(`/proc/${pid}/status`, "utf8");
+    return commandLine(/PPid:\s+(\d+)/.exec(status)?.[1] ?? "0").includes(this.#dataFolder);
+  }
+
+  async #port(): Promise<number> {
+    const port = await freePort();
+    return this.#ports.size < this.#ports.add(port).size ? port : this.#port();
+  }
+
+  async #plan(config: Config): Promise<void> {
+    const written = readFileSync(join(this.#dataFolder, "run/defaults.yaml"), "utf8");
+    const defaults = JSON.parse(written.replace(/^#.*/, "")) as Record<Service, Config>;
+    // That file is of the other log.
+    delete defaults.ledger.checkpoint_file;
+    const hosts = ["127.0.0.2", "127.0.0.3"];
+    this.names.addresses = hosts;
+    const ports = {} as Record<Service, number>;
+    for (const service of services) ports[service] = await this.#port();
+    const both = (service: Service) => hosts.map((host) => `${host}:${ports[service]}`);
+    const wiring = {
+      payment: { rpc_url: await this.chainTap.start(), ledger_address: both("ledger") },
+      executor: { slots: 4, pool: 1 },
+      gateway: {
+        public_url: "http://127.0.0.1",
+        payment_address: both("payment"),
+        iam_address: both("iam"),
+        ledger_address: both("ledger"),
+        executor_address: `dns://${await this.names.start()}/executor.test:${ports.executor}`,
+      },
+    };
+
+    const file = (name: string) => join(this.certificates, name);
+    for (const service of services) {
+      for (const [index, host] of hosts.entries()) {
+        const own: Config = {
+          listen: `${host}:${ports[service]}`,
+          mtls: { cert_file: file(`${service}.crt`), key_file: file(`${service}.key`), ca_file: file("ca.crt") },
+        };
+        const doors = service === "gateway" ? ["grpc_listen", "admin_listen"] : [];
+        for (const key of ["metrics_listen", "health_listen", ...doors]) own[key] = `${host}:${await this.#port()}`;
+        if (service === "gateway") own.capture_first = index === 1;
+        else if (service !== "executor") Object.assign(own, { database_url: this.databaseUrl(service), migrate: false });
+        const all = mergeConfigs(defaults, wiring, { [service]: own }, config);
+        this.replicas.push(new Replica(service, `${service}-${index}`, this.folder, all));
+      }
+    }
+  }
+}
+
+/** One cluster for a file's tests, which run in turn. After a failure its folder is kept. */
+export async function useCluster(config: Config = {}): Promise<Cluster> {
+  const cluster = new Cluster();
+  await cluster.start(config).catch(async (error: unknown) => {
+    await cluster.close(true).catch(() => undefined);
+    throw error;
+  });
+  let keepFiles = false;
+  afterEach((context) => {
+    keepFiles ||= "passed" in context && !context.passed;
+  });
+  after(() => cluster.close(keepFiles));
+  return cluster;
+}

@@ -1,0 +1,105 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { closeSync, openSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+
+import type { Config } from "./config.ts";
+import { Client, orLost } from "./http.ts";
+import { programFolder } from "./programs.ts";
+import type { Service } from "./supervisor.ts";
+import { waitFor } from "./wait.ts";
+
+/** One copy of a service. Once started it starts again whenever it ends, until it is stopped. */
+export class Replica {
+  readonly service: Service;
+  readonly name: string;
+  /** Its own section of the config. */
+  readonly settings: Config;
+  readonly program: string;
+  readonly configFile: string;
+  /** Of every run so far. */
+  readonly pids: number[] = [];
+  /** The endings that nobody asked for, apart from those of runs that never got to serve. */
+  readonly crashes: string[] = [];
+  readonly #logFile: string;
+  #process: ChildProcess | undefined;
+  #ended: Promise<number | null> = Promise.resolve(null);
+  #wanted = false;
+  #logStart = 0;
+
+  constructor(service: Service, name: string, folder: string, config: Config) {
+    this.service = service;
+    this.name = name;
+    this.settings = config[service] as Config;
+    this.program = join(programFolder, `tollbox-${service}`);
+    this.configFile = join(folder, `${name}.yaml`);
+    this.#logFile = join(folder, `${name}.log`);
+    writeFileSync(this.configFile, JSON.stringify(config, null, 2));
+    writeFileSync(this.#logFile, "");
+  }
+
+  get address(): string {
+    return this.settings.listen as string;
+  }
+
+  get log(): string {
+    return readFileSync(this.#logFile, "utf8");
+  }
+
+  async start(): Promise<void> {
+    this.#wanted = true;
+    if (!this.#process) this.#spawn();
+    await waitFor(`${this.name} to serve`, () => this.#process && this.#hasServed()).catch(
+      (cause: unknown) => Promise.reject(new Error(this.log.slice(-2000), { cause })),
+    );
+  }
+
+  /** Returns the exit code. */
+  stop(signal: "SIGTERM" | "SIGKILL" = "SIGTERM"): Promise<number | null> {
+    this.#wanted = false;
+    this.#process?.kill(signal);
+    this.thaw();
+    return this.#ended;
+  }
+
+  freeze(): void {
+    this.#process?.kill("SIGSTOP");
+  }
+
+  thaw(): void {
+    this.#process?.kill("SIGCONT");
+  }
+
+  /** How many calls of a method, given by its bare name, this run has answered with OK. */
+  async answered(method: string): Promise<number> {
+    const metrics = new Client(`http://${this.settings.metrics_listen as string}`);
+    const series = new RegExp(`^tollbox_grpc_calls_total{code="OK",method=".*/${method}"} (.+)`, "m");
+    return Number(series.exec((await orLost(metrics.get("/metrics")))?.text ?? "")?.[1] ?? 0);
+  }
+
+  #hasServed(): boolean {
+    return this.log.includes('"serving"', this.#logStart);
+  }
+
+  #spawn(): void {
+    this.#logStart = this.log.length;
+    const log = openSync(this.#logFile, "a");
+    const child = spawn(this.program, ["--config", this.configFile], { stdio: ["ignore", log, log] });
+    closeSync(log);
+    this.#process = child;
+    this.pids.push(child.pid ?? 0);
+
+    const killToo = () => child.kill("SIGKILL");
+    process.setMaxListeners(0).once("exit", killToo);
+    this.#ended = new Promise((resolve) => {
+      child.once("close", (code, signal) => {
+        process.off("exit", killToo);
+        this.#process = undefined;
+        if (this.#wanted && (code !== 1 || this.#hasServed())) {
+          this.crashes.push(`${this.name} ended with ${signal ?? code}`);
+        }
+        setTimeout(() => this.#wanted && !this.#process && this.#spawn(), 200);
+        resolve(code);
+      });
+    });
+  }
+}
