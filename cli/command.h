@@ -54,6 +54,7 @@ std::unique_ptr<Command> MakeInitCommand();
 std::unique_ptr<Command> MakeDoctorCommand();
 std::unique_ptr<Command> MakeRunCommand();
 std::unique_ptr<Command> MakeCallCommand();
+std::unique_ptr<Command> MakeMcpCommand();
 std::unique_ptr<Command> MakeVerifyCommand();
 std::unique_ptr<Command> MakeLogFollowCommand();
 std::unique_ptr<Command> MakeLogKeygenCommand();

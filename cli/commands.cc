@@ -9,6 +9,7 @@ std::vector<std::unique_ptr<Command>> AllCommands() {
   commands.push_back(MakeDoctorCommand());
   commands.push_back(MakeRunCommand());
   commands.push_back(MakeCallCommand());
+  commands.push_back(MakeMcpCommand());
   commands.push_back(MakeVerifyCommand());
   commands.push_back(MakeLogFollowCommand());
   commands.push_back(MakeLogKeygenCommand());

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "cli/bridge/purse.h"
+#include "cli/client/gateway.h"
+
+namespace tollbox::cli {
+
+// A client of a gateway's MCP server, which pays when it is asked to. Thread-safe.
+class Upstream {
+ public:
+  // `gateway` has no wallet. With no `purse`, an offer is passed on as it is.
+  Upstream(Gateway gateway, std::unique_ptr<Purse> purse)
+      : gateway_(std::move(gateway)), purse_(std::move(purse)) {}
+
+  // Gives the JSON-RPC response to a request. A call is paid for at most once.
+  absl::StatusOr<json::Value> Ask(json::Value request);
+
+  // Gives a tool's structured content, uncut. A refusal is Aborted, with its code and detail.
+  absl::StatusOr<json::Value> Use(std::string_view tool, json::Value arguments);
+
+ private:
+  absl::StatusOr<json::Value> Post(const json::Value& request) const;
+  absl::StatusOr<json::Value> PostPatiently(const json::Value& request) const;
+  absl::StatusOr<json::Value> CallTool(json::Value request);
+
+  // A wallet has no key to show for a free call, so the bridge keeps its sessions' tokens.
+  std::string TokenFor(const json::Value& params);
+  void Remember(const json::Value& params, const std::string& token, const json::Value& answer);
+
+  const Gateway gateway_;
+  const std::unique_ptr<Purse> purse_;
+  std::mutex mutex_;
+  // Labels and tokens, oldest first.
+  std::vector<std::pair<std::string, std::string>> sessions_;
+};
+
+// A tool's result with these fields, as the gateway would give it.
+json::Value ToolResult(const json::Value& fields, bool failed);
+
+}  // namespace tollbox::cli
