@@ -11,6 +11,7 @@
 #include "gateway/grpc/gateway_service.h"
 #include "gateway/grpc/session_service.h"
 #include "gateway/http/server.h"
+#include "gateway/mcp/server.h"
 #include "gateway/rest/account_routes.h"
 #include "gateway/rest/routes.h"
 #include "gateway/rest/session_routes.h"
@@ -22,6 +23,7 @@ namespace {
 constexpr size_t kMaxGrpcRequestBytes = 2 << 20;
 
 absl::Status Run(service::Runtime& runtime) {
+  const mcp::Settings mcp_settings = mcp::Settings::Read(runtime.config);
   ABSL_ASSIGN_OR_RETURN(const Settings settings,
                         Settings::Read(runtime.root, runtime.config, runtime.identity));
   const Services services(settings);
@@ -50,6 +52,8 @@ absl::Status Run(service::Runtime& runtime) {
   discovery::AddDocumentRoutes(router, pipeline, services);
   discovery::AddStatusRoutes(router, pipeline, services);
   rest::AddHealthRoutes(router, services);
+  const mcp::Server mcp_server(mcp_settings, pipeline, sessions, services, leases);
+  mcp_server.AddTo(router);
   ABSL_ASSIGN_OR_RETURN(const auto http_server,
                         http::Server::Start(runtime.listen, router, runtime.metrics));
   log::Info("serving HTTP", {{"address", runtime.listen}, {"public_url", settings.public_url}});

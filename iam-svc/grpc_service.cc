@@ -9,6 +9,8 @@
 #include "iam-svc/keys/keys.h"
 #include "iam-svc/rows.h"
 #include "libs/json/json.h"
+#include "libs/policy/listing.h"
+#include "operations/policy_view.h"
 #include "operations/problem.h"
 
 namespace tollbox::iam {
@@ -135,6 +137,9 @@ Task<absl::StatusOr<v1::ListHiddenResponse>> GrpcService::ListHidden(
   CO_ASSIGN_OR_RETURN(const auto policy, co_await authorizer_.PolicyOf(request.caller()));
   v1::ListHiddenResponse response;
   for (const std::string& name : policy->hidden) response.add_operations(name);
+  for (const policy::Tool& tool : operations::PolicyTools()) {
+    if (policy::AlwaysRefuses(*policy, tool.name)) response.add_always_refused(tool.name);
+  }
   co_return response;
 }
 

@@ -2,6 +2,8 @@
 
 #include "libs/json/json.h"
 #include "operations/catalog.h"
+#include "operations/sessions/kinds.h"
+#include "operations/sessions/sessions.h"
 
 namespace tollbox::operations {
 namespace {
@@ -11,7 +13,8 @@ constexpr std::string_view kLabels[] = {"agentId", "wallet_address"};
 
 policy::Tool ToolOf(const Operation& operation) {
   json::Value schema = operation.schema;
-  json::Value properties = schema["properties"];
+  json::Value properties =
+      &operation == &SandboxExec() ? PropertiesOfAllKinds() : schema["properties"];
   const bool is_shell = !operation.is_tool && !properties["command"].IsNull();
   for (const std::string_view label : kLabels) properties.Erase(label);
   schema.Set("properties", std::move(properties));

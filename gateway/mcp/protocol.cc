@@ -122,7 +122,9 @@ Checked ReadMessage(const Headers& headers, std::string_view body, Message& mess
   return CheckRevision(headers, message);
 }
 
-Value ServerInfo() { return Object{{"name", "tollbox"}, {"title", "Tollbox"}, {"version", "1"}}; }
+Value ServerInfo() {
+  return Object{{"name", "tollbox"}, {"title", "Tollbox"}, {"version", TOLLBOX_VERSION}};
+}
 
 http::Response Respond(const Message& message, Value result) {
   if (message.stateless) {

@@ -2,7 +2,9 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "gateway/mcp/job_tools.h"
 #include "gateway/mcp/origins.h"
+#include "gateway/mcp/session_tools.h"
 #include "gateway/pipeline/credentials.h"
 #include "gateway/pipeline/qualify.h"
 #include "libs/json/json.h"
@@ -10,6 +12,7 @@
 #include "operations/catalog.h"
 #include "operations/mcp_meta.h"
 #include "operations/schema.h"
+#include "tollbox/iam/v1/iam.pb.h"
 
 namespace tollbox::gateway::mcp {
 namespace {
@@ -88,13 +91,15 @@ Answer<ToolCall> ReadCall(const Tool& tool, const Value& params, Origin origin,
 
 }  // namespace
 
-Server::Server(Settings settings, Pipeline& pipeline, const Services& services, Scope& scope,
-               std::vector<Tool> tools)
+Server::Server(Settings settings, Pipeline& pipeline, Sessions& sessions, const Services& services,
+               Scope& scope)
     : settings_(std::move(settings)),
       pipeline_(pipeline),
       services_(services),
       handles_(services, scope, settings_.answer_within),
-      tools_(std::move(tools)) {
+      agent_(std::make_unique<agent::Agent>(settings_.agent, sessions)),
+      tools_(JobTools(pipeline)) {
+  tools_.append_range(SessionTools(sessions, *agent_, pipeline.settings().ceilings));
   tools_.push_back(handles_.Collector());
 }
 
@@ -157,7 +162,9 @@ Task<Answer<http::Response>> Server::Dispatch(const Message& message, Origin ori
 }
 
 Task<Answer<Value>> Server::ListTools(job::v1::Caller caller) const {
-  Answer<std::set<std::string>> hidden = co_await pipeline_.Hidden(caller);
+  iam::v1::ListHiddenRequest question;
+  *question.mutable_caller() = caller;
+  auto hidden = co_await services_.iam.Ask<iam::v1::ListHiddenResponse>(question);
   CO_RETURN_IF_REFUSED(hidden);
   payment::v1::ListPricesRequest request;
   *request.mutable_caller() = caller;
@@ -169,7 +176,8 @@ Task<Answer<Value>> Server::ListTools(job::v1::Caller caller) const {
 
   json::Array tools;
   for (const Tool& tool : tools_) {
-    if (tool.operation.empty() ? tools.empty() : hidden->contains(tool.operation)) continue;
+    if (std::ranges::contains(hidden->always_refused(), tool.operation)) continue;
+    if (tool.operation.empty() && tools.empty()) continue;
     tools.emplace_back(Object{{"name", tool.name},
                               {"description", tool.describe(terms)},
                               {"inputSchema", tool.input_schema},

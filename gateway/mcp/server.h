@@ -1,7 +1,9 @@
 #pragma once
 
+#include <memory>
 #include <vector>
 
+#include "gateway/agent/agent.h"
 #include "gateway/http/router.h"
 #include "gateway/mcp/handles.h"
 #include "gateway/mcp/protocol.h"
@@ -14,9 +16,9 @@ namespace tollbox::gateway::mcp {
 // The MCP door. It keeps nothing between messages, so any gateway can answer any. Thread-safe.
 class Server {
  public:
-  // It serves `tools`, and get_result. Work that outlasts its call runs in `scope`.
-  Server(Settings settings, Pipeline& pipeline, const Services& services, Scope& scope,
-         std::vector<Tool> tools);
+  // Work that outlasts its call runs in `scope`.
+  Server(Settings settings, Pipeline& pipeline, Sessions& sessions, const Services& services,
+         Scope& scope);
   Server(const Server&) = delete;
 
   // This object must outlive the router.
@@ -34,6 +36,7 @@ class Server {
   Pipeline& pipeline_;
   const Services& services_;
   const Handles handles_;
+  const std::unique_ptr<agent::Agent> agent_;
   std::vector<Tool> tools_;
 };
 

@@ -4,8 +4,9 @@
 
 namespace tollbox::gateway::mcp {
 
-Settings Settings::Read(const config::Section& section) {
-  Settings settings;
+Settings Settings::Read(const config::Section& gateway) {
+  const config::Section section = gateway.Child("mcp");
+  Settings settings{.agent = agent::Settings::Read(gateway.Child("agent"))};
   settings.answer_within = section.Duration("answer_within", settings.answer_within);
   settings.allowed_origins = section.List("allowed_origins");
   if (!std::ranges::all_of(settings.allowed_origins, HasOrigin)) {

@@ -21,7 +21,8 @@ Request RequestFor(ToolCall call, const operations::Operation& operation,
           .call = {.arguments = call.arguments, .ceilings = ceilings},
           .sent = call.arguments,
           .redacted = operation.Redact(call.arguments),
-          .idempotency_key = std::move(call.idempotency_key)};
+          .idempotency_key = std::move(call.idempotency_key),
+          .on_held = std::move(call.on_held)};
 }
 
 std::string Describe(std::string_view purpose, std::string_view price, std::string_view limits,

@@ -139,6 +139,7 @@ Task<Answer<Reply>> Pipeline::HoldAndFinish(const Request& request, const Outloo
     co_return std::unexpected(*outlook.obstacle);
   }
   CO_RETURN_IF_REFUSED(held);
+  if (request.on_held) request.on_held(held->attempt().job_id());
 
   std::shared_ptr<Lease> lease;
   if (held->has_lease()) {

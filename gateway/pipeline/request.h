@@ -54,6 +54,8 @@ struct Request {
   json::Value sent;
   json::Value redacted;
   std::string idempotency_key;
+  // If set, it is told the job's id once the job is held.
+  std::function<void(const std::string& job_id)> on_held;
   // For a private operation.
   Confide confide;
   // The session that the request holds a token for. A repeat must name the same one.

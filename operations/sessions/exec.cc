@@ -21,6 +21,7 @@ const Operation& OneShot() {
 json::Value Schema() {
   json::Value schema = OneShot().schema;
   json::Value properties = schema["properties"];
+  properties.Set("kind", Literal(R"({"type": "string", "enum": ["bash"], "default": "bash"})"));
   properties.Set("image", Literal(R"({
     "type": "string", "description": "If given, it must be the session's."})"));
   properties.Set("background", Literal(R"({

@@ -85,7 +85,7 @@ const Operation& SandboxStart() {
       .captures_first = true,
       .is_private = true,
       .follows = SandboxExec().name,
-      .extra_envelope_fields = {"sessionToken"},
+      .extra_envelope_fields = {"sessionToken", "session_token"},
       .plan = PlanStart,
       .render = Render,
   };

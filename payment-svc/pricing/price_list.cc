@@ -14,6 +14,7 @@ PriceList::PriceList()
           {"tool", 50'000},
           {"tool_compute_sandbox", 150'000},
           {"tool_dry_run", 10'000},
+          {"sandbox_agent", 250'000},
           {"sandbox_exec", 10'000},
           {"session", 50'000},
       } {}

@@ -68,7 +68,8 @@ Value X402::Requirements(const Quote& quote) const {
 
 Value X402::OfferV2(const Quote& quote, std::string_view resource) const {
   Value extensions = Object{{std::string(kIdentifierExtension), IdentifierOffer()}};
-  if (Value listing = BazaarListing(quote.purchase); !listing.IsNull()) {
+  // A listing describes an HTTP route.
+  if (Value listing = BazaarListing(quote.purchase); !listing.IsNull() && !quote.by_mcp) {
     extensions.Set("bazaar", std::move(listing));
   }
   return Object{

@@ -21,8 +21,48 @@ paths:
       summary: List the tools and their arguments
       complete:
         reply: {description: The tools that this caller may see., schema: Tools}
+  /mcp:
+    post:
+      operationId: sendMcpMessage
+      summary: Send a message to the MCP server
+      description: >-
+        MCP's Streamable HTTP transport, for revisions 2026-07-28, 2025-11-25 and 2025-06-18. Offers
+        and refusals come as a tool's result, and payments go in `_meta`.
+      requestBody: &mcpRequest
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/McpMessage"}}}
+      responses: &mcpResponses
+        "202": {description: A notification gets no answer.}
+        "400": &mcpFault
+          description: A JSON-RPC error, or HTTP's own `invalid_request` or `too_large`.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/McpMessage"}}
+            application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}
+        "404": *mcpFault
+        "413": *mcpFault
+      complete: &mcpHints
+        errors: [403]
+        reply: {description: A JSON-RPC response., schema: McpMessage}
+  /mcp/jsonrpc:
+    post:
+      operationId: sendMcpMessageByAlias
+      summary: The same as /mcp
+      requestBody: *mcpRequest
+      responses: *mcpResponses
+      complete: *mcpHints
 
 schemas:
+  McpMessage:
+    type: object
+    required: [jsonrpc]
+    properties:
+      jsonrpc: {type: string, const: "2.0"}
+      id: {type: [string, number, "null"]}
+      method: {type: string}
+      params: {type: object}
+      result: {type: object}
+      error: {type: object}
+    examples: [{jsonrpc: "2.0", id: 1, method: tools/list}]
   ToolReply:
     allOf: [{$ref: "#/components/schemas/Envelope"}]
     type: object

@@ -1,0 +1,171 @@
+#include "gateway/agent/agent.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "common/rpc/time.h"
+#include "gateway/mcp/shorten.h"
+#include "libs/json/json.h"
+#include "operations/sandbox/arguments.h"
+#include "operations/schema.h"
+
+namespace tollbox::gateway::agent {
+namespace {
+
+using json::Object;
+using json::Value;
+
+// Of each stream's start and end: for the model, and in the caller's report.
+constexpr size_t kShownToModel = 4 << 10;
+constexpr size_t kShownInReport = 512;
+
+constexpr std::string_view kShell = R"({
+  "type": "function",
+  "function": {
+    "name": "bash",
+    "description": "Runs a bash command, and gives its exit code and output.",
+    "parameters": {
+      "type": "object",
+      "required": ["command"],
+      "properties": {"command": {"type": "string"}}
+    }
+  }
+})";
+
+json::Array Opening(const Request& request, int64_t max_steps) {
+  const std::string briefing = absl::StrCat(
+      "Carry out the user's instruction in a Linux sandbox, with the bash tool. Commands start in ",
+      request.job.command().working_directory(),
+      ". Files and background processes last between them; cd and export do not. You may run at "
+      "most ",
+      max_steps, " commands, of up to ", request.job.limits().wall_time().seconds(),
+      " seconds each. If a policy refuses a command, do not try to get round it. Nobody can answer "
+      "questions. When you are done, or cannot go on, reply with a short answer and no tool call.");
+  return {Object{{"role", "system"}, {"content", briefing}},
+          Object{{"role", "user"}, {"content", request.call.arguments["instruction"]}}};
+}
+
+Value WithShortStreams(Value step, size_t shown) {
+  for (const std::string_view stream : {"stdout", "stderr"}) {
+    if (step[stream].AsString()) step.Set(stream, mcp::ShortenText(step[stream].Text(), shown));
+  }
+  return step;
+}
+
+Value ToolMessage(const Value& tool_call, Value step) {
+  for (const std::string_view name : {"command", "jobId", "proofHash"}) step.Erase(name);
+  return Object{{"role", "tool"},
+                {"tool_call_id", tool_call["id"]},
+                {"content", json::Write(WithShortStreams(std::move(step), kShownToModel))}};
+}
+
+// Some providers give a list of parts.
+std::string TextOf(const Value& message) {
+  std::string text(message["content"].Text());
+  for (const Value& part : operations::Items(message["content"])) text += part["text"].Text();
+  return text;
+}
+
+struct Report {
+  job::v1::Outcome End(std::string_view stop_reason, Value error = nullptr) const {
+    const bool success = stop_reason == "finished";
+    job::v1::Outcome outcome;
+    outcome.set_exit_code(success ? 0 : 1);
+    *outcome.mutable_wall_time() = rpc::ToProto(absl::Now() - started);
+    outcome.set_tool_output_json(json::Write(Object{{"success", success},
+                                                    {"stopReason", stop_reason},
+                                                    {"answer", answer},
+                                                    {"error", std::move(error)},
+                                                    {"steps", steps}}));
+    return outcome;
+  }
+
+  absl::Time started = absl::Now();
+  json::Array steps;
+  Value answer;
+};
+
+}  // namespace
+
+Task<Answer<Reply>> Agent::Run(Request request, SessionRef session) {
+  if (!has_model()) {
+    co_return Refuse(501, "no_model",
+                     "No model is configured on this server, so kind agent cannot run, and nothing "
+                     "was charged. Use kind bash, or ask the operator to set gateway.agent.");
+  }
+  if (request.call.arguments["max_steps"].AsInteger() > settings_.max_steps) {
+    co_return Refuse(400, "invalid_request",
+                     absl::StrCat("max_steps must be at most ", settings_.max_steps, "."));
+  }
+  co_return co_await sessions_.Run(std::move(request), std::move(session),
+                                   std::bind_front(&Agent::Drive, this));
+}
+
+Task<Answer<job::v1::Outcome>> Agent::Drive(const Request& request, const Seat& seat) {
+  const int64_t max_steps =
+      request.call.arguments["max_steps"].AsInteger().value_or(settings_.max_steps);
+  const json::Array tools = {operations::Literal(kShell)};
+  json::Array messages = Opening(request, max_steps);
+  Report report;
+  const absl::Time deadline = report.started + settings_.timeout;
+  for (;;) {
+    const absl::StatusOr<Value> message = co_await model_.Complete(messages, tools, deadline);
+    if (!message.ok()) {
+      const std::string error = absl::StrCat("The model failed: ", message.status().message(), ".");
+      // Until a command has run, starting again is harmless.
+      if (report.steps.empty()) co_return Refuse(503, "model_unavailable", error);
+      co_return report.End(absl::Now() < deadline ? "model_error" : "timeout", error);
+    }
+    const std::span<const Value> tool_calls = operations::Items((*message)["tool_calls"]);
+    if (tool_calls.empty()) {
+      report.answer = TextOf(*message);
+      co_return report.End("finished");
+    }
+    messages.push_back(*message);
+    for (const Value& tool_call : tool_calls) {
+      if (std::ssize(report.steps) == max_steps) {
+        co_return report.End("max_steps", "The model wanted more commands than max_steps allows.");
+      }
+      if (absl::Now() >= deadline) co_return report.End("timeout", "The task's time ran out.");
+      const Value step = co_await Step(request, seat, tool_call);
+      report.steps.push_back(WithShortStreams(step, kShownInReport));
+      if (step["refused"]["status"] == 410 || step["sessionLost"] == true) {
+        co_return report.End("session_ended", "The session ended before the task did.");
+      }
+      messages.push_back(ToolMessage(tool_call, step));
+    }
+  }
+}
+
+Task<Value> Agent::Step(const Request& request, const Seat& seat, Value tool_call) {
+  // The API has the arguments as JSON text, but some servers send the object.
+  const Value& sent = tool_call["function"]["arguments"];
+  const Value asked = sent.AsObject() ? sent : json::Parse(sent.Text()).value_or(nullptr);
+  Value step = Object{{"command", asked["command"].Text()}};
+
+  Answer<Reply> reply =
+      Refuse(400, "invalid_request", R"(The only tool is bash, which takes {"command": "..."}.)");
+  if (tool_call["function"]["name"] == "bash" && asked["command"].AsString()) {
+    Value arguments = step;
+    for (const std::string_view name : {"cwd", "env", "timeout_ms"}) {
+      const Value& option = request.call.arguments[name];
+      if (!option.IsNull()) arguments.Set(name, option);
+    }
+    reply = co_await sessions_.RunChild(request, seat, std::move(arguments));
+  }
+  if (!reply) {
+    const Problem& problem = reply.error();
+    step.Set("refused", Object{{"status", problem.status()},
+                               {"code", problem.code()},
+                               {"detail", problem.detail()}});
+    co_return step;
+  }
+  const Value result = json::Parse(reply->result).value_or(nullptr);
+  for (const char* name : {"exitCode", "stdout", "stderr", "limitExceeded", "sessionLost"}) {
+    if (!result[name].IsNull()) step.Set(name, result[name]);
+  }
+  step.Set("jobId", reply->job_id);
+  step.Set("proofHash", reply->proof_hash);
+  co_return step;
+}
+
+}  // namespace tollbox::gateway::agent

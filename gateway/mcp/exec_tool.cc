@@ -1,0 +1,102 @@
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+
+#include "gateway/mcp/job_tools.h"
+#include "gateway/mcp/session_tools.h"
+#include "operations/schema.h"
+#include "operations/sessions/kinds.h"
+#include "operations/sessions/sessions.h"
+
+namespace tollbox::gateway::mcp {
+namespace {
+
+using json::Object;
+using json::Value;
+using operations::Ceilings;
+using operations::Operation;
+
+Value Pick(std::initializer_list<std::string_view> names) {
+  const Value all = operations::PropertiesOfAllKinds();
+  Value properties;
+  for (const std::string_view name : names) properties.Set(name, all[name]);
+  return Object{{"type", "object"}, {"properties", std::move(properties)}};
+}
+
+Value Schema() {
+  Value schema =
+      Pick({"kind", "command", "endpoint", "action", "tool", "arguments", "instruction", "image"});
+  schema.Set("required", json::Array{"kind", "wallet_address"});
+  return WithSessionProperties(WithProperty(
+      std::move(schema), "params",
+      Pick({"timeout_ms", "cwd", "env", "stdin", "background", "headers", "max_steps"})));
+}
+
+const Operation& KindOf(const Value& arguments) {
+  if (arguments["kind"] == "mcp") return operations::SandboxExecMcp();
+  return arguments["kind"] == "agent" ? operations::SandboxExecAgent() : operations::SandboxExec();
+}
+
+// The shape that REST has, with nothing that this kind ignores: a policy must not be misled by it.
+Value Flatten(const Value& sent, const Operation& kind) {
+  Value arguments;
+  for (const auto& [name, schema] : *kind.schema["properties"].AsObject()) {
+    const Value& value = sent[name].IsNull() ? sent["params"][name] : sent[name];
+    if (!value.IsNull()) arguments.Set(name, value);
+  }
+  if (const std::string* given = arguments["endpoint"].AsString()) {
+    const std::string endpoint(absl::StripAsciiWhitespace(*given));
+    arguments.Set("endpoint", endpoint);
+    // Rules on commands hold for one that starts a server, too.
+    if (!operations::IsUrl(endpoint)) arguments.Set("command", endpoint);
+  }
+  return arguments;
+}
+
+Task<Answer<Result>> Exec(Sessions& sessions, agent::Agent& agent, const Ceilings& ceilings,
+                          ToolCall call) {
+  SessionRef session = TakeSession(call);
+  const Operation& kind = KindOf(call.arguments);
+  Request request = RequestFor(std::move(call), kind, ceilings);
+  request.call.arguments = Flatten(request.sent, kind);
+  request.redacted = kind.Redact(request.call.arguments);
+  Answer<Reply> reply = co_await (&kind == &operations::SandboxExecAgent()
+                                      ? agent.Run(std::move(request), std::move(session))
+                                      : sessions.Run(std::move(request), std::move(session)));
+  CO_RETURN_IF_REFUSED(reply);
+  co_return Result::Of(*reply);
+}
+
+std::string DescribeExec(const agent::Agent& agent, const Terms& terms) {
+  const Operation& exec = operations::SandboxExec();
+  std::string purpose =
+      "Works in your session, so call sandbox_start first. Files in /workspace and processes last "
+      "between calls; cd and export do not. Kind bash runs `command`. Kind mcp lists or calls the "
+      "tools of the MCP server at `endpoint`. ";
+  std::string price = terms.Price(exec.price_classes[0]);
+  std::string limits = LimitsOf(exec, terms);
+  if (agent.has_model()) {
+    purpose +=
+        "Kind agent has another model carry out `instruction`, and gives its steps and answer.";
+    const std::string own = terms.Price(operations::SandboxExecAgent().price_classes[0]);
+    if (own != price) absl::StrAppend(&price, ", or ", own, " for agent");
+    absl::StrAppend(&limits, "; ", agent.settings().max_steps, " commands for agent");
+  } else {
+    purpose += "Kind agent is off: this server has no model.";
+  }
+  return Describe(purpose, price, limits,
+                  Object{{"kind", "bash"}, {"wallet_address", "anon"}, {"command", "ls -l"}});
+}
+
+}  // namespace
+
+Tool ExecTool(Sessions& sessions, agent::Agent& agent, const Ceilings& ceilings) {
+  return {
+      .name = operations::SandboxExec().name,
+      .operation = operations::SandboxExec().name,
+      .input_schema = Schema(),
+      .describe = std::bind_front(DescribeExec, std::cref(agent)),
+      .run = std::bind_front(Exec, std::ref(sessions), std::ref(agent), std::cref(ceilings)),
+  };
+}
+
+}  // namespace tollbox::gateway::mcp
