@@ -1,0 +1,68 @@
+// The container image, and the five services run from it as the manifests say.
+
+import assert from "node:assert/strict";
+import { spawnSync } from "node:child_process";
+import {
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  readlinkSync,
+  rmSync,
+  symlinkSync,
+  utimesSync,
+  writeFileSync,
+} from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { after, test } from "node:test";
+
+import { output, programFolder } from "./harness/index.ts";
+import { k8s } from "./harness/manifests.ts";
+import { unpackImage } from "./harness/oci.ts";
+
+const folder = mkdtempSync(join(tmpdir(), "tollbox-image-"));
+after(() => rmSync(folder, { recursive: true }));
+
+test("the packer gives the same bytes twice, which umoci unpacks as the Containerfile says", async () => {
+  const tree = join(folder, "tree");
+  const files = ["opt/tollbox/share/images/default/digest", "opt/tollbox/bin/tollbox"];
+  for (const file of files) {
+    mkdirSync(join(tree, file, ".."), { recursive: true });
+    writeFileSync(join(tree, file), file);
+  }
+  symlinkSync("opt/tollbox", join(tree, "lib64"));
+  const [first, second] = [join(folder, "first.tar"), join(folder, "second.tar")];
+  await output(join(k8s, "image/pack"), [tree, first]);
+  utimesSync(join(tree, files[0]), 1, 1);
+  await output(join(k8s, "image/pack"), [tree, second]);
+  assert.ok(readFileSync(first).equals(readFileSync(second)));
+
+  const { root, config } = await unpackImage(first, join(folder, "small"));
+  for (const file of files) assert.equal(readFileSync(join(root, file), "utf8"), file);
+  assert.equal(readlinkSync(join(root, "lib64")), "opt/tollbox");
+  const stated = `USER ${config.User}\nENV ${config.Env}\nCMD ${JSON.stringify(config.Cmd)}\n`;
+  assert.ok(readFileSync(join(k8s, "../Containerfile"), "utf8").endsWith(stated), stated);
+});
+
+const skip = process.getuid() !== 0 && "It takes root to be a kubelet.";
+
+test("the services run from the image, in a network of their own", { skip }, (t) => {
+  // The manifests listen on every address, so there must be none but loopback.
+  const isolated = ["--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"];
+  const inner = [
+    process.execPath,
+    "--test-reporter=spec",
+    join(import.meta.dirname, "image-pods.ts"),
+  ];
+  const { status, stdout, stderr } = spawnSync(
+    join(programFolder, "../libexec/bwrap"),
+    [...isolated, ...inner],
+    {
+      env: { ...process.env, NODE_TEST_CONTEXT: undefined },
+      encoding: "utf8",
+      timeout: process.env.TOLLBOX_TEST_LONG ? 1_200_000 : 280_000,
+    },
+  );
+  assert.equal(status, 0, stdout + stderr);
+  for (const [line] of stdout.matchAll(/✔ .*/g)) t.diagnostic(line);
+});

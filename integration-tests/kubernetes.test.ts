@@ -1,0 +1,184 @@
+// k8s/, against a real kube-apiserver. No pod is scheduled: image.test.ts runs the containers.
+
+import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { after, before, test } from "node:test";
+
+import { ApiServer } from "./harness/api-server.ts";
+import { expectFields, output } from "./harness/index.ts";
+import { k8s, parseManifests, renderOverlay, workloadsIn } from "./harness/manifests.ts";
+import { allowedConnections } from "./harness/network-policies.ts";
+
+const server = new ApiServer();
+const overlays = {};
+before(async () => {
+  await server.start();
+  for (const name of ["local", "public"]) {
+    overlays[name] = parseManifests(await renderOverlay(name));
+  }
+});
+after(() => server.stop());
+
+const asFile = (items) =>
+  server.file("list.json", JSON.stringify({ apiVersion: "v1", kind: "List", items }));
+const strictly = ["--server-side", "--validate=strict", "--warnings-as-errors"];
+
+async function kubectl(...args) {
+  const { exitCode, stdout, stderr } = await server.kubectl(...args);
+  assert.equal(exitCode, 0, stderr);
+  return stdout;
+}
+
+/** Makes a kind known, with a schema that takes anything. */
+function standIn({ apiVersion, kind }) {
+  const [group, name] = apiVersion.split("/");
+  const plural = `${kind.toLowerCase()}s`;
+  const schema = {
+    openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true },
+  };
+  const versions = [{ name, served: true, storage: true, schema }];
+  return {
+    apiVersion: "apiextensions.k8s.io/v1",
+    kind: "CustomResourceDefinition",
+    metadata: { name: `${plural}.${group}` },
+    spec: { group, scope: "Namespaced", names: { kind, plural }, versions },
+  };
+}
+
+test("both overlays apply, after their secrets, with no unknown field and no warning", async (t) => {
+  const real = join(process.env.TOLLBOX_TEST_DATA ?? "/nonexistent", "operator-crds");
+  const custom = overlays.public.filter(({ apiVersion }) =>
+    /(cnpg\.io|coreos\.com)\//.test(apiVersion),
+  );
+  if (!existsSync(real))
+    t.diagnostic("The operators' own schemas are absent, so theirs go unchecked.");
+  await kubectl(
+    "apply",
+    "--server-side",
+    "-f",
+    existsSync(real) ? real : asFile(custom.map(standIn)),
+  );
+  await kubectl("wait", "--for=condition=Established", "--all", "crd");
+
+  const secrets = await output(join(k8s, "secrets"), [
+    join(server.folder, "secrets"),
+    "example.com/log",
+  ]);
+  await kubectl("apply", ...strictly, "-f", server.file("secrets.yaml", secrets));
+  for (const name of Object.keys(overlays)) {
+    await kubectl("apply", ...strictly, "-k", join(k8s, "overlays", name));
+  }
+  assert.equal(
+    await kubectl("get", "-n", "tollbox", "sts/ledger", "-o=jsonpath={.spec.replicas}"),
+    "2",
+  );
+
+  const [first] = workloadsIn(overlays.public);
+  const mistyped = asFile([{ ...first, spec: { ...first.spec, replica: 2 } }]);
+  expectFields(await server.kubectl("apply", ...strictly, "-f", mistyped), {
+    exitCode: 1,
+    stderr: /replica/,
+  });
+});
+
+test("making the secrets again keeps every key and password, and the CA", async () => {
+  const make = async () => {
+    const text = await output(join(k8s, "secrets"), [
+      join(server.folder, "my secrets"),
+      "example.com/log",
+    ]);
+    return parseManifests(text)
+      .flatMap(({ data }) => Object.entries(data ?? {}))
+      .filter(([key]) => !key.startsWith("tls."));
+  };
+  const first = await make();
+  assert.deepEqual(await make(), first);
+  const secret = first.filter(([key]) => key !== "ca.crt").map(([, value]) => value);
+  assert.equal(new Set(secret).size, 10);
+});
+
+test("Pod Security admits every pod but the executor's as `restricted`", async () => {
+  for (const { metadata, spec } of Object.values(overlays).flatMap(workloadsIn)) {
+    const claims = (spec.volumeClaimTemplates ?? []).map(({ metadata: { name } }) => ({
+      name,
+      persistentVolumeClaim: { claimName: name },
+    }));
+    const podSpec = { ...spec.template.spec, volumes: [...spec.template.spec.volumes, ...claims] };
+    const admit = (namespace) => {
+      const pod = {
+        apiVersion: "v1",
+        kind: "Pod",
+        metadata: { ...metadata, namespace },
+        spec: podSpec,
+      };
+      return server.kubectl("create", "--dry-run=server", "-f", asFile([pod]));
+    };
+    expectFields(await admit(metadata.namespace), { exitCode: 0, stderr: "" });
+    if (metadata.name !== "executor") assert.equal(metadata.namespace, "tollbox");
+    else
+      expectFields(await admit("tollbox"), {
+        exitCode: 1,
+        stderr: /violates PodSecurity "restricted/,
+      });
+  }
+});
+
+test("each service has resources, a budget, a Service, and in public a second replica", () => {
+  const workloads = workloadsIn(overlays.public);
+  assert.equal(workloads.length, 5);
+  for (const { metadata, spec } of workloads) {
+    const own = (kind) =>
+      overlays.public.find(
+        (each) =>
+          each.kind === kind &&
+          each.metadata.name === metadata.name &&
+          each.metadata.namespace === metadata.namespace,
+      ).spec;
+    const { containers, initContainers = [] } = spec.template.spec;
+    for (const { resources } of [...containers, ...initContainers]) {
+      assert.ok(resources.requests.cpu && resources.requests.memory && resources.limits.memory);
+    }
+    expectFields(spec.template.metadata.labels, own("PodDisruptionBudget").selector.matchLabels);
+    expectFields(spec.template.metadata.labels, own("Service").selector);
+    for (const { name, port } of own("Service").ports) {
+      assert.equal(containers[0].ports.find((each) => each.name === name).containerPort, port);
+    }
+    assert.equal(spec.replicas ?? own("HorizontalPodAutoscaler").minReplicas, 2);
+  }
+});
+
+test("the network policies, read as a network plugin would, allow only these", () => {
+  const inBoth = [
+    "client > gateway:8402",
+    "client > gateway:8403",
+    "gateway > payment:9001",
+    "gateway > iam:9002",
+    "gateway > executor:9003",
+    "gateway > ledger:9004",
+    "payment > ledger:9004",
+    "payment > database:5432",
+    "iam > database:5432",
+    "ledger > database:5432",
+    "operator > database:5432",
+    "operator > database:8000",
+    "executor > internet:443",
+    "database > internet:443",
+    "database > private:443",
+  ];
+  const scraping = [
+    "gateway:9200",
+    "payment:9201",
+    "iam:9202",
+    "executor:9203",
+    "ledger:9204",
+    "database:9187",
+  ];
+  const inPublic = [
+    ...inBoth,
+    "payment > internet:443",
+    ...scraping.map((to) => `prometheus > ${to}`),
+  ];
+  assert.deepEqual(allowedConnections(overlays.local).sort(), inBoth.sort());
+  assert.deepEqual(allowedConnections(overlays.public).sort(), inPublic.sort());
+});

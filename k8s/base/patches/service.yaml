@@ -1,0 +1,26 @@
+# For all five services.
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: any}
+spec:
+  template:
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      # Longer than any drain_delay and drain_timeout together.
+      terminationGracePeriodSeconds: 110
+      nodeSelector: {kubernetes.io/os: linux, kubernetes.io/arch: amd64}
+      containers:
+        - name: service
+          image: tollbox
+          args: [--config=/etc/tollbox/config/base.yaml, --config=/etc/tollbox/config/overlay.yaml]
+          terminationMessagePolicy: FallbackToLogsOnError
+          startupProbe: {periodSeconds: 2, failureThreshold: 60}
+          livenessProbe: {periodSeconds: 10, timeoutSeconds: 5}
+          readinessProbe: {periodSeconds: 2, timeoutSeconds: 2, failureThreshold: 2}
+          volumeMounts:
+            - {name: config, mountPath: /etc/tollbox/config, readOnly: true}
+            - {name: mtls, mountPath: /etc/tollbox/mtls, readOnly: true}
+      volumes:
+        - name: config
+          configMap: {name: config}

@@ -1,0 +1,7 @@
+payments: off
+
+gateway:
+  public_url: http://127.0.0.1:8402
+
+executor:
+  slots: 2

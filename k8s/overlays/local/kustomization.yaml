@@ -1,0 +1,27 @@
+# One replica of everything, in-house, for a cluster on your own machine.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+
+resources:
+  - ../../base
+
+images:
+  - {name: tollbox, newTag: 0.1.0}
+
+configMapGenerator:
+  - {name: config, namespace: tollbox, behavior: merge, files: [overlay.yaml=config.yaml]}
+  - {name: config, namespace: tollbox-sandboxes, behavior: merge, files: [overlay.yaml=config.yaml]}
+
+patches:
+  - patch: |
+      apiVersion: apps/v1
+      kind: Deployment
+      metadata: {name: executor, namespace: tollbox-sandboxes}
+      spec:
+        template:
+          spec:
+            containers:
+              - name: service
+                resources:
+                  requests: {cpu: 250m, memory: 512Mi}
+                  limits: {memory: 2Gi}

@@ -1,0 +1,10 @@
+# Strangers' code gets nodes of its own, so that an escape finds no key there.
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: executor, namespace: tollbox-sandboxes}
+spec:
+  template:
+    spec:
+      nodeSelector: {tollbox-sandboxes: "true"}
+      tolerations:
+        - {key: tollbox-sandboxes, operator: Exists, effect: NoSchedule}
