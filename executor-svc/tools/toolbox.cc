@@ -1,9 +1,11 @@
 #include "executor-svc/tools/toolbox.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/status/status_macros.h>
 #include <absl/time/clock.h>
 
 #include <algorithm>
+#include <ranges>
 #include <thread>
 
 #include "common/rpc/time.h"
@@ -46,6 +48,8 @@ constexpr PureTool kPureTools[] = {
     {"timestamp_parse", TimestampParse},
 };
 
+constexpr auto ShareOf(auto whole) { return whole * 3 / 4; }
+
 bool Fetches(const Job& job) { return job.operation() == kHttpGet && !job.dry_run(); }
 
 absl::StatusOr<json::Value> CheckedArguments(const Job& job, const egress::Guard& guard) {
@@ -76,6 +80,14 @@ absl::StatusOr<Outcome> ToOutcome(const Output& output) {
 
 }  // namespace
 
+Toolbox::Threads::Threads(int count, size_t queue)
+    : turns({.slots = count,
+             .queue = queue,
+             .slots_per_caller = ShareOf(count),
+             .queue_per_caller = ShareOf(queue)},
+            busy, queued),
+      pool(count, count) {}
+
 Toolbox::Toolbox(egress::FetchRules outbound)
     : outbound_(std::move(outbound)),
       computing_(
@@ -83,20 +95,33 @@ Toolbox::Toolbox(egress::FetchRules outbound)
           kComputingQueue),
       fetching_(kFetchingThreads, kFetchingQueue) {}
 
-absl::Status Toolbox::Admit(const Job& job) const {
-  if (Fetches(job) && fetches_ >= kMaxAdmittedFetches) {
-    return absl::ResourceExhaustedError("too many fetches are under way");
+absl::Status Toolbox::Admit(const Job& job, const std::string& share) const {
+  if (Fetches(job)) {
+    const std::scoped_lock lock(mutex_);
+    const int all = std::ranges::fold_left(fetches_ | std::views::values, 0, std::plus());
+    const int own = fetches_.contains(share) ? fetches_.at(share) : 0;
+    if (all >= kMaxAdmittedFetches || own >= ShareOf(kMaxAdmittedFetches)) {
+      return absl::ResourceExhaustedError("too many fetches are under way");
+    }
   }
   return CheckedArguments(job, outbound_.guard).status();
 }
 
-Task<absl::StatusOr<Outcome>> Toolbox::Run(const Job& job, std::stop_token cancelled) {
-  const auto work = [&] { return RunHere(job, cancelled); };
-  if (!Fetches(job)) co_return co_await computing_.Run(work);
-  ++fetches_;
-  absl::StatusOr<Outcome> outcome = co_await fetching_.Run(work);
-  --fetches_;
-  co_return outcome;
+Task<absl::StatusOr<Outcome>> Toolbox::Run(const Job& job, std::stop_token cancelled,
+                                           std::string share) {
+  const int fetches = Fetches(job) ? 1 : 0;
+  CountFetch(share, fetches);
+  const absl::Cleanup uncount = [&] { CountFetch(share, -fetches); };
+  Threads& threads = Fetches(job) ? fetching_ : computing_;
+  // Every call ahead has a bounded cost, and this one is cancelled at its own deadline.
+  CO_ASSIGN_OR_RETURN(const Slots::Slot turn,
+                      co_await threads.turns.Acquire(share, absl::InfiniteDuration(), cancelled));
+  co_return co_await threads.pool.Run([&] { return RunHere(job, cancelled); });
+}
+
+void Toolbox::CountFetch(const std::string& share, int change) {
+  const std::scoped_lock lock(mutex_);
+  if ((fetches_[share] += change) == 0) fetches_.erase(share);
 }
 
 absl::StatusOr<Outcome> Toolbox::RunHere(const Job& job, const std::stop_token& cancelled) const {

@@ -2,18 +2,22 @@
 
 #include <absl/status/statusor.h>
 
-#include <atomic>
+#include <map>
+#include <mutex>
 #include <stop_token>
+#include <string>
 
 #include "common/async/task.h"
 #include "common/async/worker_pool.h"
+#include "executor-svc/capacity/slots.h"
 #include "executor-svc/egress/fetch.h"
 #include "tollbox/job/v1/job.pb.h"
 
 namespace tollbox::executor::tools {
 
 // Runs the built-in tool that a job's operation names. Their cost is bounded, so they need no
-// sandbox and no slot. Safe to call from any thread; it must outlive every call.
+// sandbox. One caller, named by `share`, gets three quarters of its threads and queues at most.
+// Safe to call from any thread; it must outlive every call.
 //
 // A tool that could not do its work gives an outcome, with exit code 1. An error means none ran:
 //   InvalidArgument    no such tool, or a URL that the guard refuses as written; fit to show
@@ -23,20 +27,31 @@ class Toolbox {
   explicit Toolbox(egress::FetchRules outbound);
 
   // Refuses what Run would refuse, so that it can be asked before a payment is captured.
-  absl::Status Admit(const job::v1::Job& job) const;
+  absl::Status Admit(const job::v1::Job& job, const std::string& share = "") const;
 
   // Does the work on threads of its own.
-  Task<absl::StatusOr<job::v1::Outcome>> Run(const job::v1::Job& job, std::stop_token cancelled);
+  Task<absl::StatusOr<job::v1::Outcome>> Run(const job::v1::Job& job, std::stop_token cancelled,
+                                             std::string share = "");
 
  private:
+  struct Threads {
+    Threads(int count, size_t queue);
+    telemetry::Gauge busy, queued;
+    Slots turns;
+    WorkerPool pool;
+  };
+
+  void CountFetch(const std::string& share, int change);
   absl::StatusOr<job::v1::Outcome> RunHere(const job::v1::Job& job,
                                            const std::stop_token& cancelled) const;
 
   const egress::FetchRules outbound_;
-  std::atomic<int> fetches_ = 0;
+  mutable std::mutex mutex_;
+  // Running or waiting, by share.
+  std::map<std::string, int> fetches_;
   // Apart, so that slow servers hold up no other tool.
-  WorkerPool computing_;
-  WorkerPool fetching_;
+  Threads computing_;
+  Threads fetching_;
 };
 
 }  // namespace tollbox::executor::tools

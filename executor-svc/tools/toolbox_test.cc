@@ -1,5 +1,7 @@
 #include "executor-svc/tools/toolbox.h"
 
+#include <latch>
+
 #include "common/files/files.h"
 #include "executor-svc/tools/pure.h"
 #include "executor-svc/tools/testing/calls.h"
@@ -29,6 +31,34 @@ TEST(Toolbox, RefusesAnUnknownTool) {
   job.mutable_tool()->set_arguments_json("{}");
   EXPECT_THAT(Toolbox({}).Admit(job),
               test::FailsWith(absl::StatusCode::kInvalidArgument, "no tool \"nope\""));
+}
+
+TEST(Toolbox, OneCallerLeavesThreadsAndRoomForAnother) {
+  constexpr int kAdmitted = 96;
+  std::latch go_on(1), answered(kAdmitted);
+  // Stands in for DNS, and finds nothing.
+  const auto resolve = [&](const std::string& name, const egress::Patience&) {
+    if (name == "slow.test") go_on.wait();
+    return absl::StatusOr<std::vector<egress::Address>>(absl::NotFoundError("no such name"));
+  };
+  const auto fetch = [](const char* url) {
+    return Must(
+        Must(operations::FindTool("http_get"))->Qualify({.arguments = json::Object{{"url", url}}}));
+  };
+  const job::v1::Job slow = fetch("http://slow.test"), quick = fetch("http://quick.test");
+  Toolbox toolbox({.resolve = resolve});
+  for (int i = 0; i < kAdmitted; ++i) {
+    EXPECT_TRUE(toolbox.Admit(slow, "greedy").ok());
+    Spawn(toolbox.Run(slow, {}, "greedy"), [&](const absl::StatusOr<job::v1::Outcome>& outcome) {
+      EXPECT_TRUE(outcome.ok());
+      answered.count_down();
+    });
+  }
+  EXPECT_TRUE(absl::IsResourceExhausted(toolbox.Admit(slow, "greedy")));
+  EXPECT_TRUE(toolbox.Admit(quick, "other").ok());
+  EXPECT_EQ(Must(SyncWait(toolbox.Run(quick, {}, "other"))).exit_code(), 1);
+  go_on.count_down();
+  answered.wait();
 }
 
 TEST(JsonParse, KeepsIntegersAndNamesThePlaceOfAFault) {
