@@ -59,4 +59,13 @@ absl::StatusOr<std::optional<std::string>> FindFork(const Gateway& gateway,
                       shorter.size);
 }
 
+absl::StatusOr<SignedHead> LaterOf(const SignedHead& remembered, const SignedHead& served) {
+  if (served.checkpoint.size >= remembered.checkpoint.size) return served;
+  if (served.key.ToString() == remembered.key.ToString()) return remembered;
+  return absl::UnavailableError(
+      absl::StrCat("the remembered checkpoint is longer than the one served, and another key "
+                   "signed it; if that key was stolen, give another --state: ",
+                   remembered.key.ToString()));
+}
+
 }  // namespace tollbox::cli

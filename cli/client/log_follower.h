@@ -30,4 +30,8 @@ absl::StatusOr<std::optional<std::string>> FindFork(const Gateway& gateway,
                                                     const tlog::Checkpoint& remembered,
                                                     const tlog::Checkpoint& latest);
 
+// Which of two consistent heads to remember. Unavailable: the served one is shorter and has another
+// key, so that keeping the remembered one could bring a retired key back into trust.
+absl::StatusOr<SignedHead> LaterOf(const SignedHead& remembered, const SignedHead& served);
+
 }  // namespace tollbox::cli

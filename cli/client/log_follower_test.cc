@@ -54,5 +54,17 @@ TEST_F(FindForkTest, AnOutageIsNeitherAForkNorAProof) {
   EXPECT_FALSE(Compare(one_, two_, 404).ok());
 }
 
+TEST(Follower, AStaleCheckpointBringsNoRetiredKeyBack) {
+  const tlog::SignerKey retired = Must(tlog::SignerKey::Generate("example.com/log"));
+  const tlog::SignerKey current = Must(tlog::SignerKey::Generate("example.com/log"));
+  const auto head = [](uint64_t size, const tlog::SignerKey& key) {
+    const std::string note = tlog::SignCheckpoint(size, tlog::LeafHash("root"), key);
+    return Must(SignedHead::Open(note, key.verifier()));
+  };
+  EXPECT_EQ(Must(LaterOf(head(9, current), head(8, current))).note, head(9, current).note);
+  EXPECT_EQ(Must(LaterOf(head(8, retired), head(9, current))).note, head(9, current).note);
+  EXPECT_TRUE(absl::IsUnavailable(LaterOf(head(9, retired), head(8, current)).status()));
+}
+
 }  // namespace
 }  // namespace tollbox::cli

@@ -75,7 +75,7 @@ class Follow final : public Command {
       ABSL_ASSIGN_OR_RETURN(const std::optional<std::string> fork,
                             FindFork(gateway, last_->checkpoint, head.checkpoint));
       if (fork) return ReportFork(*fork, *last_, head);
-      if (head.checkpoint.size < last_->checkpoint.size) head = *last_;
+      ABSL_ASSIGN_OR_RETURN(head, LaterOf(*last_, head));
       if (reported_ && head.note == last_->note) return absl::OkStatus();
     }
     json::Value state = ToJson(head);
