@@ -82,3 +82,17 @@ for (const page of runHere) {
     assert.equal(exitCode, 0, stderr.slice(-2000));
   });
 }
+
+test("the manual's verifier accepts a session's receipts", async () => {
+  const started = await stack.internal.post("/sessions", {});
+  const session = stack.internal.with({ "X-Session-Token": started.json.sessionToken });
+  const ran = await session.post(`/sessions/${started.json.sessionId}/exec`, request);
+  for (const { sent, got } of [{ sent: {}, got: started }, { sent: request, got: ran }]) {
+    stack.file("sent.json", JSON.stringify(sent));
+    stack.file("got.json", got.text);
+    stack.file("proved.json", (await stack.http.get(`/proofs/${got.json.proofHash}`)).text);
+    const script = 'node verify.mjs "$LOG_KEY" sent.json got.json proved.json';
+    const { exitCode, stderr } = await shell(folder, script, { variables });
+    assert.equal(exitCode, 0, stderr);
+  }
+});
