@@ -162,6 +162,8 @@ test("a link names a receipt, and replies with more in their envelope verify", o
   const session = stack.internal.with({ "X-Session-Token": started.json.sessionToken });
   const ran = await session.post(`/sessions/${started.json.sessionId}/exec`, { command: "true" });
   assert.equal(await verify(page, { "proof-hash": "", request: "{}", reply: started.text }), verified);
+  const overMcp = JSON.stringify({ ...started.json, session_token: started.json.sessionToken });
+  assert.equal(await verify(page, { reply: overMcp }), verified);
   assert.equal(await verify(page, { request: '{"command": "true"}', reply: ran.text }), verified);
   assert.match(await verify(page, { "proof-hash": "0".repeat(64) }), /^Not checked/);
 });

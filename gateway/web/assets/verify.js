@@ -22,7 +22,7 @@ const envelope = ["jobId", "proofHash", "proofSalt", "paymentProtocol", "charged
 const extraEnvelope = new Map([
   ["sandbox.run", ["state", "receipt"]],
   ["credits", ["apiKey", "balance"]],
-  ["sandbox_start", ["sessionToken"]],
+  ["sandbox_start", ["sessionToken", "session_token"]],
 ]);
 /** The operations whose request digest covers their session's id too. */
 const inSession = ["sandbox_exec", "sandbox_extend"];
