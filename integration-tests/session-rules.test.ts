@@ -25,7 +25,11 @@ import { createKey } from "./harness/policies.ts";
 import { Session } from "./harness/sessions.ts";
 
 const stack = await useStack({
-  config: { iam: { sessions_per_caller: 2 }, executor: { slots: 1, sessions: 6 }, payment: { lease: "2s" } },
+  config: {
+    iam: { sessions_per_caller: 2 },
+    executor: { slots: 1, sessions: 6 },
+    payment: { lease: "2s" },
+  },
 });
 const fiveCents = { value: 5n * cent };
 const openSessions = () => stack.metric("executor", "tollbox_executor_sessions");
@@ -45,7 +49,11 @@ test("a second caller gets nothing by the first one's label, session id or spent
   const [first, second] = [await payer(), await payer()];
   const request = { wallet_address: first.wallet.address };
   const spentOnStart = await first.wallet.sign(fiveCents);
-  const theirs = Session.of(stack, first.client, await stack.http.with(spentOnStart).post("/sessions", request));
+  const theirs = Session.of(
+    stack,
+    first.client,
+    await stack.http.with(spentOnStart).post("/sessions", request),
+  );
   await theirs.send("PUT", "/files/secret", "private");
   // With no token, only the payment says who is asking.
   const byPayment = (headers: Record<string, string>, command = "cat secret") =>
@@ -53,26 +61,55 @@ test("a second caller gets nothing by the first one's label, session id or spent
   const spent = await first.wallet.sign();
   expectFields((await byPayment(spent.headers)).json, { stdout: "private", charged: true });
 
-  assert.match((await byPayment((await second.wallet.sign()).headers)).stderr, /no_active_sandbox: No active sandbox/);
+  assert.match(
+    (await byPayment((await second.wallet.sign()).headers)).stderr,
+    /no_active_sandbox: No active sandbox/,
+  );
   for (const command of ["cat secret", "cat ./secret"]) {
-    assert.match((await byPayment(spent.headers, command)).stderr, /conflict: This payment is spent/);
+    assert.match(
+      (await byPayment(spent.headers, command)).stderr,
+      /conflict: This payment is spent/,
+    );
   }
   expectProblem(await stack.http.with(spentOnStart).post("/sessions", request), 409, "conflict");
-  const job = { operation: "sandbox_exec", argumentsJson: `{"command":"cat secret"}`, session: { id: theirs.id } };
-  for (const credential of [(await second.wallet.sign()).headers, { "x-api-key": stack.about.internalApiKey }]) {
-    const byId = await grpcurl(stack.about.grpcAddress, "tollbox.gateway.v1.GatewayService/RunJob", job, credential);
+  const job = {
+    operation: "sandbox_exec",
+    argumentsJson: `{"command":"cat secret"}`,
+    session: { id: theirs.id },
+  };
+  for (const credential of [
+    (await second.wallet.sign()).headers,
+    { "x-api-key": stack.about.internalApiKey },
+  ]) {
+    const byId = await grpcurl(
+      stack.about.grpcAddress,
+      "tollbox.gateway.v1.GatewayService/RunJob",
+      job,
+      credential,
+    );
     assert.equal(byId.code, "NotFound");
   }
 
   const own = await Session.start(stack, second.client, request);
   const forged = new Session(stack, second.client, theirs.id, own.token);
-  for (const [method, path] of [["GET", ""], ["DELETE", ""], ["GET", "/files/secret"], ["PUT", "/files/secret"], ["POST", "/extend"], ["GET", "/commands/x"]] as const) {
+  for (const [method, path] of [
+    ["GET", ""],
+    ["DELETE", ""],
+    ["GET", "/files/secret"],
+    ["PUT", "/files/secret"],
+    ["POST", "/extend"],
+    ["GET", "/commands/x"],
+  ] as const) {
     expectProblem(await forged.send(method, path), 404, "not_found");
     const bare = await stack.internal.send(`/sessions/${theirs.id}${path}`, { method });
     expectProblem(bare, 401, "session_token_required");
   }
   expectProblem(await forged.exec("cat secret"), 404, "not_found");
-  expectProblem(await own.as(stack.http.with(spent)).exec({ ...request, command: "cat secret" }), 409, "conflict");
+  expectProblem(
+    await own.as(stack.http.with(spent)).exec({ ...request, command: "cat secret" }),
+    409,
+    "conflict",
+  );
   await expectCharges(second.wallet, 5);
   assert.equal((await theirs.download("secret")).toString(), "private");
   await stop(theirs, own);
@@ -80,7 +117,9 @@ test("a second caller gets nothing by the first one's label, session id or spent
 
 test("a replay issues a new token, which is stored nowhere, and runs nothing", async () => {
   const { wallet } = await payer();
-  const starting = stack.http.with(await wallet.sign(fiveCents)).with({ "Idempotency-Key": randomUUID() });
+  const starting = stack.http
+    .with(await wallet.sign(fiveCents))
+    .with({ "Idempotency-Key": randomUUID() });
   const [first, again] = [await starting.post("/sessions"), await starting.post("/sessions")];
   expectReplay(again, first);
   const [one, other] = [Session.of(stack, stack.http, first), Session.of(stack, stack.http, again)];
@@ -91,17 +130,40 @@ test("a replay issues a new token, which is stored nowhere, and runs nothing", a
   const replies = await atOnce(4, () => one.as(paying).exec("echo >> runs; wc -l < runs"));
   for (const reply of replies) expectResult(reply, { stdout: "1\n" });
   await stop(other);
-  expectResult(await other.as(paying).exec("echo >> runs; wc -l < runs"), { stdout: "1\n", replayed: true });
+  expectResult(await other.as(paying).exec("echo >> runs; wc -l < runs"), {
+    stdout: "1\n",
+    replayed: true,
+  });
   await expectCharges(wallet, 5, 1);
 });
 
 test("money moves first, and not at all for what cannot run", async () => {
   const { wallet, client } = await payer();
-  expectProblem(await client.post("/sessions", { image: "nonesuch" }), 400, "invalid_request", /image/);
-  expectProblem(await client.post("/sessions", { ttlSeconds: 86_401 }), 400, "invalid_request", /ttlSeconds/);
+  expectProblem(
+    await client.post("/sessions", { image: "nonesuch" }),
+    400,
+    "invalid_request",
+    /image/,
+  );
+  expectProblem(
+    await client.post("/sessions", { ttlSeconds: 86_401 }),
+    400,
+    "invalid_request",
+    /ttlSeconds/,
+  );
   const session = await Session.start(stack, client);
-  expectProblem(await session.exec({ command: "ls", cwd: "absent" }), 400, "invalid_request", /working directory/);
-  expectProblem(await session.exec({ command: "ls", image: "data" }), 400, "invalid_request", /this session's/);
+  expectProblem(
+    await session.exec({ command: "ls", cwd: "absent" }),
+    400,
+    "invalid_request",
+    /working directory/,
+  );
+  expectProblem(
+    await session.exec({ command: "ls", image: "data" }),
+    400,
+    "invalid_request",
+    /this session's/,
+  );
   expectProblem(await session.extend({ ttlSeconds: 86_400 }), 409, "conflict", /at most a day/);
   await expectCharges(wallet, 5);
 
@@ -186,7 +248,12 @@ test("a session expires with its processes, unless it is extended", async () => 
 
 test("a key's policy holds in its session, with the key or without, and ends with it", async () => {
   const forbidden = { conditions: [{ path: "args.command", op: "contains", value: "rm " }] };
-  const policy = { version: 1, default: "deny", hide: ["sandbox_read_file"], tools: { sandbox_exec: { deny_if: [forbidden] } } };
+  const policy = {
+    version: 1,
+    default: "deny",
+    hide: ["sandbox_read_file"],
+    tools: { sandbox_exec: { deny_if: [forbidden] } },
+  };
   const key = await newKey("--policy", stack.file("session-policy.json", policy));
   const session = await Session.start(stack, key.client);
   const { wallet, client } = await payer();
@@ -201,7 +268,10 @@ test("a key's policy holds in its session, with the key or without, and ends wit
   assert.match((await key.client.get("/sessions")).text, new RegExp(session.id));
   assert.deepEqual((await stack.internal.get("/sessions")).json, { sessions: [] });
 
-  const without = await newKey("--policy", stack.file("no-sessions.json", { version: 1, default: "deny", tools: { exec: {} } }));
+  const without = await newKey(
+    "--policy",
+    stack.file("no-sessions.json", { version: 1, default: "deny", tools: { exec: {} } }),
+  );
   expectProblem(await without.client.post("/sessions"), 403, "denied", /sandbox_exec/);
 
   assert.equal((await stack.cli("keys", "revoke", key.id)).exitCode, 0);
@@ -211,7 +281,10 @@ test("a key's policy holds in its session, with the key or without, and ends wit
 
 test("a lost session says so, costs nothing, and gives its place back", async () => {
   const { wallet, client } = await payer();
-  const [noticed, interrupted] = [await Session.start(stack, client), await Session.start(stack, client)];
+  const [noticed, interrupted] = [
+    await Session.start(stack, client),
+    await Session.start(stack, client),
+  ];
   const sleeper = new Sleeper();
   const paying = interrupted.as(stack.http.with(await wallet.sign()));
   const running = paying.exec(sleeper.command);

@@ -6,6 +6,7 @@
 #include <grpcpp/impl/server_callback_handlers.h>
 #include <grpcpp/server_context.h>
 
+#include "common/async/latch.h"
 #include "common/rpc/wire.h"
 #include "common/telemetry/log.h"
 #include "common/telemetry/trace.h"
@@ -46,19 +47,20 @@ std::string TraceIn(const Metadata& metadata) {
 }
 
 // One call, from its request to its end. gRPC ends its life through OnDone.
-class Call final : public grpc::ServerUnaryReactor {
+template <typename Reactor>
+class Call : public Reactor {
  public:
-  Task<> Answer(const Endpoint& endpoint, grpc::CallbackServerContext& call,
-                const ByteBuffer& received, ByteBuffer& reply) {
+  explicit Call(grpc::CallbackServerContext& call) : call_(call) {}
+
+  Task<> Answer(const Endpoint& endpoint, const ByteBuffer& received) {
     const absl::Time start = absl::Now();
-    Context context{.peer = call.peer(), .cancelled = cancelled_.get_token()};
-    for (const auto& [name, value] : call.client_metadata()) {
+    Context context{.peer = call_.peer(), .cancelled = cancelled_.get_token()};
+    for (const auto& [name, value] : call_.client_metadata()) {
       context.metadata.emplace_back(std::string(name.data(), name.size()),
                                     std::string(value.data(), value.size()));
     }
     const std::unique_ptr<Message> request(endpoint.method.request->New());
-    const std::unique_ptr<Message> response(endpoint.method.response->New());
-    absl::Status status = CheckCaller(endpoint, call);
+    absl::Status status = CheckCaller(endpoint, call_);
     if (status.ok() && endpoint.options.admit) {
       status = endpoint.options.admit(context, received.Length());
     }
@@ -67,12 +69,20 @@ class Call final : public grpc::ServerUnaryReactor {
     if (status.ok() && !Parse(received, *request)) {
       status = absl::InvalidArgumentError("the request is malformed");
     }
-    if (status.ok()) status = co_await endpoint.method.handler(*request, *response, context);
+    if (status.ok()) status = co_await Handle(endpoint.method, *request, context);
 
-    if (status.ok()) reply = Serialize(*response);
-    for (const auto& [name, value] : context.reply_metadata) call.AddInitialMetadata(name, value);
+    AddMetadataOnce(context);
     Record(endpoint, status, absl::Now() - start, trace);
-    Finish({static_cast<grpc::StatusCode>(status.code()), std::string(status.message())});
+    this->Finish({static_cast<grpc::StatusCode>(status.code()), std::string(status.message())});
+  }
+
+ protected:
+  virtual Task<absl::Status> Handle(const Server::Method& method, Message& request,
+                                    Context& context) = 0;
+
+  void AddMetadataOnce(const Context& context) {
+    if (std::exchange(has_metadata_, true)) return;
+    for (const auto& [name, value] : context.reply_metadata) call_.AddInitialMetadata(name, value);
   }
 
  private:
@@ -91,8 +101,74 @@ class Call final : public grpc::ServerUnaryReactor {
   void OnCancel() override { cancelled_.request_stop(); }
   void OnDone() override { delete this; }
 
+  grpc::CallbackServerContext& call_;
   std::stop_source cancelled_;
+  bool has_metadata_ = false;
 };
+
+class UnaryCall final : public Call<grpc::ServerUnaryReactor> {
+ public:
+  UnaryCall(grpc::CallbackServerContext& call, ByteBuffer& reply) : Call(call), reply_(reply) {}
+
+ private:
+  Task<absl::Status> Handle(const Server::Method& method, Message& request,
+                            Context& context) override {
+    const std::unique_ptr<Message> response(method.response->New());
+    CO_RETURN_IF_ERROR(co_await method.handler(request, *response, context));
+    reply_ = Serialize(*response);
+    co_return absl::OkStatus();
+  }
+
+  ByteBuffer& reply_;
+};
+
+class StreamingCall final : public Call<grpc::ServerWriteReactor<ByteBuffer>> {
+ public:
+  using Call::Call;
+
+ private:
+  Task<absl::Status> Handle(const Server::Method& method, Message& request,
+                            Context& context) override {
+    return method.streamer(
+        request, std::bind_front(&StreamingCall::Write, this, std::cref(context)), context);
+  }
+
+  Task<bool> Write(const Context& context, const Message& message) {
+    if (!open_) co_return false;
+    AddMetadataOnce(context);
+    const ByteBuffer bytes = Serialize(message);
+    written_ = Latch();
+    StartWrite(&bytes);
+    co_await written_.Wait();
+    co_return open_;
+  }
+
+  void OnWriteDone(bool ok) override {
+    open_ = ok;
+    // The next write replaces it.
+    Latch(written_).Set();
+  }
+
+  Latch written_;
+  bool open_ = true;
+};
+
+grpc::internal::MethodHandler* NewHandler(const Endpoint& endpoint) {
+  const auto start = [&endpoint](auto* call, const ByteBuffer& request) {
+    Spawn(call->Answer(endpoint, request));
+    return call;
+  };
+  if (endpoint.method.streamer) {
+    return new grpc::internal::CallbackServerStreamingHandler<ByteBuffer, ByteBuffer>(
+        [start](grpc::CallbackServerContext* context, const ByteBuffer* request) {
+          return start(new StreamingCall(*context), *request);
+        });
+  }
+  return new grpc::internal::CallbackUnaryHandler<ByteBuffer, ByteBuffer>(
+      [start](grpc::CallbackServerContext* context, const ByteBuffer* request, ByteBuffer* reply) {
+        return start(new UnaryCall(*context, *reply), *request);
+      });
+}
 
 }  // namespace
 
@@ -109,16 +185,11 @@ Endpoint::Endpoint(Server::Method method, const google::protobuf::MethodDescript
 
 void Service::Add(Endpoint added) {
   const Endpoint& endpoint = endpoints_.emplace_back(std::move(added));
-  AddMethod(new grpc::internal::RpcServiceMethod(endpoint.path.c_str(),
-                                                 grpc::internal::RpcMethod::NORMAL_RPC, nullptr));
-  MarkMethodRawCallback(static_cast<int>(endpoints_.size()) - 1,
-                        new grpc::internal::CallbackUnaryHandler<ByteBuffer, ByteBuffer>(
-                            [&endpoint](grpc::CallbackServerContext* context,
-                                        const ByteBuffer* request, ByteBuffer* reply) {
-                              auto* call = new Call;
-                              Spawn(call->Answer(endpoint, *context, *request, *reply));
-                              return call;
-                            }));
+  using Kind = grpc::internal::RpcMethod;
+  AddMethod(new grpc::internal::RpcServiceMethod(
+      endpoint.path.c_str(), endpoint.method.streamer ? Kind::SERVER_STREAMING : Kind::NORMAL_RPC,
+      nullptr));
+  MarkMethodRawCallback(static_cast<int>(endpoints_.size()) - 1, NewHandler(endpoint));
 }
 
 }  // namespace tollbox::rpc

@@ -68,8 +68,9 @@ v1::RunJobResponse ResponseOf(Reply& reply) {
 }  // namespace
 
 void GatewayService::AddTo(rpc::Server& server) {
-  server.Handle(*this, &GatewayService::RunJob, &GatewayService::ListOperations,
-                &GatewayService::GetProof, &GatewayService::GetCheckpoint);
+  server.Handle(*this, &GatewayService::RunJob, &GatewayService::StreamJob,
+                &GatewayService::ListOperations, &GatewayService::GetProof,
+                &GatewayService::GetCheckpoint);
 }
 
 Task<Answer<Request>> GatewayService::Read(const v1::RunJobRequest& received, Origin origin) {
@@ -128,6 +129,43 @@ Task<absl::StatusOr<v1::RunJobResponse>> GatewayService::RunJob(v1::RunJobReques
   Acknowledge(reply->headers, context);
   if (!context.cancelled.stop_requested()) reply->MarkDelivered();
   co_return response;
+}
+
+Task<absl::Status> GatewayService::StreamJob(v1::StreamJobRequest request,
+                                             rpc::Writer<v1::StreamJobResponse> out,
+                                             rpc::Context& context) {
+  Origin origin = OriginOf(context);
+  const auto watch = WatchForHangUp(context, origin);
+  Answer<Request> job = co_await Read(request.job(), std::move(origin));
+  if (job && job->operation != &operations::SandboxExec()) {
+    job = Refuse(400, "invalid_request", "Only sandbox_exec streams. Call RunJob for the rest.");
+  }
+  if (!job) co_return ToStatus(job.error(), context);
+
+  // It is followed to its end even if the client has gone, as RunJob is.
+  const std::shared_ptr<Feed> feed = sessions_.Stream(*std::move(job), SessionOf(request.job()));
+  for (bool acknowledged = false;;) {
+    Feed::Event event = *co_await feed->Next(absl::InfiniteDuration());
+    v1::StreamJobResponse message;
+    if (const auto* started = std::get_if<Feed::Started>(&event)) {
+      Acknowledge(started->headers, context);
+      acknowledged = true;
+      message.set_started(started->job_id);
+      co_await out.Write(message);
+    } else if (const auto* output = std::get_if<Feed::Output>(&event)) {
+      message.set_standard_output(output->standard_output);
+      if (!output->standard_output.empty()) co_await out.Write(message);
+      message.set_standard_error(output->standard_error);
+      if (!output->standard_error.empty()) co_await out.Write(message);
+    } else {
+      Answer<Reply>& reply = std::get<Answer<Reply>>(event);
+      if (!reply) co_return ToStatus(reply.error(), context);
+      if (!acknowledged) Acknowledge(reply->headers, context);
+      *message.mutable_result() = ResponseOf(*reply);
+      if (co_await out.Write(message)) reply->MarkDelivered();
+      co_return absl::OkStatus();
+    }
+  }
 }
 
 Task<absl::StatusOr<v1::ListOperationsResponse>> GatewayService::ListOperations(

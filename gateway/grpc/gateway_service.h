@@ -15,6 +15,8 @@ class GatewayService {
 
  private:
   Task<absl::StatusOr<v1::RunJobResponse>> RunJob(v1::RunJobRequest request, rpc::Context& context);
+  Task<absl::Status> StreamJob(v1::StreamJobRequest request, rpc::Writer<v1::StreamJobResponse> out,
+                               rpc::Context& context);
   Task<absl::StatusOr<v1::ListOperationsResponse>> ListOperations(v1::ListOperationsRequest request,
                                                                   rpc::Context& context);
   Task<absl::StatusOr<v1::GetProofResponse>> GetProof(v1::GetProofRequest request,

@@ -63,7 +63,11 @@ export class Session {
   /** Runs a command, and gives each event as it arrives. Leaving the loop hangs up. */
   async *stream(request: object): AsyncGenerator<ServerEvent> {
     const headers = { Accept: "text/event-stream" };
-    const response = await this.#open("/exec", { method: "POST", headers, body: JSON.stringify(request) });
+    const response = await this.#open("/exec", {
+      method: "POST",
+      headers,
+      body: JSON.stringify(request),
+    });
     assert.equal(response.headers.get("content-type"), "text/event-stream");
     let unread = "";
     for await (const text of response.body?.pipeThrough(new TextDecoderStream()) ?? []) {
