@@ -2,6 +2,7 @@
 
 #include "libs/json/json.h"
 #include "operations/catalog.h"
+#include "operations/sandbox/as_run.h"
 #include "operations/sessions/kinds.h"
 #include "operations/sessions/sessions.h"
 
@@ -44,7 +45,7 @@ json::Value PolicyArguments(const Operation& operation, const Call& call, const 
     }
     if (arguments[name].AsString() && planned[name].AsString()) arguments.Set(name, planned[name]);
   }
-  return arguments;
+  return AsRun(operation.schema, std::move(arguments), job);
 }
 
 }  // namespace tollbox::operations
