@@ -51,3 +51,16 @@ for (const [path, nameOf] of Object.entries({
     expectProblem(await (await buyKey(wallet)).exec(randomJob()), 429, "rate_limited");
   });
 }
+
+test("a limit on all spending counts credit when it is spent, and not when it is bought too", async () => {
+  const spending = (max) => ({ limits: [{ counter: "usd", window: "day", max, increment_from: "price" }] });
+  await usePolicy({ all_tools: spending(0.02), tools: { credits: spending(0.05) } });
+  const wallet = await stack.wallet();
+
+  const key = await buyKey(wallet);
+
+  for (let call = 0; call < 2; call++) expectResult(await key.exec(randomJob()));
+  expectProblem(await key.exec(randomJob()), 429, "rate_limited");
+  const more = await (await wallet.stockClient(http)).post("/credits", { amount: "0.01" });
+  expectProblem(more, 429, "rate_limited");
+});

@@ -5,6 +5,7 @@
 #include "iam-svc/checks/chain.h"
 #include "iam-svc/decisions/subject.h"
 #include "libs/json/json.h"
+#include "operations/accounts/credits.h"
 #include "operations/catalog.h"
 
 namespace tollbox::iam {
@@ -61,7 +62,8 @@ Task<absl::StatusOr<Decision>> Authorizer::Authorize(const v1::AuthorizeRequest&
                     .dry_run = request.dry_run(),
                     .grant = GrantOf(caller),
                     .payer = caller.payer(),
-                    .price = request.amount()};
+                    .price = request.amount(),
+                    .prepays = request.operation() == operations::Credits().name};
   CO_ASSIGN_OR_RETURN(call.arguments, json::Parse(request.arguments_json()));
   policy::Verdict verdict = policy::Decide(*policy, call);
   if (verdict.outcome != policy::Outcome::kDeny && IsAnonymous(caller) &&

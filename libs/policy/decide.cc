@@ -91,6 +91,7 @@ class Judge {
     for (const Section* section : sections_) {
       if (section == borrowed_) continue;
       for (const Limit& limit : section->limits) {
+        if (call_.prepays && limit.counts_money && section == sections_[1]) continue;
         const int64_t amount = AmountFor(limit);
         if (amount >= 0 && amount <= limit.max) {
           verdict_.charges.push_back({limit, amount});

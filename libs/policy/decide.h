@@ -22,6 +22,8 @@ struct Call {
   std::string payer = {};
   // In millionths of a dollar.
   int64_t price = 0;
+  // Its price pays for later calls, so the limits on money that all tools share count it then.
+  bool prepays = false;
 };
 
 // A wallet that pays with no key is a grant of its own, with this name.
