@@ -23,7 +23,8 @@ operations::Ceilings ReadCeilings(const config::Section& limits) {
 }
 
 std::string ReadPublicUrl(const config::Section& section) {
-  const std::string url = section.Text("public_url", "http://" + section.Text("listen", ""));
+  const std::string url = section.Text(
+      "public_url", (section.Has("tls") ? "https://" : "http://") + section.Text("listen", ""));
   if (!url.starts_with("http://") && !url.starts_with("https://")) {
     section.Reject("public_url", "must start with http:// or https://");
   }

@@ -77,9 +77,11 @@ const verdicts = (count, last) =>
 test("the four checks are asked in order, and each verdict is in the receipt", async () => {
   await useExample("pre-execution.yaml", standInAddress);
   const wallet = await stack.wallet();
-  const reply = await execWhile({}, stack.http.with(await wallet.sign()));
+  const traceparent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
+  const reply = await execWhile({}, stack.http.with(await wallet.sign()).with({ traceparent }));
 
   expectResult(reply, { stdout: "hi\n" });
+  assert.equal(asked[0].headers.traceparent, traceparent);
   assert.deepEqual((await entryOf(stack, reply)).decision.checks, verdicts(4, "allow"));
   assert.equal(asked[1].body.context.command, "echo hi");
   assert.equal(asked[2].headers["x-agent-key"], "ep-secret-0123");

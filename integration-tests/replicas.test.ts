@@ -60,16 +60,19 @@ test("a reserved job runs on the executor that holds its reservation", async () 
 test("through either gateway, a session's calls reach the executor that holds it", async () => {
   for (const executor of cluster.pair("executor")) {
     const before = await executor.answered("OpenSession");
-    const session = await waitFor(`a session on ${executor.name}`, async () => {
-      const path = `/sessions/${(await internal().post("/sessions", {})).json.sessionId}`;
-      if ((await executor.answered("OpenSession")) > before) return path;
-      await internal().send(path, { method: "DELETE" });
+    const inSession = await waitFor(`a session on ${executor.name}`, async () => {
+      const { json } = await internal().post("/sessions", {});
+      const token = { "X-Session-Token": String(json.sessionToken) };
+      const send = (turn: number, method: string, path = "", body?: string) =>
+        internal(turn).with(token).send(`/sessions/${json.sessionId}${path}`, { method, body });
+      if ((await executor.answered("OpenSession")) > before) return send;
+      await send(0, "DELETE");
     });
     for (let call = 1; call <= 4; ++call) {
-      const reply = await internal(call).post(`${session}/exec`, { command: "printf x >> marks; cat marks" });
+      const reply = await inSession(call, "POST", "/exec", '{"command": "printf x >> marks; cat marks"}');
       expectResult(reply, { stdout: "x".repeat(call) });
     }
-    assert.equal((await internal(1).send(session, { method: "DELETE" })).status, 200);
+    assert.equal((await inSession(1, "DELETE")).status, 200);
   }
 });
 

@@ -10,7 +10,6 @@
 
 #include <csignal>
 #include <cstdio>
-#include <set>
 
 #include "common/service/network.h"
 #include "common/telemetry/log.h"
@@ -100,7 +99,7 @@ absl::Status CheckExposure(const Runtime& runtime) {
 }
 
 void FollowCertificates(const Runtime& runtime) {
-  for (const auto& identity : std::set{runtime.identity, runtime.options.identity}) {
+  for (const auto& identity : {runtime.identity, runtime.public_identity}) {
     if (identity == nullptr) continue;
     identity->Reload();
     runtime.metrics

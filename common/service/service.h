@@ -37,6 +37,8 @@ struct Runtime {
   absl::Duration drain_timeout;
   // Null without mutual TLS.
   std::shared_ptr<tls::Identity> identity;
+  // The certificate that strangers see, if the service has one. Serve only keeps it fresh.
+  std::shared_ptr<tls::Identity> public_identity;
   // How Serve listens. Unless it is changed: as `identity`, and for the gateway alone.
   rpc::Server::Options options;
   // The first stops at the signal. The second follows `drain_delay` later, as new calls are

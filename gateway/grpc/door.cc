@@ -41,10 +41,28 @@ std::string AddressOf(std::string_view peer) {
 
 }  // namespace
 
+absl::Status AdmitCall(Doorman& doorman, rpc::Context& context, size_t request_bytes) {
+  // The JSON inside is not in sight yet, so this is a guess at what it will take once parsed.
+  constexpr size_t kGrowth = 32;
+  Origin origin{.headers = context.metadata, .address = AddressOf(context.peer)};
+  const Answer<> admitted = doorman.Admit(origin, request_bytes).and_then([&] {
+    return origin.ticket->Begin(kGrowth * request_bytes);
+  });
+  if (!admitted) return ToStatus(admitted.error(), context);
+  // Every service logs a line about a sampled trace.
+  if (!origin.ticket->MayLog()) {
+    std::erase_if(context.metadata, [](const auto& field) { return field.first == "traceparent"; });
+  }
+  context.admission = origin.ticket;
+  return absl::OkStatus();
+}
+
 Origin OriginOf(rpc::Context& context) {
+  const auto ticket = std::static_pointer_cast<Ticket>(context.admission);
   Origin origin{.request_id = ChooseRequestId(context.metadata),
                 .headers = context.metadata,
-                .address = AddressOf(context.peer)};
+                .address = ticket ? ticket->address() : AddressOf(context.peer),
+                .ticket = ticket};
   context.reply_metadata.emplace_back("x-request-id", origin.request_id);
   return origin;
 }

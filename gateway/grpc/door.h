@@ -3,11 +3,15 @@
 #include <absl/status/status.h>
 
 #include "common/rpc/server.h"
+#include "gateway/overload/doorman.h"
 #include "gateway/pipeline/request.h"
 #include "operations/problem.h"
 
 // What the public and the admin gRPC services share.
 namespace tollbox::gateway {
+
+// For the public server's Options::admit.
+absl::Status AdmitCall(Doorman& doorman, rpc::Context& context, size_t request_bytes);
 
 // Also sends the request's id back as metadata.
 Origin OriginOf(rpc::Context& context);

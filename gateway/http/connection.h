@@ -1,26 +1,13 @@
 #pragma once
 
-#include <boost/asio/io_context.hpp>
-#include <boost/asio/ip/tcp.hpp>
-#include <functional>
-#include <set>
+#include <memory>
+#include <string>
 
-#include "common/telemetry/metrics.h"
-#include "gateway/http/router.h"
+#include "gateway/http/site.h"
 
 namespace tollbox::gateway::http {
 
-// What a server's connections share. Use it in the I/O thread only.
-struct Site {
-  boost::asio::io_context& io;
-  const Router& router;
-  telemetry::Registry& metrics;
-  bool stopping = false;
-  // Connections that are waiting for a request, which a stop closes.
-  std::set<boost::asio::ip::tcp::socket*> idle;
-};
-
-// Answers requests until the client leaves, stalls or breaks the protocol.
-Task<> ServeConnection(Site& site, boost::asio::ip::tcp::socket socket);
+// Answers requests from `peer` until it leaves, stalls or breaks the protocol.
+Task<> ServeConnection(Site& site, std::shared_ptr<Wire> wire, std::string peer);
 
 }  // namespace tollbox::gateway::http

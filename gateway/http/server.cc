@@ -8,6 +8,7 @@
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/post.hpp>
 #include <thread>
+#include <unordered_map>
 
 #include "common/async/latch.h"
 #include "common/async/scope.h"
@@ -20,15 +21,14 @@ namespace {
 namespace asio = boost::asio;
 using asio::ip::tcp;
 
-// Past this, new clients wait in the kernel's backlog. Some descriptors are kept for other uses.
-int MaxConnections() {
-  constexpr rlim_t kWanted = 4096;
-  constexpr rlim_t kSpare = 128;
+// As many as are wanted, if the process can have the descriptors. Some are kept for other uses.
+int64_t MaxConnections(rlim_t wanted) {
+  constexpr rlim_t kSpare = 256;
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = std::min(files.rlim_max, std::max(files.rlim_cur, kWanted + kSpare));
+  files.rlim_cur = std::min(files.rlim_max, std::max(files.rlim_cur, 2 * wanted + kSpare));
   setrlimit(RLIMIT_NOFILE, &files);
-  return static_cast<int>(std::min(kWanted, files.rlim_cur - kSpare));
+  return static_cast<int64_t>(std::min(wanted, files.rlim_cur - kSpare));
 }
 
 absl::StatusOr<tcp::endpoint> ParseAddress(std::string_view address) {
@@ -48,29 +48,48 @@ absl::StatusOr<tcp::endpoint> ParseAddress(std::string_view address) {
 }  // namespace
 
 struct Server::Impl {
-  Impl(const Router& router, telemetry::Registry& metrics)
-      : site{.io = io, .router = router, .metrics = metrics} {}
+  Impl(const Router& router, Doorman& doorman, telemetry::Registry& metrics)
+      : site{.io = io, .router = router, .doorman = doorman, .metrics = metrics},
+        max_connections(MaxConnections(doorman.limits().max_connections)) {}
 
   Task<> Accept() {
-    const int max_connections = MaxConnections();
     while (!site.stopping) {
       tcp::socket socket(io);
-      if (connections >= max_connections ||
-          co_await Completion([&](auto done) { acceptor.async_accept(socket, done); })) {
+      tcp::endpoint peer;
+      if (co_await Completion([&](auto done) { acceptor.async_accept(socket, peer, done); })) {
         co_await Sleep(absl::Milliseconds(10));
         co_await ReturnTo{io};
         continue;
       }
       const int on = 1;
       setsockopt(socket.native_handle(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-      scope.Spawn(Serve(std::move(socket)));
+      scope.Spawn(Serve(std::move(socket), peer.address().to_string()));
     }
   }
 
-  Task<> Serve(tcp::socket socket) {
+  Task<> Serve(tcp::socket socket, std::string peer) {
+    const std::string client = HouseholdOf(peer);
+    if (!MakeRoom(client, IsAmong(peer, site.doorman.limits().trusted_proxies))) co_return;
     ++connections;
-    co_await ServeConnection(site, std::move(socket));
+    ++connections_of[client];
+    co_await ServeConnection(site, std::make_shared<Wire>(std::move(socket), tls.get()), peer);
     --connections;
+    if (--connections_of[client] == 0) connections_of.erase(client);
+  }
+
+  // Clients that connect and say little must not keep others out, so the most silent one goes.
+  bool MakeRoom(const std::string& client, bool is_proxy) {
+    const auto own = connections_of.find(client);
+    if (!is_proxy && own != connections_of.end() && own->second >= max_connections / 4) {
+      site.doorman.Count(Shed::kClientConnections);
+      return false;
+    }
+    if (connections < max_connections) return true;
+    site.doorman.Count(Shed::kConnections);
+    if (site.waiting.empty()) return false;
+    site.waiting.front().wire->Interrupt();
+    site.waiting.splice(site.waiting.end(), site.waiting, site.waiting.begin());
+    return true;
   }
 
   asio::io_context io{1};
@@ -79,15 +98,23 @@ struct Server::Impl {
   int port = 0;
   Site site;
   Scope scope;
-  int connections = 0;
+  std::unique_ptr<TlsContext> tls;
+  const int64_t max_connections;
+  int64_t connections = 0;
+  std::unordered_map<std::string, int64_t> connections_of;
   std::jthread thread;
 };
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const std::string& address,
-                                                      const Router& router,
+                                                      std::shared_ptr<tls::Identity> identity,
+                                                      const Router& router, Doorman& doorman,
                                                       telemetry::Registry& metrics) {
   ABSL_ASSIGN_OR_RETURN(const tcp::endpoint endpoint, ParseAddress(address));
-  auto impl = std::make_unique<Impl>(router, metrics);
+  auto impl = std::make_unique<Impl>(router, doorman, metrics);
+  if (identity) impl->tls = std::make_unique<TlsContext>(std::move(identity));
+  if (impl->tls && impl->tls->Current() == nullptr) {
+    return absl::InvalidArgumentError("gateway.tls is not usable");
+  }
   try {
     impl->acceptor = tcp::acceptor(impl->io, endpoint);
   } catch (const boost::system::system_error& error) {
@@ -109,12 +136,18 @@ Server::~Server() {
 
 int Server::port() const { return impl_->port; }
 
-bool Server::Stop(absl::Duration grace) {
+void Server::Close() {
   asio::post(impl_->io, [&impl = *impl_] {
     impl.site.stopping = true;
     impl.acceptor.close();
-    for (tcp::socket* socket : impl.site.idle) shutdown(socket->native_handle(), SHUT_RD);
+    for (const auto& [wire, idle] : impl.site.waiting) {
+      if (idle) wire->Interrupt();
+    }
   });
+}
+
+bool Server::Stop(absl::Duration grace) {
+  Close();
   return impl_->scope.Drain(grace);
 }
 

@@ -21,7 +21,7 @@ class HttpServerTest : public testing::Test {
     router_.Add({"POST", "/echo", 8, Echo});
     router_.Add({"GET", "/count/{to}", 0, Count});
     router_.Add({"GET", "/wait", 0, std::bind_front(&HttpServerTest::WaitForHangUp, this)});
-    server_ = test::Must(Server::Start("127.0.0.1:0", router_, metrics_));
+    server_ = test::Must(Server::Start("127.0.0.1:0", nullptr, router_, doorman_, metrics_));
   }
 
   static Task<Answer<Response>> Echo(Request request) {
@@ -74,6 +74,7 @@ class HttpServerTest : public testing::Test {
   std::atomic<bool> delivered_ = false;
   Router router_;
   telemetry::Registry metrics_;
+  Doorman doorman_{{}, metrics_};
   std::unique_ptr<Server> server_;
 };
 

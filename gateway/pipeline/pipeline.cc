@@ -2,6 +2,8 @@
 
 #include "common/rpc/time.h"
 #include "common/telemetry/log.h"
+#include "gateway/overload/doorman.h"
+#include "gateway/overload/strangers.h"
 #include "gateway/pipeline/attempt.h"
 #include "gateway/pipeline/credentials.h"
 #include "gateway/pipeline/lease.h"
@@ -41,6 +43,7 @@ Task<Answer<job::v1::Caller>> Pipeline::Identify(const Origin& origin) const {
     request.set_api_key(*key);
     auto response = co_await services_.iam.Ask<iam::v1::AuthenticateResponse>(request);
     CO_RETURN_IF_REFUSED(response);
+    if (origin.ticket) origin.ticket->NoteCaller(response->caller());
     if (!response->has_caller()) co_return std::unexpected(response->refusal());
     caller = response->caller();
   } else if (settings_.keys_required) {
@@ -129,11 +132,13 @@ Task<Answer<Reply>> Pipeline::Serve(const Request& request) {
   co_return co_await HoldAndFinish(unpaid, outlook, rejection);
 }
 
-Task<Answer<Reply>> Pipeline::HoldAndFinish(const Request& request, const Outlook& outlook,
+Task<Answer<Reply>> Pipeline::HoldAndFinish(const Request& request, Outlook outlook,
                                             std::optional<Rejection>& rejection) {
+  CO_RETURN_IF_REFUSED(strangers::MayHold(request));
   const payment::v1::Purchase purchase =
       PurchaseOf(request.origin, request.caller, *request.operation, request.job.price_class());
   Answer<payment::v1::Held> held = co_await metrics_.Time(Step::kHold, Hold(request, purchase));
+  if (!held) strangers::NoteRefusedHold(request, held.error());
   // No offer is made for what cannot run.
   if (!held && held.error().status() == 402 && outlook.obstacle) {
     co_return std::unexpected(*outlook.obstacle);
@@ -141,6 +146,9 @@ Task<Answer<Reply>> Pipeline::HoldAndFinish(const Request& request, const Outloo
   CO_RETURN_IF_REFUSED(held);
   if (request.on_held) request.on_held(held->attempt().job_id());
 
+  if (held->stage() == payment::v1::STAGE_HELD && held->payment().amount() == 0) {
+    if (Answer<> taken = strangers::TakeFreeJob(request); !taken) outlook.obstacle = taken.error();
+  }
   std::shared_ptr<Lease> lease;
   if (held->has_lease()) {
     lease = std::make_shared<Lease>(services_.payment, scope_, *held, request.origin.hung_up);
@@ -150,6 +158,7 @@ Task<Answer<Reply>> Pipeline::HoldAndFinish(const Request& request, const Outloo
   Attempt attempt(settings_, services_, metrics_, refusals_, request, work, purchase, *held);
   Answer<Reply> reply = co_await (rejection ? attempt.Record(*rejection) : attempt.Finish(outlook));
   rejection = attempt.rejection();
+  strangers::NoteAttempt(request, reply, outlook.obstacle && held->attempt().number() == 1);
   log::Info("attempt ended", {{"request_id", request.origin.request_id},
                               {"job_id", held->attempt().job_id()},
                               {"attempt", held->attempt().number()},

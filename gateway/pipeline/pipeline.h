@@ -59,7 +59,7 @@ class Pipeline {
                                        const payment::v1::Purchase& purchase) const;
   Task<Answer<Reply>> Serve(const Request& request);
   // Records the `rejection` that it is given, or else runs the job and leaves any rejection there.
-  Task<Answer<Reply>> HoldAndFinish(const Request& request, const Outlook& outlook,
+  Task<Answer<Reply>> HoldAndFinish(const Request& request, Outlook outlook,
                                     std::optional<Rejection>& rejection);
 
   const Settings& settings_;

@@ -18,6 +18,7 @@
 namespace tollbox::gateway {
 
 class Lease;
+class Ticket;
 class Work;
 
 // Names are lower case.
@@ -34,6 +35,8 @@ struct Origin {
   absl::Time arrived = absl::Now();
   // Set if the client goes away. The pipeline goes on.
   Latch hung_up;
+  // Its place in the gateway. Null unless it came through a public door.
+  std::shared_ptr<Ticket> ticket;
 };
 
 struct Request;

@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 
+#include "gateway/overload/doorman.h"
 #include "gateway/pipeline/qualify.h"
 #include "libs/json/json.h"
 #include "operations/accounts/credits.h"
@@ -101,6 +102,9 @@ Task<Answer<http::Response>> OpenAllowance(const Pipeline& pipeline, const Servi
   CO_RETURN_IF_REFUSED(co_await pipeline.Identify(received.origin));
   const Answer<json::Value> body = ParseRequest(received.body, "The body");
   CO_RETURN_IF_REFUSED(body);
+  // It reads the chain and writes rows, and no money moves.
+  CO_RETURN_IF_REFUSED(received.origin.ticket->MayTryPayment());
+  received.origin.ticket->NoteFailedPayment();
   account::v1::OpenAllowanceRequest request;
   request.set_url(AllowancesUrl(pipeline));
   request.set_request_json(json::Write(*body));

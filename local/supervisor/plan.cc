@@ -33,7 +33,11 @@ json::Value Addresses(const config::Section& root) {
     const std::string listen = root.Child(service).Text("metrics_listen", "");
     if (!listen.empty()) metrics.Set(service, "http://" + Reachable(listen) + "/metrics");
   }
-  return json::Object{{"gatewayUrl", "http://" + Reachable(gateway.Text("listen", ""))},
+  const std::string door = Reachable(gateway.Text("listen", ""));
+  // A certificate is good for its own name only.
+  const std::string url =
+      gateway.Has("tls") ? gateway.Text("public_url", "https://" + door) : "http://" + door;
+  return json::Object{{"gatewayUrl", absl::StripSuffix(url, "/")},
                       {"grpcAddress", Reachable(gateway.Text("grpc_listen", ""))},
                       {"adminAddress", Reachable(gateway.Text("admin_listen", ""))},
                       {"metricsUrls", metrics}};

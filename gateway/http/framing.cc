@@ -1,0 +1,162 @@
+#include "gateway/http/framing.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+
+#include <boost/beast/http/parser.hpp>
+#include <boost/beast/http/string_body.hpp>
+
+#include "gateway/http/asio.h"
+
+namespace tollbox::gateway::http {
+namespace {
+
+namespace beast = boost::beast;
+
+constexpr uint32_t kMaxHeaderBytes = 32 << 10;
+constexpr size_t kMaxUnparsedBytes = size_t{2} * kMaxHeaderBytes;
+// The most that one TLS record holds, so that a read leaves none of it inside OpenSSL.
+constexpr size_t kPieceBytes = 16 << 10;
+constexpr size_t kLeastBytesPerSecond = 8 << 10;
+// Longer than most proxies keep an idle connection, so that they close it first.
+constexpr absl::Duration kIdleTimeout = absl::Seconds(75);
+constexpr absl::Duration kLingerTimeout = absl::Seconds(5);
+
+std::unexpected<Problem> TooLarge(size_t limit) {
+  return Refuse(413, "too_large", absl::StrCat("The body must be at most ", limit, " bytes here."));
+}
+
+std::unexpected<Problem> Malformed(const Error& error) {
+  if (error == beast::http::error::header_limit) {
+    return Refuse(431, "too_large", "The request's headers must be at most 32 KiB in all.");
+  }
+  return Refuse(400, "invalid_request",
+                absl::StrCat("The request must be HTTP/1.1: ", error.message(), "."));
+}
+
+std::unexpected<Problem> TooSlow() {
+  return Refuse(408, "timeout", "The request came too slowly. Send it again, at 8 KiB/s or more.");
+}
+
+}  // namespace
+
+struct Framing::Parser : beast::http::request_parser<beast::http::string_body> {
+  // Takes what it can from the front of `bytes`. It is no error to need more.
+  Error Take(std::string& bytes) {
+    Error error;
+    if (!bytes.empty()) bytes.erase(0, put(boost::asio::buffer(bytes), error));
+    if (error != beast::http::error::need_more) return error;
+    return bytes.size() > kMaxUnparsedBytes ? beast::http::error::buffer_overflow : Error();
+  }
+};
+
+Framing::Framing(Site& site, std::shared_ptr<Wire> wire) : site_(site), wire_(std::move(wire)) {}
+Framing::~Framing() = default;
+
+Task<std::optional<Answer<Framing::Head>>> Framing::ReadHead() {
+  const absl::Duration timeout = site_.doorman.limits().client_timeout;
+  const absl::Time idle_until = absl::Now() + (parser_ ? kIdleTimeout : timeout);
+  parser_ = std::make_unique<Parser>();
+  parser_->header_limit(kMaxHeaderBytes);
+  // The route's own limit is set once the route is known.
+  parser_->body_limit(UINT64_MAX);
+  if (unparsed_.empty() && !co_await Fill(idle_until, /*idle=*/true)) co_return std::nullopt;
+
+  for (const absl::Time deadline = absl::Now() + timeout;;) {
+    if (const Error error = parser_->Take(unparsed_)) co_return Malformed(error);
+    if (parser_->is_header_done()) break;
+    if (co_await Fill(deadline)) continue;
+    if (wire_->timed_out()) co_return TooSlow();
+    co_return std::nullopt;
+  }
+  const auto& message = parser_->get();
+  Head head{.method = message.method_string(),
+            .target = message.target(),
+            .body_bytes = parser_->content_length().value_or(0)};
+  for (const auto& field : message) {
+    head.headers.emplace_back(absl::AsciiStrToLower(field.name_string()), field.value());
+  }
+  co_return head;
+}
+
+Task<Answer<std::string>> Framing::ReadBody(size_t limit, Ticket& ticket) {
+  if (parser_->is_done()) co_return "";
+  if (parser_->content_length().value_or(0) > limit) co_return TooLarge(limit);
+  parser_->body_limit(limit);
+  parser_->eager(true);
+  if (absl::EqualsIgnoreCase(parser_->get()[beast::http::field::expect], "100-continue")) {
+    co_await Write("HTTP/1.1 100 Continue\r\n\r\n");
+  }
+  std::string& body = parser_->get().body();
+  for (const absl::Time start = absl::Now();;) {
+    const size_t before = body.size();
+    const Error error = parser_->Take(unparsed_);
+    if (error)
+      co_return error == beast::http::error::body_limit ? TooLarge(limit) : Malformed(error);
+    CO_RETURN_IF_REFUSED(ticket.Receive(body.size() - before));
+    if (parser_->is_done()) co_return std::move(body);
+    if (!co_await Fill(Pace(start, body.size()))) {
+      co_return wire_->timed_out() ? TooSlow() : Malformed(beast::http::error::partial_message);
+    }
+  }
+}
+
+bool Framing::IsRead() const { return parser_->is_done(); }
+
+bool Framing::MayContinue() const { return parser_->is_done() && parser_->keep_alive(); }
+
+Task<bool> Framing::Fill(absl::Time deadline, bool idle) {
+  std::array<char, kPieceBytes> piece;
+  const auto entry = site_.waiting.insert(site_.waiting.end(), {wire_.get(), idle});
+  const size_t got = co_await wire_->Read(piece, deadline);
+  site_.waiting.erase(entry);
+  unparsed_.append(piece.data(), got);
+  co_return got > 0;
+}
+
+absl::Time Framing::Pace(absl::Time start, size_t bytes) const {
+  return std::min(start + absl::Seconds(bytes / kLeastBytesPerSecond), absl::Now()) +
+         site_.doorman.limits().client_timeout;
+}
+
+void Framing::WatchForHangUp(std::optional<Latch> hung_up) {
+  hung_up_ = std::move(hung_up);
+  if (!hung_up_ || std::exchange(watching_, true)) return;
+  wire_->OnceReadable([weak = weak_from_this()] {
+    if (const std::shared_ptr<Framing> self = weak.lock()) self->ReadAhead();
+  });
+}
+
+// Bytes that come early are put by for the next request, or they would hide the end behind them.
+void Framing::ReadAhead() {
+  watching_ = false;
+  if (!hung_up_) return;
+  const Latch hung_up = *hung_up_;
+  std::array<char, kPieceBytes> piece;
+  const std::optional<size_t> got = wire_->TryRead(piece);
+  unparsed_.append(piece.data(), got.value_or(0));
+  // A client that sends more than we have room for counts as gone too: its result stays owed.
+  if (got == 0 || unparsed_.size() > kMaxUnparsedBytes) return hung_up.Set();
+  WatchForHangUp(hung_up);
+}
+
+Task<bool> Framing::Write(std::string_view bytes) {
+  const absl::Time start = absl::Now();
+  for (size_t done = 0; done < bytes.size();) {
+    const size_t sent = co_await wire_->Write(bytes.substr(done), Pace(start, done));
+    if (sent == 0) co_return false;
+    done += sent;
+  }
+  co_return true;
+}
+
+Task<> Framing::Linger() {
+  // What was read of a refused body is no longer accounted for.
+  parser_.reset();
+  wire_->EndWriting();
+  const absl::Time deadline = absl::Now() + kLingerTimeout;
+  while (absl::Now() < deadline && co_await Fill(deadline, /*idle=*/true)) unparsed_.clear();
+}
+
+}  // namespace tollbox::gateway::http

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <absl/time/time.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "gateway/http/site.h"
+
+namespace tollbox::gateway::http {
+
+// Reads and writes HTTP/1.1 messages on one connection, and gives up on a client that is too slow.
+// Use it in the I/O thread only.
+class Framing : public std::enable_shared_from_this<Framing> {
+ public:
+  struct Head {
+    std::string method;
+    std::string target;
+    Headers headers;
+    // Zero if it is not told in advance.
+    size_t body_bytes = 0;
+  };
+
+  Framing(Site& site, std::shared_ptr<Wire> wire);
+  ~Framing();
+
+  // Begins the next request. Nothing if the client has left or sends none.
+  Task<std::optional<Answer<Head>>> ReadHead();
+  Task<Answer<std::string>> ReadBody(size_t limit, Ticket& ticket);
+  // Whether all of the request was read, and whether another may then follow.
+  bool IsRead() const;
+  bool MayContinue() const;
+
+  // Sets the latch if the client leaves. Give it nothing before the next read.
+  void WatchForHangUp(std::optional<Latch> hung_up);
+
+  // Returns whether all of it went.
+  Task<bool> Write(std::string_view bytes);
+  // Closing with input unread would reset the connection, and the client might lose the refusal.
+  Task<> Linger();
+
+ private:
+  struct Parser;
+
+  // Returns whether more came in time.
+  Task<bool> Fill(absl::Time deadline, bool idle = false);
+  void ReadAhead();
+  // By when more must move, in a transfer that has moved `bytes` since `start`.
+  absl::Time Pace(absl::Time start, size_t bytes) const;
+
+  Site& site_;
+  const std::shared_ptr<Wire> wire_;
+  std::unique_ptr<Parser> parser_;
+  std::string unparsed_;
+  std::optional<Latch> hung_up_;
+  bool watching_ = false;
+};
+
+}  // namespace tollbox::gateway::http

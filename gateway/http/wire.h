@@ -1,0 +1,72 @@
+#pragma once
+
+#include <absl/time/time.h>
+
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "common/async/task.h"
+#include "common/tls/identity.h"
+
+struct ssl_st;
+struct ssl_ctx_st;
+
+// Use these in the I/O thread only.
+namespace tollbox::gateway::http {
+
+// OpenSSL's settings for whatever certificate an identity holds now.
+class TlsContext {
+ public:
+  explicit TlsContext(std::shared_ptr<tls::Identity> identity) : identity_(std::move(identity)) {}
+
+  // Null only if OpenSSL has refused every certificate so far.
+  ssl_ctx_st* Current();
+
+ private:
+  std::shared_ptr<tls::Identity> identity_;
+  std::shared_ptr<const tls::Material> material_;
+  std::shared_ptr<ssl_ctx_st> context_;
+};
+
+// A client's socket, with or without TLS. The handshake is part of the first read.
+class Wire : public std::enable_shared_from_this<Wire> {
+ public:
+  Wire(boost::asio::ip::tcp::socket socket, TlsContext* tls);
+
+  // These give how many bytes moved, or 0 if the client left, was too slow or was interrupted.
+  Task<size_t> Read(std::span<char> room, absl::Time deadline);
+  Task<size_t> Write(std::string_view bytes, absl::Time deadline);
+  bool timed_out() const { return timed_out_; }
+
+  // Nothing if no byte is there yet, and 0 at the end.
+  std::optional<size_t> TryRead(std::span<char> room);
+  void OnceReadable(std::function<void()> callback);
+
+  // Ends the wait that is under way, and every later read.
+  void Interrupt();
+  void EndWriting();
+  void Close();
+
+ private:
+  using Wait = boost::asio::ip::tcp::socket::wait_type;
+
+  std::optional<size_t> TryWrite(std::string_view bytes);
+  std::optional<size_t> Interpret(ssize_t result, Wait usual);
+  // Returns whether the socket became ready in time.
+  Task<bool> Await(absl::Time deadline);
+
+  boost::asio::ip::tcp::socket socket_;
+  boost::asio::steady_timer timer_;
+  const bool secure_;
+  std::shared_ptr<ssl_st> ssl_;
+  // What the last try was short of. TLS may need to write in order to read.
+  Wait wanted_ = Wait::wait_read;
+  bool timed_out_ = false;
+  bool interrupted_ = false;
+};
+
+}  // namespace tollbox::gateway::http

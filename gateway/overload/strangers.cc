@@ -1,0 +1,51 @@
+#include "gateway/overload/strangers.h"
+
+#include "gateway/overload/doorman.h"
+#include "libs/json/json.h"
+
+namespace tollbox::gateway::strangers {
+namespace {
+
+bool IsFree(const Request& request) {
+  return request.job.price_class() == operations::kFreePriceClass;
+}
+
+}  // namespace
+
+Answer<> MayHold(const Request& request) {
+  Ticket* ticket = request.origin.ticket.get();
+  if (ticket == nullptr) return {};
+  return IsFree(request) ? ticket->MayRunFreeJob() : ticket->MayTryPayment();
+}
+
+Answer<> TakeFreeJob(const Request& request) {
+  Ticket* ticket = request.origin.ticket.get();
+  if (ticket == nullptr || ticket->trusted()) return {};
+  return ticket->TakeFreeJob(json::Write(request.redacted).size());
+}
+
+void NoteRefusedHold(const Request& request, const Problem& refusal) {
+  if (request.origin.ticket && refusal.code() == "payment_refused") {
+    request.origin.ticket->NoteFailedPayment();
+  }
+}
+
+void NoteAttempt(const Request& request, const Answer<Reply>& reply, bool could_not_run) {
+  Ticket* ticket = request.origin.ticket.get();
+  if (ticket == nullptr) return;
+  if (!reply) {
+    // Our own passing faults are not held against those who retry through them.
+    if (!IsFree(request) && (reply.error().status() < 500 || could_not_run)) {
+      ticket->NoteFailedPayment();
+    }
+  } else if (reply->replayed) {
+    // Each such replay makes a key or a token.
+    if (request.confide) ticket->NoteFailedPayment();
+  } else if (reply->charged) {
+    ticket->NotePaid();
+  } else {
+    ticket->NoteFreeResult(reply->result.size());
+  }
+}
+
+}  // namespace tollbox::gateway::strangers
