@@ -36,6 +36,8 @@ export async function runJobByGrpc(
   const reply = await grpcurl(address, method, request, metadata);
   const fields = Object.entries(reply.json).map(([key, value]) => [camelCase(key), value] as const);
   const { resultJson, ...envelope } = Object.fromEntries(fields);
+  // grpcurl prints it even where there is none.
+  if (envelope.sessionToken === "") delete envelope.sessionToken;
   const result = typeof resultJson === "string" ? (JSON.parse(resultJson) as object) : {};
   return { ...reply, json: { ...result, ...envelope } };
 }
