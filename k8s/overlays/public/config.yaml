@@ -1,5 +1,7 @@
 gateway:
   public_url: https://tollbox.example # CHANGE
+  # Where the ingress controller's pods are. Their X-Forwarded-For is believed.
+  trusted_proxies: [10.0.0.0/8] # CHANGE
 
 payment:
   pay_to: "0xYourAddress" # CHANGE
