@@ -95,11 +95,17 @@ class Exchange {
     // What is POSTed is parsed. Anything else is only copied on its way.
     CO_RETURN_IF_REFUSED(origin_.ticket->Begin(route.method == "POST" ? ParsedSize(request.body)
                                                                       : 2 * request.body.size()));
+    co_return co_await WatchingClient(route.handler(std::move(request)));
+  }
+
+  // Notices a hang-up while the work goes on, so that the client's retry finds its result owed.
+  template <typename T>
+  Task<T> WatchingClient(Task<T> work) {
     framing_.WatchForHangUp(origin_.hung_up);
-    Answer<Response> response = co_await route.handler(std::move(request));
+    T result = co_await std::move(work);
     co_await ReturnTo{site_.io};
     framing_.WatchForHangUp(std::nullopt);
-    co_return response;
+    co_return result;
   }
 
   Task<bool> Send(const std::string& head, const Response& response) {
@@ -109,8 +115,7 @@ class Exchange {
       co_return co_await framing_.Write(head) && co_await framing_.Write(response.body);
     }
     for (bool open = co_await framing_.Write(head); open;) {
-      const std::optional<std::string> piece = co_await response.next_piece();
-      co_await ReturnTo{site_.io};
+      const std::optional<std::string> piece = co_await WatchingClient(response.next_piece());
       if (!piece) co_return co_await framing_.Write("0\r\n\r\n");
       if (piece->empty()) continue;
       open =

@@ -21,6 +21,7 @@ class HttpServerTest : public testing::Test {
     router_.Add({"POST", "/echo", 8, Echo});
     router_.Add({"GET", "/count/{to}", 0, Count});
     router_.Add({"GET", "/wait", 0, std::bind_front(&HttpServerTest::WaitForHangUp, this)});
+    router_.Add({"GET", "/quiet", 0, std::bind_front(&HttpServerTest::StreamNothing, this)});
     server_ = test::Must(Server::Start("127.0.0.1:0", nullptr, router_, doorman_, metrics_));
   }
 
@@ -45,6 +46,15 @@ class HttpServerTest : public testing::Test {
     co_await request.origin.hung_up.Wait();
     saw_hang_up_.Set();
     co_return Response{.on_delivered = [this] { delivered_ = true; }};
+  }
+
+  Task<std::optional<std::string>> EndAtHangUp(Request request) {
+    co_await WaitForHangUp(std::move(request));
+    co_return std::nullopt;
+  }
+
+  Task<Answer<Response>> StreamNothing(Request request) {
+    co_return Response{.next_piece = std::bind_front(&HttpServerTest::EndAtHangUp, this, request)};
   }
 
   UniqueFd Send(std::string_view bytes) const {
@@ -116,6 +126,14 @@ TEST_F(HttpServerTest, RefusesWithAProblemAndARequestId) {
 TEST_F(HttpServerTest, TextCannotForgeAHeader) {
   EXPECT_THAT(Exchange("POST /echo HTTP/1.1\r\nContent-Length: 6\r\n\r\n\r\nA: b"),
               AllOf(StartsWith("HTTP/1.1 200"), Not(HasSubstr("X-Echo"))));
+}
+
+TEST_F(HttpServerTest, NoticesAHangUpWhileAStreamIsQuiet) {
+  {
+    const UniqueFd client = Send("GET /quiet HTTP/1.1\r\n\r\n");
+    ASSERT_TRUE(SyncWait(began_.WaitFor(absl::Seconds(30))));
+  }
+  EXPECT_TRUE(SyncWait(saw_hang_up_.WaitFor(absl::Seconds(30))));
 }
 
 TEST_F(HttpServerTest, AReplyToAClientThatLeftIsNotDelivered) {
