@@ -1,12 +1,12 @@
 // Runs the commands of the README and the manual, as they are written, beside a stack in ./data.
 
 import assert from "node:assert/strict";
-import { copyFileSync, symlinkSync } from "node:fs";
-import { join } from "node:path";
+import { copyFileSync, existsSync, readFileSync, symlinkSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { test } from "node:test";
 
 import { programFolder, useStack } from "./harness/index.ts";
-import { blocksOf, linesOf } from "./harness/manual.ts";
+import { blocksOf, linesOf, pages, readPage } from "./harness/manual.ts";
 import { checkout, shell } from "./harness/shell.ts";
 
 // The other pages' commands need more than this stack, and run in their topics' own tests.
@@ -95,4 +95,18 @@ test("the manual's verifier accepts a session's receipts", async () => {
     const { exitCode, stderr } = await shell(folder, script, { variables });
     assert.equal(exitCode, 0, stderr);
   }
+});
+
+test("every link in the manual leads to a file, and to a heading in it", () => {
+  const anchorsOf = (text) =>
+    [...text.matchAll(/^#+ (.*)/gm)].map(([, title]) => title.toLowerCase().replace(/[^\w -]/g, "").replaceAll(" ", "-"));
+  const broken = pages.flatMap((page) => {
+    const prose = readPage(page).replace(/^```[^]*?^```/gm, "").replace(/`[^`]*`/g, "");
+    return [...prose.matchAll(/\]\((?!https?:)([^)#]*)#?([^)]*)\)/g)].flatMap(([link, path, anchor]) => {
+      const file = join(checkout, path ? join(dirname(page), path) : page);
+      const found = existsSync(file) && (!anchor || anchorsOf(readFileSync(file, "utf8")).includes(anchor));
+      return found ? [] : `${page}: ${link}`;
+    });
+  });
+  assert.deepEqual(broken, []);
 });

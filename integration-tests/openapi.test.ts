@@ -154,7 +154,7 @@ test("a session, from its start to its end", async () => {
   expectProblem(await session.post(`${at}/exec`, { command: "true" }), 410, "session_stopped");
 });
 
-test("MCP's results, offers, notifications and faults", { skip: !document.paths["/mcp"] }, async () => {
+test("MCP's results, offers, notifications and faults", async () => {
   const call = { jsonrpc: "2.0", id: 2, method: "tools/call", params: { name: "exec", arguments: randomJob() } };
   for (const path of ["/mcp", "/mcp/jsonrpc"]) {
     for (const message of [...document.components.schemas.McpMessage.examples, call]) {
