@@ -121,7 +121,8 @@ Task<absl::StatusOr<Outcome>> Toolbox::Run(const Job& job, std::stop_token cance
 
 void Toolbox::CountFetch(const std::string& share, int change) {
   const std::scoped_lock lock(mutex_);
-  if ((fetches_[share] += change) == 0) fetches_.erase(share);
+  fetches_[share] += change;
+  if (fetches_[share] == 0) fetches_.erase(share);
 }
 
 absl::StatusOr<Outcome> Toolbox::RunHere(const Job& job, const std::stop_token& cancelled) const {
