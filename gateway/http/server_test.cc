@@ -49,7 +49,7 @@ class HttpServerTest : public testing::Test {
   }
 
   Task<std::optional<std::string>> EndAtHangUp(Request request) {
-    co_await WaitForHangUp(std::move(request));
+    static_cast<void>(co_await WaitForHangUp(std::move(request)));
     co_return std::nullopt;
   }
 
