@@ -24,6 +24,10 @@ json::Value Operation::Redact(json::Value arguments) const {
     for (const auto& [key, value] : *secrets) redacted.emplace_back(key, "[redacted]");
     arguments.Set(argument, std::move(redacted));
   }
+  // A model that has a session's token sends it to tools that take none, too.
+  for (const std::string_view name : {"session_token", "sessionToken"}) {
+    if (!arguments[name].IsNull()) arguments.Set(name, "[redacted]");
+  }
   return arguments;
 }
 

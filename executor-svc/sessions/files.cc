@@ -95,7 +95,7 @@ Task<absl::StatusOr<int64_t>> Write(Session& session, const job::v1::File& file,
 }
 
 Task<absl::StatusOr<sandbox::v1::ReadFileResponse>> Read(
-    Session& session, const sandbox::v1::ReadFileRequest& request) {
+    Session& session, const sandbox::v1::ReadFileRequest& request, ReadBudget& budget) {
   if (!request.path().empty()) {
     CO_RETURN_IF_ERROR(ValidatePath(request.path()));
   }
@@ -113,8 +113,12 @@ Task<absl::StatusOr<sandbox::v1::ReadFileResponse>> Read(
         "The file ", text::Quote(request.path()), " holds ", response.entry().size(),
         " bytes, and at most 32 MiB can be read at once. Read it in parts, by offset and length."));
   }
-  CO_ASSIGN_OR_RETURN(*response.mutable_content(),
-                      co_await Get(session, request.path(), request.offset(), length));
+  if (length <= 0) co_return response;
+  CO_RETURN_IF_ERROR(budget.Take(request.session_id(), length));
+  absl::StatusOr<std::string> content =
+      co_await Get(session, request.path(), request.offset(), length);
+  budget.Give(request.session_id(), length);
+  CO_ASSIGN_OR_RETURN(*response.mutable_content(), std::move(content));
   co_return response;
 }
 

@@ -116,7 +116,7 @@ Task<absl::StatusOr<WriteFileResponse>> SandboxService::WriteFile(WriteFileReque
 
 Task<absl::StatusOr<ReadFileResponse>> SandboxService::ReadFile(ReadFileRequest request) {
   CO_ASSIGN_OR_RETURN(const auto session, Find(request));
-  co_return co_await session_files::Read(*session, request);
+  co_return co_await session_files::Read(*session, request, reads_);
 }
 
 }  // namespace tollbox::executor

@@ -4,6 +4,7 @@
 
 #include "common/rpc/server.h"
 #include "executor-svc/executor.h"
+#include "executor-svc/sessions/read_budget.h"
 #include "tollbox/sandbox/v1/sandbox.pb.h"
 
 namespace tollbox::executor {
@@ -40,6 +41,7 @@ class SandboxService {
   }
 
   Executor& executor_;
+  ReadBudget reads_;
 };
 
 }  // namespace tollbox::executor

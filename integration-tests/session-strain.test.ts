@@ -1,0 +1,51 @@
+// Sessions under retries and floods, and their tokens where they do not belong.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+
+import { sql } from "./harness/books.ts";
+import { atOnce, expectCharges, expectProblem, expectResult, retrying, useStack } from "./harness/index.ts";
+import { Session } from "./harness/sessions.ts";
+
+const stack = await useStack();
+const session = await Session.start(stack, stack.internal);
+
+test("a retry gets the result of a command that changed its files and removed its folder", async () => {
+  const wallet = await stack.wallet();
+  const paying = session.as(stack.http.with(await wallet.sign()));
+  expectResult(await session.exec("mkdir scratch"));
+  const request = {
+    command: "echo after > ../note; cd ..; rmdir scratch; echo done",
+    cwd: "/workspace/scratch",
+    files: [{ path: "note", content: "before" }],
+  };
+  const lost = stack.taps.executor.drop("after", "ReadCommand");
+  expectProblem(await paying.exec(request), 503, "paid_not_run");
+  lost.lift();
+
+  expectResult(await retrying(() => paying.exec(request)), { stdout: "done\n" });
+  assert.equal((await session.download("note")).toString(), "after\n");
+  await expectCharges(wallet, 1);
+});
+
+test("a session's reads share a bound, and get it back", async () => {
+  expectResult(await session.exec("head -c 32M /dev/zero > large"));
+  const gate = stack.taps.executor.hold("before", "ReadFile");
+  const reading = atOnce(8, () => session.send("GET", "/files/large"));
+  await gate.reached(8);
+  gate.lift();
+
+  const refused = (await reading).filter((reply) => reply.status !== 200);
+  assert.ok(refused.length > 0 && refused.length < 8);
+  for (const reply of refused) expectProblem(reply, 429, "session_busy", /64 MiB/);
+  assert.equal((await session.download("large")).length, 32 << 20);
+});
+
+test("a token that is sent along with any job is not stored", async () => {
+  const stray = { session_token: session.token, sessionToken: session.token };
+  expectResult(await stack.internal.exec({ command: "true", ...stray }));
+  expectResult(await session.exec({ command: "true", ...stray }));
+  const stored = await sql(stack, "SELECT convert_from(request, 'UTF8') FROM ledger.results");
+  assert.equal(stored.match(/"session_token":"\[redacted\]"/g)?.length, 2);
+  assert.doesNotMatch(stored, /tbs_/);
+});
