@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "cli/commands/incidents.h"
 
 namespace tollbox::cli {
 
@@ -25,6 +26,13 @@ std::vector<std::unique_ptr<Command>> AllCommands() {
   commands.push_back(MakeApprovalsListCommand());
   commands.push_back(MakeApprovalsDecideCommand(/*approve=*/true));
   commands.push_back(MakeApprovalsDecideCommand(/*approve=*/false));
+  commands.push_back(MakeSessionsListCommand());
+  commands.push_back(MakeSessionsKillCommand());
+  commands.push_back(MakeBlockCommand());
+  commands.push_back(MakeUnblockCommand());
+  commands.push_back(MakePauseCommand());
+  commands.push_back(MakeResumeCommand());
+  commands.push_back(MakeRestrictionsCommand());
   commands.push_back(MakeAuditCommand());
   commands.push_back(MakeRefundCommand());
   return commands;

@@ -1,6 +1,6 @@
 tollbox_library(executor EXCLUDE "(^|/)guest/init/"
-                DEPS async config crypto executor_proto json operations process rpc sandbox_proto seccomp
-                     text Boost::url cares CURL::libcurl icui18n re2
+                DEPS async config crypto executor_proto incident_proto json operations process rpc
+                     sandbox_proto seccomp text Boost::url cares CURL::libcurl icui18n re2
                 TEST_DEPS test_support)
 tollbox_program(tollbox-executor main.cc executor service)
 

@@ -131,12 +131,17 @@ Task<absl::StatusOr<Claim>> Executor::Admit(Order& order) {
 }
 
 Task<absl::StatusOr<Outcome>> Executor::RunInSandbox(Order& order, const std::string& reservation) {
+  Halts::Entry entry(halts_, order.job_id, order.cancelled);
+  order.cancelled = entry.cancelled();
   std::optional<Claim> claim = reservations_.Take(reservation, order.job);
   if (!claim) {
     CO_ASSIGN_OR_RETURN(claim, co_await Admit(order));
   }
   const Stopwatch running;
-  const auto run = [&] { return std::move(claim->staged).Run(order.cancelled); };
+  const auto run = [&] {
+    entry.Start();
+    return std::move(claim->staged).Run(order.cancelled, entry.killed());
+  };
   CO_ASSIGN_OR_RETURN(Outcome outcome, co_await workers_.Run(run));
   Observe(metrics_.run_seconds, running);
   metrics_.commands[outcome.limit_exceeded()].Increment();

@@ -8,6 +8,7 @@
 
 #include "common/async/task.h"
 #include "common/async/worker_pool.h"
+#include "executor-svc/capacity/halts.h"
 #include "executor-svc/capacity/reservations.h"
 #include "executor-svc/capacity/slots.h"
 #include "executor-svc/images/images.h"
@@ -43,8 +44,8 @@ struct Order {
 // An error means that the caller's code never started, or that its outcome is lost.
 //   InvalidArgument    it cannot start as written; the message is fit to show the caller
 //   ResourceExhausted  the queue is full, or no slot came free in time
-//   Cancelled          the order was cancelled, and its sandbox is gone
-//   anything else      our fault
+//   Cancelled          the order was cancelled, or halted before it started, and its sandbox is
+//   gone anything else      our fault
 class Executor {
  public:
   // The references must outlive it, and it must outlive every call.
@@ -58,6 +59,10 @@ class Executor {
   // nothing set aside, so its id is empty.
   Task<absl::StatusOr<v1::ReserveSandboxResponse>> Reserve(Order order, absl::Duration ttl);
   void CancelReservation(const std::string& id) { reservations_.Cancel(id); }
+
+  // Keeps a sandboxed job that Run has from starting. With `kill` it also ends one that has
+  // started, which then has an outcome.
+  void Halt(std::string_view job_id, bool kill) { halts_.Halt(job_id, kill); }
 
   // Starts a session in the image and with the limits of the order's job, under that job's id.
   Task<absl::StatusOr<std::shared_ptr<Session>>> OpenSession(Order order);
@@ -85,6 +90,7 @@ class Executor {
   Pool pool_;
   Slots slots_;
   Reservations reservations_;
+  Halts halts_;
   // One thread for each slot, so a job that has a slot never waits for a thread.
   WorkerPool workers_;
   tools::Toolbox tools_;

@@ -23,7 +23,8 @@ Order ToOrder(Request& request, const rpc::Context& context) {
 
 void GrpcService::AddTo(rpc::Server& server) {
   server.Handle(*this, &GrpcService::RunJob, &GrpcService::ReserveSandbox,
-                &GrpcService::CancelReservation, &GrpcService::DescribeSandboxes);
+                &GrpcService::CancelReservation, &GrpcService::DescribeSandboxes,
+                &GrpcService::Locate, &GrpcService::HaltJob);
 }
 
 Task<absl::StatusOr<v1::RunJobResponse>> GrpcService::RunJob(v1::RunJobRequest request,
@@ -49,6 +50,17 @@ Task<absl::StatusOr<v1::CancelReservationResponse>> GrpcService::CancelReservati
 Task<absl::StatusOr<v1::DescribeSandboxesResponse>> GrpcService::DescribeSandboxes(
     v1::DescribeSandboxesRequest request) {
   co_return executor_.Describe(request.caller());
+}
+
+Task<absl::StatusOr<incident::v1::LocateResponse>> GrpcService::Locate(
+    incident::v1::LocateRequest) {
+  co_return incident::v1::LocateResponse();
+}
+
+Task<absl::StatusOr<incident::v1::HaltJobResponse>> GrpcService::HaltJob(
+    incident::v1::HaltJobRequest request) {
+  executor_.Halt(request.job_id(), request.kill());
+  co_return incident::v1::HaltJobResponse();
 }
 
 }  // namespace tollbox::executor

@@ -6,10 +6,11 @@
 #include "common/rpc/server.h"
 #include "executor-svc/executor.h"
 #include "tollbox/executor/v1/executor.pb.h"
+#include "tollbox/incident/v1/incident.pb.h"
 
 namespace tollbox::executor {
 
-// ExecutorService, as executor.proto describes it.
+// ExecutorService and HaltService, as their .proto files describe them.
 class GrpcService {
  public:
   explicit GrpcService(Executor& executor) : executor_(executor) {}
@@ -24,6 +25,8 @@ class GrpcService {
       v1::CancelReservationRequest request);
   Task<absl::StatusOr<v1::DescribeSandboxesResponse>> DescribeSandboxes(
       v1::DescribeSandboxesRequest request);
+  Task<absl::StatusOr<incident::v1::LocateResponse>> Locate(incident::v1::LocateRequest request);
+  Task<absl::StatusOr<incident::v1::HaltJobResponse>> HaltJob(incident::v1::HaltJobRequest request);
 
   Executor& executor_;
 };

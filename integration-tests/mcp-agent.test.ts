@@ -14,7 +14,7 @@ import {
   inTurns,
   payByX402,
 } from "./harness/mcp.ts";
-import { entryOf } from "./harness/policies.ts";
+import { administer, entryOf } from "./harness/policies.ts";
 
 const modelKey = `sk-${randomUUID()}`;
 process.env.TEST_MODEL_KEY = modelKey;
@@ -126,6 +126,38 @@ test("a model that fails leaves the job owed, or ends one that has begun", async
   const retried = await pay(wallet, "sandbox_exec", task());
   expectAnswer(retried, { jobId: owed.jobId, stopReason: "model_error" }, true);
   await expectCharges(wallet, 25);
+});
+
+test("a pause ends a task, and leaves owed one that has run nothing", async () => {
+  const wallet = await stack.wallet();
+  const interrupted = async (commandsFirst: number) => {
+    const screenings = stack.taps.iam.hold("before", "Screen");
+    const result = pay(wallet, "sandbox_exec", task());
+    // The task's own, and then one for each command.
+    for (let count = 1; count <= 1 + commandsFirst; count++) (await screenings.reached(count)).pass();
+    await screenings.reached(2 + commandsFirst);
+    await administer(stack, "pause", "sandbox_exec");
+    screenings.lift();
+    return result.finally(() => administer(stack, "resume", "sandbox_exec"));
+  };
+  model.script = [runs("true"), runs("true"), runs("true"), runs("never asked for")];
+  const { jobId } = expectRefusal(await interrupted(0), "paid_not_run", /paused/);
+  expectAnswer(await interrupted(1), { jobId, stopReason: "stopped" }, true);
+  assert.equal(model.script.length, 1);
+  await expectCharges(wallet, 25);
+});
+
+test("a task's commands have its payer, also when it comes with a key", async () => {
+  const wallet = await stack.wallet();
+  const { apiKey } = await administer(stack, "keys", "create", "team", "--billing", "per_call");
+  const headers = { "X-API-Key": String(apiKey) };
+  const keyed = await connect2025(stack, { fetch: (url, init) => fetch(url, { ...init, headers: { ...Object.fromEntries(new Headers(init?.headers)), ...headers } }) });
+  const asked = { name: "sandbox_exec", arguments: task() };
+  const _meta = await payByX402(stack, wallet.account, await keyed.callTool(asked));
+  model.script = [runs("true"), { content: "Done." }];
+  expectAnswer(await keyed.callTool({ ...asked, _meta }), { stopReason: "finished" });
+  const { jobs } = await administer(stack, "jobs", "--payer", wallet.address);
+  assert.equal((jobs as unknown[]).length, 2);
 });
 
 test("long work gives a handle, with which another gateway gives the result", async () => {

@@ -21,6 +21,7 @@ constexpr absl::Duration kMeasureInterval = absl::Milliseconds(20);
 constexpr absl::Duration kStopGrace = absl::Seconds(2);
 constexpr int kTimedOutCode = 124;
 constexpr int kKilledCode = 128 + SIGKILL;
+constexpr std::string_view kKilledNotice = "tollbox: the operator ended this job\n";
 
 Limit ExhaustedResource(const Usage& usage) {
   if (usage.out_of_memory) return LIMIT_MEMORY;
@@ -38,10 +39,15 @@ class Supervisor {
         earlier_cpu_time_(earlier_cpu_time),
         input_(input) {}
 
-  absl::StatusOr<job::v1::Outcome> Run(const std::stop_token& cancelled) {
+  absl::StatusOr<job::v1::Outcome> Run(const std::stop_token& cancelled,
+                                       const std::stop_token& killed) {
     SendInput();
     while (!exited_ && running_.Elapsed() < give_up_at_) {
       if (cancelled.stop_requested()) return absl::CancelledError("the job was cancelled");
+      if (killed.stop_requested() && !stopping()) {
+        killed_ = true;
+        Stop();
+      }
       ABSL_RETURN_IF_ERROR(EnforceLimits());
       const absl::StatusOr<std::optional<guest::Frame>> frame =
           sandbox_.init().Receive(next_check_at_ - running_.Elapsed());
@@ -99,10 +105,16 @@ class Supervisor {
     return absl::OkStatus();
   }
 
+  bool stopping() const { return give_up_at_ != absl::InfiniteDuration(); }
+
   // The first limit is the one reported.
   void StopFor(Limit limit) {
-    if (limit == LIMIT_UNSPECIFIED || outcome_.limit_exceeded() != LIMIT_UNSPECIFIED) return;
+    if (limit == LIMIT_UNSPECIFIED || stopping()) return;
     outcome_.set_limit_exceeded(limit);
+    Stop();
+  }
+
+  void Stop() {
     give_up_at_ = running_.Elapsed() + kStopGrace;
     sandbox_.init().Send({.type = Type::kKill, .id = guest::kEverything});
   }
@@ -114,9 +126,10 @@ class Supervisor {
     // A shell may outlive the child that hit a limit, and exit before the next check.
     StopFor(ExhaustedResource(usage));
 
+    if (killed_) *outcome_.mutable_standard_error() += kKilledNotice;
     if (outcome_.limit_exceeded() == LIMIT_WALL_TIME) {
       outcome_.set_exit_code(kTimedOutCode);
-    } else if (outcome_.limit_exceeded() != LIMIT_UNSPECIFIED || !exited_) {
+    } else if (stopping() || !exited_) {
       outcome_.set_exit_code(kKilledCode);
     } else {
       outcome_.set_exit_code(static_cast<int>(exited_->code));
@@ -134,6 +147,7 @@ class Supervisor {
   absl::Duration give_up_at_ = absl::InfiniteDuration();
   std::string_view input_;
   bool input_closed_ = false;
+  bool killed_ = false;
   int64_t written_bytes_ = 0;
   std::optional<guest::Exited> exited_;
   job::v1::Outcome outcome_;
@@ -143,7 +157,8 @@ class Supervisor {
 
 absl::StatusOr<job::v1::Outcome> RunCommand(Sandbox& sandbox, std::optional<uint32_t> runtime,
                                             const job::v1::Job& job, bool network,
-                                            const std::stop_token& cancelled) {
+                                            const std::stop_token& cancelled,
+                                            const std::stop_token& killed) {
   if (cancelled.stop_requested()) return absl::CancelledError("the job was cancelled");
   ABSL_ASSIGN_OR_RETURN(const Usage before, sandbox.Measure());
   if (runtime && !IsWaiting(sandbox)) {
@@ -154,7 +169,7 @@ absl::StatusOr<job::v1::Outcome> RunCommand(Sandbox& sandbox, std::optional<uint
                           StartProgram(sandbox, job.command(), Allowance::For(job, network)));
   }
   const std::string input = InputFor(job.command());
-  return Supervisor(sandbox, *runtime, input, job.limits(), before.cpu_time).Run(cancelled);
+  return Supervisor(sandbox, *runtime, input, job.limits(), before.cpu_time).Run(cancelled, killed);
 }
 
 }  // namespace tollbox::executor

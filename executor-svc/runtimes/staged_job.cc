@@ -66,13 +66,14 @@ absl::Status StagedJob::Prepare(const Allowance& allowance) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<job::v1::Outcome> StagedJob::Run(const std::stop_token& cancelled) && {
+absl::StatusOr<job::v1::Outcome> StagedJob::Run(const std::stop_token& cancelled,
+                                                const std::stop_token& killed) && {
   const Booted booted = std::move(booted_);
   Sandbox& sandbox = *booted.sandbox;
-  ABSL_ASSIGN_OR_RETURN(
-      job::v1::Outcome outcome,
-      rejection_ ? *std::move(rejection_)
-                 : RunCommand(sandbox, booted.runtime, job_, isolation_.network(), cancelled));
+  ABSL_ASSIGN_OR_RETURN(job::v1::Outcome outcome,
+                        rejection_ ? *std::move(rejection_)
+                                   : RunCommand(sandbox, booted.runtime, job_, isolation_.network(),
+                                                cancelled, killed));
   // Nothing may go on running, unmeasured, while the artifacts are read.
   sandbox.init().Send({.type = guest::Type::kKill, .id = guest::kEverything});
   CollectArtifacts(sandbox.init(), job_.command(), job_.limits().artifact_bytes(), outcome);

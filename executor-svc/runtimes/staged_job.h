@@ -19,7 +19,8 @@ class StagedJob {
   static absl::StatusOr<StagedJob> Stage(const Shape& shape, Booted booted, job::v1::Job job);
 
   // Runs it and collects its artifacts. The sandbox is gone on return. Errors are RunCommand's.
-  absl::StatusOr<job::v1::Outcome> Run(const std::stop_token& cancelled) &&;
+  absl::StatusOr<job::v1::Outcome> Run(const std::stop_token& cancelled,
+                                       const std::stop_token& killed = {}) &&;
 
   const job::v1::Job& job() const { return job_; }
   // The runtime has turned the code down, and Run will only say so.

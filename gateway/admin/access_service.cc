@@ -2,6 +2,8 @@
 
 #include <absl/strings/strip.h>
 
+#include "gateway/pipeline/warden.h"
+
 namespace tollbox::gateway {
 namespace {
 
@@ -35,15 +37,11 @@ Task<absl::StatusOr<Response>> AccessService::Change(Request request, rpc::Conte
   co_return co_await Forward<Response>(iam_, request);
 }
 
-// Its sessions are shut from that moment. Ending them stops what still runs there.
+// The round ends its sessions, and its jobs on this gateway. The other gateways follow in theirs.
 Task<absl::StatusOr<v1::RevokeKeyResponse>> AccessService::RevokeKey(v1::RevokeKeyRequest request,
                                                                      rpc::Context& context) {
   auto revoked = co_await Change<v1::RevokeKeyRequest, v1::RevokeKeyResponse>(request, context);
-  if (!revoked.ok()) co_return revoked;
-  const Answer<std::vector<Session>> sessions = co_await sessions_.List(request.key_id());
-  for (const Session& session : sessions.value_or(std::vector<Session>())) {
-    static_cast<void>(co_await sessions_.End(session.id(), session::v1::STATE_KILLED));
-  }
+  if (revoked.ok()) (co_await sessions_.services().warden->Patrol()).IgnoreError();
   co_return revoked;
 }
 

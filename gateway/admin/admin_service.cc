@@ -5,6 +5,7 @@ namespace tollbox::gateway {
 void AdminService::AddTo(rpc::Server& server) {
   server.Handle(*this, &AdminService::GetStatus);
   history_.AddTo(server);
+  incidents_.AddTo(server);
 }
 
 Task<absl::StatusOr<admin::v1::GetStatusResponse>> AdminService::GetStatus(

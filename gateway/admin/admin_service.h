@@ -3,6 +3,7 @@
 #include "common/rpc/server.h"
 #include "gateway/admin/gate.h"
 #include "gateway/admin/history_service.h"
+#include "gateway/admin/incident_service.h"
 #include "tollbox/admin/v1/admin.pb.h"
 
 namespace tollbox::gateway {
@@ -21,6 +22,7 @@ class AdminService {
   const AdminGate& gate_;
   const Services& services_;
   HistoryService history_{gate_, services_.ledger};
+  IncidentService incidents_{gate_, services_};
 };
 
 }  // namespace tollbox::gateway

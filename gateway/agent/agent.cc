@@ -65,6 +65,12 @@ std::string TextOf(const Value& message) {
   return text;
 }
 
+// No later command would fare better, so the model is not asked again.
+bool IsOperatorsStop(const Value& refused) {
+  const std::string_view code = refused["code"].Text();
+  return code == "paused" || code == "payer_blocked" || code == "invalid_api_key";
+}
+
 struct Report {
   job::v1::Outcome End(std::string_view stop_reason, Value error = nullptr) const {
     const bool success = stop_reason == "finished";
@@ -127,8 +133,15 @@ Task<Answer<job::v1::Outcome>> Agent::Drive(const Request& request, const Seat& 
       }
       if (absl::Now() >= deadline) co_return report.End("timeout", "The task's time ran out.");
       const Value step = co_await Step(request, seat, tool_call);
+      const Value& refused = step["refused"];
+      // A task that could not run its first command is no result, and stays owed.
+      if (report.steps.empty() && (refused["status"] == 410 || IsOperatorsStop(refused))) {
+        co_return Refuse(static_cast<int>(refused["status"].AsInteger().value_or(503)),
+                         refused["code"].Text(), refused["detail"].Text());
+      }
       report.steps.push_back(WithShortStreams(step, kShownInReport));
-      if (step["refused"]["status"] == 410 || step["sessionLost"] == true) {
+      if (IsOperatorsStop(refused)) co_return report.End("stopped", refused["detail"]);
+      if (refused["status"] == 410 || step["sessionLost"] == true) {
         co_return report.End("session_ended", "The session ended before the task did.");
       }
       messages.push_back(ToolMessage(tool_call, step));

@@ -35,7 +35,8 @@ Attempt::Attempt(const Settings& settings, const Services& services, PipelineMet
       paid_(held.stage() >= payment::v1::STAGE_PAID),
       reply_headers_(held.reply_headers()),
       reference_(held.reference()) {
-  caller_.set_payer(held.payer());
+  // A job that is part of another is free, and comes with that one's payer.
+  if (!held.payer().empty()) caller_.set_payer(held.payer());
 }
 
 Task<Answer<Reply>> Attempt::Finish(Outlook outlook) {
@@ -44,6 +45,9 @@ Task<Answer<Reply>> Attempt::Finish(Outlook outlook) {
   if (held_.attempt().number() > 1 || capturing_) progress = co_await Recall();
   if (progress && !stored_ && outlook.obstacle) progress = std::unexpected(*outlook.obstacle);
   if (progress && !stored_) progress = co_await work_.Place(request_, caller_);
+  // A pause or a block withholds no result that is paid for. But no code starts, even if it is
+  // owed.
+  if (progress && !(capturing_ && stored_)) progress = co_await Screen();
   if (progress && !capturing_) progress = co_await metrics_.Time(Step::kAuthorize, Authorize());
   if (progress && !stored_) progress = co_await Produce();
   co_return co_await Deliver(std::move(progress));
@@ -105,11 +109,7 @@ Task<Answer<>> Attempt::Produce() {
       network_ || (request_.operation->captures_first && !request_.job.dry_run());
   const bool capture_first =
       settings_.capture_first || shows_effects || held_.capture_first() || capturing_;
-  Answer<> ready;
-  if (capture_first && !paid_) ready = co_await ReserveAndCapture();
-  const Answer<job::v1::Outcome> outcome =
-      ready ? co_await metrics_.Time(Step::kRun, work_.Run(Assign()))
-            : std::unexpected(ready.error());
+  const Answer<job::v1::Outcome> outcome = co_await RunWatched(capture_first);
   if (!outcome) {
     // A job whose capture has begun may yet run without being authorized again, so it still counts.
     if (!capturing_) co_await CancelAuthorization();
@@ -121,6 +121,17 @@ Task<Answer<>> Attempt::Produce() {
     co_return Refuse(400, "rejected", "The code was rejected before it started.");
   }
   co_return co_await metrics_.Time(Step::kAppend, Append(*outcome));
+}
+
+Task<Answer<>> Attempt::Screen() {
+  const std::string& operation = request_.operation->name;
+  Answer<> screened = co_await services_.warden->Screen(caller_, operation);
+  if (screened || capturing_ || screened.error().code() == "paused") co_return screened;
+  job::v1::Decision grounds;
+  if (screened.error().status() != 503) grounds.set_rule("operator");
+  co_return std::unexpected(co_await refusals_.Record(
+      {request_.origin.request_id, caller_, operation, job_id(), std::move(grounds)},
+      std::move(screened.error())));
 }
 
 Task<Answer<>> Attempt::Authorize() {
@@ -146,15 +157,28 @@ Task<Answer<>> Attempt::Authorize() {
                                 response ? response->refusal() : response.error()));
 }
 
-Task<Answer<>> Attempt::ReserveAndCapture() {
-  const Assignment assignment = Assign();
+Task<Answer<job::v1::Outcome>> Attempt::RunWatched(bool capture_first) {
+  const std::shared_ptr<Watch> watch =
+      services_.warden->Begin(job_id(), caller_, request_.operation->name);
+  if (capture_first && !paid_) CO_RETURN_IF_REFUSED(co_await ReserveAndCapture(*watch));
+  Answer<job::v1::Outcome> outcome = co_await metrics_.Time(Step::kRun, work_.Run(Assign(*watch)));
+  // To the executor's caller, a job that was halted in the queue looks like a fault.
+  if (!outcome && outcome.error().status() == 503) CO_RETURN_IF_REFUSED(watch->Check());
+  co_return outcome;
+}
+
+Task<Answer<>> Attempt::ReserveAndCapture(Watch& watch) {
+  const Assignment assignment = Assign(watch);
   const Answer<Readiness> readiness =
       co_await metrics_.Time(Step::kReserve, work_.Reserve(assignment));
   CO_RETURN_IF_REFUSED(readiness);
   if (*readiness == Readiness::kRejected) co_return {};
-  Answer<> captured = co_await metrics_.Time(Step::kCapture, Capture());
-  if (!captured) co_await work_.Cancel(assignment);
-  co_return captured;
+  // Both the queue and the capture can take long enough for the operator to step in.
+  Answer<> ready = watch.Check();
+  if (ready) ready = co_await metrics_.Time(Step::kCapture, Capture());
+  if (ready) ready = watch.Check();
+  if (!ready) co_await work_.Cancel(assignment);
+  co_return ready;
 }
 
 Task<Answer<>> Attempt::Append(const job::v1::Outcome& outcome) {
@@ -231,13 +255,14 @@ Task<> Attempt::CancelAuthorization() const {
   static_cast<void>(co_await services_.iam.Ask<iam::v1::CancelAuthorizationResponse>(request));
 }
 
-Assignment Attempt::Assign() const {
+Assignment Attempt::Assign(Watch& watch) const {
   return {.request = request_,
           .job_id = job_id(),
           .caller = caller_,
           .network = network_,
           .queue_timeout = QueueTimeout(),
-          .reply_headers = ReplyHeaders()};
+          .reply_headers = ReplyHeaders(),
+          .watch = watch};
 }
 
 Headers Attempt::ReplyHeaders() const {
@@ -249,9 +274,9 @@ Headers Attempt::ReplyHeaders() const {
 Problem Attempt::Owed(Problem problem) const {
   const bool was_delivered = held_.stage() == payment::v1::STAGE_DELIVERED;
   if (!capturing_ || declined_ || was_delivered || held_.payment().amount() == 0) return problem;
-  // A session that has gone does not come back, so there is no use in asking again.
+  // Neither a session nor a key that has gone comes back, so there is no use in asking again.
   const std::string_view remedy =
-      problem.status() == 410
+      problem.status() == 410 || problem.status() == 401
           ? " This job is paid for and has no result, so the operator's audit lists it for a "
             "refund."
           : " This job is paid for, and its result is owed to you: send the same request again.";

@@ -46,13 +46,15 @@ class Attempt {
   // Unless it is refused already, pays for `stored_` and gives it.
   Task<Answer<Reply>> Deliver(Answer<> progress);
 
+  Task<Answer<>> Screen();
   Task<Answer<>> Authorize();
-  Task<Answer<>> ReserveAndCapture();
+  Task<Answer<job::v1::Outcome>> RunWatched(bool capture_first);
+  Task<Answer<>> ReserveAndCapture(Watch& watch);
   Task<Answer<>> Append(const job::v1::Outcome& outcome);
   Task<Answer<>> Capture();
   Task<> CancelAuthorization() const;
 
-  Assignment Assign() const;
+  Assignment Assign(Watch& watch) const;
   Headers ReplyHeaders() const;
   // A refusal as the caller must hear it once their money may have moved.
   Problem Owed(Problem problem) const;

@@ -1,6 +1,7 @@
 #include "gateway/pipeline/one_shot.h"
 
 #include "common/rpc/time.h"
+#include "tollbox/incident/v1/incident.pb.h"
 
 namespace tollbox::gateway {
 namespace {
@@ -45,7 +46,14 @@ Task<Answer<job::v1::Outcome>> OneShot::Run(const Assignment& assignment) {
   auto request = OrderFor<RunJobRequest>(assignment);
   request.set_reservation_id(reservation_id_);
   const absl::Duration run_time = rpc::FromProto(request.job().limits().wall_time());
+  // To halt a job, one must know its replica before that answers. A tool ends soon by itself.
+  const bool sandboxed = request.job().has_command();
+  if (sandboxed && replica_.empty()) {
+    CO_RETURN_IF_REFUSED(co_await executor_.Ask<incident::v1::LocateResponse>(
+        incident::v1::LocateRequest(), kCallTimeout, &replica_));
+  }
   const Service holder = executor_.At(replica_);
+  if (sandboxed) assignment.watch.RunsAt(holder);
   auto ran = co_await holder.client().Call<RunJobResponse>(
       request, assignment.queue_timeout + run_time + kCallTimeout);
   if (!ran.ok()) co_return std::unexpected(ExecutorProblem(executor_, request, ran.status()));

@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/telemetry/log.h"
+#include "gateway/pipeline/warden.h"
 
 namespace tollbox::gateway {
 
@@ -20,7 +21,10 @@ Services::Services(const Settings& settings)
     : payment(settings.payment),
       iam(settings.iam),
       executor(settings.executor),
-      ledger(settings.ledger) {}
+      ledger(settings.ledger),
+      warden(std::make_unique<Warden>(*this)) {}
+
+Services::~Services() = default;
 
 Task<std::vector<Services::Health>> Services::CheckHealth() const {
   std::vector<Health> report;

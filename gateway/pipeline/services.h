@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -46,8 +47,11 @@ class Service {
   rpc::Client client_;
 };
 
+class Warden;
+
 struct Services {
   explicit Services(const Settings& settings);
+  ~Services();
 
   struct Health {
     std::string_view service;
@@ -59,6 +63,8 @@ struct Services {
   Service iam;
   Service executor;
   Service ledger;
+  // Carries the operator's word from iam-svc to the executors. Last, since it calls them at once.
+  const std::unique_ptr<Warden> warden;
 };
 
 }  // namespace tollbox::gateway

@@ -4,6 +4,7 @@
 
 #include "gateway/pipeline/request.h"
 #include "gateway/pipeline/sandboxes.h"
+#include "gateway/pipeline/warden.h"
 
 namespace tollbox::gateway {
 
@@ -18,6 +19,8 @@ struct Assignment {
   absl::Duration queue_timeout;
   // What acknowledges the payment, once that is captured.
   Headers reply_headers;
+  // To be told where the caller's code runs.
+  Watch& watch;
 };
 
 enum class Readiness {

@@ -102,6 +102,7 @@ Task<Answer<Outcome>> ExtendWork::Perform(const Assignment& assignment, Session&
       co_await directory_.services().iam.Ask<session::v1::ExtendSessionResponse>(request);
   CO_RETURN_IF_REFUSED(extended);
   session = extended->session();
+  CO_RETURN_IF_REFUSED(CheckActive(session));
   CO_RETURN_IF_REFUSED(
       co_await Release(assignment, ExpiryOf(session) + kExpirySlack - absl::Now()));
   co_return Outcome();
@@ -133,6 +134,7 @@ Task<Answer<Outcome>> ExecWork::Perform(const Assignment& assignment, Session& s
     *start.mutable_job()->mutable_limits()->mutable_wall_time() =
         rpc::ToProto(operations::BackgroundTime(request.call));
   }
+  assignment.watch.RunsAt(directory_.services().executor.At(session.executor()), session.id());
   CO_RETURN_IF_REFUSED(co_await directory_.Ask<StartCommandResponse>(session, start));
   if (start.background()) co_return Outcome();
   if (feed_ != nullptr) feed_->Push(Feed::Started{assignment.job_id, assignment.reply_headers});

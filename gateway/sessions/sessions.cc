@@ -83,6 +83,7 @@ Task<Answer<Reply>> Sessions::RunChild(const Request& parent, const Seat& seat,
   CO_RETURN_IF_REFUSED(Qualify(request));
   request.job.set_price_class(operations::kFreePriceClass);
   // It has no payment of its own, so the policy sees its parent's payer.
+  request.caller.set_payer(seat.caller.payer());
   Session session = seat.session;
   *session.mutable_owner() = seat.caller;
   request.work = std::make_shared<ExecWork>(directory_, SessionRef(), session, nullptr, nullptr);
@@ -128,8 +129,10 @@ Task<Answer<Session>> Sessions::Enter(const Visit& visit, const operations::Oper
   Answer<Session> session = co_await directory_.Find(visit.caller, visit.session);
   CO_RETURN_IF_REFUSED(session);
   CO_RETURN_IF_REFUSED(CheckActive(*session));
-  CO_RETURN_IF_REFUSED(co_await pipeline_.Permit(visit.origin, ActingCaller(visit.caller, *session),
-                                                 operation, std::move(arguments)));
+  const job::v1::Caller caller = ActingCaller(visit.caller, *session);
+  CO_RETURN_IF_REFUSED(co_await directory_.services().warden->Screen(caller, operation.name));
+  CO_RETURN_IF_REFUSED(
+      co_await pipeline_.Permit(visit.origin, caller, operation, std::move(arguments)));
   co_return session;
 }
 

@@ -74,6 +74,11 @@ Task<Answer<job::v1::Outcome>> StartWork::Run(const Assignment& assignment) {
   auto activated = co_await services_.iam.Ask<ActivateSessionResponse>(activation);
   CO_RETURN_IF_REFUSED(activated);
   session_ = activated->session();
+  // Its key may have gone while the payment was captured, and a dead session is no result.
+  if (session_.state() == STATE_KILLED) {
+    static_cast<void>(co_await directory_.End(session_.id(), STATE_KILLED));
+    CO_RETURN_IF_REFUSED(CheckActive(session_));
+  }
 
   // Second, so that the sandbox outlasts the record, and an expiry is never taken for a loss.
   ReleaseSessionRequest release;

@@ -19,6 +19,7 @@ Task<absl::StatusOr<Response>> SessionService::Transact(Request request) {
 }
 
 void SessionService::AddTo(rpc::Server& server) {
+  incidents_.AddTo(server);
   using Self = SessionService;
   server.Handle(
       *this, &Self::Admit,

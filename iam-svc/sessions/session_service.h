@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/rpc/server.h"
+#include "iam-svc/incidents/incident_service.h"
 #include "iam-svc/sessions/sessions.h"
 #include "iam-svc/store.h"
 
@@ -23,6 +24,8 @@ class SessionService {
 
   Store& store_;
   const int64_t places_per_caller_;
+  // It ends sessions too, so the two are served together.
+  IncidentService incidents_{store_};
 };
 
 }  // namespace tollbox::iam

@@ -134,11 +134,12 @@ absl::StatusOr<v1::AdmitSessionResponse> Admit(Transaction& transaction,
   }
   // A later attempt at the job starts afresh, since an earlier one gave no result.
   transaction.Execute(R"(
-      INSERT INTO sessions (id, key_id, payer, grant_name, label, state, created_at, expires_at)
-      VALUES ($1, $2, $3, $4, $5, 'STATE_STARTING', $6, $7)
-      ON CONFLICT (id) DO UPDATE SET state = 'STATE_STARTING', expires_at = $7)",
+      INSERT INTO sessions (id, key_id, payer, grant_name, label, state, created_at, expires_at,
+                            paid_by)
+      VALUES ($1, $2, $3, $4, $5, 'STATE_STARTING', $6, $7, lower($8))
+      ON CONFLICT (id) DO UPDATE SET state = 'STATE_STARTING', expires_at = $7, closed = false)",
                       {request.session_id(), caller.key_id(), OwningPayer(caller), grant,
-                       request.label(), now, now + kStartingTime});
+                       request.label(), now, now + kStartingTime, caller.payer()});
   return response;
 }
 

@@ -33,8 +33,8 @@
         maxTimeoutSeconds: 300
 403:
   description: >-
-    `denied` by the operator's policy, `approval_required`, `allowance_revoked`, or at /mcp
-    `origin_not_allowed`. Nothing was charged.
+    `denied` by the operator's policy, `approval_required`, `payer_blocked`, `allowance_revoked`, or
+    at /mcp `origin_not_allowed`. Nothing was charged.
   schema: Problem
   example:
     status: 403
@@ -70,7 +70,7 @@
   example: {status: 429, code: rate_limited, detail: Too many calls. Try again shortly.}
 503:
   description: >-
-    Send the same request again. `overloaded`, `unavailable`, `in_progress` and
+    Send the same request again. `overloaded`, `unavailable`, `paused`, `in_progress` and
     `settlement_unavailable` cost nothing. After `settlement_unknown` or `paid_not_run` the money
     may have moved, and the repeat collects the result.
   headers: {Retry-After: {$ref: "#/components/headers/RetryAfter"}}

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "common/rpc/server.h"
+#include "gateway/admin/gate.h"
+#include "gateway/pipeline/warden.h"
+#include "gateway/sessions/directory.h"
+#include "tollbox/incident/v1/incident.pb.h"
+
+namespace tollbox::gateway {
+
+// Serves RestrictionService and SessionAdminService to administrators. This gateway acts on a
+// change before it answers, and the others in their next round.
+class IncidentService {
+ public:
+  IncidentService(const AdminGate& gate, const Services& services)
+      : gate_(gate), sessions_(services), iam_(services.iam), warden_(*services.warden) {}
+  void AddTo(rpc::Server& server);
+
+ private:
+  template <typename Request, typename Response>
+  Task<absl::StatusOr<Response>> Change(Request request, rpc::Context& context);
+  Task<absl::StatusOr<incident::v1::ListRestrictionsResponse>> ListRestrictions(
+      incident::v1::ListRestrictionsRequest request, rpc::Context& context);
+  Task<absl::StatusOr<incident::v1::ListOpenSessionsResponse>> ListOpenSessions(
+      incident::v1::ListOpenSessionsRequest request, rpc::Context& context);
+  Task<absl::StatusOr<incident::v1::KillSessionResponse>> KillSession(
+      incident::v1::KillSessionRequest request, rpc::Context& context);
+
+  const AdminGate& gate_;
+  const Directory sessions_;
+  const Service& iam_;
+  Warden& warden_;
+};
+
+}  // namespace tollbox::gateway

@@ -1,0 +1,162 @@
+#include "gateway/pipeline/warden.h"
+
+#include <absl/time/clock.h>
+
+#include <atomic>
+
+#include "common/async/latch.h"
+#include "common/telemetry/log.h"
+#include "tollbox/incident/v1/incident.pb.h"
+#include "tollbox/sandbox/v1/sandbox.pb.h"
+
+namespace tollbox::gateway {
+namespace {
+
+using namespace incident::v1;
+
+constexpr absl::Duration kRoundInterval = absl::Seconds(1);
+// Short, since an executor that is frozen holds up the next round for this long.
+constexpr absl::Duration kRoundPatience = absl::Seconds(2);
+
+Task<> AllAtOnce(std::vector<Task<>> tasks) {
+  if (tasks.empty()) co_return;
+  const Latch done;
+  const auto left = std::make_shared<std::atomic<size_t>>(tasks.size());
+  for (Task<>& task : tasks) {
+    Spawn(std::move(task), [done, left] {
+      if (--*left == 0) done.Set();
+    });
+  }
+  co_await done.Wait();
+}
+
+Task<> Close(Service executor, std::string session_id, absl::Duration patience, bool& closed) {
+  sandbox::v1::CloseSessionRequest request;
+  request.set_session_id(std::move(session_id));
+  closed =
+      (co_await executor.client().Call<sandbox::v1::CloseSessionResponse>(request, patience)).ok();
+}
+
+}  // namespace
+
+void Watch::RunsAt(Service executor, std::string session_id) {
+  const std::scoped_lock lock(mutex_);
+  executor_ = std::move(executor);
+  session_id_ = std::move(session_id);
+}
+
+Answer<> Watch::Check() const {
+  const std::scoped_lock lock(mutex_);
+  if (refusal_) return std::unexpected(*refusal_);
+  return {};
+}
+
+Task<> Watch::Obey(std::optional<Problem> refusal, bool kill, absl::Duration patience) {
+  std::unique_lock lock(mutex_);
+  const bool is_news = refusal && !refusal_;
+  refusal_ = refusal;
+  const std::optional<Service> executor = refusal ? executor_ : std::nullopt;
+  const std::string session_id = session_id_;
+  lock.unlock();
+  if (is_news && kill) log::Info("ending a job", {{"job_id", job_id_}, {"cause", refusal->code()}});
+  if (!executor) co_return;
+
+  const rpc::Client& client = executor->client();
+  if (session_id.empty()) {
+    HaltJobRequest request;
+    request.set_job_id(job_id_);
+    request.set_kill(kill);
+    (co_await client.Call<HaltJobResponse>(request, patience)).IgnoreError();
+  } else if (kill) {
+    // The session may be another caller's, who keeps it.
+    sandbox::v1::ReadCommandRequest request;
+    request.set_session_id(session_id);
+    request.set_command_id(job_id_);
+    request.set_kill(true);
+    (co_await client.Call<sandbox::v1::ReadCommandResponse>(request, patience)).IgnoreError();
+  }
+}
+
+std::shared_ptr<Watch> Warden::Begin(std::string job_id, job::v1::Caller caller,
+                                     std::string operation) {
+  auto watch = std::make_shared<Watch>(std::move(job_id), std::move(caller), std::move(operation));
+  const std::scoped_lock lock(mutex_);
+  watches_.push_back(watch);
+  return watch;
+}
+
+std::vector<std::shared_ptr<Watch>> Warden::Watched() {
+  std::vector<std::shared_ptr<Watch>> watched;
+  const std::scoped_lock lock(mutex_);
+  for (const std::weak_ptr<Watch>& known : watches_) {
+    if (std::shared_ptr<Watch> watch = known.lock()) watched.push_back(std::move(watch));
+  }
+  watches_.assign(watched.begin(), watched.end());
+  return watched;
+}
+
+std::optional<Problem> Warden::Paused(const std::string& operation) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = paused_.find(operation);
+  return found == paused_.end() ? std::nullopt : std::optional(found->second);
+}
+
+Task<Answer<>> Warden::Screen(job::v1::Caller caller, std::string operation) const {
+  ScreenRequest request;
+  *request.mutable_call()->mutable_caller() = std::move(caller);
+  request.mutable_call()->set_operation(std::move(operation));
+  auto screened = co_await services_.iam.Ask<ScreenResponse>(request);
+  CO_RETURN_IF_REFUSED(screened);
+  if (screened->verdict().has_refusal()) co_return std::unexpected(screened->verdict().refusal());
+  co_return {};
+}
+
+Task<absl::StatusOr<std::set<std::string>>> Warden::Patrol(absl::Duration patience) {
+  const std::vector<std::shared_ptr<Watch>> watched = Watched();
+  PatrolRequest request;
+  for (const std::shared_ptr<Watch>& watch : watched) {
+    Call& call = *request.add_calls();
+    *call.mutable_caller() = watch->caller_;
+    call.set_operation(watch->operation_);
+  }
+  const int64_t round = ++rounds_begun_;
+  const rpc::Client& iam = services_.iam.client();
+  CO_ASSIGN_OR_RETURN(const auto news, co_await iam.Call<PatrolResponse>(request, patience));
+  if (const std::scoped_lock lock(mutex_); round > newest_round_heard_) {
+    newest_round_heard_ = round;
+    paused_ = {news.paused().begin(), news.paused().end()};
+  }
+
+  std::vector<Task<>> tasks;
+  for (const auto& [watch, verdict] : std::views::zip(watched, news.verdicts())) {
+    const auto refusal = verdict.has_refusal() ? std::optional(verdict.refusal()) : std::nullopt;
+    tasks.push_back(watch->Obey(refusal, verdict.kill(), patience));
+  }
+  std::map<std::string, bool> closed;
+  for (const auto& [id, executor] : news.unclosed()) {
+    tasks.push_back(Close(services_.executor.At(executor), id, patience, closed[id]));
+  }
+  co_await AllAtOnce(std::move(tasks));
+
+  ConfirmClosedRequest confirmation;
+  std::set<std::string> unreached;
+  for (const auto& [id, is_closed] : closed) {
+    if (is_closed) confirmation.add_session_ids(id);
+    if (!is_closed) unreached.insert(id);
+  }
+  if (!confirmation.session_ids().empty()) {
+    (co_await iam.Call<ConfirmClosedResponse>(confirmation, patience)).IgnoreError();
+  }
+  co_return unreached;
+}
+
+absl::Duration Warden::MakeRound() {
+  const absl::Time next = absl::Now() + kRoundInterval;
+  const absl::Status made = SyncWait(Patrol(kRoundPatience)).status();
+  if (!std::exchange(failing_, !made.ok()) && !made.ok()) {
+    log::Warning("cannot learn which jobs must stop", {{"cause", made}});
+  }
+  return std::clamp(next - absl::Now(), absl::ZeroDuration(), kRoundInterval);
+}
+
+}  // namespace tollbox::gateway

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "common/async/periodic.h"
+#include "common/async/task.h"
+#include "gateway/pipeline/services.h"
+
+namespace tollbox::gateway {
+
+// An authorized job that has no outcome yet, as the warden sees it. Thread-safe.
+class Watch {
+ public:
+  Watch(std::string job_id, job::v1::Caller caller, std::string operation)
+      : job_id_(std::move(job_id)), caller_(std::move(caller)), operation_(std::move(operation)) {}
+
+  // Says where its code can be stopped: on that executor, and in that session if it has one.
+  void RunsAt(Service executor, std::string session_id = "");
+  // Refuses once the operator has stopped its caller or its operation.
+  Answer<> Check() const;
+
+ private:
+  friend class Warden;
+  Task<> Obey(std::optional<Problem> refusal, bool kill, absl::Duration patience);
+
+  const std::string job_id_;
+  const job::v1::Caller caller_;
+  const std::string operation_;
+  mutable std::mutex mutex_;
+  std::optional<Service> executor_;
+  std::string session_id_;
+  std::optional<Problem> refusal_;
+};
+
+// Carries out blocks, pauses and revocations on work that is already under way. Every second it
+// asks iam-svc about this gateway's jobs, and about sessions that were ended but may still have a
+// sandbox. What it cannot stop in one round, it tries again in the next. Thread-safe.
+class Warden {
+ public:
+  explicit Warden(const Services& services) : services_(services) {}
+
+  // The job is watched for as long as the result is kept.
+  std::shared_ptr<Watch> Begin(std::string job_id, job::v1::Caller caller, std::string operation);
+
+  // The refusal for a paused operation, as of the last round. It only keeps an offer from being
+  // made: iam-svc decides each job.
+  std::optional<Problem> Paused(const std::string& operation) const;
+  // Asks iam-svc now whether a block, a pause or a revocation refuses this call.
+  Task<Answer<>> Screen(job::v1::Caller caller, std::string operation) const;
+
+  // Makes a round now. Gives the ended sessions whose executors did not answer.
+  Task<absl::StatusOr<std::set<std::string>>> Patrol(absl::Duration patience = kCallTimeout);
+
+ private:
+  absl::Duration MakeRound();
+  std::vector<std::shared_ptr<Watch>> Watched();
+
+  const Services& services_;
+  mutable std::mutex mutex_;
+  std::vector<std::weak_ptr<Watch>> watches_;
+  std::map<std::string, Problem> paused_;
+  // Rounds may overlap, and an older one must not undo a newer one's news.
+  std::atomic<int64_t> rounds_begun_ = 0;
+  int64_t newest_round_heard_ = 0;
+  // For the thread below.
+  bool failing_ = false;
+  Periodic rounds_{[this] { return MakeRound(); }};
+};
+
+}  // namespace tollbox::gateway

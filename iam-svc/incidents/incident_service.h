@@ -1,0 +1,22 @@
+#pragma once
+
+#include "common/rpc/server.h"
+#include "iam-svc/store.h"
+
+namespace tollbox::iam {
+
+// Serves RestrictionService and PatrolService, each call in one transaction.
+class IncidentService {
+ public:
+  explicit IncidentService(Store& store) : store_(store) {}
+  void AddTo(rpc::Server& server);
+
+ private:
+  template <typename Request, typename Response,
+            absl::StatusOr<Response> (*kStep)(postgres::Transaction&, const Request&, absl::Time)>
+  Task<absl::StatusOr<Response>> Transact(Request request);
+
+  Store& store_;
+};
+
+}  // namespace tollbox::iam

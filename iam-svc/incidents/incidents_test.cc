@@ -1,0 +1,115 @@
+#include <absl/strings/ascii.h>
+
+#include <set>
+
+#include "iam-svc/incidents/patrol.h"
+#include "iam-svc/incidents/restrictions.h"
+#include "iam-svc/sessions/sessions.h"
+#include "iam-svc/testing/iam_fixture.h"
+#include "operations/catalog.h"
+
+namespace tollbox::iam {
+namespace {
+
+using namespace incident::v1;
+using test::Must;
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+constexpr char kWallet[] = "0x5aAeb6053F3E94C9b9A09f33669435E7Ef1BeAed";
+constexpr char kOther[] = "0x1111111111111111111111111111111111111111";
+
+class Incidents : public IamTest {
+ protected:
+  auto Do(auto step, const auto& request) {
+    return Must(SyncWait(iam_.store.Transact(
+        [&](postgres::Transaction& sql, absl::Time now) { return step(sql, request, now); })));
+  }
+  bool Block(std::string_view payer) {
+    BlockPayerRequest request;
+    request.set_payer(payer);
+    return Do(incidents::Block, request).changed();
+  }
+  void Pause(std::string_view operation) {
+    PauseRequest request;
+    request.set_operation(operation);
+    Do(incidents::Pause, request);
+  }
+  std::string Code(const job::v1::Caller& caller) {
+    ScreenRequest request;
+    *request.mutable_call()->mutable_caller() = caller;
+    request.mutable_call()->set_operation("exec");
+    return Do(incidents::Screen, request).verdict().refusal().code();
+  }
+  static std::set<std::string> KeysOf(const auto& map) {
+    std::set<std::string> keys;
+    for (const auto& [key, value] : map) keys.insert(key);
+    return keys;
+  }
+  auto Paused() { return KeysOf(Do(incidents::Patrol, PatrolRequest()).paused()); }
+  auto Unclosed() { return KeysOf(Do(incidents::Patrol, PatrolRequest()).unclosed()); }
+
+  void Open(const std::string& id, const job::v1::Caller& caller) {
+    session::v1::AdmitSessionRequest admit;
+    admit.set_session_id(id);
+    *admit.mutable_caller() = caller;
+    Do([](auto&... given) { return sessions::Admit(given..., 4); }, admit);
+    session::v1::ActivateSessionRequest activate;
+    activate.set_session_id(id);
+    activate.mutable_ttl()->set_seconds(900);
+    Do(sessions::Activate, activate);
+  }
+
+  Replica iam_{*this, {}};
+};
+
+TEST_F(Incidents, ABlockHoldsHoweverThePayerIsWrittenOrArrives) {
+  EXPECT_TRUE(Block(kWallet));
+  const std::string lower = absl::AsciiStrToLower(kWallet);
+  for (const std::string& form : {lower, " " + lower + "\n", "wallet:" + lower}) {
+    EXPECT_FALSE(Block(form)) << form;
+  }
+  job::v1::Caller topping_up = WithKey("wallet:" + lower), per_call = WithKey("team");
+  topping_up.set_payer(kOther);
+  per_call.set_payer(kWallet);
+  for (const auto& caller :
+       {WithPayer(kWallet), WithKey("wallet:" + lower), topping_up, per_call}) {
+    EXPECT_EQ(Code(caller), "payer_blocked");
+  }
+  for (const auto& caller : {WithPayer(kOther), WithKey("team"), FromAddress("192.0.2.1")}) {
+    EXPECT_EQ(Code(caller), "");
+  }
+}
+
+TEST_F(Incidents, APauseCoversWhatFollowsItAndLeavesAWayOut) {
+  EXPECT_THAT(Paused(), IsEmpty());
+  Pause("sandbox_exec");
+  EXPECT_THAT(Paused(),
+              ElementsAre("sandbox_exec", "sandbox_extend", "sandbox_start", "sandbox_write_file"));
+  Pause("");
+  EXPECT_EQ(Paused().size(), operations::Everything().size() - 2);
+  EXPECT_FALSE(Paused().contains("sandbox_stop"));
+  EXPECT_FALSE(Paused().contains("sandbox_read_file"));
+  Pause("sandbox_read_file");
+  EXPECT_TRUE(Paused().contains("sandbox_read_file"));
+}
+
+TEST_F(Incidents, ASessionThatStartsAfterItsBlockIsNamedUntilItIsClosed) {
+  Open("before", WithPayer(kWallet));
+  Open("innocent", WithPayer(kOther));
+  Block(kWallet);
+  Open("after", WithPayer(kWallet));
+  Open("keyless", WithKey("a key that is gone"));
+  EXPECT_THAT(Unclosed(), ElementsAre("after", "before", "keyless"));
+
+  ConfirmClosedRequest closed;
+  for (const char* id : {"after", "keyless", "innocent"}) closed.add_session_ids(id);
+  Do(incidents::ConfirmClosed, closed);
+  Block(kOther);
+  EXPECT_THAT(Unclosed(), ElementsAre("before", "innocent"));
+  now_ += absl::Hours(2);
+  EXPECT_THAT(Unclosed(), IsEmpty());
+}
+
+}  // namespace
+}  // namespace tollbox::iam

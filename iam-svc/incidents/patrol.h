@@ -1,0 +1,25 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+
+#include "common/postgres/transaction.h"
+#include "tollbox/incident/v1/incident.pb.h"
+
+// The store behind PatrolService, whose .proto file says what each call does. Nothing is cached.
+namespace tollbox::iam::incidents {
+
+namespace v1 = incident::v1;
+
+absl::StatusOr<v1::ScreenResponse> Screen(postgres::Transaction& transaction,
+                                          const v1::ScreenRequest& request, absl::Time now);
+absl::StatusOr<v1::PatrolResponse> Patrol(postgres::Transaction& transaction,
+                                          const v1::PatrolRequest& request, absl::Time now);
+absl::StatusOr<v1::ConfirmClosedResponse> ConfirmClosed(postgres::Transaction& transaction,
+                                                        const v1::ConfirmClosedRequest& request,
+                                                        absl::Time now);
+
+// Records as killed the sessions whose key is gone, or whose payer is blocked.
+void EndOrphanedSessions(postgres::Transaction& transaction, absl::Time now);
+
+}  // namespace tollbox::iam::incidents

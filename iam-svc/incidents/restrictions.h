@@ -1,0 +1,27 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+
+#include "common/postgres/transaction.h"
+#include "tollbox/incident/v1/incident.pb.h"
+
+// The store behind RestrictionService, whose .proto file says what each call does.
+namespace tollbox::iam::incidents {
+
+namespace v1 = incident::v1;
+
+absl::StatusOr<v1::BlockPayerResponse> Block(postgres::Transaction& transaction,
+                                             const v1::BlockPayerRequest& request, absl::Time now);
+absl::StatusOr<v1::UnblockPayerResponse> Unblock(postgres::Transaction& transaction,
+                                                 const v1::UnblockPayerRequest& request,
+                                                 absl::Time now);
+absl::StatusOr<v1::PauseResponse> Pause(postgres::Transaction& transaction,
+                                        const v1::PauseRequest& request, absl::Time now);
+absl::StatusOr<v1::ResumeResponse> Resume(postgres::Transaction& transaction,
+                                          const v1::ResumeRequest& request, absl::Time now);
+absl::StatusOr<v1::ListRestrictionsResponse> List(postgres::Transaction& transaction,
+                                                  const v1::ListRestrictionsRequest& request,
+                                                  absl::Time now);
+
+}  // namespace tollbox::iam::incidents
