@@ -4,6 +4,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
+import { sql } from "./harness/books.ts";
 import {
   atOnce,
   expectCharges,
@@ -50,7 +51,9 @@ async function crashDuring(stack, job, callers, [victim, moment, part, method]) 
   } else if (part === "chain") {
     // One transaction is sent at a time, so the other payment may be in it or behind it.
     await trap.reached(1);
-    await waitFor("both captures", () => stack.taps.payment.count("Capture") === 2);
+    // A capture begins with its commit, not with its call.
+    const begun = "SELECT count(*) FROM payment.payments WHERE state IN ('queued', 'sent')";
+    await waitFor("both captures", async () => (await sql(stack, begun)) === "2");
   } else {
     await trap.reached(2);
   }
