@@ -53,7 +53,12 @@ test("upload a 10 MB CSV, summarize it, draw a plot, and see the PNG", async () 
   const summarize = `import pandas as pd; sales = pd.read_csv("sales.csv").sales
 print(len(sales), sales.mean()); sales.hist().figure.savefig("out/plot.png", dpi=300)`;
 
-  expectAnswer(await call("sandbox_start", { image: "data" }), { image: "data" });
+  // The first start waits for the image to be built, and is told to ask again.
+  let started = await call("sandbox_start", { image: "data" });
+  for (let tries = 0; tries < 5 && started.structuredContent.status === 503; tries++) {
+    started = await call("sandbox_start", { image: "data" });
+  }
+  expectAnswer(started, { image: "data" });
   const written = await call("sandbox_write_file", { path: "sales.csv", content });
   expectAnswer(written, { bytes: content.length });
   const request = shell(`mkdir out; python3 -c '${summarize}'`, { params: { timeout_ms: 60_000 } });
