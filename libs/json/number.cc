@@ -98,8 +98,8 @@ std::strong_ordering CompareLiterals(std::string_view left, std::string_view rig
     return it.sign.empty() ? 1 : -1;
   };
   if (sign(a) != sign(b)) return sign(a) <=> sign(b);
-  const std::strong_ordering size = std::tie(a.point, a.digits) <=> std::tie(b.point, b.digits);
-  return sign(a) < 0 ? 0 <=> size : size;
+  const auto size_a = std::tie(a.point, a.digits), size_b = std::tie(b.point, b.digits);
+  return sign(a) < 0 ? size_b <=> size_a : size_a <=> size_b;
 }
 
 std::string CanonicalLiteral(std::string_view literal) {

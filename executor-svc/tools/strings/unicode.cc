@@ -115,7 +115,7 @@ absl::StatusOr<std::string> Romanize(std::string_view text) {
 absl::StatusOr<std::vector<std::string_view>> Characters(std::string_view text) {
   UErrorCode error = U_ZERO_ERROR;
   const icu::LocalUTextPointer source(
-      utext_openUTF8(nullptr, text.data(), std::ssize(text), &error));
+      utext_openUTF8(nullptr, text.data(), static_cast<int64_t>(text.size()), &error));
   const std::unique_ptr<icu::BreakIterator> breaks(
       icu::BreakIterator::createCharacterInstance(icu::Locale::getRoot(), error));
   if (U_SUCCESS(error)) breaks->setText(source.getAlias(), error);
