@@ -16,8 +16,8 @@ from typing import Any
 import jsonschema  # type: ignore[import-untyped]
 from jsonschema import Draft7Validator, Draft202012Validator, ValidationError
 from jsonschema.protocols import Validator  # type: ignore[import-untyped]
-from referencing import Registry  # type: ignore[import-not-found]
-from referencing.exceptions import Unresolvable  # type: ignore[import-not-found]
+from referencing import Registry
+from referencing.exceptions import Unresolvable
 
 MAX_ERRORS = 100
 MAX_TEXT = 500
