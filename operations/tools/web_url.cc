@@ -101,7 +101,7 @@ std::string PlainPath(std::string_view written) {
     if (!ends_in_dots) kept.push_back(segment);
     if (segment == ".." && !kept.empty()) kept.pop_back();
   }
-  if (ends_in_dots) kept.emplace_back();
+  if (ends_in_dots) kept.emplace_back("");
   return "/" + absl::StrJoin(kept, "/");
 }
 
