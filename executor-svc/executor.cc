@@ -53,7 +53,7 @@ Executor::Executor(Launchers& launchers, Images& images, Capacity capacity, Metr
 Task<absl::StatusOr<Outcome>> Executor::Run(Order order, std::string reservation_id) {
   absl::StatusOr<Outcome> outcome;
   if (order.job.has_tool()) {
-    outcome = co_await tools_.Run(order.job, order.cancelled);
+    outcome = co_await tools_.Run(order.job, order.cancelled, ShareOf(order.caller));
   } else {
     outcome = co_await RunInSandbox(order, reservation_id);
   }
@@ -65,7 +65,7 @@ Task<absl::StatusOr<v1::ReserveSandboxResponse>> Executor::Reserve(Order order,
                                                                    absl::Duration ttl) {
   v1::ReserveSandboxResponse reserved;
   if (order.job.has_tool()) {
-    CO_RETURN_IF_ERROR(tools_.Admit(order.job));
+    CO_RETURN_IF_ERROR(tools_.Admit(order.job, ShareOf(order.caller)));
     co_return reserved;
   }
   absl::StatusOr<Claim> claim = co_await Admit(order);
