@@ -38,7 +38,7 @@ async function expectRefunded({ client, holder, jobId, intent }, cents) {
   assert.equal((await cleanAudit(stack)).owedByUs.count, 0);
 }
 
-test("a token that does not pay leaves nothing owed", async () => {
+test("a token that does not pay leaves no receipt, and nothing owed", async () => {
   const client = await holding("spt_unknown");
   expectProblem(await retrying(() => buy(client)), 402, "payment_refused");
   await quiet(stack);
@@ -46,6 +46,7 @@ test("a token that does not pay leaves nothing owed", async () => {
   const { owedByUs, owedToUs } = await cleanAudit(stack);
 
   assert.deepEqual([owedByUs.count, owedToUs.count], [0, 0]);
+  assert.deepEqual(await stack.entries(), []);
 });
 
 test("a charge that Stripe has not decided is listed until it has", async () => {

@@ -101,6 +101,10 @@ Task<Answer<>> Attempt::Recall() {
 
 Task<Answer<>> Attempt::Produce() {
   if (request_.operation->runs_nothing) {
+    // Any text passes for a card's token until it is charged, and must not earn a receipt.
+    if (held_.capture_first() && !paid_) {
+      CO_RETURN_IF_REFUSED(co_await metrics_.Time(Step::kCapture, Capture()));
+    }
     job::v1::Outcome nothing;
     nothing.mutable_isolation()->set_launcher("none");
     co_return co_await metrics_.Time(Step::kAppend, Append(nothing));
