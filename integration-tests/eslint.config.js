@@ -7,7 +7,7 @@ export default defineConfig(
   js.configs.recommended,
   ts.configs.recommended,
   {
-    files: ["integration-tests/harness/**/*.ts", "local/chain/*.ts"],
+    files: ["integration-tests/harness/**/*.ts", "local/chain/*.ts", "bench/**/*.ts"],
     extends: [ts.configs.recommendedTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
   },

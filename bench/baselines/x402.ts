@@ -1,0 +1,23 @@
+import { createTestClient, http, parseEther } from "viem";
+import { generatePrivateKey, privateKeyToAddress } from "viem/accounts";
+
+import type { Stack } from "../../integration-tests/harness/stack.ts";
+import { withServer } from "./server.ts";
+
+export interface OfficialStack {
+  url: string;
+  pids: { server: number; facilitator: number };
+}
+
+/** Runs the official server and facilitator on a stack's chain, with a gas key of their own. */
+export async function withOfficialStack<T>(stack: Stack, use: (official: OfficialStack) => Promise<T>): Promise<T> {
+  const { rpcUrl, payTo } = stack.about;
+  const gasKey = generatePrivateKey();
+  const chain = createTestClient({ mode: "anvil", transport: http(rpcUrl) });
+  await chain.setBalance({ address: privateKeyToAddress(gasKey), value: parseEther("1000") });
+  return withServer("x402-facilitator.ts", { RPC_URL: rpcUrl, GAS_KEY: gasKey }, (facilitator) =>
+    withServer("x402-server.ts", { FACILITATOR_URL: facilitator.url, PAY_TO: payTo }, ({ url, pid }) =>
+      use({ url, pids: { server: pid, facilitator: facilitator.pid } }),
+    ),
+  );
+}

@@ -1,0 +1,72 @@
+import assert from "node:assert/strict";
+
+import { createPublicClient, type Hex, http } from "viem";
+
+import type { Stack } from "../integration-tests/harness/stack.ts";
+import { Wallet } from "../integration-tests/harness/wallet.ts";
+import { cent, decodeHeader, secondsFromNow } from "../integration-tests/harness/x402.ts";
+import { callOf, hashJob, type JobCall } from "./jobs.ts";
+import { parseResponse } from "./load/connection.ts";
+import type { Exchange } from "./load/load.ts";
+
+export interface PaidCall extends JobCall {
+  payer: Hex;
+}
+
+/** Wallets, and calls that they have signed beforehand. Every new chain takes the same ones. */
+export class Payers {
+  readonly #payers: { wallet: Wallet; calls: PaidCall[] }[];
+
+  constructor(stack: Stack, count: number) {
+    this.#payers = Array.from({ length: count }, () => ({ wallet: new Wallet(stack.chain), calls: [] }));
+  }
+
+  async fund(stack: Stack): Promise<void> {
+    for (const { wallet } of this.#payers) await stack.chain.mint(wallet.address, 1_000_000n * cent);
+  }
+
+  /** Signs until each payer has that many calls. */
+  async sign(count: number): Promise<void> {
+    for (const { wallet, calls } of this.#payers) {
+      while (calls.length < count) {
+        const { headers } = await wallet.sign({ validBefore: secondsFromNow(3600) });
+        calls.push({ ...callOf(hashJob(), headers), payer: wallet.address });
+      }
+    }
+  }
+
+  /** Deals each payer's calls to one connection, from the first. */
+  dealer(): (connection: number) => PaidCall | undefined {
+    const dealt = this.#payers.map(() => 0);
+    return (connection) => {
+      const index = dealt[connection] ?? 0;
+      const call = this.#payers[connection]?.calls[index];
+      if (call) dealt[connection] = index + 1;
+      return call;
+    };
+  }
+}
+
+/** The transaction that a reply says it was paid by. */
+function transactionOf({ response }: Exchange<PaidCall>): Hex {
+  const { status, header, text } = parseResponse(response);
+  assert.equal(status, 200, `${text} ${atob(header("PAYMENT-REQUIRED") ?? header("PAYMENT-RESPONSE") ?? "")}`);
+  const settlement = decodeHeader(header("PAYMENT-RESPONSE") ?? null);
+  assert.equal(settlement.success, true);
+  return settlement.transaction as Hex;
+}
+
+/** Checks that the token's logs show a cent for each reply, in the transaction that it names, and no more. */
+export async function checkCharges(stack: Stack, exchanges: Exchange<PaidCall>[]): Promise<void> {
+  const claimed = exchanges.map((exchange) => `${transactionOf(exchange)} ${exchange.call.payer} ${cent}`);
+  const logged = (await stack.chain.charges()).map(({ transaction, payer, amount }) => `${transaction} ${payer} ${amount}`);
+  assert.deepEqual(claimed.sort(), logged.sort());
+}
+
+/** The gas of the transactions that settled these calls, for each call. */
+export async function gasPerPayment(stack: Stack, exchanges: Exchange<PaidCall>[]): Promise<number> {
+  const chain = createPublicClient({ transport: http(stack.about.rpcUrl, { batch: true }) });
+  const hashes = [...new Set(exchanges.map(transactionOf))];
+  const receipts = await Promise.all(hashes.map((hash) => chain.getTransactionReceipt({ hash })));
+  return receipts.reduce((gas, { gasUsed }) => gas + Number(gasUsed), 0) / exchanges.length;
+}

@@ -1,0 +1,70 @@
+// What `bench/run --json` writes.
+
+import type { Figure, Profile, Row, Side, Target, Turn } from "../row.ts";
+import { medianByKey, summarize, type Summary } from "./statistics.ts";
+
+/** A side that did not run leaves its summary, the ratio and the verdict out. */
+export interface FigureResult extends Figure, Partial<Record<Side, Summary>> {
+  ratio?: number;
+  met?: boolean;
+}
+
+export interface RowResult extends Pick<Row, "name" | "work" | "baseline" | "seconds"> {
+  figures: FigureResult[];
+  /** The median of the turns' profiles. */
+  profiles: Partial<Record<Side, Profile>>;
+  turns: Record<Side, Turn[]>;
+}
+
+export interface Machine {
+  processor: string;
+  cores: number;
+  memoryGib: number;
+  kernel: string;
+}
+
+export interface Result {
+  date: string;
+  machine: Machine;
+  turns: number;
+  quick: boolean;
+  rows: RowResult[];
+}
+
+export function meets(ratio: number, target: Target): boolean {
+  if (target.is === "at least") return ratio >= target.ratio;
+  return target.is === "at most" ? ratio <= target.ratio : ratio < target.ratio;
+}
+
+function summaryOf(turns: Turn[], key: string): Summary | undefined {
+  if (turns.length === 0) return undefined;
+  const values = turns.map(({ values }) => values[key] ?? NaN);
+  if (!values.every((value) => value > 0 && value < Infinity)) {
+    throw new Error(`The turns measured "${key}" as ${values.join(", ")}.`);
+  }
+  return summarize(values);
+}
+
+function judge(figure: Figure, turns: Record<Side, Turn[]>): FigureResult {
+  const tollbox = summaryOf(turns.tollbox, figure.key);
+  const baseline = summaryOf(turns.baseline, figure.key);
+  if (!tollbox || !baseline) return { ...figure, tollbox, baseline };
+  const ratio = tollbox.median / baseline.median;
+  return { ...figure, tollbox, baseline, ratio, met: meets(ratio, figure.target) };
+}
+
+function profileOf(turns: Turn[]): Profile | undefined {
+  const profiles = turns.flatMap(({ profile }) => profile ?? []);
+  if (profiles.length === 0) return undefined;
+  return {
+    cpu: medianByKey(profiles.map(({ cpu }) => cpu)),
+    steps: medianByKey(profiles.map(({ steps }) => steps)),
+  };
+}
+
+export function resultOf(row: Omit<Row, "open">, turns: Record<Side, Turn[]>): RowResult {
+  const { name, work, baseline, seconds } = row;
+  const figures = row.figures.map((figure) => judge(figure, turns));
+  const profiles = { tollbox: profileOf(turns.tollbox), baseline: profileOf(turns.baseline) };
+  return { name, work, baseline, seconds, figures, profiles, turns };
+}
