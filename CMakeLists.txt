@@ -17,5 +17,6 @@ add_subdirectory(ledger-svc)
 add_subdirectory(local)
 add_subdirectory(cli)
 add_subdirectory(fuzz)
+add_subdirectory(bench)
 
 include(cmake/install.cmake)

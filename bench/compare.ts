@@ -1,22 +1,11 @@
-import { writeFileSync } from "node:fs";
-import { availableParallelism, cpus, release, totalmem } from "node:os";
-
+import { thisMachine } from "./meters/machine.ts";
 import type { Options } from "./options.ts";
-import { type Machine, type Result, resultOf, type RowResult } from "./report/result.ts";
-import { asText, details, figuresTable, rounded } from "./report/table.ts";
+import { type Result, resultOf, type RowResult } from "./report/result.ts";
+import { rounded } from "./report/table.ts";
 import type { Row, Side, Turn } from "./row.ts";
 
 const warmUpSeconds = 2;
 const quickSeconds = 0.2;
-
-function thisMachine(): Machine {
-  return {
-    processor: cpus()[0]?.model.trim() ?? "unknown",
-    cores: availableParallelism(),
-    memoryGib: Math.round(totalmem() / 2 ** 30),
-    kernel: /^\d+\.\d+/.exec(release())?.[0] ?? release(),
-  };
-}
 
 async function runRow(row: Row, options: Options): Promise<RowResult> {
   const { quick } = options;
@@ -39,18 +28,17 @@ async function runRow(row: Row, options: Options): Promise<RowResult> {
   return resultOf({ ...row, seconds }, turns);
 }
 
-/** Runs the rows and prints their table. Gives false if one failed; a missed target is no failure. */
-export async function compare(rows: Row[], options: Options): Promise<boolean> {
-  const { turns, quick } = options;
-  const result: Result = { date: new Date().toISOString(), machine: thisMachine(), turns, quick, rows: [] };
+/** Calls `save` as the result grows. A row that fails is reported and left out, and the rest go on. */
+export async function compare(rows: Row[], options: Options, save: (result: Result) => void): Promise<Result> {
+  const result: Result = { date: new Date().toISOString(), machine: thisMachine(), quick: options.quick, rows: [] };
+  save(result);
   for (const row of rows) {
     try {
       result.rows.push(await runRow(row, options));
     } catch (error) {
       console.error(`==> The row ${row.name} failed.`, error);
     }
-    if (options.json) writeFileSync(options.json, `${JSON.stringify(result, null, 2)}\n`);
+    save(result);
   }
-  process.stdout.write(asText(figuresTable(result.rows)) + (options.detail ? details(result.rows) : ""));
-  return result.rows.length === rows.length;
+  return result;
 }

@@ -1,4 +1,4 @@
-// The calls that are measured. Each differs from the last, and knows its right answer.
+// The calls that are measured. Each knows its right answer.
 
 import assert from "node:assert/strict";
 import { hash } from "node:crypto";
@@ -33,5 +33,46 @@ export function hashJob(): Job {
     operation: "hash_generate",
     body: { tool: { name: "hash_generate", args: { input } } },
     check: (reply) => assert.equal((reply.result as Json).output, hash("sha256", input)),
+  };
+}
+
+export const meanCode = "result = statistics.mean(input_data)";
+
+export function pythonJob(): Job {
+  const mean = ++serial;
+  return {
+    path: "/tools/tool_compute_sandbox/run",
+    operation: "tool_compute_sandbox",
+    body: { python_code: meanCode, input_data: [mean - 1, mean + 1] },
+    check: (reply) => assert.deepEqual([reply.error, reply.result], [null, mean]),
+  };
+}
+
+export const shellCommand = "echo hi";
+
+export function shellJob(): Job {
+  return {
+    path: "/exec",
+    operation: "exec",
+    body: { command: shellCommand },
+    check: (reply) => assert.deepEqual([reply.exitCode, reply.stdout], [0, "hi\n"]),
+  };
+}
+
+export const sumScript = (end: number) => ({
+  code: `print(sum(range(${end})))`,
+  output: `${(end * (end - 1)) / 2}\n`,
+});
+
+export function gvisorJob(): Job {
+  const { code, output } = sumScript(1000 + (serial++ % 1000));
+  return {
+    path: "/v1/sandbox/execute",
+    operation: "sandbox.run",
+    body: { runtime: "python", code },
+    check: (reply) => {
+      const { exitCode, stdoutBase64 } = (reply.result as Json).output as Json;
+      assert.deepEqual([exitCode, stdoutBase64], [0, btoa(output)]);
+    },
   };
 }

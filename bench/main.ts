@@ -1,21 +1,57 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+
+import { checkout } from "../integration-tests/harness/shell.ts";
 import { compare } from "./compare.ts";
 import { type Options, parseOptions, usage } from "./options.ts";
+import { publish } from "./report/publish.ts";
+import { asText, details, figuresTable } from "./report/table.ts";
 import { rows } from "./rows/index.ts";
+import { isFlat, soakTable } from "./soak/result.ts";
+import { soak } from "./soak/soak.ts";
+import { withStack } from "./tollbox.ts";
 
 const names = rows.map(({ name }) => name);
 
-function readOptions(): Options {
+/** Makes a fault in what the user typed a message, with no stack trace. */
+function orRefuse<T>(work: () => T): T {
   try {
-    return parseOptions(process.argv.slice(2), names);
+    return work();
   } catch (error) {
-    console.error(`error: ${(error as Error).message}\n\n${usage(names)}`);
+    console.error(`error: ${(error as Error).message}`);
     process.exit(2);
   }
+}
+
+function save({ json }: Options, result: object): void {
+  if (json) orRefuse(() => writeFileSync(json, `${JSON.stringify(result, null, 2)}\n`));
+}
+
+/** A missed target is no failure, but a row that could not be measured is. */
+async function runRows(options: Options): Promise<boolean> {
+  const chosen = rows.filter(({ name }) => options.rows.includes(name));
+  const result = await compare(chosen, options, (soFar) => save(options, soFar));
+  process.stdout.write(asText(figuresTable(result.rows)) + (options.detail ? details(result.rows) : ""));
+  return result.rows.length === chosen.length;
+}
+
+async function runSoak(minutes: number, options: Options): Promise<boolean> {
+  const result = await withStack((stack) => soak(stack, minutes));
+  const jobs = Object.entries(result.jobs).map(([kind, count]) => `${kind} ${count}`);
+  console.log(`${asText(soakTable(result.trends))}\nJobs: ${jobs.join(", ")}. The audit is clean.`);
+  save(options, result);
+  return Object.values(result.trends).every(isFlat);
 }
 
 // An exit stops the stacks and servers that are running, which a signal by itself would not.
 for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => process.exit(1));
 
-const options = readOptions();
-if (options.help) process.stdout.write(usage(names));
-else if (!(await compare(rows.filter(({ name }) => options.rows.includes(name)), options))) process.exitCode = 1;
+const options = orRefuse(() => parseOptions(process.argv.slice(2), names));
+if (options.help) {
+  process.stdout.write(usage(names));
+} else if (options.publish.length > 0) {
+  orRefuse(() => publish(options.publish, names, join(checkout, "docs")));
+} else {
+  const passed = await (options.soakMinutes ? runSoak(options.soakMinutes, options) : runRows(options));
+  process.exitCode = passed ? 0 : 1;
+}

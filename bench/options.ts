@@ -11,6 +11,9 @@ export const usage = (rowNames: string[]): string => `Usage: bench/run [OPTION..
   --quick            One tiny turn, which shows only that the rows work
   --detail           Also print each process's CPU time, and each step's time
   --json FILE        Also write the result there
+  --soak [MINUTES]   In place of the rows, a mixed load that must leave the services flat; 10 by default
+  --publish FILE...  Run nothing, and rewrite docs/performance.md from what --json wrote. A later
+                     file's rows replace an earlier one's.
 `;
 
 export interface Options {
@@ -22,6 +25,8 @@ export interface Options {
   quick: boolean;
   detail: boolean;
   json?: string;
+  soakMinutes?: number;
+  publish: string[];
 }
 
 function positive(name: string, text: string | undefined): number | undefined {
@@ -40,11 +45,18 @@ function among<T extends string>(name: string, text: string | undefined, choices
 export function parseOptions(args: string[], rowNames: string[]): Options {
   const text = { type: "string" } as const;
   const flag = { type: "boolean", default: false } as const;
-  const { values } = parseArgs({
+  const { values, positionals } = parseArgs({
     args,
-    options: { only: text, side: text, turns: text, seconds: text, json: text, quick: flag, detail: flag, help: flag },
+    allowPositionals: true,
+    options: {
+      ...{ only: text, side: text, turns: text, seconds: text, json: text },
+      ...{ quick: flag, detail: flag, soak: flag, publish: flag, help: flag },
+    },
   });
-  const { help, quick, detail, json } = values;
+  const { help, quick, detail, json, soak, publish } = values;
+  const stray = publish ? undefined : positionals[soak ? 1 : 0];
+  if (stray !== undefined) throw new Error(`No option takes "${stray}". See --help.`);
+  if (publish && (soak || positionals.length === 0)) throw new Error("--publish takes files, and runs nothing.");
   const turns = positive("turns", values.turns) ?? (quick ? 1 : 3);
   if (!Number.isInteger(turns)) throw new Error(`--turns takes a whole number, not ${turns}.`);
   return {
@@ -56,5 +68,7 @@ export function parseOptions(args: string[], rowNames: string[]): Options {
     quick,
     detail,
     json,
+    soakMinutes: soak ? (positive("soak", positionals[0]) ?? 10) : undefined,
+    publish: publish ? positionals : [],
   };
 }

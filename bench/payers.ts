@@ -21,6 +21,10 @@ export class Payers {
     this.#payers = Array.from({ length: count }, () => ({ wallet: new Wallet(stack.chain), calls: [] }));
   }
 
+  get addresses(): Hex[] {
+    return this.#payers.map(({ wallet }) => wallet.address);
+  }
+
   async fund(stack: Stack): Promise<void> {
     for (const { wallet } of this.#payers) await stack.chain.mint(wallet.address, 1_000_000n * cent);
   }
@@ -56,10 +60,11 @@ function transactionOf({ response }: Exchange<PaidCall>): Hex {
   return settlement.transaction as Hex;
 }
 
-/** Checks that the token's logs show a cent for each reply, in the transaction that it names, and no more. */
-export async function checkCharges(stack: Stack, exchanges: Exchange<PaidCall>[]): Promise<void> {
+/** Checks in the token's logs that the payers paid a cent in each reply's transaction, and no more. */
+export async function checkCharges(stack: Stack, exchanges: Exchange<PaidCall>[], payers: Hex[]): Promise<void> {
   const claimed = exchanges.map((exchange) => `${transactionOf(exchange)} ${exchange.call.payer} ${cent}`);
-  const logged = (await stack.chain.charges()).map(({ transaction, payer, amount }) => `${transaction} ${payer} ${amount}`);
+  const charges = (await stack.chain.charges()).filter(({ payer }) => payers.includes(payer));
+  const logged = charges.map(({ transaction, payer, amount }) => `${transaction} ${payer} ${amount}`);
   assert.deepEqual(claimed.sort(), logged.sort());
 }
 

@@ -1,5 +1,4 @@
 import { Stack } from "../integration-tests/harness/stack.ts";
-import { type Config, mergeConfigs } from "../integration-tests/harness/config.ts";
 
 const refusing = (path: string) => ({
   deny_if: [{ conditions: [{ path, op: "regex", value: String.raw`\bforbidden\b` }] }],
@@ -12,25 +11,26 @@ const policy = {
   tools: {
     hash_generate: refusing("args.input"),
     exec: refusing("args.command"),
+    sandbox_exec: refusing("args.command"),
     tool_compute_sandbox: refusing("args.python_code"),
     "sandbox.run": refusing("args.code"),
   },
 };
 
 /** All that differs from the defaults. docs/performance.md says why. */
-const config: Config = {
+const config = {
   local: { first_call: false },
   payment: { allowances: { max_debt: "50" } },
 };
 
 /** Starts `tollbox up` on a new chain and a new database. */
-export function startStack(changes: Config = {}): Promise<Stack> {
-  return Stack.start({ plain: true, config: mergeConfigs(config, changes), policy });
+export function startStack(): Promise<Stack> {
+  return Stack.start({ plain: true, config, policy });
 }
 
 /** Fails if a service died meanwhile, or does not stop cleanly. */
-export async function withStack<T>(use: (stack: Stack) => Promise<T>, changes: Config = {}): Promise<T> {
-  const stack = await startStack(changes);
+export async function withStack<T>(use: (stack: Stack) => Promise<T>): Promise<T> {
+  const stack = await startStack();
   let keepFiles = true;
   try {
     const result = await use(stack);

@@ -33,6 +33,11 @@ export class Meter {
     return new Meter({ ...own, ...storesOf(stack) });
   }
 
+  /** For programs that we start ourselves. */
+  static ofChildren(): Meter {
+    return new Meter({ programs: { pid: process.pid, counts: "descendants" } });
+  }
+
   /** The function that it gives ends the measurement, and shares it among that many calls. */
   async start(): Promise<(calls: number) => Promise<Profile>> {
     const stepsBefore = await this.#steps();

@@ -26,7 +26,6 @@ export interface Machine {
 export interface Result {
   date: string;
   machine: Machine;
-  turns: number;
   quick: boolean;
   rows: RowResult[];
 }

@@ -14,12 +14,12 @@ function withSpread(summary: Summary | undefined): string {
   return min === max ? `${median}` : `${median} (${min}–${max})`;
 }
 
-export const targetOf = ({ target }: FigureResult): string => `${target.is} ${target.ratio}x`;
+const targetOf = ({ target }: FigureResult): string => `${target.is} ${target.ratio}x`;
 
-export function figuresTable(rows: RowResult[], nameOf = (row: RowResult) => row.name): Table {
+export function figuresTable(rows: RowResult[]): Table {
   const lines = rows.flatMap((row) =>
     row.figures.map((figure, index) => [
-      index === 0 ? nameOf(row) : "",
+      index === 0 ? row.name : "",
       `${figure.label}, ${figure.unit}`,
       withSpread(figure.tollbox),
       withSpread(figure.baseline),

@@ -32,7 +32,7 @@ function contest(connections: number, pace: Pace): Contest {
 
     const timed = await timeLoad({ url, connections, next }, meter, { ...pace, warmUpSeconds: 0 });
     const exchanges = warmUp.exchanges.concat(timed.exchanges);
-    await checkCharges(stack, exchanges);
+    await checkCharges(stack, exchanges, payers.addresses);
     return { ...timed, values: { ...timed.values, gas: await gasPerPayment(stack, timed.exchanges) }, exchanges };
   }
 

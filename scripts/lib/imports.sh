@@ -11,6 +11,7 @@ allowed_imports() {
     libs/*) echo "$for_tests" ;;
     operations/*) echo "libs tollbox $for_tests" ;;
     fuzz/*) echo "operations libs tollbox executor-svc payment-svc" ;;
+    bench/*) echo "libs common executor-svc" ;;
     # `tollbox up` is a command that runs the supervisor.
     cli/*) echo "operations libs tollbox common local" ;;
     *) echo "operations libs tollbox common" ;;

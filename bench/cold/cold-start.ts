@@ -1,0 +1,59 @@
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { join } from "node:path";
+import { promisify } from "node:util";
+
+import { programFolder } from "../../integration-tests/harness/programs.ts";
+import { timings } from "../load/load.ts";
+import { Meter } from "../meters/meter.ts";
+import type { Pace, Turn } from "../row.ts";
+
+export interface Program {
+  argv: string[];
+  /** All that it must print. */
+  output: string;
+  /** It gets a new cgroup, and the executor's seccomp filter at descriptor 3. */
+  confined?: boolean;
+}
+
+/** How calls or starts follow each other. */
+export interface Traffic {
+  connections: number;
+  perSecond?: number;
+}
+
+interface Report {
+  micros: number;
+  runs: { micros: number; exitCode: number; output: string }[];
+}
+
+export const environment = ["PATH=/usr/bin:/bin", "LANG=C.UTF-8"];
+
+async function startRepeatedly(program: Program, traffic: Traffic, seconds: number): Promise<Report> {
+  const plan = {
+    argv: program.argv,
+    environment,
+    confined: program.confined,
+    millis: Math.round(1000 * seconds),
+    atOnce: traffic.connections,
+    intervalMillis: traffic.perSecond && Math.round(1000 / traffic.perSecond),
+  };
+  const starter = join(programFolder, "cold-start");
+  const { stdout, stderr } = await promisify(execFile)(starter, [JSON.stringify(plan)], { maxBuffer: 256 << 20 });
+  process.stderr.write(stderr);
+  const report = JSON.parse(stdout) as Report;
+  for (const { exitCode, output } of report.runs) {
+    assert.deepEqual({ exitCode, output }, { exitCode: 0, output: program.output });
+  }
+  return report;
+}
+
+/** Times a program from its start to its exit. */
+export async function timeColdStarts(program: Program, traffic: Traffic, pace: Pace): Promise<Turn> {
+  // One run brings its files into the page cache, and nothing else of it gets warmer.
+  if (pace.warmUpSeconds > 0) await startRepeatedly(program, traffic, 0);
+  const stop = await Meter.ofChildren().start();
+  const { micros, runs } = await startRepeatedly(program, traffic, pace.seconds);
+  const values = timings(runs.map((run) => run.micros / 1000), micros / 1e6);
+  return { values, profile: await stop(runs.length) };
+}

@@ -1,0 +1,32 @@
+import { cleanAudit, quiet } from "../../integration-tests/harness/books.ts";
+import type { Stack } from "../../integration-tests/harness/stack.ts";
+import { services } from "../../integration-tests/harness/supervisor.ts";
+import { thisMachine } from "../meters/machine.ts";
+import { type Footprint, footprintOf } from "../meters/processes.ts";
+import { leastSamples } from "./flatness.ts";
+import { mixOn } from "./mix.ts";
+import { type SoakResult, trendsOf } from "./result.ts";
+
+const longestRoundSeconds = 5;
+
+/** Throws on a wrong reply or an audit that finds a mismatch. Whether it was flat is in the result. */
+export async function soak(stack: Stack, minutes: number): Promise<SoakResult> {
+  const date = new Date().toISOString();
+  const mix = await mixOn(stack);
+  const samples: Record<string, Footprint[]> = {};
+  const roundSeconds = Math.min(longestRoundSeconds, (60 * minutes) / leastSamples);
+  const end = performance.now() + 60_000 * minutes;
+  for (let round = 1; round <= leastSamples || performance.now() < end; round++) {
+    await Promise.all(Object.values(mix).map((stream) => stream.round(roundSeconds)));
+    // Between rounds, so that no call's own descriptors count.
+    for (const service of services) (samples[service] ??= []).push(footprintOf(stack.about.pids[service]));
+    if (round % 12 === 0) console.error(`==> ${Math.round(process.uptime())} s: soaking`);
+  }
+
+  const jobs: Record<string, number> = {};
+  for (const [kind, stream] of Object.entries(mix)) jobs[kind] = await stream.finish();
+  await quiet(stack);
+  await cleanAudit(stack);
+  const trends = Object.fromEntries(Object.entries(samples).map(([service, own]) => [service, trendsOf(own)]));
+  return { date, machine: thisMachine(), minutes, jobs, trends, samples };
+}
