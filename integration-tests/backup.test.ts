@@ -13,6 +13,7 @@ import {
   expectReplay,
   expectResult,
   output,
+  psql,
   programFolder,
   proveEntry,
   randomJob,
@@ -60,8 +61,7 @@ async function pay() {
   const send = (url = about.gatewayUrl) => new Client(url).with(payment).exec(request);
   const reply = await send();
   expectResult(reply, { charged: true });
-  const outbox = ["-XAt", "-c", "TABLE payment.outbox", about.databaseUrl];
-  await waitFor("its settlement's entry", async () => (await output("psql", outbox)) === "");
+  await waitFor("its settlement's entry", async () => (await psql(about.databaseUrl, "TABLE payment.outbox")) === "");
   return { reply, send };
 }
 
@@ -94,7 +94,7 @@ test("a whole backup starts on a new disk, once a checkpoint shows that it is wh
 test("a dump goes into another database, and its log goes on", async () => {
   await follow("Your own PostgreSQL");
   await follow("The newest checkpoint");
-  await output("psql", ["-Xq", "-c", "CREATE DATABASE restored", about.databaseUrl]);
+  await psql(about.databaseUrl, "CREATE DATABASE restored");
   const url = about.databaseUrl.replace("/postgres?", "/restored?");
   await follow("Into an empty database", url);
 
@@ -108,7 +108,7 @@ test("a dump goes into another database, and its log goes on", async () => {
     const request = randomJob();
     await other.verify(request, await other.internal.exec(request));
     await proveEntry(other.internal, about.logKey, kept.reply.json.proofHash);
-    await assert.rejects(output("psql", ["-Xc", "DELETE FROM ledger.entries", url]), /append-only/);
+    await assert.rejects(psql(url, "DELETE FROM ledger.entries"), /append-only/);
   } finally {
     await other.close();
   }

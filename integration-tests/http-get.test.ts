@@ -17,7 +17,7 @@ import {
   expectNothingHappened,
   expectProblem,
   expectResult,
-  output,
+  psql,
   useStack,
 } from "./harness/index.ts";
 import { createKey } from "./harness/policies.ts";
@@ -98,7 +98,7 @@ test("a real one is paid for first, and its headers are not stored", async () =>
   assert.equal(site.requests.at(-1).authorization, "Bearer hush-hush");
   expectFields(await stack.verify(request, reply, "http_get"), { network: true });
   const query = "SELECT convert_from(request, 'UTF8') FROM ledger.results";
-  const stored = await output("psql", ["-XAt", "-c", query, stack.about.databaseUrl]);
+  const stored = await psql(stack.about.databaseUrl, query);
   assert.match(stored, /"Authorization":"\[redacted\]"/);
   assert.doesNotMatch(stored, /hush/);
 });

@@ -10,7 +10,7 @@ import {
   expectFields,
   expectProblem,
   openCheckpoint,
-  output,
+  psql,
   useStack,
   waitFor,
 } from "./harness/index.ts";
@@ -18,7 +18,7 @@ import {
 const stack = await useStack({ config: { payments: "off" } });
 const state = join(stack.folder, "follower.json");
 const follow = (...flags) => stack.cli("log", "follow", "--state", state, ...flags);
-const sql = (text) => output("psql", ["-Xq", "-c", text, stack.about.databaseUrl]);
+const sql = (text) => psql(stack.about.databaseUrl, text);
 
 test("`tollbox log follow` fails on each stage of a fork, and keeps the evidence", async () => {
   expectFields(await follow(), { exitCode: 0, stdout: /has 0 entries/ });

@@ -15,7 +15,7 @@ import {
   expectProblem,
   expectReplay,
   expectResult,
-  output,
+  psql,
   randomJob,
   retrying,
   secondsFromNow,
@@ -166,7 +166,7 @@ test("a challenge outlives a restart, and once expired it still replays but buys
 
   // As any replica could issue them, only with seconds to live.
   const query = "SELECT secret FROM payment.challenge_secret";
-  const secretKey = (await output("psql", ["-XAt", "-c", query, stack.about.databaseUrl])).trim();
+  const secretKey = await psql(stack.about.databaseUrl, query);
   const expires = new Date(Date.now() + 8000).toISOString();
   const { realm, method, intent, request: asked } = challengesOf(offer)[0];
   const [spent, unspent] = await atOnce(2, async (index) => {

@@ -7,7 +7,7 @@ import { test } from "node:test";
 
 import { validate as validateForMpp } from "mppx/discovery";
 
-import { expectProblem, expectResult, output, randomJob, run, useStack } from "./harness/index.ts";
+import { expectProblem, expectResult, psql, randomJob, run, useStack } from "./harness/index.ts";
 import { byEvm, mppx } from "./harness/mpp.ts";
 import { Contract } from "./harness/openapi.ts";
 import { SmartAccount } from "./harness/smart-account.ts";
@@ -187,7 +187,7 @@ test("a conflict, a refused payment, and a result that has expired", async () =>
   const { jobId } = (await repeating.exec(request)).json;
   await expectStatus(409, repeating.exec(randomJob()));
   const expire = `DELETE FROM ledger.results WHERE job_id = '${jobId}'`;
-  await output("psql", ["-Xc", expire, stack.about.databaseUrl]);
+  await psql(stack.about.databaseUrl, expire);
   await expectStatus(410, repeating.exec(request));
 
   const broke = await stack.wallet(0);

@@ -10,7 +10,7 @@ import { connect } from "node:tls";
 
 import { makeCertificates, servicesWithDatabase, useCluster } from "./harness/cluster.ts";
 import { type Config, mergeConfigs } from "./harness/config.ts";
-import { expectProblem, expectResult, grpcurl, orLost, PausedJob, randomJob, run, waitFor } from "./harness/index.ts";
+import { expectProblem, expectResult, grpcurl, orLost, PausedJob, psql, randomJob, run, waitFor } from "./harness/index.ts";
 import { expectEveryReceipt, expectOneChargeEach, settle } from "./harness/reckoning.ts";
 import type { Replica } from "./harness/replica.ts";
 import { Shoppers } from "./harness/shoppers.ts";
@@ -220,12 +220,12 @@ test("certificates reload, a broken file is passed over, and the authority can b
 test("each database role can read its own schema and no other", async () => {
   await cluster.applyRoles();
   for (const role of servicesWithDatabase) {
-    const ask = (statement: string) => run("psql", ["-Xc", statement, cluster.databaseUrl(role)]);
+    const ask = (statement: string) => psql(cluster.databaseUrl(role), statement);
     for (const schema of servicesWithDatabase) {
-      const { stderr } = await ask(`SELECT * FROM ${schema}.migrations`);
-      assert.match(stderr, schema === role ? /^$/ : /permission denied for schema/);
+      const answer = await ask(`SELECT * FROM ${schema}.migrations`).catch(String);
+      assert.match(answer, schema === role ? /^001_/m : /permission denied for schema/);
     }
-    assert.match((await ask("CREATE SCHEMA more")).stderr, /permission denied/);
+    await assert.rejects(ask("CREATE SCHEMA more"), /permission denied/);
   }
 });
 
@@ -233,7 +233,7 @@ test("the roles take over schemas that one shared role made", async () => {
   await cluster.applyRoles(cluster.about.databaseUrl);
   const strays = `SELECT count(*) FILTER (WHERE relowner::regrole::text <> 'tollbox_' || nspname), count(*) > 20
     FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace WHERE nspname IN ('payment', 'iam', 'ledger')`;
-  assert.equal((await run("psql", ["-XAtc", strays, cluster.about.databaseUrl])).stdout, "0|t\n");
+  assert.equal(await psql(cluster.about.databaseUrl, strays), "0|t");
 });
 
 test("with migrate off, a service names the step that is missing and changes nothing", async () => {

@@ -16,6 +16,7 @@ import {
   expectCharges,
   expectFields,
   output,
+  psql,
   run,
   tollbox,
   useStack,
@@ -162,7 +163,7 @@ test("the doctor names every fault at once, each with its cure, and no secret", 
   assert.ok(!existsSync(join(stack.folder, "unused")));
 
   const url = new URL(stack.about.databaseUrl);
-  await output("psql", ["-Xc", "CREATE ROLE guest LOGIN PASSWORD 'guest'", url.href]);
+  await psql(url.href, "CREATE ROLE guest LOGIN PASSWORD 'guest'");
   url.username = url.password = "guest";
   config.local.database_url = url.href;
   config.payment.rpc_url = `http://${closed}/hidden`;

@@ -11,7 +11,7 @@ import { text } from "node:stream/consumers";
 import { after, test } from "node:test";
 import { connect } from "node:tls";
 
-import { Client, orLost, output, PausedJob, run, Stack, tollbox, waitFor } from "./harness/index.ts";
+import { Client, orLost, output, PausedJob, psql, run, Stack, tollbox, waitFor } from "./harness/index.ts";
 import { freePort } from "./harness/ports.ts";
 
 const folder = mkdtempSync(join(tmpdir(), "tollbox-tls-"));
@@ -59,7 +59,7 @@ test("a hang-up is noticed through TLS", async () => {
   const call = post(job.request).on("error", () => undefined);
   await job.running();
   call.destroy();
-  const gone = () => output("psql", ["-XAtc", "SELECT 1 FROM payment.jobs WHERE caller_gone", stack.about.databaseUrl]);
+  const gone = () => psql(stack.about.databaseUrl, "SELECT 1 FROM payment.jobs WHERE caller_gone");
   await job.finish(waitFor("payment-svc to hear of it", gone).then(() => waitFor("the job to end", async () => (await stack.metric("gateway", "tollbox_gateway_calls_in_flight")) === 0)));
 });
 

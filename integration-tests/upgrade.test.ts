@@ -11,7 +11,7 @@ import {
   expectProblem,
   expectReplay,
   expectResult,
-  output,
+  psql,
   randomJob,
   Stack,
 } from "./harness/index.ts";
@@ -30,8 +30,8 @@ const url = host.about.databaseUrl.replace("/postgres?", "/upgraded?");
 const holderOf = (key) => stack.http.with({ "X-API-Key": key });
 
 test("its schemas migrate, and its log extends its last checkpoint", async () => {
-  await output("psql", ["-Xq", "-c", "CREATE DATABASE upgraded", host.about.databaseUrl]);
-  await output("psql", ["-Xq", "-v", "ON_ERROR_STOP=1", "-f", join(release, "database.sql"), url]);
+  await psql(host.about.databaseUrl, "CREATE DATABASE upgraded");
+  await psql(url, `\\include '${join(release, "database.sql")}'`);
   const ledger = {
     log_key_file: host.file("old-log.key", old.logSecret),
     known_checkpoint_file: host.file("old.checkpoint", old.checkpoint),

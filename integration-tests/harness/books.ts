@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 
-import { output } from "./programs.ts";
+import { psql } from "./programs.ts";
 import type { Stack } from "./stack.ts";
 import { waitFor } from "./wait.ts";
 
@@ -31,9 +31,8 @@ export async function cleanAudit(stack: Stack, ...flags: string[]): Promise<Audi
 }
 
 /** Runs SQL as the database's owner, past its triggers and foreign keys. */
-export async function sql(stack: Stack, statements: string): Promise<string> {
-  const script = `SET session_replication_role = replica; ${statements}`;
-  return (await output("psql", ["-XAtq", "-c", script, stack.about.databaseUrl])).trim();
+export function sql(stack: Stack, statements: string): Promise<string> {
+  return psql(stack.about.databaseUrl, "SET session_replication_role = replica", statements);
 }
 
 /** Waits until no job is at work, and the log has every settlement. */

@@ -9,7 +9,7 @@ import { type Config, mergeConfigs } from "./config.ts";
 import { Client, orLost } from "./http.ts";
 import { NameServer } from "./name-server.ts";
 import { freePort } from "./ports.ts";
-import { commandLine, output } from "./programs.ts";
+import { commandLine, output, psql } from "./programs.ts";
 import { Replica } from "./replica.ts";
 import { RpcTap } from "./rpc-tap.ts";
 import { type About, type Service, services, Supervisor } from "./supervisor.ts";
@@ -55,7 +55,7 @@ export class Cluster {
     this.chainTap = new RpcTap(this.about.rpcUrl);
     await this.#plan(config);
 
-    await output("psql", ["-Xc", "CREATE DATABASE cluster", this.about.databaseUrl]);
+    await psql(this.about.databaseUrl, "CREATE DATABASE cluster");
     await this.applyRoles();
     for (const service of servicesWithDatabase) {
       await this.sql(`ALTER ROLE tollbox_${service} PASSWORD '${service}'`);
@@ -94,12 +94,12 @@ export class Cluster {
     return url.href;
   }
 
-  async sql(statements: string): Promise<string> {
-    return (await output("psql", ["-XAtq", "-c", statements, this.databaseUrl()])).trim();
+  sql(statements: string): Promise<string> {
+    return psql(this.databaseUrl(), statements);
   }
 
   applyRoles(url = this.databaseUrl()): Promise<string> {
-    return output("psql", ["-X", "-v", "ON_ERROR_STOP=1", "-f", join(scripts, "database-roles.sql"), url]);
+    return psql(url, `\\include '${join(scripts, "database-roles.sql")}'`);
   }
 
   /** Signals PostgreSQL or the chain, and returns its id. `tollbox up` restarts one that ends. */

@@ -5,7 +5,7 @@ import { pipeline } from "node:stream";
 
 import type { Manifest } from "./manifests.ts";
 import { listen } from "./ports.ts";
-import { output } from "./programs.ts";
+import { output, psql } from "./programs.ts";
 import type { Stack } from "./stack.ts";
 import { waitFor } from "./wait.ts";
 
@@ -15,14 +15,6 @@ type Cluster = Manifest<{
 }>;
 
 const nobody = 65534;
-const psql = (url: string, ...statements: string[]) =>
-  output("psql", [
-    "-XAtq",
-    "-v",
-    "ON_ERROR_STOP=1",
-    ...statements.flatMap((each) => ["-c", each]),
-    url,
-  ]);
 
 /** Does CloudNativePG's part with a stack's PostgreSQL. It takes port 5432, and needs root. */
 export class OperatorDatabase {
@@ -42,7 +34,7 @@ export class OperatorDatabase {
     await output("openssl", [...request.split(" "), "-keyout", key, "-out", certificate]);
     for (const file of [key, certificate]) chownSync(file, nobody, nobody);
     await psql(this.#url, "ALTER SYSTEM SET ssl = on", "SELECT pg_reload_conf()");
-    await waitFor("TLS", async () => (await psql(this.#url, "SHOW ssl")) === "on\n");
+    await waitFor("TLS", async () => (await psql(this.#url, "SHOW ssl")) === "on");
 
     const port = Number(new URL(this.#url).port);
     const forwarder = createServer({ noDelay: true }, (client) => {

@@ -35,6 +35,12 @@ export async function output(program: string, args: string[]): Promise<string> {
   return stdout;
 }
 
+/** Runs statements or backslash commands in turn, and returns their bare rows. An error rejects. */
+export async function psql(url: string, ...statements: string[]): Promise<string> {
+  const commands = statements.flatMap((each) => ["-c", each]);
+  return (await output("psql", ["-XAtq", "-v", "ON_ERROR_STOP=1", ...commands, url])).trim();
+}
+
 /** A process's arguments, each ended by NUL. Empty once it is gone. */
 export function commandLine(pid: string): string {
   try {

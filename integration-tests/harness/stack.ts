@@ -8,7 +8,7 @@ import { Chain } from "./chain.ts";
 import { type Config, mergeConfigs } from "./config.ts";
 import { Client, orLost, type Reply } from "./http.ts";
 import { asOrdinaryUser } from "./ordinary-user.ts";
-import { commandLine, type Finished, output, run, tollbox } from "./programs.ts";
+import { commandLine, type Finished, psql, run, tollbox } from "./programs.ts";
 import { type Entry, proveEntry, verifyDigests } from "./receipts.ts";
 import { Secrets } from "./secrets.ts";
 import { type About, type Service, Supervisor } from "./supervisor.ts";
@@ -106,7 +106,7 @@ export class Stack {
   /** The whole log, in order. */
   async entries(): Promise<Entry[]> {
     const query = "SELECT convert_from(entry, 'UTF8') FROM ledger.entries ORDER BY index";
-    const rows = await output("psql", ["-XAt", "-c", query, this.about.databaseUrl]);
+    const rows = await psql(this.about.databaseUrl, query);
     return rows.split("\n").flatMap((row) => (row ? [JSON.parse(row) as Entry] : []));
   }
 
