@@ -279,6 +279,29 @@ test("a key's policy holds in its session, with the key or without, and ends wit
   expectProblem(await session.as(client).exec("ls"), 410, "session_killed");
 });
 
+for (const [service, step] of [["iam", "AdmitSession"], ["payment", "Capture"], ["iam", "ActivateSession"]] as const) {
+  test(`a start that stalls at ${step} past its lease leaves its retry's session alone`, async () => {
+    const wallet = await stack.wallet();
+    const paying = stack.http.with(await wallet.sign(fiveCents)).with({ "Idempotency-Key": randomUUID() });
+    const renewals = stack.taps.payment.drop("before", "RenewLease");
+    const stall = stack.taps[service].hold("before", step);
+    const older = paying.post("/sessions");
+    await stall.reached();
+    const newer = paying.post("/sessions");
+    const retry = await stall.reached(2);
+    renewals.lift();
+    retry.pass();
+    const session = Session.of(stack, stack.internal, await newer);
+    await session.send("PUT", "/files/work", "kept");
+
+    stall.lift();
+    await older;
+    assert.equal((await session.download("work")).toString(), "kept");
+    await expectCharges(wallet, 5);
+    await stop(session);
+  });
+}
+
 test("a lost session says so, costs nothing, and gives its place back", async () => {
   const { wallet, client } = await payer();
   const [noticed, interrupted] = [

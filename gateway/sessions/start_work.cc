@@ -36,16 +36,40 @@ Task<Answer<>> StartWork::Admit(const Assignment& assignment) const {
   co_return {};
 }
 
+Task<Answer<Session>> StartWork::Recorded(const Assignment& assignment) const {
+  FindSessionRequest request;
+  request.set_session_id(assignment.job_id);
+  auto found = co_await services_.iam.Ask<FindSessionResponse>(request);
+  CO_RETURN_IF_REFUSED(found);
+  co_return found->session();
+}
+
+Task<> StartWork::CloseOwnSandbox(const Assignment& assignment) const {
+  if (!isolation_) co_return;
+  CloseSessionRequest request;
+  request.set_session_id(assignment.job_id);
+  const Service executor = services_.executor.At(replica_);
+  static_cast<void>(co_await executor.Ask<CloseSessionResponse>(request));
+}
+
 Task<Answer<Readiness>> StartWork::Reserve(const Assignment& assignment) {
   CO_RETURN_IF_REFUSED(co_await Admit(assignment));
+  const Answer<Session> earlier = co_await Recorded(assignment);
+  CO_RETURN_IF_REFUSED(earlier);
   OpenSessionRequest request;
   request.set_session_id(assignment.job_id);
   request.set_image(assignment.request.job.command().image());
   *request.mutable_limits() = assignment.request.job.limits();
   *request.mutable_caller() = assignment.caller;
   *request.mutable_patience() = rpc::ToProto(assignment.queue_timeout);
-  auto opened = co_await services_.executor.client().Call<OpenSessionResponse>(
-      request, assignment.queue_timeout + 2 * kCallTimeout, &replica_);
+  const absl::Duration timeout = assignment.queue_timeout + 2 * kCallTimeout;
+  // An earlier attempt's sandbox would otherwise keep its place for all the time that was bought.
+  const rpc::Client first_choice = services_.executor.client().At(earlier->executor());
+  auto opened = co_await first_choice.Call<OpenSessionResponse>(request, timeout, &replica_);
+  if (!opened.ok() && !earlier->executor().empty()) {
+    opened =
+        co_await services_.executor.client().Call<OpenSessionResponse>(request, timeout, &replica_);
+  }
   if (!opened.ok()) {
     co_await Cancel(assignment);
     co_return std::unexpected(ExecutorProblem(services_.executor, request, opened.status()));
@@ -55,12 +79,13 @@ Task<Answer<Readiness>> StartWork::Reserve(const Assignment& assignment) {
 }
 
 Task<> StartWork::Cancel(const Assignment& assignment) {
-  static_cast<void>(co_await directory_.End(assignment.job_id, STATE_STOPPED));
-  if (!isolation_) co_return;
-  CloseSessionRequest request;
-  request.set_session_id(assignment.job_id);
-  const Service executor = services_.executor.At(replica_);
-  static_cast<void>(co_await executor.Ask<CloseSessionResponse>(request));
+  // If in doubt, do nothing: a place and a sandbox that were only reserved lapse in minutes.
+  const Answer<Session> recorded = co_await Recorded(assignment);
+  if (!recorded) co_return;
+  // This attempt has not activated it, so an active one is a later attempt's, and is paid for.
+  const bool is_active = recorded->state() == STATE_ACTIVE;
+  if (!is_active) static_cast<void>(co_await directory_.End(assignment.job_id, STATE_STOPPED));
+  if (!is_active || recorded->executor() != replica_) co_await CloseOwnSandbox(assignment);
 }
 
 Task<Answer<job::v1::Outcome>> StartWork::Run(const Assignment& assignment) {
@@ -74,8 +99,13 @@ Task<Answer<job::v1::Outcome>> StartWork::Run(const Assignment& assignment) {
   auto activated = co_await services_.iam.Ask<ActivateSessionResponse>(activation);
   CO_RETURN_IF_REFUSED(activated);
   session_ = activated->session();
+  // Another attempt got there first, and only the recorded sandbox can be reached.
+  if (session_.executor() != replica_) {
+    co_await CloseOwnSandbox(assignment);
+    replica_ = session_.executor();
+  }
   // Its key may have gone while the payment was captured, and a dead session is no result.
-  if (session_.state() == STATE_KILLED) {
+  if (session_.state() != STATE_ACTIVE) {
     static_cast<void>(co_await directory_.End(session_.id(), STATE_KILLED));
     CO_RETURN_IF_REFUSED(CheckActive(session_));
   }

@@ -22,6 +22,9 @@ class StartWork final : public Work {
 
  private:
   Task<Answer<>> Admit(const Assignment& assignment) const;
+  // What iam-svc has of the job's session, which another attempt may have started. It may be empty.
+  Task<Answer<Session>> Recorded(const Assignment& assignment) const;
+  Task<> CloseOwnSandbox(const Assignment& assignment) const;
 
   const Directory& directory_;
   const Services& services_;

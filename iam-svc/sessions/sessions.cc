@@ -132,12 +132,14 @@ absl::StatusOr<v1::AdmitSessionResponse> Admit(Transaction& transaction,
     }
     return response;
   }
-  // A later attempt at the job starts afresh, since an earlier one gave no result.
+  // A later attempt at the job starts afresh, since an earlier one gave no result. But a token
+  // shows that one did, and that this attempt is an older one.
   transaction.Execute(R"(
       INSERT INTO sessions (id, key_id, payer, grant_name, label, state, created_at, expires_at,
                             paid_by)
       VALUES ($1, $2, $3, $4, $5, 'STATE_STARTING', $6, $7, lower($8))
-      ON CONFLICT (id) DO UPDATE SET state = 'STATE_STARTING', expires_at = $7, closed = false)",
+      ON CONFLICT (id) DO UPDATE SET state = 'STATE_STARTING', expires_at = $7, closed = false
+      WHERE NOT EXISTS (SELECT FROM session_tokens WHERE session_id = $1))",
                       {request.session_id(), caller.key_id(), OwningPayer(caller), grant,
                        request.label(), now, now + kStartingTime, caller.payer()});
   return response;
