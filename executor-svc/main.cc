@@ -41,6 +41,7 @@ std::vector<std::unique_ptr<Launcher>> NewLaunchers(const Settings& settings,
 absl::Status Run(service::Runtime& runtime) {
   const std::filesystem::path prefix = files::ProgramFolder().parent_path();
   const Settings settings = Settings::Read(runtime.root, runtime.config, prefix);
+  runtime.linger_timeout = runtime.config.Duration("drain_sessions", absl::ZeroDuration());
   ABSL_RETURN_IF_ERROR(runtime.config.Finish());
   Metrics metrics{.registry = runtime.metrics};
   // First, since under cgroups v2 it must be done while the executor has no child.
@@ -64,6 +65,7 @@ absl::Status Run(service::Runtime& runtime) {
   rpc::Server server(runtime.metrics);
   service.AddTo(server);
   sessions.AddTo(server);
+  runtime.is_needed = [&] { return metrics.sessions.Value() > 0; };
   return runtime.Serve(server, [&] { return executor.CheckHealth(); });
 }
 

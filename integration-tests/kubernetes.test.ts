@@ -148,6 +148,24 @@ test("each service has resources, a budget, a Service, and in public a second re
   }
 });
 
+test("a pod has time to drain, and an executor memory for all its jobs and sessions", () => {
+  for (const manifests of Object.values(overlays)) {
+    const { data } = manifests.find(({ kind, data }) => kind === "ConfigMap" && data["overlay.yaml"]);
+    const setting = (service, key) => {
+      const pattern = new RegExp(`^${service}:\\n(?: .*\\n)*?  ${key}: (\\d+)s?$`, "m");
+      return Number((pattern.exec(data["overlay.yaml"]) ?? pattern.exec(data["base.yaml"]))?.[1]);
+    };
+    for (const { metadata: { name }, spec } of workloadsIn(manifests)) {
+      const pod = spec.template.spec;
+      const waits = ["drain_delay", "drain_sessions", "drain_timeout"].map((key) => setting(name, key) || 0);
+      assert.ok(waits[0] > 0 && pod.terminationGracePeriodSeconds > waits[0] + waits[1] + waits[2], name);
+      if (name !== "executor") continue;
+      const gibibytes = Number(/^(\d+)Gi$/.exec(pod.containers[0].resources.limits.memory)[1]);
+      assert.ok(gibibytes > (setting(name, "slots") + setting(name, "sessions")) / 2);
+    }
+  }
+});
+
 test("the network policies, read as a network plugin would, allow only these", () => {
   const inBoth = [
     "client > gateway:8402",

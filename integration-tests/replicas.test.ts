@@ -1,7 +1,7 @@
 // Two replicas of every service: balancing, restarts, certificates and database roles.
 
 import assert from "node:assert/strict";
-import { X509Certificate } from "node:crypto";
+import { randomUUID, X509Certificate } from "node:crypto";
 import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -10,13 +10,19 @@ import { connect } from "node:tls";
 
 import { makeCertificates, servicesWithDatabase, useCluster } from "./harness/cluster.ts";
 import { type Config, mergeConfigs } from "./harness/config.ts";
-import { expectProblem, expectResult, grpcurl, orLost, PausedJob, psql, randomJob, run, waitFor } from "./harness/index.ts";
+import { atOnce, expectProblem, expectResult, grpcurl, orLost, PausedJob, psql, randomJob, run, waitFor } from "./harness/index.ts";
 import { expectEveryReceipt, expectOneChargeEach, settle } from "./harness/reckoning.ts";
 import type { Replica } from "./harness/replica.ts";
 import { Shoppers } from "./harness/shoppers.ts";
 
 const drain = { drain_delay: "300ms", drain_timeout: "60s" };
-const cluster = await useCluster({ gateway: drain, payment: drain, iam: drain, executor: drain, ledger: drain });
+const cluster = await useCluster({
+  gateway: drain,
+  payment: drain,
+  iam: { ...drain, sessions_per_caller: 8 },
+  executor: { ...drain, drain_sessions: "60s" },
+  ledger: drain,
+});
 const internal = (turn = 0) => cluster.gateway(turn).with({ "X-API-Key": cluster.about.internalApiKey });
 const certificate = (name: string) => join(cluster.certificates, name);
 const usualMethod: Record<string, string> = { payment: "Hold", iam: "Authorize", executor: "RunJob", ledger: "AppendJob" };
@@ -74,6 +80,54 @@ test("through either gateway, a session's calls reach the executor that holds it
     }
     assert.equal((await inSession(1, "DELETE")).status, 200);
   }
+});
+
+const sandboxesOf = (executor: Replica) => executor.metric("tollbox_executor_sessions");
+
+/** Sends a request about the session that this reply started. */
+function within({ json }, method: string, path = "", body?: string) {
+  const holder = internal().with({ "X-Session-Token": String(json.sessionToken) });
+  return holder.send(`/sessions/${json.sessionId}${path}`, { method, body });
+}
+
+test("a start whose gateway died takes up the sandbox that it had, and leaves none behind", async () => {
+  const [gateway] = cluster.pair("gateway");
+  const [executors, ledgers] = [cluster.pair("executor"), cluster.pair("ledger")];
+  const total = async (count: (executor: Replica) => Promise<number>) => (await count(executors[0])) + (await count(executors[1]));
+  const begun = () => total((executor) => executor.answered("ReleaseSession"));
+  const keys = Array.from({ length: 6 }, () => ({ "Idempotency-Key": randomUUID() }));
+  const start = (turn: number) => Promise.all(keys.map((key) => orLost(internal(turn).with(key).post("/sessions"))));
+
+  const before = await begun();
+  await Promise.all(ledgers.map((ledger) => ledger.stop("SIGKILL")));
+  const lost = start(0);
+  await waitFor("their time to start", async () => (await begun()) === before + keys.length);
+  await gateway.stop("SIGKILL");
+  await lost;
+  await cluster.sql("UPDATE payment.jobs SET lease_until = now() WHERE lease_until IS NOT NULL");
+  await Promise.all([gateway, ...ledgers].map((replica) => replica.start()));
+  await cluster.ready();
+
+  const started = await start(1);
+  assert.equal(await total(sandboxesOf), keys.length);
+  for (const reply of started) assert.equal((await within(reply, "DELETE")).status, 200);
+  assert.equal(await total(sandboxesOf), 0);
+});
+
+test("after SIGTERM an executor takes nothing new, and serves its sessions until they end", async (t) => {
+  const started = await internal().post("/sessions");
+  const [first, second] = cluster.pair("executor");
+  const [draining, other] = (await sandboxesOf(first)) ? [first, second] : [second, first];
+  t.after(() => draining.start());
+  const exit = draining.stop();
+  // It outlasts drain_delay.
+  expectResult(await within(started, "POST", "/exec", '{"command": "sleep 0.6; echo kept > work"}'));
+  expectResult(await within(started, "POST", "/exec", '{"command": "cat work"}'), { stdout: "kept\n" });
+
+  const later = await atOnce(4, () => internal().post("/sessions"));
+  assert.equal(await sandboxesOf(other), later.length);
+  for (const reply of [...later, started]) assert.equal((await within(reply, "DELETE")).status, 200);
+  assert.equal(await exit, 0);
 });
 
 test("a frozen replica is left out, and taken back when it thaws", async (t) => {

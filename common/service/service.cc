@@ -7,6 +7,7 @@
 #include <absl/status/status_macros.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/strip.h>
+#include <absl/time/clock.h>
 
 #include <csignal>
 #include <cstdio>
@@ -19,6 +20,7 @@ namespace tollbox::service {
 namespace {
 
 constexpr absl::Duration kHealthInterval = absl::Seconds(1);
+constexpr absl::Duration kLingerInterval = absl::Milliseconds(250);
 
 // gRPC and protobuf log through Abseil.
 class LibraryLog final : public absl::LogSink {
@@ -138,8 +140,13 @@ absl::Status Runtime::Serve(rpc::Server& server,
   log::Info("stopping");
   set_serving(false);
   draining.request_stop();
-  // A second signal cuts the delay short.
-  WaitForStopSignal(drain_delay);
+  // A second signal cuts the waiting short.
+  bool hurried = WaitForStopSignal(drain_delay);
+  const absl::Time linger_until = absl::Now() + linger_timeout;
+  while (!hurried && is_needed && absl::Now() < linger_until && is_needed()) {
+    FollowCertificates(*this);
+    hurried = WaitForStopSignal(kLingerInterval);
+  }
   closing.request_stop();
   server.Stop(drain_timeout);
   return absl::OkStatus();

@@ -35,14 +35,16 @@ struct Runtime {
   bool allow_plaintext = false;
   absl::Duration drain_delay;
   absl::Duration drain_timeout;
+  // After `drain_delay`, it goes on taking calls while `is_needed`, for up to `linger_timeout`.
+  std::function<bool()> is_needed;
+  absl::Duration linger_timeout;
   // Null without mutual TLS.
   std::shared_ptr<tls::Identity> identity;
   // The certificate that strangers see, if the service has one. Serve only keeps it fresh.
   std::shared_ptr<tls::Identity> public_identity;
   // How Serve listens. Unless it is changed: as `identity`, and for the gateway alone.
   rpc::Server::Options options;
-  // The first stops at the signal. The second follows `drain_delay` later, as new calls are
-  // refused.
+  // The first stops at the signal. The second follows as new calls are refused.
   std::stop_source draining;
   std::stop_source closing;
   // Answers on `health_listen`, also after Serve has returned.

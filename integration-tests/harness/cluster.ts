@@ -156,6 +156,8 @@ export class Cluster {
       executor: { slots: 4, pool: 1 },
       gateway: {
         public_url: "http://127.0.0.1",
+        // All the shoppers have one address, and many of their retries are replays.
+        overload: { failed_payments_per_minute: 100_000 },
         payment_address: both("payment"),
         iam_address: both("iam"),
         ledger_address: both("ledger"),

@@ -69,11 +69,16 @@ export class Replica {
     this.#process?.kill("SIGCONT");
   }
 
-  /** How many calls of a method, given by its bare name, this run has answered with OK. */
-  async answered(method: string): Promise<number> {
+  /** The first series that matches, or 0. */
+  async metric(pattern: string): Promise<number> {
     const metrics = new Client(`http://${this.settings.metrics_listen as string}`);
-    const series = new RegExp(`^tollbox_grpc_calls_total{code="OK",method=".*/${method}"} (.+)`, "m");
+    const series = new RegExp(`^${pattern} (.+)`, "m");
     return Number(series.exec((await orLost(metrics.get("/metrics")))?.text ?? "")?.[1] ?? 0);
+  }
+
+  /** How many calls of a method, given by its bare name, this run has answered with OK. */
+  answered(method: string): Promise<number> {
+    return this.metric(`tollbox_grpc_calls_total{code="OK",method=".*/${method}"}`);
   }
 
   #hasServed(): boolean {

@@ -45,8 +45,9 @@ executor:
   mtls: {cert_file: ../mtls/tls.crt, key_file: ../mtls/tls.key, ca_file: ../mtls/ca.crt}
   drain_delay: 5s
   drain_timeout: 90s
-  # The default would count the node's cores and memory, and not the pod's.
+  # The defaults would count the node's cores and memory, and not the pod's.
   slots: 8
+  sessions: 8
 
 ledger:
   listen: 0.0.0.0:9004

@@ -32,9 +32,9 @@ spec:
           readinessProbe:
             grpc: {port: 9103}
           resources:
-            # Jobs count against this: 8 slots of 512 MiB, and what gVisor and the pool take.
-            requests: {cpu: "2", memory: 6Gi}
-            limits: {memory: 6Gi}
+            # 512 MiB for each of 8 slots and 8 sessions, and what gVisor and the pool take.
+            requests: {cpu: "2", memory: 10Gi}
+            limits: {memory: 10Gi}
           securityContext:
             privileged: true
             runAsUser: 0

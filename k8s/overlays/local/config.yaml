@@ -5,3 +5,4 @@ gateway:
 
 executor:
   slots: 2
+  sessions: 2

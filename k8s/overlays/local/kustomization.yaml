@@ -24,4 +24,4 @@ patches:
               - name: service
                 resources:
                   requests: {cpu: 250m, memory: 512Mi}
-                  limits: {memory: 2Gi}
+                  limits: {memory: 3Gi}

@@ -51,7 +51,7 @@ spec:
         name: cpu
         target: {type: Utilization, averageUtilization: 60}
   behavior:
-    # A replica that goes takes its sessions with it.
+    # A replica that goes takes with it the sessions that outlast drain_sessions.
     scaleDown:
       stabilizationWindowSeconds: 3600
       policies:

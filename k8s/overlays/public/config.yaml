@@ -8,3 +8,7 @@ payment:
   network: base-sepolia # CHANGE to base for real money
   rpc_url_file: ../keys/rpc.url
   gas_key_file: ../keys/gas.key
+
+executor:
+  # A session's usual time. executor.yaml gives the pod as long.
+  drain_sessions: 900s

@@ -5,6 +5,8 @@ metadata: {name: executor, namespace: tollbox-sandboxes}
 spec:
   template:
     spec:
+      # Longer than drain_delay, drain_sessions and drain_timeout together.
+      terminationGracePeriodSeconds: 1010
       nodeSelector: {tollbox-sandboxes: "true"}
       tolerations:
         - {key: tollbox-sandboxes, operator: Exists, effect: NoSchedule}
