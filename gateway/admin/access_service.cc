@@ -34,7 +34,9 @@ Task<absl::StatusOr<Response>> AccessService::Read(Request request, rpc::Context
 template <typename Request, typename Response>
 Task<absl::StatusOr<Response>> AccessService::Change(Request request, rpc::Context& context) {
   CO_RETURN_IF_ERROR(co_await gate_.AdmitChange(ActionOf(request), TargetOf(request), context));
-  co_return co_await Forward<Response>(iam_, request);
+  absl::StatusOr<Response> response = co_await Forward<Response>(iam_, request);
+  if (response.ok()) LogChange(ActionOf(request), TargetOf(request));
+  co_return response;
 }
 
 // The round ends its sessions, and its jobs on this gateway. The other gateways follow in theirs.

@@ -5,6 +5,12 @@
 #include "libs/crypto/crypto.h"
 
 namespace tollbox::gateway {
+namespace {
+
+constexpr std::array<std::string_view, 4> kStops = {"BlockPayer", "KillSession", "Pause",
+                                                    "RevokeKey"};
+
+}  // namespace
 
 Task<Answer<job::v1::Caller>> AdminGate::Admit(std::string_view action,
                                                const Origin& origin) const {
@@ -40,8 +46,17 @@ Task<absl::Status> AdminGate::AdmitChange(std::string_view action, std::string_v
   event.mutable_admin()->set_target(target);
   *event.mutable_caller() = *caller;
   event.set_request_id(origin.request_id);
+  if (std::ranges::contains(kStops, action)) {
+    if (co_await backlog_.Add(event)) co_return absl::OkStatus();
+  }
+  // So that a resume does not stand in the log before its pause.
+  co_await backlog_.Flush();
   const auto appended = co_await services_.ledger.Ask<ledger::v1::AppendEventResponse>(event);
   co_return appended ? absl::OkStatus() : ToStatus(appended.error(), context);
+}
+
+void LogChange(std::string_view action, std::string_view target) {
+  log::Info("admin change", {{"action", action}, {"target", target}});
 }
 
 }  // namespace tollbox::gateway

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "common/rpc/server.h"
+#include "gateway/admin/backlog.h"
 #include "gateway/pipeline/pipeline.h"
 
 namespace tollbox::gateway {
@@ -15,12 +16,13 @@ namespace tollbox::gateway {
 class AdminGate {
  public:
   AdminGate(const Pipeline& pipeline, const Services& services)
-      : pipeline_(pipeline), services_(services) {}
+      : pipeline_(pipeline), services_(services), backlog_(services.ledger) {}
 
   // Checks that the call has an admin key, and notes it in the gateway's log.
   Task<absl::Status> AdmitRead(std::string_view action, rpc::Context& context) const;
   // The same, and then appends an `admin` entry, so that no change is ever made off the record.
-  // `action` is public. `target` is kept in the private index.
+  // `action` is public. `target` is kept in the private index. A change that stops something is
+  // admitted while the ledger is down, and its entry follows.
   Task<absl::Status> AdmitChange(std::string_view action, std::string_view target,
                                  rpc::Context& context) const;
 
@@ -29,7 +31,12 @@ class AdminGate {
 
   const Pipeline& pipeline_;
   const Services& services_;
+  mutable Backlog backlog_;
 };
+
+// For the operator to repeat after a restore. Call it only once the change is made: until then
+// `target` may be a secret that was pasted in place of an id.
+void LogChange(std::string_view action, std::string_view target);
 
 // Calls a service for an administrator, who may see why it refused or failed.
 template <typename Response>

@@ -24,7 +24,9 @@ Task<absl::StatusOr<Response>> IncidentService::Change(Request request, rpc::Con
   const std::string_view action = absl::StripSuffix(request.GetDescriptor()->name(), "Request");
   CO_RETURN_IF_ERROR(co_await gate_.AdmitChange(action, TargetOf(request), context));
   absl::StatusOr<Response> response = co_await Forward<Response>(iam_, request);
-  if (response.ok()) (co_await warden_.Patrol()).IgnoreError();
+  if (!response.ok()) co_return response;
+  LogChange(action, TargetOf(request));
+  (co_await warden_.Patrol()).IgnoreError();
   co_return response;
 }
 
@@ -56,6 +58,7 @@ Task<absl::StatusOr<KillSessionResponse>> IncidentService::KillSession(KillSessi
     co_return absl::NotFoundError("no session has that id; `tollbox sessions list` shows them");
   }
   if (!ended) co_return ToStatus(ended.error(), context);
+  LogChange("KillSession", id);
   const absl::StatusOr<std::set<std::string>> unreached = co_await warden_.Patrol();
   KillSessionResponse response;
   *response.mutable_session() = *std::move(ended);
