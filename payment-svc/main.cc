@@ -10,6 +10,7 @@
 #include "payment-svc/books/gauges.h"
 #include "payment-svc/books/grpc_service.h"
 #include "payment-svc/books/outbox.h"
+#include "payment-svc/books/pruner.h"
 #include "payment-svc/chain/gauges.h"
 #include "payment-svc/checkout.h"
 #include "payment-svc/holds/handles.h"
@@ -55,6 +56,9 @@ absl::Status Run(service::Runtime& runtime) {
   }
   const Outbox outbox(*database, settings.ledger_address);
   const Periodic recovery([&] { return Recover(holds); });
+  Pruner pruner(*database,
+                std::bind_front(AskForReceiptTerms, rpc::Client(settings.ledger_address)), clock);
+  const Periodic pruning([&] { return pruner.Step(); });
   const postgres::UsageGauges usage(*database, runtime.metrics);
   const BookGauges book_gauges(*database, runtime.metrics, clock);
   std::optional<ChainGauges> chain_gauges;

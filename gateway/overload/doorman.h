@@ -76,6 +76,8 @@ class Doorman {
   Rate all_failures_;
   Deadlines failed_lately_;
   Deadlines paid_lately_;
+  // The digests of the headers that brought replays.
+  Deadlines replayed_lately_;
   // The digests of keys that the operator issued.
   Deadlines known_keys_;
 };
@@ -90,6 +92,8 @@ class Ticket {
 
   const std::string& address() const { return address_; }
   bool trusted() const;
+  // It was refused for what all strangers together have used.
+  bool rationed() const;
   // Lines about strangers' requests are rationed, or they could fill the disk.
   bool MayLog() const;
 
@@ -102,11 +106,15 @@ class Ticket {
 
   // An empty caller if its key was refused.
   void NoteCaller(const job::v1::Caller& caller);
+  // It also makes up for one payment that earned nothing.
   void NotePaid();
 
   // Ask before anything that reads the chain or holds a job, and say if it then earned nothing.
   Answer<> MayTryPayment();
   void NoteFailedPayment();
+  // A replay that brings a fresh payment reads the chain and writes a row, and leaves the payment
+  // unspent. So it counts as a failed one, unless the very same headers came lately.
+  void NoteReplay(const Headers& headers);
 
   // A free job leaves rows for good, and its request and result for a day.
   Answer<> MayRunFreeJob();
@@ -131,6 +139,7 @@ class Ticket {
   bool counted_ = false;
   bool took_log_line_ = false;
   bool excused_ = false;
+  bool rationed_ = false;
 };
 
 // About how much memory a JSON body takes on its way through the pipeline, which keeps it parsed

@@ -140,6 +140,16 @@ TEST_F(DoormanTest, FailedPaymentsAreBoundedForEachAndForAll) {
   EXPECT_EQ(Fail(99), 200);
 }
 
+TEST_F(DoormanTest, EachFreshPaymentForAReplayCountsOnceAndAPaidCallMakesUpForOne) {
+  const std::shared_ptr<Ticket> ticket = *Enter(1);
+  for (int i = 0; i < 16; ++i) ticket->NoteReplay({{"payment", "first"}});
+  EXPECT_EQ(StatusOf(ticket->MayTryPayment()), 200);
+  ticket->NoteReplay({{"payment", "second"}});
+  EXPECT_EQ(StatusOf(ticket->MayTryPayment()), 429);
+  for (int i = 0; i < 5; ++i) ticket->NotePaid();
+  EXPECT_THAT((std::array{Fail(1), Fail(1), Fail(1)}), testing::ElementsAre(200, 200, 429));
+}
+
 TEST_F(DoormanTest, FreeJobsCountBySizeForEachAndForAll) {
   for (int client = 1; client <= 5; ++client) {
     ASSERT_TRUE((*Enter(client))->TakeFreeJob(32 << 10));

@@ -40,12 +40,20 @@ void NoteAttempt(const Request& request, const Answer<Reply>& reply, bool could_
     }
   } else if (reply->replayed) {
     // Each such replay makes a key or a token.
-    if (request.confide) ticket->NoteFailedPayment();
+    if (request.confide) {
+      ticket->NoteFailedPayment();
+    } else if (reply->charged) {
+      ticket->NoteReplay(request.origin.headers);
+    }
   } else if (reply->charged) {
     ticket->NotePaid();
   } else {
     ticket->NoteFreeResult(reply->result.size());
   }
+}
+
+bool WasRationed(const Request& request) {
+  return request.origin.ticket && request.origin.ticket->rationed();
 }
 
 }  // namespace tollbox::gateway::strangers

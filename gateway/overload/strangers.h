@@ -18,4 +18,8 @@ void NoteRefusedHold(const Request& request, const Problem& refusal);
 // `could_not_run` if that was known before the hold.
 void NoteAttempt(const Request& request, const Answer<Reply>& reply, bool could_not_run);
 
+// Whether it was refused because all strangers together are past a rate. That 503 is no fault, or
+// they could page the operator.
+bool WasRationed(const Request& request);
+
 }  // namespace tollbox::gateway::strangers

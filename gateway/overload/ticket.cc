@@ -34,6 +34,11 @@ bool Ticket::trusted() const {
   return trusted_;
 }
 
+bool Ticket::rationed() const {
+  const std::scoped_lock lock(doorman_.mutex_);
+  return rationed_;
+}
+
 bool Ticket::MayLog() const {
   const std::scoped_lock lock(doorman_.mutex_);
   return trusted_ || excused_ || took_log_line_;
@@ -78,6 +83,7 @@ void Ticket::NotePaid() {
   const absl::Time now = doorman_.clock_();
   const std::scoped_lock lock(doorman_.mutex_);
   doorman_.paid_lately_.Set(client_, now + kMemory, now);
+  doorman_.failures_.Spend(client_, -1, now);
   Excuse();
 }
 
@@ -89,13 +95,14 @@ Answer<> Ticket::MayTryPayment() {
   if (trusted_) return {};
   if (const auto wait = doorman_.failures_.Wait(client_, now); wait > absl::ZeroDuration()) {
     return doorman_.Turn(Shed::kFailedPayments, 429,
-                         "Too many payments from your address failed or were refused. Put right "
-                         "what the earlier replies named, and try again later.",
+                         "Too many payments from your address failed, were refused or only brought "
+                         "a replay. Put right what the earlier replies named, and try again later.",
                          wait);
   }
   const absl::Duration wait =
       doorman_.all_failures_.Wait(doorman_.failed_lately_.Has(client_, now) ? "again" : "", now);
   if (wait == absl::ZeroDuration() || doorman_.paid_lately_.Has(client_, now)) return {};
+  rationed_ = true;
   return doorman_.Turn(Shed::kFailedPayments, 503,
                        "Too many payments are failing just now. Try again shortly.", wait);
 }
@@ -109,6 +116,18 @@ void Ticket::NoteFailedPayment() {
     doorman_.all_failures_.Spend(doorman_.failed_lately_.Has(client_, now) ? "again" : "", 1, now);
   }
   doorman_.failed_lately_.Set(client_, now + kMemory, now);
+}
+
+void Ticket::NoteReplay(const Headers& headers) {
+  std::string digest;
+  for (const auto& [name, value] : headers) digest = crypto::Sha256({digest, name, ":", value});
+  const absl::Time now = doorman_.clock_();
+  {
+    const std::scoped_lock lock(doorman_.mutex_);
+    if (doorman_.replayed_lately_.Has(digest, now)) return;
+    doorman_.replayed_lately_.Set(digest, now + kMemory, now);
+  }
+  NoteFailedPayment();
 }
 
 Answer<> Ticket::MayRunFreeJob() {
@@ -138,6 +157,7 @@ Answer<> Ticket::CheckFreeJobs() {
   }
   const absl::Duration wait = doorman_.all_free_jobs_.Wait("", now);
   if (wait == absl::ZeroDuration()) return {};
+  rationed_ = true;
   return doorman_.Turn(Shed::kFreeJobs, 503,
                        "All the free jobs for now are taken. Paid ones still run.", wait);
 }

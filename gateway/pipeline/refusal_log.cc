@@ -1,5 +1,6 @@
 #include "gateway/pipeline/refusal_log.h"
 
+#include "gateway/overload/address.h"
 #include "libs/crypto/crypto.h"
 #include "libs/json/json.h"
 #include "tollbox/ledger/v1/ledger.pb.h"
@@ -10,9 +11,9 @@ namespace {
 // The refusal stands whether or not the ledger answers, so it does not wait long.
 constexpr absl::Duration kAppendTimeout = absl::Seconds(5);
 
-const std::string& NameOf(const job::v1::Caller& caller) {
+std::string NameOf(const job::v1::Caller& caller) {
   if (!caller.key_id().empty()) return caller.key_id();
-  return caller.payer().empty() ? caller.address() : caller.payer();
+  return caller.payer().empty() ? HouseholdOf(caller.address()) : caller.payer();
 }
 
 }  // namespace

@@ -16,6 +16,7 @@ using postgres::Row;
 using postgres::Transaction;
 
 constexpr int kMostPerPage = 1000;
+constexpr int kMostPerAccount = 100;
 
 std::string RandomHex(size_t bytes) { return absl::BytesToHexString(crypto::RandomBytes(bytes)); }
 
@@ -95,6 +96,13 @@ absl::StatusOr<v1::CreateKeyResponse> Create(Transaction& transaction, const v1:
   response.set_api_key(key.secret);
   ABSL_ASSIGN_OR_RETURN(*response.mutable_key(),
                         ReadKey(Save(transaction, key, /*from_config=*/false, now)));
+  if (!grant.account_id().empty()) {
+    transaction.Execute(R"(
+        DELETE FROM keys WHERE id IN (
+          SELECT id FROM keys WHERE account_id = $1 AND account_id <> '' AND NOT from_config
+          ORDER BY sequence DESC OFFSET $2))",
+                        {grant.account_id(), kMostPerAccount});
+  }
   return response;
 }
 

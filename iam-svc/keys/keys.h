@@ -25,6 +25,7 @@ struct NewKey {
 // id, and one that was revoked stays so. REQUIRES: no two have the same secret.
 void Import(postgres::Transaction& transaction, std::span<const NewKey> keys, absl::Time now);
 
+// An account's holder can ask for keys at no cost, so only its latest 100 are kept.
 // InvalidArgument: the grant is not valid, or has expired already.
 absl::StatusOr<v1::CreateKeyResponse> Create(postgres::Transaction& transaction,
                                              const v1::Grant& grant, const std::string& policy,

@@ -66,6 +66,22 @@ TEST_F(KeysTest, AKeyNamesItsGrantAndIsStoredHashed) {
                     Not(HasSubstr(absl::BytesToHexString(kFirst)))));
 }
 
+TEST_F(KeysTest, AnAccountKeepsItsLatestHundredKeys) {
+  const auto issue = [&](std::string_view account) {
+    v1::CreateKeyRequest request = Named("wallet:0xa1");
+    request.mutable_grant()->set_billing(job::v1::BILLING_ACCOUNT);
+    request.mutable_grant()->set_account_id(account);
+    return Must(SyncWait(iam_.access.CreateKey(request))).api_key();
+  };
+  const std::string of_another = issue("another");
+  std::vector<std::string> issued(101);
+  for (std::string& key : issued) key = issue("busy");
+  EXPECT_FALSE(iam_.Authenticate(issued[0]).has_caller());
+  EXPECT_TRUE(iam_.Authenticate(issued[1]).has_caller());
+  EXPECT_TRUE(iam_.Authenticate(of_another).has_caller());
+  EXPECT_EQ(Select("SELECT count(*) AS answer FROM keys"), "101");
+}
+
 TEST_F(KeysTest, AnyOtherKeyIs401) {
   ASSERT_OK(Start("keys: {ops: {key_file: first}}"));
   const std::string key = kFirst;

@@ -9,6 +9,7 @@
 
 #include "common/postgres/database.h"
 #include "common/rpc/client.h"
+#include "libs/json/value.h"
 #include "payment-svc/books/witnesses.h"
 #include "payment-svc/clock.h"
 #include "tollbox/books/v1/books.pb.h"
@@ -63,6 +64,9 @@ struct Page {
 // Which entries the log has about these subjects, by kind and subject.
 using Logged = std::set<std::pair<std::string, std::string>>;
 absl::StatusOr<Logged> FindLogged(const Sources& sources, const std::vector<std::string>& subjects);
+
+// Whether an entry's `payment` is that of this row of `payments`.
+bool SameTerms(const json::Value& logged, const postgres::Row& row);
 
 // Each entry about money has its row, with the same terms.
 absl::Status CheckEntries(const Sources& sources, Page& page);

@@ -13,16 +13,6 @@ namespace {
 using postgres::Row;
 using postgres::Transaction;
 
-// Whether an entry's `payment` is this row's. The row may have been edited, so none of it is
-// assumed to be well formed.
-bool SameTerms(const json::Value& logged, const Row& row) {
-  json::Value terms = json::Parse(row.Text("details")).value_or(json::Value());
-  if (!terms.AsObject()) return false;
-  terms.Set("protocol", row.Text("protocol"));
-  terms.Set("amount", row.Text("amount"));
-  return json::Canonical(terms) == json::Canonical(logged);
-}
-
 // The payment that it names may since have failed, and been replaced by another.
 std::string FaultOfReceipt(Transaction& sql, const json::Value& entry, const std::string& job_id) {
   if (entry["jobId"].Text() != job_id) return "is filed under another job";
@@ -77,6 +67,15 @@ Item ItemOf(const json::Value& entry, const ledger::v1::LogEntry& stored) {
 }
 
 }  // namespace
+
+// The row may have been edited, so none of it is assumed to be well formed.
+bool SameTerms(const json::Value& logged, const Row& row) {
+  json::Value terms = json::Parse(row.Text("details")).value_or(json::Value());
+  if (!terms.AsObject()) return false;
+  terms.Set("protocol", row.Text("protocol"));
+  terms.Set("amount", row.Text("amount"));
+  return json::Canonical(terms) == json::Canonical(logged);
+}
 
 absl::Status CheckEntries(const Sources& sources, Page& page) {
   ledger::v1::ReadLogRequest request;

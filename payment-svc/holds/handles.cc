@@ -14,7 +14,9 @@ using postgres::Transaction;
 v1::RedeemHandleResponse Redeem(Transaction& sql, const std::string& hash, absl::Time now) {
   v1::RedeemHandleResponse response;
   const std::optional<postgres::Row> job = sql.QueryOne(
-      "SELECT jobs.* FROM handles JOIN jobs ON jobs.id = job_id WHERE hash = $1", {Bytes{hash}});
+      "SELECT jobs.* FROM handles JOIN jobs ON jobs.id = job_id WHERE hash = $1 FOR KEY SHARE OF "
+      "jobs",
+      {Bytes{hash}});
   if (!job) {
     *response.mutable_refusal() = MakeProblem(
         404, "not_found", "There is no such handle. Copy it exactly as the call gave it.");

@@ -1,0 +1,113 @@
+#include "payment-svc/books/pruner.h"
+
+#include <absl/status/status_macros.h>
+
+#include "common/telemetry/log.h"
+#include "libs/json/json.h"
+#include "payment-svc/books/audit.h"
+#include "payment-svc/holds/lock.h"
+#include "tollbox/ledger/v1/ledger.pb.h"
+
+namespace tollbox::payment {
+namespace {
+
+using postgres::Row;
+using postgres::Transaction;
+
+// As many as the ledger looks up at once.
+constexpr size_t kPageSize = 256;
+constexpr absl::Duration kBetweenPages = absl::Milliseconds(50);
+constexpr absl::Duration kBetweenRounds = absl::Hours(1);
+constexpr absl::Duration kAfterFailure = absl::Minutes(1);
+constexpr absl::Duration kLedgerTimeout = absl::Seconds(3);
+
+void Forget(Transaction& sql, const Row& payment, absl::Time idle_since) {
+  const std::string id = payment.Text("id"), job_id = payment.Text("job_id");
+  // A deletion that a crash undoes is made again.
+  sql.ExecuteScript("SET LOCAL synchronous_commit = off");
+  // An order that has found the payment or a key, under these locks, counts on finding the job.
+  for (const Row& holder : sql.Query(
+           "SELECT $1::text AS payer UNION SELECT payer FROM idempotency_keys WHERE job_id = $2",
+           {payment.Text("payer"), job_id})) {
+    Lock(sql, holder.Text("payer"));
+  }
+  Lock(sql, id);
+  const std::optional<Row> job = sql.QueryOne(R"(
+      SELECT payment_id FROM jobs WHERE id = $1 AND lease_until IS NULL AND alive_at < $2
+      FOR UPDATE)",
+                                              {job_id, idle_since});
+  if (!job) return;
+  const bool is_current = job->Text("payment_id") == id;
+  // A job needs its current payment, so those two go last.
+  if (is_current &&
+      sql.QueryOne("SELECT FROM payments WHERE job_id = $1 AND id <> $2 LIMIT 1", {job_id, id})) {
+    return;
+  }
+  const int64_t deleted = sql.Execute(R"(
+      DELETE FROM payments
+      WHERE id = $1 AND job_id = $2 AND (state IN ('released', 'failed') OR amount = 0))",
+                                      {id, job_id});
+  if (deleted == 0 || !is_current) return;
+  sql.Execute(R"(
+      WITH keys AS (DELETE FROM idempotency_keys WHERE job_id = $1),
+           handed AS (DELETE FROM handles WHERE job_id = $1),
+           ordered AS (DELETE FROM credits WHERE job_id = $1)
+      DELETE FROM jobs WHERE id = $1)",
+              {job_id});
+}
+
+}  // namespace
+
+absl::StatusOr<ReceiptTerms> AskForReceiptTerms(const rpc::Client& ledger,
+                                                const std::vector<std::string>& job_ids) {
+  ledger::v1::FindEntriesRequest request;
+  request.mutable_subjects()->Assign(job_ids.begin(), job_ids.end());
+  ABSL_ASSIGN_OR_RETURN(const auto found, SyncWait(ledger.Call<ledger::v1::FindEntriesResponse>(
+                                              request, kLedgerTimeout)));
+  ReceiptTerms terms;
+  for (const ledger::v1::LogEntry& entry : found.entries()) {
+    if (entry.kind() != "job") continue;
+    terms[entry.subject()] = json::Parse(entry.text()).value_or(json::Value())["payment"];
+  }
+  return terms;
+}
+
+absl::Duration Pruner::Step() {
+  const absl::Status pruned = PrunePage();
+  if (pruned.ok()) return cursor_.empty() ? kBetweenRounds : kBetweenPages;
+  log::Warning("cannot delete unpaid holds", {{"cause", pruned}});
+  return kAfterFailure;
+}
+
+absl::Status Pruner::PrunePage() {
+  const absl::Time idle_since = clock_() - kRetention;
+  ABSL_ASSIGN_OR_RETURN(std::vector<Row> rows, database_.Transact([&](Transaction& sql) {
+    return sql.Query(R"(
+        SELECT id, job_id, payer, protocol, amount, details,
+               (SELECT alive_at < $2 FROM jobs WHERE jobs.id = job_id) AS idle
+        FROM payments WHERE (state IN ('released', 'failed') OR protocol = 'none') AND id > $1
+        ORDER BY id LIMIT $3)",
+                     {cursor_, idle_since, kPageSize});
+  }));
+  std::string next = rows.size() == kPageSize ? rows.back().Text("id") : "";
+  std::erase_if(rows, [](const Row& row) { return !row.Flag("idle"); });
+
+  std::vector<std::string> priced;
+  for (const Row& row : rows) {
+    if (row.Integer("amount") > 0) priced.push_back(row.Text("job_id"));
+  }
+  ReceiptTerms receipts;
+  if (!priced.empty()) {
+    ABSL_ASSIGN_OR_RETURN(receipts, find_receipts_(priced));
+  }
+  for (const Row& row : rows) {
+    const auto receipt = receipts.find(row.Text("job_id"));
+    if (receipt != receipts.end() && audit::SameTerms(receipt->second, row)) continue;
+    ABSL_RETURN_IF_ERROR(
+        database_.Transact([&](Transaction& sql) { Forget(sql, row, idle_since); }));
+  }
+  cursor_ = std::move(next);
+  return absl::OkStatus();
+}
+
+}  // namespace tollbox::payment
