@@ -163,6 +163,7 @@ test("a pause makes no offer, starts nothing, and lets what runs finish", async 
   assert.equal((await session.download("work")).toString(), "kept");
   expectFields((await session.send("DELETE")).json, { state: "stopped" });
   assert.equal((await http.get("/readyz")).status, 200);
+  assert.equal(await stack.metric("gateway", 'tollbox_gateway_faults_total{operation="exec"}'), 0);
   await expectCharges(wallet, 1, 1);
 
   await admin("resume");
@@ -276,6 +277,28 @@ test("every command needs an admin key, and each change is in the log", async ()
   const expected = [`BlockPayer|${address}`, `UnblockPayer|${address}`, "Pause|exec", "Resume|exec", "KillSession|x"];
   assert.deepEqual((await logged()).split("\n").slice(-5), expected);
   assert.doesNotMatch(JSON.stringify((await stack.entries()).slice(-5)), /abab/);
+});
+
+test("what stops something works while the ledger is down, and its entry follows", async () => {
+  const address = `0x${"ef".repeat(20)}`;
+  const key = await createKey(stack, randomUUID());
+  const session = await Session.start(stack, stack.internal);
+  const sleeper = await sessionWithSleeper(session);
+
+  const outage = taps.ledger.drop("before", "*");
+  for (const command of [["pause"], ["block", address], ["keys", "revoke", key.id], ["sessions", "kill", session.id]]) {
+    await admin(...command);
+  }
+  assert.deepEqual(sleeper.pids(), []);
+  expectProblem(await stack.internal.exec(randomJob()), 503, "paused");
+  expectProblem(await key.client.exec(randomJob()), 401, "invalid_api_key");
+  assert.match((await stack.cli("resume")).stderr, /ledger/);
+
+  outage.lift();
+  const expected = ["Pause|", `BlockPayer|${address}`, `RevokeKey|${key.id}`, `KillSession|${session.id}`];
+  const logged = () => sql(stack, "SELECT action, target FROM ledger.events WHERE kind = 'admin' ORDER BY entry_index");
+  await waitFor("the last entry", async () => (await logged()).endsWith(session.id));
+  assert.deepEqual((await logged()).split("\n").slice(-4), expected);
 });
 
 test("a slip changes nothing, and names the cure", async () => {

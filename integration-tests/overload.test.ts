@@ -1,13 +1,14 @@
 // A gateway that is full, flooded or stalled. The test stands in for a trusted proxy.
 
 import assert from "node:assert/strict";
+import { randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { connect } from "node:net";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 
-import { sql } from "./harness/books.ts";
+import { cleanAudit, quiet, sql } from "./harness/books.ts";
 import { atOnce, cent, expectCharges, expectProblem, expectResult, PausedJob, randomJob, retrying, runJobByGrpc, useStack, waitFor } from "./harness/index.ts";
 
 const capacity = 16;
@@ -155,6 +156,14 @@ test("sound payments for what is denied stop writing rows", async () => {
   assert.equal(await rows(), before);
 });
 
+test("one paid call does not buy endless replays with fresh payments", async () => {
+  const [stranger, wallet, request] = [newClient().with({ "Idempotency-Key": randomUUID() }), await stack.wallet(), randomJob()];
+  const pay = async () => stranger.with(await wallet.sign()).exec(request);
+  for (let call = 0; call < 4; ++call) expectResult(await pay(), { replayed: call > 0 });
+  expectProblem(await pay(), 429, "rate_limited", /replay/);
+  await expectCharges(wallet, 1);
+});
+
 test("free jobs are limited by number and by size, but not for the operator's keys", async () => {
   const [many, large] = [newClient(), newClient()];
   for (let call = 0; call < 4; ++call) expectResult(await many.post("/exec/simulate", hashing()));
@@ -166,6 +175,43 @@ test("free jobs are limited by number and by size, but not for the operator's ke
   }
   assert.equal(await rows(), before);
   for (let call = 0; call < 6; ++call) expectResult(await stack.internal.post("/exec/simulate", hashing()));
+});
+
+test("when strangers have used up the free jobs, the refusals are not counted as our faults", async () => {
+  const simulate = () => newClient().post("/exec/simulate", hashing("a".repeat(64 << 10)));
+  await waitFor("them to run out", async () => (await simulate()).status === 503);
+  assert.equal(await gauge('faults_total{operation="hash_generate"}'), 0);
+});
+
+test("in three days what strangers left unpaid is deleted, but not a payment that a receipt names", async () => {
+  const wallet = await stack.wallet();
+  const [payment, captures] = [await wallet.sign(), stack.taps.payment.drop("before", "Capture")];
+  expectProblem(await newClient().with(payment).exec(randomJob()), 503, "settlement_unknown");
+  captures.lift();
+  await quiet(stack);
+  const unearned = () => sql(stack, "SELECT id FROM payment.payments WHERE state = 'released' OR protocol = 'none'");
+  assert.ok((await unearned()).split("\n").length > 10);
+
+  await sql(stack, "UPDATE payment.jobs SET alive_at = alive_at - interval '73 hours'");
+  // A round begins as the service starts.
+  await stack.kill("payment");
+  await stack.ready();
+  await waitFor("one row to be left", async () => !(await unearned()).includes("\n"));
+  assert.ok((await unearned()).endsWith(payment.authorization.nonce));
+  assert.equal((await cleanAudit(stack)).owedToUs.count, 1);
+});
+
+test("one client's many addresses share its place in the log of denials", async () => {
+  const household = newAddress().slice(0, -1);
+  const deny = (host) => stack.http.with({ "X-Forwarded-For": household + host }).post("/exec/tool", { tool: { name: "bash" } });
+  let logged = 0;
+  for (let host = 1; host <= 70; ++host) {
+    const reply = await deny(host);
+    assert.equal(reply.status, 403, reply.text);
+    if (reply.json.proofHash) ++logged;
+  }
+  // The minute may turn once.
+  assert.ok(logged >= 30 && logged <= 60, `${logged} were logged`);
 });
 
 test("free routes are limited by the address that the proxy saw", async () => {

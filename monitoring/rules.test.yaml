@@ -46,6 +46,19 @@ tests:
               runbook: docs/runbook.md#tollboxcallsfailing
 
   - input_series:
+      - {series: 'tollbox_gateway_calls_total{operation="exec", result="paused"}', values: 0+1x40}
+      - {series: 'tollbox_gateway_calls_total{operation="http_get", result="ok"}', values: 0+1x40}
+    alert_rule_test:
+      - {alertname: TollboxPaused, eval_time: 20m}
+      - alertname: TollboxPaused
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, operation: exec}
+            exp_annotations:
+              summary: A pause has turned away calls of exec for half an hour.
+              runbook: docs/runbook.md#tollboxpaused
+
+  - input_series:
       - {series: 'tollbox_gateway_step_seconds_bucket{step="append", le="1"}', values: 0+10x20 200x20}
       - {series: 'tollbox_gateway_step_seconds_bucket{step="append", le="5"}', values: 0+10x40}
       - {series: 'tollbox_gateway_step_seconds_bucket{step="append", le="+Inf"}', values: 0+10x40}
@@ -170,6 +183,19 @@ tests:
             exp_annotations:
               summary: Jobs often wait over 5 seconds for a sandbox.
               runbook: docs/runbook.md#tollboxsandboxesfull
+
+  - input_series:
+      - {series: 'tollbox_executor_sessions{instance="a"}', values: 7x20 8x20}
+      - {series: 'tollbox_executor_session_places{instance="a"}', values: 8x40}
+    alert_rule_test:
+      - {alertname: TollboxSessionsFull, eval_time: 20m}
+      - alertname: TollboxSessionsFull
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: a has no place for another session.
+              runbook: docs/runbook.md#tollboxsessionsfull
 
   - input_series:
       - {series: 'tollbox_executor_cgroup_version{instance="a"}', values: 2x20 0x20}

@@ -40,6 +40,13 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of calls fail through no fault of the caller."
           runbook: docs/runbook.md#tollboxcallsfailing
+      - alert: TollboxPaused
+        expr: sum by (namespace, operation) (rate(tollbox_gateway_calls_total{result="paused"}[15m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "A pause has turned away calls of {{ $labels.operation }} for half an hour."
+          runbook: docs/runbook.md#tollboxpaused
       # A run takes as long as the caller's code, and a capture as long as the chain.
       - alert: TollboxStepSlow
         expr: tollbox:step_seconds:p95{step=~"authorize|append"} > 1
@@ -121,6 +128,16 @@ groups:
         annotations:
           summary: Jobs often wait over 5 seconds for a sandbox.
           runbook: docs/runbook.md#tollboxsandboxesfull
+      # A start is not sent on to an executor that has room, so one that is full turns callers away.
+      - alert: TollboxSessionsFull
+        expr: |
+          max by (namespace, instance) (tollbox_executor_sessions)
+            >= max by (namespace, instance) (tollbox_executor_session_places > 0)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has no place for another session."
+          runbook: docs/runbook.md#tollboxsessionsfull
       - alert: TollboxNoMemoryCeiling
         expr: max by (namespace, instance) (tollbox_executor_cgroup_version) == 0
         for: 5m

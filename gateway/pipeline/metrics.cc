@@ -1,11 +1,14 @@
 #include "gateway/pipeline/metrics.h"
 
+#include "gateway/overload/strangers.h"
 #include "operations/catalog.h"
 
 namespace tollbox::gateway {
 namespace {
 
-bool IsOurFault(const Problem& problem) { return problem.status() >= 500; }
+bool IsOurFault(const Problem& problem) {
+  return problem.status() >= 500 && problem.code() != "paused";
+}
 
 }  // namespace
 
@@ -31,6 +34,7 @@ PipelineMetrics::PipelineMetrics(telemetry::Registry& registry) : registry_(regi
 void PipelineMetrics::CountCall(const Request& request, const Answer<Reply>& reply) {
   const std::string& operation = request.operation->name;
   Calls(operation, !reply ? reply.error().code() : reply->replayed ? "replayed" : "ok").Increment();
+  if (!reply && strangers::WasRationed(request)) return;
   if (reply) {
     CallSeconds(operation).Observe(absl::ToDoubleSeconds(absl::Now() - request.origin.arrived));
   } else if (IsOurFault(reply.error())) {
