@@ -8,8 +8,10 @@ import { after, test } from "node:test";
 
 import { Chain } from "./harness/chain.ts";
 import {
+  cent,
   Client,
   expectFields,
+  expectProblem,
   expectReplay,
   expectResult,
   output,
@@ -24,6 +26,7 @@ import {
   waitFor,
   Wallet,
 } from "./harness/index.ts";
+import { SmartAccount } from "./harness/smart-account.ts";
 
 const page = readFileSync(join(import.meta.dirname, "../docs/backup.md"), "utf8");
 const folder = mkdtempSync(join(tmpdir(), "tollbox-backup-"));
@@ -35,7 +38,7 @@ after(async () => {
 });
 
 const block = (heading, language) =>
-  new RegExp(`^#+ ${heading}\n[^]*?^\`\`\`${language}\n([^]*?)^\`\`\``, "m").exec(page)[1];
+  new RegExp(`^#+ ${heading}.*\n[^]*?^\`\`\`${language}\n([^]*?)^\`\`\``, "m").exec(page)[1];
 
 function follow(heading, databaseUrl = about.databaseUrl) {
   const variables = [`DATABASE_URL=${databaseUrl}`, `TOLLBOX_URL=${about.gatewayUrl}`];
@@ -72,10 +75,33 @@ async function loseTheDisk() {
     rmSync(join(data, name), { recursive: true });
 }
 
-let kept;
+const holderOf = (key) => new Client(about.gatewayUrl).with({ "X-API-Key": key });
+const eagerly = "payment: {allowances: {redeem_after: 1ms}}";
+const redeemed = (key) => waitFor("a redemption", async () => Number((await holderOf(key).get("/account")).json.owed) === 0);
+
+/** A wallet that owes a cent on an allowance. */
+async function runUpDebt() {
+  const current = {
+    get about() {
+      return about;
+    },
+    get chain() {
+      return new Chain(about);
+    },
+    http: new Client(about.gatewayUrl),
+  };
+  const wallet = await SmartAccount.deploy(current, 100);
+  const { json } = await current.http.post("/allowances", await wallet.application(await wallet.delegate(100)));
+  expectResult(await holderOf(json.apiKey).exec(randomJob()));
+  return { wallet, key: json.apiKey };
+}
+
+let kept, debtor, leaked;
 
 test("a whole backup starts on a new disk, once a checkpoint shows that it is whole", async () => {
   await up();
+  debtor = await runUpDebt();
+  leaked = JSON.parse((await cli("keys", "create", "leaked", "--billing", "internal", "--json")).stdout);
   kept = await pay();
   await follow("The data folder");
   await follow("The newest checkpoint");
@@ -86,6 +112,9 @@ test("a whole backup starts on a new disk, once a checkpoint shows that it is wh
   await assert.rejects(up(), /may be an old backup/);
   await up(block("Starting again", "yaml"));
   expectReplay(await kept.send(), kept.reply);
+  await up(eagerly);
+  await redeemed(debtor.key);
+  expectFields(await cli("keys", "revoke", leaked.id), { exitCode: 0 });
   await pay();
   expectFields(await followLog(), { exitCode: 0 });
   expectFields(await audit(), { balanced: true });
@@ -117,19 +146,28 @@ test("a dump goes into another database, and its log goes on", async () => {
 test("an old backup signs nothing, on the same disk or a new one", async () => {
   await supervisor.stop();
   await follow("Into the data folder");
-  await assert.rejects(up(), /refusing to fork the log: a checkpoint of 4 entries/);
+  await assert.rejects(up(), /refusing to fork the log: a checkpoint of 8 entries/);
 
   await loseTheDisk();
   await follow("Into the data folder");
   await assert.rejects(up(block("Starting again", "yaml")), /refusing to fork the log/);
 });
 
-test("after a loss it sells again under a new name, and the audit finds the lost payment", async () => {
+test("after a loss it sells again under a new name, revives no key and collects no debt twice", async () => {
   const oldKey = about.logKey;
-  await follow("After a loss");
-  await up(block("After a loss", "yaml"));
+  await follow("1. Rename the log");
+  await up(block("1. Rename the log", "yaml"));
   assert.match(about.logKey, /^tollbox\.example\/log-2\+/);
-  await up("ledger: {log_key_file: log-2.key}");
+  await follow("2. Write off");
+  const changes = (await follow("3. Repeat")).trim().split("\n").map((line) => JSON.parse(line));
+  expectFields(changes.at(-1), { action: "RevokeKey", target: leaked.id });
+  expectFields(await cli("keys", "revoke", changes.at(-1).target), { exitCode: 0 });
+  await up(`ledger: {log_key_file: log-2.key}\n${eagerly}`);
+
+  expectProblem(await holderOf(leaked.apiKey).exec(randomJob()), 401, "invalid_api_key");
+  expectResult(await holderOf(debtor.key).exec(randomJob()));
+  await redeemed(debtor.key);
+  assert.deepEqual(await debtor.wallet.payments(), [cent, cent]);
 
   expectReplay(await kept.send(), kept.reply);
   const http = new Client(about.gatewayUrl);
@@ -139,5 +177,6 @@ test("after a loss it sells again under a new name, and the audit finds the lost
   }
   const report = await audit();
   assert.equal(report.balanced, true);
-  expectFields(report.unexplained, { count: 1, amount: "0.01" });
+  expectFields(report.owedToUs, { count: 0 });
+  expectFields(report.unexplained, { count: 2, amount: "0.02" });
 });

@@ -5,13 +5,15 @@ namespace {
 
 constexpr absl::Duration kInterval = absl::Seconds(10);
 
-// All but the sum of credit read only the open rows, through partial indexes.
+// All but the sum of credit read only the open rows, through partial indexes. Debts are written
+// off after a restore, as docs/backup.md describes.
 constexpr std::string_view kBooks = R"(
     SELECT sum(amount) FILTER (WHERE state = 'held') AS held,
            sum(amount) FILTER (WHERE state IN ('queued', 'sent')) AS settling,
            sum(amount) FILTER (WHERE state = 'declined') AS declined,
            min(captured_at) FILTER (WHERE state IN ('queued', 'sent')) AS oldest,
-           (SELECT sum(amount) FROM debts WHERE paid_block IS NULL) AS on_allowance,
+           (SELECT sum(amount) FROM debts
+            WHERE paid_block IS NULL AND allowance_id <> 'written off') AS on_allowance,
            (SELECT sum(credited - spent) FROM accounts WHERE kind = 'credit') AS credit,
            (SELECT sum(amount) FROM refunds WHERE proof_hash IS NULL) AS refund,
            (SELECT count(*) FROM outbox) AS unlogged
