@@ -14,7 +14,10 @@ export async function withOfficialStack<T>(stack: Stack, use: (official: Officia
   const { rpcUrl, payTo } = stack.about;
   const gasKey = generatePrivateKey();
   const chain = createTestClient({ mode: "anvil", transport: http(rpcUrl) });
-  await chain.setBalance({ address: privateKeyToAddress(gasKey), value: parseEther("1000") });
+  const address = privateKeyToAddress(gasKey);
+  await chain.setBalance({ address, value: parseEther("1000") });
+  // viem's nonce manager can give out 0 twice.
+  await chain.setNonce({ address, nonce: 1 });
   return withServer("x402-facilitator.ts", { RPC_URL: rpcUrl, GAS_KEY: gasKey }, (facilitator) =>
     withServer("x402-server.ts", { FACILITATOR_URL: facilitator.url, PAY_TO: payTo }, ({ url, pid }) =>
       use({ url, pids: { server: pid, facilitator: facilitator.pid } }),

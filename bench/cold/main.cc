@@ -68,9 +68,9 @@ class Starter {
   absl::Status Confine() {
     ABSL_ASSIGN_OR_RETURN(filter_, executor::CompileSeccompFilter());
     absl::StatusOr<std::unique_ptr<cgroups::Tree>> tree = cgroups::Tree::Create();
-    if (tree.ok()) tree_ = *std::move(tree);
     // In local mode the executor goes on without them too.
     if (!tree.ok()) std::cerr << "The baseline has no cgroup: " << tree.status().message() << '\n';
+    tree_ = std::move(tree).value_or(nullptr);
     return absl::OkStatus();
   }
 
