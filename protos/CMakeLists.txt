@@ -15,6 +15,7 @@ function(proto_library owner name)
 endfunction()
 
 proto_library(grpc health)
+proto_library(tollbox batch)
 proto_library(tollbox job)
 proto_library(tollbox books)
 proto_library(tollbox discovery)

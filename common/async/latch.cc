@@ -3,25 +3,33 @@
 #include <chrono>
 #include <condition_variable>
 #include <coroutine>
-#include <map>
 #include <mutex>
+#include <set>
 #include <thread>
 #include <vector>
 
 namespace tollbox {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 // A suspended coroutine, which the latch and the timer race to resume.
 class Waiter {
  public:
-  explicit Waiter(std::coroutine_handle<> task) : task_(task) {}
+  Waiter(std::coroutine_handle<> task, absl::Duration timeout)
+      : task_(task),
+        due_(timeout == absl::InfiniteDuration() ? Clock::time_point::max()
+                                                 : Clock::now() + ToChronoNanoseconds(timeout)) {}
   bool waiting() const { return !taken_; }
+  bool timed() const { return due_ != Clock::time_point::max(); }
+  Clock::time_point due() const { return due_; }
   void Resume() {
     if (!taken_.exchange(true)) task_.resume();
   }
 
  private:
   std::coroutine_handle<> task_;
+  const Clock::time_point due_;
   std::atomic<bool> taken_ = false;
 };
 
@@ -33,14 +41,26 @@ class Timer {
     return *timer;
   }
 
-  void ResumeAfter(absl::Duration delay, std::shared_ptr<Waiter> waiter) {
+  void Add(const std::shared_ptr<Waiter>& waiter) {
     const std::scoped_lock lock(mutex_);
-    const auto entry = due_.emplace(Clock::now() + ToChronoNanoseconds(delay), std::move(waiter));
-    if (entry == due_.begin()) changed_.notify_one();
+    waiters_.insert(waiter);
+    // Most waits end early, so the thread is left asleep for as long as it safely can be.
+    if (waiter->due() >= wakes_at_) return;
+    wakes_at_ = waiter->due();
+    changed_.notify_one();
+  }
+
+  void Remove(const std::shared_ptr<Waiter>& waiter) {
+    const std::scoped_lock lock(mutex_);
+    waiters_.erase(waiter);
   }
 
  private:
-  using Clock = std::chrono::steady_clock;
+  struct Sooner {
+    bool operator()(const std::shared_ptr<Waiter>& a, const std::shared_ptr<Waiter>& b) const {
+      return std::pair(a->due(), a.get()) < std::pair(b->due(), b.get());
+    }
+  };
 
   Timer() {
     std::thread([this] { Run(); }).detach();
@@ -49,12 +69,15 @@ class Timer {
   [[noreturn]] void Run() {
     std::unique_lock lock(mutex_);
     for (;;) {
-      changed_.wait(lock, [this] { return !due_.empty(); });
-      if (const Clock::time_point next = due_.begin()->first; next > Clock::now()) {
-        changed_.wait_until(lock, next);
+      const Clock::time_point now = Clock::now();
+      if (wakes_at_ <= now) {
+        wakes_at_ = waiters_.empty() ? now + std::chrono::hours(1) : (*waiters_.begin())->due();
+      }
+      if (wakes_at_ > now) {
+        changed_.wait_until(lock, Clock::time_point(wakes_at_));
         continue;
       }
-      const std::shared_ptr<Waiter> waiter = std::move(due_.extract(due_.begin()).mapped());
+      const std::shared_ptr<Waiter> waiter = std::move(waiters_.extract(waiters_.begin()).value());
       lock.unlock();
       waiter->Resume();
       lock.lock();
@@ -63,7 +86,9 @@ class Timer {
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::multimap<Clock::time_point, std::shared_ptr<Waiter>> due_;
+  std::set<std::shared_ptr<Waiter>, Sooner> waiters_;
+  // No waiter is due before this.
+  Clock::time_point wakes_at_;
 };
 
 }  // namespace
@@ -81,15 +106,12 @@ struct SetOrTimeout {
   bool await_suspend(std::coroutine_handle<> task) const {
     // Once the waiter is published this awaiter may be gone, so only copies are used.
     const std::shared_ptr<Latch::State> latch = state;
-    const absl::Duration delay = timeout;
-    auto waiter = std::make_shared<Waiter>(task);
-    {
-      const std::scoped_lock lock(latch->mutex);
-      if (latch->set) return false;
-      std::erase_if(latch->waiters, [](const auto& old) { return !old->waiting(); });
-      latch->waiters.push_back(waiter);
-    }
-    if (delay != absl::InfiniteDuration()) Timer::Instance().ResumeAfter(delay, std::move(waiter));
+    const auto waiter = std::make_shared<Waiter>(task, timeout);
+    const std::scoped_lock lock(latch->mutex);
+    if (latch->set) return false;
+    std::erase_if(latch->waiters, [](const auto& old) { return !old->waiting(); });
+    latch->waiters.push_back(waiter);
+    if (waiter->timed()) Timer::Instance().Add(waiter);
     return true;
   }
   void await_resume() const {}
@@ -117,7 +139,10 @@ void Latch::Set() const {
     state_->set = true;
     waiters.swap(state_->waiters);
   }
-  for (const auto& waiter : waiters) waiter->Resume();
+  for (const auto& waiter : waiters) {
+    if (waiter->timed()) Timer::Instance().Remove(waiter);
+    waiter->Resume();
+  }
 }
 
 bool Latch::IsSet() const {

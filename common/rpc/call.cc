@@ -24,21 +24,12 @@ telemetry::Counter& CallCounter(telemetry::Registry& metrics, const std::string&
                             {{"method", path}, {"code", absl::StatusCodeToString(code)}});
 }
 
-absl::Status CheckCaller(const Endpoint& endpoint, const grpc::CallbackServerContext& call) {
-  const Server::Options& options = endpoint.options;
-  if (options.identity == nullptr || !options.identity->mutual()) return absl::OkStatus();
-  const auto& callers = endpoint.callers.empty() ? options.callers : endpoint.callers;
-  const auto certificate = call.auth_context();
-  for (const grpc::string_ref& name :
-       certificate->FindPropertyValues(GRPC_PEER_DNS_PROPERTY_NAME)) {
-    for (const std::string& caller : callers) {
-      if (name == tls::NameOf(caller)) return absl::OkStatus();
-    }
-  }
-  log::Warning("refused a caller's certificate",
-               {{"method", endpoint.path}, {"peer", call.peer()}});
-  return absl::PermissionDeniedError(
-      absl::StrCat(endpoint.name, " is open only to ", absl::StrJoin(callers, " and ")));
+bool IsMutual(const Server::Options& options) {
+  return options.identity != nullptr && options.identity->mutual();
+}
+
+const std::vector<std::string>& CallersOf(const Endpoint& endpoint) {
+  return endpoint.callers.empty() ? endpoint.options.callers : endpoint.callers;
 }
 
 std::string TraceIn(const Metadata& metadata) {
@@ -54,13 +45,14 @@ class Call : public Reactor {
 
   Task<> Answer(const Endpoint& endpoint, const ByteBuffer& received) {
     const absl::Time start = absl::Now();
-    Context context{.peer = call_.peer(), .cancelled = cancelled_.get_token()};
+    const Caller caller(call_, endpoint.options);
+    Context context{.peer = caller.peer, .cancelled = cancelled_.get_token()};
     for (const auto& [name, value] : call_.client_metadata()) {
       context.metadata.emplace_back(std::string(name.data(), name.size()),
                                     std::string(value.data(), value.size()));
     }
     const std::unique_ptr<Message> request(endpoint.method.request->New());
-    absl::Status status = CheckCaller(endpoint, call_);
+    absl::Status status = endpoint.IsOpenTo(caller) ? absl::OkStatus() : endpoint.Refuse(caller);
     if (status.ok() && endpoint.options.admit) {
       status = endpoint.options.admit(context, received.Length());
     }
@@ -72,8 +64,8 @@ class Call : public Reactor {
     if (status.ok()) status = co_await Handle(endpoint.method, *request, context);
 
     AddMetadataOnce(context);
-    Record(endpoint, status, absl::Now() - start, trace);
-    this->Finish({static_cast<grpc::StatusCode>(status.code()), std::string(status.message())});
+    endpoint.Record(status, start, trace);
+    this->Finish(ToGrpc(status));
   }
 
  protected:
@@ -86,18 +78,6 @@ class Call : public Reactor {
   }
 
  private:
-  static void Record(const Endpoint& endpoint, const absl::Status& status, absl::Duration took,
-                     std::string_view trace) {
-    (status.ok() ? endpoint.successes : CallCounter(endpoint.metrics, endpoint.path, status.code()))
-        .Increment();
-    endpoint.seconds.Observe(absl::ToDoubleSeconds(took));
-    if (!telemetry::IsSampled(trace)) return;
-    log::Info("call", {{"trace_id", telemetry::TraceId(trace)},
-                       {"method", endpoint.path},
-                       {"code", absl::StatusCodeToString(status.code())},
-                       {"ms", absl::ToInt64Milliseconds(took)}});
-  }
-
   void OnCancel() override { cancelled_.request_stop(); }
   void OnDone() override { delete this; }
 
@@ -172,6 +152,16 @@ grpc::internal::MethodHandler* NewHandler(const Endpoint& endpoint) {
 
 }  // namespace
 
+Caller::Caller(const grpc::CallbackServerContext& call, const Server::Options& options)
+    : peer(call.peer()) {
+  if (!IsMutual(options)) return;
+  const auto certificate = call.auth_context();
+  for (const grpc::string_ref& name :
+       certificate->FindPropertyValues(GRPC_PEER_DNS_PROPERTY_NAME)) {
+    names.emplace_back(name.data(), name.size());
+  }
+}
+
 Endpoint::Endpoint(Server::Method method, const google::protobuf::MethodDescriptor& descriptor,
                    const Server::Options& options, telemetry::Registry& metrics)
     : method(std::move(method)),
@@ -182,6 +172,29 @@ Endpoint::Endpoint(Server::Method method, const google::protobuf::MethodDescript
       successes(CallCounter(metrics, path, absl::StatusCode::kOk)),
       seconds(metrics.GetHistogram("tollbox_grpc_call_seconds", "Time taken to answer a gRPC call.",
                                    {{"method", path}})) {}
+
+bool Endpoint::IsOpenTo(const Caller& caller) const {
+  return !IsMutual(options) || std::ranges::any_of(CallersOf(*this), [&](const auto& service) {
+    return std::ranges::contains(caller.names, tls::NameOf(service));
+  });
+}
+
+absl::Status Endpoint::Refuse(const Caller& caller) const {
+  log::Warning("refused a caller's certificate", {{"method", path}, {"peer", caller.peer}});
+  return absl::PermissionDeniedError(
+      absl::StrCat(name, " is open only to ", absl::StrJoin(CallersOf(*this), " and ")));
+}
+
+void Endpoint::Record(const absl::Status& status, absl::Time start, std::string_view trace) const {
+  const absl::Duration took = absl::Now() - start;
+  (status.ok() ? successes : CallCounter(metrics, path, status.code())).Increment();
+  seconds.Observe(absl::ToDoubleSeconds(took));
+  if (!telemetry::IsSampled(trace)) return;
+  log::Info("call", {{"trace_id", telemetry::TraceId(trace)},
+                     {"method", path},
+                     {"code", absl::StatusCodeToString(status.code())},
+                     {"ms", absl::ToInt64Milliseconds(took)}});
+}
 
 void Service::Add(Endpoint added) {
   const Endpoint& endpoint = endpoints_.emplace_back(std::move(added));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <grpcpp/impl/service_type.h>
+#include <grpcpp/server_context.h>
 
 #include <deque>
 #include <string>
@@ -11,9 +12,23 @@
 // How a server answers one call.
 namespace tollbox::rpc {
 
+// Who is at the other end of a call.
+struct Caller {
+  Caller(const grpc::CallbackServerContext& call, const Server::Options& options);
+
+  std::string peer;
+  // From its certificate, under mutual TLS.
+  std::vector<std::string> names;
+};
+
 struct Endpoint {
   Endpoint(Server::Method method, const google::protobuf::MethodDescriptor& descriptor,
            const Server::Options& options, telemetry::Registry& metrics);
+
+  bool IsOpenTo(const Caller& caller) const;
+  // Logs that it is not, and gives the error.
+  absl::Status Refuse(const Caller& caller) const;
+  void Record(const absl::Status& status, absl::Time start, std::string_view trace) const;
 
   Server::Method method;
   std::string name;

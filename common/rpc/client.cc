@@ -9,8 +9,47 @@
 #include "grpc/health/v1/health.pb.h"
 
 namespace tollbox::rpc {
+namespace {
 
 using google::protobuf::Message;
+using google::protobuf::MethodDescriptor;
+
+// A larger request would hold up the others, and gain nothing.
+constexpr size_t kMaxBatchedRequestBytes = 64 << 10;
+
+bool FitsInBatch(const MethodDescriptor& method, const Message& request) {
+  // gRPC answers health checks itself.
+  return method.input_type() != grpc::health::v1::HealthCheckRequest::descriptor() &&
+         request.ByteSizeLong() <= kMaxBatchedRequestBytes;
+}
+
+Task<absl::Status> CallAlone(const Replicas::Route& route,
+                             const std::map<std::string, std::string>& metadata,
+                             const MethodDescriptor& method, const Message& request,
+                             Message& response, absl::Duration timeout, std::string* replica) {
+  grpc::ClientContext context;
+  context.set_deadline(absl::ToChronoTime(absl::Now() + timeout));
+  for (const auto& [name, value] : metadata) context.AddMetadata(name, value);
+  const std::string trace(co_await CurrentTrace());
+  if (!trace.empty()) context.AddMetadata("traceparent", trace);
+  const std::string path = PathOf(method);
+  const grpc::ByteBuffer sent = Serialize(request);
+  grpc::ByteBuffer received;
+  grpc::Status status;
+  const Latch done;
+  grpc::GenericStub(route.channel)
+      .UnaryCall(&context, path, {}, &sent, &received, [&status, done](grpc::Status result) {
+        status = std::move(result);
+        done.Set();
+      });
+  co_await done.Wait();
+  CO_RETURN_IF_ERROR(FromGrpc(status));
+  if (replica != nullptr) *replica = route.ReplicaBehind(context.peer());
+  co_return Parse(received, response) ? absl::OkStatus()
+                                      : absl::InternalError("the reply is malformed");
+}
+
+}  // namespace
 
 Client::Client(const Peer& peer) : replicas_(std::make_shared<Replicas>(peer)) {}
 
@@ -26,30 +65,13 @@ Client Client::At(const std::string& replica) const {
 
 Task<absl::Status> Client::Invoke(const Message& request, Message& response, absl::Duration timeout,
                                   std::string* replica) const {
-  grpc::ClientContext context;
-  context.set_deadline(absl::ToChronoTime(absl::Now() + timeout));
-  for (const auto& [name, value] : metadata_) context.AddMetadata(name, value);
-  const std::string trace(co_await CurrentTrace());
-  if (!trace.empty()) context.AddMetadata("traceparent", trace);
-  const std::string path = PathOf(MethodFor(request, response));
-  const grpc::ByteBuffer sent = Serialize(request);
-  grpc::ByteBuffer received;
-  grpc::Status status;
-  const Latch done;
+  const google::protobuf::MethodDescriptor& method = MethodFor(request, response);
   const Replicas::Route& route = replicas_->Pick();
-  grpc::GenericStub(route.channel)
-      .UnaryCall(&context, path, {}, &sent, &received, [&status, done](grpc::Status result) {
-        status = std::move(result);
-        done.Set();
-      });
-  co_await done.Wait();
-  if (!status.ok()) {
-    co_return absl::Status(static_cast<absl::StatusCode>(status.error_code()),
-                           status.error_message());
+  // A stream stays with one replica, so a call that is there to choose one goes by itself.
+  if (route.batches == nullptr || replica != nullptr || !FitsInBatch(method, request)) {
+    co_return co_await CallAlone(route, metadata_, method, request, response, timeout, replica);
   }
-  if (replica != nullptr) *replica = route.ReplicaBehind(context.peer());
-  co_return Parse(received, response) ? absl::OkStatus()
-                                      : absl::InternalError("the reply is malformed");
+  co_return co_await route.batches->Call(method, request, response, timeout);
 }
 
 Task<absl::Status> Client::CheckHealth(absl::Duration timeout) const {

@@ -71,8 +71,9 @@ Replicas::Replicas(const Peer& peer, std::shared_ptr<grpc::ChannelCredentials> c
   ABSL_CHECK(!peer.addresses.empty());
   for (const std::string& address : peer.addresses) {
     const std::string target = ToTarget(absl::StripPrefix(address, "https://"));
-    routes_.push_back(
-        {address, grpc::CreateCustomChannel(target, credentials_, ArgumentsFor(peer, address))});
+    Route& route = routes_.emplace_back(
+        address, grpc::CreateCustomChannel(target, credentials_, ArgumentsFor(peer, address)));
+    if (!peer.service.empty()) route.batches = std::make_unique<BatchClient>(route.channel);
   }
 }
 

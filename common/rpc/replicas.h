@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "common/rpc/batch_client.h"
 #include "common/rpc/peer.h"
 
 namespace tollbox::rpc {
@@ -24,6 +25,8 @@ class Replicas : public std::enable_shared_from_this<Replicas> {
 
     std::string address;
     std::shared_ptr<grpc::Channel> channel;
+    // Null unless the peer is one of our services.
+    std::unique_ptr<BatchClient> batches;
   };
 
   explicit Replicas(const Peer& peer);

@@ -10,6 +10,7 @@
 
 #include <map>
 
+#include "common/rpc/batch_service.h"
 #include "common/rpc/call.h"
 #include "common/rpc/credentials.h"
 #include "common/rpc/wire.h"
@@ -46,6 +47,7 @@ struct Server::Impl {
   telemetry::Registry& metrics;
   Options options;
   std::map<const google::protobuf::ServiceDescriptor*, Service> services;
+  BatchService batches{options};
   std::unique_ptr<grpc::Server> server;
 };
 
@@ -94,7 +96,10 @@ absl::Status Server::Start(const std::string& address, Options options) {
     ABSL_CHECK_EQ(std::ssize(service.endpoints()), descriptor->method_count())
         << descriptor->full_name();
     builder.RegisterService(&service);
+    for (const Endpoint& endpoint : service.endpoints()) impl_->batches.Add(endpoint);
   }
+  // Strangers' calls must each pass `admit`, and the limits on streams.
+  if (!chosen.callers.empty() && !chosen.admit) builder.RegisterService(&impl_->batches);
   impl_->server = builder.BuildAndStart();
   if (impl_->server == nullptr) {
     return absl::UnavailableError(

@@ -28,6 +28,9 @@ std::string PathOf(const google::protobuf::MethodDescriptor& method);
 // gRPC reads an address as a URI, so odd characters in a socket's path need escapes.
 std::string ToTarget(std::string_view address);
 
+absl::Status FromGrpc(const grpc::Status& status);
+grpc::Status ToGrpc(const absl::Status& status);
+
 grpc::ByteBuffer Serialize(const google::protobuf::Message& message);
 bool Parse(const grpc::ByteBuffer& buffer, google::protobuf::Message& message);
 

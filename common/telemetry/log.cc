@@ -6,12 +6,23 @@
 #include <unicode/utf16.h>
 #include <unicode/utf8.h>
 
+#include <climits>
 #include <cstdio>
+
+#include "common/async/cork.h"
 
 namespace tollbox::log {
 namespace {
 
 std::string service_name;
+// This thread's lines that wait for its Cork to end.
+thread_local std::string unwritten;
+
+void Flush() {
+  // There is nowhere to report a failure to log.
+  static_cast<void>(std::fwrite(unwritten.data(), 1, unwritten.size(), stderr));
+  unwritten.clear();
+}
 
 // Everything but printable ASCII is escaped, so no text can forge a line or steer a terminal.
 std::string Quote(std::string_view text) {
@@ -39,8 +50,12 @@ void Write(std::string_view level, std::string_view message, std::initializer_li
       Quote(message));
   for (const Field& field : fields) absl::StrAppend(&line, ",", field.json());
   line += "}\n";
-  // There is nowhere to report a failure to log.
-  static_cast<void>(std::fwrite(line.data(), 1, line.size(), stderr));
+  // A longer write to a pipe may be mixed with another process's.
+  if (unwritten.size() + line.size() > PIPE_BUF) Flush();
+  const bool is_first = unwritten.empty();
+  unwritten += line;
+  if (level != "info") Flush();
+  if (is_first) Cork::Defer(Flush);
 }
 
 }  // namespace

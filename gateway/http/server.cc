@@ -10,6 +10,7 @@
 #include <thread>
 #include <unordered_map>
 
+#include "common/async/cork.h"
 #include "common/async/latch.h"
 #include "common/async/scope.h"
 #include "gateway/http/asio.h"
@@ -43,6 +44,16 @@ absl::StatusOr<tcp::endpoint> ParseAddress(std::string_view address) {
         absl::StrCat("cannot listen on ", address, ": write it as 127.0.0.1:8402 or [::]:8402"));
   }
   return tcp::endpoint(ip, port);
+}
+
+// Requests that arrive together make their first calls together.
+void RunInBursts(asio::io_context& io) {
+  constexpr int kMostHandlers = 256;
+  while (!io.stopped()) {
+    const Cork cork;
+    io.run_one();
+    for (int ran = 1; ran < kMostHandlers && io.poll_one() > 0; ++ran) continue;
+  }
 }
 
 }  // namespace
@@ -123,7 +134,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const std::string& address
   }
   impl->port = impl->acceptor.local_endpoint().port();
   impl->scope.Spawn(impl->Accept());
-  impl->thread = std::jthread([&io = impl->io] { io.run(); });
+  impl->thread = std::jthread(RunInBursts, std::ref(impl->io));
   return std::unique_ptr<Server>(new Server(std::move(impl)));
 }
 

@@ -2,6 +2,7 @@ import * as http2 from "node:http2";
 import { connect } from "node:net";
 import { buffer } from "node:stream/consumers";
 
+import { type BatchedCall, frame, readBatches, writeReply } from "./batches.ts";
 import { listen } from "./ports.ts";
 import { Tap } from "./tap.ts";
 
@@ -11,8 +12,9 @@ interface Answer {
   trailers?: http2.IncomingHttpHeaders;
 }
 
+const grpcHeaders = { "content-type": "application/grpc" };
 const unavailable: Answer = {
-  headers: { "content-type": "application/grpc", "grpc-status": "14", "grpc-message": "dropped" },
+  headers: { ...grpcHeaders, "grpc-status": "14", "grpc-message": "dropped" },
   body: Buffer.alloc(0),
 };
 
@@ -27,7 +29,10 @@ function respond(stream: http2.ServerHttp2Stream, { headers, body, trailers }: A
   stream.end(body);
 }
 
-/** Stands in front of a service's Unix socket, for unary calls. Methods go by their bare names. */
+/**
+ * Stands in front of a service's Unix socket, for unary calls. Those of a batch go on one by one, so
+ * that each can be held or dropped. Methods go by their bare names.
+ */
 export class GrpcTap extends Tap {
   readonly #socket: string;
   readonly #server = http2.createServer(roomy);
@@ -40,7 +45,8 @@ export class GrpcTap extends Tap {
     this.#server.on("session", (session) => this.#callers.add(session));
     this.#server.on("stream", (stream: http2.ServerHttp2Stream, headers) => {
       stream.on("error", ignore);
-      this.#serve(stream, headers).catch(() => stream.destroy());
+      const batched = headers[":path"]?.endsWith(".BatchService/Exchange");
+      (batched ? this.#serveBatches(stream) : this.#serve(stream, headers)).catch(() => stream.destroy());
     });
   }
 
@@ -57,12 +63,44 @@ export class GrpcTap extends Tap {
 
   async #serve(stream: http2.ServerHttp2Stream, headers: http2.IncomingHttpHeaders) {
     const request = await buffer(stream.iterator({ destroyOnReturn: false }));
-    const method = headers[":path"]?.split("/").at(-1) ?? "";
-    const forward = () => this.#forward(stream, headers, request);
-    respond(stream, (await this.relay([{ method, request }], forward)) ?? unavailable);
+    const caller = new AbortController();
+    stream.once("close", () => caller.abort());
+    respond(stream, await this.#pass(headers, request, caller.signal));
   }
 
-  #forward(caller: http2.Http2Stream, headers: http2.IncomingHttpHeaders, request: Buffer) {
+  async #serveBatches(stream: http2.ServerHttp2Stream) {
+    const open = new Map<bigint, AbortController>();
+    const answers: Promise<void>[] = [];
+    const answer = async ({ id, method, request, traceparent }: BatchedCall, signal: AbortSignal) => {
+      const headers = { ...grpcHeaders, ":method": "POST", ":path": method, te: "trailers" };
+      const reply = await this.#pass({ ...headers, ...(traceparent && { traceparent }) }, frame(request), signal);
+      const status = reply.trailers ?? reply.headers;
+      const code = Number(status["grpc-status"]);
+      const message = Buffer.from(decodeURIComponent(String(status["grpc-message"] ?? "")));
+      open.delete(id);
+      if (stream.writable) stream.write(writeReply(id, code, code === 0 ? reply.body.subarray(5) : message));
+    };
+    stream.once("close", () => open.forEach((caller) => caller.abort()));
+    stream.respond({ ":status": 200, ...grpcHeaders }, { waitForTrailers: true });
+    stream.once("wantTrailers", () => stream.sendTrailers({ "grpc-status": "0" }));
+    for await (const { calls, cancelled } of readBatches(stream.iterator({ destroyOnReturn: false }))) {
+      for (const call of calls) {
+        const caller = new AbortController();
+        open.set(call.id, caller);
+        answers.push(answer(call, caller.signal));
+      }
+      for (const id of cancelled) open.get(id)?.abort();
+    }
+    await Promise.all(answers);
+    stream.end();
+  }
+
+  async #pass(headers: http2.IncomingHttpHeaders, request: Buffer, caller: AbortSignal): Promise<Answer> {
+    const method = headers[":path"]?.split("/").at(-1) ?? "";
+    return (await this.relay([{ method, request }], () => this.#forward(caller, headers, request))) ?? unavailable;
+  }
+
+  #forward(caller: AbortSignal, headers: http2.IncomingHttpHeaders, request: Buffer) {
     return new Promise<Answer>((resolve, reject) => {
       const answer: Answer = { headers: {}, body: Buffer.alloc(0) };
       const pieces: Buffer[] = [];
@@ -77,7 +115,7 @@ export class GrpcTap extends Tap {
         resolve({ ...answer, body: Buffer.concat(pieces) });
       });
       // The service must see a cancellation, as it would with no proxy.
-      caller.once("close", () => call.close(http2.constants.NGHTTP2_CANCEL));
+      caller.addEventListener("abort", () => call.close(http2.constants.NGHTTP2_CANCEL));
       call.end(request);
     });
   }

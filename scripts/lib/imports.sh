@@ -7,7 +7,8 @@ allowed_imports() {
   local for_tests=
   [[ $1 == *_test.cc || $1 == */testing/* ]] && for_tests="common tollbox"
   case $1 in
-    common/*) echo "grpc $for_tests" ;;
+    common/rpc/*) echo "grpc tollbox" ;;
+    common/*) echo "$for_tests" ;;
     libs/*) echo "$for_tests" ;;
     operations/*) echo "libs tollbox $for_tests" ;;
     fuzz/*) echo "operations libs tollbox executor-svc payment-svc" ;;

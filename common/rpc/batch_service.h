@@ -1,0 +1,28 @@
+#pragma once
+
+#include <grpcpp/impl/service_type.h>
+
+#include <string>
+#include <unordered_map>
+
+#include "common/rpc/call.h"
+
+namespace tollbox::rpc {
+
+// Serves tollbox.batch.v1.BatchService, by handing each call to its own endpoint.
+class BatchService final : public grpc::Service {
+ public:
+  explicit BatchService(const Server::Options& options);
+
+  // Before the server starts. One that streams its reply is left out.
+  void Add(const Endpoint& endpoint);
+
+ private:
+  class Stream;
+
+  const Server::Options& options_;
+  const std::string path_;
+  std::unordered_map<std::string, const Endpoint*> endpoints_;
+};
+
+}  // namespace tollbox::rpc
