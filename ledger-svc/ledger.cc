@@ -18,13 +18,6 @@ constexpr size_t kMaxQueuedReads = 1024;
 constexpr int64_t kResultsPerSweep = 500;
 constexpr absl::Duration kSweepInterval = absl::Minutes(1);
 
-// A transaction's failure, or else its body's.
-template <typename T>
-absl::StatusOr<T> Flatten(absl::StatusOr<absl::StatusOr<T>> result) {
-  if (!result.ok()) return result.status();
-  return *std::move(result);
-}
-
 AppendResult Classify(const absl::StatusOr<tree::Leaf>& leaf) {
   if (leaf.ok()) return leaf->repeated ? AppendResult::kRepeated : AppendResult::kWritten;
   return absl::IsResourceExhausted(leaf.status()) ? AppendResult::kOverloaded
@@ -55,7 +48,8 @@ Ledger::Ledger(postgres::Database& database, LogKeys keys, Metrics& metrics, Opt
       options_(std::move(options)),
       fork_guard_(database, options_.fork_guard),
       readers_(kReaderThreads, kMaxQueuedReads),
-      appends_(options_.bounds, metrics.queued, std::bind_front(&Ledger::Commit, this)) {}
+      appends_(std::bind_front(&Ledger::Commit, this), options_.bounds,
+               [&metrics](size_t queued) { metrics.queued.Set(static_cast<double>(queued)); }) {}
 
 Task<absl::StatusOr<tree::Leaf>> Ledger::AppendJob(const v1::AppendJobRequest& job) {
   Record record{.time = options_.clock(), .job = &job, .bytes = job.ByteSizeLong()};
@@ -84,15 +78,15 @@ Task<absl::StatusOr<tree::Leaf>> Ledger::AppendEvent(const v1::AppendEventReques
 }
 
 Task<absl::StatusOr<tree::Leaf>> Ledger::Append(Record record) {
-  absl::StatusOr<tree::Leaf> leaf = co_await appends_.Append(record);
+  absl::StatusOr<tree::Leaf> leaf = co_await appends_.Submit(&record, record.bytes);
   metrics_.appends[Classify(leaf)].Increment();
   co_return leaf;
 }
 
 absl::StatusOr<std::vector<tree::Leaf>> Ledger::Commit(std::span<const Record* const> records) {
   const absl::Time start = absl::Now();
-  absl::StatusOr<tree::Growth> growth = Flatten(
-      database_.Transact([&](Transaction& transaction) { return Write(transaction, records); }));
+  absl::StatusOr<tree::Growth> growth = Flatten(database_.TransactByKey(
+      [&](Transaction& transaction) { return Write(transaction, records); }));
   metrics_.commit_seconds.Observe(absl::ToDoubleSeconds(absl::Now() - start));
   if (!growth.ok()) return growth.status();
   fork_guard_.Remember({keys_.current.verifier().name(), growth->size, growth->root});

@@ -9,13 +9,14 @@
 #include <string>
 #include <string_view>
 
+#include "common/async/batcher.h"
 #include "common/async/task.h"
 #include "common/async/worker_pool.h"
 #include "common/postgres/database.h"
 #include "ledger-svc/log/fork_guard.h"
-#include "ledger-svc/log/group_commit.h"
 #include "ledger-svc/log/tree.h"
 #include "ledger-svc/metrics.h"
+#include "ledger-svc/record.h"
 #include "tollbox/ledger/v1/ledger.pb.h"
 
 namespace tollbox::ledger {
@@ -26,7 +27,7 @@ class Ledger {
  public:
   struct Options {
     absl::Duration result_ttl = absl::Hours(24);
-    GroupCommit::Bounds bounds;
+    BatchBounds bounds;
     std::function<absl::Time()> clock = absl::Now;
     ForkGuard::Options fork_guard;
   };
@@ -74,7 +75,7 @@ class Ledger {
   const Options options_;
   ForkGuard fork_guard_;
   WorkerPool readers_;
-  GroupCommit appends_;
+  Batcher<const Record*, tree::Leaf> appends_;
 };
 
 }  // namespace tollbox::ledger

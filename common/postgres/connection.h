@@ -17,7 +17,7 @@ struct Connection {
 
 struct Transaction::Impl {
   Connection& connection;
-  pqxx::work work;
+  pqxx::transaction_base& work;
 };
 
 }  // namespace tollbox::postgres

@@ -38,6 +38,11 @@ constexpr char kSessionSettings[] = R"(
     SELECT set_config('synchronous_commit', 'on', false)
      WHERE current_setting('synchronous_commit') = 'off')";
 
+// Only an index scan marks the entries of dead rows, which the next one then skips.
+constexpr char kByKeySettings[] = R"(
+    SET plan_cache_mode = force_generic_plan; SET enable_hashjoin = off; SET enable_mergejoin = off;
+    SET enable_bitmapscan = off; SET enable_material = off; SET enable_memoize = off)";
+
 // The server's later lines may quote a row's values.
 std::string FirstLine(const std::exception& error) {
   const std::string_view text = error.what();
@@ -59,9 +64,10 @@ bool IsConnectionString(const std::string& url) {
 }  // namespace
 
 struct Database::Pool {
-  std::unique_ptr<Connection> Take() {
+  std::unique_ptr<Connection> Take(Style style) {
     {
       const std::scoped_lock lock(mutex);
+      auto& idle = IdleFor(style);
       if (!idle.empty()) {
         std::unique_ptr<Connection> connection = std::move(idle.back());
         idle.pop_back();
@@ -77,23 +83,29 @@ struct Database::Pool {
     auto connection = std::make_unique<Connection>(pqxx::connection(url, options));
     pqxx::nontransaction(connection->link)
         .exec(absl::StrFormat(kSessionSettings, connection->link.quote_name(schema)));
+    if (style != Style::kAny) pqxx::nontransaction(connection->link).exec(kByKeySettings);
     return connection;
   }
 
-  void GiveBack(std::unique_ptr<Connection> connection) {
+  void GiveBack(Style style, std::unique_ptr<Connection> connection) {
     const std::scoped_lock lock(mutex);
-    idle.push_back(std::move(connection));
+    IdleFor(style).push_back(std::move(connection));
   }
 
   void DropIdle() {
     const std::scoped_lock lock(mutex);
-    idle.clear();
+    idle_for_any.clear();
+    idle_by_key.clear();
+  }
+
+  std::vector<std::unique_ptr<Connection>>& IdleFor(Style style) {
+    return style == Style::kAny ? idle_for_any : idle_by_key;
   }
 
   std::string url;
   std::string schema;
   std::mutex mutex;
-  std::vector<std::unique_ptr<Connection>> idle;
+  std::vector<std::unique_ptr<Connection>> idle_for_any, idle_by_key;
 };
 
 Database::Database(std::unique_ptr<Pool> pool) : pool_(std::move(pool)) {}
@@ -115,29 +127,34 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(std::string url, std::s
   return database;
 }
 
-absl::Status Database::Run(absl::FunctionRef<void(Transaction&)> body) {
+absl::Status Database::Run(Style style, absl::FunctionRef<void(Transaction&)> body) {
   absl::Status failure;
   const absl::Time give_up = absl::Now() + kLockPatience;
   for (int tries = 0; tries < kMaxTries;) {
     std::unique_ptr<Connection> connection;
     bool committing = false;
     try {
-      connection = pool_->Take();
-      {
-        Transaction::Impl impl{*connection, pqxx::work(connection->link)};
+      connection = pool_->Take(style);
+      const auto run = [&](pqxx::transaction_base&& work) {
+        Transaction::Impl impl{*connection, work};
         Transaction transaction(impl);
         body(transaction);
         committing = true;
-        impl.work.commit();
+        work.commit();
+      };
+      if (style == Style::kLookUp) {
+        run(pqxx::nontransaction(connection->link));
+      } else {
+        run(pqxx::work(connection->link));
       }
-      pool_->GiveBack(std::move(connection));
+      pool_->GiveBack(style, std::move(connection));
       return absl::OkStatus();
     } catch (const pqxx::transaction_rollback& error) {
       failure = absl::UnavailableError(FirstLine(error));
       if (committing) return failure;
     } catch (const std::exception& error) {
       if (connection != nullptr && connection->link.is_open()) {
-        pool_->GiveBack(std::move(connection));
+        pool_->GiveBack(style, std::move(connection));
         if (!IsLockTimeout(error)) return absl::InternalError(FirstLine(error));
         if (absl::Now() < give_up) continue;
         return absl::UnavailableError(FirstLine(error));
@@ -153,7 +170,7 @@ absl::Status Database::Run(absl::FunctionRef<void(Transaction&)> body) {
 }
 
 absl::Status Database::Ping() {
-  return Run([](Transaction& transaction) { transaction.Query("SELECT 1"); });
+  return Transact([](Transaction& transaction) { transaction.Query("SELECT 1"); });
 }
 
 }  // namespace tollbox::postgres

@@ -32,23 +32,43 @@ class Database {
   // the commit may have landed.
   template <typename Body>
   auto Transact(Body body) {
-    using Result = std::invoke_result_t<Body, Transaction&>;
-    if constexpr (std::is_void_v<Result>) {
-      return Run(body);
-    } else {
-      std::optional<Result> result;
-      absl::Status status = Run([&](Transaction& transaction) { result = body(transaction); });
-      return status.ok() ? absl::StatusOr<Result>(std::move(*result))
-                         : absl::StatusOr<Result>(std::move(status));
-    }
+    return Give(Style::kAny, body);
+  }
+
+  // The same, for a busy path whose statements reach every row through an index, from a key or a
+  // list of keys. Each statement is planned once, however long its lists and its tables get.
+  template <typename Body>
+  auto TransactByKey(Body body) {
+    return Give(Style::kByKey, body);
+  }
+
+  // For a body of one such statement that only reads. It takes one round trip in place of three.
+  template <typename Body>
+  auto LookUp(Body body) {
+    return Give(Style::kLookUp, body);
   }
 
   absl::Status Ping();
 
  private:
   struct Pool;
+  enum class Style { kAny, kByKey, kLookUp };
+
   explicit Database(std::unique_ptr<Pool> pool);
-  absl::Status Run(absl::FunctionRef<void(Transaction&)> body);
+  absl::Status Run(Style style, absl::FunctionRef<void(Transaction&)> body);
+
+  template <typename Body>
+  auto Give(Style style, Body& body) {
+    using Result = std::invoke_result_t<Body, Transaction&>;
+    if constexpr (std::is_void_v<Result>) {
+      return Run(style, body);
+    } else {
+      std::optional<Result> result;
+      absl::Status status = Run(style, [&](Transaction& sql) { result = body(sql); });
+      return status.ok() ? absl::StatusOr<Result>(std::move(*result))
+                         : absl::StatusOr<Result>(std::move(status));
+    }
+  }
 
   std::unique_ptr<Pool> pool_;
 };

@@ -3,42 +3,71 @@
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
-#include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
+#include <arpa/inet.h>
+
+#include <array>
 
 #include "common/postgres/connection.h"
 
 namespace tollbox::postgres {
 namespace {
 
-template <typename Items, typename Format>
-std::string ArrayLiteral(const Items& items, Format format) {
-  const auto quoted = [&](std::string* out, const auto& item) {
-    absl::StrAppend(out, "\"", format(item), "\"");
-  };
-  return absl::StrCat("{", absl::StrJoin(items, ",", quoted), "}");
+template <typename Items, typename Append>
+std::string ArrayLiteral(const Items& items, Append append) {
+  std::string literal = "{";
+  for (const auto& item : items) {
+    literal += literal.size() == 1 ? "\"" : ",\"";
+    append(literal, item);
+    literal += '"';
+  }
+  return literal += '}';
+}
+
+void AppendEscaped(std::string& literal, std::string_view text) {
+  for (size_t special; (special = text.find_first_of("\\\"")) != std::string_view::npos;) {
+    absl::StrAppend(&literal, text.substr(0, special), "\\", text.substr(special, 1));
+    text.remove_prefix(special + 1);
+  }
+  literal += text;
+}
+
+std::string TimeLiteral(absl::Time time) {
+  if (time == absl::InfiniteFuture()) return "infinity";
+  if (time == absl::InfinitePast()) return "-infinity";
+  return absl::FormatTime("%E4Y-%m-%d %H:%M:%E6S+00", time, absl::UTCTimeZone());
 }
 
 }  // namespace
 
-Parameter::Parameter(absl::Time time)
-    : value_(time == absl::InfiniteFuture() ? "infinity"
-             : time == absl::InfinitePast()
-                 ? "-infinity"
-                 : absl::FormatTime("%E4Y-%m-%d %H:%M:%E6S+00", time, absl::UTCTimeZone())) {}
+Parameter::Parameter(absl::Time time) : value_(TimeLiteral(time)) {}
 
 Parameter::Parameter(const std::vector<std::string>& texts)
-    : value_(ArrayLiteral(texts, [](std::string_view text) {
-        return absl::StrReplaceAll(text, {{"\\", "\\\\"}, {"\"", "\\\""}});
-      })) {}
+    : value_(ArrayLiteral(texts, AppendEscaped)) {}
 
 Parameter::Parameter(const std::vector<int64_t>& numbers)
     : value_(absl::StrCat("{", absl::StrJoin(numbers, ","), "}")) {}
 
-Parameter::Parameter(BytesArray array)
-    : value_(ArrayLiteral(array.data, [](std::string_view bytes) {
-        return "\\\\x" + absl::BytesToHexString(bytes);
-      })) {}
+Parameter::Parameter(const std::vector<absl::Time>& times)
+    : value_(ArrayLiteral(
+          times, [](std::string& literal, absl::Time time) { literal += TimeLiteral(time); })) {}
+
+// In PostgreSQL's binary format, where hex text would be twice as long, and parsed twice.
+Parameter::Parameter(BytesArray array) : value_(""), binary_(true) {
+  constexpr uint32_t kByteaType = 17;
+  const auto append = [this](size_t number) {
+    const uint32_t big_endian = htonl(static_cast<uint32_t>(number));
+    value_->append(reinterpret_cast<const char*>(&big_endian), sizeof big_endian);
+  };
+  // One dimension, no nulls, the elements' type, how many there are, and the first one's index.
+  for (const size_t field : std::array<size_t, 5>{1, 0, kByteaType, array.data.size(), 1}) {
+    append(field);
+  }
+  for (const std::string& bytes : array.data) {
+    append(bytes.size());
+    *value_ += bytes;
+  }
+}
 
 bool Row::IsNull(const char* column) const { return (*result_)[index_][column].is_null(); }
 

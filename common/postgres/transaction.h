@@ -36,6 +36,7 @@ class Parameter {
   Parameter(absl::Time time);
   Parameter(const std::vector<std::string>& texts);
   Parameter(const std::vector<int64_t>& numbers);
+  Parameter(const std::vector<absl::Time>& times);
   Parameter(BytesArray array);
   template <typename T>
   Parameter(const std::optional<T>& maybe)

@@ -12,7 +12,7 @@ using Answer = absl::StatusOr<v1::AppendJobResponse>;
 class GroupCommitTest : public LedgerTest {
  protected:
   // Sends `job_ids` while the writer, with a first job in hand, waits for the head's lock.
-  std::vector<Answer> AppendDuringACommit(GroupCommit::Bounds bounds,
+  std::vector<Answer> AppendDuringACommit(BatchBounds bounds,
                                           const std::vector<std::string>& job_ids) {
     Replica replica(database_, key_, Options(bounds));
     std::future<Answer> first;
@@ -39,8 +39,7 @@ class GroupCommitTest : public LedgerTest {
 };
 
 TEST_F(GroupCommitTest, AppendsThatWaitShareACommitUpToItsBound) {
-  for (const Answer& answer :
-       AppendDuringACommit({.group_records = 3}, {"a", "b", "c", "d", "e"})) {
+  for (const Answer& answer : AppendDuringACommit({.batch_items = 3}, {"a", "b", "c", "d", "e"})) {
     EXPECT_OK(Verify(Must(answer).job().proof_hash()));
   }
   EXPECT_EQ(GroupSizes(), "1 3 2");
@@ -55,7 +54,7 @@ TEST_F(GroupCommitTest, ARepeatWithinAGroupGetsTheFirstsEntry) {
 }
 
 TEST_F(GroupCommitTest, AFullQueueRefusesAndWritesNothing) {
-  const std::vector<Answer> answers = AppendDuringACommit({.queued_records = 2}, {"a", "b", "c"});
+  const std::vector<Answer> answers = AppendDuringACommit({.queued_items = 2}, {"a", "b", "c"});
   EXPECT_THAT(answers[2], FailsWith(absl::StatusCode::kResourceExhausted, "queue is full"));
   EXPECT_EQ(GroupSizes(), "1 2");
 }
@@ -63,7 +62,7 @@ TEST_F(GroupCommitTest, AFullQueueRefusesAndWritesNothing) {
 TEST_F(GroupCommitTest, BytesBoundTheQueueAndTheGroupToo) {
   const size_t bytes = SampleJob("a").ByteSizeLong();
   const std::vector<Answer> answers =
-      AppendDuringACommit({.queued_bytes = 2 * bytes, .group_bytes = 1}, {"a", "b", "c"});
+      AppendDuringACommit({.queued_bytes = 2 * bytes, .batch_bytes = 1}, {"a", "b", "c"});
   EXPECT_THAT(answers[2], FailsWith(absl::StatusCode::kResourceExhausted, "queue is full"));
   EXPECT_EQ(GroupSizes(), "1 1 1");
 }

@@ -4,23 +4,8 @@
 #include <vector>
 
 namespace tollbox::ledger::results {
-namespace {
 
-using postgres::Bytes;
 using postgres::BytesArray;
-
-// An array goes to the server as hex text. Past this size, a statement of its own is quicker.
-constexpr size_t kMaxBytesInArray = 16 << 10;
-
-void InsertOne(postgres::Transaction& transaction, const v1::AppendJobRequest& job,
-               absl::Time expires_at) {
-  transaction.Execute(
-      "INSERT INTO results (job_id, salt, reply, request, expires_at) VALUES ($1, $2, $3, $4, $5)",
-      {job.job_id(), Bytes{job.result().salt()}, Bytes{job.result().reply_json()},
-       Bytes{job.request_json()}, expires_at});
-}
-
-}  // namespace
 
 void Insert(postgres::Transaction& transaction, std::span<const Written> written,
             absl::Time expires_at) {
@@ -28,10 +13,6 @@ void Insert(postgres::Transaction& transaction, std::span<const Written> written
   for (const Written& each : written) {
     const v1::AppendJobRequest* job = each.record->job;
     if (job == nullptr) continue;
-    if (each.record->bytes > kMaxBytesInArray) {
-      InsertOne(transaction, *job, expires_at);
-      continue;
-    }
     job_ids.push_back(job->job_id());
     salts.push_back(job->result().salt());
     replies.push_back(job->result().reply_json());

@@ -70,7 +70,7 @@ absl::StatusOr<v1::GetProofResponse> Replica::Prove(std::string_view proof_hash)
   return SyncWait(service.GetProof(request));
 }
 
-Ledger::Options LedgerTest::Options(GroupCommit::Bounds bounds) {
+Ledger::Options LedgerTest::Options(BatchBounds bounds) {
   return {.bounds = bounds, .clock = [this] { return now_; }};
 }
 

@@ -37,7 +37,7 @@ struct Replica {
 // A fresh log on the real PostgreSQL, with a clock that the test moves.
 class LedgerTest : public testing::Test {
  protected:
-  Ledger::Options Options(GroupCommit::Bounds bounds = {});
+  Ledger::Options Options(BatchBounds bounds = {});
   absl::Status Execute(std::string_view sql);
   // The column called `answer` in the first row.
   std::string Select(std::string_view sql);
