@@ -6,7 +6,6 @@
 
 #include "common/telemetry/log.h"
 #include "iam-svc/keys/grant.h"
-#include "iam-svc/keys/keys.h"
 #include "iam-svc/rows.h"
 #include "libs/json/json.h"
 #include "libs/policy/listing.h"
@@ -67,10 +66,7 @@ Wording Word(const CheckBroken& broken, std::string_view) {
 
 Task<absl::StatusOr<v1::AuthenticateResponse>> GrpcService::Authenticate(
     v1::AuthenticateRequest request) {
-  const absl::StatusOr<std::optional<v1::Key>> key =
-      co_await store_.Transact([&](Transaction& transaction, absl::Time now) {
-        return keys::Find(transaction, request.api_key(), now);
-      });
+  const keys::Found key = Flatten(co_await keys_.Submit(request.api_key()));
   if (!key.ok()) {
     metrics_.authentications[KeyResult::kFailed].Increment();
     log::Warning("cannot check a key", {{"error", key.status()}});

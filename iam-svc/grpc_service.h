@@ -4,6 +4,7 @@
 
 #include "common/async/task.h"
 #include "iam-svc/decisions/authorizer.h"
+#include "iam-svc/keys/keys.h"
 #include "iam-svc/metrics.h"
 #include "iam-svc/store.h"
 #include "tollbox/iam/v1/iam.pb.h"
@@ -27,6 +28,7 @@ class GrpcService {
   Store& store_;
   Authorizer& authorizer_;
   Metrics& metrics_;
+  Batcher<std::string_view, keys::Found> keys_{store_.LookingUp(keys::Find)};
 };
 
 }  // namespace tollbox::iam

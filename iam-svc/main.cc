@@ -20,7 +20,7 @@ constexpr absl::Duration kReloadInterval = absl::Milliseconds(250);
 
 absl::Duration Sweep(postgres::Database& database) {
   const absl::StatusOr<bool> more = database.Transact([](postgres::Transaction& transaction) {
-    const bool more_counts = Reservation::DeleteExpired(transaction, absl::Now());
+    const bool more_counts = Tally::DeleteExpired(transaction, absl::Now());
     const bool more_sessions = sessions::DeleteExpired(transaction, absl::Now());
     return approvals::DeleteExpired(transaction, absl::Now()) || more_counts || more_sessions;
   });

@@ -6,6 +6,7 @@
 #include <functional>
 #include <type_traits>
 
+#include "common/async/batcher.h"
 #include "common/async/task.h"
 #include "common/async/worker_pool.h"
 #include "common/postgres/database.h"
@@ -37,6 +38,22 @@ class Store {
   template <typename Work>
   auto Run(Work work) {
     return workers_.Run([this, work] { return work(database_); });
+  }
+
+  // The work of a Batcher, from `step(transaction, items, now)`. These two follow the database's.
+  template <typename Step>
+  auto ByKey(Step step) {
+    return [this, step](auto items) {
+      return database_.TransactByKey(
+          [&](postgres::Transaction& transaction) { return step(transaction, items, clock_()); });
+    };
+  }
+  template <typename Step>
+  auto LookingUp(Step step) {
+    return [this, step](auto items) {
+      return database_.LookUp(
+          [&](postgres::Transaction& transaction) { return step(transaction, items, clock_()); });
+    };
   }
 
  private:

@@ -8,7 +8,7 @@
 namespace tollbox::iam {
 namespace {
 
-absl::StatusOr<Decision> CheckLimits(const Admission& admission, Reservation& reservation,
+absl::StatusOr<Decision> CheckLimits(const Admission& admission, const Reservation& reservation,
                                      absl::Time now) {
   if (reservation.IsCancelled()) {
     return absl::AbortedError("this attempt at the job was cancelled; start another");
@@ -52,27 +52,55 @@ bool IsAllowed(const Decision& decision) {
   return std::holds_alternative<Allowed>(decision.verdict);
 }
 
+Tally LockAll(postgres::Transaction& transaction, std::span<const Admission* const> admissions,
+              absl::Time now) {
+  std::vector<std::string> job_ids, keys;
+  for (const Admission* admission : admissions) {
+    job_ids.emplace_back(admission->attempt.job_id);
+    for (const Count& count : admission->counts) keys.push_back(count.KeyAt(now));
+  }
+  Tally tally(transaction, job_ids, now);
+  tally.LockCounters(keys);
+  return tally;
+}
+
+absl::StatusOr<Decision> Admit(const Admission& admission, postgres::Transaction& transaction,
+                               Tally& tally) {
+  Reservation reservation(tally, admission.attempt);
+  ABSL_ASSIGN_OR_RETURN(Decision decision, CheckLimits(admission, reservation, tally.now()));
+  if (IsAllowed(decision) && admission.petition) {
+    decision = ClaimApproval(admission, transaction, tally.now());
+  }
+  if (IsAllowed(decision)) reservation.Take(admission.counts);
+  return decision;
+}
+
 }  // namespace
 
-absl::StatusOr<Decision> Admission::Commit(postgres::Transaction& transaction,
-                                           absl::Time now) const {
-  Reservation reservation(transaction, attempt, now);
-  ABSL_ASSIGN_OR_RETURN(Decision decision, CheckLimits(*this, reservation, now));
-  if (IsAllowed(decision) && petition) decision = ClaimApproval(*this, transaction, now);
-  if (IsAllowed(decision)) reservation.Take(counts);
-  return decision;
+std::vector<absl::StatusOr<Decision>> Admission::Commit(
+    postgres::Transaction& transaction, std::span<const Admission* const> admissions,
+    absl::Time now) {
+  Tally tally = LockAll(transaction, admissions, now);
+  std::vector<absl::StatusOr<Decision>> decisions;
+  for (const Admission* admission : admissions) {
+    decisions.push_back(Admit(*admission, transaction, tally));
+  }
+  tally.Write();
+  return decisions;
 }
 
 absl::StatusOr<Decision> Admission::Preview(postgres::Transaction& transaction,
                                             absl::Time now) const {
-  Reservation reservation(transaction, attempt, now);
-  return CheckLimits(*this, reservation, now);
+  Tally tally = LockAll(transaction, std::array{this}, now);
+  return CheckLimits(*this, Reservation(tally, attempt), now);
 }
 
 bool CancelAdmission(postgres::Transaction& transaction, Attempt attempt, absl::Time now) {
-  if (!Reservation(transaction, attempt, now).GiveBack()) return false;
-  approvals::GiveBack(transaction, attempt.job_id);
-  return true;
+  Tally tally(transaction, {std::string(attempt.job_id)}, now);
+  const bool was_held = Reservation(tally, attempt).GiveBack();
+  tally.Write();
+  if (was_held) approvals::GiveBack(transaction, attempt.job_id);
+  return was_held;
 }
 
 }  // namespace tollbox::iam

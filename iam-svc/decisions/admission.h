@@ -4,6 +4,7 @@
 #include <absl/time/time.h>
 
 #include <optional>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
@@ -43,9 +44,11 @@ struct Decision {
 
 // The part of a decision that rests on what has happened before: limits, and any approval.
 struct Admission {
-  // Takes the counts and the approval, or neither. Later attempts at the job take nothing more.
-  // Aborted: this attempt or a later one was cancelled already.
-  absl::StatusOr<Decision> Commit(postgres::Transaction& transaction, absl::Time now) const;
+  // For each in turn, takes the counts and the approval, or neither. Later attempts at a job take
+  // nothing more. Aborted: this attempt or a later one was cancelled already.
+  static std::vector<absl::StatusOr<Decision>> Commit(postgres::Transaction& transaction,
+                                                      std::span<const Admission* const> admissions,
+                                                      absl::Time now);
   // Only says whether a limit is full.
   absl::StatusOr<Decision> Preview(postgres::Transaction& transaction, absl::Time now) const;
 

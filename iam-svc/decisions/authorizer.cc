@@ -81,12 +81,18 @@ Task<absl::StatusOr<Decision>> Authorizer::Authorize(const v1::AuthorizeRequest&
   CO_ASSIGN_OR_RETURN(Decision decision, co_await Consult(call, admission));
   const bool needs_store = !admission.counts.empty() || admission.petition;
   if (!std::holds_alternative<Allowed>(decision.verdict) || !needs_store) co_return decision;
-  co_return co_await store_.Transact(std::bind_front(&Admission::Commit, &admission));
+  if (!admission.petition) co_return Flatten(co_await admissions_.Submit(&admission));
+  // An approval takes a lock of its own, which a batch could not take in order.
+  co_return co_await store_.Transact([&](postgres::Transaction& transaction, absl::Time now) {
+    return Admission::Commit(transaction, std::array{&std::as_const(admission)}, now).front();
+  });
 }
 
 Task<absl::StatusOr<std::shared_ptr<const policy::Policy>>> Authorizer::PolicyOf(
     const job::v1::Caller& caller) {
-  return store_.Run(std::bind_front(&Rulebook::PolicyOf, &rulebook_, std::cref(caller)));
+  if (auto known = rulebook_.Find(caller.policy())) co_return known;
+  co_return co_await store_.Run(
+      std::bind_front(&Rulebook::PolicyOf, &rulebook_, std::cref(caller)));
 }
 
 Admission Authorizer::Prepare(const v1::AuthorizeRequest& request, const policy::Call& call,

@@ -45,6 +45,7 @@ class Authorizer {
   Metrics& metrics_;
   // Apart from the store's threads, so that a slow check delays no other call.
   WorkerPool askers_;
+  Batcher<const Admission*, absl::StatusOr<Decision>> admissions_{store_.ByKey(Admission::Commit)};
 };
 
 }  // namespace tollbox::iam

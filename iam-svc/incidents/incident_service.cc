@@ -1,6 +1,5 @@
 #include "iam-svc/incidents/incident_service.h"
 
-#include "iam-svc/incidents/patrol.h"
 #include "iam-svc/incidents/restrictions.h"
 
 namespace tollbox::iam {
@@ -15,6 +14,10 @@ Task<absl::StatusOr<Response>> IncidentService::Transact(Request request) {
   });
 }
 
+Task<absl::StatusOr<ScreenResponse>> IncidentService::Screen(ScreenRequest request) {
+  return screens_.Submit(std::move(*request.mutable_call()));
+}
+
 void IncidentService::AddTo(rpc::Server& server) {
   using Self = IncidentService;
   server.Handle(
@@ -23,8 +26,7 @@ void IncidentService::AddTo(rpc::Server& server) {
       &Self::Transact<PauseRequest, PauseResponse, incidents::Pause>,
       &Self::Transact<ResumeRequest, ResumeResponse, incidents::Resume>,
       &Self::Transact<ListRestrictionsRequest, ListRestrictionsResponse, incidents::List>,
-      &Self::Transact<ScreenRequest, ScreenResponse, incidents::Screen>,
-      &Self::Transact<PatrolRequest, PatrolResponse, incidents::Patrol>,
+      &Self::Screen, &Self::Transact<PatrolRequest, PatrolResponse, incidents::Patrol>,
       &Self::Transact<ConfirmClosedRequest, ConfirmClosedResponse, incidents::ConfirmClosed>);
 }
 

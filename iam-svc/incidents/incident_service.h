@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/rpc/server.h"
+#include "iam-svc/incidents/patrol.h"
 #include "iam-svc/store.h"
 
 namespace tollbox::iam {
@@ -15,8 +16,11 @@ class IncidentService {
   template <typename Request, typename Response,
             absl::StatusOr<Response> (*kStep)(postgres::Transaction&, const Request&, absl::Time)>
   Task<absl::StatusOr<Response>> Transact(Request request);
+  Task<absl::StatusOr<incident::v1::ScreenResponse>> Screen(incident::v1::ScreenRequest request);
 
   Store& store_;
+  Batcher<incident::v1::Call, incident::v1::ScreenResponse> screens_{
+      store_.LookingUp(incidents::Screen)};
 };
 
 }  // namespace tollbox::iam

@@ -36,10 +36,12 @@ class Incidents : public IamTest {
     Do(incidents::Pause, request);
   }
   std::string Code(const job::v1::Caller& caller) {
-    ScreenRequest request;
-    *request.mutable_call()->mutable_caller() = caller;
-    request.mutable_call()->set_operation("exec");
-    return Do(incidents::Screen, request).verdict().refusal().code();
+    std::array<incident::v1::Call, 2> calls;
+    calls[0].set_operation("exec");
+    calls[1].set_operation("exec");
+    *calls[1].mutable_caller() = caller;
+    const auto screen = iam_.store.LookingUp(incidents::Screen);
+    return Must(screen(calls))[1].verdict().refusal().code();
   }
   static std::set<std::string> KeysOf(const auto& map) {
     std::set<std::string> keys;

@@ -98,12 +98,13 @@ class Standing {
 
 }  // namespace
 
-absl::StatusOr<v1::ScreenResponse> Screen(Transaction& transaction,
-                                          const v1::ScreenRequest& request, absl::Time) {
-  v1::ScreenResponse response;
-  *response.mutable_verdict() =
-      Standing(transaction, std::views::single(request.call())).Judge(request.call());
-  return response;
+std::vector<v1::ScreenResponse> Screen(Transaction& transaction, std::span<const v1::Call> calls,
+                                       absl::Time) {
+  const Standing standing(transaction, calls);
+  std::vector<v1::ScreenResponse> responses;
+  for (const v1::Call& call : calls)
+    *responses.emplace_back().mutable_verdict() = standing.Judge(call);
+  return responses;
 }
 
 absl::StatusOr<v1::PatrolResponse> Patrol(Transaction& transaction,

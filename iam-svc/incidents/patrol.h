@@ -3,6 +3,9 @@
 #include <absl/status/statusor.h>
 #include <absl/time/time.h>
 
+#include <span>
+#include <vector>
+
 #include "common/postgres/transaction.h"
 #include "tollbox/incident/v1/incident.pb.h"
 
@@ -11,8 +14,8 @@ namespace tollbox::iam::incidents {
 
 namespace v1 = incident::v1;
 
-absl::StatusOr<v1::ScreenResponse> Screen(postgres::Transaction& transaction,
-                                          const v1::ScreenRequest& request, absl::Time now);
+std::vector<v1::ScreenResponse> Screen(postgres::Transaction& transaction,
+                                       std::span<const v1::Call> calls, absl::Time now);
 absl::StatusOr<v1::PatrolResponse> Patrol(postgres::Transaction& transaction,
                                           const v1::PatrolRequest& request, absl::Time now);
 absl::StatusOr<v1::ConfirmClosedResponse> ConfirmClosed(postgres::Transaction& transaction,

@@ -4,6 +4,9 @@
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
 
+#include <map>
+
+#include "common/postgres/column.h"
 #include "iam-svc/keys/grant.h"
 #include "iam-svc/rows.h"
 #include "libs/crypto/crypto.h"
@@ -106,19 +109,26 @@ absl::StatusOr<v1::CreateKeyResponse> Create(Transaction& transaction, const v1:
   return response;
 }
 
-absl::StatusOr<std::optional<v1::Key>> Find(Transaction& transaction, std::string_view secret,
-                                            absl::Time now) {
-  const std::optional<Row> row = transaction.QueryOne(R"(
+std::vector<Found> Find(Transaction& transaction, std::span<const std::string_view> secrets,
+                        absl::Time now) {
+  const std::vector<std::string> hashes =
+      postgres::Column(secrets, [](std::string_view secret) { return crypto::Sha256({secret}); });
+  std::map<std::string, Found> by_hash;
+  for (const Row& row : transaction.Query(R"(
       SELECT * FROM keys
-      WHERE hash = $1 AND revoked_at IS NULL AND coalesce(expires_at > $2, true))",
-                                                      {Bytes{crypto::Sha256({secret})}, now});
-  if (!row) return std::nullopt;
-  ABSL_ASSIGN_OR_RETURN(v1::Key key, ReadKey(*row));
-  return key;
+      WHERE hash = ANY($1) AND revoked_at IS NULL AND coalesce(expires_at > $2, true))",
+                                          {postgres::BytesArray{hashes}, now})) {
+    by_hash.emplace(row.Bytes("hash"), ReadKey(row));
+  }
+  std::vector<Found> found;
+  found.reserve(hashes.size());
+  for (const std::string& hash : hashes) {
+    found.push_back(by_hash.try_emplace(hash, std::nullopt).first->second);
+  }
+  return found;
 }
 
-absl::StatusOr<std::optional<v1::Key>> FindById(Transaction& transaction, std::string_view id,
-                                                absl::Time now) {
+Found FindById(Transaction& transaction, std::string_view id, absl::Time now) {
   const std::optional<Row> row = transaction.QueryOne(
       "SELECT * FROM keys WHERE id = $1 AND revoked_at IS NULL AND coalesce(expires_at > $2, true)",
       {id, now});

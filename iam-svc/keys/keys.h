@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "common/postgres/transaction.h"
 #include "tollbox/iam/v1/iam.pb.h"
@@ -32,10 +33,10 @@ absl::StatusOr<v1::CreateKeyResponse> Create(postgres::Transaction& transaction,
                                              absl::Time now);
 
 // Nothing, for a key that is unknown, revoked or expired.
-absl::StatusOr<std::optional<v1::Key>> Find(postgres::Transaction& transaction,
-                                            std::string_view secret, absl::Time now);
-absl::StatusOr<std::optional<v1::Key>> FindById(postgres::Transaction& transaction,
-                                                std::string_view id, absl::Time now);
+using Found = absl::StatusOr<std::optional<v1::Key>>;
+std::vector<Found> Find(postgres::Transaction& transaction,
+                        std::span<const std::string_view> secrets, absl::Time now);
+Found FindById(postgres::Transaction& transaction, std::string_view id, absl::Time now);
 absl::StatusOr<v1::ListKeysResponse> List(postgres::Transaction& transaction,
                                           const v1::ListKeysRequest& request, absl::Time now);
 

@@ -40,6 +40,8 @@ class Rulebook {
   // cannot be found or read is an error.
   absl::StatusOr<std::shared_ptr<const policy::Policy>> PolicyOf(const job::v1::Caller& caller,
                                                                  postgres::Database& database);
+  // Null unless it is loaded already.
+  std::shared_ptr<const policy::Policy> Find(const std::string& name) const;
   std::shared_ptr<const std::vector<policy::Check>> checks() const;
 
  private:
@@ -48,7 +50,6 @@ class Rulebook {
   absl::Status AdoptPolicy(const std::string& name, const std::string& file_name,
                            std::string_view bytes);
   absl::Status AdoptChecks(const std::filesystem::path& file, std::string_view bytes);
-  std::shared_ptr<const policy::Policy> Find(const std::string& name) const;
 
   Metrics& metrics_;
   std::vector<WatchedFile> files_;
