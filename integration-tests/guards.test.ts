@@ -71,14 +71,14 @@ const guards = {
   ],
   "an older attempt cannot capture": [
     holds,
-    /attempt = \$2(?= AND lease_until IS NOT NULL\s+RETURNING)/g,
-    "attempt >= $2",
+    /attempt = number(?= AND num_nulls)/g,
+    "attempt >= number",
     ["payment_test", "NoCaptureIsDoubledOrLost"],
   ],
   "an older attempt cannot release": [
     holds,
-    /attempt = \$2(?=\s+RETURNING)/g,
-    "attempt >= $2",
+    /attempt = number(?=\s+RETURNING)/g,
+    "attempt >= number",
     ["payment_test", "AnOlderAttemptCanNeitherCaptureNorRelease"],
   ],
   "a job whose capture has begun is not authorized again": [

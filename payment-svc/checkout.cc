@@ -142,7 +142,7 @@ Task<absl::StatusOr<Verdict>> Checkout::Decide(const v1::HoldRequest& request, c
     order.claim.account_id = purchase.caller().account_id();
     order.claim.terms.set_amount(bill.amount);
   }
-  co_return co_await store_.Run([&] { return holds_.Hold(order, {}); });
+  co_return co_await Place(order, std::nullopt);
 }
 
 Task<absl::StatusOr<Verdict>> Checkout::HoldPaid(const v1::HoldRequest& request, const Bill& bill,
@@ -169,11 +169,17 @@ Task<absl::StatusOr<Verdict>> Checkout::HoldPaid(const v1::HoldRequest& request,
   method.Attribute(order.claim, order.idempotency_key);
 
   // The rail is asked outside the transaction, and only about a claim that is not live already.
-  absl::StatusOr<Verdict> verdict = co_await store_.Run([&] { return holds_.Hold(order, {}); });
+  absl::StatusOr<Verdict> verdict = co_await Place(order, std::nullopt);
   if (!verdict.ok() || !std::holds_alternative<NeedsFunds>(*verdict)) co_return verdict;
   const Funds funds = clock_() < presented->offer_expires
                           ? co_await method.Inspect(order.claim, bill)
                           : Funds{.unusable = Decline(reason::kExpired)};
+  co_return co_await Place(order, funds);
+}
+
+Task<absl::StatusOr<Verdict>> Checkout::Place(const Order& order, std::optional<Funds> funds) {
+  CO_ASSIGN_OR_RETURN(std::optional<Verdict> verdict, co_await new_holds_.Submit({order, funds}));
+  if (verdict) co_return *std::move(verdict);
   co_return co_await store_.Run([&] { return holds_.Hold(order, funds); });
 }
 
@@ -209,9 +215,7 @@ Task<absl::StatusOr<v1::RenewLeaseResponse>> Checkout::RenewLease(v1::RenewLease
 }
 
 Task<absl::StatusOr<v1::CaptureResponse>> Checkout::Capture(v1::CaptureRequest request) {
-  CO_ASSIGN_OR_RETURN(std::optional<Payment> payment, co_await store_.Run([&] {
-    return holds_.Capture(request.attempt(), request.decision());
-  }));
+  CO_ASSIGN_OR_RETURN(std::optional<Payment> payment, co_await captures_.Submit(&request));
   if (payment && IsUnderWay(*payment)) {
     CO_ASSIGN_OR_RETURN(payment, co_await AwaitFate(*payment));
   }
@@ -251,9 +255,7 @@ Task<absl::StatusOr<Payment>> Checkout::AwaitFate(Payment payment) {
 }
 
 Task<absl::StatusOr<v1::ReleaseResponse>> Checkout::Release(v1::ReleaseRequest request) {
-  CO_RETURN_IF_ERROR(
-      co_await store_.Run([&] { return holds_.Release(request.attempt(), request.delivered()); }));
-  co_return v1::ReleaseResponse();
+  co_return co_await releases_.Submit(&request);
 }
 
 Task<absl::StatusOr<v1::ListPricesResponse>> Checkout::ListPrices(v1::ListPricesRequest request) {

@@ -2,6 +2,7 @@
 
 #include <absl/status/statusor.h>
 
+#include "common/async/batcher.h"
 #include "common/async/worker_pool.h"
 #include "payment-svc/holds/holds.h"
 #include "payment-svc/holds/settlements.h"
@@ -32,6 +33,7 @@ class Checkout {
   Task<absl::StatusOr<Verdict>> Decide(const v1::HoldRequest& request, const Bill& bill);
   Task<absl::StatusOr<Verdict>> HoldPaid(const v1::HoldRequest& request, const Bill& bill,
                                          Order order);
+  Task<absl::StatusOr<Verdict>> Place(const Order& order, std::optional<Funds> funds);
   v1::Held Describe(const Granted& granted, const v1::HoldRequest& request) const;
   Task<absl::StatusOr<Payment>> AwaitFate(Payment payment);
   Headers Acknowledge(const Payment& paid, const Headers& request_headers) const;
@@ -46,6 +48,11 @@ class Checkout {
   const Clock clock_;
   telemetry::CounterBy<HoldResult> holds_total_;
   WorkerPool store_{8, 4096};
+  Batcher<Asking, std::optional<Verdict>> new_holds_{std::bind_front(&Holds::HoldNew, &holds_)};
+  Batcher<const v1::CaptureRequest*, std::optional<Payment>> captures_{
+      std::bind_front(&Holds::Capture, &holds_)};
+  Batcher<const v1::ReleaseRequest*, v1::ReleaseResponse> releases_{
+      std::bind_front(&Holds::Release, &holds_)};
 };
 
 }  // namespace tollbox::payment

@@ -2,18 +2,22 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "common/postgres/column.h"
 #include "libs/crypto/crypto.h"
 #include "payment-svc/accounts/allowance.h"
 
 namespace tollbox::payment {
 
+using postgres::Column;
 using postgres::Row;
 using postgres::Transaction;
 
+Account Account::FromRow(const Row& row) {
+  return {row.Text("id"), row.Text("kind"), row.Text("owner"), row.Integer("spent")};
+}
+
 std::optional<Account> Account::Find(Transaction& sql, const std::string& id) {
-  return sql.QueryOne("SELECT * FROM accounts WHERE id = $1", {id}).transform([](const Row& row) {
-    return Account{row.Text("id"), row.Text("kind"), row.Text("owner"), row.Integer("spent")};
-  });
+  return sql.QueryOne("SELECT * FROM accounts WHERE id = $1", {id}).transform(FromRow);
 }
 
 Claim Account::Draw(int64_t amount) const {
@@ -56,17 +60,32 @@ void GrantCredit(Transaction& sql, const Payment& paid, absl::Time now) {
               {paid.job_id, paid.claim.id, paid.claim.payer, paid.claim.terms.amount(), now});
 }
 
-void ChargeAccount(Transaction& sql, const Payment& draw, absl::Time now) {
-  sql.Execute("UPDATE accounts SET spent = spent + $2 WHERE id = $1",
-              {draw.claim.account_id, draw.claim.terms.amount()});
-  if (draw.claim.method == kAllowanceMethod) {
-    AddDebt(sql, draw, now);
-    return;
-  }
+void ChargeAccounts(Transaction& sql, std::span<const Payment* const> draws, absl::Time now) {
+  if (draws.empty()) return;
+  // In the order of their ids, so that two replicas cannot deadlock.
   sql.Execute(R"(
-      WITH settled AS (UPDATE payments SET reference = payer, paid_at = $2 WHERE id = $1)
-      INSERT INTO outbox VALUES ($1))",
-              {draw.claim.id, now});
+      UPDATE accounts SET spent = spent + total
+      FROM (SELECT account, sum(amount) AS total
+            FROM unnest($1::text[], $2::bigint[]) AS draws (account, amount)
+            GROUP BY account ORDER BY account) AS sums
+      WHERE id = account)",
+              {Column(draws, [](const Payment* draw) { return draw->claim.account_id; }),
+               Column(draws, [](const Payment* draw) { return draw->claim.terms.amount(); })});
+  std::vector<const Payment*> debts;
+  std::vector<std::string> from_credit;
+  for (const Payment* draw : draws) {
+    if (draw->claim.method == kAllowanceMethod) {
+      debts.push_back(draw);
+    } else {
+      from_credit.push_back(draw->claim.id);
+    }
+  }
+  if (!debts.empty()) AddDebts(sql, debts, now);
+  if (from_credit.empty()) return;
+  sql.Execute(R"(
+      WITH settled AS (UPDATE payments SET reference = payer, paid_at = $2 WHERE id = ANY($1))
+      INSERT INTO outbox SELECT unnest($1::text[]))",
+              {from_credit, now});
 }
 
 }  // namespace tollbox::payment

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -15,6 +16,7 @@ inline constexpr std::string_view kAllowanceMethod = "allowance";
 
 // A row of `accounts`.
 struct Account {
+  static Account FromRow(const postgres::Row& row);
   static std::optional<Account> Find(postgres::Transaction& sql, const std::string& id);
 
   bool IsAllowance() const { return kind == kAllowanceMethod; }
@@ -38,7 +40,8 @@ void OrderCredit(postgres::Transaction& sql, const std::string& job_id,
 // Adds the credit that a payment bought, if any. For the transaction that marks it as paid.
 void GrantCredit(postgres::Transaction& sql, const Payment& paid, absl::Time now);
 
-// Charges a draw to its account. For the transaction that marks it as paid.
-void ChargeAccount(postgres::Transaction& sql, const Payment& draw, absl::Time now);
+// Charges draws to their accounts. For the transaction that marks them as paid.
+void ChargeAccounts(postgres::Transaction& sql, std::span<const Payment* const> draws,
+                    absl::Time now);
 
 }  // namespace tollbox::payment

@@ -15,14 +15,14 @@ absl::StatusOr<std::optional<Statement>> Accounts::StatementOf(const std::string
       return Statement{
           .owner = account->owner, .balance = CreditLeft(sql, account_id), .spent = account->spent};
     }
-    const Allowance allowance = Allowance::Get(sql, account_id);
-    const Position position = Position::Of(sql, allowance, rules_, clock_());
-    AskForLook(sql, account_id);
+    const Position position = Position::Of(sql, {account_id}, rules_, clock_()).at(account_id);
+    const Allowance& allowance = position.allowance;
+    AskForLook(sql, {account_id});
     const int64_t left = std::min(position.left_today, position.left_in_wallet);
     return Statement{.owner = account->owner,
                      .balance = position.active ? std::max<int64_t>(left, 0) : 0,
                      .spent = account->spent,
-                     .owed = position.owed,
+                     .owed = allowance.owed,
                      .limit = {{allowance.daily_limit, position.refills_at, position.active}}};
   });
 }

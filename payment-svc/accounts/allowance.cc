@@ -1,10 +1,12 @@
 #include "payment-svc/accounts/allowance.h"
 
+#include "common/postgres/column.h"
 #include "payment-svc/holds/lock.h"
 
 namespace tollbox::payment {
 namespace {
 
+using postgres::Column;
 using postgres::Row;
 using postgres::Transaction;
 
@@ -29,11 +31,8 @@ Allowance Allowance::FromRow(const Row& row) {
                    .available = row.Integer("available"),
                    .wallet_balance = row.Integer("wallet_balance")},
           .urgent = row.Flag("urgent"),
-          .retry_at = row.Time("retry_at")};
-}
-
-Allowance Allowance::Get(Transaction& sql, const std::string& id) {
-  return FromRow(sql.QueryOne("SELECT * FROM allowances WHERE id = $1", {id}).value());
+          .retry_at = row.Time("retry_at"),
+          .owed = row.Integer("owed")};
 }
 
 absl::Time Allowance::DayEnd(absl::Time time) const {
@@ -44,58 +43,74 @@ int64_t Allowance::Available(absl::Time now) const {
   return ChainTime(now) < DayEnd(seen.time) ? seen.available : daily_limit;
 }
 
-Position Position::Of(Transaction& sql, const Allowance& allowance, const AllowanceRules& rules,
-                      absl::Time now, const std::string& job_id) {
+std::map<std::string, Position> Position::Of(Transaction& sql, const std::vector<std::string>& ids,
+                                             const AllowanceRules& rules, absl::Time now,
+                                             const std::string& job_id) {
+  std::map<std::string, Position> positions;
   // All that the sighting does not reflect. Debt from an earlier day is among it, since the chain
   // will count it against the day on which it is redeemed.
-  const Row drawn = *sql.QueryOne(
-      R"(
-      WITH siblings AS (SELECT id FROM allowances WHERE rail = $2 AND wallet = $3),
-      draws AS (
-        SELECT allowance_id, amount, paid_block, true AS charged
-        FROM siblings JOIN debts ON allowance_id = siblings.id
-        WHERE paid_block IS NULL OR paid_block > $4
-        UNION ALL
-        SELECT account_id, amount, NULL, false
-        FROM siblings JOIN payments ON account_id = siblings.id
-        WHERE state = 'held' AND job_id::text <> $5)
-      SELECT sum(amount) FILTER (WHERE allowance_id = $1) AS of_limit,
-             sum(amount) AS of_wallet,
-             sum(amount) FILTER (WHERE paid_block IS NULL) AS of_cap,
-             sum(amount) FILTER (WHERE allowance_id = $1 AND charged AND paid_block IS NULL) AS owed
-      FROM draws)",
-      {allowance.id, allowance.rail, allowance.wallet, allowance.seen.block, job_id});
-  const absl::Time chain_time = allowance.ChainTime(now);
-  return {.active = allowance.rail == rules.rail && allowance.delegate == rules.delegate &&
-                    allowance.seen.redeemable && chain_time + kLastCall < allowance.expires,
-          .left_today = allowance.Available(now) - drawn.Integer("of_limit"),
-          .left_in_wallet = allowance.seen.wallet_balance - drawn.Integer("of_wallet"),
-          .left_under_cap = rules.max_debt - drawn.Integer("of_cap"),
-          .owed = drawn.Integer("owed"),
-          .refills_at = allowance.DayEnd(chain_time)};
+  for (const Row& row : sql.Query(R"(
+      SELECT own.*, drawn.* FROM allowances AS own, LATERAL (
+        SELECT sum(unpaid + redeemed) FILTER (WHERE id = own.id) AS of_limit,
+               sum(unpaid + redeemed) AS of_wallet, sum(unpaid) AS of_cap
+        FROM (
+          SELECT id,
+                 owed + (SELECT coalesce(sum(amount), 0) FROM payments
+                         WHERE account_id = sibling.id AND state = 'held' AND job_id::text <> $2)
+                   AS unpaid,
+                 (SELECT coalesce(sum(amount), 0) FROM debts
+                  WHERE allowance_id = sibling.id AND paid_block > own.block) AS redeemed
+          FROM allowances AS sibling WHERE rail = own.rail AND wallet = own.wallet
+          OFFSET 0) AS siblings) AS drawn
+      WHERE own.id = ANY($1))",
+                                  {ids, job_id})) {
+    const Allowance allowance = Allowance::FromRow(row);
+    const absl::Time chain_time = allowance.ChainTime(now);
+    positions[allowance.id] = {
+        .allowance = allowance,
+        .active = allowance.rail == rules.rail && allowance.delegate == rules.delegate &&
+                  allowance.seen.redeemable && chain_time + kLastCall < allowance.expires,
+        .left_today = allowance.Available(now) - row.Integer("of_limit"),
+        .left_in_wallet = allowance.seen.wallet_balance - row.Integer("of_wallet"),
+        .left_under_cap = rules.max_debt - row.Integer("of_cap"),
+        .refills_at = allowance.DayEnd(chain_time)};
+  }
+  return positions;
 }
 
-void LockWallet(Transaction& sql, const std::string& wallet) { Lock(sql, "debtor:" + wallet); }
+std::string LockOfWallet(const std::string& wallet) { return "debtor:" + wallet; }
 
-void AskForLook(Transaction& sql, const std::string& allowance_id) {
+void LockWallet(Transaction& sql, const std::string& wallet) { Lock(sql, {LockOfWallet(wallet)}); }
+
+void AskForLook(Transaction& sql, const std::vector<std::string>& ids) {
   sql.Execute(R"(
-      UPDATE allowances SET due_at = least(due_at, checked_at + interval '2 seconds')
-      WHERE id = $1)",
-              {allowance_id});
+      UPDATE allowances SET due_at = checked_at + interval '2 seconds' WHERE id = ANY(ARRAY(
+        SELECT id FROM allowances
+        WHERE id = ANY($1) AND coalesce(due_at > checked_at + interval '2 seconds', true)
+        FOR NO KEY UPDATE SKIP LOCKED)))",
+              {ids});
 }
 
 void AskForRedemption(Transaction& sql, const Allowance& allowance, absl::Time now) {
   sql.Execute(R"(
-      UPDATE allowances SET urgent = true, due_at = $3
-      WHERE rail = $1 AND wallet = $2 AND redeemable AND NOT urgent)",
+      UPDATE allowances SET urgent = true, due_at = $3 WHERE id = ANY(ARRAY(
+        SELECT id FROM allowances WHERE rail = $1 AND wallet = $2 AND redeemable AND NOT urgent
+        FOR NO KEY UPDATE SKIP LOCKED)))",
               {allowance.rail, allowance.wallet, now});
 }
 
-void AddDebt(Transaction& sql, const Payment& draw, absl::Time now) {
-  sql.Execute(
-      "INSERT INTO debts (payment_id, allowance_id, amount, created_at) VALUES ($1, $2, $3, $4)",
-      {draw.claim.id, draw.claim.account_id, draw.claim.terms.amount(), now});
-  AskForLook(sql, draw.claim.account_id);
+void AddDebts(Transaction& sql, std::span<const Payment* const> draws, absl::Time now) {
+  const auto ids = Column(draws, [](const Payment* draw) { return draw->claim.account_id; });
+  // It waits for the redeemer, which could otherwise put to rest an allowance that owes.
+  sql.Execute(R"(
+      UPDATE allowances SET due_at = least(due_at, checked_at + interval '2 seconds')
+      WHERE id = ANY($1))",
+              {ids});
+  sql.Execute(R"(
+      INSERT INTO debts (payment_id, allowance_id, amount, created_at)
+      SELECT *, $4::timestamptz FROM unnest($1::text[], $2::text[], $3::bigint[]))",
+              {Column(draws, [](const Payment* draw) { return draw->claim.id; }), ids,
+               Column(draws, [](const Payment* draw) { return draw->claim.terms.amount(); }), now});
 }
 
 }  // namespace tollbox::payment

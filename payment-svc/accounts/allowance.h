@@ -2,7 +2,10 @@
 
 #include <absl/time/time.h>
 
+#include <map>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "payment-svc/holds/payment.h"
 
@@ -26,8 +29,6 @@ struct Sighting {
 // A row of `allowances`.
 struct Allowance {
   static Allowance FromRow(const postgres::Row& row);
-  // REQUIRES: it exists.
-  static Allowance Get(postgres::Transaction& sql, const std::string& id);
 
   // Days are the chain's, so its clock counts when it is ahead of ours.
   absl::Time ChainTime(absl::Time now) const { return std::max(now, seen.time); }
@@ -48,6 +49,8 @@ struct Allowance {
   Sighting seen;
   bool urgent = false;
   absl::Time retry_at = absl::InfinitePast();
+  // Charged to it, and not yet redeemed.
+  int64_t owed = 0;
 };
 
 // Which allowances this server can redeem, and how far it trusts their wallets.
@@ -61,27 +64,31 @@ struct AllowanceRules {
 
 // Where an allowance stands, with the holds of jobs other than `job_id` counted as spent.
 struct Position {
-  static Position Of(postgres::Transaction& sql, const Allowance& allowance,
-                     const AllowanceRules& rules, absl::Time now, const std::string& job_id = "");
+  // By the allowances' ids.
+  static std::map<std::string, Position> Of(postgres::Transaction& sql,
+                                            const std::vector<std::string>& ids,
+                                            const AllowanceRules& rules, absl::Time now,
+                                            const std::string& job_id = "");
 
+  Allowance allowance;
   bool active = false;
   int64_t left_today = 0;
   int64_t left_in_wallet = 0;
   int64_t left_under_cap = 0;
-  // Charged to this allowance, and not yet redeemed.
-  int64_t owed = 0;
   absl::Time refills_at;
 };
 
 // A wallet's allowances share its balance and its cap, so they are decided one at a time.
+std::string LockOfWallet(const std::string& wallet);
 void LockWallet(postgres::Transaction& sql, const std::string& wallet);
 
-// Has the redeemer look at it shortly, so that what we know of one in use is always fresh.
-void AskForLook(postgres::Transaction& sql, const std::string& allowance_id);
+// Has the redeemer look at them shortly, so that what we know of one in use is always fresh. Like
+// the next, it skips a row that is locked: a caller who needs more asks again.
+void AskForLook(postgres::Transaction& sql, const std::vector<std::string>& ids);
 
 // Has the redeemer collect what the wallet owes now, however little that is.
 void AskForRedemption(postgres::Transaction& sql, const Allowance& allowance, absl::Time now);
 
-void AddDebt(postgres::Transaction& sql, const Payment& draw, absl::Time now);
+void AddDebts(postgres::Transaction& sql, std::span<const Payment* const> draws, absl::Time now);
 
 }  // namespace tollbox::payment

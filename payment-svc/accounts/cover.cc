@@ -2,8 +2,10 @@
 
 #include <absl/strings/str_cat.h>
 
+#include <ranges>
+#include <set>
+
 #include "libs/evm/dollars.h"
-#include "payment-svc/accounts/account.h"
 #include "payment-svc/holds/reasons.h"
 
 namespace tollbox::payment {
@@ -14,7 +16,8 @@ using evm::FormatDollars;
 // How long a call waits for room under the cap.
 constexpr absl::Duration kPatience = absl::Seconds(45);
 
-Problem Exhausted(const Allowance& allowance, const Position& position, absl::Time now) {
+Problem Exhausted(const Position& position, absl::Time now) {
+  const Allowance& allowance = position.allowance;
   return MakeProblem(
       429, "allowance_exhausted",
       absl::StrCat("This call would pass the allowance's daily limit of $",
@@ -24,15 +27,10 @@ Problem Exhausted(const Allowance& allowance, const Position& position, absl::Ti
       position.refills_at - allowance.ChainTime(now));
 }
 
-std::optional<Verdict> ObstacleToAllowance(postgres::Transaction& sql, const Order& order,
-                                           const std::string& job_id, const AllowanceRules& rules,
-                                           absl::Time now) {
-  LockWallet(sql, order.claim.terms.details().at("payer"));
-  const Allowance allowance = Allowance::Get(sql, order.claim.account_id);
-  const Position position = Position::Of(sql, allowance, rules, now, job_id);
-  AskForLook(sql, allowance.id);
-
-  const int64_t price = order.claim.terms.amount();
+// Why it cannot pay this price, whatever is redeemed.
+std::optional<Problem> ObstacleToAllowance(const Position& position, int64_t price,
+                                           const AllowanceRules& rules, absl::Time now) {
+  const Allowance& allowance = position.allowance;
   if (!position.active) {
     return MakeProblem(403, "allowance_revoked",
                        "This key's delegation was revoked, is expiring, or can no longer be "
@@ -44,24 +42,71 @@ std::optional<Verdict> ObstacleToAllowance(postgres::Transaction& sql, const Ord
                                 FormatDollars(std::min(rules.max_debt, allowance.daily_limit)),
                                 " for one call. Pay with one of the offers in this reply."));
   }
-  if (price > position.left_today) return Exhausted(allowance, position, now);
+  if (price > position.left_today) return Exhausted(position, now);
   if (price > position.left_in_wallet) return Decline(reason::kFunds);
-  if (price <= position.left_under_cap) return std::nullopt;
-  AskForRedemption(sql, allowance, now);
-  if (now - order.arrived < kPatience) return Busy{};
-  return CannotSettle("this wallet owes as much as it may, and that has not been redeemed yet");
+  return std::nullopt;
 }
 
 }  // namespace
 
-std::optional<Verdict> ObstacleToDraw(postgres::Transaction& sql, const Order& order,
-                                      const std::string& job_id, const AllowanceRules& rules,
-                                      absl::Time now) {
-  if (order.claim.method == kAllowanceMethod) {
-    return ObstacleToAllowance(sql, order, job_id, rules, now);
+Draws::Draws(postgres::Transaction& sql, const AllowanceRules& rules, std::span<const Order> orders)
+    : sql_(sql), rules_(rules) {
+  std::set<std::string> ids;
+  for (const Order& order : orders) {
+    if (order.Draws()) ids.insert(order.claim.account_id);
   }
-  const int64_t left = CreditLeft(sql, order.claim.account_id, job_id);
-  if (order.claim.terms.amount() <= left) return std::nullopt;
+  if (ids.empty()) return;
+  for (const postgres::Row& row : sql.Query("SELECT * FROM accounts WHERE id = ANY($1)",
+                                            {std::vector(std::from_range, ids)})) {
+    accounts_[row.Text("id")] = Account::FromRow(row);
+  }
+}
+
+const Account* Draws::Find(const std::string& account_id) const {
+  const auto found = accounts_.find(account_id);
+  return found == accounts_.end() ? nullptr : &found->second;
+}
+
+std::optional<Verdict> Draws::SetAside(const Order& order, const std::string& job_id,
+                                       absl::Time now) {
+  return order.claim.method == kAllowanceMethod ? FromAllowance(order, job_id, now)
+                                                : FromCredit(order, job_id);
+}
+
+std::optional<Verdict> Draws::FromAllowance(const Order& order, const std::string& job_id,
+                                            absl::Time now) {
+  if (positions_.empty()) {
+    const std::vector ids(std::from_range, std::views::keys(accounts_));
+    positions_ = Position::Of(sql_, ids, rules_, now, job_id);
+    AskForLook(sql_, ids);
+  }
+  Position& position = positions_.at(order.claim.account_id);
+  const Allowance& allowance = position.allowance;
+  const int64_t price = order.claim.terms.amount();
+  if (const auto obstacle = ObstacleToAllowance(position, price, rules_, now)) return *obstacle;
+  if (price > position.left_under_cap) {
+    if (urged_.insert(allowance.wallet).second) AskForRedemption(sql_, allowance, now);
+    if (now - order.arrived < kPatience) return Busy{};
+    return CannotSettle("this wallet owes as much as it may, and that has not been redeemed yet");
+  }
+
+  position.left_today -= price;
+  for (Position& sibling : std::views::values(positions_)) {
+    if (sibling.allowance.wallet != allowance.wallet) continue;
+    sibling.left_in_wallet -= price;
+    sibling.left_under_cap -= price;
+  }
+  return std::nullopt;
+}
+
+std::optional<Verdict> Draws::FromCredit(const Order& order, const std::string& job_id) {
+  const auto [known, is_first] = credit_left_.try_emplace(order.claim.account_id);
+  int64_t& left = known->second;
+  if (is_first) left = CreditLeft(sql_, order.claim.account_id, job_id);
+  if (order.claim.terms.amount() <= left) {
+    left -= order.claim.terms.amount();
+    return std::nullopt;
+  }
   return Decline(reason::kFunds,
                  absl::StrCat("This key has $", FormatDollars(left),
                               " of credit left, counting its calls that are under way. Top it up "

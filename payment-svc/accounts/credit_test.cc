@@ -20,7 +20,7 @@ TEST_F(CreditTest, IsAddedOnceAndOnlyWhenPaid) {
 TEST_F(CreditTest, AFailedPaymentBuysNoneAndItsReplacementDoes) {
   const v1::Attempt attempt = Grant(Buying("p", kCent, "", "key")).attempt;
   Decide(Capture(attempt).value().claim.id, Refused{.reason = "no", .final = true});
-  ASSERT_OK(holds.Release(attempt, false));
+  Release(attempt, false);
   EXPECT_FALSE(test::Must(accounts.StatementOf(attempt.job_id())));
 
   Complete(Buying("q", kCent, "", "key"), true);
@@ -54,7 +54,7 @@ TEST_F(CreditTest, AHoldCountsUntilItIsReleasedOrExpires) {
   const std::string account = OpenCredit(kCent);
   const v1::Attempt first = Grant(Drawing(account)).attempt;
   EXPECT_EQ(Summary(Hold(Drawing(account))), "insufficient_funds");
-  ASSERT_OK(holds.Release(first, false));
+  Release(first, false);
 
   const v1::Attempt second = Grant(Drawing(account)).attempt;
   Pass(kLease);
@@ -67,7 +67,7 @@ TEST_F(CreditTest, ARepeatIsNotChargedEvenWhenNothingIsLeft) {
   const v1::Attempt attempt = Grant(Drawing(account, "request", "key")).attempt;
   Capture(attempt);
   Capture(attempt);
-  ASSERT_OK(holds.Release(attempt, true));
+  Release(attempt, true);
   EXPECT_EQ(Grant(Drawing(account, "request", "key")).attempt.job_id(), attempt.job_id());
   EXPECT_EQ(StatementOf(account).spent, kCent);
 }

@@ -10,6 +10,8 @@ using postgres::Transaction;
 constexpr absl::Duration kWatchInterval = absl::Minutes(1);
 // This close to the end of a day or of a delegation, no debt waits.
 constexpr absl::Duration kClosingTime = absl::Minutes(10);
+// The wallet's calls wait while a redemption's rows are written.
+constexpr int kMostDebtsInLump = 20'000;
 
 // What a wallet owes on a delegation that it revoked, it pays through its next one.
 void AdoptDebts(Transaction& sql, const Allowance& heir) {
@@ -77,18 +79,21 @@ absl::StatusOr<std::optional<Lump>> Redemptions::Review(Allowance allowance, con
     if (stored == 0 || !seen.redeemable) return std::nullopt;
     AdoptDebts(sql, allowance);
 
-    const std::vector<Row> debts = sql.Query(R"(
-        SELECT * FROM debts WHERE allowance_id = $1 AND paid_block IS NULL AND transaction_id IS NULL
-        ORDER BY created_at)",
-                                             {allowance.id});
-    if (debts.empty()) return std::nullopt;
+    const Row debt = *sql.QueryOne(R"(
+        SELECT sum(amount) AS total, min(created_at) AS oldest FROM debts
+        WHERE allowance_id = $1 AND paid_block IS NULL AND transaction_id IS NULL)",
+                                   {allowance.id});
+    if (debt.IsNull("total")) return std::nullopt;
     const absl::Time now = clock_();
     sql.Execute("UPDATE allowances SET due_at = coalesce(due_at, $2) WHERE id = $1",
                 {allowance.id, now + std::min(kWatchInterval, redeem_after_)});
-    int64_t owed = 0;
-    for (const Row& debt : debts) owed += debt.Integer("amount");
-    if (!IsRipe(allowance, owed, debts.front().Time("created_at"))) return std::nullopt;
-    Lump lump = Gather(debts, std::min(allowance.Available(now), seen.wallet_balance));
+    if (!IsRipe(allowance, debt.Integer("total"), debt.Time("oldest"))) return std::nullopt;
+    Lump lump = Gather(sql.Query(R"(
+        SELECT payment_id, amount FROM debts
+        WHERE allowance_id = $1 AND paid_block IS NULL AND transaction_id IS NULL
+        ORDER BY created_at LIMIT $2)",
+                                 {allowance.id, kMostDebtsInLump}),
+                       std::min(allowance.Available(now), seen.wallet_balance));
     return lump.amount > 0 ? std::optional(std::move(lump)) : std::nullopt;
   });
 }

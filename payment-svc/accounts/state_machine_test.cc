@@ -42,6 +42,7 @@ class Simulation : AccountsRig {
     for (const auto& [account, charged] : charged_) ASSERT_EQ(StatementOf(account).spent, charged);
 
     const int64_t owed = Sum("debts WHERE paid_block IS NULL");
+    ASSERT_EQ(Sum("(SELECT owed AS amount FROM allowances) AS counted"), owed);
     ASSERT_EQ(owed + moved_, charged_[allowances_[0]] + charged_[allowances_[1]]);
     ASSERT_LE(owed + Sum("payments WHERE state = 'held' AND method = 'allowance'"),
               holds.options().allowances.max_debt);
@@ -93,7 +94,7 @@ class Simulation : AccountsRig {
     if (charged_jobs_.insert(attempt.job_id()).second) charged_[payment->claim.account_id] += kCent;
   }
 
-  void TryRelease(const v1::Attempt& attempt) { ASSERT_OK(holds.Release(attempt, Pick(3) > 0)); }
+  void TryRelease(const v1::Attempt& attempt) { Release(attempt, Pick(3) > 0); }
 
   // The payment may be a repeat, and the news of its fate comes twice.
   void TopUp() {

@@ -26,12 +26,12 @@ void Forget(Transaction& sql, const Row& payment, absl::Time idle_since) {
   // A deletion that a crash undoes is made again.
   sql.ExecuteScript("SET LOCAL synchronous_commit = off");
   // An order that has found the payment or a key, under these locks, counts on finding the job.
-  for (const Row& holder : sql.Query(
-           "SELECT $1::text AS payer UNION SELECT payer FROM idempotency_keys WHERE job_id = $2",
-           {payment.Text("payer"), job_id})) {
-    Lock(sql, holder.Text("payer"));
+  std::vector<std::string> names = {id, payment.Text("payer")};
+  for (const Row& key :
+       sql.Query("SELECT payer FROM idempotency_keys WHERE job_id = $1", {job_id})) {
+    names.push_back(key.Text("payer"));
   }
-  Lock(sql, id);
+  Lock(sql, names);
   const std::optional<Row> job = sql.QueryOne(R"(
       SELECT payment_id FROM jobs WHERE id = $1 AND lease_until IS NULL AND alive_at < $2
       FOR UPDATE)",

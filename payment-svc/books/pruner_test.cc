@@ -22,7 +22,7 @@ class PrunerTest : public testing::Test, protected HoldsRig {
 
   std::string Abandon(const Order& order) {
     const Granted granted = Grant(order);
-    EXPECT_OK(holds.Release(granted.attempt, /*delivered=*/false));
+    Release(granted.attempt, /*delivered=*/false);
     return granted.attempt.job_id();
   }
 
@@ -32,7 +32,7 @@ class PrunerTest : public testing::Test, protected HoldsRig {
     order.claim.terms.set_protocol(protocol);
     const Granted granted = Grant(order);
     Capture(granted.attempt);
-    EXPECT_OK(holds.Release(granted.attempt, /*delivered=*/true));
+    Release(granted.attempt, /*delivered=*/true);
   }
 
   void MakeRound() {

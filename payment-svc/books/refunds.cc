@@ -36,7 +36,7 @@ absl::Status AdjustAccount(Transaction& sql, const Row& job) {
   const int64_t amount = job.Integer("amount");
   if (const std::string account = job.Text("bought_for"); !account.empty()) {
     // The lock under which its draws are admitted.
-    Lock(sql, "account:" + account);
+    Lock(sql, {"account:" + account});
     if (CreditLeft(sql, account) < amount) {
       return Cannot("some of the credit that this job bought is spent; refund those jobs first");
     }

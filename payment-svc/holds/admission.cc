@@ -1,10 +1,15 @@
 #include "payment-svc/holds/admission.h"
 
+#include <map>
+#include <set>
+
 #include "libs/crypto/crypto.h"
 #include "libs/json/json.h"
 #include "payment-svc/accounts/account.h"
 #include "payment-svc/accounts/cover.h"
+#include "payment-svc/holds/filing.h"
 #include "payment-svc/holds/lock.h"
+#include "payment-svc/holds/past.h"
 #include "payment-svc/holds/reasons.h"
 #include "payment-svc/holds/standing.h"
 #include "payment-svc/methods/credential.h"
@@ -15,45 +20,69 @@ namespace {
 using postgres::Bytes;
 using postgres::Row;
 
-// How long a fresh payment for the same request counts as a retry of a reply that was lost.
-constexpr absl::Duration kRetryWindow = absl::Minutes(10);
 // A shorter idempotency key could be guessed.
 constexpr size_t kSecretKeyBytes = 16;
 
 Problem Conflict(std::string_view detail) { return MakeProblem(409, "conflict", detail); }
 
+// What the orders of one transaction share.
+struct Sitting {
+  // Makes a claim of each draw, and takes the locks.
+  Sitting(postgres::Transaction& sql, std::span<const Asking> askings,
+          const Holds::Options& options, const Clock& clock)
+      : sql(sql),
+        options(options),
+        orders(std::from_range,
+               askings | std::views::transform([](const Asking& asking) { return asking.order; })),
+        draws(sql, options.allowances, orders) {
+    std::vector<std::string> names;
+    for (Order& order : orders) {
+      if (const Account* account = draws.Find(order.claim.account_id)) {
+        order.claim = account->Draw(order.claim.terms.amount());
+        if (account->IsAllowance()) names.push_back(LockOfWallet(account->owner));
+      }
+      // A payer's claims, keys and balance are decided in one transaction at a time.
+      if (!order.StandsAlone()) names.push_back(order.claim.payer);
+      // One card token can come in the names of two payers.
+      if (order.claim.method == kStripeMethod) names.push_back(order.claim.id);
+    }
+    if (!names.empty()) Lock(sql, names);
+    now = clock();
+  }
+
+  void Close() const { filing.Write(sql, now, options.lease); }
+
+  postgres::Transaction& sql;
+  const Holds::Options& options;
+  std::vector<Order> orders;
+  Draws draws;
+  absl::Time now;
+  Filing filing;
+  // By payer and rail, what this sitting holds that the database does not show yet.
+  std::map<std::pair<std::string, std::string>, int64_t> promised;
+};
+
 class Admission {
  public:
-  Admission(postgres::Transaction& sql, const Order& order, const std::optional<Funds>& funds,
-            const Holds::Options& options, absl::Time now)
-      : sql_(sql),
+  Admission(Sitting& sitting, const Order& order, std::optional<Funds> funds)
+      : sitting_(sitting),
+        sql_(sitting.sql),
+        now_(sitting.now),
         order_(order),
         claim_(order.claim),
-        funds_(funds),
-        options_(options),
-        now_(now) {}
+        funds_(std::move(funds)) {}
 
-  Verdict Decide() {
-    if (presented()) known_ = Payment::Find(sql_, claim_.id);
-    const std::string keyed = JobOfKey();
-    if (known_ && !KeyFitsClaim(keyed)) {
-      return Conflict(
-          "This payment was first sent with another Idempotency-Key, or the key belongs to another "
-          "payment. Repeat the first request exactly, or sign a new payment.");
+  Verdict Decide(const Past& past) {
+    const Account* account = sitting_.draws.Find(claim_.account_id);
+    if (order_.Draws() && account == nullptr) return NoSuchAccount();
+    if (order_.credit_for && !order_.credit_for->empty()) {
+      if (const auto obstacle = ObstacleToTopUp(sql_, *order_.credit_for)) return *obstacle;
     }
-    if (known_ && !ProvesItsSender()) {
-      return Conflict(
-          "This payment is spent, so anyone may have seen it, and its reply holds a secret. If the "
-          "reply never reached you, send the request again with a new payment within 10 minutes: "
-          "the new one stays unspent. An Idempotency-Key of 16 or more characters avoids this.");
+    Verdict verdict = FindOrStartJob(past);
+    if (auto* granted = std::get_if<Granted>(&verdict); granted && account) {
+      granted->account_owner = account->owner;
     }
-    if (known_) return Repeat(known_->job_id);
-    if (!keyed.empty()) return Repeat(keyed);
-    if (const std::optional<Row> twin = UndeliveredTwin()) {
-      const bool at_work = twin->Time("lease_until") > now_;
-      return at_work ? Busy{twin->Text("id")} : Repeat(twin->Text("id"));
-    }
-    return StartWithClaim(crypto::RandomUuid());
+    return verdict;
   }
 
   std::optional<Verdict> ResumeByKey() {
@@ -74,17 +103,27 @@ class Admission {
   }
 
  private:
-  bool free() const { return claim_.method == kFreeMethod; }
-  bool draws() const { return !claim_.account_id.empty(); }
-  // The request brought a payment of its own.
-  bool presented() const { return !free() && !draws(); }
+  bool presented() const { return order_.BringsPayment(); }
 
-  std::string JobOfKey() {
-    if (order_.idempotency_key.empty()) return "";
-    const std::optional<Row> row =
-        sql_.QueryOne("SELECT job_id FROM idempotency_keys WHERE payer = $1 AND key = $2",
-                      {claim_.payer, order_.idempotency_key});
-    return row ? row->Text("job_id") : "";
+  Verdict FindOrStartJob(const Past& past) {
+    if (past.claim_is_known) known_ = Payment::Find(sql_, claim_.id);
+    const std::string& keyed = past.keyed_job;
+    if (known_ && !KeyFitsClaim(keyed)) {
+      return Conflict(
+          "This payment was first sent with another Idempotency-Key, or the key belongs to another "
+          "payment. Repeat the first request exactly, or sign a new payment.");
+    }
+    if (known_ && !ProvesItsSender()) {
+      return Conflict(
+          "This payment is spent, so anyone may have seen it, and its reply holds a secret. If the "
+          "reply never reached you, send the request again with a new payment within 10 minutes: "
+          "the new one stays unspent. An Idempotency-Key of 16 or more characters avoids this.");
+    }
+    if (known_) return Repeat(known_->job_id);
+    if (!keyed.empty()) return Repeat(keyed);
+    if (past.twin_is_at_work) return Busy{past.twin};
+    if (!past.twin.empty()) return Repeat(past.twin);
+    return StartWithClaim(crypto::RandomUuid(), /*is_new=*/true);
   }
 
   // A settled payment is public, so the key that came with it is what keeps its result private.
@@ -102,26 +141,6 @@ class Admission {
            known_->idempotency_key.size() >= kSecretKeyBytes;
   }
 
-  // The same request from this payer, whose reply is lost or may be about to be. Stock clients
-  // retry by signing afresh, and that must not buy the job twice.
-  std::optional<Row> UndeliveredTwin() {
-    if (free()) return std::nullopt;
-    return sql_.QueryOne(
-        R"(
-        SELECT jobs.id, lease_until FROM jobs JOIN payments ON payments.id = payment_id
-        WHERE jobs.payer = $1 AND request_digest = $2 AND NOT delivered AND NOT refunded AND CASE
-          -- Its caller hung up.
-          WHEN lease_until > $4 AND caller_gone THEN true
-          -- It is charged, and its gateway has been silent since this request came.
-          WHEN lease_until > $4 THEN state IN ('queued', 'sent', 'paid') AND alive_at < $5
-          -- The payer may have added to the wallet since.
-          WHEN state = 'declined' THEN expires_at > $4
-          WHEN state = 'paid' THEN greatest(alive_at, paid_at) > $3
-          ELSE state IN ('queued', 'sent') END
-        ORDER BY lease_until NULLS FIRST, created_at LIMIT 1)",
-        {claim_.payer, Bytes{order_.request_digest}, now_ - kRetryWindow, now_, order_.arrived});
-  }
-
   Verdict Repeat(const std::string& job_id) {
     const Row job = *sql_.QueryOne("SELECT * FROM jobs WHERE id = $1 FOR UPDATE", {job_id});
     if (job.Bytes("request_digest") != order_.request_digest) {
@@ -134,7 +153,7 @@ class Admission {
     if (current.CaptureBegan()) return Resume(job, current);
     if (current.state == State::kFailed && current.claim.id == claim_.id)
       return Decline(current.reason);
-    return StartWithClaim(job_id);
+    return StartWithClaim(job_id, /*is_new=*/false);
   }
 
   // The job's own payment pays for it. A fresh one only shows who is asking, and stays unspent.
@@ -153,7 +172,7 @@ class Admission {
                     .delivered = job.Flag("delivered") && current.state == State::kPaid};
     granted.attempt.set_job_id(current.job_id);
     granted.attempt.set_number(static_cast<int>(job.Integer("attempt")));
-    if (!granted.delivered) granted.attempt = BeginAttempt(current.job_id, current.claim.id);
+    if (!granted.delivered) granted.attempt = NextAttempt(current.job_id, current.claim.id);
     granted.decision.set_policy_digest(job.Text("policy_digest"));
     granted.decision.set_rule(job.Text("policy_rule"));
     return granted;
@@ -170,110 +189,104 @@ class Admission {
     return owed;
   }
 
-  Verdict StartWithClaim(const std::string& job_id) {
-    if (draws()) {
-      const auto obstacle = ObstacleToDraw(sql_, order_, job_id, options_.allowances, now_);
-      if (obstacle) return *obstacle;
-    } else if (presented()) {
-      if (known_ && known_->state == State::kFailed) return Decline(known_->reason);
-      if (!funds_) return NeedsFunds{};
-      if (funds_->unusable) return *funds_->unusable;
-      const Cover cover = CoverOf(sql_, claim_, *funds_, job_id);
-      if (cover == Cover::kShort) return Decline(reason::kFunds);
-      if (cover == Cover::kInDoubt) return Busy{};
-      if (funds_->unpayable) return *funds_->unpayable;
-    }
-    Granted granted{.attempt = BeginAttempt(job_id, claim_.id),
-                    .payment = {.claim = claim_, .job_id = job_id}};
-    // An attempt whose lease ran out may have left its payment held.
-    if (granted.attempt.number() > 1) {
+  Verdict StartWithClaim(const std::string& job_id, bool is_new) {
+    if (const std::optional<Verdict> obstacle = SetAside(job_id)) return *obstacle;
+    Granted granted{.payment = {.claim = claim_, .job_id = job_id}};
+    if (is_new) {
+      sitting_.filing.AddJob(order_, job_id);
+      granted.attempt.set_job_id(job_id);
+      granted.attempt.set_number(1);
+    } else {
+      granted.attempt = NextAttempt(job_id, claim_.id);
+      // An attempt whose lease ran out may have left its payment held.
       sql_.Execute("UPDATE payments SET state = 'released' WHERE job_id = $1 AND state = 'held'",
                    {job_id});
     }
     RecordClaim(job_id, State::kHeld);
-    if (order_.credit_for) OrderCredit(sql_, job_id, *order_.credit_for);
     granted.capture_first =
-        presented() && MustPayFirst(sql_, claim_.payer, options_.failure_budget, now_);
+        presented() && MustPayFirst(sql_, claim_.payer, sitting_.options.failure_budget, now_);
     return granted;
   }
 
-  v1::Attempt BeginAttempt(const std::string& job_id, const std::string& payment_id) {
-    const Row job =
-        *sql_.QueryOne(R"(
-        INSERT INTO jobs (id, payer, operation, request_digest, payment_id, attempt, lease_until,
-                          alive_at, created_at)
-        VALUES ($1, $2, $3, $4, $5, 1, $6, $7, $7)
-        ON CONFLICT (id) DO UPDATE SET attempt = jobs.attempt + 1, payment_id = $5,
-                                       lease_until = $6, alive_at = $7, caller_gone = false
-        RETURNING attempt)",
-                       {job_id, claim_.payer, order_.operation, Bytes{order_.request_digest},
-                        payment_id, now_ + options_.lease, now_});
+  // Counts the price against what the payer has, or says why it cannot.
+  std::optional<Verdict> SetAside(const std::string& job_id) {
+    if (order_.Draws()) return sitting_.draws.SetAside(order_, job_id, now_);
+    if (!presented()) return std::nullopt;
+    if (known_ && known_->state == State::kFailed) return Decline(known_->reason);
+    if (!funds_) return NeedsFunds{};
+    if (funds_->unusable) return *funds_->unusable;
+    int64_t& promised = sitting_.promised[{claim_.payer, claim_.rail}];
+    funds_->balance -= promised;
+    const Cover cover = CoverOf(sql_, claim_, *funds_, job_id);
+    if (cover == Cover::kShort) return Decline(reason::kFunds);
+    if (cover == Cover::kInDoubt) return Busy{};
+    if (funds_->unpayable) return *funds_->unpayable;
+    promised += claim_.terms.amount();
+    return std::nullopt;
+  }
+
+  v1::Attempt NextAttempt(const std::string& job_id, const std::string& payment_id) {
+    const Row job = *sql_.QueryOne(R"(
+        UPDATE jobs SET attempt = attempt + 1, payment_id = $2, lease_until = $3, alive_at = $4,
+                        caller_gone = false
+        WHERE id = $1 RETURNING attempt)",
+                                   {job_id, payment_id, now_ + sitting_.options.lease, now_});
     v1::Attempt attempt;
     attempt.set_job_id(job_id);
     attempt.set_number(static_cast<int>(job.Integer("attempt")));
     return attempt;
   }
 
-  // A released claim may come back signed anew, with other times, so its terms are replaced.
   void RecordClaim(const std::string& job_id, State state) {
-    const auto& details = claim_.terms.details();
-    const bool expires = claim_.expires != absl::InfiniteFuture();
-    sql_.Execute(R"(
-        INSERT INTO payments (id, job_id, payer, idempotency_key, method, rail, protocol, amount,
-                              details, credential, expires_at, state, checked_block, account_id)
-        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, nullif($14, ''))
-        ON CONFLICT (id) DO UPDATE SET payer = $3, idempotency_key = $4, method = $5, rail = $6,
-            protocol = $7, amount = $8, details = $9, credential = $10, expires_at = $11,
-            state = $12, checked_block = $13)",
-                 {claim_.id, job_id, claim_.payer, order_.idempotency_key, claim_.method,
-                  claim_.rail, claim_.terms.protocol(), claim_.terms.amount(),
-                  json::Canonical(json::Object(details.begin(), details.end())),
-                  Bytes{claim_.credential}, expires ? std::optional(claim_.expires) : std::nullopt,
-                  NameOf(state), funds_ ? funds_->block : 0, claim_.account_id});
-    if (order_.idempotency_key.empty()) return;
-    sql_.Execute("INSERT INTO idempotency_keys VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
-                 {claim_.payer, order_.idempotency_key, job_id});
+    sitting_.filing.AddClaim(order_, job_id, state, funds_ ? funds_->block : 0);
   }
 
+  Sitting& sitting_;
   postgres::Transaction& sql_;
+  const absl::Time now_;
   const Order& order_;
   const Claim& claim_;
-  const std::optional<Funds>& funds_;
-  const Holds::Options& options_;
-  const absl::Time now_;
+  std::optional<Funds> funds_;
   // The order's payment, if it has been seen before.
   std::optional<Payment> known_;
 };
 
 }  // namespace
 
-Verdict Admit(postgres::Transaction& sql, Order order, const std::optional<Funds>& funds,
-              const Holds::Options& options, const Clock& clock) {
-  std::optional<Account> account;
-  if (!order.claim.account_id.empty()) {
-    account = Account::Find(sql, order.claim.account_id);
-    if (!account) return NoSuchAccount();
-    order.claim = account->Draw(order.claim.terms.amount());
-  }
-  if (order.credit_for && !order.credit_for->empty()) {
-    if (std::optional<Problem> obstacle = ObstacleToTopUp(sql, *order.credit_for)) return *obstacle;
-  }
-  // A payer's claims, keys and balance are decided one order at a time.
-  if (order.claim.method != kFreeMethod || !order.idempotency_key.empty()) {
-    Lock(sql, order.claim.payer);
-  }
-  // One card token can come in the names of two payers.
-  if (order.claim.method == kStripeMethod) Lock(sql, order.claim.id);
-  Verdict verdict = Admission(sql, order, funds, options, clock()).Decide();
-  if (auto* granted = std::get_if<Granted>(&verdict); granted && account) {
-    granted->account_owner = account->owner;
-  }
+Verdict Admit(postgres::Transaction& sql, const Asking& asking, const Holds::Options& options,
+              const Clock& clock) {
+  Sitting sitting(sql, {&asking, 1}, options, clock);
+  const Past past = Past::Of(sql, sitting.orders, sitting.now).front();
+  Verdict verdict = Admission(sitting, sitting.orders.front(), asking.funds).Decide(past);
+  sitting.Close();
   return verdict;
+}
+
+std::vector<std::optional<Verdict>> AdmitNew(postgres::Transaction& sql,
+                                             std::span<const Asking> askings,
+                                             const Holds::Options& options, const Clock& clock) {
+  Sitting sitting(sql, askings, options, clock);
+  const std::vector<Past> pasts = Past::Of(sql, sitting.orders, sitting.now);
+  std::set<std::string_view> claims;
+  std::set<std::pair<std::string_view, std::string_view>> keys;
+  std::vector<std::optional<Verdict>> verdicts(askings.size());
+  for (size_t i = 0; i < askings.size(); ++i) {
+    const Order& order = sitting.orders[i];
+    // The past of one that repeats an order of this very sitting is not written yet.
+    const bool is_first = claims.insert(order.claim.id).second &&
+                          (order.idempotency_key.empty() ||
+                           keys.emplace(order.claim.payer, order.idempotency_key).second);
+    if (!is_first || !pasts[i].empty()) continue;
+    verdicts[i] = Admission(sitting, order, askings[i].funds).Decide(pasts[i]);
+  }
+  sitting.Close();
+  return verdicts;
 }
 
 std::optional<Verdict> AdmitByKey(postgres::Transaction& sql, const Order& order,
                                   const Holds::Options& options, const Clock& clock) {
-  return Admission(sql, order, std::nullopt, options, clock()).ResumeByKey();
+  Sitting sitting(sql, {}, options, clock);
+  return Admission(sitting, order, std::nullopt).ResumeByKey();
 }
 
 }  // namespace tollbox::payment

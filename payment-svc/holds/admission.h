@@ -2,13 +2,16 @@
 
 #include "payment-svc/holds/holds.h"
 
+// The bodies of Holds' methods that find the job which an order repeats, or start one.
 namespace tollbox::payment {
 
-// The body of Holds::Hold: finds the job that an order repeats, or starts one.
-Verdict Admit(postgres::Transaction& sql, Order order, const std::optional<Funds>& funds,
-              const Holds::Options& options, const Clock& clock);
+Verdict Admit(postgres::Transaction& sql, const Asking& asking, const Holds::Options& options,
+              const Clock& clock);
 
-// The same for Holds::ResumeByKey.
+std::vector<std::optional<Verdict>> AdmitNew(postgres::Transaction& sql,
+                                             std::span<const Asking> askings,
+                                             const Holds::Options& options, const Clock& clock);
+
 std::optional<Verdict> AdmitByKey(postgres::Transaction& sql, const Order& order,
                                   const Holds::Options& options, const Clock& clock);
 

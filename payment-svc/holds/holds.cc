@@ -1,23 +1,66 @@
 #include "payment-svc/holds/holds.h"
 
+#include <map>
+
+#include "common/postgres/column.h"
 #include "payment-svc/accounts/account.h"
 #include "payment-svc/holds/admission.h"
 
 namespace tollbox::payment {
 namespace {
 
+using postgres::Column;
+using postgres::Row;
 using postgres::Transaction;
 
-void ReleasePayment(Transaction& sql, const postgres::Row& job) {
-  sql.Execute("UPDATE payments SET state = 'released' WHERE id = $1 AND state = 'held'",
-              {job.Text("payment_id")});
+std::string JobOf(const auto* request) { return request->attempt().job_id(); }
+int NumberOf(const auto* request) { return request->attempt().number(); }
+
+std::vector<std::string> PaymentIds(const std::vector<Row>& jobs) {
+  return Column(jobs, [](const Row& job) { return job.Text("payment_id"); });
+}
+
+// Here and below, a state that is a parameter keeps the plan from reading an index of all holds.
+void ReleasePayments(Transaction& sql, const std::vector<Row>& jobs) {
+  if (jobs.empty()) return;
+  sql.Execute("UPDATE payments SET state = 'released' WHERE id = ANY($1) AND state = $2",
+              {PaymentIds(jobs), NameOf(State::kHeld)});
+}
+
+// Gives the payments by their ids, with those that were captured before.
+std::map<std::string, Payment> CapturePayments(Transaction& sql,
+                                               const std::vector<std::string>& ids,
+                                               absl::Time now) {
+  std::map<std::string, Payment> payments;
+  std::vector<const Payment*> draws;
+  for (const Row& row : sql.Query(R"(
+      UPDATE payments
+      SET state = CASE WHEN method = $3 OR account_id IS NOT NULL THEN 'paid' ELSE 'queued' END,
+          due_at = CASE WHEN method <> $3 AND account_id IS NULL THEN $2::timestamptz END,
+          captured_at = $2
+      WHERE id = ANY($1) AND state = ANY($4) RETURNING *)",
+                                  {ids, now, kFreeMethod, "{held,declined}"})) {
+    const Payment& payment = payments[row.Text("id")] = Payment::FromRow(row);
+    if (!payment.claim.account_id.empty()) draws.push_back(&payment);
+  }
+  ChargeAccounts(sql, draws, now);
+  for (const std::string& id : ids) {
+    if (!payments.contains(id)) payments[id] = Payment::Find(sql, id).value();
+  }
+  return payments;
 }
 
 }  // namespace
 
 absl::StatusOr<Verdict> Holds::Hold(const Order& order, const std::optional<Funds>& funds) {
-  return database_.Transact(
-      [&](Transaction& sql) { return Admit(sql, order, funds, options_, clock_); });
+  return database_.TransactByKey(
+      [&](Transaction& sql) { return Admit(sql, {order, funds}, options_, clock_); });
+}
+
+absl::StatusOr<std::vector<std::optional<Verdict>>> Holds::HoldNew(
+    std::span<const Asking> askings) {
+  return database_.TransactByKey(
+      [&](Transaction& sql) { return AdmitNew(sql, askings, options_, clock_); });
 }
 
 absl::StatusOr<std::optional<Verdict>> Holds::ResumeByKey(const Order& order) {
@@ -35,57 +78,65 @@ absl::Status Holds::Renew(const v1::Attempt& attempt, bool caller_gone) {
   });
 }
 
-absl::StatusOr<std::optional<Payment>> Holds::Capture(const v1::Attempt& attempt,
-                                                      const job::v1::Decision& decision) {
-  return database_.Transact([&](Transaction& sql) -> std::optional<Payment> {
+absl::StatusOr<std::vector<std::optional<Payment>>> Holds::Capture(
+    std::span<const v1::CaptureRequest* const> requests) {
+  using Request = const v1::CaptureRequest*;
+  return database_.TransactByKey([&](Transaction& sql) {
     const absl::Time now = clock_();
-    const std::optional<postgres::Row> job =
-        sql.QueryOne(R"(
-        UPDATE jobs SET lease_until = $3, alive_at = $4, policy_digest = $5, policy_rule = $6
-        WHERE id = $1 AND attempt = $2 AND lease_until IS NOT NULL
-        RETURNING payment_id)",
-                     {attempt.job_id(), attempt.number(), now + options_.lease, now,
-                      decision.policy_digest(), decision.rule()});
-    if (!job) return std::nullopt;
-    const std::optional<postgres::Row> captured =
-        sql.QueryOne(R"(
-        UPDATE payments
-        SET state = CASE WHEN method = $3 OR account_id IS NOT NULL THEN 'paid' ELSE 'queued' END,
-            due_at = CASE WHEN method <> $3 AND account_id IS NULL THEN $2::timestamptz END,
-            captured_at = $2
-        WHERE id = $1 AND state IN ('held', 'declined') RETURNING *)",
-                     {job->Text("payment_id"), now, kFreeMethod});
-    if (!captured) return Payment::Find(sql, job->Text("payment_id"));
-    Payment payment = Payment::FromRow(*captured);
-    if (!payment.claim.account_id.empty()) ChargeAccount(sql, payment, now);
-    return payment;
+    // With IS NOT NULL, the plan might read the index of all leases.
+    const std::vector<Row> jobs = sql.Query(
+        R"(
+        UPDATE jobs SET lease_until = $5, alive_at = $6, policy_digest = digest, policy_rule = rule
+        FROM unnest($1::uuid[], $2::int[], $3::text[], $4::text[]) AS asked (job, number, digest, rule)
+        WHERE id = job AND attempt = number AND num_nulls(lease_until) = 0
+        RETURNING id, number, payment_id)",
+        {Column(requests, JobOf<v1::CaptureRequest>),
+         Column(requests, NumberOf<v1::CaptureRequest>),
+         Column(requests, [](Request request) { return request->decision().policy_digest(); }),
+         Column(requests, [](Request request) { return request->decision().rule(); }),
+         now + options_.lease, now});
+    const std::map<std::string, Payment> payments = CapturePayments(sql, PaymentIds(jobs), now);
+
+    std::map<std::pair<std::string, int64_t>, const Payment*> by_attempt;
+    for (const Row& job : jobs) {
+      by_attempt[{job.Text("id"), job.Integer("number")}] = &payments.at(job.Text("payment_id"));
+    }
+    std::vector<std::optional<Payment>> captured;
+    for (const Request request : requests) {
+      const Payment* payment = by_attempt[{JobOf(request), NumberOf(request)}];
+      captured.push_back(payment == nullptr ? std::nullopt : std::optional(*payment));
+    }
+    return captured;
   });
 }
 
-absl::Status Holds::Release(const v1::Attempt& attempt, bool delivered) {
-  return database_.Transact([&](Transaction& sql) {
-    const std::optional<postgres::Row> job =
-        sql.QueryOne(R"(
-        UPDATE jobs SET lease_until = NULL, alive_at = $3, delivered = delivered OR $4
-        WHERE id = $1 AND attempt = $2
+absl::StatusOr<std::vector<v1::ReleaseResponse>> Holds::Release(
+    std::span<const v1::ReleaseRequest* const> requests) {
+  return database_.TransactByKey([&](Transaction& sql) {
+    // One attempt may be named twice.
+    ReleasePayments(sql, sql.Query(R"(
+        UPDATE jobs SET lease_until = NULL, alive_at = $4, delivered = delivered OR arrived
+        FROM (SELECT job, number, bool_or(arrived) AS arrived
+              FROM unnest($1::uuid[], $2::int[], $3::bool[]) AS asked (job, number, arrived)
+              GROUP BY job, number) AS asked
+        WHERE id = job AND attempt = number
         RETURNING payment_id)",
-                     {attempt.job_id(), attempt.number(), clock_(), delivered});
-    if (job) ReleasePayment(sql, *job);
+                                   {Column(requests, JobOf<v1::ReleaseRequest>),
+                                    Column(requests, NumberOf<v1::ReleaseRequest>),
+                                    Column(requests, &v1::ReleaseRequest::delivered), clock_()}));
+    return std::vector<v1::ReleaseResponse>(requests.size());
   });
 }
 
 absl::StatusOr<std::vector<std::string>> Holds::ReleaseExpired() {
   return database_.Transact([&](Transaction& sql) {
-    std::vector<std::string> ids;
-    for (const postgres::Row& job : sql.Query(R"(
+    const std::vector<Row> jobs = sql.Query(R"(
         UPDATE jobs SET lease_until = NULL
         WHERE id IN (SELECT id FROM jobs WHERE lease_until <= $1 LIMIT 500 FOR UPDATE SKIP LOCKED)
         RETURNING id, payment_id)",
-                                              {clock_()})) {
-      ReleasePayment(sql, job);
-      ids.push_back(job.Text("id"));
-    }
-    return ids;
+                                            {clock_()});
+    ReleasePayments(sql, jobs);
+    return Column(jobs, [](const Row& job) { return job.Text("id"); });
   });
 }
 

@@ -3,8 +3,10 @@
 #include <absl/status/statusor.h>
 
 #include <optional>
+#include <span>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "common/postgres/database.h"
 #include "payment-svc/accounts/allowance.h"
@@ -16,6 +18,12 @@ namespace tollbox::payment {
 
 // A request to hold a job.
 struct Order {
+  bool IsFree() const { return claim.method == kFreeMethod && !Draws(); }
+  bool Draws() const { return !claim.account_id.empty(); }
+  bool BringsPayment() const { return !IsFree() && !Draws(); }
+  // Nothing can tie it to another order.
+  bool StandsAlone() const { return IsFree() && idempotency_key.empty(); }
+
   // To draw on an account, it needs only its account_id and amount.
   Claim claim;
   std::string operation;
@@ -26,6 +34,12 @@ struct Order {
   bool is_private = false;
   // Set if it buys credit: the account to top up, or empty for a new one.
   std::optional<std::string> credit_for;
+};
+
+// An order, and what its rail says of its claim, if it has been asked.
+struct Asking {
+  const Order& order;
+  std::optional<Funds> funds;
 };
 
 // An attempt has begun, or the job was delivered before and may be replayed with no lease.
@@ -69,19 +83,23 @@ class Holds {
 
   // A claim that is already live is followed whatever `funds` say, since it may have been settled.
   absl::StatusOr<Verdict> Hold(const Order& order, const std::optional<Funds>& funds);
+  // The same for many, as if in turn. It gives nothing for an order that may repeat an earlier one,
+  // which is left to Hold.
+  absl::StatusOr<std::vector<std::optional<Verdict>>> HoldNew(std::span<const Asking> askings);
 
   // Resumes the job that has the order's key and digest, whoever paid for it, if its capture began.
   // It starts no job. REQUIRES: the order's claim is a free one.
   absl::StatusOr<std::optional<Verdict>> ResumeByKey(const Order& order);
 
-  // These three do nothing unless `attempt` is the job's newest.
+  // These three do nothing for an attempt that is not its job's newest.
   absl::Status Renew(const v1::Attempt& attempt, bool caller_gone);
-  // Queues the job's payment for settlement, or charges its account, and gives the payment.
-  // Nothing if the attempt has ended.
-  absl::StatusOr<std::optional<Payment>> Capture(const v1::Attempt& attempt,
-                                                 const job::v1::Decision& decision);
-  // Leaves the payment unspent, unless its capture began.
-  absl::Status Release(const v1::Attempt& attempt, bool delivered);
+  // Queues each job's payment for settlement, or charges its account, and gives the payment.
+  // Nothing for an attempt that has ended.
+  absl::StatusOr<std::vector<std::optional<Payment>>> Capture(
+      std::span<const v1::CaptureRequest* const> requests);
+  // Leaves each payment unspent, unless its capture began.
+  absl::StatusOr<std::vector<v1::ReleaseResponse>> Release(
+      std::span<const v1::ReleaseRequest* const> requests);
 
   // Releases for attempts whose leases ran out, and gives their jobs' ids.
   absl::StatusOr<std::vector<std::string>> ReleaseExpired();

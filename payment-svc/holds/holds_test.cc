@@ -38,7 +38,7 @@ TEST_F(HoldsTest, ALiveClaimIsFollowedWithoutCheckingItsFunds) {
 
 TEST_F(HoldsTest, AReleasedClaimIsCheckedAgainAndKeepsItsJob) {
   const Granted first = Grant(Paying("a"));
-  ASSERT_OK(holds.Release(first.attempt, false));
+  Release(first.attempt, false);
   EXPECT_EQ(Summary(Hold(Paying("a"), spent_)), reason::kSpent);
   const Granted second = Grant(Paying("a"));
   EXPECT_EQ(second.attempt.job_id(), first.attempt.job_id());
@@ -46,7 +46,7 @@ TEST_F(HoldsTest, AReleasedClaimIsCheckedAgainAndKeepsItsJob) {
 }
 
 TEST_F(HoldsTest, APaymentOrKeyIsBoundToItsRequest) {
-  ASSERT_OK(holds.Release(Grant(Paying("a", "one")).attempt, false));
+  Release(Grant(Paying("a", "one")).attempt, false);
   EXPECT_EQ(Summary(Hold(Paying("a", "two"))), "conflict");
   Complete(Paying("b", "one", "key"), true);
   EXPECT_EQ(Summary(Hold(Paying("c", "two", "key"))), "conflict");
@@ -71,13 +71,13 @@ TEST_F(HoldsTest, AFreshPaymentReplacesOnlyOneThatIsReleasedOrFinallyFailed) {
   const Granted first = Grant(Paying("a", "request", "key"));
   Capture(first.attempt);
   Decide("a", Refused{.reason = "declined"});
-  ASSERT_OK(holds.Release(first.attempt, false));
+  Release(first.attempt, false);
   const Granted second = Grant(Paying("b", "request", "key"));
   EXPECT_EQ(Capture(second.attempt)->claim.id, "a");
   EXPECT_EQ(StateOf("a"), State::kQueued);
 
   Decide("a", Refused{.reason = "expired", .final = true});
-  ASSERT_OK(holds.Release(second.attempt, false));
+  Release(second.attempt, false);
   EXPECT_EQ(Summary(Hold(Paying("a", "request", "key"))), "expired");
   const Granted third = Grant(Paying("b", "request", "key"));
   EXPECT_EQ(third.attempt.job_id(), first.attempt.job_id());
@@ -104,7 +104,7 @@ TEST_F(HoldsTest, AnOlderAttemptCanNeitherCaptureNorRelease) {
   EXPECT_FALSE(Capture(first.attempt));
   Grant(Paying("a"));
   EXPECT_FALSE(Capture(first.attempt));
-  ASSERT_OK(holds.Release(first.attempt, false));
+  Release(first.attempt, false);
   EXPECT_EQ(StateOf("a"), State::kHeld);
 }
 
@@ -162,7 +162,7 @@ TEST_F(HoldsTest, AfterARefillAFreshPaymentResumesTheJobThatWasDeclined) {
   const Granted declined = Grant(first);
   Capture(declined.attempt);
   Decide("a", Refused{.reason = "empty"});
-  ASSERT_OK(holds.Release(declined.attempt, false));
+  Release(declined.attempt, false);
   const Granted again = std::get<Granted>(Hold(Paying("b"), {.balance = kCent}));
   EXPECT_EQ(again.payment.claim.id, "a");
 }
@@ -183,7 +183,7 @@ TEST_F(HoldsTest, AFreshPaymentWaitsForATwinThatMayHaveLostItsCaller) {
 TEST_F(HoldsTest, FreeJobsRepeatByKeyAlone) {
   const Granted first = Grant(Free("key"));
   EXPECT_EQ(Capture(first.attempt)->state, State::kPaid);
-  ASSERT_OK(holds.Release(first.attempt, false));
+  Release(first.attempt, false);
   EXPECT_NE(Grant(Free("")).attempt.job_id(), first.attempt.job_id());
   EXPECT_EQ(Grant(Free("key")).attempt.job_id(), first.attempt.job_id());
   EXPECT_TRUE(Query("SELECT FROM outbox").empty());

@@ -97,7 +97,7 @@ class Simulation : HoldsRig {
   void TryRelease(const v1::Attempt& attempt) {
     const auto held = [&] { return Query("SELECT FROM payments WHERE state = 'held'").size(); };
     const size_t before = held();
-    ASSERT_OK(holds.Release(attempt, Pick(3) == 0));
+    Release(attempt, Pick(3) == 0);
     if (attempt.number() != newest_[attempt.job_id()]) ASSERT_EQ(held(), before);
   }
 

@@ -44,7 +44,7 @@ void AccountsRig::Spend(const std::string& account, int cents) {
   for (int call = 0; call < cents; ++call) {
     const v1::Attempt attempt = Grant(Drawing(account)).attempt;
     ASSERT_EQ(Capture(attempt).value().state, State::kPaid);
-    ASSERT_OK(holds.Release(attempt, true));
+    Release(attempt, true);
   }
 }
 
@@ -53,8 +53,9 @@ Statement AccountsRig::StatementOf(const std::string& account) {
 }
 
 Allowance AccountsRig::AllowanceOf(const std::string& account) {
-  return Must(
-      database->Transact([&](postgres::Transaction& sql) { return Allowance::Get(sql, account); }));
+  return Must(database->Transact([&](postgres::Transaction& sql) {
+    return Position::Of(sql, {account}, holds.options().allowances, now).at(account).allowance;
+  }));
 }
 
 std::optional<Lump> AccountsRig::Review(const std::string& account, const Sighting& seen) {

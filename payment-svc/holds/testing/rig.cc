@@ -25,14 +25,26 @@ Order HoldsRig::Free(std::string key) const {
 }
 
 Verdict HoldsRig::Hold(const Order& order, const Funds& funds) {
-  const Verdict verdict = Must(holds.Hold(order, std::nullopt));
-  return std::holds_alternative<NeedsFunds>(verdict) ? Must(holds.Hold(order, funds)) : verdict;
+  const auto place = [&](const std::optional<Funds>& known) {
+    const std::optional<Verdict> verdict = Must(holds.HoldNew(std::array{Asking{order, known}}))[0];
+    return verdict ? *verdict : Must(holds.Hold(order, known));
+  };
+  const Verdict verdict = place(std::nullopt);
+  return std::holds_alternative<NeedsFunds>(verdict) ? place(funds) : verdict;
 }
 
 std::optional<Payment> HoldsRig::Capture(const v1::Attempt& attempt) {
-  job::v1::Decision decision;
-  decision.set_rule("default");
-  return Must(holds.Capture(attempt, decision));
+  v1::CaptureRequest request;
+  *request.mutable_attempt() = attempt;
+  request.mutable_decision()->set_rule("default");
+  return Must(holds.Capture(std::array{&std::as_const(request)}))[0];
+}
+
+void HoldsRig::Release(const v1::Attempt& attempt, bool delivered) {
+  v1::ReleaseRequest request;
+  *request.mutable_attempt() = attempt;
+  request.set_delivered(delivered);
+  ASSERT_OK(holds.Release(std::array{&std::as_const(request)}));
 }
 
 void HoldsRig::Decide(const std::string& payment_id, const Fate& fate) {
@@ -42,7 +54,7 @@ void HoldsRig::Decide(const std::string& payment_id, const Fate& fate) {
 Granted HoldsRig::Complete(const Order& order, bool delivered) {
   Granted granted = Grant(order);
   Decide(Capture(granted.attempt).value().claim.id, Arrived{"hash", 0});
-  EXPECT_OK(holds.Release(granted.attempt, delivered));
+  Release(granted.attempt, delivered);
   return granted;
 }
 

@@ -28,6 +28,7 @@ class HoldsRig {
   // Throws unless an attempt begins.
   Granted Grant(const Order& order) { return std::get<Granted>(Hold(order)); }
   std::optional<Payment> Capture(const v1::Attempt& attempt);
+  void Release(const v1::Attempt& attempt, bool delivered);
   void Decide(const std::string& payment_id, const Fate& fate);
   // Holds, captures, is paid, and releases.
   Granted Complete(const Order& order, bool delivered);
