@@ -1,4 +1,4 @@
-tollbox_library(executor EXCLUDE "(^|/)guest/init/"
+tollbox_library(executor EXCLUDE "(^|/)guest/(init|zygote)/"
                 DEPS async config crypto executor_proto incident_proto json operations process rpc
                      sandbox_proto seccomp text Boost::url cares CURL::libcurl icui18n re2
                 TEST_DEPS test_support)
@@ -24,16 +24,30 @@ file(CREATE_LINK ${BWRAP} ${libexec}/bwrap SYMBOLIC)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/scripts/provide-image ${libexec}/provide-image SYMBOLIC)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/env ${PROJECT_BINARY_DIR}/share/locks SYMBOLIC)
 
-# The init runs inside any image, so it is static, and never sanitized.
+# What runs inside an image needs no library of the host's, and is never sanitized.
 file(GLOB init_sources CONFIGURE_DEPENDS guest/init/*.cc)
-add_executable(tollbox-init ${init_sources} guest/protocol.cc guest/splice.cc)
-target_include_directories(tollbox-init PRIVATE ${PROJECT_SOURCE_DIR})
-target_compile_options(tollbox-init PRIVATE -std=gnu++23 -Os -fstack-protector-strong
-                       -D_GLIBCXX_ASSERTIONS ${TOLLBOX_WARNINGS})
+list(FILTER init_sources EXCLUDE REGEX "/main\\.cc$")
+add_library(guest OBJECT ${init_sources} guest/protocol.cc guest/splice.cc)
+target_include_directories(guest PUBLIC ${PROJECT_SOURCE_DIR})
+target_compile_options(guest PUBLIC -std=gnu++23 -Os -fPIC -fvisibility=hidden
+                       -fstack-protector-strong -D_GLIBCXX_ASSERTIONS ${TOLLBOX_WARNINGS})
+
+add_executable(tollbox-init guest/init/main.cc)
 set_target_properties(tollbox-init PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${libexec}
                       LINK_OPTIONS "-fuse-ld=lld;-static;-Wl,--gc-sections,--strip-all")
-# A sandbox runs it as another user, whatever the builder's umask.
-add_custom_command(TARGET tollbox-init POST_BUILD COMMAND chmod 755 $<TARGET_FILE:tollbox-init>)
+
+# The image's Python loads this, so it uses the image's C library.
+file(GLOB zygote_sources CONFIGURE_DEPENDS guest/zygote/*.cc)
+add_library(tollbox-zygote MODULE ${zygote_sources} guest/parcel.cc)
+set_target_properties(tollbox-zygote PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${libexec} PREFIX ""
+                      LINK_OPTIONS "-fuse-ld=lld;-static-libstdc++;-static-libgcc;\
+-Wl,--gc-sections,--strip-all,--exclude-libs=ALL,-Bsymbolic,--no-undefined,-z,now")
+
+foreach(target tollbox-init tollbox-zygote)
+  target_link_libraries(${target} PRIVATE guest)
+  # A sandbox runs it as another user, whatever the builder's umask.
+  add_custom_command(TARGET ${target} POST_BUILD COMMAND chmod 755 $<TARGET_FILE:${target}>)
+endforeach()
 
 # These run at every build, since what they link to is in a cache that may have been emptied.
 add_custom_target(default_image
@@ -42,7 +56,7 @@ add_custom_target(default_image
 add_custom_target(runsc COMMAND ${PROJECT_SOURCE_DIR}/scripts/install-runsc ${libexec}/runsc
                   COMMENT "Checking gVisor" VERBATIM)
 
-add_dependencies(tollbox-executor tollbox-init default_image runsc)
+add_dependencies(tollbox-executor tollbox-init tollbox-zygote default_image runsc)
 if(TARGET executor_test)
   add_dependencies(executor_test tollbox-executor)
 endif()

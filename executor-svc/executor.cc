@@ -8,6 +8,7 @@
 #include "executor-svc/runtimes/validate.h"
 #include "executor-svc/stopwatch.h"
 #include "libs/text/text.h"
+#include "operations/sandbox/run.h"
 
 namespace tollbox::executor {
 namespace {
@@ -96,7 +97,13 @@ Task<absl::StatusOr<std::shared_ptr<Session>>> Executor::OpenSession(Order order
 }
 
 std::string_view Executor::LauncherFor(const job::v1::Command& command) const {
-  return command.require_gvisor() ? kGvisor : launchers_.preferred().name();
+  if (command.require_gvisor()) return kGvisor;
+  const std::string_view preferred = launchers_.preferred().name();
+  // The zygote has the walls of the namespaces launcher, so it stands in for no other.
+  const bool forks = preferred == kNamespaces &&
+                     command.runtime() == job::v1::RUNTIME_PYTHON_ROUTE &&
+                     launchers_.Find(kZygote).ok();
+  return forks ? kZygote : preferred;
 }
 
 bool Executor::HasNetwork(const job::v1::Caller& caller) const {
@@ -134,15 +141,29 @@ Task<absl::StatusOr<Outcome>> Executor::RunInSandbox(Order& order, const std::st
   Halts::Entry entry(halts_, order.job_id, order.cancelled);
   order.cancelled = entry.cancelled();
   std::optional<Claim> claim = reservations_.Take(reservation, order.job);
-  if (!claim) {
+  const bool reserved = claim.has_value();
+  if (!reserved) {
     CO_ASSIGN_OR_RETURN(claim, co_await Admit(order));
   }
   const Stopwatch running;
   const auto run = [&] {
     entry.Start();
-    return std::move(claim->staged).Run(order.cancelled, entry.killed());
+    absl::StatusOr<Outcome> outcome = claim->staged.Run(order.cancelled, entry.killed());
+    Booted used = std::move(claim->staged).Release();
+    // The reply of sandbox.run says that its sandbox is gone. No other waits for that.
+    if (outcome.ok() && (order.job.operation() == operations::kSandboxRun || !pool_.Bury(used))) {
+      outcome->set_sandbox_destroyed(used.sandbox->Destroy());
+    }
+    return outcome;
   };
-  CO_ASSIGN_OR_RETURN(Outcome outcome, co_await workers_.Run(run));
+  absl::StatusOr<Outcome> ran;
+  if (reserved) {
+    ran = co_await workers_.Run(run);
+  } else {
+    // Admit has left us on a worker's thread.
+    ran = run();
+  }
+  CO_ASSIGN_OR_RETURN(Outcome outcome, std::move(ran));
   Observe(metrics_.run_seconds, running);
   metrics_.commands[outcome.limit_exceeded()].Increment();
   co_return outcome;
@@ -151,7 +172,8 @@ Task<absl::StatusOr<Outcome>> Executor::RunInSandbox(Order& order, const std::st
 v1::DescribeSandboxesResponse Executor::Describe(const job::v1::Caller& caller) const {
   v1::DescribeSandboxesResponse offer;
   offer.set_default_launcher(launchers_.preferred().name());
-  for (const std::string_view name : {kNamespaces, kGvisor}) {
+  for (const std::string_view name : {kNamespaces, kGvisor, kZygote}) {
+    if (name == kZygote && !launchers_.Has(name)) continue;
     const absl::Status health = launchers_.Find(name).status();
     v1::LauncherState& state = *offer.add_launchers();
     state.set_name(name);
@@ -175,6 +197,8 @@ absl::Status Executor::CheckHealth() {
 
 void Executor::Report(const Order& order, const Outcome& outcome) {
   metrics_.jobs[JobResult::kFinished].Increment();
+  // A line would cost more than most tools do, and say nothing that the receipt does not.
+  if (order.job.has_tool() && !outcome.isolation().network()) return;
   log::Info("job finished",
             {{"job_id", order.job_id},
              {"launcher", outcome.isolation().launcher()},

@@ -8,6 +8,7 @@
 #include "executor-svc/launchers/cgroups/tree.h"
 #include "executor-svc/launchers/gvisor/gvisor_launcher.h"
 #include "executor-svc/launchers/namespaces/namespaces_launcher.h"
+#include "executor-svc/launchers/zygote/zygote_launcher.h"
 #include "executor-svc/sessions/sandbox_service.h"
 #include "executor-svc/settings.h"
 
@@ -35,6 +36,7 @@ std::vector<std::unique_ptr<Launcher>> NewLaunchers(const Settings& settings,
   std::vector<std::unique_ptr<Launcher>> launchers;
   if (!settings.always_gvisor) launchers.push_back(NewNamespacesLauncher(options));
   launchers.push_back(NewGvisorLauncher(options, settings.runsc));
+  if (!settings.always_gvisor && settings.zygote) launchers.push_back(NewZygoteLauncher(options));
   return launchers;
 }
 

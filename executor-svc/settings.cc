@@ -86,6 +86,7 @@ Settings Settings::Read(const config::Section& root, const config::Section& conf
           .sandbox_uid = static_cast<uid_t>(
               config.Integer("sandbox_uid", kDefaultSandboxUid, {.min = 1, .max = INT32_MAX})),
           .always_gvisor = ReadAlwaysGvisor(root, config),
+          .zygote = config.Flag("zygote", true),
           .runsc = config.Path("runsc").value_or(prefix / "libexec/runsc"),
           .outbound = {.hosts = ReadNetwork(config),
                        .needs_grant = config.Flag("network_needs_grant", false),

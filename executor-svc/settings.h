@@ -23,6 +23,8 @@ struct Settings {
   uid_t sandbox_uid = kDefaultSandboxUid;
   // Whether every command runs under gVisor, and not just those that require it.
   bool always_gvisor = true;
+  // Whether the Python route forks from a zygote where it does not run under gVisor.
+  bool zygote = true;
   std::filesystem::path runsc;
   Outbound outbound;
   ImageOptions images;

@@ -26,6 +26,11 @@ TEST(Settings, GvisorIsTheDefaultUnlessNoStrangerCanPay) {
   EXPECT_TRUE(Must(Read("{payments: off, executor: {launcher: gvisor}}")).always_gvisor);
 }
 
+TEST(Settings, TheZygoteCanBeTurnedOff) {
+  EXPECT_TRUE(Must(Read("payments: off")).zygote);
+  EXPECT_FALSE(Must(Read("executor: {zygote: off}")).zygote);
+}
+
 TEST(Settings, NetworkIsOffAPresetOrAList) {
   const auto hosts = [](const char* value) {
     return Must(Read(absl::StrCat("executor: {network: ", value, "}"))).outbound.hosts.hosts();

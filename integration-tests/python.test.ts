@@ -37,7 +37,7 @@ test("a stock client pays 15 cents, and the receipt covers the reply", async () 
   expectResult(reply, { success: true, result: 3, stdout: "hi\n", charged: true });
   assert.equal(typeof reply.json.execution_time_ms, "number");
   await expectCharges(wallet, 15);
-  expectFields(await stack.verify(request, reply, operation), { network: false });
+  expectFields(await stack.verify(request, reply, operation), { launcher: "zygote", network: false });
 });
 
 test("the twelve modules are loaded, and those that import others work", async () => {
@@ -184,6 +184,14 @@ random._os._exit(1)`;
     await expectCharges(wallet, 15, 15);
   });
 }
+
+test("with the zygote off, each job starts its own Python", async () => {
+  await stack.restart({ executor: { zygote: false } });
+  const request = { python_code: "result = str(hash('a'))" };
+  const [first, second] = [await stack.internal.post(route, request), await run(request.python_code)];
+  expectFields(await stack.verify(request, first, operation), { launcher: "namespaces" });
+  assert.notEqual(first.json.result, second.json.result);
+});
 
 test("it works the same under gVisor", async () => {
   await stack.restart({ executor: { launcher: "gvisor" } });

@@ -179,7 +179,7 @@ test("a user with no cgroups is warned in local mode, and stopped in-house", { s
   after(() => rmSync(home, { recursive: true }));
   const sh = (script) => shell(home, script, { wrapper: asOrdinaryUser(home) });
   const local = findingsIn(await sh("tollbox doctor --json"));
-  expectFields(local, { ok: true, namespaces: /^ok/, cgroups: /^warn.*Delegate=yes/ });
+  expectFields(local, { ok: true, namespaces: /^ok/, zygote: /^ok/, cgroups: /^warn.*Delegate=yes/ });
   const inHouse = await sh("tollbox init in-house >&2; tollbox doctor --config tollbox.yaml --json");
   expectFields(findingsIn(inHouse), { ok: false, cgroups: /^fail.*require_cgroups/ });
 });

@@ -46,6 +46,7 @@ json::Value TrialConfig(const Installation& installation, const std::string& add
                                       {"metrics_listen", metrics_address},
                                       {"launcher", DefaultLauncher(installation)},
                                       {"require_cgroups", false},
+                                      {"zygote", own.Flag("zygote", true)},
                                       {"pool", 0}};
   if (const auto runsc = own.Path("runsc")) executor.Set("runsc", runsc->string());
   if (own.Has("sandbox_uid")) executor.Set("sandbox_uid", own.Text("sandbox_uid", ""));
@@ -106,6 +107,9 @@ void JudgeLauncher(const v1::LauncherState& launcher, bool is_default, Report& r
     report.Fail(launcher.name(), "a test job did not run", launcher.problem());
   } else if (launcher.name() == "gvisor") {
     report.Warn(launcher.name(), "a test job did not run, so sandbox.run is refused",
+                launcher.problem());
+  } else if (launcher.name() == "zygote") {
+    report.Warn(launcher.name(), "a test job did not run, so the Python route is slower",
                 launcher.problem());
   }
 }

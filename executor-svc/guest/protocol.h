@@ -27,6 +27,8 @@ inline constexpr std::string_view kRefusal = "HTTP/1.1 403 tollbox: ";
 // The init's arguments. Any other is a port to forward to the same port on the host's loopback.
 inline constexpr std::string_view kNetworkFlag = "--network";
 inline constexpr std::string_view kCountTasksFlag = "--count-tasks";
+// Before a program and its arguments: not to be an init, but to start gVisor. See init/enclose.h.
+inline constexpr std::string_view kEncloseFlag = "--enclose";
 
 inline constexpr const char* kWorkspace = "/workspace";
 // Where a job may write.

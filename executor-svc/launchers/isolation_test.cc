@@ -38,7 +38,8 @@ void RunIn(const Booted& booted, const std::string& script) {
 }
 
 class Isolation : public SandboxFixture {};
-FOR_EACH_LAUNCHER(Isolation);
+FOR_LAUNCHERS(Isolation, LauncherKind::kNamespaces, LauncherKind::kNamespacesWithoutCgroups,
+              LauncherKind::kZygote, LauncherKind::kZygoteWithoutCgroups, GvisorKind());
 
 TEST_P(Isolation, NoHostFile) {
   const test::TemporaryFolder folder;
@@ -92,12 +93,14 @@ TEST_P(Isolation, NoOtherJob) {
             "init\nbash\nps\n");
 
   const Booted another = Boot();
-  // Each of our two children is a bwrap, and each of theirs is in a sandbox.
+  // Each of our two children is a bwrap, and each of theirs is in a sandbox. A zygote's
+  // sandboxes come after one bwrap, the keeper and the zygote.
+  const size_t first = zygote() ? 3 : 2;
   const std::vector<pid_t> below = Descendants(getpid());
-  ASSERT_GE(below.size(), 4);
+  ASSERT_GE(below.size(), first + 2);
   for (const char* kind : {"cgroup", "ipc", "mnt", "net", "pid", "user", "uts"}) {
     std::set<fs::path> namespaces;
-    for (const pid_t pid : {getpid(), below[2], below[3]}) {
+    for (const pid_t pid : {getpid(), below[first], below[first + 1]}) {
       std::error_code closed;
       // Only root may look into an init.
       const fs::path name = fs::read_symlink(ProcFolder(pid) / "ns" / kind, closed);

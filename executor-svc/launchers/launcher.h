@@ -14,7 +14,8 @@
 namespace tollbox::executor {
 
 // The launchers' names.
-inline constexpr std::string_view kNamespaces = "namespaces", kGvisor = "gvisor";
+inline constexpr std::string_view kNamespaces = "namespaces", kGvisor = "gvisor",
+                                  kZygote = "zygote";
 
 struct SandboxSpec {
   const Image& image;
@@ -32,6 +33,8 @@ struct SandboxSpec {
 class Sandbox : public Meter {
  public:
   virtual Channel& init() = 0;
+  // Has the kernel kill all its processes, and does not wait for them to end.
+  virtual void Kill() = 0;
   // Does the destructor's work now, and returns whether all of it is known to be gone. Only the
   // destructor may follow.
   virtual bool Destroy() = 0;

@@ -2,6 +2,8 @@
 
 #include <absl/strings/str_cat.h>
 
+#include <algorithm>
+
 #include "common/telemetry/log.h"
 
 namespace tollbox::executor {
@@ -9,11 +11,18 @@ namespace {
 
 // For a broken launcher that the executor can serve without.
 constexpr absl::Duration kRetryInterval = absl::Seconds(5);
+// No job is refused while the zygote is broken, and each try starts Python.
+constexpr absl::Duration kZygoteRetryInterval = absl::Minutes(1);
 
 }  // namespace
 
 Launchers::Launchers(std::vector<std::unique_ptr<Launcher>> launchers) {
   for (auto& launcher : launchers) entries_.push_back({.launcher = std::move(launcher)});
+}
+
+bool Launchers::Has(std::string_view name) const {
+  return std::ranges::any_of(entries_,
+                             [&](const Entry& entry) { return entry.launcher->name() == name; });
 }
 
 absl::StatusOr<Launcher*> Launchers::Find(std::string_view name) const {
@@ -46,14 +55,17 @@ absl::Status Launchers::Check(const std::function<absl::Status(Launcher&)>& prob
     if (!TakeTurn(entry)) continue;
     const absl::Status health = probe(*entry.launcher);
     const std::scoped_lock lock(mutex_);
+    const bool zygote = entry.launcher->name() == kZygote;
     if (entry.health.ok() && !health.ok()) {
-      log::Error("a launcher does not work, so its jobs are refused",
+      log::Error(zygote ? "the zygote does not work, so the Python route starts Python for each job"
+                        : "a launcher does not work, so its jobs are refused",
                  {{"launcher", entry.launcher->name()}, {"cause", health.message()}});
     }
     entry.health = health;
     if (health.ok()) continue;
     const bool needed = &entry == &entries_.front();
-    entry.next_probe_at = needed ? absl::ZeroDuration() : clock_.Elapsed() + kRetryInterval;
+    const absl::Duration pause = zygote ? kZygoteRetryInterval : kRetryInterval;
+    entry.next_probe_at = needed ? absl::ZeroDuration() : clock_.Elapsed() + pause;
   }
   return Find(preferred().name()).status();
 }

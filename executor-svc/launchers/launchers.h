@@ -12,13 +12,15 @@
 
 namespace tollbox::executor {
 
-// The executor's launchers, and whether each works. One never stands in for another. Thread-safe.
+// The executor's launchers, and whether each works. Thread-safe.
 class Launchers {
  public:
   // The first is the default.
   explicit Launchers(std::vector<std::unique_ptr<Launcher>> launchers);
 
   Launcher& preferred() const { return *entries_.front().launcher; }
+  // Whether or not it works.
+  bool Has(std::string_view name) const;
   // Unavailable, with the cure: there is none of that name, or it failed its last probe.
   absl::StatusOr<Launcher*> Find(std::string_view name) const;
 

@@ -8,6 +8,16 @@
 #include "common/telemetry/log.h"
 
 namespace tollbox::executor {
+namespace {
+
+// A boot would slow down the job that has just taken a sandbox, so it waits as long as the pace of
+// jobs allows. A fork costs too little to wait, and its zygote would end with the job.
+absl::Duration RefillDelay(const Shape& shape, absl::Duration since_last_job) {
+  if (shape.launcher != nullptr && shape.launcher->name() == kZygote) return absl::ZeroDuration();
+  return std::min(since_last_job / 4, absl::Milliseconds(50));
+}
+
+}  // namespace
 
 Pool::Pool(int size, Boot boot, Metrics& metrics, absl::Duration idle_time)
     : size_(size), boot_(std::move(boot)), metrics_(metrics), idle_time_(idle_time) {}
@@ -25,6 +35,24 @@ absl::StatusOr<Booted> Pool::Take(const Shape& shape) {
   return booted;
 }
 
+bool Pool::Bury(Booted& used) {
+  const std::scoped_lock lock(mutex_);
+  if (used_.size() >= size_) return false;
+  used_.push_back(std::move(used));
+  undertaker_.Wake();
+  return true;
+}
+
+absl::Duration Pool::DestroyUsed() {
+  // Declared before the lock, so that it is destroyed without it.
+  Booted oldest;
+  const std::scoped_lock lock(mutex_);
+  if (used_.empty()) return absl::InfiniteDuration();
+  oldest = std::move(used_.front());
+  used_.pop_front();
+  return absl::ZeroDuration();
+}
+
 std::list<Pool::Stock>::iterator Pool::Find(const Shape& shape) {
   return std::ranges::find(stocks_, shape, &Stock::shape);
 }
@@ -33,7 +61,9 @@ std::optional<Booted> Pool::TakeReady(const Shape& shape) {
   const std::scoped_lock lock(mutex_);
   const auto stock = Find(shape);
   if (stock == stocks_.end()) return std::nullopt;
-  stock->used_at = clock_.Elapsed();
+  const absl::Duration now = clock_.Elapsed();
+  stock->refill_at = now + RefillDelay(shape, now - stock->used_at);
+  stock->used_at = now;
   stocks_.splice(stocks_.begin(), stocks_, stock);
   if (stock->ready.empty()) return std::nullopt;
   Booted booted = std::move(stock->ready.front());
@@ -59,7 +89,7 @@ void Pool::AddPlace(const Shape& shape) {
   tender_.Wake();
 }
 
-std::optional<Shape> Pool::Trim() {
+std::expected<Shape, absl::Duration> Pool::Trim() {
   // Declared before the lock, so that sandboxes are destroyed without it.
   std::vector<Booted> surplus;
   const std::scoped_lock lock(mutex_);
@@ -72,16 +102,23 @@ std::optional<Shape> Pool::Trim() {
   }
   stocks_.remove_if([](const Stock& stock) { return stock.places == 0; });
   const Stock* emptiest = nullptr;
+  absl::Duration rest = idle_time_ / 10;
   for (const Stock& stock : stocks_) {
     if (stock.ready.size() == stock.places) continue;
-    if (emptiest == nullptr || stock.ready.size() < emptiest->ready.size()) emptiest = &stock;
+    if (const absl::Duration left = stock.refill_at - clock_.Elapsed();
+        left > absl::ZeroDuration()) {
+      rest = std::min(rest, left);
+    } else if (emptiest == nullptr || stock.ready.size() < emptiest->ready.size()) {
+      emptiest = &stock;
+    }
   }
-  return emptiest != nullptr ? std::optional(emptiest->shape) : std::nullopt;
+  if (emptiest == nullptr) return std::unexpected(rest);
+  return emptiest->shape;
 }
 
 absl::Duration Pool::Tend() {
-  const std::optional<Shape> wanted = Trim();
-  if (!wanted) return idle_time_ / 10;
+  const std::expected<Shape, absl::Duration> wanted = Trim();
+  if (!wanted) return wanted.error();
   absl::StatusOr<Booted> booted = boot_(*wanted);
   const std::scoped_lock lock(mutex_);
   // Only this thread removes a stock, so it is still there.

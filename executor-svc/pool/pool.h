@@ -4,6 +4,7 @@
 #include <absl/time/time.h>
 
 #include <deque>
+#include <expected>
 #include <functional>
 #include <list>
 #include <mutex>
@@ -29,12 +30,16 @@ class Pool {
 
   // Gives one that waits, or blocks to start one. Errors are those of `boot`.
   absl::StatusOr<Booted> Take(const Shape& shape);
+  // Takes a sandbox that has been killed, and waits for its end in the background. Returns false,
+  // and leaves it with the caller, if as many are waiting as the pool has places.
+  bool Bury(Booted& used);
 
  private:
   struct Stock {
     Shape shape;
     size_t places = 0;
     absl::Duration used_at;
+    absl::Duration refill_at;
     std::deque<Booted> ready;
   };
 
@@ -42,8 +47,9 @@ class Pool {
   void AddPlace(const Shape& shape);
   // Does one round of work in the background, and returns the time until the next.
   absl::Duration Tend();
-  // Destroys what has lost its place, and gives a shape that has an empty one.
-  std::optional<Shape> Trim();
+  // Destroys what has lost its place. Gives a shape to start now, or else how long to rest.
+  std::expected<Shape, absl::Duration> Trim();
+  absl::Duration DestroyUsed();
   // Needs the lock.
   std::list<Stock>::iterator Find(const Shape& shape);
 
@@ -55,6 +61,8 @@ class Pool {
   std::mutex mutex_;
   // The most lately used is first.
   std::list<Stock> stocks_;
+  std::deque<Booted> used_;
+  Periodic undertaker_{[this] { return DestroyUsed(); }};
   Periodic tender_{[this] { return Tend(); }};
 };
 

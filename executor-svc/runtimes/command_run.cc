@@ -80,8 +80,9 @@ class Supervisor {
     if (input_closed_) return;
     const std::string_view chunk = input_.substr(0, guest::kChunkBytes);
     input_.remove_prefix(chunk.size());
-    input_closed_ = chunk.empty();
-    sandbox_.init().Send({Type::kStdin, id_, std::string(chunk)});
+    if (!chunk.empty()) sandbox_.init().Send({Type::kStdin, id_, std::string(chunk)});
+    input_closed_ = input_.empty();
+    if (input_closed_) sandbox_.init().Send({.type = Type::kStdin, .id = id_});
   }
 
   // Returns whether all of it was kept.

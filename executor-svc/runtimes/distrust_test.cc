@@ -38,6 +38,7 @@ class ScriptedSandbox final : public Sandbox {
   }
 
   Channel& init() override { return *channel_; }
+  void Kill() override {}
   bool Destroy() override { return true; }
   absl::StatusOr<Usage> Measure() override { return Usage(); }
 

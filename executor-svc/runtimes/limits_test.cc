@@ -18,7 +18,8 @@ job::v1::Job WithWallTime(const std::string& script, absl::Duration wall_time) {
 
 class Limits : public SandboxFixture {};
 FOR_LAUNCHERS(Limits, LauncherKind::kNamespaces, LauncherKind::kNamespacesWithoutCgroups,
-              LauncherKind::kGvisor, LauncherKind::kGvisorWithoutCgroups);
+              LauncherKind::kZygote, LauncherKind::kZygoteWithoutCgroups, LauncherKind::kGvisor,
+              LauncherKind::kGvisorWithoutCgroups);
 
 TEST_P(Limits, WallTimeEndsEveryProcess) {
   const Sleeper sleeper;

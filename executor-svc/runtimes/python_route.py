@@ -10,6 +10,8 @@ What the executor and this script say to each other, in order:
     standard error    lines of JSON: {"line"} now and then, and {"finished", "result"} or {"error"}
 
 The executor has read the verdict before the code starts, so the code cannot change it.
+
+With an argument, the path of tollbox-zygote.so, it loads once and is forked for each job.
 """
 
 import ast
@@ -187,7 +189,34 @@ def run(code: CodeType, input_json: bytes) -> bytes:
     return encode({"error": "ValueError: result is over 1 MiB as JSON"})
 
 
+def rehearse() -> None:
+    """Runs a job of our own, so that what any job needs is in place before the real one comes."""
+    run(check(json.loads(b'"result = [sum(input_data), {1: str(.5)}]"')), b"[1, 2]")
+
+
+def become_zygote(library: str) -> None:
+    """Returns in each new sandbox, and never in the zygote."""
+    import ctypes
+    import gc
+
+    serve, python = ctypes.PyDLL(library).TollboxZygote, ctypes.pythonapi
+    before_fork, after_fork = python.PyOS_BeforeFork, python.PyOS_AfterFork_Child
+    os.environ.pop("PWD", None)
+    for _ in range(8):
+        rehearse()
+    # A collection would write to every object, and so copy every page.
+    gc.collect()
+    gc.freeze()
+    before_fork()
+    serve()
+    # As os.fork does. This is what gives `random` a new seed.
+    after_fork()
+    rehearse()
+
+
 def main() -> NoReturn:
+    if len(sys.argv) > 1:
+        become_zygote(sys.argv.pop())
     # Warnings go to standard error, where they would spoil a report.
     reports = os.fdopen(os.dup(2), "wb")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)

@@ -133,12 +133,24 @@ TEST_P(Runtimes, ThePoolIsBoundedAndKeepsWhatWasUsedLast) {
 
 TEST_P(Runtimes, APooledSandboxThatHasDiedIsPassedOver) {
   Restart({.pool = 1});
-  Run(Shell("true"));
+  job::v1::Job first = Shell("true");
+  first.set_operation("sandbox.run");
+  Run(first);
   ASSERT_TRUE(Pooled(1));
   const pid_t bwrap = Descendants(getpid()).at(0);
   kill(Descendants(bwrap).at(0), SIGKILL);
   ASSERT_TRUE(Eventually([&] { return Descendants(bwrap).empty(); }));
   EXPECT_EQ(OutputOf("echo hi"), "hi\n");
+}
+
+TEST_P(Runtimes, OnlySandboxRunWaitsForItsSandboxToGo) {
+  Restart({.pool = 1});
+  const Sleeper sleeper;
+  job::v1::Job job = Shell(absl::StrCat("setsid ", sleeper.command(), " &"));
+  EXPECT_FALSE(Run(job).sandbox_destroyed());
+  EXPECT_TRUE(Eventually([&] { return sleeper.Find().empty(); }));
+  job.set_operation("sandbox.run");
+  EXPECT_TRUE(Run(job).sandbox_destroyed());
 }
 
 TEST_P(Runtimes, AnIdlePoolEmpties) {

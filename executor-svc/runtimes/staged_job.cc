@@ -12,10 +12,17 @@
 namespace tollbox::executor {
 namespace {
 
-job::v1::Job ProbeJob() {
+job::v1::Job ProbeJob(const Launcher& launcher) {
   job::v1::Job probe;
-  for (const char* word : {"bash", "-c", "ls / >listing && test -s listing"}) {
-    probe.mutable_command()->add_argv(word);
+  job::v1::Command& command = *probe.mutable_command();
+  if (launcher.name() == kZygote) {
+    command.set_runtime(job::v1::RUNTIME_PYTHON_ROUTE);
+    command.set_code("result = random.random()");
+    command.set_standard_input("null");
+  } else {
+    for (const char* word : {"bash", "-c", "ls / >listing && test -s listing"}) {
+      command.add_argv(word);
+    }
   }
   job::v1::Limits& limits = *probe.mutable_limits();
   limits.mutable_wall_time()->set_seconds(30);
@@ -54,7 +61,9 @@ absl::Status StagedJob::Prepare(const Allowance& allowance) {
   for (const job::v1::File& file : command.files()) {
     ABSL_RETURN_IF_ERROR(PutFile(sandbox.init(), file));
   }
-  ABSL_RETURN_IF_ERROR(CheckWorkingDirectory(sandbox.init(), command.working_directory()));
+  if (const std::string& folder = command.working_directory(); folder != guest::kWorkspace) {
+    ABSL_RETURN_IF_ERROR(CheckWorkingDirectory(sandbox.init(), folder));
+  }
   if (command.runtime() == job::v1::RUNTIME_UNSPECIFIED) return absl::OkStatus();
 
   if (!booted_.runtime) {
@@ -67,26 +76,28 @@ absl::Status StagedJob::Prepare(const Allowance& allowance) {
 }
 
 absl::StatusOr<job::v1::Outcome> StagedJob::Run(const std::stop_token& cancelled,
-                                                const std::stop_token& killed) && {
-  const Booted booted = std::move(booted_);
-  Sandbox& sandbox = *booted.sandbox;
+                                                const std::stop_token& killed) {
+  Sandbox& sandbox = *booted_.sandbox;
   ABSL_ASSIGN_OR_RETURN(job::v1::Outcome outcome,
                         rejection_ ? *std::move(rejection_)
-                                   : RunCommand(sandbox, booted.runtime, job_, isolation_.network(),
-                                                cancelled, killed));
-  // Nothing may go on running, unmeasured, while the artifacts are read.
-  sandbox.init().Send({.type = guest::Type::kKill, .id = guest::kEverything});
-  CollectArtifacts(sandbox.init(), job_.command(), job_.limits().artifact_bytes(), outcome);
+                                   : RunCommand(sandbox, booted_.runtime, job_,
+                                                isolation_.network(), cancelled, killed));
+  if (!job_.command().artifact_paths().empty()) {
+    // Nothing may go on running, unmeasured, while the artifacts are read.
+    sandbox.init().Send({.type = guest::Type::kKill, .id = guest::kEverything});
+    CollectArtifacts(sandbox.init(), job_.command(), job_.limits().artifact_bytes(), outcome);
+  }
+  sandbox.Kill();
   *outcome.mutable_isolation() = isolation_;
-  outcome.set_sandbox_destroyed(sandbox.Destroy());
   return outcome;
 }
 
 absl::Status Probe(Launcher& launcher, const Image& image) {
-  const Shape shape = Shape::For(ProbeJob(), launcher, image, /*network=*/false);
+  const job::v1::Job job = ProbeJob(launcher);
+  const Shape shape = Shape::For(job, launcher, image, /*network=*/false);
   ABSL_ASSIGN_OR_RETURN(Booted booted, Booted::Start(shape, nullptr));
-  ABSL_ASSIGN_OR_RETURN(StagedJob staged, StagedJob::Stage(shape, std::move(booted), ProbeJob()));
-  ABSL_ASSIGN_OR_RETURN(const job::v1::Outcome outcome, std::move(staged).Run({}));
+  ABSL_ASSIGN_OR_RETURN(StagedJob staged, StagedJob::Stage(shape, std::move(booted), job));
+  ABSL_ASSIGN_OR_RETURN(const job::v1::Outcome outcome, staged.Run({}));
   if (outcome.exit_code() == 0) return absl::OkStatus();
   return absl::UnavailableError(
       absl::StrCat("A test job ended with exit code ", outcome.exit_code(), " and ",

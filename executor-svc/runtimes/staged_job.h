@@ -18,9 +18,11 @@ class StagedJob {
   // REQUIRES: ValidateCommand accepts it, and it has the shape that `booted` was started in.
   static absl::StatusOr<StagedJob> Stage(const Shape& shape, Booted booted, job::v1::Job job);
 
-  // Runs it and collects its artifacts. The sandbox is gone on return. Errors are RunCommand's.
+  // Runs it, collects its artifacts and kills its sandbox. Call it once. Errors are RunCommand's.
   absl::StatusOr<job::v1::Outcome> Run(const std::stop_token& cancelled,
-                                       const std::stop_token& killed = {}) &&;
+                                       const std::stop_token& killed = {});
+  // Gives up the sandbox, for the caller to destroy.
+  Booted Release() && { return std::move(booted_); }
 
   const job::v1::Job& job() const { return job_; }
   // The runtime has turned the code down, and Run will only say so.

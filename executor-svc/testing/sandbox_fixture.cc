@@ -7,6 +7,7 @@
 #include "executor-svc/launchers/cgroups/control_files.h"
 #include "executor-svc/launchers/gvisor/gvisor_launcher.h"
 #include "executor-svc/launchers/namespaces/namespaces_launcher.h"
+#include "executor-svc/launchers/zygote/zygote_launcher.h"
 
 namespace tollbox::executor {
 
@@ -15,15 +16,17 @@ LauncherKind GvisorKind() {
 }
 
 std::string NameOf(const testing::TestParamInfo<LauncherKind>& info) {
-  constexpr std::array kNames = {"namespaces", "namespaces_without_cgroups", "gvisor",
-                                 "gvisor_without_cgroups"};
+  constexpr std::array kNames = {"namespaces", "namespaces_without_cgroups",
+                                 "zygote",     "zygote_without_cgroups",
+                                 "gvisor",     "gvisor_without_cgroups"};
   return kNames.at(static_cast<size_t>(info.param));
 }
 
 void SandboxFixture::SetUp() {
   // So that a process which outlives its sandbox becomes our child, and is found.
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  if (GetParam() == LauncherKind::kNamespaces || GetParam() == LauncherKind::kGvisor) {
+  if (GetParam() == LauncherKind::kNamespaces || GetParam() == LauncherKind::kZygote ||
+      GetParam() == LauncherKind::kGvisor) {
     absl::StatusOr<std::unique_ptr<cgroups::Tree>> tree = cgroups::Tree::Create();
     if (!tree.ok() && !process::IsRoot()) GTEST_SKIP() << tree.status().message();
     cgroups_ = test::Must(std::move(tree));
@@ -35,8 +38,9 @@ void SandboxFixture::UseLibexec(const std::filesystem::path& libexec) {
   executor_.reset();
   const LauncherOptions options = {.libexec = libexec, .cgroups = cgroups_.get()};
   std::vector<std::unique_ptr<Launcher>> one;
-  one.push_back(gvisor() ? NewGvisorLauncher(options, libexec / "runsc")
-                         : NewNamespacesLauncher(options));
+  one.push_back(gvisor()   ? NewGvisorLauncher(options, libexec / "runsc")
+                : zygote() ? NewZygoteLauncher(options)
+                           : NewNamespacesLauncher(options));
   launchers_.emplace(std::move(one));
   Restart({.slots = 4, .queue = 64});
 }

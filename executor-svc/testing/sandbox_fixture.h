@@ -15,7 +15,14 @@
 
 namespace tollbox::executor {
 
-enum class LauncherKind { kNamespaces, kNamespacesWithoutCgroups, kGvisor, kGvisorWithoutCgroups };
+enum class LauncherKind {
+  kNamespaces,
+  kNamespacesWithoutCgroups,
+  kZygote,
+  kZygoteWithoutCgroups,
+  kGvisor,
+  kGvisorWithoutCgroups
+};
 // With cgroups if this user can have them.
 LauncherKind GvisorKind();
 std::string NameOf(const testing::TestParamInfo<LauncherKind>& info);
@@ -39,6 +46,7 @@ class SandboxFixture : public testing::TestWithParam<LauncherKind> {
   // Replaces the launcher by one that finds its programs there.
   void UseLibexec(const std::filesystem::path& libexec);
   static bool gvisor() { return GetParam() >= LauncherKind::kGvisor; }
+  static bool zygote() { return !gvisor() && GetParam() >= LauncherKind::kZygote; }
   // A sandbox of the test's own, which lasts for more than one command.
   Booted Boot();
   void ExpectNothingLeft();

@@ -52,6 +52,14 @@ constexpr auto ShareOf(auto whole) { return whole * 3 / 4; }
 
 bool Fetches(const Job& job) { return job.operation() == kHttpGet && !job.dry_run(); }
 
+// Whether it takes less than the change of thread would. Only these tools' work is in proportion to
+// their arguments.
+bool IsTrifle(const Job& job) {
+  constexpr size_t kMaxBytes = 2048;
+  return (job.operation() == "hash_generate" || job.operation() == "json_parse") &&
+         job.tool().arguments_json().size() <= kMaxBytes;
+}
+
 absl::StatusOr<json::Value> CheckedArguments(const Job& job, const egress::Guard& guard) {
   ABSL_ASSIGN_OR_RETURN(json::Value arguments, json::Parse(job.tool().arguments_json()));
   if (job.operation() == kHttpGet) {
@@ -109,6 +117,7 @@ absl::Status Toolbox::Admit(const Job& job, const std::string& share) const {
 
 Task<absl::StatusOr<Outcome>> Toolbox::Run(const Job& job, std::stop_token cancelled,
                                            std::string share) {
+  if (IsTrifle(job)) co_return RunHere(job, cancelled);
   const int fetches = Fetches(job) ? 1 : 0;
   CountFetch(share, fetches);
   const absl::Cleanup uncount = [&] { CountFetch(share, -fetches); };

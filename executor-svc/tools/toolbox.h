@@ -29,7 +29,7 @@ class Toolbox {
   // Refuses what Run would refuse, so that it can be asked before a payment is captured.
   absl::Status Admit(const job::v1::Job& job, const std::string& share = "") const;
 
-  // Does the work on threads of its own.
+  // Does the work on threads of its own, unless it takes only microseconds.
   Task<absl::StatusOr<job::v1::Outcome>> Run(const job::v1::Job& job, std::stop_token cancelled,
                                              std::string share = "");
 

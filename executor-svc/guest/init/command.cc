@@ -60,18 +60,23 @@ void VolunteerForOomKiller() {
   [[maybe_unused]] const ssize_t written = write(score.get(), "1000", 4);
 }
 
-[[noreturn]] void Execute(const Start& start, int folder) {
+[[noreturn]] void Execute(const Start& start, int folder, const Preloaded* preloaded) {
   VolunteerForOomKiller();
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
-  signal(SIGPIPE, SIG_DFL);
 
   std::vector<char*> argv = Pointers(start.argv);
   std::vector<char*> environment = Pointers(start.environment);
-  environ = environment.data();
   if (setsid() >= 0 && fchdir(folder) == 0 && Lower(RLIMIT_NPROC, start.max_tasks) &&
       Lower(RLIMIT_NOFILE, kMaxOpenFiles) && Lower(RLIMIT_CORE, kNoCoreDump)) {
+    if (preloaded != nullptr && preloaded->start.argv == start.argv &&
+        preloaded->start.environment == start.environment) {
+      preloaded->resume();
+    }
+    // The init ignores the first, and an interpreter that it was forked from the second.
+    for (const int ignored : {SIGPIPE, SIGXFSZ}) signal(ignored, SIG_DFL);
+    environ = environment.data();
     execvp(argv[0], argv.data());
   }
   const bool missing = errno == ENOENT;
@@ -81,7 +86,7 @@ void VolunteerForOomKiller() {
 
 }  // namespace
 
-Result<Command> Command::Launch(uint32_t id, const Start& start) {
+Result<Command> Command::Launch(uint32_t id, const Start& start, const Preloaded* preloaded) {
   const Result<UniqueFd> folder = OpenFolder(start.folder);
   if (!folder) return std::unexpected(folder.error());
   Pipe in, out, err, gate, report;
@@ -98,7 +103,7 @@ Result<Command> Command::Launch(uint32_t id, const Start& start) {
       _exit(126);
     }
     if (start.kept) ForkUnderKeeper(report.writer.get());
-    Execute(start, folder->get());
+    Execute(start, folder->get(), preloaded);
   }
   Send(Type::kStarted, id);
   if (write(gate.writer.get(), &go, 1) != 1) kill(pid, SIGKILL);

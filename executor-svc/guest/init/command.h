@@ -14,11 +14,20 @@
 
 namespace tollbox::executor::guest {
 
+// A program that is already in the init's memory, because a zygote forked the init from it.
+struct Preloaded {
+  // Only a command with these very arguments and variables is that program.
+  Start start;
+  // Takes the place of exec, and does not return.
+  void (*resume)();
+};
+
 // A process that the executor asked for, and its three streams.
 class Command {
  public:
   // Sends kStarted. A program that cannot be executed still starts, and fails as in a shell.
-  static Result<Command> Launch(uint32_t id, const Start& start);
+  // `preloaded` may be null.
+  static Result<Command> Launch(uint32_t id, const Start& start, const Preloaded* preloaded);
 
   // Adds the streams that are worth waiting for.
   void Watch(std::vector<pollfd>& descriptors) const;

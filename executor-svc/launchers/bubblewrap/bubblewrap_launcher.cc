@@ -4,7 +4,6 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -16,6 +15,7 @@
 #include "common/process/child.h"
 #include "executor-svc/launchers/bubblewrap/cures.h"
 #include "executor-svc/launchers/bubblewrap/process_watch.h"
+#include "executor-svc/launchers/init_process.h"
 #include "libs/json/json.h"
 
 namespace tollbox::executor {
@@ -50,15 +50,12 @@ class BubblewrapSandbox final : public Sandbox {
 
   ~BubblewrapSandbox() override { Destroy(); }
 
-  // The kernel lets an init end only when its namespace is empty, and bwrap then exits.
+  void Kill() override { KillInit(init_process_); }
+
   bool Destroy() override {
     const UniqueFd init = std::move(init_process_);
     if (!init.valid()) return false;
-    syscall(SYS_pidfd_send_signal, init.get(), SIGKILL, nullptr, 0);
-    pollfd gone = {.fd = init.get(), .events = POLLIN};
-    const auto patience = static_cast<int>(absl::ToInt64Milliseconds(kExitTimeout));
-    const bool ended =
-        TEMP_FAILURE_RETRY(poll(&gone, 1, patience)) == 1 && bwrap_.WaitFor(kExitTimeout);
+    const bool ended = EndInit(init) && bwrap_.WaitFor(kExitTimeout);
     // If bwrap was killed first, and we adopt orphans as a container's first process does, the init
     // has become our child.
     constexpr int kByPidfd = 3;
@@ -97,9 +94,8 @@ class BubblewrapSandbox final : public Sandbox {
 };
 
 std::vector<std::string> InitCommand(const SandboxSpec& spec) {
-  std::vector<std::string> argv = {"/init"};
-  if (spec.door) argv.emplace_back(guest::kNetworkFlag);
-  for (const uint16_t port : spec.forwarded_ports) argv.push_back(absl::StrCat(port));
+  std::vector<std::string> argv = InitArguments(spec);
+  argv.insert(argv.begin(), "/init");
   return argv;
 }
 

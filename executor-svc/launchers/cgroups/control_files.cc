@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <csignal>
 
@@ -44,12 +45,21 @@ absl::Status Write(const fs::path& file, std::string_view value) {
 }
 
 absl::StatusOr<int64_t> ReadNumber(const fs::path& file, std::string_view key) {
-  ABSL_ASSIGN_OR_RETURN(const std::string text, files::Read(file));
-  for (std::string_view line : absl::StrSplit(text, '\n')) {
-    int64_t number = 0;
-    if (absl::ConsumePrefix(&line, key) && absl::SimpleAtoi(line, &number)) return number;
+  return Counter(file, key).Read();
+}
+
+absl::StatusOr<int64_t> Counter::Read() {
+  if (!file_.valid()) file_ = UniqueFd(open(path_.c_str(), O_RDONLY | O_CLOEXEC));
+  std::array<char, 4096> text;
+  const ssize_t size = file_.valid() ? pread(file_.get(), text.data(), text.size(), 0) : -1;
+  if (const int error = errno; size < 0) {
+    return absl::ErrnoToStatus(error, "cannot read " + path_.string());
   }
-  return absl::InternalError(absl::StrCat(file.string(), " has no number ", key));
+  for (std::string_view line : absl::StrSplit(std::string_view(text.data(), size), '\n')) {
+    int64_t number = 0;
+    if (absl::ConsumePrefix(&line, key_) && absl::SimpleAtoi(line, &number)) return number;
+  }
+  return absl::InternalError(absl::StrCat(path_.string(), " has no number ", key_));
 }
 
 std::vector<pid_t> Members(const fs::path& group) {

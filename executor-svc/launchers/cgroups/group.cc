@@ -7,7 +7,6 @@
 #include <cerrno>
 
 #include "common/telemetry/log.h"
-#include "executor-svc/launchers/cgroups/control_files.h"
 
 namespace tollbox::executor::cgroups {
 
@@ -16,7 +15,7 @@ namespace fs = std::filesystem;
 absl::StatusOr<std::unique_ptr<Group>> Group::Create(const Layout& layout,
                                                      const Resources& limits) {
   std::unique_ptr<Group> group(new Group(layout));
-  for (const fs::path& folder : layout.Folders()) {
+  for (const fs::path& folder : group->folders_) {
     std::error_code error;
     fs::create_directory(folder, error);
     if (error) return absl::ErrnoToStatus(error.value(), "cannot make " + folder.string());
@@ -25,17 +24,22 @@ absl::StatusOr<std::unique_ptr<Group>> Group::Create(const Layout& layout,
   return group;
 }
 
+Group::Group(Layout layout)
+    : layout_(std::move(layout)),
+      cpu_time_(layout_.cpu_accounting / (v1() ? "cpuacct.usage" : "cpu.stat"),
+                v1() ? "" : "usage_usec"),
+      kills_(layout_.memory / (v1() ? "memory.oom_control" : "memory.events"), "oom_kill"),
+      refusals_(layout_.pids / "pids.events", "max") {}
+
 Group::~Group() { Remove(); }
 
 bool Group::Remove() {
-  bool removed = true;
-  for (const fs::path& folder : layout_.Folders()) {
-    if (const absl::Status status = Destroy(folder); !status.ok()) {
-      log::Error("a sandbox's cgroup is left behind", {{"error", status}});
-      removed = false;
-    }
-  }
-  return removed;
+  std::erase_if(folders_, [](const fs::path& folder) {
+    const absl::Status status = Destroy(folder);
+    if (!status.ok()) log::Error("a sandbox's cgroup is left behind", {{"error", status}});
+    return status.ok();
+  });
+  return folders_.empty();
 }
 
 absl::Status Group::Limit(const Resources& limits) const {
@@ -56,7 +60,7 @@ absl::Status Group::Limit(const Resources& limits) const {
 
 absl::StatusOr<std::vector<UniqueFd>> Group::OpenMembershipFiles() const {
   std::vector<UniqueFd> files;
-  for (const fs::path& folder : layout_.Folders()) {
+  for (const fs::path& folder : folders_) {
     // A new child has one thread, and moving a thread spares the kernel a machine-wide lock.
     const fs::path file = folder / (v1() ? "tasks" : "cgroup.procs");
     const int fd = open(file.c_str(), O_WRONLY | O_CLOEXEC);
@@ -69,13 +73,9 @@ absl::StatusOr<std::vector<UniqueFd>> Group::OpenMembershipFiles() const {
 }
 
 absl::StatusOr<Usage> Group::Measure() {
-  ABSL_ASSIGN_OR_RETURN(const int64_t cpu,
-                        v1() ? ReadNumber(layout_.cpu_accounting / "cpuacct.usage")
-                             : ReadNumber(layout_.cpu_accounting / "cpu.stat", "usage_usec"));
-  ABSL_ASSIGN_OR_RETURN(
-      const int64_t kills,
-      ReadNumber(layout_.memory / (v1() ? "memory.oom_control" : "memory.events"), "oom_kill"));
-  ABSL_ASSIGN_OR_RETURN(const int64_t refusals, ReadNumber(layout_.pids / "pids.events", "max"));
+  ABSL_ASSIGN_OR_RETURN(const int64_t cpu, cpu_time_.Read());
+  ABSL_ASSIGN_OR_RETURN(const int64_t kills, kills_.Read());
+  ABSL_ASSIGN_OR_RETURN(const int64_t refusals, refusals_.Read());
   return Usage{.cpu_time = v1() ? absl::Nanoseconds(cpu) : absl::Microseconds(cpu),
                .out_of_memory = kills > 0,
                .out_of_tasks = refusals > 0,

@@ -3,9 +3,11 @@
 #include <absl/status/statusor.h>
 
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "common/files/unique_fd.h"
+#include "executor-svc/launchers/cgroups/control_files.h"
 #include "executor-svc/launchers/cgroups/layout.h"
 #include "executor-svc/launchers/meter.h"
 
@@ -25,11 +27,14 @@ class Group final : public Meter {
   bool Remove() override;
 
  private:
-  explicit Group(Layout layout) : layout_(std::move(layout)) {}
+  explicit Group(Layout layout);
   absl::Status Limit(const Resources& limits) const;
   bool v1() const { return layout_.version == Version::kV1; }
 
   const Layout layout_;
+  // Those that are still to be removed.
+  std::set<std::filesystem::path> folders_ = layout_.Folders();
+  Counter cpu_time_, kills_, refusals_;
 };
 
 }  // namespace tollbox::executor::cgroups

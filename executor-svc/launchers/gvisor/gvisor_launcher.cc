@@ -70,6 +70,7 @@ class GvisorLauncher final : public BubblewrapLauncher {
     add({"--ro-bind", spec.image.root, "/image", "--ro-bind", init, "/image/init"});
     add({"--ro-bind", runsc, "/runsc", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp"});
     add({"--ro-bind-data", absl::StrCat(kDataDescriptor), "/bundle/config.json"});
+    add({"/image/init", std::string(guest::kEncloseFlag)});
     add({"/runsc", "--root=/tmp/state", "--rootless", "--ignore-cgroups", "--platform=systrap"});
     add({"--network=none", "--overlay2=none", "run", PassOn(guest::kControlDescriptor)});
     if (spec.door) add({PassOn(guest::kDoorDescriptor)});

@@ -1,0 +1,55 @@
+#include "executor-svc/guest/parcel.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+
+namespace tollbox::executor::guest {
+namespace {
+
+constexpr size_t kMaxDescriptors = 8;
+constexpr size_t kControlBytes = CMSG_SPACE(kMaxDescriptors * sizeof(int));
+
+}  // namespace
+
+bool SendParcel(int socket, std::string_view bytes, std::span<const int> descriptors) {
+  if (descriptors.empty() || descriptors.size() > kMaxDescriptors) return false;
+  iovec data = {.iov_base = const_cast<char*>(bytes.data()), .iov_len = bytes.size()};
+  alignas(cmsghdr) char control[kControlBytes] = {};
+  const msghdr message = {.msg_iov = &data,
+                          .msg_iovlen = 1,
+                          .msg_control = control,
+                          .msg_controllen = CMSG_SPACE(descriptors.size_bytes())};
+  cmsghdr* header = CMSG_FIRSTHDR(&message);
+  header->cmsg_len = CMSG_LEN(descriptors.size_bytes());
+  header->cmsg_level = SOL_SOCKET;
+  header->cmsg_type = SCM_RIGHTS;
+  memcpy(CMSG_DATA(header), descriptors.data(), descriptors.size_bytes());
+  return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) == std::ssize(bytes);
+}
+
+std::optional<Parcel> ReceiveParcel(int socket, size_t max_bytes) {
+  Parcel parcel;
+  parcel.bytes.resize(max_bytes);
+  iovec data = {.iov_base = parcel.bytes.data(), .iov_len = max_bytes};
+  alignas(cmsghdr) char control[kControlBytes] = {};
+  msghdr message = {
+      .msg_iov = &data, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
+  const ssize_t count = TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC));
+  if (count <= 0) return std::nullopt;
+  parcel.bytes.resize(count);
+  const cmsghdr* header = CMSG_FIRSTHDR(&message);
+  if (header != nullptr && header->cmsg_type == SCM_RIGHTS) {
+    for (size_t at = 0; CMSG_LEN(at) < header->cmsg_len; at += sizeof(int)) {
+      int descriptor = -1;
+      memcpy(&descriptor, CMSG_DATA(header) + at, sizeof descriptor);
+      parcel.descriptors.emplace_back(descriptor);
+    }
+  }
+  if ((message.msg_flags & (MSG_TRUNC | MSG_CTRUNC)) != 0) return std::nullopt;
+  return parcel;
+}
+
+}  // namespace tollbox::executor::guest
