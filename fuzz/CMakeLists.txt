@@ -18,7 +18,7 @@ endfunction()
 set(parsers
     executor-svc/guest/protocol.cc
     executor-svc/tools/math/expression.cc
-    libs/evm/abi.cc libs/evm/rlp.cc libs/evm/tempo.cc libs/evm/types.cc
+    libs/evm/abi.cc libs/evm/multicall.cc libs/evm/rlp.cc libs/evm/tempo.cc libs/evm/types.cc
     libs/json/number.cc libs/json/parse.cc
     libs/policy/condition.cc libs/policy/document.cc libs/policy/field.cc libs/policy/parse.cc
     libs/policy/read_condition.cc libs/policy/read_limits.cc libs/policy/yaml.cc

@@ -5,6 +5,7 @@
 
 #include "fuzz/target.h"
 #include "libs/evm/abi.h"
+#include "libs/evm/multicall.h"
 #include "libs/evm/rlp.h"
 #include "libs/evm/tempo.h"
 #include "payment-svc/methods/erc7710_delegation.h"
@@ -43,6 +44,9 @@ void CheckAbi(std::string_view input) {
   const std::string encoded = evm::Encode({Word(32)}) + payment::erc7710::EncodeBytes(input);
   ABSL_CHECK(evm::DecodeString(encoded) == input);
   if (const auto text = evm::DecodeString(input)) ABSL_CHECK(input.contains(*text));
+  for (const auto& outcome : evm::multicall::DecodeAggregate(input, 2).value_or({})) {
+    ABSL_CHECK(input.contains(outcome.value_or("")));
+  }
   for (const auto& delegation : payment::erc7710::DecodeContext(input).value_or({})) {
     ABSL_CHECK(input.contains(delegation.delegator.bytes()));
     for (const auto& caveat : delegation.caveats) ABSL_CHECK(input.contains(caveat.terms));

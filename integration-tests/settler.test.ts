@@ -193,7 +193,9 @@ test("nodes that lag behind one address cost no second transaction and no 402", 
 
   for (const reply of replies) expectResult(reply, { charged: true });
   for (const { wallet } of purchases) await expectCharges(wallet, 1);
-  assert.equal((await gasNonce()) - nonceBefore, 8);
+  const charges = await Promise.all(purchases.map(({ wallet }) => wallet.charges()));
+  const useful = new Set(charges.map(([{ transaction }]) => transaction));
+  assert.equal((await gasNonce()) - nonceBefore, useful.size);
 });
 
 test("a stranger's settlement is found far back, on a node that limits log ranges", async () => {

@@ -248,6 +248,7 @@ Task<absl::StatusOr<Payment>> Checkout::AwaitFate(Payment payment) {
   while (seen.ok() && IsUnderWay(*seen) && clock_() < deadline) {
     if (co_await changed.WaitFor(std::min(kFatePollInterval, deadline - clock_())))
       changed = Latch();
+    if (std::optional<Payment> paid = settlements_.JustPaid(*seen)) co_return *std::move(paid);
     seen = co_await store_.Run([&] { return settlements_.Get(id); });
   }
   settlements_.Forget(id);

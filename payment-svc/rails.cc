@@ -9,6 +9,7 @@
 #include "libs/json/json.h"
 #include "payment-svc/methods/eip3009.h"
 #include "payment-svc/methods/facilitator.h"
+#include "payment-svc/methods/screening.h"
 #include "payment-svc/methods/stripe.h"
 #include "payment-svc/methods/tempo.h"
 #include "payment-svc/protocols/mpp.h"
@@ -24,9 +25,14 @@ class GasKey final : public Submitter {
   GasKey(const ChainSettings& chain, const Node& node, const Token& token, const Backend& backend,
          telemetry::Registry& metrics)
       : gas_(node, chain.gas_key->address(), chain.max_fee_wei, metrics),
-        settler_(chain, node, token, gas_, backend.database, backend.settlements, backend.clock) {}
+        multicall_(node, gas_.address(), chain.replace_after),
+        screening_(node, token, multicall_, gas_),
+        settler_(chain, node, token, multicall_, gas_, backend) {}
 
   absl::Status CheckSetup() const override { return gas_.Balance().status(); }
+  Task<Screening::Finding> Screen(const SignedAuthorization& payment) override {
+    return screening_.Screen(payment);
+  }
   absl::StatusOr<std::optional<Problem>> Obstacle(const SignedAuthorization& /*payment*/,
                                                   const Block& head) const override {
     return gas_.Obstacle(head);
@@ -35,6 +41,8 @@ class GasKey final : public Submitter {
 
  private:
   const GasWallet gas_;
+  const Multicall multicall_;
+  Screening screening_;
   Settler settler_;
 };
 

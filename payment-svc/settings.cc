@@ -154,6 +154,7 @@ ChainSettings ReadChain(const config::Section& section) {
       .rpc_urls = ReadRpcUrls(section),
       .rpc_timeout = section.Duration("rpc_timeout", absl::Seconds(5)),
       .confirmations = section.Integer("confirmations", 1, {.min = 1, .max = 100}),
+      .max_batch = section.Integer("max_batch", 64, {.min = 1, .max = 64}),
       .replace_after = section.Duration("replace_after", absl::Seconds(10)),
       .allowances = AllowanceSettings::Read(section.Child("allowances")),
   };

@@ -55,6 +55,8 @@ struct ChainSettings {
   std::optional<FacilitatorSettings> facilitator;
   int64_t max_fee_wei = 0;
   int64_t confirmations = 1;
+  // The most payments in one transaction.
+  int64_t max_batch = 1;
   // A transaction that is not mined after this long is offered again at a higher fee.
   absl::Duration replace_after;
   AllowanceSettings allowances;

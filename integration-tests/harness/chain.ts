@@ -30,6 +30,13 @@ export interface Charge {
   transaction: Hex;
 }
 
+/** The call to the token that redeems an authorization. */
+export function transferData({ authorization, signature }: Signed): Hex {
+  const { from, to, value, validAfter, validBefore, nonce } = authorization;
+  const args = [from, to, value, validAfter, validBefore, nonce, signature] as const;
+  return encodeFunctionData({ abi, functionName: "transferWithAuthorization", args });
+}
+
 /** The local chain as an outsider sees it: never through the tap, and with gas of its own. */
 export class Chain {
   readonly id: number;
@@ -86,10 +93,8 @@ export class Chain {
   }
 
   /** Redeems an authorization, as anyone who has seen it can. Returns the transaction's hash. */
-  submit({ authorization, signature }: Signed): Promise<Hex> {
-    const { from, to, value, validAfter, validBefore, nonce } = authorization;
-    const args = [from, to, value, validAfter, validBefore, nonce, signature] as const;
-    return this.#send(encodeFunctionData({ abi, functionName: "transferWithAuthorization", args }));
+  submit(signed: Signed): Promise<Hex> {
+    return this.#send(transferData(signed));
   }
 
   cancel(authorizer: Address, nonce: Hex, signature: Hex): Promise<Hex> {

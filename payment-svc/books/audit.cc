@@ -12,7 +12,7 @@ namespace {
 
 using books::v1::Finding;
 
-constexpr std::array kPasses = {CheckEntries,  CheckPayments,    CheckRefunds,
+constexpr std::array kPasses = {CheckEntries,  CheckPayments,    CheckAuthorizations, CheckRefunds,
                                 CheckAccounts, CheckRedemptions, CheckTransfers};
 
 void Add(Page& page, Finding::Kind kind, const Item& item, std::string_view detail) {

@@ -72,6 +72,8 @@ bool SameTerms(const json::Value& logged, const postgres::Row& row);
 absl::Status CheckEntries(const Sources& sources, Page& page);
 // Each payment is in the log and on its rail, and bought a job.
 absl::Status CheckPayments(const Sources& sources, Page& page);
+// The chain's part of that for EIP-3009, a transaction at a time, since many payments share one.
+absl::Status CheckAuthorizations(const Sources& sources, Page& page);
 absl::Status CheckRefunds(const Sources& sources, Page& page);
 // Each account's totals are the sums of its payments.
 absl::Status CheckAccounts(const Sources& sources, Page& page);

@@ -5,12 +5,16 @@
 #include "payment-svc/accounts/account.h"
 #include "payment-svc/books/audit.h"
 #include "payment-svc/books/refunds.h"
+#include "payment-svc/methods/credential.h"
 
 namespace tollbox::payment::audit {
 namespace {
 
 using postgres::Row;
 using postgres::Transaction;
+
+constexpr std::string_view kNotShown = "the books say paid, but its rail shows no such payment";
+constexpr size_t kTransactionsPerPage = 16;
 
 // One statement, so that a payment, its job and its place in the outbox are of one moment.
 constexpr std::string_view kPayments = R"(
@@ -51,16 +55,21 @@ class Charge {
     }
     page_.Checked("payments");
     NoteWhatIsOwed(paid);
-    if (!paid || IsDraw()) return absl::OkStatus();
+    if (!paid || IsDraw() || IsCheckedByTransaction()) return absl::OkStatus();
     ABSL_ASSIGN_OR_RETURN(const bool shown,
                           witnesses.ShowsPayment(payment_, row_.Integer("paid_block")));
-    if (!shown) page_.Mismatch(item_, "the books say paid, but its rail shows no such payment");
+    if (!shown) page_.Mismatch(item_, kNotShown);
     return absl::OkStatus();
   }
 
  private:
   bool IsDebt() const { return payment_.claim.method == kAllowanceMethod; }
   bool IsDraw() const { return IsDebt() || payment_.claim.method == kCreditMethod; }
+  // CheckAuthorizations takes these.
+  bool IsCheckedByTransaction() const {
+    return payment_.claim.method == kEip3009Method && !payment_.reference.empty() &&
+           !row_.IsNull("paid_block");
+  }
 
   std::string_view FaultOfPaid() const {
     if (row_.Flag("orphan")) return "its payment has no job";
@@ -169,13 +178,37 @@ absl::Status CheckPayments(const Sources& sources, Page& page) {
   for (const Row& row : rows) subjects.insert(subjects.end(), {row.Text("id"), row.Text("job_id")});
   ABSL_ASSIGN_OR_RETURN(const Logged logged, FindLogged(sources, subjects));
   for (const Row& row : rows) {
-    // Payment::FromRow takes this for granted.
     if (!json::Parse(row.Text("details")).value_or(json::Value()).AsObject()) {
       page.Mismatch({.subject = "job " + row.Text("job_id")},
                     "its payment's details are malformed");
       continue;
     }
     ABSL_RETURN_IF_ERROR(Charge(row, logged, page).Check(sources.witnesses));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckAuthorizations(const Sources& sources, Page& page) {
+  ABSL_ASSIGN_OR_RETURN(const auto rows, sources.database.Transact([&](Transaction& sql) {
+    return sql.Query(R"(
+        SELECT * FROM payments
+        WHERE paid_block IS NOT NULL AND method = $3 AND reference = ANY(ARRAY(
+          SELECT DISTINCT reference FROM payments
+          WHERE paid_block IS NOT NULL AND method = $3 AND reference > $1
+          ORDER BY reference LIMIT $2))
+        ORDER BY reference)",
+                     {page.cursor, kTransactionsPerPage, kEip3009Method});
+  }));
+  if (!rows.empty()) page.next = rows.back().Text("reference");
+  Receipt last;
+  for (const Row& row : rows) {
+    const Payment payment = Payment::FromRow(row);
+    if (payment.state != State::kPaid || !sources.witnesses.Covers(payment.claim.rail)) continue;
+    ABSL_ASSIGN_OR_RETURN(const bool shown, sources.witnesses.ShowsPayment(
+                                                payment, row.Integer("paid_block"), &last));
+    if (shown) continue;
+    page.Mismatch({"job " + payment.job_id, payment.claim.payer, payment.claim.terms.amount()},
+                  kNotShown);
   }
   return absl::OkStatus();
 }

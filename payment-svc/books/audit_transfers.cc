@@ -22,54 +22,79 @@ absl::StatusOr<int64_t> FirstBlock(const Sources& sources, const Page& page) {
   });
 }
 
-bool IsBooked(Transaction& sql, const std::string& transaction) {
+// Whether the books have all `count` of this transaction's transfers to the payee.
+bool IsBooked(Transaction& sql, const std::string& transaction, size_t count,
+              const evm::Address& payee) {
   return sql
       .QueryOne(R"(
-      SELECT EXISTS (SELECT FROM payments WHERE reference = $1 AND paid_block IS NOT NULL)
+      SELECT count(*) FILTER (WHERE details->>'payTo' = $3) = $2
+          OR bool_or(account_id IS NOT NULL)
           OR EXISTS (SELECT FROM redemptions JOIN transaction_attempts USING (transaction_id)
-                     WHERE state = 'sent' AND hash = $1) AS booked)",
-                {transaction})
+                     WHERE state = 'sent' AND hash = $1) AS booked
+      FROM payments WHERE reference = $1 AND paid_block IS NOT NULL)",
+                {transaction, count, payee.ToString()})
       ->Flag("booked");
 }
 
-// The payment whose authorization made this transfer, if the books have ever seen it.
-absl::StatusOr<std::optional<Payment>> PaymentBehind(const Sources& sources, const Log& transfer) {
+evm::Word TransferTopic() { return evm::Hash("Transfer(address,address,uint256)"); }
+
+std::string AddressIn(const evm::Word& topic) {
+  return evm::Address::FromBytes(topic.bytes().substr(12)).ToString();
+}
+
+int64_t AmountOf(const Log& transfer) {
+  return evm::DecodeWord(transfer.data).value_or(evm::Word()).Saturated();
+}
+
+// Transfers of nothing are a common nuisance.
+bool PaysUs(const ChainSettings& chain, const Log& log) {
+  return log.contract == chain.network.usdc.contract && log.topics.size() == 3 &&
+         log.topics[2] == evm::Word(chain.pay_to) && log.topics[0] == TransferTopic() &&
+         AmountOf(log) > 0;
+}
+
+// The payment whose authorization made a transfer, if the books have ever seen it. The token logs
+// an authorization's use just before its transfer.
+absl::StatusOr<std::optional<Payment>> PaymentBehind(const Sources& sources, const Log* before) {
   const evm::Network& network = sources.settings.chain->network;
-  ABSL_ASSIGN_OR_RETURN(const std::optional<Receipt> receipt,
-                        sources.witnesses.node().GetReceipt(transfer.transaction));
-  if (!receipt) return absl::UnavailableError("the node's receipts are behind its logs");
-  const evm::Word used = evm::Hash("AuthorizationUsed(address,bytes32)");
-  const auto log =
-      std::ranges::adjacent_find(receipt->logs, [&](const Log& first, const Log& next) {
-        return first.contract == transfer.contract && first.topics.size() == 3 &&
-               first.topics[0] == used && next.topics == transfer.topics &&
-               next.data == transfer.data;
-      });
-  if (log == receipt->logs.end()) return std::nullopt;
-  const std::string id =
-      absl::StrCat(network.Caip2(), ":", network.usdc.contract.ToString(), ":",
-                   evm::Address::FromBytes(log->topics[1].bytes().substr(12)).ToString(), ":",
-                   log->topics[2].ToHex());
+  if (before == nullptr || before->contract != network.usdc.contract ||
+      before->topics.size() != 3 ||
+      before->topics[0] != evm::Hash("AuthorizationUsed(address,bytes32)")) {
+    return std::nullopt;
+  }
+  const std::string id = absl::StrCat(network.Caip2(), ":", network.usdc.contract.ToString(), ":",
+                                      AddressIn(before->topics[1]), ":", before->topics[2].ToHex());
   return sources.database.Transact([&](Transaction& sql) { return Payment::Find(sql, id); });
 }
 
-absl::Status CheckTransfer(const Sources& sources, const Log& log, Page& page) {
-  const int64_t amount = evm::DecodeWord(log.data).value_or(evm::Word()).Saturated();
-  // Transfers of nothing are a common nuisance.
-  if (log.topics.size() != 3 || amount == 0) return absl::OkStatus();
-  page.Checked("transfers");
+absl::Status CheckTransfer(const Sources& sources, const Log& log, const Log* before, Page& page) {
+  const std::string from = AddressIn(log.topics[1]);
+  ABSL_ASSIGN_OR_RETURN(const std::optional<Payment> payment, PaymentBehind(sources, before));
+  if (!payment) {
+    page.Unexplained({"transaction " + log.transaction, from, AmountOf(log)},
+                     "it paid for no job here");
+  } else if (payment->state == State::kReleased || payment->state == State::kFailed) {
+    page.OwedByUs({"job " + payment->job_id, from, AmountOf(log)},
+                  "we left a payment unspent, and someone sent it in " + log.transaction);
+  }
+  return absl::OkStatus();
+}
+
+// One transaction may carry many transfers, and not all need be ours.
+absl::Status CheckTransaction(const Sources& sources, const std::string& transaction, size_t count,
+                              Page& page) {
+  const ChainSettings& chain = *sources.settings.chain;
   ABSL_ASSIGN_OR_RETURN(const bool booked, sources.database.Transact([&](Transaction& sql) {
-    return IsBooked(sql, log.transaction);
+    return IsBooked(sql, transaction, count, chain.pay_to);
   }));
   if (booked) return absl::OkStatus();
-
-  const std::string from = evm::Address::FromBytes(log.topics[1].bytes().substr(12)).ToString();
-  ABSL_ASSIGN_OR_RETURN(const std::optional<Payment> payment, PaymentBehind(sources, log));
-  if (!payment) {
-    page.Unexplained({"transaction " + log.transaction, from, amount}, "it paid for no job here");
-  } else if (payment->state == State::kReleased || payment->state == State::kFailed) {
-    page.OwedByUs({"job " + payment->job_id, from, amount},
-                  "we left a payment unspent, and someone sent it in " + log.transaction);
+  ABSL_ASSIGN_OR_RETURN(const std::optional<Receipt> receipt,
+                        sources.witnesses.node().GetReceipt(transaction));
+  if (!receipt) return absl::UnavailableError("the node's receipts are behind its logs");
+  const Log* before = nullptr;
+  for (const Log& log : receipt->logs) {
+    if (PaysUs(chain, log)) ABSL_RETURN_IF_ERROR(CheckTransfer(sources, log, before, page));
+    before = &log;
   }
   return absl::OkStatus();
 }
@@ -84,12 +109,21 @@ absl::Status CheckTransfers(const Sources& sources, Page& page) {
   ABSL_ASSIGN_OR_RETURN(const Block head, node.GetBlock(At::Latest()));
   if (first > head.number) return absl::OkStatus();
 
-  const json::Array topics = {evm::Hash("Transfer(address,address,uint256)").ToHex(), nullptr,
-                              evm::Word(chain.pay_to).ToHex()};
+  const json::Array topics = {TransferTopic().ToHex(), nullptr, evm::Word(chain.pay_to).ToHex()};
   ABSL_ASSIGN_OR_RETURN(const LogWindow window,
                         node.ReadLogs(chain.network.usdc.contract, topics, first, head.number));
   if (window.last_block < head.number) page.next = absl::StrCat(window.last_block + 1);
-  for (const Log& log : window.logs) ABSL_RETURN_IF_ERROR(CheckTransfer(sources, log, page));
+  const auto together = [](const Log& a, const Log& b) { return a.transaction == b.transaction; };
+  for (const auto& logs : window.logs | std::views::chunk_by(together)) {
+    size_t count = 0;
+    for (const Log& log : logs) {
+      if (!PaysUs(chain, log)) continue;
+      page.Checked("transfers");
+      ++count;
+    }
+    if (count == 0) continue;
+    ABSL_RETURN_IF_ERROR(CheckTransaction(sources, logs.front().transaction, count, page));
+  }
   return absl::OkStatus();
 }
 

@@ -67,9 +67,9 @@ absl::Status RefundWallet::Send(const Refund& refund, const Block& head) {
   ABSL_ASSIGN_OR_RETURN(const int64_t gas, node_.EstimateGas(call));
   ABSL_ASSIGN_OR_RETURN(const int64_t mined_count,
                         node_.TransactionCount(gas_.address(), At::Latest()));
-  ABSL_ASSIGN_OR_RETURN(const std::optional<Signing> signing,
-                        transactions_.Begin({}, call, gas + gas / 3, *fees, mined_count));
-  return signing ? node_.Broadcast(signing->bytes) : absl::OkStatus();
+  ABSL_ASSIGN_OR_RETURN(const std::optional<OpenTransaction> begun,
+                        transactions_.Begin({}, call, WithMargin(gas), *fees, mined_count));
+  return begun ? node_.Broadcast(begun->signings.front().bytes) : absl::OkStatus();
 }
 
 }  // namespace tollbox::payment

@@ -56,7 +56,8 @@ bool Witnesses::Covers(const std::string& rail) const {
          (node_ && settings_.chain->stripe && rail == kStripeMethod);
 }
 
-absl::StatusOr<bool> Witnesses::ShowsPayment(const Payment& paid, int64_t block) const {
+absl::StatusOr<bool> Witnesses::ShowsPayment(const Payment& paid, int64_t block,
+                                             Receipt* last) const {
   if (paid.claim.rail == kStripeMethod) return ShowsOnStripe(paid);
   const Transfer transfer{.from = paid.claim.payer,
                           .to = Detail(paid, "payTo"),
@@ -64,12 +65,12 @@ absl::StatusOr<bool> Witnesses::ShowsPayment(const Payment& paid, int64_t block)
                           .transaction = paid.reference,
                           .block = block};
   if (paid.claim.rail != settings_.chain->Rail()) return ShowsOnTempo(transfer, paid);
-  return ShowsAuthorized(transfer, paid.claim.credential, paid.checked_block);
+  return ShowsAuthorized(transfer, paid.claim.credential, paid.checked_block, last);
 }
 
 absl::StatusOr<bool> Witnesses::ShowsAuthorized(const Transfer& transfer,
                                                 const std::string& credential,
-                                                int64_t checked_block) const {
+                                                int64_t checked_block, Receipt* last) const {
   if (credential.size() < kAuthorizationBytes) return false;
   const auto authorization = SignedAuthorization::Deserialize(credential).authorization;
   if (authorization.from.ToString() != transfer.from ||
@@ -79,7 +80,11 @@ absl::StatusOr<bool> Witnesses::ShowsAuthorized(const Transfer& transfer,
   }
   const Token token(*node_, settings_.chain->network.usdc);
   const Authorizations authorizations(*node_, token);
-  ABSL_ASSIGN_OR_RETURN(const Receipt receipt, ReceiptOf(*node_, transfer));
+  Receipt own;
+  Receipt& receipt = last != nullptr ? *last : own;
+  if (receipt.transaction != transfer.transaction) {
+    ABSL_ASSIGN_OR_RETURN(receipt, ReceiptOf(*node_, transfer));
+  }
   if (authorizations.PaidIn(receipt, authorization)) return true;
 
   // After a reorganization, another transaction may have carried it.

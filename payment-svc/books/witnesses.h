@@ -30,10 +30,12 @@ class Witnesses {
   bool Covers(const std::string& rail) const;
 
   // REQUIRES, for all that follows: the rail is covered.
-  absl::StatusOr<bool> ShowsPayment(const Payment& paid, int64_t block) const;
+  // `last` keeps a receipt between calls, for payments that share their transaction.
+  absl::StatusOr<bool> ShowsPayment(const Payment& paid, int64_t block,
+                                    Receipt* last = nullptr) const;
   // `credential` is the authorization that must have made the transfer.
   absl::StatusOr<bool> ShowsAuthorized(const Transfer& transfer, const std::string& credential,
-                                       int64_t checked_block) const;
+                                       int64_t checked_block, Receipt* last = nullptr) const;
   // `call_data` is what we sent, and names the payee of that day.
   absl::StatusOr<bool> ShowsRedemption(Transfer transfer, const std::string& call_data) const;
   // `intent` is the id of the card's payment.

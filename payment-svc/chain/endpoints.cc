@@ -20,6 +20,7 @@ constexpr absl::Duration kFirstPause = absl::Milliseconds(25);
 constexpr absl::Duration kLongestPause = absl::Seconds(1);
 // A node that is down should cost a caller little time. One that is busy is worth waiting for.
 constexpr int kRoundsWhileDown = 6;
+constexpr size_t kLargestReply = 4 << 20;
 constexpr StatusCode kBusy = StatusCode::kResourceExhausted;
 
 bool Mentions(std::string_view message, std::initializer_list<std::string_view> phrases) {
@@ -118,7 +119,12 @@ absl::StatusOr<Value> Endpoints::Post(size_t index, std::string_view method,
        .headers = {{"Content-Type", "application/json"}},
        .body = json::Write(
            json::Object{{"jsonrpc", "2.0"}, {"id", 1}, {"method", method}, {"params", parameters}}),
-       .timeout = timeout_});
+       .timeout = timeout_,
+       .max_response_bytes = kLargestReply});
+  // Like a node's own limit on logs, it is met by asking for less.
+  if (absl::IsResourceExhausted(response.status())) {
+    return absl::FailedPreconditionError(response.status().message());
+  }
   if (!response.ok()) return absl::UnavailableError(response.status().message());
   return Interpret(method, *response);
 }

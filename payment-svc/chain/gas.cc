@@ -79,13 +79,19 @@ absl::StatusOr<int64_t> GasWallet::Balance() const {
 }
 
 absl::StatusOr<std::optional<Problem>> GasWallet::Obstacle(const Block& head) const {
+  ABSL_ASSIGN_OR_RETURN(const evm::Word wei, node_.Balance(address_));
+  return Obstacle(head, wei);
+}
+
+absl::StatusOr<std::optional<Problem>> GasWallet::Obstacle(const Block& head,
+                                                           const evm::Word& wei) const {
+  balance_ether_.Set(ToEther(wei));
   ABSL_ASSIGN_OR_RETURN(const std::optional<Fees> fees, MarketFees(head));
   if (!fees) {
     log::Warning("fees are above payment.max_fee_gwei", {{"base_fee_wei", head.base_fee}});
     return CannotSettle("the chain's fees are above our ceiling");
   }
-  ABSL_ASSIGN_OR_RETURN(const int64_t wei, Balance());
-  if (wei / kReserveGas < fees->max) {
+  if (wei.Saturated() / kReserveGas < fees->max) {
     log::Error("the gas wallet needs more ether", {{"address", address_.ToString()}});
     return CannotSettle("our wallet is out of gas");
   }

@@ -25,6 +25,10 @@ struct Fees {
   int64_t priority = 0;
 };
 
+// A gas limit. The margin covers a payee whose balance falls to zero meanwhile, which costs more to
+// write.
+inline int64_t WithMargin(int64_t gas) { return gas + gas / 3; }
+
 // The wallet that pays for gas, and what it may pay. Calls block, and are thread-safe.
 class GasWallet {
  public:
@@ -40,6 +44,8 @@ class GasWallet {
   absl::StatusOr<int64_t> Balance() const;
   // The 503 to give, if we could not pay for a burst of settlements now.
   absl::StatusOr<std::optional<Problem>> Obstacle(const Block& head) const;
+  // The same, for a caller that has read the balance.
+  absl::StatusOr<std::optional<Problem>> Obstacle(const Block& head, const evm::Word& wei) const;
 
  private:
   absl::StatusOr<int64_t> RecentPriorityFee() const;

@@ -6,6 +6,7 @@
 
 #include "libs/crypto/crypto.h"
 #include "libs/evm/abi.h"
+#include "libs/evm/multicall.h"
 
 namespace tollbox::payment {
 namespace {
@@ -20,6 +21,14 @@ absl::StatusOr<int64_t> NumberOf(const Value& value) {
   if (!word) return Garbled();
   return word->Saturated();
 }
+
+absl::StatusOr<std::string> BytesOf(const Value& value) {
+  std::optional<std::string> bytes = crypto::FromHex(value.Text());
+  if (!bytes) return Garbled();
+  return *std::move(bytes);
+}
+
+std::string Quantity(int64_t number) { return absl::StrCat("0x", absl::Hex(number)); }
 
 absl::StatusOr<Log> LogOf(const Value& value) {
   const std::optional<evm::Address> contract = evm::Address::Parse(value["address"].Text());
@@ -47,7 +56,7 @@ absl::Status Unanswered(std::string_view method, const absl::Status& cause) {
 
 }  // namespace
 
-At At::Number(int64_t block) { return {absl::StrCat("0x", absl::Hex(block))}; }
+At At::Number(int64_t block) { return {Quantity(block)}; }
 
 absl::StatusOr<Value> Node::Call(std::string_view method, const json::Array& parameters) const {
   absl::StatusOr<Value> result = endpoints_.Call(method, parameters);
@@ -98,11 +107,24 @@ absl::StatusOr<int64_t> Node::TransactionCount(const evm::Address& account, cons
   return CallForNumber("eth_getTransactionCount", {account.ToString(), at.tag});
 }
 
+absl::StatusOr<std::string> Node::Code(const evm::Address& account) const {
+  ABSL_ASSIGN_OR_RETURN(const Value code,
+                        Call("eth_getCode", {account.ToString(), At::Latest().tag}));
+  return BytesOf(code);
+}
+
+absl::StatusOr<std::vector<bool>> Node::AreCodeless(std::span<const evm::Address> accounts) const {
+  const Value probe = Object{{"data", crypto::ToHex(evm::multicall::CodelessProbe(accounts))}};
+  ABSL_ASSIGN_OR_RETURN(const std::optional<std::string> flags, TryCall(probe, At::Latest()));
+  std::vector<bool> codeless(accounts.size());
+  if (!flags || flags->size() != accounts.size()) return codeless;
+  for (size_t i = 0; i < accounts.size(); ++i) codeless[i] = (*flags)[i] == 1;
+  return codeless;
+}
+
 absl::StatusOr<std::string> Node::Read(const ContractCall& call, const At& at) const {
   ABSL_ASSIGN_OR_RETURN(const Value result, Call("eth_call", {ToJson(call), at.tag}));
-  std::optional<std::string> bytes = crypto::FromHex(result.Text());
-  if (!bytes) return Garbled();
-  return *std::move(bytes);
+  return BytesOf(result);
 }
 
 absl::StatusOr<evm::Word> Node::ReadWord(const ContractCall& call, const At& at) const {
@@ -110,6 +132,20 @@ absl::StatusOr<evm::Word> Node::ReadWord(const ContractCall& call, const At& at)
   const std::optional<evm::Word> word = evm::DecodeWord(returned);
   if (!word) return Garbled();
   return *word;
+}
+
+absl::StatusOr<std::optional<std::string>> Node::Try(const ContractCall& call, int64_t gas,
+                                                     const At& at) const {
+  Value limited = ToJson(call);
+  limited.Set("gas", Quantity(gas));
+  return TryCall(limited, at);
+}
+
+absl::StatusOr<std::optional<std::string>> Node::TryCall(const Value& call, const At& at) const {
+  const absl::StatusOr<Value> result = endpoints_.Call("eth_call", {call, at.tag});
+  if (absl::IsUnavailable(result.status())) return Unanswered("eth_call", result.status());
+  if (!result.ok()) return std::nullopt;
+  return BytesOf(*result);
 }
 
 absl::StatusOr<int64_t> Node::EstimateGas(const ContractCall& call) const {

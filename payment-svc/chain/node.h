@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -73,9 +74,15 @@ class Node {
   // In wei.
   absl::StatusOr<evm::Word> Balance(const evm::Address& account) const;
   absl::StatusOr<int64_t> TransactionCount(const evm::Address& account, const At& at) const;
+  absl::StatusOr<std::string> Code(const evm::Address& account) const;
+  // For each of fewer than 256 accounts, whether it is known to have no code.
+  absl::StatusOr<std::vector<bool>> AreCodeless(std::span<const evm::Address> accounts) const;
 
   absl::StatusOr<std::string> Read(const ContractCall& call, const At& at) const;
   absl::StatusOr<evm::Word> ReadWord(const ContractCall& call, const At& at) const;
+  // What the call returns. Nothing if it reverts, needs more than `gas`, or is refused.
+  absl::StatusOr<std::optional<std::string>> Try(const ContractCall& call, int64_t gas,
+                                                 const At& at) const;
   absl::StatusOr<int64_t> EstimateGas(const ContractCall& call) const;
 
   // OK also if the node has it already.
@@ -95,6 +102,7 @@ class Node {
   absl::StatusOr<json::Value> Call(std::string_view method, const json::Array& parameters) const;
   absl::StatusOr<int64_t> CallForNumber(std::string_view method,
                                         const json::Array& parameters) const;
+  absl::StatusOr<std::optional<std::string>> TryCall(const json::Value& call, const At& at) const;
 
   static constexpr int64_t kWidestLogRange = 2000;
 

@@ -51,19 +51,21 @@ absl::Status Token::CheckText(std::string_view function, std::string_view config
                   text::Quote(*actual), ": use that.");
 }
 
+std::string Token::BalanceCallData(const evm::Address& owner) {
+  return evm::EncodeCall("balanceOf(address)", {evm::Word(owner)});
+}
+
 absl::StatusOr<int64_t> Token::Balance(const evm::Address& owner, const At& at) const {
   ABSL_ASSIGN_OR_RETURN(
       const evm::Word balance,
-      node_.ReadWord({.to = domain_.contract,
-                      .data = evm::EncodeCall("balanceOf(address)", {evm::Word(owner)})},
-                     at));
+      node_.ReadWord({.to = domain_.contract, .data = BalanceCallData(owner)}, at));
   return balance.Saturated();
 }
 
 bool Token::IsTransfer(const Log& log, const evm::Address& from, const evm::Address& to,
                        const evm::Word& value) const {
-  const std::vector topics = {evm::Hash("Transfer(address,address,uint256)"), evm::Word(from),
-                              evm::Word(to)};
+  static const evm::Word event = evm::Hash("Transfer(address,address,uint256)");
+  const std::vector topics = {event, evm::Word(from), evm::Word(to)};
   return log.contract == domain_.contract && log.topics == topics && log.data == value.bytes();
 }
 

@@ -20,6 +20,7 @@ class Token {
   // the right value. Once it has passed, it asks the node no more.
   absl::Status CheckIdentity() const;
 
+  static std::string BalanceCallData(const evm::Address& owner);
   absl::StatusOr<int64_t> Balance(const evm::Address& owner, const At& at) const;
 
   // Whether `log` is this token's record of exactly this transfer.

@@ -12,7 +12,9 @@ job::v1::Payment TermsOf(const postgres::Row& row) {
   job::v1::Payment terms;
   terms.set_protocol(row.Text("protocol"));
   terms.set_amount(row.Integer("amount"));
-  const json::Value details = json::Parse(row.Text("details")).value();
+  const json::Value details = json::Parse(row.Text("details")).value_or(json::Value());
+  // Only an edited row lacks them, and the audit must live to say so.
+  if (details.AsObject() == nullptr) return terms;
   for (const auto& [name, value] : *details.AsObject()) {
     (*terms.mutable_details())[name] = value.Text();
   }
@@ -42,6 +44,7 @@ Payment Payment::FromRow(const postgres::Row& row) {
       .captured_at = row.Time("captured_at"),
       .reference = row.Text("reference"),
       .reason = row.Text("reason"),
+      .was_sent = !row.IsNull("transaction_id"),
   };
 }
 

@@ -46,6 +46,8 @@ struct Claim {
   absl::Time expires = absl::InfiniteFuture();
   // The account that it draws on, if any.
   std::string account_id;
+  // A contract vouched for its signature. This is not stored.
+  bool by_smart_wallet = false;
 };
 
 // What its rail says of a claim. A 402 here has the reason as its code, and no offers yet.
@@ -74,6 +76,8 @@ struct Payment {
   absl::Time captured_at;
   std::string reference;
   std::string reason;
+  // A transaction of the gas key has carried it, now or before.
+  bool was_sent = false;
 };
 
 }  // namespace tollbox::payment

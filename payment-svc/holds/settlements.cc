@@ -8,7 +8,14 @@
 
 namespace tollbox::payment {
 
+namespace {
+
 using postgres::Transaction;
+
+// Enough for a watcher that comes a few batches late.
+constexpr size_t kArrivalsKept = 512;
+
+}  // namespace
 
 Settlements::Settlements(postgres::Database& database, telemetry::Registry& metrics, Clock clock)
     : database_(database),
@@ -24,47 +31,79 @@ absl::StatusOr<std::vector<Payment>> Settlements::Due(std::string_view method,
   return database_.Transact([&](Transaction& sql) {
     const std::vector<postgres::Row> rows = sql.Query(R"(
         SELECT * FROM payments WHERE method = $1 AND rail = $2 AND due_at <= $3
-        ORDER BY state <> 'queued', due_at LIMIT 64)",
-                                                      {method, rail, clock_()});
+        ORDER BY state <> 'queued', due_at LIMIT $4)",
+                                                      {method, rail, clock_(), kMostDue});
     return std::vector(std::from_range, rows | std::views::transform(Payment::FromRow));
   });
 }
 
 absl::Status Settlements::Record(const Payment& payment, const Fate& fate) {
-  bool changed = false;
   if (const auto* arrived = std::get_if<Arrived>(&fate)) {
-    ABSL_ASSIGN_OR_RETURN(changed, RecordArrival(payment, *arrived));
-  } else if (const auto* refused = std::get_if<Refused>(&fate)) {
-    ABSL_ASSIGN_OR_RETURN(changed, RecordRefusal(payment, *refused));
-  } else {
-    return database_.Transact([&](Transaction& sql) {
-      sql.Execute("UPDATE payments SET due_at = $3 WHERE id = $1 AND state = $2",
-                  {payment.claim.id, NameOf(payment.state), NextLook(payment)});
-    });
+    return RecordArrivals({&payment, 1}, *arrived);
   }
-  if (changed) Watch(payment.claim.id).Set();
-  Forget(payment.claim.id);
+  if (const auto* refused = std::get_if<Refused>(&fate)) {
+    ABSL_ASSIGN_OR_RETURN(const bool changed, RecordRefusal(payment, *refused));
+    if (changed) Watch(payment.claim.id).Set();
+    Forget(payment.claim.id);
+    return absl::OkStatus();
+  }
+  return database_.Transact([&](Transaction& sql) {
+    sql.Execute("UPDATE payments SET due_at = $3 WHERE id = $1 AND state = $2",
+                {payment.claim.id, NameOf(payment.state), NextLook(payment)});
+  });
+}
+
+absl::Status Settlements::RecordArrivals(std::span<const Payment> payments,
+                                         const Arrived& arrived) {
+  if (payments.empty()) return absl::OkStatus();
+  std::vector<std::string> ids;
+  for (const Payment& payment : payments) ids.push_back(payment.claim.id);
+  ABSL_ASSIGN_OR_RETURN(const auto paid, database_.Transact([&](Transaction& sql) {
+    const std::vector<postgres::Row> rows =
+        sql.Query(R"(
+        WITH unpaid AS (
+          SELECT id FROM payments WHERE id = ANY($1) AND state IN ('queued', 'sent', 'declined')
+          ORDER BY id FOR NO KEY UPDATE),
+        paid AS (
+          UPDATE payments SET state = 'paid', reference = $2, paid_block = $3, paid_at = $4,
+                              due_at = NULL, reason = '', payer_fault_at = NULL
+          WHERE id = ANY(ARRAY(SELECT id FROM unpaid)) RETURNING id, job_id),
+        posted AS (INSERT INTO outbox SELECT id FROM paid)
+        SELECT array_position($1, id) - 1 AS index,
+               (SELECT true FROM credits WHERE job_id = paid.job_id) AS buys_credit
+        FROM paid)",
+                  {ids, arrived.reference, arrived.block, clock_()});
+    std::vector<const Payment*> changed;
+    for (const postgres::Row& row : rows) {
+      changed.push_back(&payments[row.Integer("index")]);
+      if (row.Flag("buys_credit")) GrantCredit(sql, *changed.back(), clock_());
+    }
+    return changed;
+  }));
+  for (const Payment* payment : paid) {
+    settlements_total_[Result::kPaid].Increment();
+    revenue_dollars_total_.Increment(static_cast<double>(payment->claim.terms.amount()) / 1e6);
+    log::Info("paid", {{"job_id", payment->job_id}, {"reference", arrived.reference}});
+  }
+  Announce(paid, arrived.reference);
   return absl::OkStatus();
 }
 
-absl::StatusOr<bool> Settlements::RecordArrival(const Payment& payment, const Arrived& arrived) {
-  ABSL_ASSIGN_OR_RETURN(const int64_t changed, database_.Transact([&](Transaction& sql) {
-    const int64_t paid =
-        sql.Execute(R"(
-        WITH paid AS (
-          UPDATE payments SET state = 'paid', reference = $2, paid_block = $3, paid_at = $4,
-                              due_at = NULL, reason = '', payer_fault_at = NULL
-          WHERE id = $1 AND state IN ('queued', 'sent', 'declined') RETURNING id)
-        INSERT INTO outbox SELECT id FROM paid)",
-                    {payment.claim.id, arrived.reference, arrived.block, clock_()});
-    if (paid > 0) GrantCredit(sql, payment, clock_());
-    return paid;
-  }));
-  if (changed == 0) return false;
-  settlements_total_[Result::kPaid].Increment();
-  revenue_dollars_total_.Increment(static_cast<double>(payment.claim.terms.amount()) / 1e6);
-  log::Info("paid", {{"job_id", payment.job_id}, {"reference", arrived.reference}});
-  return true;
+void Settlements::Announce(const std::vector<const Payment*>& paid, const std::string& reference) {
+  std::vector<Latch> watchers;
+  {
+    const std::scoped_lock lock(mutex_);
+    for (const Payment* payment : paid) {
+      const std::string& id = payment->claim.id;
+      just_paid_[id] = reference;
+      just_paid_order_.push_back(id);
+      if (auto watcher = watched_.extract(id)) watchers.push_back(std::move(watcher.mapped()));
+    }
+    for (; just_paid_order_.size() > kArrivalsKept; just_paid_order_.pop_front()) {
+      just_paid_.erase(just_paid_order_.front());
+    }
+  }
+  for (const Latch& watcher : watchers) watcher.Set();
 }
 
 absl::StatusOr<bool> Settlements::RecordRefusal(const Payment& payment, const Refused& refused) {
@@ -109,7 +148,21 @@ absl::StatusOr<Payment> Settlements::Get(const std::string& payment_id) {
 
 Latch Settlements::Watch(const std::string& payment_id) {
   const std::scoped_lock lock(mutex_);
-  return watched_[payment_id];
+  if (!just_paid_.contains(payment_id)) return watched_[payment_id];
+  const Latch already;
+  already.Set();
+  return already;
+}
+
+std::optional<Payment> Settlements::JustPaid(const Payment& payment) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = just_paid_.find(payment.claim.id);
+  if (found == just_paid_.end()) return std::nullopt;
+  Payment paid = payment;
+  paid.state = State::kPaid;
+  paid.reference = found->second;
+  paid.reason.clear();
+  return paid;
 }
 
 void Settlements::Forget(const std::string& payment_id) {

@@ -2,8 +2,10 @@
 
 #include <absl/status/statusor.h>
 
+#include <deque>
 #include <map>
 #include <mutex>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
@@ -35,12 +37,16 @@ class Settlements {
  public:
   Settlements(postgres::Database& database, telemetry::Registry& metrics, Clock clock);
 
+  static constexpr size_t kMostDue = 64;
+
   // Those that want a look now, oldest first.
   absl::StatusOr<std::vector<Payment>> Due(std::string_view method, const std::string& rail);
 
   // A paid or failed payment never changes again. An undecided one is looked at again later, and
   // less often as it ages.
   absl::Status Record(const Payment& payment, const Fate& fate);
+  // For payments that arrived together, in one commit.
+  absl::Status RecordArrivals(std::span<const Payment> payments, const Arrived& arrived);
 
   // Fails what is unsettled on an earlier instance of this local chain, which is gone.
   absl::Status AbandonOtherInstances(const std::string& rail);
@@ -50,11 +56,13 @@ class Settlements {
   // Is set when this process next records something of the payment. Call Forget afterwards.
   Latch Watch(const std::string& payment_id);
   void Forget(const std::string& payment_id);
+  // The payment as it now stands, if this process has just recorded it as paid. It does not block.
+  std::optional<Payment> JustPaid(const Payment& payment);
 
  private:
   enum class Result { kPaid, kDeclined, kFailed };
 
-  absl::StatusOr<bool> RecordArrival(const Payment& payment, const Arrived& arrived);
+  void Announce(const std::vector<const Payment*>& paid, const std::string& reference);
   absl::StatusOr<bool> RecordRefusal(const Payment& payment, const Refused& refused);
   absl::Time NextLook(const Payment& payment) const;
 
@@ -64,6 +72,9 @@ class Settlements {
   telemetry::Counter& revenue_dollars_total_;
   std::mutex mutex_;
   std::map<std::string, Latch> watched_;
+  // The references of the latest arrivals by their payments' ids, and those ids, oldest first.
+  std::map<std::string, std::string> just_paid_;
+  std::deque<std::string> just_paid_order_;
 };
 
 }  // namespace tollbox::payment

@@ -20,9 +20,8 @@ ContractCall Authorizations::Transfer(const evm::Address& sender,
                                       const SignedAuthorization& payment) const {
   const auto& [authorization, signature] = payment;
   return {sender, token_.domain().contract,
-          payment.IsSignedByKey(token_.domain())
-              ? authorization.CallData(evm::Signature::FromBytes(signature).value())
-              : authorization.WalletCallData(signature)};
+          payment.IsSignedByKey(token_.domain()) ? payment.KeyCallData()
+                                                 : authorization.WalletCallData(signature)};
 }
 
 absl::StatusOr<bool> Authorizations::IsSpent(const evm::TransferAuthorization& authorization,

@@ -11,6 +11,12 @@ namespace tollbox::payment {
 // A smart wallet's code runs at our cost. This leaves room to check a passkey with no precompile.
 inline constexpr int64_t kMostTransferGas = 600'000;
 
+// Enough for one transaction with so many transfers from keys. In USDC the first takes up to about
+// 100,000, and each further one about 50,000.
+inline int64_t GasForTransfers(size_t count) {
+  return 60'000 + 70'000 * static_cast<int64_t>(count);
+}
+
 // What the chain knows of EIP-3009 authorizations. Calls block, and are thread-safe.
 class Authorizations {
  public:

@@ -26,6 +26,10 @@ bool SignedAuthorization::IsSignedByKey(const evm::Domain& token) const {
   return parsed && evm::RecoverSigner(authorization.Digest(token), *parsed) == authorization.from;
 }
 
+std::string SignedAuthorization::KeyCallData() const {
+  return authorization.CallData(evm::Signature::FromBytes(signature).value());
+}
+
 std::string CardToken::Serialize() const {
   return json::Write(json::Object{{"token", token}, {"challenge", challenge_id}, {"cents", cents}});
 }

@@ -23,6 +23,8 @@ struct SignedAuthorization {
 
   // False for a smart wallet's signature, which only the chain can judge, and for a wrong one.
   bool IsSignedByKey(const evm::Domain& token) const;
+  // The call to the token, in the form for a key. REQUIRES: the signature has a key's form.
+  std::string KeyCallData() const;
 
   evm::TransferAuthorization authorization;
   std::string signature;

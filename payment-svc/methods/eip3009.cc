@@ -63,7 +63,8 @@ Task<Answer<Claim>> Eip3009::Verify(const Credential& credential) {
                                          {"payer", claim.payer},
                                          {"payTo", authorization.to.ToString()},
                                          {"nonce", authorization.nonce.ToHex()}});
-  if (!payment.IsSignedByKey(domain)) {
+  claim.by_smart_wallet = !payment.IsSignedByKey(domain);
+  if (claim.by_smart_wallet) {
     CO_RETURN_IF_REFUSED(co_await VerifyWallet(payment, claim));
   }
   co_return claim;
@@ -99,6 +100,11 @@ Task<Funds> Eip3009::Inspect(const Claim& claim, const Bill& bill) {
   const SignedAuthorization payment = SignedAuthorization::Deserialize(claim.credential);
   if (std::optional<Problem> wrong = CheckTerms(payment.authorization, bill)) {
     co_return Funds{.unusable = std::move(wrong)};
+  }
+  if (!claim.by_smart_wallet) {
+    const absl::StatusOr<std::optional<Funds>> screened = co_await submitter_.Screen(payment);
+    if (!screened.ok()) co_return Funds{.unusable = ChainIsDown(screened.status())};
+    if (*screened) co_return **screened;
   }
   absl::StatusOr<Funds> funds = co_await readers_.Run([&] { return AskChain(payment); });
   co_return funds.ok() ? *std::move(funds) : Funds{.unusable = ChainIsDown(funds.status())};

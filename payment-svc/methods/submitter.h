@@ -4,8 +4,10 @@
 
 #include <optional>
 
+#include "common/async/task.h"
 #include "operations/problem.h"
 #include "payment-svc/chain/node.h"
+#include "payment-svc/holds/payment.h"
 #include "payment-svc/methods/credential.h"
 
 namespace tollbox::payment {
@@ -18,6 +20,11 @@ class Submitter {
 
   // As Method::CheckRail.
   virtual absl::Status CheckSetup() const = 0;
+  // A quick way to find a key's payment sound, which does not block. Nothing if it cannot tell.
+  virtual Task<absl::StatusOr<std::optional<Funds>>> Screen(
+      const SignedAuthorization& /*payment*/) {
+    co_return std::nullopt;
+  }
   // Why it could not submit this payment now, though the token would take it.
   virtual absl::StatusOr<std::optional<Problem>> Obstacle(const SignedAuthorization& payment,
                                                           const Block& head) const = 0;

@@ -3,6 +3,7 @@
 #include <absl/cleanup/cleanup.h>
 #include <absl/status/status_macros.h>
 #include <absl/strings/match.h>
+#include <absl/time/clock.h>
 
 #include "common/telemetry/log.h"
 #include "payment-svc/holds/reasons.h"
@@ -13,6 +14,9 @@ namespace {
 
 constexpr absl::Duration kShortestPause = absl::Milliseconds(2);
 constexpr absl::Duration kLongestPause = absl::Milliseconds(250);
+// How long a round waits to see what it sent mined, and its first pause while it does.
+constexpr absl::Duration kMiningPatience = absl::Milliseconds(100);
+constexpr absl::Duration kFirstMiningPause = absl::Microseconds(250);
 // A node may have lost a transaction, or never have had it.
 constexpr absl::Duration kResendAfter = absl::Seconds(1);
 // One step that fails must not hold up the others, but several mean that the node is gone.
@@ -20,30 +24,33 @@ constexpr int kFailuresPerRound = 3;
 // In multiples of replace_after: how long a receipt may trail its nonce.
 constexpr int kReceiptPatience = 6;
 
+const std::string& IdOf(const Payment& payment) { return payment.claim.id; }
+
 }  // namespace
 
 Settler::Settler(const ChainSettings& chain, const Node& node, const Token& token,
-                 const GasWallet& gas, postgres::Database& database, Settlements& settlements,
-                 Clock clock)
+                 const Multicall& multicall, const GasWallet& gas, const Backend& backend)
     : chain_(chain),
       node_(node),
       token_(token),
+      multicall_(multicall),
       gas_(gas),
       authorizations_(node, token),
-      settlements_(settlements),
-      transactions_(database, chain.Rail(), token.domain().chain_id, *chain.gas_key, clock),
-      clock_(std::move(clock)),
+      packer_(node, token, multicall, gas.address()),
+      settlements_(backend.settlements),
+      transactions_(backend.database, chain.Rail(), token.domain().chain_id, *chain.gas_key,
+                    backend.clock),
+      clock_(backend.clock),
       loop_([this] { return Step(); }) {}
 
 absl::Duration Settler::Step() {
   if (const absl::Status patrolled = Patrol(); !patrolled.ok()) {
     log::Warning("cannot look at the gas wallet", {{"cause", patrolled}});
   }
-  const absl::StatusOr<bool> under_way = Round();
-  if (!under_way.ok()) log::Warning("settling is held up", {{"cause", under_way.status()}});
-  if (!under_way.value_or(false)) return kLongestPause;
-  // Quick for a chain that mines at once, and gentle on one that does not.
-  return std::clamp(clock_() - last_broadcast_, kShortestPause, kLongestPause);
+  const absl::StatusOr<absl::Duration> pause = Round();
+  flights_.clear();
+  if (!pause.ok()) log::Warning("settling is held up", {{"cause", pause.status()}});
+  return pause.value_or(kLongestPause);
 }
 
 absl::Status Settler::Patrol() {
@@ -56,12 +63,11 @@ absl::Status Settler::Patrol() {
   return transactions_.ReopenFrom(mined_count);
 }
 
-absl::StatusOr<bool> Settler::Round() {
+absl::StatusOr<absl::Duration> Settler::Round() {
   ABSL_ASSIGN_OR_RETURN(const std::vector<OpenTransaction> open, transactions_.Open());
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Payment> due,
-                        settlements_.Due(kEip3009Method, chain_.Rail()));
+  ABSL_ASSIGN_OR_RETURN(std::vector<Payment> due, settlements_.Due(kEip3009Method, chain_.Rail()));
   if (open.empty()) receipt_missed_.clear();
-  if (open.empty() && due.empty()) return false;
+  if (open.empty() && due.empty()) return kLongestPause;
   ABSL_ASSIGN_OR_RETURN(const View view, Look());
 
   absl::Status status;
@@ -80,6 +86,8 @@ absl::StatusOr<bool> Settler::Round() {
     }
   }
   note(Hasten(stuck, view));
+  const size_t due_count = due.size();
+  note(SubmitOrdinary(due, view));
   for (const Payment& payment : due) {
     if (failures >= kFailuresPerRound) return status;
     const absl::Status looked =
@@ -88,7 +96,10 @@ absl::StatusOr<bool> Settler::Round() {
     note(looked);
   }
   ABSL_RETURN_IF_ERROR(status);
-  return true;
+  ABSL_ASSIGN_OR_RETURN(const bool collected, Collect());
+  if (collected && open.empty() && due_count < Settlements::kMostDue) return kLongestPause;
+  // Quick for a chain that mines at once, and gentle on one that does not.
+  return std::clamp(clock_() - last_broadcast_, kShortestPause, kLongestPause);
 }
 
 absl::StatusOr<Settler::View> Settler::Look() const {
@@ -104,6 +115,27 @@ absl::StatusOr<Settler::View> Settler::Look() const {
     ABSL_ASSIGN_OR_RETURN(view.confirmed, node_.GetBlock(At::Number(number)));
   }
   return view;
+}
+
+absl::Status Settler::SubmitOrdinary(std::vector<Payment>& due, const View& view) {
+  if (!view.market) return absl::OkStatus();
+  std::vector<Payment> ordinary;
+  std::ranges::copy_if(due, std::back_inserter(ordinary), [now = clock_()](const Payment& payment) {
+    return payment.state == State::kQueued && Packer::IsOrdinary(payment, now);
+  });
+  bool together = ordinary.size() > 1 && chain_.max_batch > 1;
+  if (together) {
+    ABSL_ASSIGN_OR_RETURN(together, multicall_.IsDeployed());
+  }
+  for (const auto& batch : ordinary | std::views::chunk(together ? chain_.max_batch : 1)) {
+    ABSL_ASSIGN_OR_RETURN(Load load, packer_.Pack(batch));
+    if (load.payments.empty()) continue;
+    std::erase_if(due, [&](const Payment& payment) {
+      return std::ranges::contains(load.payments, payment.claim.id, IdOf);
+    });
+    ABSL_RETURN_IF_ERROR(Send(std::move(load), view));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Settler::Submit(const Payment& payment, const View& view) {
@@ -125,15 +157,68 @@ absl::Status Settler::Submit(const Payment& payment, const View& view) {
     return settlements_.Record(
         payment, Refused{.reason = std::string(reason::kRejected), .payers_fault = true});
   }
-  // The margin covers a payee whose balance falls to zero meanwhile, which costs more to write.
-  ABSL_ASSIGN_OR_RETURN(const std::optional<Signing> signing,
-                        transactions_.Begin({payment.claim.id}, call, *gas + *gas / 3, *view.market,
-                                            view.mined_count));
-  if (!signing) return absl::OkStatus();
+  return Send({{payment}, call, WithMargin(*gas)}, view);
+}
+
+absl::Status Settler::Send(Load load, const View& view) {
+  const std::vector ids(std::from_range, load.payments | std::views::transform(IdOf));
+  ABSL_ASSIGN_OR_RETURN(
+      std::optional<OpenTransaction> begun,
+      transactions_.Begin(ids, load.call, load.gas_limit, *view.market, view.mined_count));
+  if (!begun) {
+    // Another replica took some of them, and may have left the rest.
+    loop_.Wake();
+    return absl::OkStatus();
+  }
   // A failure says nothing: the node may have taken it all the same.
-  const absl::Status sent = node_.Broadcast(signing->bytes);
+  const absl::Status sent = node_.Broadcast(begun->signings.front().bytes);
   last_broadcast_ = clock_();
+  flights_.push_back({*std::move(begun), std::move(load.payments)});
   return sent;
+}
+
+absl::StatusOr<bool> Settler::Collect() {
+  if (chain_.confirmations > 1) return flights_.empty();
+  const absl::Time deadline = clock_() + kMiningPatience;
+  for (Flight& flight : flights_) {
+    ABSL_ASSIGN_OR_RETURN(const std::optional<Receipt> receipt,
+                          AwaitReceipt(flight.transaction, deadline));
+    if (!receipt) return false;
+    ABSL_ASSIGN_OR_RETURN(const std::vector<Payment> unpaid,
+                          RecordPaid(*receipt, std::move(flight.payments)));
+    if (!unpaid.empty()) return false;
+    ABSL_RETURN_IF_ERROR(transactions_.Close(flight.transaction));
+  }
+  return true;
+}
+
+absl::StatusOr<std::optional<Receipt>> Settler::AwaitReceipt(const OpenTransaction& transaction,
+                                                             absl::Time deadline) const {
+  for (absl::Duration pause = kFirstMiningPause;; pause *= 2) {
+    // Some nodes give a receipt before its block is sealed, so the nonce is asked first.
+    ABSL_ASSIGN_OR_RETURN(const int64_t mined_count,
+                          node_.TransactionCount(gas_.address(), At::Latest()));
+    if (transaction.nonce < mined_count) {
+      absl::StatusOr<std::optional<Receipt>> receipt =
+          node_.GetReceipt(transaction.signings.front().hash);
+      if (!receipt.ok() || *receipt) return receipt;
+    }
+    if (clock_() + pause > deadline) return std::nullopt;
+    absl::SleepFor(pause);
+  }
+}
+
+absl::StatusOr<std::vector<Payment>> Settler::RecordPaid(const Receipt& receipt,
+                                                         std::vector<Payment> payments) {
+  std::vector<Payment> paid;
+  std::vector<Payment> unpaid;
+  for (Payment& payment : payments) {
+    const auto authorization =
+        SignedAuthorization::Deserialize(payment.claim.credential).authorization;
+    (authorizations_.PaidIn(receipt, authorization) ? paid : unpaid).push_back(std::move(payment));
+  }
+  ABSL_RETURN_IF_ERROR(settlements_.RecordArrivals(paid, {receipt.transaction, receipt.block}));
+  return unpaid;
 }
 
 absl::Status Settler::Review(const Payment& payment, const View& view) {
@@ -156,15 +241,14 @@ absl::Status Settler::Conclude(const OpenTransaction& transaction, const View& v
   }
   if (receipt->block > view.confirmed.number) return absl::OkStatus();
 
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Payment> payments, transactions_.PaymentsOf(transaction));
-  for (const Payment& payment : payments) {
-    const auto authorization =
-        SignedAuthorization::Deserialize(payment.claim.credential).authorization;
-    Fate fate = Arrived{receipt->transaction, receipt->block};
-    if (!authorizations_.PaidIn(*receipt, authorization)) {
-      ABSL_ASSIGN_OR_RETURN(fate,
-                            authorizations_.ExplainRefusal(payment, view.confirmed, clock_()));
-    }
+  ABSL_ASSIGN_OR_RETURN(std::vector<Payment> payments, transactions_.PaymentsOf(transaction));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Payment> unpaid,
+                        RecordPaid(*receipt, std::move(payments)));
+  // What failed in a batch may have failed by another's fault. It is queued again, to go alone.
+  if (transaction.call.to == evm::multicall::Contract()) return transactions_.Close(transaction);
+  for (const Payment& payment : unpaid) {
+    ABSL_ASSIGN_OR_RETURN(const Fate fate,
+                          authorizations_.ExplainRefusal(payment, view.confirmed, clock_()));
     ABSL_RETURN_IF_ERROR(settlements_.Record(payment, fate));
   }
   return transactions_.Close(transaction);

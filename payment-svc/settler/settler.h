@@ -7,17 +7,20 @@
 #include "common/async/periodic.h"
 #include "payment-svc/holds/settlements.h"
 #include "payment-svc/methods/authorizations.h"
+#include "payment-svc/methods/courier.h"
 #include "payment-svc/settings.h"
+#include "payment-svc/settler/packer.h"
 #include "payment-svc/settler/transactions.h"
 
 namespace tollbox::payment {
 
 // The one loop that sends the gas key's transactions, and follows each queued payment until the
 // chain has decided it. All that it knows is in the database, so it can die at any point.
+// Payments that were queued during one round share a transaction in the next.
 class Settler {
  public:
-  Settler(const ChainSettings& chain, const Node& node, const Token& token, const GasWallet& gas,
-          postgres::Database& database, Settlements& settlements, Clock clock);
+  Settler(const ChainSettings& chain, const Node& node, const Token& token,
+          const Multicall& multicall, const GasWallet& gas, const Backend& backend);
 
   void Wake() { loop_.Wake(); }
 
@@ -31,14 +34,31 @@ class Settler {
     std::optional<Fees> market;
   };
 
+  // A transaction that this round has sent.
+  struct Flight {
+    OpenTransaction transaction;
+    std::vector<Payment> payments;
+  };
+
   absl::Duration Step();
   // Now and then, with or without calls: keeps the gauge current, and notices a reorganization.
   absl::Status Patrol();
-  // Returns whether anything is on its way.
-  absl::StatusOr<bool> Round();
+  // Returns how long to pause.
+  absl::StatusOr<absl::Duration> Round();
   absl::StatusOr<View> Look() const;
 
+  // Sends the ordinary payments, in batches, and takes them out of `due`.
+  absl::Status SubmitOrdinary(std::vector<Payment>& due, const View& view);
+  // Sends any payment by itself, or finds out why the token will not take it.
   absl::Status Submit(const Payment& payment, const View& view);
+  absl::Status Send(Load load, const View& view);
+  // On a chain that mines at once, sees this round's transactions through. Returns whether all are.
+  absl::StatusOr<bool> Collect();
+  absl::StatusOr<std::optional<Receipt>> AwaitReceipt(const OpenTransaction& transaction,
+                                                      absl::Time deadline) const;
+  // Records the payments that the receipt shows, and gives the others.
+  absl::StatusOr<std::vector<Payment>> RecordPaid(const Receipt& receipt,
+                                                  std::vector<Payment> payments);
   absl::Status Review(const Payment& payment, const View& view);
   absl::Status Conclude(const OpenTransaction& transaction, const View& view);
   absl::Status Hasten(const std::vector<OpenTransaction>& stuck, const View& view);
@@ -49,11 +69,14 @@ class Settler {
   const ChainSettings& chain_;
   const Node& node_;
   const Token& token_;
+  const Multicall& multicall_;
   const GasWallet& gas_;
   const Authorizations authorizations_;
+  const Packer packer_;
   Settlements& settlements_;
   Transactions transactions_;
   const Clock clock_;
+  std::vector<Flight> flights_;
   absl::Time last_broadcast_ = absl::InfinitePast();
   absl::Time last_hastened_ = absl::InfinitePast();
   absl::Time last_moved_on_ = absl::InfinitePast();

@@ -18,39 +18,38 @@ Transactions::Transactions(postgres::Database& database, std::string rail, int64
       address_(key.address().ToString()),
       clock_(std::move(clock)) {}
 
-absl::StatusOr<std::optional<Signing>> Transactions::Begin(
+absl::StatusOr<std::optional<OpenTransaction>> Transactions::Begin(
     const std::vector<std::string>& payment_ids, const ContractCall& call, int64_t gas_limit,
     const Fees& fees, int64_t mined_count) {
-  return database_.Transact([&](Transaction& sql) -> std::optional<Signing> {
+  return database_.Transact([&](Transaction& sql) -> std::optional<OpenTransaction> {
     const std::vector<Row> queued = sql.Query(
         "SELECT id FROM payments WHERE id = ANY($1) AND state = 'queued' ORDER BY id FOR UPDATE",
         {payment_ids});
     if (queued.size() != payment_ids.size()) return std::nullopt;
 
-    const OpenTransaction transaction = Add(sql, call, gas_limit, fees, mined_count);
+    OpenTransaction transaction = Add(sql, call, gas_limit, fees, mined_count);
     // Should it stick, its payments may expire or be submitted by someone else.
     sql.Execute(
         "UPDATE payments SET state = 'sent', transaction_id = $2, due_at = $3 WHERE id = ANY($1)",
         {payment_ids, transaction.id, clock_() + absl::Seconds(5)});
-    return transaction.signings.front();
+    return transaction;
   });
 }
 
 OpenTransaction Transactions::Add(Transaction& sql, const ContractCall& call, int64_t gas_limit,
                                   const Fees& fees, int64_t mined_count) {
   OpenTransaction transaction{.call = call, .gas_limit = gas_limit};
-  transaction.nonce = sql.QueryOne(R"(
-      INSERT INTO gas_keys VALUES ($1, $2, $3::bigint + 1)
-      ON CONFLICT (rail, address) DO UPDATE SET next_nonce = greatest(gas_keys.next_nonce, $3) + 1
-      RETURNING next_nonce - 1 AS nonce)",
-                                   {rail_, address_, mined_count})
-                          ->Integer("nonce");
-  transaction.id = sql.QueryOne(R"(
+  const Row added = *sql.QueryOne(
+      R"(
+      WITH taken AS (
+        INSERT INTO gas_keys VALUES ($1, $2, $3::bigint + 1) ON CONFLICT (rail, address)
+        DO UPDATE SET next_nonce = greatest(gas_keys.next_nonce, $3) + 1
+        RETURNING next_nonce - 1 AS nonce)
       INSERT INTO transactions (rail, address, nonce, recipient, call_data, gas_limit)
-      VALUES ($1, $2, $3, $4, $5, $6) RETURNING id)",
-                                {rail_, address_, transaction.nonce, call.to.ToString(),
-                                 Bytes{call.data}, gas_limit})
-                       ->Integer("id");
+      SELECT $1, $2, nonce, $4, $5, $6 FROM taken RETURNING id, nonce)",
+      {rail_, address_, mined_count, call.to.ToString(), Bytes{call.data}, gas_limit});
+  transaction.id = added.Integer("id");
+  transaction.nonce = added.Integer("nonce");
   transaction.signings.push_back(Sign(sql, transaction, fees));
   return transaction;
 }

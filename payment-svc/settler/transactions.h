@@ -41,9 +41,9 @@ class Transactions {
 
   // Takes the next nonce, at least `mined_count`, and marks the payments as sent. Nothing if one
   // of them is no longer queued.
-  absl::StatusOr<std::optional<Signing>> Begin(const std::vector<std::string>& payment_ids,
-                                               const ContractCall& call, int64_t gas_limit,
-                                               const Fees& fees, int64_t mined_count);
+  absl::StatusOr<std::optional<OpenTransaction>> Begin(const std::vector<std::string>& payment_ids,
+                                                       const ContractCall& call, int64_t gas_limit,
+                                                       const Fees& fees, int64_t mined_count);
   // Takes the next nonce and signs, in a commit in which the caller records what it is for. Send it
   // only after that commit. The settler then sees it mined, and the caller judges its receipt.
   OpenTransaction Add(postgres::Transaction& sql, const ContractCall& call, int64_t gas_limit,

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "common/async/worker_pool.h"
+#include "payment-svc/chain/gas.h"
+#include "payment-svc/chain/multicall.h"
+#include "payment-svc/chain/token.h"
+#include "payment-svc/holds/payment.h"
+#include "payment-svc/methods/credential.h"
+
+namespace tollbox::payment {
+
+// Asks the chain about many new payments in one call: each payer's balance, whether the token would
+// take each payment, and the gas wallet's ether. A round is whatever came during the one before, so
+// a lone payment waits for nothing. Thread-safe.
+class Screening {
+ public:
+  using Finding = absl::StatusOr<std::optional<Funds>>;
+
+  Screening(const Node& node, const Token& token, const Multicall& multicall, const GasWallet& gas)
+      : node_(node), token_(token), multicall_(multicall), gas_(gas) {}
+
+  // It only ever vouches for a payment. Nothing means that the chain must be asked about this one
+  // alone, since the others in its round may have used up its gas or its payer's money.
+  // REQUIRES: a key signed it.
+  Task<Finding> Screen(const SignedAuthorization& payment);
+
+ private:
+  struct Inquiry {
+    SignedAuthorization payment;
+    std::optional<Finding> finding;
+  };
+  using Round = std::vector<std::shared_ptr<Inquiry>>;
+
+  void RunRound();
+  absl::StatusOr<std::vector<std::optional<Funds>>> Ask(const Round& round) const;
+
+  const Node& node_;
+  const Token& token_;
+  const Multicall& multicall_;
+  const GasWallet& gas_;
+  std::mutex mutex_;
+  std::deque<std::shared_ptr<Inquiry>> waiting_;
+  // Each inquiry takes a turn in this thread, and runs a round unless an earlier one answered it.
+  WorkerPool asker_{1, 1024};
+};
+
+}  // namespace tollbox::payment
