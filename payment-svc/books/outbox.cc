@@ -4,6 +4,7 @@
 
 #include <latch>
 
+#include "common/async/cork.h"
 #include "common/telemetry/log.h"
 #include "payment-svc/holds/payment.h"
 #include "tollbox/ledger/v1/ledger.pb.h"
@@ -11,7 +12,7 @@
 namespace tollbox::payment {
 namespace {
 
-constexpr size_t kBatchSize = 128;
+constexpr size_t kBatchSize = 256;
 
 Task<absl::Status> Append(const rpc::Client& ledger, Payment payment) {
   ledger::v1::AppendSettlementRequest request;
@@ -29,28 +30,35 @@ Outbox::Outbox(postgres::Database& database, const rpc::Peer& ledger)
     : database_(database), ledger_(ledger), loop_([this] { return Step(); }) {}
 
 absl::Duration Outbox::Step() {
-  const absl::StatusOr<size_t> carried = Carry();
-  if (carried.ok()) return *carried == kBatchSize ? absl::ZeroDuration() : absl::Milliseconds(250);
-  log::Warning("settlements are waiting for the ledger", {{"cause", carried.status()}});
+  const absl::Status carried = Carry();
+  if (carried.ok()) return cursor_.empty() ? absl::Milliseconds(250) : absl::ZeroDuration();
+  log::Warning("settlements are waiting for the ledger", {{"cause", carried}});
   return absl::Seconds(1);
 }
 
-absl::StatusOr<size_t> Outbox::Carry() {
-  ABSL_ASSIGN_OR_RETURN(const auto rows, database_.Transact([](postgres::Transaction& sql) {
-    return sql.Query(
-        "SELECT payments.* FROM outbox JOIN payments ON id = payment_id ORDER BY paid_at LIMIT $1",
-        {kBatchSize});
+absl::Status Outbox::Carry() {
+  ABSL_ASSIGN_OR_RETURN(const auto rows, database_.LookUp([&](postgres::Transaction& sql) {
+    return sql.Query(R"(
+        SELECT *, max(id) OVER () AS last FROM payments WHERE id = ANY(ARRAY(
+          SELECT payment_id FROM outbox WHERE payment_id > $1 ORDER BY payment_id LIMIT $2))
+        ORDER BY paid_at)",
+                     {cursor_, kBatchSize});
   }));
-  if (rows.empty()) return 0;
+  cursor_ = rows.size() == kBatchSize ? rows.front().Text("last") : "";
+  if (rows.empty()) return absl::OkStatus();
 
   // Sent together, so that they share a commit in the ledger.
   std::vector<absl::Status> results(rows.size());
   const auto pending = std::make_shared<std::latch>(std::ssize(rows));
-  for (size_t i = 0; i < rows.size(); ++i) {
-    Spawn(Append(ledger_, Payment::FromRow(rows[i])), [&results, i, pending](absl::Status status) {
-      results[i] = std::move(status);
-      pending->count_down();
-    });
+  {
+    const Cork cork;
+    for (size_t i = 0; i < rows.size(); ++i) {
+      Spawn(Append(ledger_, Payment::FromRow(rows[i])),
+            [&results, i, pending](absl::Status status) {
+              results[i] = std::move(status);
+              pending->count_down();
+            });
+    }
   }
   pending->wait();
 
@@ -60,11 +68,10 @@ absl::StatusOr<size_t> Outbox::Carry() {
     if (results[i].ok()) carried.push_back(rows[i].Text("id"));
     status.Update(results[i]);
   }
-  status.Update(database_.Transact([&](postgres::Transaction& sql) {
+  status.Update(database_.TransactByKey([&](postgres::Transaction& sql) {
     sql.Execute("DELETE FROM outbox WHERE payment_id = ANY($1)", {carried});
   }));
-  ABSL_RETURN_IF_ERROR(status);
-  return carried.size();
+  return status;
 }
 
 }  // namespace tollbox::payment

@@ -2,6 +2,8 @@
 
 #include <absl/status/status.h>
 
+#include <string>
+
 #include "common/async/periodic.h"
 #include "common/postgres/database.h"
 #include "common/rpc/client.h"
@@ -15,11 +17,12 @@ class Outbox {
 
  private:
   absl::Duration Step();
-  // Returns how many it carried.
-  absl::StatusOr<size_t> Carry();
+  absl::Status Carry();
 
   postgres::Database& database_;
   const rpc::Client ledger_;
+  // A backlog is carried a page at a time. This is the last payment of a page that was full.
+  std::string cursor_;
   Periodic loop_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <absl/status/status_macros.h>
 
+#include "common/async/cork.h"
 #include "common/telemetry/log.h"
 #include "payment-svc/accounts/account.h"
 #include "payment-svc/holds/reasons.h"
@@ -28,7 +29,7 @@ Settlements::Settlements(postgres::Database& database, telemetry::Registry& metr
 
 absl::StatusOr<std::vector<Payment>> Settlements::Due(std::string_view method,
                                                       const std::string& rail) {
-  return database_.Transact([&](Transaction& sql) {
+  return database_.LookUp([&](Transaction& sql) {
     const std::vector<postgres::Row> rows = sql.Query(R"(
         SELECT * FROM payments WHERE method = $1 AND rail = $2 AND due_at <= $3
         ORDER BY state <> 'queued', due_at LIMIT $4)",
@@ -58,11 +59,11 @@ absl::Status Settlements::RecordArrivals(std::span<const Payment> payments,
   if (payments.empty()) return absl::OkStatus();
   std::vector<std::string> ids;
   for (const Payment& payment : payments) ids.push_back(payment.claim.id);
-  ABSL_ASSIGN_OR_RETURN(const auto paid, database_.Transact([&](Transaction& sql) {
+  ABSL_ASSIGN_OR_RETURN(const auto paid, database_.TransactByKey([&](Transaction& sql) {
     const std::vector<postgres::Row> rows =
         sql.Query(R"(
         WITH unpaid AS (
-          SELECT id FROM payments WHERE id = ANY($1) AND state IN ('queued', 'sent', 'declined')
+          SELECT id FROM payments WHERE id = ANY($1) AND state = ANY($5)
           ORDER BY id FOR NO KEY UPDATE),
         paid AS (
           UPDATE payments SET state = 'paid', reference = $2, paid_block = $3, paid_at = $4,
@@ -72,7 +73,7 @@ absl::Status Settlements::RecordArrivals(std::span<const Payment> payments,
         SELECT array_position($1, id) - 1 AS index,
                (SELECT true FROM credits WHERE job_id = paid.job_id) AS buys_credit
         FROM paid)",
-                  {ids, arrived.reference, arrived.block, clock_()});
+                  {ids, arrived.reference, arrived.block, clock_(), "{queued,sent,declined}"});
     std::vector<const Payment*> changed;
     for (const postgres::Row& row : rows) {
       changed.push_back(&payments[row.Integer("index")]);
@@ -80,6 +81,7 @@ absl::Status Settlements::RecordArrivals(std::span<const Payment> payments,
     }
     return changed;
   }));
+  const Cork cork;
   for (const Payment* payment : paid) {
     settlements_total_[Result::kPaid].Increment();
     revenue_dollars_total_.Increment(static_cast<double>(payment->claim.terms.amount()) / 1e6);
@@ -142,8 +144,7 @@ absl::Status Settlements::AbandonOtherInstances(const std::string& rail) {
 }
 
 absl::StatusOr<Payment> Settlements::Get(const std::string& payment_id) {
-  return database_.Transact(
-      [&](Transaction& sql) { return Payment::Find(sql, payment_id).value(); });
+  return database_.LookUp([&](Transaction& sql) { return Payment::Find(sql, payment_id).value(); });
 }
 
 Latch Settlements::Watch(const std::string& payment_id) {

@@ -7,7 +7,6 @@
 namespace tollbox::payment {
 namespace {
 
-constexpr size_t kLargestRound = 64;
 constexpr int64_t kGasForARead = 20'000;
 
 std::optional<evm::Word> WordIn(const evm::multicall::Outcome& outcome) {
@@ -16,37 +15,7 @@ std::optional<evm::Word> WordIn(const evm::multicall::Outcome& outcome) {
 
 }  // namespace
 
-Task<Screening::Finding> Screening::Screen(const SignedAuthorization& payment) {
-  const auto inquiry = std::make_shared<Inquiry>(payment);
-  {
-    const std::scoped_lock lock(mutex_);
-    waiting_.push_back(inquiry);
-  }
-  const absl::Status turn = co_await asker_.Run([&] {
-    while (!inquiry->finding) RunRound();
-    return absl::OkStatus();
-  });
-  if (turn.ok()) co_return *std::move(inquiry->finding);
-  const std::scoped_lock lock(mutex_);
-  std::erase(waiting_, inquiry);
-  co_return turn;
-}
-
-void Screening::RunRound() {
-  Round round;
-  {
-    const std::scoped_lock lock(mutex_);
-    for (; !waiting_.empty() && round.size() < kLargestRound; waiting_.pop_front()) {
-      round.push_back(std::move(waiting_.front()));
-    }
-  }
-  const absl::StatusOr<std::vector<std::optional<Funds>>> found = Ask(round);
-  for (size_t i = 0; i < round.size(); ++i) {
-    round[i]->finding.emplace(found.ok() ? Finding((*found)[i]) : Finding(found.status()));
-  }
-}
-
-absl::StatusOr<std::vector<std::optional<Funds>>> Screening::Ask(const Round& round) const {
+absl::StatusOr<std::vector<std::optional<Funds>>> Screening::Ask(Round round) const {
   const size_t count = round.size();
   std::vector<std::optional<Funds>> found(count);
   ABSL_RETURN_IF_ERROR(token_.CheckIdentity());
@@ -55,12 +24,12 @@ absl::StatusOr<std::vector<std::optional<Funds>>> Screening::Ask(const Round& ro
 
   // Balances come before the trials, which change them.
   std::vector<Multicall::Call> calls;
-  for (const auto& inquiry : round) {
+  for (const SignedAuthorization* payment : round) {
     calls.push_back(
-        {token_.domain().contract, Token::BalanceCallData(inquiry->payment.authorization.from)});
+        {token_.domain().contract, Token::BalanceCallData(payment->authorization.from)});
   }
-  for (const auto& inquiry : round) {
-    calls.push_back({token_.domain().contract, inquiry->payment.KeyCallData()});
+  for (const SignedAuthorization* payment : round) {
+    calls.push_back({token_.domain().contract, payment->KeyCallData()});
   }
   calls.push_back(evm::multicall::EtherBalance(gas_.address()));
 

@@ -2,13 +2,11 @@
 
 #include <absl/status/statusor.h>
 
-#include <deque>
-#include <memory>
-#include <mutex>
 #include <optional>
+#include <span>
 #include <vector>
 
-#include "common/async/worker_pool.h"
+#include "common/async/batcher.h"
 #include "payment-svc/chain/gas.h"
 #include "payment-svc/chain/multicall.h"
 #include "payment-svc/chain/token.h"
@@ -30,26 +28,19 @@ class Screening {
   // It only ever vouches for a payment. Nothing means that the chain must be asked about this one
   // alone, since the others in its round may have used up its gas or its payer's money.
   // REQUIRES: a key signed it.
-  Task<Finding> Screen(const SignedAuthorization& payment);
+  Task<Finding> Screen(const SignedAuthorization& payment) { return rounds_.Submit(&payment); }
 
  private:
-  struct Inquiry {
-    SignedAuthorization payment;
-    std::optional<Finding> finding;
-  };
-  using Round = std::vector<std::shared_ptr<Inquiry>>;
+  using Round = std::span<const SignedAuthorization* const>;
 
-  void RunRound();
-  absl::StatusOr<std::vector<std::optional<Funds>>> Ask(const Round& round) const;
+  absl::StatusOr<std::vector<std::optional<Funds>>> Ask(Round round) const;
 
   const Node& node_;
   const Token& token_;
   const Multicall& multicall_;
   const GasWallet& gas_;
-  std::mutex mutex_;
-  std::deque<std::shared_ptr<Inquiry>> waiting_;
-  // Each inquiry takes a turn in this thread, and runs a round unless an earlier one answered it.
-  WorkerPool asker_{1, 1024};
+  Batcher<const SignedAuthorization*, std::optional<Funds>> rounds_{
+      std::bind_front(&Screening::Ask, this), {.queued_items = 1024, .batch_items = 64}};
 };
 
 }  // namespace tollbox::payment

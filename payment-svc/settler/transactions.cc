@@ -21,10 +21,10 @@ Transactions::Transactions(postgres::Database& database, std::string rail, int64
 absl::StatusOr<std::optional<OpenTransaction>> Transactions::Begin(
     const std::vector<std::string>& payment_ids, const ContractCall& call, int64_t gas_limit,
     const Fees& fees, int64_t mined_count) {
-  return database_.Transact([&](Transaction& sql) -> std::optional<OpenTransaction> {
+  return database_.TransactByKey([&](Transaction& sql) -> std::optional<OpenTransaction> {
     const std::vector<Row> queued = sql.Query(
-        "SELECT id FROM payments WHERE id = ANY($1) AND state = 'queued' ORDER BY id FOR UPDATE",
-        {payment_ids});
+        "SELECT id FROM payments WHERE id = ANY($1) AND state = $2 ORDER BY id FOR NO KEY UPDATE",
+        {payment_ids, NameOf(State::kQueued)});
     if (queued.size() != payment_ids.size()) return std::nullopt;
 
     OpenTransaction transaction = Add(sql, call, gas_limit, fees, mined_count);
@@ -76,7 +76,7 @@ Signing Transactions::Sign(Transaction& sql, const OpenTransaction& transaction,
 }
 
 absl::StatusOr<std::vector<OpenTransaction>> Transactions::Open() {
-  return database_.Transact([&](Transaction& sql) {
+  return database_.LookUp([&](Transaction& sql) {
     std::vector<OpenTransaction> open;
     for (const Row& row : sql.Query(R"(
         SELECT * FROM transactions JOIN transaction_attempts ON transaction_id = id
@@ -99,7 +99,7 @@ absl::StatusOr<std::vector<OpenTransaction>> Transactions::Open() {
 }
 
 absl::StatusOr<std::vector<Payment>> Transactions::PaymentsOf(const OpenTransaction& transaction) {
-  return database_.Transact([&](Transaction& sql) {
+  return database_.LookUp([&](Transaction& sql) {
     const std::vector<Row> rows = sql.Query(
         "SELECT * FROM payments WHERE transaction_id = $1 AND state = 'sent'", {transaction.id});
     return std::vector(std::from_range, rows | std::views::transform(Payment::FromRow));
@@ -107,7 +107,7 @@ absl::StatusOr<std::vector<Payment>> Transactions::PaymentsOf(const OpenTransact
 }
 
 absl::Status Transactions::Close(const OpenTransaction& transaction) {
-  return database_.Transact([&](Transaction& sql) {
+  return database_.TransactByKey([&](Transaction& sql) {
     sql.Execute(R"(
         WITH closed AS (UPDATE transactions SET open = false WHERE id = $1)
         UPDATE payments SET state = 'queued', due_at = $2
