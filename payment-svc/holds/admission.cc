@@ -34,7 +34,8 @@ struct Sitting {
         options(options),
         orders(std::from_range,
                askings | std::views::transform([](const Asking& asking) { return asking.order; })),
-        draws(sql, options.allowances, orders) {
+        draws(sql, options.allowances, orders),
+        standings(sql, askings, options.failure_budget) {
     std::vector<std::string> names;
     for (Order& order : orders) {
       if (const Account* account = draws.Find(order.claim.account_id)) {
@@ -56,6 +57,7 @@ struct Sitting {
   const Holds::Options& options;
   std::vector<Order> orders;
   Draws draws;
+  Standings standings;
   absl::Time now;
   Filing filing;
   // By payer and rail, what this sitting holds that the database does not show yet.
@@ -204,7 +206,7 @@ class Admission {
     }
     RecordClaim(job_id, State::kHeld);
     granted.capture_first =
-        presented() && MustPayFirst(sql_, claim_.payer, sitting_.options.failure_budget, now_);
+        presented() && sitting_.standings.Of(claim_, *funds_, job_id, now_).must_pay_first;
     return granted;
   }
 
@@ -216,8 +218,8 @@ class Admission {
     if (!funds_) return NeedsFunds{};
     if (funds_->unusable) return *funds_->unusable;
     int64_t& promised = sitting_.promised[{claim_.payer, claim_.rail}];
-    funds_->balance -= promised;
-    const Cover cover = CoverOf(sql_, claim_, *funds_, job_id);
+    const Cover cover = sitting_.standings.Of(claim_, *funds_, job_id, now_)
+                            .CoverOf(funds_->balance - promised - claim_.terms.amount());
     if (cover == Cover::kShort) return Decline(reason::kFunds);
     if (cover == Cover::kInDoubt) return Busy{};
     if (funds_->unpayable) return *funds_->unpayable;
