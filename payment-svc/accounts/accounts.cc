@@ -4,8 +4,27 @@
 #include "payment-svc/accounts/account.h"
 
 namespace tollbox::payment {
+namespace {
 
 using postgres::Transaction;
+
+// Each of a wallet's calls reads all of its allowances, and none is ever deleted.
+std::optional<Problem> ObstacleToAnother(Transaction& sql, const std::string& rail,
+                                         const std::string& wallet, absl::Time now) {
+  constexpr int kMost = 100;
+  constexpr absl::Duration kPeriod = absl::Hours(30 * 24);
+  const postgres::Row recent = *sql.QueryOne(R"(
+      SELECT count(*), min(created_at) AS oldest FROM allowances JOIN accounts USING (id)
+      WHERE rail = $1 AND wallet = $2 AND created_at > $3)",
+                                             {rail, wallet, now - kPeriod});
+  if (recent.Integer("count") < kMost) return std::nullopt;
+  return MakeProblem(429, "rate_limited",
+                     "A wallet may open 100 allowances in 30 days. For another key to one that it "
+                     "has, send that delegation again.",
+                     recent.Time("oldest") + kPeriod - now);
+}
+
+}  // namespace
 
 absl::StatusOr<std::optional<Statement>> Accounts::StatementOf(const std::string& account_id) {
   return database_.Transact([&](Transaction& sql) -> std::optional<Statement> {
@@ -27,9 +46,9 @@ absl::StatusOr<std::optional<Statement>> Accounts::StatementOf(const std::string
   });
 }
 
-absl::StatusOr<std::string> Accounts::OpenAllowance(const erc7710::Grant& grant,
-                                                    const Sighting& seen) {
-  return database_.Transact([&](Transaction& sql) {
+absl::StatusOr<Answer<std::string>> Accounts::OpenAllowance(const erc7710::Grant& grant,
+                                                            const Sighting& seen) {
+  return database_.Transact([&](Transaction& sql) -> Answer<std::string> {
     const std::string wallet = grant.wallet.ToString();
     LockWallet(sql, wallet);
     // A wallet whose owner changed signs the same delegation anew, so the newest context counts.
@@ -39,6 +58,9 @@ absl::StatusOr<std::string> Accounts::OpenAllowance(const erc7710::Grant& grant,
         RETURNING id)",
             {rules_.rail, grant.hash.ToHex(), postgres::Bytes{grant.context}, clock_()})) {
       return known->Text("id");
+    }
+    if (const auto obstacle = ObstacleToAnother(sql, rules_.rail, wallet, clock_())) {
+      return std::unexpected(*obstacle);
     }
     std::string id = crypto::RandomUuid();
     const bool expires = grant.expires != absl::InfiniteFuture();

@@ -33,8 +33,10 @@ class Accounts {
 
   absl::StatusOr<std::optional<Statement>> StatementOf(const std::string& account_id);
 
-  // Gives the account's id, which is the same for the same delegation.
-  absl::StatusOr<std::string> OpenAllowance(const erc7710::Grant& grant, const Sighting& seen);
+  // Gives the account's id, which is the same for the same delegation. It refuses a wallet that has
+  // opened too many of late.
+  absl::StatusOr<Answer<std::string>> OpenAllowance(const erc7710::Grant& grant,
+                                                    const Sighting& seen);
 
  private:
   postgres::Database& database_;

@@ -94,6 +94,17 @@ TEST_F(AllowanceTest, AWalletsAllowancesShareItsCap) {
   EXPECT_EQ(Summary(Hold(order)), "settlement_unavailable");
 }
 
+TEST_F(AllowanceTest, AWalletOpensAHundredInThirtyDays) {
+  const auto open = [this](int salt) { return OpenAllowance(kCent, kCent, salt); };
+  const std::string first = open(0);
+  for (int salt = 1; salt < 100; ++salt) ASSERT_NE(open(salt), "");
+  Pass(29 * kDay);
+  EXPECT_EQ(open(100), "");
+  EXPECT_EQ(open(0), first);
+  Pass(kDay);
+  EXPECT_NE(open(100), "");
+}
+
 TEST_F(AllowanceTest, DebtOnARevokedDelegationIsCollectedThroughTheNext) {
   const std::string revoked = OpenAllowance(50 * kCent);
   Spend(revoked, 4);

@@ -61,11 +61,11 @@ Task<absl::StatusOr<Answer<std::string>>> Allowances::Open(const json::Value& bo
     co_return Opened(std::unexpect, CannotSettle("the chain cannot be read"));
   }
   if (!*seen) co_return Opened(std::unexpect, seen->error());
-  CO_ASSIGN_OR_RETURN(std::string id, co_await readers_.Run([&] {
+  CO_ASSIGN_OR_RETURN(Opened id, co_await readers_.Run([&] {
     return accounts_.OpenAllowance(application->grant, **seen);
   }));
-  log::Info("an allowance was granted", {{"account_id", id}});
-  co_return Opened(std::move(id));
+  if (id) log::Info("an allowance was granted", {{"account_id", *id}});
+  co_return id;
 }
 
 absl::StatusOr<Answer<Sighting>> Allowances::Examine(const Application& application) const {

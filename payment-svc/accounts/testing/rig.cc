@@ -24,12 +24,15 @@ std::string AccountsRig::OpenCredit(int64_t amount) {
 
 std::string AccountsRig::OpenAllowance(int64_t daily_limit, int64_t wallet_balance, int salt,
                                        absl::Time expires) {
-  return Must(accounts.OpenAllowance(
-      {.hash = evm::Word(salt), .daily_limit = daily_limit, .starts = now, .expires = expires},
-      {.time = now,
-       .redeemable = true,
-       .available = daily_limit,
-       .wallet_balance = wallet_balance}));
+  return Must(accounts.OpenAllowance({.hash = evm::Word(salt),
+                                      .daily_limit = daily_limit,
+                                      .starts = now,
+                                      .expires = expires},
+                                     {.time = now,
+                                      .redeemable = true,
+                                      .available = daily_limit,
+                                      .wallet_balance = wallet_balance}))
+      .value_or("");
 }
 
 Order AccountsRig::Drawing(const std::string& account, std::string request, std::string key) const {

@@ -15,6 +15,7 @@ class AccountsRig : public HoldsRig {
   // Buys credit, and gives the new account's id.
   std::string OpenCredit(int64_t amount);
   // An allowance of one wallet, whose first day starts now. Each `salt` is another delegation.
+  // Empty if it is refused.
   std::string OpenAllowance(int64_t daily_limit, int64_t wallet_balance = 100 * kCent, int salt = 0,
                             absl::Time expires = absl::InfiniteFuture());
 
