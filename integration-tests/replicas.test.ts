@@ -180,15 +180,24 @@ test("a rolling restart under load fails no call after its retry", async (t) => 
   await expectOneChargeEach(cluster, purchases);
 });
 
-/** Calls with an empty request. It takes the types from the protos, since reflection may be shut. */
-function callAs(flags: string[], replica: Replica, method: string) {
-  const types = ["-import-path", join(import.meta.dirname, "../protos"), "-proto", `tollbox/${replica.service}/v1/${replica.service}.proto`];
+/** It takes the types from the protos, since reflection may be shut. */
+function callAs(flags: string[], replica: Replica, method: string, request = {}, proto: string = replica.service) {
+  const types = ["-import-path", join(import.meta.dirname, "../protos"), "-proto", `tollbox/${proto}/v1/${proto}.proto`];
   const server = flags.includes("-plaintext") ? [] : ["-cacert", certificate("ca.crt"), "-servername", `${replica.service}.tollbox.internal`];
-  return run("grpcurl", [...types, ...server, "-connect-timeout", "3", ...flags, "-d", "{}", replica.address, `tollbox.${replica.service}.v1.${method}`]);
+  const call = ["-d", JSON.stringify(request), replica.address, `tollbox.${proto}.v1.${method}`];
+  return run("grpcurl", [...types, ...server, "-connect-timeout", "3", ...flags, ...call]);
+}
+
+/** The gRPC code that an empty request gets inside a batch, or that ends the stream. */
+async function codeInBatch(flags: string[], replica: Replica, method: string): Promise<number> {
+  const calls = [{ id: 1, method: `/tollbox.${replica.service}.v1.${method}` }];
+  const { exitCode, stdout } = await callAs(flags, replica, "BatchService/Exchange", { calls }, "batch");
+  return exitCode === 0 ? (JSON.parse(stdout) as { replies: [{ code: number }] }).replies[0].code : Number(exitCode) - 64;
 }
 const as = (name: string, folder = cluster.certificates) => ["-cert", join(folder, `${name}.crt`), "-key", join(folder, `${name}.key`)];
 
 test("without the right certificate, nobody can call the executor or append to the ledger", async () => {
+  const [invalidArgument, permissionDenied] = [3, 7];
   const foreign = join(cluster.folder, "foreign");
   await makeCertificates(foreign);
   const rules = [
@@ -204,7 +213,9 @@ test("without the right certificate, nobody can call the executor or append to t
       const [replica] = cluster.pair(service);
       // The handler itself finds fault with the empty request.
       assert.match((await callAs(as(rightful), replica, method)).stderr, /InvalidArgument/, method);
+      assert.equal(await codeInBatch(as(rightful), replica, method), invalidArgument, method);
       for (const other of others) {
+        assert.equal(await codeInBatch(as(other), replica, method), permissionDenied, `${method} as ${other}`);
         assert.match((await callAs(as(other), replica, method)).stderr, new RegExp(`PermissionDenied[^]*only to ${rightful}`));
       }
     }),

@@ -6,6 +6,7 @@
 #include "common/async/cork.h"
 #include "common/rpc/backlog.h"
 #include "common/rpc/wire.h"
+#include "common/telemetry/log.h"
 #include "common/telemetry/trace.h"
 #include "tollbox/batch/v1/batch.pb.h"
 
@@ -46,10 +47,11 @@ class BatchService::Stream final : public grpc::ServerBidiReactor<ByteBuffer, By
   void Start() {
     self_ = shared_from_this();
     const auto is_open = [this](const auto& named) { return named.second->IsOpenTo(caller_); };
-    if (service_.endpoints_.empty() || std::ranges::any_of(service_.endpoints_, is_open)) {
+    if (std::ranges::any_of(service_.endpoints_, is_open)) {
       StartRead(&received_);
     } else {
-      Finish(ToGrpc(service_.endpoints_.begin()->second->Refuse(caller_)));
+      log::Warning("refused a caller's certificate", {{"peer", caller_.peer}});
+      Finish({grpc::PERMISSION_DENIED, "no method is open to this certificate"});
     }
   }
 

@@ -68,10 +68,13 @@ Task<absl::Status> Client::Invoke(const Message& request, Message& response, abs
   const google::protobuf::MethodDescriptor& method = MethodFor(request, response);
   const Replicas::Route& route = replicas_->Pick();
   // A stream stays with one replica, so a call that is there to choose one goes by itself.
-  if (route.batches == nullptr || replica != nullptr || !FitsInBatch(method, request)) {
+  const bool chooses = replica != nullptr && route.IsBalanced();
+  if (route.batches == nullptr || chooses || !FitsInBatch(method, request)) {
     co_return co_await CallAlone(route, metadata_, method, request, response, timeout, replica);
   }
-  co_return co_await route.batches->Call(method, request, response, timeout);
+  CO_RETURN_IF_ERROR(co_await route.batches->Call(method, request, response, timeout));
+  if (replica != nullptr) *replica = route.address;
+  co_return absl::OkStatus();
 }
 
 Task<absl::Status> Client::CheckHealth(absl::Duration timeout) const {

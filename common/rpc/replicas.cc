@@ -58,8 +58,10 @@ grpc::ChannelArguments ArgumentsFor(const Peer& peer, const std::string& address
 
 }  // namespace
 
+bool Replicas::Route::IsBalanced() const { return IsDnsName(address); }
+
 std::string Replicas::Route::ReplicaBehind(const std::string& peer) const {
-  if (!IsDnsName(address)) return address;
+  if (!IsBalanced()) return address;
   // Such as "ipv4:127.0.0.1:4000" or "ipv6:%5B::1%5D:4000".
   return absl::StrReplaceAll(peer.substr(peer.find(':') + 1), {{"%5B", "["}, {"%5D", "]"}});
 }

@@ -20,6 +20,8 @@ namespace tollbox::rpc {
 class Replicas : public std::enable_shared_from_this<Replicas> {
  public:
   struct Route {
+    // It is a DNS name, so gRPC chooses among its records.
+    bool IsBalanced() const;
     // The address of the replica that gRPC calls `peer`.
     std::string ReplicaBehind(const std::string& peer) const;
 
