@@ -11,6 +11,16 @@ export default defineConfig(
     extends: [ts.configs.recommendedTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
   },
+  // The runner awaits its tests.
+  {
+    files: ["bench/**/*.test.ts"],
+    rules: {
+      "@typescript-eslint/no-floating-promises": [
+        "error",
+        { allowForKnownSafeCalls: [{ from: "package", package: "node:test", name: "test" }] },
+      ],
+    },
+  },
   // The page's scripts. tsc checks their names against the browser's.
   { files: ["gateway/web/**/*.js"], rules: { "no-undef": "off" } },
 );

@@ -59,7 +59,7 @@ export const x402Many: Row = {
   name: "x402-many",
   work: "An x402 call settled on chain, 64 payers",
   baseline,
-  figures: [rate(atLeast(10)), { key: "gas", label: "each payment", unit: "gas", target: atMost(0.75) }],
+  figures: [rate(atLeast(10)), { key: "gas", label: "gas", unit: "per payment", target: atMost(0.75) }],
   seconds: 4,
   open: (pace) => contest(64, pace),
 };

@@ -1,0 +1,90 @@
+import { sql } from "../../integration-tests/harness/books.ts";
+import { fillLog, LedgerClient } from "../../integration-tests/harness/fill-log.ts";
+import { output } from "../../integration-tests/harness/programs.ts";
+import { type Proof, verifyProof } from "../../integration-tests/harness/receipts.ts";
+import type { Stack } from "../../integration-tests/harness/stack.ts";
+import { jsonOf } from "../checks.ts";
+import { httpRequest } from "../load/connection.ts";
+import { drive } from "../load/load.ts";
+import { footprintOf } from "../meters/processes.ts";
+import { median } from "../report/statistics.ts";
+import { atMost, type Contest, type Pace, type Row, type Side, type Turn } from "../row.ts";
+import { startStack } from "../tollbox.ts";
+
+/** The most appends, and proofs, of a turn. More would make the short log a longer one. */
+const mostCalls = 300;
+
+/** The median time of a lone append, to its commit. */
+async function timeAppends(stack: Stack, seconds: number): Promise<number> {
+  const ledger = new LedgerClient(stack);
+  const ms: number[] = [];
+  try {
+    for (const end = performance.now() + 1000 * seconds; ms.length < mostCalls && performance.now() < end; ) {
+      const start = performance.now();
+      await ledger.append(1);
+      ms.push(performance.now() - start);
+    }
+  } finally {
+    ledger.close();
+  }
+  return median(ms);
+}
+
+/** The median time to fetch the proof of an entry from anywhere in the log. */
+async function timeProofs(stack: Stack, size: number, seconds: number): Promise<number> {
+  const indexes = Array.from({ length: mostCalls }, () => Math.floor(Math.random() * size));
+  const hashes = await sql(
+    stack,
+    `SELECT '0x' || encode(leaf_hash, 'hex') FROM ledger.entries WHERE index IN (${indexes.join()}) ORDER BY random()`,
+  );
+  const key = { "X-API-Key": stack.about.internalApiKey };
+  const calls = hashes.split("\n").map((hash) => ({ hash, text: httpRequest(`/proofs/${hash}`, key) }));
+  const { exchanges } = await drive({ url: stack.about.gatewayUrl, connections: 1, next: () => calls.pop() }, seconds);
+  for (const { call, response } of exchanges) {
+    verifyProof(call.hash, jsonOf(response) as unknown as Proof, stack.about.logKey);
+  }
+  return median(exchanges.map(({ ms }) => ms));
+}
+
+/** Both logs are filled once and then stay up, so that neither is timed while the other fills. */
+function contest({ quick, seconds }: Pace): Contest {
+  const sizes = quick ? { tollbox: 1000, baseline: 100 } : { tollbox: 1_000_000, baseline: 10_000 };
+  const stacks: Partial<Record<Side, Stack>> = {};
+
+  async function filled(side: Side): Promise<Stack> {
+    if (stacks[side]) return stacks[side];
+    const stack = (stacks[side] = await startStack());
+    await fillLog(stack, sizes[side]);
+    // Or PostgreSQL would do this by itself during a turn.
+    await output("psql", ["-Xqc", "VACUUM ANALYZE", stack.about.databaseUrl]);
+    return stack;
+  }
+
+  async function turn(side: Side): Promise<Turn> {
+    await filled("tollbox");
+    await filled("baseline");
+    const stack = await filled(side);
+    const append = await timeAppends(stack, seconds);
+    const proof = await timeProofs(stack, sizes[side], seconds);
+    return { values: { append, proof, rss: footprintOf(stack.about.pids.ledger).rssMib } };
+  }
+
+  return {
+    tollbox: () => turn("tollbox"),
+    baseline: () => turn("baseline"),
+    close: async () => void (await Promise.all(Object.values(stacks).map((stack) => stack.close()))),
+  };
+}
+
+export const log: Row = {
+  name: "log",
+  work: "A log of 1,000,000 entries",
+  baseline: "The same at 10,000",
+  figures: [
+    { key: "append", label: "append p50", unit: "ms", target: atMost(1.2) },
+    { key: "proof", label: "proof p50", unit: "ms", target: atMost(1.2) },
+    { key: "rss", label: "ledger's RSS", unit: "MiB", target: atMost(1.2) },
+  ],
+  seconds: 1,
+  open: contest,
+};
