@@ -26,7 +26,7 @@ inline constexpr uint16_t kProxyPort = 3128;
 inline constexpr std::string_view kRefusal = "HTTP/1.1 403 tollbox: ";
 // The init's arguments. Any other is a port to forward to the same port on the host's loopback.
 inline constexpr std::string_view kNetworkFlag = "--network";
-inline constexpr std::string_view kCountTasksFlag = "--count-tasks";
+inline constexpr std::string_view kGvisorFlag = "--gvisor";
 // Before a program and its arguments: not to be an init, but to start gVisor. See init/enclose.h.
 inline constexpr std::string_view kEncloseFlag = "--enclose";
 

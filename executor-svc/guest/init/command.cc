@@ -61,7 +61,6 @@ void VolunteerForOomKiller() {
 }
 
 [[noreturn]] void Execute(const Start& start, int folder, const Preloaded* preloaded) {
-  VolunteerForOomKiller();
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -84,39 +83,73 @@ void VolunteerForOomKiller() {
   _exit(missing ? 127 : 126);
 }
 
-}  // namespace
+struct Streams {
+  bool Open(bool kept) { return in.Open() && out.Open() && err.Open() && (!kept || report.Open()); }
 
-Result<Command> Command::Launch(uint32_t id, const Start& start, const Preloaded* preloaded) {
-  const Result<UniqueFd> folder = OpenFolder(start.folder);
-  if (!folder) return std::unexpected(folder.error());
-  Pipe in, out, err, gate, report;
-  if (!in.Open() || !out.Open() || !err.Open() || !gate.Open()) return std::unexpected(errno);
-  if (start.kept && !report.Open()) return std::unexpected(errno);
+  // In the child, which gives up the executor's socket too.
+  void Adopt() const {
+    close(kControlDescriptor);
+    if (dup2(in.reader.get(), STDIN_FILENO) < 0 || dup2(out.writer.get(), STDOUT_FILENO) < 0 ||
+        dup2(err.writer.get(), STDERR_FILENO) < 0) {
+      _exit(126);
+    }
+  }
 
-  const pid_t pid = fork();
+  Pipe in, out, err, report;
+};
+
+// The child waits at a gate until kStarted has been sent.
+Result<pid_t> Fork(uint32_t id, const Start& start, int folder, const Streams& streams,
+                   const Habitat& habitat) {
+  Pipe gate;
+  const pid_t pid = gate.Open() ? fork() : -1;
   if (pid < 0) return std::unexpected(errno);
   char go = 0;
   if (pid == 0) {
-    close(kControlDescriptor);
-    if (read(gate.reader.get(), &go, 1) != 1 || dup2(in.reader.get(), STDIN_FILENO) < 0 ||
-        dup2(out.writer.get(), STDOUT_FILENO) < 0 || dup2(err.writer.get(), STDERR_FILENO) < 0) {
-      _exit(126);
-    }
-    if (start.kept) ForkUnderKeeper(report.writer.get());
-    Execute(start, folder->get(), preloaded);
+    streams.Adopt();
+    if (read(gate.reader.get(), &go, 1) != 1) _exit(126);
+    if (start.kept) ForkUnderKeeper(streams.report.writer.get());
+    if (!habitat.gvisor) VolunteerForOomKiller();
+    Execute(start, folder, habitat.preloaded);
   }
   Send(Type::kStarted, id);
   if (write(gate.writer.get(), &go, 1) != 1) kill(pid, SIGKILL);
+  return pid;
+}
+
+// The child borrows our memory until it executes, and sends kStarted itself. We have one thread and
+// it is stopped meanwhile, so the child may use the heap.
+Result<pid_t> ForkInPlace(uint32_t id, const Start& start, int folder, const Streams& streams) {
+  const pid_t pid = vfork();
+  if (pid < 0) return std::unexpected(errno);
+  if (pid > 0) return pid;
+  Send(Type::kStarted, id);
+  streams.Adopt();
+  Execute(start, folder, nullptr);
+}
+
+}  // namespace
+
+Result<Command> Command::Launch(uint32_t id, const Start& start, const Habitat& habitat) {
+  const Result<UniqueFd> folder = OpenFolder(start.folder);
+  if (!folder) return std::unexpected(folder.error());
+  Streams streams;
+  if (!streams.Open(start.kept)) return std::unexpected(errno);
+  // A keeper never executes.
+  const Result<pid_t> pid = habitat.gvisor && !start.kept
+                                ? ForkInPlace(id, start, folder->get(), streams)
+                                : Fork(id, start, folder->get(), streams, habitat);
+  if (!pid) return std::unexpected(pid.error());
 
   Command command;
   command.id_ = id;
-  command.pid_ = pid;
+  command.pid_ = *pid;
   command.max_tasks_ = start.max_tasks;
-  command.stdin_ = NonBlocking(std::move(in.writer));
-  command.stdout_ = NonBlocking(std::move(out.reader));
-  command.stderr_ = NonBlocking(std::move(err.reader));
+  command.stdin_ = NonBlocking(std::move(streams.in.writer));
+  command.stdout_ = NonBlocking(std::move(streams.out.reader));
+  command.stderr_ = NonBlocking(std::move(streams.err.reader));
   command.kept_ = start.kept;
-  if (start.kept) command.report_ = NonBlocking(std::move(report.reader));
+  if (start.kept) command.report_ = NonBlocking(std::move(streams.report.reader));
   return command;
 }
 

@@ -22,12 +22,18 @@ struct Preloaded {
   void (*resume)();
 };
 
+// What sets one init apart from another.
+struct Habitat {
+  // No cgroup sees the tasks in gVisor, it has no OOM killer, and an address space is costly there.
+  bool gvisor = false;
+  const Preloaded* preloaded = nullptr;
+};
+
 // A process that the executor asked for, and its three streams.
 class Command {
  public:
   // Sends kStarted. A program that cannot be executed still starts, and fails as in a shell.
-  // `preloaded` may be null.
-  static Result<Command> Launch(uint32_t id, const Start& start, const Preloaded* preloaded);
+  static Result<Command> Launch(uint32_t id, const Start& start, const Habitat& habitat);
 
   // Adds the streams that are worth waiting for.
   void Watch(std::vector<pollfd>& descriptors) const;

@@ -45,10 +45,10 @@ Result<std::string> Answer(const Frame& request) {
 
 class Init {
  public:
-  Init(int child_signals, Relay relay, bool counts_tasks, const Preloaded* preloaded)
+  Init(int child_signals, Relay relay, Habitat habitat)
       : child_signals_(child_signals),
-        counts_tasks_(counts_tasks),
-        preloaded_(preloaded),
+
+        habitat_(habitat),
         relay_(std::move(relay)) {}
 
   // Waits for something to do, and does it. Returns false when it is time to exit.
@@ -60,7 +60,7 @@ class Init {
     relay_.Watch(watched);
     const int patience_ms = PatienceMs();
     if (poll(watched.data(), watched.size(), patience_ms) < 0) return errno == EINTR;
-    if (counts_tasks_ && patience_ms >= 0) CountTasks();
+    if (habitat_.gvisor && patience_ms >= 0) CountTasks();
     for (Command& command : commands_) {
       if (command.dying()) command.Kill();
     }
@@ -77,7 +77,7 @@ class Init {
  private:
   int PatienceMs() const {
     if (std::ranges::any_of(commands_, &Command::dying)) return kKillIntervalMs;
-    if (!counts_tasks_) return -1;
+    if (!habitat_.gvisor) return -1;
     if (std::ranges::any_of(commands_, &Command::at_work)) return kCountIntervalMs;
     return std::ranges::any_of(commands_, &Command::has_family) ? kSlowCountIntervalMs : -1;
   }
@@ -133,7 +133,7 @@ class Init {
   void Launch(const Frame& request) {
     const std::optional<Start> start = Start::Decode(request.payload);
     if (!start) return SendFailure(request.id, EPROTO);
-    Result<Command> command = Command::Launch(request.id, *start, preloaded_);
+    Result<Command> command = Command::Launch(request.id, *start, habitat_);
     if (!command) return SendFailure(request.id, command.error());
     commands_.push_back(*std::move(command));
   }
@@ -150,8 +150,7 @@ class Init {
   }
 
   const int child_signals_;
-  const bool counts_tasks_;
-  const Preloaded* const preloaded_;
+  const Habitat habitat_;
   Relay relay_;
   Decoder decoder_;
   std::vector<Command> commands_;
@@ -192,8 +191,8 @@ int RunInit(const std::vector<std::string_view>& arguments, const Preloaded* pre
     return 1;
   }
 
-  Init init(child_signals, *std::move(relay), std::ranges::contains(arguments, kCountTasksFlag),
-            preloaded);
+  Init init(child_signals, *std::move(relay),
+            {std::ranges::contains(arguments, kGvisorFlag), preloaded});
   Send(Type::kReady, 0);
   while (init.Step()) {
   }

@@ -76,7 +76,7 @@ class GvisorLauncher final : public BubblewrapLauncher {
     if (spec.door) add({PassOn(guest::kDoorDescriptor)});
     add({"--bundle=/bundle", "sandbox"});
 
-    init_command.emplace_back(guest::kCountTasksFlag);
+    init_command.emplace_back(guest::kGvisorFlag);
     return Recipe{.arguments = std::move(all),
                   .mounted = {runsc, init, spec.image.root},
                   .data = Configuration(spec, init_command),
