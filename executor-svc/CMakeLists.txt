@@ -52,6 +52,8 @@ endforeach()
 # These run at every build, since what they link to is in a cache that may have been emptied.
 add_custom_target(default_image
                   COMMAND ${PROJECT_SOURCE_DIR}/scripts/build-image default ${images}/default
+                  COMMAND ${PROJECT_SOURCE_DIR}/scripts/build-node-snapshot ${images}/default
+                          ${PROJECT_BINARY_DIR}/share/snapshots
                   COMMENT "Checking the sandbox image" VERBATIM)
 add_custom_target(runsc COMMAND ${PROJECT_SOURCE_DIR}/scripts/install-runsc ${libexec}/runsc
                   COMMENT "Checking gVisor" VERBATIM)

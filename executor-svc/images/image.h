@@ -17,6 +17,8 @@ struct Image {
   std::filesystem::path root;
   // "sha256:" and 64 hex digits.
   std::string digest;
+  // As scripts/build-node-snapshot makes it, or empty.
+  std::filesystem::path snapshots;
 };
 
 // From each package's name to its version. Empty if the lock file cannot be read.

@@ -40,6 +40,9 @@ absl::StatusOr<std::unique_ptr<Images>> Images::Open(const ImageOptions& options
   }
   std::optional<Image>& standard = images->entries_[kDefaultName].image;
   ABSL_ASSIGN_OR_RETURN(Image loaded, Image::Load(options.prefix / "share/images" / kDefaultName));
+  const std::string_view hash = absl::StripPrefix(loaded.digest, "sha256:");
+  const fs::path snapshot = options.prefix / "share/snapshots" / hash / "node.snapshot";
+  loaded.snapshots = fs::canonical(snapshot, error).parent_path();
   images->default_ = &standard.emplace(std::move(loaded));
   images->builder_.emplace([self = images.get()] { return self->BuildNext(); });
   return images;

@@ -26,6 +26,8 @@ struct SandboxSpec {
   // For a sandbox with network: the init's guest::kDoorDescriptor, and the ports that it forwards.
   std::optional<int> door;
   std::vector<uint16_t> forwarded_ports;
+  // Whether the image's snapshots are to appear at /run. Only gVisor is asked for that.
+  bool snapshots = false;
 };
 
 // A single-use sandbox whose init is ready. It may move between threads. The destructor blocks

@@ -10,17 +10,22 @@ Shape Shape::For(const job::v1::Job& job, Launcher& launcher, const Image& image
   const bool ordinary =
       command.environment().empty() &&
       (command.working_directory().empty() || command.working_directory() == guest::kWorkspace);
-  return {.launcher = &launcher,
-          .image = &image,
-          .allowance = Allowance::For(job, network),
-          .runtime = ordinary ? command.runtime() : job::v1::RUNTIME_UNSPECIFIED};
+  Shape shape = {.launcher = &launcher,
+                 .image = &image,
+                 .allowance = Allowance::For(job, network),
+                 .runtime = ordinary ? command.runtime() : job::v1::RUNTIME_UNSPECIFIED};
+  // Variables could give Node options that its snapshot was not made with.
+  shape.allowance.snapshots = shape.runtime == job::v1::RUNTIME_NODE && !network &&
+                              launcher.name() == kGvisor && !image.snapshots.empty();
+  return shape;
 }
 
 absl::StatusOr<Booted> Booted::Start(const Shape& shape, const egress::Gate* gate) {
   const Allowance& allowance = shape.allowance;
   SandboxSpec spec = {.image = *shape.image,
                       .resources = {allowance.memory_bytes, allowance.tasks, allowance.yields},
-                      .disk_bytes = allowance.disk_bytes};
+                      .disk_bytes = allowance.disk_bytes,
+                      .snapshots = allowance.snapshots};
   Booted booted;
   UniqueFd door;
   if (allowance.network) {

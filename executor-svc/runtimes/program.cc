@@ -34,11 +34,14 @@ absl::StatusOr<std::vector<std::string>> ArgumentsFor(const job::v1::Command& co
   switch (command.runtime()) {
     case RUNTIME_PYTHON:
       return Interpret({"/usr/bin/python3", "-c"}, "run_code.py");
-    case RUNTIME_NODE:
+    case RUNTIME_NODE: {
       // Node would size its heap by the host's memory, and collect garbage too late.
-      return Interpret({"/usr/bin/node",
-                        absl::StrCat("--max-old-space-size=", allowance.memory_bytes >> 20), "-e"},
-                       "run_code.js");
+      std::vector<std::string> node = {
+          "/usr/bin/node", absl::StrCat("--max-old-space-size=", allowance.memory_bytes >> 20)};
+      if (allowance.snapshots) node.emplace_back("--snapshot-blob=/run/node.snapshot");
+      node.emplace_back("-e");
+      return Interpret(std::move(node), "run_code.js");
+    }
     case RUNTIME_PYTHON_ROUTE:
       return Interpret({"/usr/bin/python3", "-I", "-c"}, "python_route.py");
     default:

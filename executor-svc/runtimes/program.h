@@ -23,6 +23,8 @@ struct Allowance {
   bool network = false;
   // As Resources has it.
   bool yields = false;
+  // As SandboxSpec has it.
+  bool snapshots = false;
 };
 
 // What the init is told, to start the command's program.

@@ -71,6 +71,30 @@ TEST_P(Runtimes, NodeHasItsThreadsOnTopOfTheLimitAndLosesNoOutput) {
   EXPECT_EQ(outcome.standard_output().size(), 1'000'000);
 }
 
+TEST_P(Runtimes, NodeFromASnapshotIsTheSameButForItsRandomness) {
+  if (!gvisor()) GTEST_SKIP() << "Only gVisor starts Node from a snapshot.";
+  const job::v1::Job job = Code(RUNTIME_NODE, R"(
+      console.error(fs.readFileSync('/proc/self/cmdline').includes('--snapshot-blob'),
+                    Math.random(), crypto.randomUUID());
+      console.log(Object.getOwnPropertyNames(globalThis).sort().join(), Object.keys(process).sort(),
+                  process.argv, process.execPath, process.cwd(), process.uptime() < 60,
+                  v8.getHeapStatistics().heap_size_limit, new Date(0).toLocaleString());
+      new worker_threads.Worker('console.log(typeof fetch)', {eval: true}))");
+  job::v1::Job plain = job;
+  (*plain.mutable_command()->mutable_environment())["A"] = "b";
+  const Outcome first = Run(job), second = Run(job), expected = Run(plain);
+  EXPECT_THAT(expected.standard_output(), testing::EndsWith("function\n"));
+  EXPECT_EQ(first.standard_output(), expected.standard_output());
+
+  std::set<std::string> words;
+  for (const Outcome* outcome : {&first, &second}) {
+    EXPECT_THAT(outcome->standard_error(), testing::StartsWith("true 0."));
+    for (const auto word : absl::StrSplit(outcome->standard_error(), ' ')) words.emplace(word);
+  }
+  EXPECT_EQ(words.size(), 5);
+  EXPECT_THAT(expected.standard_error(), testing::StartsWith("false"));
+}
+
 TEST_P(Runtimes, TakeAnEnvironmentAndFolderOfTheirOwn) {
   job::v1::Job job = Code(RUNTIME_PYTHON, "import os; print(os.getcwd(), os.environ['A'])");
   (*job.mutable_command()->mutable_environment())["A"] = "b";

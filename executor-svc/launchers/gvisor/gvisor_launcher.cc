@@ -68,6 +68,9 @@ class GvisorLauncher final : public BubblewrapLauncher {
     std::vector<std::string> all;
     const auto add = [&](std::initializer_list<std::string> more) { all.insert(all.end(), more); };
     add({"--ro-bind", spec.image.root, "/image", "--ro-bind", init, "/image/init"});
+    std::vector<fs::path> mounted = {runsc, init, spec.image.root};
+    if (spec.snapshots)
+      add({"--ro-bind", mounted.emplace_back(spec.image.snapshots), "/image/run"});
     add({"--ro-bind", runsc, "/runsc", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp"});
     add({"--ro-bind-data", absl::StrCat(kDataDescriptor), "/bundle/config.json"});
     add({"/image/init", std::string(guest::kEncloseFlag)});
@@ -78,7 +81,7 @@ class GvisorLauncher final : public BubblewrapLauncher {
 
     init_command.emplace_back(guest::kGvisorFlag);
     return Recipe{.arguments = std::move(all),
-                  .mounted = {runsc, init, spec.image.root},
+                  .mounted = std::move(mounted),
                   .data = Configuration(spec, init_command),
                   .resources = {spec.resources.memory_bytes + kOwnMemoryBytes,
                                 kOwnTasks + kHostTasksPerTask * spec.resources.tasks},
