@@ -194,19 +194,35 @@ def rehearse() -> None:
     run(check(json.loads(b'"result = [sum(input_data), {1: str(.5)}]"')), b"[1, 2]")
 
 
+def freeze_objects() -> None:
+    """Keeps a fork from writing to the objects that exist now, and so from copying their pages."""
+    import ctypes
+    import gc
+
+    gc.collect()
+    # In 3.12 an object whose count is this is immortal, as None is, and its count never changes.
+    immortal = sys.getrefcount(None)
+    pending = gc.get_objects() if sys.version_info[:2] == (3, 12) else []
+    while pending:
+        item = pending.pop()
+        if sys.getrefcount(item) != immortal:
+            ctypes.c_ssize_t.from_address(id(item)).value = immortal
+            pending += gc.get_referents(item)
+            if isinstance(item, CodeType):
+                pending += item.co_consts, item.co_names
+    gc.freeze()
+
+
 def become_zygote(library: str) -> None:
     """Returns in each new sandbox, and never in the zygote."""
     import ctypes
-    import gc
 
     serve, python = ctypes.PyDLL(library).TollboxZygote, ctypes.pythonapi
     before_fork, after_fork = python.PyOS_BeforeFork, python.PyOS_AfterFork_Child
     os.environ.pop("PWD", None)
     for _ in range(8):
         rehearse()
-    # A collection would write to every object, and so copy every page.
-    gc.collect()
-    gc.freeze()
+    freeze_objects()
     before_fork()
     serve()
     # As os.fork does. This is what gives `random` a new seed.

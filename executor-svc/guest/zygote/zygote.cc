@@ -5,6 +5,7 @@
 //     init           One for each sandbox, and PID 1 there.
 //       interpreter  Returns from TollboxZygote, and runs one job.
 #include <fcntl.h>
+#include <malloc.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -116,6 +117,8 @@ bool KeepOnly(int control, int door) {
   if (getpid() != 1) _exit(2);
   const std::optional<Setup> setup = ReadSetup();
   if (!setup) Die("tollbox-zygote: reading its setup");
+  // Every page makes each fork dearer.
+  malloc_trim(0);
   const pid_t zygote = fork();
   if (zygote < 0) Die("tollbox-zygote: fork");
   if (zygote == 0) ForkOnRequest(*setup);
