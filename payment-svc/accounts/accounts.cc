@@ -50,7 +50,7 @@ absl::StatusOr<Answer<std::string>> Accounts::OpenAllowance(const erc7710::Grant
                                                             const Sighting& seen) {
   return database_.Transact([&](Transaction& sql) -> Answer<std::string> {
     const std::string wallet = grant.wallet.ToString();
-    LockWallet(sql, wallet);
+    LockAllowances(sql, wallet);
     // A wallet whose owner changed signs the same delegation anew, so the newest context counts.
     if (const auto known = sql.QueryOne(
             R"(

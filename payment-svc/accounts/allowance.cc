@@ -80,7 +80,9 @@ std::map<std::string, Position> Position::Of(Transaction& sql, const std::vector
 
 std::string LockOfWallet(const std::string& wallet) { return "debtor:" + wallet; }
 
-void LockWallet(Transaction& sql, const std::string& wallet) { Lock(sql, {LockOfWallet(wallet)}); }
+void LockAllowances(Transaction& sql, const std::string& wallet) {
+  Lock(sql, {"allowances:" + wallet});
+}
 
 void AskForLook(Transaction& sql, const std::vector<std::string>& ids) {
   sql.Execute(R"(

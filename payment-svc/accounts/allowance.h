@@ -78,9 +78,11 @@ struct Position {
   absl::Time refills_at;
 };
 
-// A wallet's allowances share its balance and its cap, so they are decided one at a time.
+// A wallet's allowances share its balance and its cap, so their holds take turns under this name.
 std::string LockOfWallet(const std::string& wallet);
-void LockWallet(postgres::Transaction& sql, const std::string& wallet);
+// Opening and redeeming take turns under another. Holds need not wait for them, since a Position is
+// read in one statement, and is sound whichever side of their commits it falls on.
+void LockAllowances(postgres::Transaction& sql, const std::string& wallet);
 
 // Has the redeemer look at them shortly, so that what we know of one in use is always fresh. Like
 // the next, it skips a row that is locked: a caller who needs more asks again.

@@ -10,7 +10,7 @@ using postgres::Transaction;
 constexpr absl::Duration kWatchInterval = absl::Minutes(1);
 // This close to the end of a day or of a delegation, no debt waits.
 constexpr absl::Duration kClosingTime = absl::Minutes(10);
-// The wallet's calls wait while a redemption's rows are written.
+// So that a redemption's rows are written well within a statement's time.
 constexpr int kMostDebtsInLump = 20'000;
 
 // What a wallet owes on a delegation that it revoked, it pays through its next one.
@@ -68,7 +68,7 @@ absl::StatusOr<std::optional<Allowance>> Redemptions::TakeDue() {
 absl::StatusOr<std::optional<Lump>> Redemptions::Review(Allowance allowance, const Sighting& seen) {
   allowance.seen = seen;
   return database_.Transact([&](Transaction& sql) -> std::optional<Lump> {
-    LockWallet(sql, allowance.wallet);
+    LockAllowances(sql, allowance.wallet);
     // A node that lags has nothing to tell us.
     const int64_t stored = sql.Execute(R"(
         UPDATE allowances
@@ -113,7 +113,7 @@ absl::StatusOr<bool> Redemptions::Begin(
     const Allowance& allowance, const Lump& lump, int64_t block,
     absl::FunctionRef<int64_t(Transaction&)> store_transaction) {
   return database_.Transact([&](Transaction& sql) {
-    LockWallet(sql, allowance.wallet);
+    LockAllowances(sql, allowance.wallet);
     const std::optional<Row> taken =
         sql.QueryOne(R"(
         SELECT FROM redemptions WHERE rail = $1 AND wallet = $2 AND state = 'sent'
@@ -156,15 +156,13 @@ absl::StatusOr<std::vector<Redemption>> Redemptions::UnderWay() {
 absl::StatusOr<bool> Redemptions::RecordArrival(const Redemption& redemption,
                                                 const Arrived& arrived) {
   return database_.Transact([&](Transaction& sql) {
-    LockWallet(sql, redemption.wallet);
-    const int64_t changed = sql.Execute(R"(
-        WITH redeemed AS (
-          UPDATE redemptions SET state = 'paid', reference = $2
-          WHERE transaction_id = $1 AND state = 'sent' RETURNING allowance_id)
-        UPDATE allowances SET failures = 0, retry_at = NULL, urgent = false, due_at = $3
-        FROM redeemed WHERE id = allowance_id)",
-                                        {redemption.transaction_id, arrived.reference, clock_()});
-    if (changed == 0) return false;
+    LockAllowances(sql, redemption.wallet);
+    const std::optional<Row> redeemed =
+        sql.QueryOne(R"(
+        UPDATE redemptions SET state = 'paid', reference = $2
+        WHERE transaction_id = $1 AND state = 'sent' RETURNING allowance_id)",
+                     {redemption.transaction_id, arrived.reference});
+    if (!redeemed) return false;
     sql.Execute(R"(
         WITH cleared AS (
           UPDATE debts SET paid_block = $3 WHERE transaction_id = $1 AND paid_block IS NULL
@@ -174,13 +172,18 @@ absl::StatusOr<bool> Redemptions::RecordArrival(const Redemption& redemption,
           FROM cleared WHERE id = payment_id)
         INSERT INTO outbox SELECT payment_id FROM cleared)",
                 {redemption.transaction_id, arrived.reference, arrived.block, clock_()});
+    // Last, since the allowance's captures wait for its row.
+    sql.Execute(
+        "UPDATE allowances SET failures = 0, retry_at = NULL, urgent = false, due_at = $2 WHERE id "
+        "= $1",
+        {redeemed->Text("allowance_id"), clock_()});
     return true;
   });
 }
 
 absl::StatusOr<bool> Redemptions::RecordFailure(const Redemption& redemption) {
   return database_.Transact([&](Transaction& sql) {
-    LockWallet(sql, redemption.wallet);
+    LockAllowances(sql, redemption.wallet);
     // Each failure burns our gas, so the wait doubles.
     return sql.Execute(R"(
         WITH failed AS (
