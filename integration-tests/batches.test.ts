@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 
 import { createTestClient, http as rpc, parseAbi, publicActions, walletActions } from "viem";
 import { privateKeyToAddress } from "viem/accounts";
@@ -102,6 +103,20 @@ test("a lone payment goes to the token, and those that queue meanwhile share a t
     expectFields(await settlementOf(stack, reply), { reference: hash, jobIds: [reply.json.jobId] });
   }
   assert.equal(taps.chain.count("eth_estimateGas"), 0);
+});
+
+test("a lone payment whose wallet is emptied after its hold costs no gas", async () => {
+  const capture = taps.payment.hold("before", "Capture");
+  const { wallet, reply } = begin(await purchase());
+  await capture.reached();
+  await wallet.empty();
+  // For longer than the settler takes the hold's trial as its own.
+  await sleep(50);
+
+  capture.lift();
+
+  expectProblem(await reply, 402, "payment_refused");
+  assert.equal(taps.chain.count(send), 0);
 });
 
 test("payments that are checked in one call each get their own answer", async () => {

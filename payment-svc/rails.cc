@@ -27,7 +27,7 @@ class GasKey final : public Submitter {
       : gas_(node, chain.gas_key->address(), chain.max_fee_wei, metrics),
         multicall_(node, gas_.address(), chain.replace_after),
         screening_(node, token, multicall_, gas_),
-        settler_(chain, node, token, multicall_, gas_, backend) {}
+        settler_(chain, node, token, multicall_, screening_, gas_, backend) {}
 
   absl::Status CheckSetup() const override { return gas_.Balance().status(); }
   Task<Screening::Finding> Screen(const SignedAuthorization& payment) override {

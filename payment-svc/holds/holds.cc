@@ -5,6 +5,7 @@
 #include "common/postgres/column.h"
 #include "payment-svc/accounts/account.h"
 #include "payment-svc/holds/admission.h"
+#include "payment-svc/holds/past.h"
 
 namespace tollbox::payment {
 namespace {
@@ -18,6 +19,20 @@ int NumberOf(const auto* request) { return request->attempt().number(); }
 
 std::vector<std::string> PaymentIds(const std::vector<Row>& jobs) {
   return Column(jobs, [](const Row& job) { return job.Text("payment_id"); });
+}
+
+bool LacksFunds(const Asking& asking) { return asking.order.BringsPayment() && !asking.funds; }
+
+// It decides nothing, so it needs no lock.
+std::vector<std::optional<Verdict>> AskForFunds(Transaction& sql, std::span<const Asking> askings,
+                                                absl::Time now) {
+  std::vector<Order> orders;
+  for (const Asking& asking : askings) orders.push_back(asking.order);
+  std::vector<std::optional<Verdict>> verdicts;
+  for (const Past& past : Past::Of(sql, orders, now)) {
+    verdicts.push_back(past.empty() ? std::optional<Verdict>(NeedsFunds{}) : std::nullopt);
+  }
+  return verdicts;
 }
 
 // Here and below, a state that is a parameter keeps the plan from reading an index of all holds.
@@ -59,6 +74,9 @@ absl::StatusOr<Verdict> Holds::Hold(const Order& order, const std::optional<Fund
 
 absl::StatusOr<std::vector<std::optional<Verdict>>> Holds::HoldNew(
     std::span<const Asking> askings) {
+  if (std::ranges::all_of(askings, LacksFunds)) {
+    return database_.LookUp([&](Transaction& sql) { return AskForFunds(sql, askings, clock_()); });
+  }
   return database_.TransactByKey(
       [&](Transaction& sql) { return AdmitNew(sql, askings, options_, clock_); });
 }

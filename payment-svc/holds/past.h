@@ -10,7 +10,7 @@ namespace tollbox::payment {
 
 // The earlier jobs that an order may be repeating.
 struct Past {
-  // One for each order. REQUIRES: their payers are locked.
+  // One for each order. It stays true only while their payers are locked.
   static std::vector<Past> Of(postgres::Transaction& sql, std::span<const Order> orders,
                               absl::Time now);
 

@@ -1,6 +1,7 @@
 #include "payment-svc/methods/screening.h"
 
 #include <absl/status/status_macros.h>
+#include <absl/time/clock.h>
 
 #include "payment-svc/methods/authorizations.h"
 
@@ -8,6 +9,8 @@ namespace tollbox::payment {
 namespace {
 
 constexpr int64_t kGasForARead = 20'000;
+// About as long as a hosted node takes to answer, so asking again would give no fresher news.
+constexpr absl::Duration kPassLife = absl::Milliseconds(40);
 
 std::optional<evm::Word> WordIn(const evm::multicall::Outcome& outcome) {
   return outcome.and_then(evm::DecodeWord);
@@ -15,7 +18,14 @@ std::optional<evm::Word> WordIn(const evm::multicall::Outcome& outcome) {
 
 }  // namespace
 
-absl::StatusOr<std::vector<std::optional<Funds>>> Screening::Ask(Round round) const {
+std::optional<Block> Screening::JustPassedAt(std::string_view credential) const {
+  const std::scoped_lock lock(mutex_);
+  const Pass& pass = last_lone_pass_;
+  if (pass.credential != credential || absl::Now() - pass.time > kPassLife) return std::nullopt;
+  return pass.head;
+}
+
+absl::StatusOr<std::vector<std::optional<Funds>>> Screening::Ask(Round round) {
   const size_t count = round.size();
   std::vector<std::optional<Funds>> found(count);
   ABSL_RETURN_IF_ERROR(token_.CheckIdentity());
@@ -44,6 +54,10 @@ absl::StatusOr<std::vector<std::optional<Funds>>> Screening::Ask(Round round) co
     const std::optional<evm::Word> balance = WordIn((*outcomes)[i]);
     if (!balance || !(*outcomes)[count + i]) continue;
     found[i] = Funds{.unpayable = obstacle, .balance = balance->Saturated(), .block = head.number};
+  }
+  if (count == 1 && found.front()) {
+    const std::scoped_lock lock(mutex_);
+    last_lone_pass_ = {round.front()->Serialize(), head, absl::Now()};
   }
   return found;
 }

@@ -2,6 +2,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <mutex>
 #include <optional>
 #include <span>
 #include <vector>
@@ -30,15 +31,25 @@ class Screening {
   // REQUIRES: a key signed it.
   Task<Finding> Screen(const SignedAuthorization& payment) { return rounds_.Submit(&payment); }
 
+  // The chain's head, if this payment passed a trial of its own there only a moment ago.
+  std::optional<Block> JustPassedAt(std::string_view credential) const;
+
  private:
+  struct Pass {
+    std::string credential;
+    Block head;
+    absl::Time time = absl::InfinitePast();
+  };
   using Round = std::span<const SignedAuthorization* const>;
 
-  absl::StatusOr<std::vector<std::optional<Funds>>> Ask(Round round) const;
+  absl::StatusOr<std::vector<std::optional<Funds>>> Ask(Round round);
 
   const Node& node_;
   const Token& token_;
   const Multicall& multicall_;
   const GasWallet& gas_;
+  mutable std::mutex mutex_;
+  Pass last_lone_pass_;
   Batcher<const SignedAuthorization*, std::optional<Funds>> rounds_{
       std::bind_front(&Screening::Ask, this), {.queued_items = 1024, .batch_items = 64}};
 };

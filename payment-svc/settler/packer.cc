@@ -18,7 +18,8 @@ SignedAuthorization SignedOf(const Payment& payment) {
 }  // namespace
 
 bool Packer::IsOrdinary(const Payment& payment, absl::Time now) {
-  return !payment.was_sent && payment.claim.expires > now + kExpiryMargin &&
+  return payment.state == State::kQueued && !payment.was_sent &&
+         payment.claim.expires > now + kExpiryMargin &&
          evm::Signature::FromBytes(SignedOf(payment).signature).has_value();
 }
 

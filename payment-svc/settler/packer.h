@@ -35,13 +35,14 @@ class Packer {
   // The load lacks the payments that need a closer look, and so may be empty.
   // REQUIRES: they are ordinary, and Multicall3 is deployed if there are several.
   absl::StatusOr<Load> Pack(std::span<const Payment> payments) const;
+  // The same for payments that have had their trial.
+  Load LoadOf(std::vector<Payment> payments) const;
 
  private:
   absl::StatusOr<Load> PackOne(const Payment& payment) const;
   absl::StatusOr<std::vector<Payment>> WithoutCode(std::span<const Payment> payments) const;
   Multicall::Call TransferOf(const Payment& payment) const;
   std::vector<Multicall::Call> TransfersOf(std::span<const Payment> payments) const;
-  Load LoadOf(std::vector<Payment> payments) const;
 
   const Node& node_;
   const Token& token_;

@@ -19,6 +19,8 @@ constexpr absl::Duration kMiningPatience = absl::Milliseconds(100);
 constexpr absl::Duration kFirstMiningPause = absl::Microseconds(250);
 // A node may have lost a transaction, or never have had it.
 constexpr absl::Duration kResendAfter = absl::Seconds(1);
+// Only someone else who has the key can make our count of its nonces wrong.
+constexpr absl::Duration kCountLife = absl::Seconds(1);
 // One step that fails must not hold up the others, but several mean that the node is gone.
 constexpr int kFailuresPerRound = 3;
 // In multiples of replace_after: how long a receipt may trail its nonce.
@@ -29,11 +31,13 @@ const std::string& IdOf(const Payment& payment) { return payment.claim.id; }
 }  // namespace
 
 Settler::Settler(const ChainSettings& chain, const Node& node, const Token& token,
-                 const Multicall& multicall, const GasWallet& gas, const Backend& backend)
+                 const Multicall& multicall, const Screening& screening, const GasWallet& gas,
+                 const Backend& backend)
     : chain_(chain),
       node_(node),
       token_(token),
       multicall_(multicall),
+      screening_(screening),
       gas_(gas),
       authorizations_(node, token),
       packer_(node, token, multicall, gas.address()),
@@ -48,9 +52,12 @@ absl::Duration Settler::Step() {
     log::Warning("cannot look at the gas wallet", {{"cause", patrolled}});
   }
   const absl::StatusOr<absl::Duration> pause = Round();
+  if (!flights_.empty()) none_open_at_ = absl::InfinitePast();
   flights_.clear();
-  if (!pause.ok()) log::Warning("settling is held up", {{"cause", pause.status()}});
-  return pause.value_or(kLongestPause);
+  if (pause.ok()) return *pause;
+  none_open_at_ = absl::InfinitePast();
+  log::Warning("settling is held up", {{"cause", pause.status()}});
+  return kLongestPause;
 }
 
 absl::Status Settler::Patrol() {
@@ -58,16 +65,37 @@ absl::Status Settler::Patrol() {
   const absl::Cleanup rest = [this] { next_patrol_ = clock_() + chain_.replace_after; };
   ABSL_RETURN_IF_ERROR(token_.CheckIdentity());
   ABSL_RETURN_IF_ERROR(gas_.Balance().status());
-  ABSL_ASSIGN_OR_RETURN(const int64_t mined_count,
-                        node_.TransactionCount(gas_.address(), At::Latest()));
+  ABSL_ASSIGN_OR_RETURN(const int64_t mined_count, CountMined());
   return transactions_.ReopenFrom(mined_count);
 }
 
 absl::StatusOr<absl::Duration> Settler::Round() {
-  ABSL_ASSIGN_OR_RETURN(const std::vector<OpenTransaction> open, transactions_.Open());
+  ABSL_ASSIGN_OR_RETURN(const std::vector<OpenTransaction> open, StillOpen());
   ABSL_ASSIGN_OR_RETURN(std::vector<Payment> due, settlements_.Due(kEip3009Method, chain_.Rail()));
   if (open.empty()) receipt_missed_.clear();
   if (open.empty() && due.empty()) return kLongestPause;
+  const bool more_to_do = !open.empty() || due.size() == Settlements::kMostDue;
+
+  bool sent = false;
+  if (open.empty() && due.size() == 1) {
+    ABSL_ASSIGN_OR_RETURN(sent, SubmitFresh(due.front()));
+  }
+  if (!sent) ABSL_RETURN_IF_ERROR(Attend(open, std::move(due)));
+  ABSL_ASSIGN_OR_RETURN(const bool collected, Collect());
+  if (collected && !more_to_do) return kLongestPause;
+  // Quick for a chain that mines at once, and gentle on one that does not.
+  return std::clamp(clock_() - last_broadcast_, kShortestPause, kLongestPause);
+}
+
+// What others have sent with the key can wait for as long as it would if this loop were idle.
+absl::StatusOr<std::vector<OpenTransaction>> Settler::StillOpen() {
+  if (clock_() - none_open_at_ < kLongestPause) return std::vector<OpenTransaction>();
+  absl::StatusOr<std::vector<OpenTransaction>> open = transactions_.Open();
+  if (open.ok() && open->empty()) none_open_at_ = clock_();
+  return open;
+}
+
+absl::Status Settler::Attend(const std::vector<OpenTransaction>& open, std::vector<Payment> due) {
   ABSL_ASSIGN_OR_RETURN(const View view, Look());
 
   absl::Status status;
@@ -86,7 +114,6 @@ absl::StatusOr<absl::Duration> Settler::Round() {
     }
   }
   note(Hasten(stuck, view));
-  const size_t due_count = due.size();
   note(SubmitOrdinary(due, view));
   for (const Payment& payment : due) {
     if (failures >= kFailuresPerRound) return status;
@@ -95,18 +122,14 @@ absl::StatusOr<absl::Duration> Settler::Round() {
     if (!looked.ok()) status.Update(settlements_.Record(payment, Undecided{}));
     note(looked);
   }
-  ABSL_RETURN_IF_ERROR(status);
-  ABSL_ASSIGN_OR_RETURN(const bool collected, Collect());
-  if (collected && open.empty() && due_count < Settlements::kMostDue) return kLongestPause;
-  // Quick for a chain that mines at once, and gentle on one that does not.
-  return std::clamp(clock_() - last_broadcast_, kShortestPause, kLongestPause);
+  return status;
 }
 
-absl::StatusOr<Settler::View> Settler::Look() const {
+absl::StatusOr<Settler::View> Settler::Look() {
   ABSL_RETURN_IF_ERROR(token_.CheckIdentity());
   View view;
   // Read first, so that the head is at least as new as the nonces that it counts.
-  ABSL_ASSIGN_OR_RETURN(view.mined_count, node_.TransactionCount(gas_.address(), At::Latest()));
+  ABSL_ASSIGN_OR_RETURN(view.mined_count, CountMined());
   ABSL_ASSIGN_OR_RETURN(view.head, node_.GetBlock(At::Latest()));
   ABSL_ASSIGN_OR_RETURN(view.market, gas_.MarketFees(view.head));
   view.confirmed = view.head;
@@ -117,11 +140,29 @@ absl::StatusOr<Settler::View> Settler::Look() const {
   return view;
 }
 
+absl::StatusOr<int64_t> Settler::CountMined() {
+  ABSL_ASSIGN_OR_RETURN(mined_count_, node_.TransactionCount(gas_.address(), At::Latest()));
+  mined_count_read_ = clock_();
+  return mined_count_;
+}
+
+absl::StatusOr<bool> Settler::SubmitFresh(const Payment& payment) {
+  const std::optional<Block> head = screening_.JustPassedAt(payment.claim.credential);
+  if (!head || !Packer::IsOrdinary(payment, clock_())) return false;
+  View view{.head = *head};
+  ABSL_ASSIGN_OR_RETURN(view.market, gas_.MarketFees(*head));
+  if (!view.market) return false;
+  if (clock_() - mined_count_read_ > kCountLife) ABSL_RETURN_IF_ERROR(CountMined().status());
+  view.mined_count = mined_count_;
+  ABSL_RETURN_IF_ERROR(Send(packer_.LoadOf({payment}), view));
+  return true;
+}
+
 absl::Status Settler::SubmitOrdinary(std::vector<Payment>& due, const View& view) {
   if (!view.market) return absl::OkStatus();
   std::vector<Payment> ordinary;
   std::ranges::copy_if(due, std::back_inserter(ordinary), [now = clock_()](const Payment& payment) {
-    return payment.state == State::kQueued && Packer::IsOrdinary(payment, now);
+    return Packer::IsOrdinary(payment, now);
   });
   bool together = ordinary.size() > 1 && chain_.max_batch > 1;
   if (together) {
@@ -189,15 +230,15 @@ absl::StatusOr<bool> Settler::Collect() {
     if (!unpaid.empty()) return false;
     ABSL_RETURN_IF_ERROR(transactions_.Close(flight.transaction));
   }
+  flights_.clear();
   return true;
 }
 
 absl::StatusOr<std::optional<Receipt>> Settler::AwaitReceipt(const OpenTransaction& transaction,
-                                                             absl::Time deadline) const {
+                                                             absl::Time deadline) {
   for (absl::Duration pause = kFirstMiningPause;; pause *= 2) {
     // Some nodes give a receipt before its block is sealed, so the nonce is asked first.
-    ABSL_ASSIGN_OR_RETURN(const int64_t mined_count,
-                          node_.TransactionCount(gas_.address(), At::Latest()));
+    ABSL_ASSIGN_OR_RETURN(const int64_t mined_count, CountMined());
     if (transaction.nonce < mined_count) {
       absl::StatusOr<std::optional<Receipt>> receipt =
           node_.GetReceipt(transaction.signings.front().hash);

@@ -8,6 +8,7 @@
 #include "payment-svc/holds/settlements.h"
 #include "payment-svc/methods/authorizations.h"
 #include "payment-svc/methods/courier.h"
+#include "payment-svc/methods/screening.h"
 #include "payment-svc/settings.h"
 #include "payment-svc/settler/packer.h"
 #include "payment-svc/settler/transactions.h"
@@ -20,7 +21,8 @@ namespace tollbox::payment {
 class Settler {
  public:
   Settler(const ChainSettings& chain, const Node& node, const Token& token,
-          const Multicall& multicall, const GasWallet& gas, const Backend& backend);
+          const Multicall& multicall, const Screening& screening, const GasWallet& gas,
+          const Backend& backend);
 
   void Wake() { loop_.Wake(); }
 
@@ -45,8 +47,15 @@ class Settler {
   absl::Status Patrol();
   // Returns how long to pause.
   absl::StatusOr<absl::Duration> Round();
-  absl::StatusOr<View> Look() const;
+  absl::StatusOr<std::vector<OpenTransaction>> StillOpen();
+  // Follows what is open, and sends or reviews what is due.
+  absl::Status Attend(const std::vector<OpenTransaction>& open, std::vector<Payment> due);
+  absl::StatusOr<View> Look();
+  absl::StatusOr<int64_t> CountMined();
 
+  // Sends a payment whose job was so quick that its hold's view of the chain still stands. Returns
+  // false for any other.
+  absl::StatusOr<bool> SubmitFresh(const Payment& payment);
   // Sends the ordinary payments, in batches, and takes them out of `due`.
   absl::Status SubmitOrdinary(std::vector<Payment>& due, const View& view);
   // Sends any payment by itself, or finds out why the token will not take it.
@@ -55,7 +64,7 @@ class Settler {
   // On a chain that mines at once, sees this round's transactions through. Returns whether all are.
   absl::StatusOr<bool> Collect();
   absl::StatusOr<std::optional<Receipt>> AwaitReceipt(const OpenTransaction& transaction,
-                                                      absl::Time deadline) const;
+                                                      absl::Time deadline);
   // Records the payments that the receipt shows, and gives the others.
   absl::StatusOr<std::vector<Payment>> RecordPaid(const Receipt& receipt,
                                                   std::vector<Payment> payments);
@@ -70,6 +79,7 @@ class Settler {
   const Node& node_;
   const Token& token_;
   const Multicall& multicall_;
+  const Screening& screening_;
   const GasWallet& gas_;
   const Authorizations authorizations_;
   const Packer packer_;
@@ -77,6 +87,11 @@ class Settler {
   Transactions transactions_;
   const Clock clock_;
   std::vector<Flight> flights_;
+  // The gas key's count of mined transactions as it was last read, and when.
+  int64_t mined_count_ = 0;
+  absl::Time mined_count_read_ = absl::InfinitePast();
+  // When the database last showed no open transaction, if this loop has left none open since.
+  absl::Time none_open_at_ = absl::InfinitePast();
   absl::Time last_broadcast_ = absl::InfinitePast();
   absl::Time last_hastened_ = absl::InfinitePast();
   absl::Time last_moved_on_ = absl::InfinitePast();

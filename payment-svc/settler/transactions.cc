@@ -21,35 +21,45 @@ Transactions::Transactions(postgres::Database& database, std::string rail, int64
 absl::StatusOr<std::optional<OpenTransaction>> Transactions::Begin(
     const std::vector<std::string>& payment_ids, const ContractCall& call, int64_t gas_limit,
     const Fees& fees, int64_t mined_count) {
-  return database_.TransactByKey([&](Transaction& sql) -> std::optional<OpenTransaction> {
-    const std::vector<Row> queued = sql.Query(
-        "SELECT id FROM payments WHERE id = ANY($1) AND state = $2 ORDER BY id FOR NO KEY UPDATE",
-        {payment_ids, NameOf(State::kQueued)});
-    if (queued.size() != payment_ids.size()) return std::nullopt;
-
-    OpenTransaction transaction = Add(sql, call, gas_limit, fees, mined_count);
-    // Should it stick, its payments may expire or be submitted by someone else.
-    sql.Execute(
-        "UPDATE payments SET state = 'sent', transaction_id = $2, due_at = $3 WHERE id = ANY($1)",
-        {payment_ids, transaction.id, clock_() + absl::Seconds(5)});
-    return transaction;
+  return database_.TransactByKey([&](Transaction& sql) {
+    return AddFor(sql, payment_ids, call, gas_limit, fees, mined_count);
   });
 }
 
 OpenTransaction Transactions::Add(Transaction& sql, const ContractCall& call, int64_t gas_limit,
                                   const Fees& fees, int64_t mined_count) {
-  OpenTransaction transaction{.call = call, .gas_limit = gas_limit};
-  const Row added = *sql.QueryOne(
+  return AddFor(sql, {}, call, gas_limit, fees, mined_count).value();
+}
+
+std::optional<OpenTransaction> Transactions::AddFor(Transaction& sql,
+                                                    const std::vector<std::string>& payment_ids,
+                                                    const ContractCall& call, int64_t gas_limit,
+                                                    const Fees& fees, int64_t mined_count) {
+  // Should it stick, its payments may expire or be submitted by someone else.
+  const absl::Time next_look = clock_() + absl::Seconds(5);
+  const std::optional<Row> added = sql.QueryOne(
       R"(
-      WITH taken AS (
-        INSERT INTO gas_keys VALUES ($1, $2, $3::bigint + 1) ON CONFLICT (rail, address)
-        DO UPDATE SET next_nonce = greatest(gas_keys.next_nonce, $3) + 1
-        RETURNING next_nonce - 1 AS nonce)
-      INSERT INTO transactions (rail, address, nonce, recipient, call_data, gas_limit)
-      SELECT $1, $2, nonce, $4, $5, $6 FROM taken RETURNING id, nonce)",
-      {rail_, address_, mined_count, call.to.ToString(), Bytes{call.data}, gas_limit});
-  transaction.id = added.Integer("id");
-  transaction.nonce = added.Integer("nonce");
+      WITH queued AS (
+        SELECT FROM payments WHERE id = ANY($7) AND state = $8 ORDER BY id FOR NO KEY UPDATE),
+      taken AS (
+        INSERT INTO gas_keys SELECT $1, $2, $3::bigint + 1
+        WHERE (SELECT count(*) FROM queued) = cardinality($7)
+        ON CONFLICT (rail, address) DO UPDATE SET next_nonce = greatest(gas_keys.next_nonce, $3) + 1
+        RETURNING next_nonce - 1 AS nonce),
+      added AS (
+        INSERT INTO transactions (rail, address, nonce, recipient, call_data, gas_limit)
+        SELECT $1, $2, nonce, $4, $5, $6 FROM taken RETURNING id, nonce),
+      sent AS (
+        UPDATE payments SET state = 'sent', transaction_id = added.id, due_at = $9
+        FROM added WHERE payments.id = ANY($7))
+      SELECT * FROM added)",
+      {rail_, address_, mined_count, call.to.ToString(), Bytes{call.data}, gas_limit, payment_ids,
+       NameOf(State::kQueued), next_look});
+  if (!added) return std::nullopt;
+  OpenTransaction transaction{.id = added->Integer("id"),
+                              .nonce = added->Integer("nonce"),
+                              .call = call,
+                              .gas_limit = gas_limit};
   transaction.signings.push_back(Sign(sql, transaction, fees));
   return transaction;
 }
@@ -108,10 +118,12 @@ absl::StatusOr<std::vector<Payment>> Transactions::PaymentsOf(const OpenTransact
 
 absl::Status Transactions::Close(const OpenTransaction& transaction) {
   return database_.TransactByKey([&](Transaction& sql) {
+    // If a crash undoes this, the transaction is concluded again.
     sql.Execute(R"(
-        WITH closed AS (UPDATE transactions SET open = false WHERE id = $1)
-        UPDATE payments SET state = 'queued', due_at = $2
-        WHERE transaction_id = $1 AND state = 'sent')",
+        WITH closed AS (UPDATE transactions SET open = false WHERE id = $1),
+             requeued AS (UPDATE payments SET state = 'queued', due_at = $2
+                          WHERE transaction_id = $1 AND state = 'sent')
+        SELECT set_config('synchronous_commit', 'off', true))",
                 {transaction.id, clock_()});
   });
 }

@@ -59,6 +59,10 @@ class Transactions {
   absl::Status ReopenFrom(int64_t nonce);
 
  private:
+  std::optional<OpenTransaction> AddFor(postgres::Transaction& sql,
+                                        const std::vector<std::string>& payment_ids,
+                                        const ContractCall& call, int64_t gas_limit,
+                                        const Fees& fees, int64_t mined_count);
   Signing Sign(postgres::Transaction& sql, const OpenTransaction& transaction, const Fees& fees);
 
   postgres::Database& database_;
