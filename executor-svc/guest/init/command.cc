@@ -120,6 +120,7 @@ Result<pid_t> Fork(uint32_t id, const Start& start, int folder, const Streams& s
 // The child borrows our memory until it executes, and sends kStarted itself. We have one thread and
 // it is stopped meanwhile, so the child may use the heap.
 Result<pid_t> ForkInPlace(uint32_t id, const Start& start, int folder, const Streams& streams) {
+  // NOLINTNEXTLINE(bugprone-unsafe-functions): posix_spawn cannot set limits.
   const pid_t pid = vfork();
   if (pid < 0) return std::unexpected(errno);
   if (pid > 0) return pid;

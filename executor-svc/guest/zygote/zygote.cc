@@ -72,12 +72,12 @@ std::optional<Setup> ReadSetup() {
 // Leaves open only what any init starts with. Both may be anywhere, and `door` is -1 for none.
 bool KeepOnly(int control, int door) {
   constexpr int kSpare = kDoorDescriptor + 1;
-  if (door >= 0 && (door = fcntl(door, F_DUPFD, kSpare)) < 0) return false;
+  const int spare_door = door >= 0 ? fcntl(door, F_DUPFD, kSpare) : -1;
   if (dup2(control, kControlDescriptor) < 0) return false;
   // The zygote's standard error is a file that all its children would share.
   if (dup2(STDOUT_FILENO, STDERR_FILENO) < 0) return false;
   if (door < 0) return CloseFrom(kControlDescriptor + 1);
-  return dup2(door, kDoorDescriptor) >= 0 && CloseFrom(kSpare) &&
+  return dup2(spare_door, kDoorDescriptor) >= 0 && CloseFrom(kSpare) &&
          syscall(SYS_close_range, kControlDescriptor + 1, kDoorDescriptor - 1, 0) == 0;
 }
 
