@@ -18,7 +18,8 @@ export interface SoakResult {
   samples: Record<string, Footprint[]>;
 }
 
-const memory = { share: 0.05, amount: 2 };
+// With no leak, what the allocator keeps after a burst wanders by some 3 MiB.
+const memory = { share: 0.05, amount: 4 };
 const descriptors = { share: 0, amount: 4 };
 
 export function trendsOf(samples: Footprint[]): Trends {
