@@ -67,10 +67,10 @@ class BatchService::Stream final : public grpc::ServerBidiReactor<ByteBuffer, By
     if (more) StartRead(&received_);
 
     const Cork cork;
+    for (const uint64_t id : batch.cancelled()) SourceOf(id).request_stop();
     for (int i = 0; i < batch.calls_size(); ++i) {
       Spawn(Answer(shared_from_this(), std::move(*batch.mutable_calls(i)), tokens[i]));
     }
-    for (const uint64_t id : batch.cancelled()) SourceOf(id).request_stop();
     if (!more) Advance();
   }
 
@@ -110,6 +110,7 @@ class BatchService::Stream final : public grpc::ServerBidiReactor<ByteBuffer, By
   }
 
   Task<absl::StatusOr<std::string>> Dispatch(const batch::v1::Call& call, std::stop_token stop) {
+    if (stop.stop_requested()) co_return absl::CancelledError("its caller has given up");
     const absl::Time start = absl::Now();
     const auto found = service_.endpoints_.find(call.method());
     if (found == service_.endpoints_.end()) co_return absl::UnimplementedError("no such method");

@@ -52,7 +52,7 @@ apiVersion: v1
 kind: Service
 metadata: {name: executor, namespace: tollbox-sandboxes}
 spec:
-  # Headless, so that gRPC sees each replica and balances every call.
+  # Headless, so that gRPC sees each replica, and balances among them.
   clusterIP: None
   selector: {app.kubernetes.io/name: tollbox, app.kubernetes.io/component: executor}
   ports:

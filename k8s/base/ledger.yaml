@@ -60,7 +60,7 @@ apiVersion: v1
 kind: Service
 metadata: {name: ledger, namespace: tollbox}
 spec:
-  # Headless, so that gRPC sees each replica and balances every call.
+  # Headless, so that gRPC sees each replica, and balances among them.
   clusterIP: None
   selector: {app.kubernetes.io/name: tollbox, app.kubernetes.io/component: ledger}
   ports:

@@ -106,7 +106,8 @@ void AddDebts(Transaction& sql, std::span<const Payment* const> draws, absl::Tim
   // It waits for the redeemer, which could otherwise put to rest an allowance that owes.
   sql.Execute(R"(
       UPDATE allowances SET due_at = least(due_at, checked_at + interval '2 seconds')
-      WHERE id = ANY($1))",
+      WHERE id = ANY(ARRAY(
+        SELECT id FROM allowances WHERE id = ANY($1) ORDER BY id FOR NO KEY UPDATE)))",
               {ids});
   sql.Execute(R"(
       INSERT INTO debts (payment_id, allowance_id, amount, created_at)

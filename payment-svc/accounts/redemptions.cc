@@ -69,6 +69,10 @@ absl::StatusOr<std::optional<Lump>> Redemptions::Review(Allowance allowance, con
   allowance.seen = seen;
   return database_.Transact([&](Transaction& sql) -> std::optional<Lump> {
     LockAllowances(sql, allowance.wallet);
+    // In the order in which captures lock them, since adopting a debt changes two.
+    sql.Execute(
+        "SELECT FROM allowances WHERE rail = $1 AND wallet = $2 ORDER BY id FOR NO KEY UPDATE",
+        {allowance.rail, allowance.wallet});
     // A node that lags has nothing to tell us.
     const int64_t stored = sql.Execute(R"(
         UPDATE allowances

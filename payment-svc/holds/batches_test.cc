@@ -47,6 +47,17 @@ TEST_F(Batches, APayersBalanceCoversEachCentOnce) {
               ElementsAre("granted", "granted", Summary(Decline(reason::kFunds))));
 }
 
+TEST_F(Batches, ALostReplyIsFoundAmongAHeapOfTheSameRequestThatWereRefused) {
+  std::vector<Order> refused;
+  refused.reserve(1200);
+  for (int i = 0; i < 1200; ++i) refused.push_back(Paying(absl::StrCat("refused", i)));
+  HoldTogether(refused, {.balance = 1200 * kCent});
+  for (int sweep = 0; sweep < 3; ++sweep) Pass(kLease);
+  const std::string lost = Complete(Paying("lost"), /*delivered=*/false).attempt.job_id();
+
+  EXPECT_EQ(Grant(Paying("retry")).attempt.job_id(), lost);
+}
+
 TEST_F(Batches, OnlyTheNewestAttemptOfAJobCountsAndOnlyOnce) {
   const std::string account = OpenAllowance(10 * kCent);
   const Order order = Drawing(account, "request", "key");

@@ -11,6 +11,9 @@ using postgres::Column;
 
 // How long a fresh payment for the same request counts as a retry of a reply that was lost.
 constexpr absl::Duration kRetryWindow = absl::Minutes(10);
+// Refused jobs stay undelivered, and a payer's heap of them must not slow everyone's holds. A twin
+// is among the newest, since a later request that is the same takes it up and starts no job.
+constexpr int kMostCandidates = 1000;
 
 }  // namespace
 
@@ -29,9 +32,11 @@ std::vector<Past> Past::Of(postgres::Transaction& sql, std::span<const Order> or
            WITH ORDINALITY AS orders (claim, payer, key, digest, arrived, free, presented, place)
       LEFT JOIN LATERAL (
         SELECT jobs.id, lease_until
-        FROM jobs, LATERAL (SELECT * FROM payments WHERE id = payment_id OFFSET 0) AS payment
-        WHERE NOT free AND jobs.payer = orders.payer AND request_digest = digest
-          AND NOT delivered AND NOT refunded AND CASE
+        FROM (SELECT * FROM jobs
+              WHERE NOT free AND payer = orders.payer AND request_digest = digest AND NOT delivered
+              ORDER BY alive_at DESC LIMIT $10) AS jobs,
+             LATERAL (SELECT * FROM payments WHERE id = payment_id OFFSET 0) AS payment
+        WHERE NOT refunded AND CASE
           -- Its caller hung up.
           WHEN lease_until > $8 AND caller_gone THEN true
           -- It is charged, and its gateway has been silent since this request came.
@@ -47,7 +52,7 @@ std::vector<Past> Past::Of(postgres::Transaction& sql, std::span<const Order> or
             Column(orders, &Order::idempotency_key),
             postgres::BytesArray{Column(orders, &Order::request_digest)},
             Column(orders, &Order::arrived), Column(orders, &Order::IsFree),
-            Column(orders, &Order::BringsPayment), now, now - kRetryWindow})) {
+            Column(orders, &Order::BringsPayment), now, now - kRetryWindow, kMostCandidates})) {
     pasts.push_back({row.Flag("known"), row.Text("keyed"), row.Text("twin"), row.Flag("at_work")});
   }
   return pasts;

@@ -71,13 +71,14 @@ absl::Status Settlements::RecordArrivals(std::span<const Payment> payments,
           WHERE id = ANY(ARRAY(SELECT id FROM unpaid)) RETURNING id, job_id),
         posted AS (INSERT INTO outbox SELECT id FROM paid)
         SELECT array_position($1, id) - 1 AS index,
-               (SELECT true FROM credits WHERE job_id = paid.job_id) AS buys_credit
-        FROM paid)",
+               (SELECT account_id FROM credits WHERE job_id = paid.job_id) AS credited
+        -- Captures lock accounts in this order too.
+        FROM paid ORDER BY credited)",
                   {ids, arrived.reference, arrived.block, clock_(), "{queued,sent,declined}"});
     std::vector<const Payment*> changed;
     for (const postgres::Row& row : rows) {
       changed.push_back(&payments[row.Integer("index")]);
-      if (row.Flag("buys_credit")) GrantCredit(sql, *changed.back(), clock_());
+      if (!row.IsNull("credited")) GrantCredit(sql, *changed.back(), clock_());
     }
     return changed;
   }));

@@ -20,7 +20,7 @@ const Standing& Standings::Of(const Claim& claim, const Funds& funds, const std:
 void Standings::Read(const std::string& job_id, absl::Time now) {
   std::vector<const Asking*> funded;
   for (const Asking& asking : askings_) {
-    if (asking.funds) funded.push_back(&asking);
+    if (asking.funds && !asking.funds->unusable) funded.push_back(&asking);
   }
   // Each half of the union has an index by payer. Joined by OR, they would read every payment.
   for (const postgres::Row& row : sql_.Query(
