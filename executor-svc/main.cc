@@ -1,4 +1,5 @@
 #include <absl/status/status_macros.h>
+#include <sys/resource.h>
 
 #include "common/files/files.h"
 #include "common/service/service.h"
@@ -30,6 +31,15 @@ absl::StatusOr<std::unique_ptr<cgroups::Tree>> OpenCgroups(bool required, Metric
   return tree;
 }
 
+// A sandbox keeps up to seven, so a shell's usual 1,024 would not last.
+void AllowManyDescriptors() {
+  constexpr rlim_t kEnough = 65'536;
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = std::clamp(kEnough, files.rlim_cur, files.rlim_max);
+  setrlimit(RLIMIT_NOFILE, &files);
+}
+
 // The default one is first.
 std::vector<std::unique_ptr<Launcher>> NewLaunchers(const Settings& settings,
                                                     const LauncherOptions& options) {
@@ -45,6 +55,7 @@ absl::Status Run(service::Runtime& runtime) {
   const Settings settings = Settings::Read(runtime.root, runtime.config, prefix);
   runtime.linger_timeout = runtime.config.Duration("drain_sessions", absl::ZeroDuration());
   ABSL_RETURN_IF_ERROR(runtime.config.Finish());
+  AllowManyDescriptors();
   Metrics metrics{.registry = runtime.metrics};
   // First, since under cgroups v2 it must be done while the executor has no child.
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<cgroups::Tree> cgroups,

@@ -66,9 +66,14 @@ class Program {
 
   absl::StatusOr<job::v1::Outcome> Run(const std::string& script,
                                        absl::Duration timeout = kPatience) const {
+    return Run(Shell(script), timeout);
+  }
+
+  absl::StatusOr<job::v1::Outcome> Run(const job::v1::Job& job,
+                                       absl::Duration timeout = kPatience) const {
     v1::RunJobRequest request;
     request.set_job_id("job-1");
-    *request.mutable_job() = Shell(script);
+    *request.mutable_job() = job;
     request.mutable_job()->mutable_limits()->mutable_wall_time()->set_seconds(300);
     request.mutable_job()->mutable_limits()->set_output_bytes(128 << 20);
     request.mutable_queue_timeout()->set_seconds(60);
@@ -160,6 +165,25 @@ TEST(Program, SandboxesDieWithItAndTheNextSweepsOnlyWhatItLeft) {
   EXPECT_EQ(Must(kept_call.get()).standard_output(), "survived\n");
   EXPECT_EQ(neighbour.Stop(SIGTERM), 0);
   for (const fs::path& folder : kept_tree) EXPECT_FALSE(fs::exists(folder)) << folder;
+}
+
+TEST(Program, AForkedSandboxDiesWithItToo) {
+  Program doomed;
+  const Sleeper lost;
+  job::v1::Job job = Code(job::v1::RUNTIME_PYTHON_ROUTE, "random._os.system(input_data)");
+  job.mutable_command()->set_standard_input('"' + lost.command() + '"');
+  job::v1::Job quick = job;
+  quick.mutable_command()->set_standard_input(R"("true")");
+  ASSERT_EQ(Must(doomed.Run(quick)).isolation().launcher(), "zygote");
+  auto call = std::async([&] { return doomed.Run(job); });
+  lost.Await();
+
+  doomed.Stop(SIGKILL);
+
+  EXPECT_FALSE(call.get().ok());
+  EXPECT_TRUE(Eventually([&] { return lost.Find().empty(); }));
+  // It sweeps the cgroups.
+  const Program next;
 }
 
 TEST(Program, WithoutCgroupsRefusesOrSaysSoLoudly) {

@@ -67,7 +67,8 @@ import ctypes, resource, signal, socket
 print(os.getpid(), os.getppid(), os.getsid(0), os.getresuid(), os.getcwd(), os.umask(0), sys.argv)
 print(sorted(os.environ.items()), socket.gethostname(), socket.if_nameindex())
 print([line for line in open('/proc/self/status')
-       if line.startswith(('Name', 'CapP', 'CapA', 'NoNew', 'Seccomp', 'SigB', 'SigI', 'Threads'))])
+       if line.startswith(('Name', 'Cap', 'NoNew', 'Seccomp', 'SigB', 'SigI', 'Threads'))
+       and not line.startswith('CapBnd')])
 print([resource.getrlimit(limit) for limit in range(16)], open('/proc/self/oom_score_adj').read())
 print([p for p in os.listdir('/proc') if p.isdigit()], open('/proc/self/cgroup').read())
 print([os.readlink(f'/proc/self/fd/{fd}').split(':')[0] for fd in range(4096)
@@ -80,6 +81,9 @@ libc = ctypes.CDLL(None, use_errno=True)
 print(libc.unshare(1), ctypes.get_errno()))";
   const std::string forked = Printed(survey);
   EXPECT_THAT(forked, testing::StartsWith("2 1 2 "));
+  // Apart, since bubblewrap leaves in the bounding set those that are newer than its headers.
+  EXPECT_THAT(Printed("print(open('/proc/self/status').read())"),
+              HasSubstr("CapBnd:\t0000000000000000"));
   EXPECT_THAT(forked, HasSubstr("['pipe', 'pipe', '/dev/null', 'pipe', '/dev/null']"));
 
   std::vector<std::unique_ptr<Launcher>> plain;
