@@ -8,6 +8,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/strip.h>
 #include <absl/time/clock.h>
+#include <malloc.h>
 
 #include <csignal>
 #include <cstdio>
@@ -20,6 +21,7 @@ namespace tollbox::service {
 namespace {
 
 constexpr absl::Duration kHealthInterval = absl::Seconds(1);
+constexpr int kRoundsPerTrim = 5;
 constexpr absl::Duration kLingerInterval = absl::Milliseconds(250);
 
 // gRPC and protobuf log through Abseil.
@@ -128,7 +130,9 @@ absl::Status Runtime::Serve(rpc::Server& server,
   log::Info("serving", {{"address", listen}});
 
   bool healthy = true;
-  while (!WaitForStopSignal(kHealthInterval)) {
+  for (int64_t round = 1; !WaitForStopSignal(kHealthInterval); ++round) {
+    // Or the allocator would keep for good what the largest burst needed.
+    if (round % kRoundsPerTrim == 0) malloc_trim(0);
     FollowCertificates(*this);
     const absl::Status health = check_health ? check_health() : absl::OkStatus();
     if (health.ok() == healthy) continue;
