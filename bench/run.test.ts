@@ -9,7 +9,7 @@ import { test } from "node:test";
 import { promisify } from "node:util";
 
 import { checkReceipts } from "./checks.ts";
-import { callOf, hashJob } from "./jobs.ts";
+import { callOf, gvisorJob, hashJob, pythonJob, shellJob } from "./jobs.ts";
 import { drive } from "./load/load.ts";
 import type { Result } from "./report/result.ts";
 import type { Row } from "./row.ts";
@@ -47,6 +47,16 @@ test("the checks catch a wrong answer, another request and a shared receipt", ()
     await assert.rejects(checkReceipts(stack, [{ ...first, call: otherRequest }], "internal"), /request differs/);
     await assert.rejects(checkReceipts(stack, [first, first], "internal"), /no receipt of its own/);
     await assert.rejects(checkReceipts(stack, [first], "x402"), /x402/);
+  }));
+
+test("the policy reads the argument of every kind of job", () =>
+  withStack(async (stack) => {
+    const client = stack.http.with({ "X-API-Key": stack.about.internalApiKey });
+    for (const { path, body } of [hashJob(), pythonJob(), shellJob(), gvisorJob()]) {
+      const marked = JSON.stringify(body).replace(/"(input|python_code|command|code)":"/, "$&#forbidden\\n");
+      const reply = await client.post(path, JSON.parse(marked) as object);
+      assert.equal(reply.status, 403, reply.text);
+    }
   }));
 
 test("the soak runs every kind of job, and its audit is clean", async () => {

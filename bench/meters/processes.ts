@@ -53,8 +53,12 @@ export interface Footprint {
   descriptors: number;
 }
 
-export function footprintOf(pid: number): Footprint {
+/** `Anonymous` is a process's own data, without the pages of its program and libraries. */
+export function mibOf(pid: number, field: "Pss" | "Rss" | "Anonymous"): number {
   const rollup = readFileSync(`/proc/${pid}/smaps_rollup`, "utf8");
-  const mib = (field: string) => Number(new RegExp(`^${field}: +(\\d+) kB`, "m").exec(rollup)?.[1]) / 1024;
-  return { pssMib: mib("Pss"), rssMib: mib("Rss"), descriptors: readdirSync(`/proc/${pid}/fd`).length };
+  return Number(new RegExp(`^${field}: +(\\d+) kB`, "m").exec(rollup)?.[1]) / 1024;
+}
+
+export function footprintOf(pid: number): Footprint {
+  return { pssMib: mibOf(pid, "Pss"), rssMib: mibOf(pid, "Rss"), descriptors: readdirSync(`/proc/${pid}/fd`).length };
 }

@@ -6,7 +6,7 @@ import type { Stack } from "../../integration-tests/harness/stack.ts";
 import { jsonOf } from "../checks.ts";
 import { httpRequest } from "../load/connection.ts";
 import { drive } from "../load/load.ts";
-import { footprintOf } from "../meters/processes.ts";
+import { mibOf } from "../meters/processes.ts";
 import { median } from "../report/statistics.ts";
 import { atMost, type Contest, type Pace, type Row, type Side, type Turn } from "../row.ts";
 import { startStack } from "../tollbox.ts";
@@ -66,7 +66,7 @@ function contest({ quick, seconds }: Pace): Contest {
     const stack = await filled(side);
     const append = await timeAppends(stack, seconds);
     const proof = await timeProofs(stack, sizes[side], seconds);
-    return { values: { append, proof, rss: footprintOf(stack.about.pids.ledger).rssMib } };
+    return { values: { append, proof, memory: mibOf(stack.about.pids.ledger, "Anonymous") } };
   }
 
   return {
@@ -83,7 +83,7 @@ export const log: Row = {
   figures: [
     { key: "append", label: "append p50", unit: "ms", target: atMost(1.2) },
     { key: "proof", label: "proof p50", unit: "ms", target: atMost(1.2) },
-    { key: "rss", label: "ledger's RSS", unit: "MiB", target: atMost(1.2) },
+    { key: "memory", label: "ledger's own memory", unit: "MiB", target: atMost(1.2) },
   ],
   seconds: 1,
   open: contest,

@@ -26,7 +26,7 @@ function timeByKey(job: () => Job, launcher: RegExp, traffic: Traffic, pace: Pac
 const longestColdSeconds = 8;
 
 const python = (traffic: Traffic) => (pace: Pace): Contest => ({
-  tollbox: () => timeByKey(pythonJob, /^(zygote|namespaces)$/, traffic, pace),
+  tollbox: () => timeByKey(pythonJob, /^zygote$/, traffic, pace),
   baseline: () => timeColdStarts(barePython(), traffic, { ...pace, seconds: Math.min(pace.seconds, longestColdSeconds) }),
 });
 
