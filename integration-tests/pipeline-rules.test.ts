@@ -57,6 +57,20 @@ test("a later attempt asks the ledger first", async () => {
   await expectCharges(wallet, 1);
 });
 
+test("a free job is captured during its Append, and its reply waits for both", async () => {
+  const [appends, captures] = [taps.ledger.hold("before", "AppendJob"), taps.payment.hold("before", "Capture")];
+  const pending = stack.internal.exec(randomJob());
+  await appends.reached();
+  (await captures.reached()).drop();
+  appends.lift();
+  (await captures.reached(2)).pass();
+  expectResult(await pending, { charged: false });
+
+  captures.lift();
+  taps.ledger.drop("before", "AppendJob");
+  expectProblem(await stack.internal.exec(randomJob()), 503, "unavailable");
+});
+
 test("a second Append returns the first, and the gateway replies with that", async () => {
   // Free, so that no slow settlement can turn the reply under test into a 503.
   const [client, request] = [stack.internal.with({ "Idempotency-Key": randomUUID() }), randomJob()];

@@ -16,6 +16,15 @@ namespace {
 // payment-svc answers sooner than this, with settlement_unknown if need be.
 constexpr absl::Duration kCaptureTimeout = absl::Minutes(2);
 
+// Runs both at once, and gives the second's answer.
+Task<Answer<>> Meanwhile(Task<Answer<>> aside, Task<Answer<>> main) {
+  const Latch aside_done;
+  Spawn(std::move(aside), [aside_done](const Answer<>&) { aside_done.Set(); });
+  Answer<> answer = co_await main;
+  co_await aside_done.Wait();
+  co_return answer;
+}
+
 }  // namespace
 
 Attempt::Attempt(const Settings& settings, const Services& services, PipelineMetrics& metrics,
@@ -124,7 +133,11 @@ Task<Answer<>> Attempt::Produce() {
     rejection_ = Rejection{job_id(), caller_, decision_, *outcome};
     co_return Refuse(400, "rejected", "The code was rejected before it started.");
   }
-  co_return co_await metrics_.Time(Step::kAppend, Append(*outcome));
+  Task<Answer<>> append = metrics_.Time(Step::kAppend, Append(*outcome));
+  const bool is_one_off = held_.payment().amount() == 0 && request_.idempotency_key.empty();
+  if (paid_ || !is_one_off) co_return co_await append;
+  // With no money and no retry at stake, the order does not matter. Deliver repeats a failure.
+  co_return co_await Meanwhile(metrics_.Time(Step::kCapture, Capture()), std::move(append));
 }
 
 Task<Answer<>> Attempt::Screen() {
