@@ -8,6 +8,7 @@ import { createTestClient, http as rpc, parseAbi, publicActions, walletActions }
 import { privateKeyToAddress } from "viem/accounts";
 import { baseSepolia } from "viem/chains";
 
+import { startAnvil } from "./harness/anvil.ts";
 import { cleanAudit, expectAuditToCatch, quiet, sql } from "./harness/books.ts";
 import { transferData } from "./harness/chain.ts";
 import {
@@ -282,7 +283,12 @@ test("the audit tells apart the transfers in a stranger's batch", async () => {
   expectFields(theirs(owedByUs)[0], { detail: /unspent/ });
 });
 
-test("max_batch bounds a batch", async () => {
+test("max_batch bounds a batch, here with the public chains' build of Multicall3", async (t) => {
+  const tempo = await startAnvil("--network=tempo");
+  t.after(tempo.stop);
+  const bytecode = await tempo.client.getCode({ address: multicall });
+  assert.notEqual(bytecode, await node().getCode({ address: multicall }));
+  await node().setCode({ address: multicall, bytecode });
   await stack.restart({ payment: { max_batch: 2 } });
   const { purchases, go } = await queue(5);
   await go();

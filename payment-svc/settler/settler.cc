@@ -96,7 +96,7 @@ absl::StatusOr<std::vector<OpenTransaction>> Settler::StillOpen() {
 }
 
 absl::Status Settler::Attend(const std::vector<OpenTransaction>& open, std::vector<Payment> due) {
-  ABSL_ASSIGN_OR_RETURN(const View view, Look());
+  ABSL_ASSIGN_OR_RETURN(const View view, Look(!open.empty()));
 
   absl::Status status;
   int failures = 0;
@@ -125,11 +125,11 @@ absl::Status Settler::Attend(const std::vector<OpenTransaction>& open, std::vect
   return status;
 }
 
-absl::StatusOr<Settler::View> Settler::Look() {
+absl::StatusOr<Settler::View> Settler::Look(bool any_open) {
   ABSL_RETURN_IF_ERROR(token_.CheckIdentity());
   View view;
   // Read first, so that the head is at least as new as the nonces that it counts.
-  ABSL_ASSIGN_OR_RETURN(view.mined_count, CountMined());
+  ABSL_ASSIGN_OR_RETURN(view.mined_count, any_open ? CountMined() : RecentCount());
   ABSL_ASSIGN_OR_RETURN(view.head, node_.GetBlock(At::Latest()));
   ABSL_ASSIGN_OR_RETURN(view.market, gas_.MarketFees(view.head));
   view.confirmed = view.head;
@@ -146,14 +146,17 @@ absl::StatusOr<int64_t> Settler::CountMined() {
   return mined_count_;
 }
 
+absl::StatusOr<int64_t> Settler::RecentCount() {
+  return clock_() - mined_count_read_ < kCountLife ? mined_count_ : CountMined();
+}
+
 absl::StatusOr<bool> Settler::SubmitFresh(const Payment& payment) {
   const std::optional<Block> head = screening_.JustPassedAt(payment.claim.credential);
   if (!head || !Packer::IsOrdinary(payment, clock_())) return false;
   View view{.head = *head};
   ABSL_ASSIGN_OR_RETURN(view.market, gas_.MarketFees(*head));
   if (!view.market) return false;
-  if (clock_() - mined_count_read_ > kCountLife) ABSL_RETURN_IF_ERROR(CountMined().status());
-  view.mined_count = mined_count_;
+  ABSL_ASSIGN_OR_RETURN(view.mined_count, RecentCount());
   ABSL_RETURN_IF_ERROR(Send(packer_.LoadOf({payment}), view));
   return true;
 }

@@ -50,8 +50,10 @@ class Settler {
   absl::StatusOr<std::vector<OpenTransaction>> StillOpen();
   // Follows what is open, and sends or reviews what is due.
   absl::Status Attend(const std::vector<OpenTransaction>& open, std::vector<Payment> due);
-  absl::StatusOr<View> Look();
+  absl::StatusOr<View> Look(bool any_open);
   absl::StatusOr<int64_t> CountMined();
+  // Good enough to take a nonce by, though not to follow a transaction.
+  absl::StatusOr<int64_t> RecentCount();
 
   // Sends a payment whose job was so quick that its hold's view of the chain still stands. Returns
   // false for any other.
