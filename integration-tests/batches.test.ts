@@ -39,6 +39,8 @@ const node = () =>
 const transactionOf = (reply) => decodeHeader(reply.headers.get("payment-response")).transaction;
 const receiptOf = (reply) => node().getTransactionReceipt({ hash: transactionOf(reply) });
 const repliesTo = (purchases) => Promise.all(purchases.map(({ reply }) => reply));
+// For so long, the settler takes a hold's trial of a payment as its own.
+const holdsGoStale = () => sleep(250);
 
 async function purchase() {
   const wallet = await stack.wallet(1);
@@ -111,8 +113,7 @@ test("a lone payment whose wallet is emptied after its hold costs no gas", async
   const { wallet, reply } = begin(await purchase());
   await capture.reached();
   await wallet.empty();
-  // For longer than the settler takes the hold's trial as its own.
-  await sleep(50);
+  await holdsGoStale();
 
   capture.lift();
 
@@ -160,6 +161,7 @@ test("payments that went bad in the queue are left out of the batch, and cost no
   const { purchases, go } = await queue(7);
   const bad = purchases.splice(1, 4);
   for (const [index, spoil] of Object.values(spoilers).entries()) await spoil(bad[index]);
+  await holdsGoStale();
 
   await go();
 

@@ -10,7 +10,9 @@ namespace {
 
 constexpr int64_t kGasForARead = 20'000;
 // About as long as a hosted node takes to answer, so asking again would give no fresher news.
-constexpr absl::Duration kPassLife = absl::Milliseconds(40);
+constexpr absl::Duration kHeadLife = absl::Milliseconds(40);
+// An eighth of a block on Base.
+constexpr absl::Duration kPassLife = absl::Milliseconds(250);
 
 std::optional<evm::Word> WordIn(const evm::multicall::Outcome& outcome) {
   return outcome.and_then(evm::DecodeWord);
@@ -21,8 +23,14 @@ std::optional<evm::Word> WordIn(const evm::multicall::Outcome& outcome) {
 std::optional<Block> Screening::JustPassedAt(std::string_view credential) const {
   const std::scoped_lock lock(mutex_);
   const Pass& pass = last_lone_pass_;
-  if (pass.credential != credential || absl::Now() - pass.time > kPassLife) return std::nullopt;
+  if (pass.credential != credential || absl::Now() - pass.time > kHeadLife) return std::nullopt;
   return pass.head;
+}
+
+bool Screening::PassedLately(const std::string& credential) const {
+  const std::scoped_lock lock(mutex_);
+  const auto pass = passed_.find(credential);
+  return pass != passed_.end() && absl::Now() - pass->second <= kPassLife;
 }
 
 absl::StatusOr<std::vector<std::optional<Funds>>> Screening::Ask(Round round) {
@@ -55,11 +63,19 @@ absl::StatusOr<std::vector<std::optional<Funds>>> Screening::Ask(Round round) {
     if (!balance || !(*outcomes)[count + i]) continue;
     found[i] = Funds{.unpayable = obstacle, .balance = balance->Saturated(), .block = head.number};
   }
-  if (count == 1 && found.front()) {
-    const std::scoped_lock lock(mutex_);
-    last_lone_pass_ = {round.front()->Serialize(), head, absl::Now()};
-  }
+  Remember(round, found, head);
   return found;
+}
+
+void Screening::Remember(Round round, const std::vector<std::optional<Funds>>& found,
+                         const Block& head) {
+  const absl::Time now = absl::Now();
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(passed_, [&](const auto& pass) { return now - pass.second > kPassLife; });
+  for (size_t i = 0; i < round.size(); ++i) {
+    if (found[i]) passed_[round[i]->Serialize()] = now;
+  }
+  if (round.size() == 1 && found.front()) last_lone_pass_ = {round.front()->Serialize(), head, now};
 }
 
 }  // namespace tollbox::payment

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <optional>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "common/async/batcher.h"
@@ -33,6 +34,8 @@ class Screening {
 
   // The chain's head, if this payment passed a trial of its own there only a moment ago.
   std::optional<Block> JustPassedAt(std::string_view credential) const;
+  // Whether it passed so lately that another trial would most likely be in the same block.
+  bool PassedLately(const std::string& credential) const;
 
  private:
   struct Pass {
@@ -43,6 +46,7 @@ class Screening {
   using Round = std::span<const SignedAuthorization* const>;
 
   absl::StatusOr<std::vector<std::optional<Funds>>> Ask(Round round);
+  void Remember(Round round, const std::vector<std::optional<Funds>>& found, const Block& head);
 
   const Node& node_;
   const Token& token_;
@@ -50,6 +54,8 @@ class Screening {
   const GasWallet& gas_;
   mutable std::mutex mutex_;
   Pass last_lone_pass_;
+  // When each credential passed. Each round forgets those that are too old.
+  std::unordered_map<std::string, absl::Time> passed_;
   Batcher<const SignedAuthorization*, std::optional<Funds>> rounds_{
       std::bind_front(&Screening::Ask, this), {.queued_items = 1024, .batch_items = 64}};
 };

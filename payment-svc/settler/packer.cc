@@ -27,6 +27,10 @@ absl::StatusOr<Load> Packer::Pack(std::span<const Payment> payments) const {
   if (payments.size() == 1) return PackOne(payments.front());
   ABSL_ASSIGN_OR_RETURN(std::vector<Payment> plain, WithoutCode(payments));
   if (plain.empty()) return Load{};
+  const auto tried = [&](const Payment& payment) {
+    return screening_.PassedLately(payment.claim.credential);
+  };
+  if (std::ranges::all_of(plain, tried)) return LoadOf(std::move(plain));
   ABSL_ASSIGN_OR_RETURN(
       const std::optional<Multicall::Outcomes> outcomes,
       multicall_.Try(TransfersOf(plain), GasForTransfers(plain.size()), At::Latest()));

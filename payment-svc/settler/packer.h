@@ -8,6 +8,7 @@
 #include "payment-svc/chain/multicall.h"
 #include "payment-svc/chain/token.h"
 #include "payment-svc/holds/payment.h"
+#include "payment-svc/methods/screening.h"
 
 namespace tollbox::payment {
 
@@ -25,8 +26,8 @@ struct Load {
 class Packer {
  public:
   Packer(const Node& node, const Token& token, const Multicall& multicall,
-         const evm::Address& sender)
-      : node_(node), token_(token), multicall_(multicall), sender_(sender) {}
+         const Screening& screening, const evm::Address& sender)
+      : node_(node), token_(token), multicall_(multicall), screening_(screening), sender_(sender) {}
 
   // Whether to offer it to Pack. One that has been in a transaction before is not, so nobody can
   // spoil two batches with one payment.
@@ -47,6 +48,7 @@ class Packer {
   const Node& node_;
   const Token& token_;
   const Multicall& multicall_;
+  const Screening& screening_;
   const evm::Address sender_;
 };
 

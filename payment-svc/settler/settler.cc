@@ -40,7 +40,7 @@ Settler::Settler(const ChainSettings& chain, const Node& node, const Token& toke
       screening_(screening),
       gas_(gas),
       authorizations_(node, token),
-      packer_(node, token, multicall, gas.address()),
+      packer_(node, token, multicall, screening, gas.address()),
       settlements_(backend.settlements),
       transactions_(backend.database, chain.Rail(), token.domain().chain_id, *chain.gas_key,
                     backend.clock),
