@@ -147,7 +147,7 @@ absl::StatusOr<std::vector<v1::ReleaseResponse>> Holds::Release(
 }
 
 absl::StatusOr<std::vector<std::string>> Holds::ReleaseExpired() {
-  return database_.Transact([&](Transaction& sql) {
+  return database_.TransactByKey([&](Transaction& sql) {
     const std::vector<Row> jobs = sql.Query(R"(
         UPDATE jobs SET lease_until = NULL
         WHERE id IN (SELECT id FROM jobs WHERE lease_until <= $1 LIMIT 500 FOR UPDATE SKIP LOCKED)
