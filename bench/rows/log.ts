@@ -1,3 +1,5 @@
+import { setTimeout as sleep } from "node:timers/promises";
+
 import { sql } from "../../integration-tests/harness/books.ts";
 import { fillLog, LedgerClient } from "../../integration-tests/harness/fill-log.ts";
 import { output } from "../../integration-tests/harness/programs.ts";
@@ -13,6 +15,8 @@ import { startStack } from "../tollbox.ts";
 
 /** The most appends, and proofs, of a turn. More would make the short log a longer one. */
 const mostCalls = 300;
+/** By when a service has given back the memory of a burst, which the fill is. */
+const restSeconds = 6;
 
 /** The median time of a lone append, to its commit. */
 async function timeAppends(stack: Stack, seconds: number): Promise<number> {
@@ -57,6 +61,7 @@ function contest({ quick, seconds }: Pace): Contest {
     await fillLog(stack, sizes[side]);
     // Or PostgreSQL would do this by itself during a turn.
     await output("psql", ["-Xqc", "VACUUM ANALYZE", stack.about.databaseUrl]);
+    if (!quick) await sleep(1000 * restSeconds);
     return stack;
   }
 

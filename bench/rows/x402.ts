@@ -8,7 +8,7 @@ import { checkCharges, gasPerPayment, type PaidCall, Payers } from "../payers.ts
 import { atLeast, atMost, type Contest, p50, type Pace, rate, type Row } from "../row.ts";
 import { withStack } from "../tollbox.ts";
 
-/** The most calls of a warm-up. The chain slows as it fills. */
+/** A count and not a time, or the slower side would be timed before its compiler had settled. */
 const warmUpCalls = 512;
 /** How much faster than its warm-up a turn may be before it runs out of payments, and ends early. */
 const headroom = 1.5;
@@ -25,7 +25,7 @@ function contest(connections: number, pace: Pace): Contest {
     let left = warmUpEach * connections;
     const warmUp = await drive(
       { url, connections, next: (connection) => (left-- > 0 ? next(connection) : undefined) },
-      pace.warmUpSeconds,
+      pace.quick ? 0 : Infinity,
     );
     const expected = (warmUp.exchanges.length / warmUp.seconds) * pace.seconds;
     await payers.sign(warmUpEach + (headroom * expected) / connections);
@@ -60,7 +60,7 @@ export const x402Many: Row = {
   work: "An x402 call settled on chain, 64 payers",
   baseline,
   figures: [rate(atLeast(10)), { key: "gas", label: "gas", unit: "per payment", target: atMost(0.75) }],
-  seconds: 4,
+  seconds: 8,
   open: (pace) => contest(64, pace),
 };
 
@@ -69,6 +69,6 @@ export const x402One: Row = {
   work: "An x402 call settled on chain, one client",
   baseline,
   figures: [p50(atMost(0.5))],
-  seconds: 2,
+  seconds: 3,
   open: (pace) => contest(1, pace),
 };
