@@ -102,12 +102,12 @@ TEST_P(RpcTest, EveryCallOfEveryThreadGetsItsOwnReply) {
       std::vector<std::future<std::string>> replies;
       std::optional<Cork> cork;
       if (random() % 2 == 0) cork.emplace();
-      for (size_t i = 0; i < requests.size(); ++i) {
+      for (ReserveSandboxRequest& request : requests) {
         const size_t padding = random() % 2 == 0 ? random() % 80'000 : 0;
-        requests[i].set_job_id(std::to_string(random()) + std::string(padding, '.'));
+        request.set_job_id(std::to_string(random()) + std::string(padding, '.'));
         const auto reply = std::make_shared<std::promise<std::string>>();
         replies.push_back(reply->get_future());
-        Spawn(client_.Call<ReserveSandboxResponse>(requests[i], kPatience),
+        Spawn(client_.Call<ReserveSandboxResponse>(request, kPatience),
               [reply](const auto& response) {
                 reply->set_value(response.ok() ? response->reservation_id() : "");
               });
