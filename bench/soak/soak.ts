@@ -1,4 +1,7 @@
-import { cleanAudit, quiet } from "../../integration-tests/harness/books.ts";
+import assert from "node:assert/strict";
+
+import { quiet } from "../../integration-tests/harness/books.ts";
+import { run, tollbox } from "../../integration-tests/harness/programs.ts";
 import type { Stack } from "../../integration-tests/harness/stack.ts";
 import { services } from "../../integration-tests/harness/supervisor.ts";
 import { thisMachine } from "../meters/machine.ts";
@@ -8,6 +11,14 @@ import { mixOn } from "./mix.ts";
 import { type SoakResult, trendsOf } from "./result.ts";
 
 const longestRoundSeconds = 5;
+
+/** It reads every job, so it gets time in step with the soak's. */
+async function audit(stack: Stack, minutes: number): Promise<void> {
+  const start = performance.now();
+  const { exitCode, stdout, stderr } = await run(tollbox, ["audit", "--data", stack.dataFolder], Math.ceil(60_000 * (1 + minutes)));
+  assert.equal(exitCode, 0, stdout + stderr);
+  console.error(`==> The audit was clean, and took ${Math.round((performance.now() - start) / 1000)} s`);
+}
 
 /** Throws on a wrong reply or an audit that finds a mismatch. Whether it was flat is in the result. */
 export async function soak(stack: Stack, minutes: number): Promise<SoakResult> {
@@ -26,7 +37,7 @@ export async function soak(stack: Stack, minutes: number): Promise<SoakResult> {
   const jobs: Record<string, number> = {};
   for (const [kind, stream] of Object.entries(mix)) jobs[kind] = await stream.finish();
   await quiet(stack);
-  await cleanAudit(stack);
+  await audit(stack, minutes);
   const trends = Object.fromEntries(Object.entries(samples).map(([service, own]) => [service, trendsOf(own)]));
   return { date, machine: thisMachine(), minutes, jobs, trends, samples };
 }

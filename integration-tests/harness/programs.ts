@@ -17,9 +17,9 @@ export interface Finished {
 }
 
 /** Runs a program to its end. It rejects only if there is no exit code. */
-export function run(program: string, args: string[]): Promise<Finished> {
+export function run(program: string, args: string[], timeout = patienceMs): Promise<Finished> {
   return new Promise((resolve, reject) => {
-    const options = { timeout: patienceMs, maxBuffer: 64 << 20 };
+    const options = { timeout, maxBuffer: 64 << 20 };
     execFile(program, args, options, (error, stdout, stderr) => {
       const exitCode = error ? error.code : 0;
       if (typeof exitCode === "number") resolve({ exitCode, stdout, stderr });
