@@ -52,15 +52,18 @@ function begin(each) {
   return { ...each, reply };
 }
 
-/** Keeps the settler busy with a lone payment while `count` more are queued. `go` frees it. */
+/** Keeps the settler busy with a lone payment while `count` more are queued in order. `go` frees it. */
 async function queue(count) {
   const [lone, ...others] = await atOnce(count + 1, purchase);
   const busy = taps.chain.hold("before", send).about(lone.wallet.address);
   const first = begin(lone);
   await busy.reached();
-  const purchases = others.map(begin);
   const queued = "SELECT count(*) FROM payment.payments WHERE state = 'queued'";
-  await waitFor("the queue", async () => Number(await sql(stack, queued)) === count);
+  const purchases = [];
+  for (const each of others) {
+    purchases.push(begin(each));
+    await waitFor("the queue", async () => Number(await sql(stack, queued)) === purchases.length);
+  }
   const go = async () => {
     busy.lift();
     expectResult(await first.reply, { charged: true });
@@ -179,12 +182,23 @@ for (const [how, spoil] of Object.entries(spoilers)) {
     trap.lift();
 
     const transactions = await expectPaid(purchases);
-    // With no gas left the whole batch is undone, and the others then go one by one.
+    // With no gas left for the next call the batch is undone, and the others then go one by one.
     assert.equal(transactions.length, how.includes("gas") ? purchases.length : 1);
     await expectRefused(bad);
     assert.equal(taps.payment.count("Capture"), 5);
   });
 }
+
+test("a payer that burns all gas at the end of a batch leaves the batch standing", async () => {
+  const { purchases, trap } = await batchHeld("before", 4);
+  const bad = purchases.pop();
+  await spoilers["has a payer that burns all gas"](bad);
+
+  trap.lift();
+
+  assert.equal((await expectPaid(purchases)).length, 1);
+  await expectRefused([bad]);
+});
 
 test("a payment that a stranger sends ahead of its batch is paid in the stranger's transaction", async () => {
   const { purchases, trap } = await batchHeld("before", 3);
