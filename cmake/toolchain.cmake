@@ -14,11 +14,15 @@ set(flags -std=gnu++23 -fPIE -fstack-protector-strong -DNDEBUG -D_GLIBCXX_ASSERT
           -DPROTOBUF_USE_DLLS)
 add_link_options(-fuse-ld=lld -pie -Wl,--as-needed -Wl,-z,relro,-z,now)
 
+set(TOLLBOX_SANITIZERS -fsanitize=address,undefined -fno-sanitize-recover=all)
+# The prebuilt libraries have no sanitizer. So Abseil's hash tables must keep their plain layout, and
+# Protobuf's repeated fields must not be poisoned, since its parser would fill them unseen.
+set(TOLLBOX_SANITIZED_FLAGS ${TOLLBOX_SANITIZERS} -DNDEBUG_SANITIZER
+                            -D__SANITIZER_DISABLE_CONTAINER_OVERFLOW__ -gline-tables-only)
+
 if(TOLLBOX_FLAVOR STREQUAL "asan")
-  # NDEBUG_SANITIZER keeps Abseil's hash tables in the layout of the prebuilt library.
-  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
-  list(APPEND flags ${sanitizers} -DNDEBUG_SANITIZER -gline-tables-only)
-  set(TOLLBOX_LINK_FLAGS ${sanitizers})
+  list(APPEND flags ${TOLLBOX_SANITIZED_FLAGS})
+  set(TOLLBOX_LINK_FLAGS ${TOLLBOX_SANITIZERS})
   set(product_optimization -O0)
 else()
   set(product_optimization -O2)

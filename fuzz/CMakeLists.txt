@@ -7,10 +7,9 @@ if(NOT TOLLBOX_FLAVOR STREQUAL "release")
 endif()
 add_dependencies(tests fuzzers)
 
-set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
 function(instrument target)
-  target_compile_options(${target} PRIVATE ${flags} ${sanitizers} -fsanitize=fuzzer-no-link
-                         -DNDEBUG_SANITIZER -O1 -gline-tables-only ${TOLLBOX_WARNINGS}
+  target_compile_options(${target} PRIVATE ${flags} ${TOLLBOX_SANITIZED_FLAGS}
+                         -fsanitize=fuzzer-no-link -O1 ${TOLLBOX_WARNINGS}
                          "SHELL:-Xclang -fno-pch-timestamp")
   target_link_libraries(${target} PRIVATE tollbox_base)
 endfunction()
@@ -38,7 +37,7 @@ function(fuzzer name)
   add_executable(fuzz_${name} EXCLUDE_FROM_ALL ${name}.cc)
   instrument(fuzz_${name})
   target_precompile_headers(fuzz_${name} REUSE_FROM fuzzed)
-  target_link_options(fuzz_${name} PRIVATE ${sanitizers} -fsanitize=fuzzer)
+  target_link_options(fuzz_${name} PRIVATE ${TOLLBOX_SANITIZERS} -fsanitize=fuzzer)
   # Their link flags alone: their definitions would not match the precompiled header's.
   list(TRANSFORM ARGN REPLACE ".+" "$<LINK_ONLY:\\0>")
   target_link_libraries(fuzz_${name} PRIVATE fuzzed ${ARGN})
