@@ -40,6 +40,9 @@ class Sandbox : public Meter {
   // Does the destructor's work now, and returns whether all of it is known to be gone. Only the
   // destructor may follow.
   virtual bool Destroy() = 0;
+  // What it was forked from, if anything. While that is held, others like it start quickly. Letting
+  // go of it may block.
+  virtual std::shared_ptr<const void> origin() const { return nullptr; }
 };
 
 // One way to isolate a job. Safe to call from any thread. It must outlive its sandboxes.

@@ -11,7 +11,7 @@ namespace tollbox::executor {
 namespace {
 
 // A boot would slow down the job that has just taken a sandbox, so it waits as long as the pace of
-// jobs allows. A fork costs too little to wait, and its zygote would end with the job.
+// jobs allows. A fork costs too little to wait.
 absl::Duration RefillDelay(const Shape& shape, absl::Duration since_last_job) {
   if (shape.launcher != nullptr && shape.launcher->name() == kZygote) return absl::ZeroDuration();
   return std::min(since_last_job / 4, absl::Milliseconds(50));
@@ -31,7 +31,7 @@ absl::StatusOr<Booted> Pool::Take(const Shape& shape) {
   }
   metrics_.pool_takes[PoolResult::kMiss].Increment();
   ABSL_ASSIGN_OR_RETURN(Booted booted, boot_(shape));
-  if (size_ > 0) AddPlace(shape);
+  if (size_ > 0) AddPlace(shape, booted.sandbox->origin());
   return booted;
 }
 
@@ -72,7 +72,7 @@ std::optional<Booted> Pool::TakeReady(const Shape& shape) {
   return booted;
 }
 
-void Pool::AddPlace(const Shape& shape) {
+void Pool::AddPlace(const Shape& shape, std::shared_ptr<const void> origin) {
   const std::scoped_lock lock(mutex_);
   auto stock = Find(shape);
   if (stock == stocks_.end()) {
@@ -80,6 +80,8 @@ void Pool::AddPlace(const Shape& shape) {
     stock->shape = shape;
     stock->used_at = clock_.Elapsed();
   }
+  // Swapped, so that the old one is let go without the lock.
+  stock->origin.swap(origin);
   stock->places = std::min(stock->places + 1, (size_ + 1) / 2);
   size_t left = size_;
   for (Stock& one : stocks_) {
@@ -90,11 +92,13 @@ void Pool::AddPlace(const Shape& shape) {
 }
 
 std::expected<Shape, absl::Duration> Pool::Trim() {
-  // Declared before the lock, so that sandboxes are destroyed without it.
+  // Declared before the lock, so that they are destroyed without it.
+  std::vector<std::shared_ptr<const void>> origins;
   std::vector<Booted> surplus;
   const std::scoped_lock lock(mutex_);
   for (Stock& stock : stocks_) {
     if (clock_.Elapsed() - stock.used_at > idle_time_) stock.places = 0;
+    if (stock.places == 0) origins.push_back(std::move(stock.origin));
     for (; stock.ready.size() > stock.places; stock.ready.pop_front()) {
       surplus.push_back(std::move(stock.ready.front()));
       metrics_.pooled.Decrement();
@@ -120,10 +124,12 @@ absl::Duration Pool::Tend() {
   const std::expected<Shape, absl::Duration> wanted = Trim();
   if (!wanted) return wanted.error();
   absl::StatusOr<Booted> booted = boot_(*wanted);
+  std::shared_ptr<const void> origin = booted.ok() ? booted->sandbox->origin() : nullptr;
   const std::scoped_lock lock(mutex_);
   // Only this thread removes a stock, so it is still there.
   Stock& stock = *Find(*wanted);
   if (booted.ok()) {
+    stock.origin.swap(origin);
     stock.ready.push_back(*std::move(booted));
     metrics_.pooled.Increment();
   } else {

@@ -7,6 +7,7 @@
 #include <expected>
 #include <functional>
 #include <list>
+#include <memory>
 #include <mutex>
 #include <optional>
 
@@ -41,10 +42,12 @@ class Pool {
     absl::Duration used_at;
     absl::Duration refill_at;
     std::deque<Booted> ready;
+    // That of its newest sandbox, so that a stock which runs dry does not lose its zygote.
+    std::shared_ptr<const void> origin;
   };
 
   std::optional<Booted> TakeReady(const Shape& shape);
-  void AddPlace(const Shape& shape);
+  void AddPlace(const Shape& shape, std::shared_ptr<const void> origin);
   // Does one round of work in the background, and returns the time until the next.
   absl::Duration Tend();
   // Destroys what has lost its place. Gives a shape to start now, or else how long to rest.

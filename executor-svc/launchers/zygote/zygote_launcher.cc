@@ -84,6 +84,8 @@ class ForkedSandbox final : public Sandbox {
     return meter_->Measure();
   }
 
+  std::shared_ptr<const void> origin() const override { return zygote_; }
+
   void Kill() override { KillInit(child_.process); }
 
   bool Destroy() override {

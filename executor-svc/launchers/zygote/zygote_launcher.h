@@ -16,7 +16,7 @@ struct ZygoteLifetime {
 
 // Forks each sandbox from a Python that has the Python route's modules loaded. The walls are those
 // of the namespaces launcher, and any other command runs in them as it would there. A zygote lives
-// only while one of its sandboxes does.
+// only while one of its sandboxes does, or someone holds it as their origin.
 std::unique_ptr<Launcher> NewZygoteLauncher(const LauncherOptions& options,
                                             ZygoteLifetime lifetime = {});
 

@@ -1,6 +1,10 @@
 // What is particular to a job that is forked and never executed.
+#include <absl/cleanup/cleanup.h>
+#include <absl/synchronization/notification.h>
+
 #include <csignal>
 #include <set>
+#include <thread>
 
 #include "common/files/files.h"
 #include "common/rpc/time.h"
@@ -26,9 +30,14 @@ job::v1::Job Python(const std::string& code) {
   return job;
 }
 
+std::string ProcessName(pid_t pid) {
+  const std::string line = files::Read(absl::StrCat("/proc/", pid, "/comm")).value_or("");
+  return line.substr(0, line.find('\n'));
+}
+
 pid_t FindProcess(const std::string& name) {
   for (const pid_t pid : Descendants(getpid())) {
-    if (files::Read(absl::StrCat("/proc/", pid, "/comm")).value_or("") == name + "\n") return pid;
+    if (ProcessName(pid) == name) return pid;
   }
   throw std::runtime_error("there is no " + name);
 }
@@ -174,6 +183,24 @@ TEST_P(Zygotes, OneIsReplacedByCountAndByAge) {
     EXPECT_EQ(older.exit_code(), 0);
     EXPECT_NE(older.standard_output(), younger);
   }
+}
+
+TEST_P(Zygotes, OneOutlastsAPoolThatRunsDry) {
+  absl::Notification may_refill;
+  const auto boot = [&, taker = std::this_thread::get_id()](const Shape&) {
+    if (std::this_thread::get_id() != taker) may_refill.WaitForNotification();
+    return Sibling();
+  };
+  const auto zygotes = [] {
+    return std::ranges::count(Descendants(getpid()), "zygote", ProcessName);
+  };
+  {
+    Pool pool(2, boot, metrics_);
+    const absl::Cleanup release = [&] { may_refill.Notify(); };
+    ASSERT_OK(pool.Take({}));
+    EXPECT_EQ(zygotes(), 1);
+  }
+  EXPECT_EQ(zygotes(), 0);
 }
 
 TEST_P(Zygotes, ItsDeathHarmsNoJob) {
