@@ -47,7 +47,8 @@ export async function drive<C extends Call>(load: Load<C>, seconds: number): Pro
       const response = await connection.send(call.text);
       exchanges.push({ call, response, ms: performance.now() - sent });
       due += intervalMs;
-      if (due > performance.now()) await sleep(due - performance.now());
+      const earlyMs = due - performance.now();
+      if (earlyMs > 0) await sleep(earlyMs);
     } while (Math.max(due, performance.now()) < end);
   }
 

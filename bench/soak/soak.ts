@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { setTimeout as sleep } from "node:timers/promises";
 
 import { quiet } from "../../integration-tests/harness/books.ts";
 import { run, tollbox } from "../../integration-tests/harness/programs.ts";
@@ -29,7 +30,8 @@ export async function soak(stack: Stack, minutes: number): Promise<SoakResult> {
   const end = performance.now() + 60_000 * minutes;
   for (let round = 1; round <= leastSamples || performance.now() < end; round++) {
     await Promise.all(Object.values(mix).map((stream) => stream.round(roundSeconds)));
-    // Between rounds, so that no call's own descriptors count.
+    // At rest, so that no call's own descriptors count, and the pool is as full in each sample.
+    await sleep(200 * roundSeconds);
     for (const service of services) (samples[service] ??= []).push(footprintOf(stack.about.pids[service]));
     if (round % 12 === 0) console.error(`==> ${Math.round(process.uptime())} s: soaking`);
   }
