@@ -32,7 +32,9 @@ Allowance Allowance::FromRow(const Row& row) {
                    .wallet_balance = row.Integer("wallet_balance")},
           .urgent = row.Flag("urgent"),
           .retry_at = row.Time("retry_at"),
-          .owed = row.Integer("owed")};
+          .owed = row.Integer("owed"),
+          .handed_over = row.Integer("handed_over"),
+          .handed_over_at = row.Time("handed_over_at")};
 }
 
 absl::Time Allowance::DayEnd(absl::Time time) const {
@@ -41,6 +43,10 @@ absl::Time Allowance::DayEnd(absl::Time time) const {
 
 int64_t Allowance::Available(absl::Time now) const {
   return ChainTime(now) < DayEnd(seen.time) ? seen.available : daily_limit;
+}
+
+int64_t Allowance::HandedOverToday(absl::Time now) const {
+  return ChainTime(now) < DayEnd(handed_over_at) ? handed_over : 0;
 }
 
 std::map<std::string, Position> Position::Of(Transaction& sql, const std::vector<std::string>& ids,
@@ -70,7 +76,8 @@ std::map<std::string, Position> Position::Of(Transaction& sql, const std::vector
         .allowance = allowance,
         .active = allowance.rail == rules.rail && allowance.delegate == rules.delegate &&
                   allowance.seen.redeemable && chain_time + kLastCall < allowance.expires,
-        .left_today = allowance.Available(now) - row.Integer("of_limit"),
+        .left_today =
+            allowance.Available(now) - allowance.HandedOverToday(now) - row.Integer("of_limit"),
         .left_in_wallet = allowance.seen.wallet_balance - row.Integer("of_wallet"),
         .left_under_cap = rules.max_debt - row.Integer("of_cap"),
         .refills_at = allowance.DayEnd(chain_time)};

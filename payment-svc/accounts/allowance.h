@@ -36,6 +36,7 @@ struct Allowance {
   absl::Time DayEnd(absl::Time time) const;
   // What the chain would let us redeem now, had nothing been redeemed since it was seen.
   int64_t Available(absl::Time now) const;
+  int64_t HandedOverToday(absl::Time now) const;
 
   std::string id;
   std::string rail;
@@ -51,6 +52,10 @@ struct Allowance {
   absl::Time retry_at = absl::InfinitePast();
   // Charged to it, and not yet redeemed.
   int64_t owed = 0;
+  // The debt that its siblings adopted on the day that holds `handed_over_at`. The chain counts it
+  // against them, so we count it here, in case the wallet enables this delegation again.
+  int64_t handed_over = 0;
+  absl::Time handed_over_at;
 };
 
 // Which allowances this server can redeem, and how far it trusts their wallets.

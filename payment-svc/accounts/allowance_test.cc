@@ -116,6 +116,24 @@ TEST_F(AllowanceTest, DebtOnARevokedDelegationIsCollectedThroughTheNext) {
   EXPECT_EQ(StatementOf(next).balance, 46 * kCent);
 }
 
+TEST_F(AllowanceTest, EnablingADelegationAgainDoesNotRefillItsDay) {
+  const std::vector ids = {OpenAllowance(5 * kCent), OpenAllowance(50 * kCent, 100 * kCent, 1)};
+  int64_t block = 0;
+  const auto spend_revoke_and_enable = [&](int cents) {
+    Spend(ids[0], cents);
+    Review(ids[0], {.block = ++block, .time = now});
+    Review(ids[1], Seen(++block, 50));
+    Review(ids[0], Seen(++block, 5));
+    EXPECT_EQ(AllowanceOf(ids[0]).owed, 0);
+    return StatementOf(ids[0]).balance / kCent;
+  };
+  EXPECT_EQ(spend_revoke_and_enable(3), 2);
+  EXPECT_EQ(spend_revoke_and_enable(2), 0);
+  EXPECT_EQ(Summary(Hold(Drawing(ids[0]))), "allowance_exhausted");
+  now += kDay;
+  EXPECT_EQ(spend_revoke_and_enable(1), 4);
+}
+
 TEST_F(AllowanceTest, ALumpIsSentOnceAndAgainOnlyAfterItFailedAndAPause) {
   const std::string account = OpenAllowance(50 * kCent);
   Spend(account, 3);

@@ -14,12 +14,22 @@ constexpr absl::Duration kClosingTime = absl::Minutes(10);
 constexpr int kMostDebtsInLump = 20'000;
 
 // What a wallet owes on a delegation that it revoked, it pays through its next one.
-void AdoptDebts(Transaction& sql, const Allowance& heir) {
-  sql.Execute(R"(
-      UPDATE debts SET allowance_id = $1 FROM allowances
-      WHERE allowance_id = id AND rail = $2 AND wallet = $3 AND (NOT redeemable OR delegate <> $4)
-        AND paid_block IS NULL AND transaction_id IS NULL)",
-              {heir.id, heir.rail, heir.wallet, heir.delegate});
+void AdoptDebts(Transaction& sql, const Allowance& heir, absl::Time now) {
+  const auto donors = sql.Query(R"(
+      WITH adopted AS (
+        UPDATE debts SET allowance_id = $1 FROM allowances
+        WHERE allowance_id = id AND rail = $2 AND wallet = $3 AND (NOT redeemable OR delegate <> $4)
+          AND paid_block IS NULL AND transaction_id IS NULL
+        RETURNING id, amount)
+      SELECT * FROM allowances
+      JOIN (SELECT id, sum(amount) AS total FROM adopted GROUP BY id) AS sums USING (id))",
+                                {heir.id, heir.rail, heir.wallet, heir.delegate});
+  for (const Row& row : donors) {
+    const Allowance donor = Allowance::FromRow(row);
+    sql.Execute(
+        "UPDATE allowances SET handed_over = $2, handed_over_at = $3 WHERE id = $1",
+        {donor.id, donor.HandedOverToday(now) + row.Integer("total"), donor.ChainTime(now)});
+  }
 }
 
 // As many as fit, oldest first.
@@ -81,14 +91,14 @@ absl::StatusOr<std::optional<Lump>> Redemptions::Review(Allowance allowance, con
                                        {allowance.id, seen.block, seen.time, seen.redeemable,
                                         seen.available, seen.wallet_balance});
     if (stored == 0 || !seen.redeemable) return std::nullopt;
-    AdoptDebts(sql, allowance);
+    const absl::Time now = clock_();
+    AdoptDebts(sql, allowance, now);
 
     const Row debt = *sql.QueryOne(R"(
         SELECT sum(amount) AS total, min(created_at) AS oldest FROM debts
         WHERE allowance_id = $1 AND paid_block IS NULL AND transaction_id IS NULL)",
                                    {allowance.id});
     if (debt.IsNull("total")) return std::nullopt;
-    const absl::Time now = clock_();
     sql.Execute("UPDATE allowances SET due_at = coalesce(due_at, $2) WHERE id = $1",
                 {allowance.id, now + std::min(kWatchInterval, redeem_after_)});
     if (!IsRipe(allowance, debt.Integer("total"), debt.Time("oldest"))) return std::nullopt;
