@@ -23,9 +23,9 @@ set(TOLLBOX_SANITIZED_FLAGS ${TOLLBOX_SANITIZERS} -DNDEBUG_SANITIZER
 if(TOLLBOX_FLAVOR STREQUAL "asan")
   list(APPEND flags ${TOLLBOX_SANITIZED_FLAGS})
   set(TOLLBOX_LINK_FLAGS ${TOLLBOX_SANITIZERS})
-  set(product_optimization -O0)
+  set(TOLLBOX_OPTIMIZATION -O0)
 else()
-  set(product_optimization -O2)
+  set(TOLLBOX_OPTIMIZATION -O2 CACHE STRING "-O0 compiles faster, for trying changes")
 endif()
 
 # Sets TOLLBOX_<KIND>_FLAGS. The compiled header lives in the cache, under a
@@ -56,8 +56,8 @@ function(precompile kind header optimization)
   set(TOLLBOX_${kind}_FLAGS ${flags} ${optimization} "SHELL:-include-pch \"${stem}.pch\"" PARENT_SCOPE)
 endfunction()
 
-precompile(product precompiled.h ${product_optimization})
+precompile(product precompiled.h ${TOLLBOX_OPTIMIZATION})
 precompile(test precompiled_test.h -O0)
 
-set(TOLLBOX_WARNINGS -Wall -Wextra -Werror -Wno-missing-designated-field-initializers
+set(TOLLBOX_WARNINGS -Wall -Wextra -Wthread-safety -Werror -Wno-missing-designated-field-initializers
                      -Wno-nullability-extension -Wno-nullability-completeness)

@@ -10,13 +10,11 @@
 namespace tollbox::cli {
 namespace {
 
-namespace v1 = iam::v1;
-
-json::Value DescribeApproval(const v1::Approval& approval) {
-  const v1::ApprovalRequest& request = approval.request();
+json::Value DescribeApproval(const iam::v1::Approval& approval) {
+  const iam::v1::ApprovalRequest& request = approval.request();
   return json::Object{
       {"approvalId", approval.id()},
-      {"state", EnumWord(v1::ApprovalState_Name(approval.state()), "APPROVAL_STATE_")},
+      {"state", EnumWord(iam::v1::ApprovalState_Name(approval.state()), "APPROVAL_STATE_")},
       {"grant", request.grant()},
       {"keyId", request.key_id().empty() ? json::Value() : request.key_id()},
       {"operation", request.operation()},
@@ -39,7 +37,7 @@ std::string Paragraph(const json::Value& approval) {
                       ", held by ", text("rule"), "\n", json::WritePretty(approval["args"]), "\n");
 }
 
-class List final : public Command {
+class ListApprovals final : public Command {
  public:
   Usage Describe() override {
     std::vector<Option> options = {{"--all", "", &all_, "Also those decided, used or expired"}};
@@ -51,11 +49,12 @@ class List final : public Command {
   absl::Status Run(Console& console) override {
     json::Array approvals;
     std::string text;
-    v1::ListApprovalsRequest request;
+    iam::v1::ListApprovalsRequest request;
     request.set_show_decided(all_);
     do {
-      ABSL_ASSIGN_OR_RETURN(const auto page, connection_.Call<v1::ListApprovalsResponse>(request));
-      for (const v1::Approval& approval : page.approvals()) {
+      ABSL_ASSIGN_OR_RETURN(const auto page,
+                            connection_.Call<iam::v1::ListApprovalsResponse>(request));
+      for (const iam::v1::Approval& approval : page.approvals()) {
         absl::StrAppend(&text, text.empty() ? "" : "\n",
                         Paragraph(approvals.emplace_back(DescribeApproval(approval))));
       }
@@ -88,11 +87,12 @@ class Decide final : public Command {
 
   absl::Status Run(Console& console) override {
     if (!id_) return absl::InvalidArgumentError("give an id from `tollbox approvals list`");
-    v1::DecideApprovalRequest request;
+    iam::v1::DecideApprovalRequest request;
     request.set_approval_id(*id_);
     request.set_approve(approve_);
     request.set_note(note_.value_or(""));
-    ABSL_ASSIGN_OR_RETURN(const auto reply, connection_.Call<v1::DecideApprovalResponse>(request));
+    ABSL_ASSIGN_OR_RETURN(const auto reply,
+                          connection_.Call<iam::v1::DecideApprovalResponse>(request));
     const json::Value approval = DescribeApproval(reply.approval());
     console.Result(approval, Paragraph(approval));
     return absl::OkStatus();
@@ -106,7 +106,7 @@ class Decide final : public Command {
 
 }  // namespace
 
-std::unique_ptr<Command> MakeApprovalsListCommand() { return std::make_unique<List>(); }
+std::unique_ptr<Command> MakeApprovalsListCommand() { return std::make_unique<ListApprovals>(); }
 std::unique_ptr<Command> MakeApprovalsDecideCommand(bool approve) {
   return std::make_unique<Decide>(approve);
 }

@@ -10,7 +10,7 @@
 namespace tollbox::cli {
 namespace {
 
-constexpr char kExamples[] = R"(  tollbox audit
+constexpr char kAuditExamples[] = R"(  tollbox audit
   tollbox audit --json | jq .owedByUs
   tollbox audit --admin 10.0.0.5:8404 --admin-key-file admin.key --log-key log.pub)";
 
@@ -26,7 +26,7 @@ class Audit final : public Command {
         {"--from-block", "N", &from_block_, "Search for unbooked transfers only from this block"}};
     admin_.AddOptions(options);
     return {"audit", "Recompute the log, and reconcile it with the payments and the chain", options,
-            kExamples};
+            kAuditExamples};
   }
 
   absl::Status Run(Console& console) override {

@@ -9,7 +9,7 @@
 namespace tollbox::cli {
 namespace {
 
-constexpr char kExamples[] = R"(  tollbox call exec '{"command": "uname -a"}'
+constexpr char kCallExamples[] = R"(  tollbox call exec '{"command": "uname -a"}'
   tollbox call hash_generate '{"input": "hello"}' --simulate
   tollbox call tool_compute_sandbox '{"python_code": "result = 2**100"}'
   tollbox call sandbox.run '{"runtime": "node", "code": "console.log(6 * 7);"}'
@@ -39,7 +39,7 @@ class Call final : public Command {
         {"--simulate", "", &simulate_, "Dry-run a tool for free"},
         {"--method", "VERB", &method_, "For a route [POST with a body, and GET without]"}};
     buyer_.AddOptions(options);
-    return {"call", "Call an operation or a route, and pay if it asks", options, kExamples};
+    return {"call", "Call an operation or a route, and pay if it asks", options, kCallExamples};
   }
 
   absl::Status Run(Console& console) override {

@@ -14,7 +14,7 @@ namespace {
 using doctor::Installation;
 using doctor::Report;
 
-constexpr char kExamples[] = R"(  tollbox doctor
+constexpr char kDoctorExamples[] = R"(  tollbox doctor
   tollbox doctor --config team/tollbox.yaml --data team/data
   tollbox doctor --pay
   tollbox doctor --pay --url https://tollbox.example --wallet-key-file wallet.key --log-key log.pub)";
@@ -41,7 +41,7 @@ class Doctor final : public Command {
         {"--log-key", "KEY", &log_key_, "The log's public key, or its file [$TOLLBOX_LOG_KEY]"}};
     connection_.AddOptions(options);
     return {"doctor", "Check the kernel, launchers, database and chain, and name each cure",
-            options, kExamples};
+            options, kDoctorExamples};
   }
 
   absl::Status Run(Console& console) override {

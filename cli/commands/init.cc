@@ -19,7 +19,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr char kExamples[] = R"(  tollbox init in-house --dir team
+constexpr char kInitExamples[] = R"(  tollbox init in-house --dir team
   tollbox init selling --dir shop --pay-to "$WALLET" --public-url https://tollbox.example \
     --rpc-url https://your-node.example)";
 
@@ -87,7 +87,7 @@ class Init final : public Command {
              {"--pay-to", "ADDRESS", &answers_.pay_to, "To sell: your wallet"},
              {"--network", "NAME", &answers_.network, "To sell: base, or base-sepolia to try it"},
              {"--rpc-url", "URL", &answers_.rpc_url, "To sell: a node on that network"}},
-            kExamples};
+            kInitExamples};
   }
 
   absl::Status Run(Console& console) override {

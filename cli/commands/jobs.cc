@@ -16,12 +16,10 @@
 namespace tollbox::cli {
 namespace {
 
-namespace v1 = history::v1;
-
 constexpr int kPageSize = 1000;
 constexpr int kRowsInTable = 50;
 
-constexpr char kExamples[] = R"(  tollbox jobs --since 12h --outcome failed
+constexpr char kJobsExamples[] = R"(  tollbox jobs --since 12h --outcome failed
   tollbox jobs --payer "$WALLET" --operation exec
   tollbox jobs --since 2027-03-01 --until 2027-03-31 --format csv > march.csv
   tollbox jobs show "$JOB_ID")";
@@ -49,7 +47,7 @@ class Jobs final : public Command {
         {"--limit", "N", &limit_, "The newest N [50 in a table, and all in an export]"}};
     period_.AddOptions(options);
     connection_.AddOptions(options);
-    return {"jobs", "Search and export the jobs that ran", options, kExamples};
+    return {"jobs", "Search and export the jobs that ran", options, kJobsExamples};
   }
 
   absl::Status Run(Console& console) override {
@@ -99,8 +97,9 @@ class Jobs final : public Command {
         console.Note(absl::StrCat(seen, " jobs so far"));
       }
       request_.set_page_size(static_cast<int>(std::min<int64_t>(most - seen, kPageSize)));
-      ABSL_ASSIGN_OR_RETURN(const auto page, connection_.Call<v1::SearchJobsResponse>(request_));
-      for (const v1::JobSummary& job : page.jobs()) visit(JobFields(job));
+      ABSL_ASSIGN_OR_RETURN(const auto page,
+                            connection_.Call<history::v1::SearchJobsResponse>(request_));
+      for (const history::v1::JobSummary& job : page.jobs()) visit(JobFields(job));
       seen += page.jobs_size();
       request_.set_page_token(page.next_page_token());
     } while (seen < most && !request_.page_token().empty());
@@ -109,7 +108,7 @@ class Jobs final : public Command {
 
   AdminConnection connection_;
   PeriodOptions period_;
-  v1::SearchJobsRequest request_;
+  history::v1::SearchJobsRequest request_;
   std::string format_ = "table";
   std::optional<int> limit_;
 };

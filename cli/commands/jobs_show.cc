@@ -10,8 +10,6 @@
 namespace tollbox::cli {
 namespace {
 
-namespace v1 = history::v1;
-
 // One transaction may pay for many jobs, and callers may reuse a request id.
 constexpr int kMaxStories = 20;
 
@@ -26,13 +24,14 @@ class Show final : public Command {
   }
 
   absl::Status Run(Console& console) override {
-    ABSL_ASSIGN_OR_RETURN(const v1::SearchJobsResponse found, Find());
+    ABSL_ASSIGN_OR_RETURN(const history::v1::SearchJobsResponse found, Find());
     json::Array stories;
     std::vector<std::string> told;
-    for (const v1::JobSummary& job : found.jobs()) {
-      v1::GetStoryRequest request;
+    for (const history::v1::JobSummary& job : found.jobs()) {
+      history::v1::GetStoryRequest request;
       request.set_proof_hash(job.proof_hash());
-      ABSL_ASSIGN_OR_RETURN(const auto story, connection_.Call<v1::GetStoryResponse>(request));
+      ABSL_ASSIGN_OR_RETURN(const auto story,
+                            connection_.Call<history::v1::GetStoryResponse>(request));
       told.push_back(TellStory(stories.emplace_back(StoryFields(story))));
     }
     const bool more = !found.next_page_token().empty();
@@ -43,15 +42,15 @@ class Show final : public Command {
   }
 
  private:
-  absl::StatusOr<v1::SearchJobsResponse> Find() {
-    v1::SearchJobsRequest request;
+  absl::StatusOr<history::v1::SearchJobsResponse> Find() {
+    history::v1::SearchJobsRequest request;
     request.set_id(text::ToValidUtf8(absl::StripAsciiWhitespace(id_)));
     request.set_page_size(kMaxStories);
     if (request.id().empty()) {
       return absl::InvalidArgumentError(
           "give a job id, a request id, a proofHash or a transaction's hash");
     }
-    ABSL_ASSIGN_OR_RETURN(auto found, connection_.Call<v1::SearchJobsResponse>(request));
+    ABSL_ASSIGN_OR_RETURN(auto found, connection_.Call<history::v1::SearchJobsResponse>(request));
     if (!found.jobs().empty()) return found;
     return absl::NotFoundError(
         absl::StrCat("no job goes by ", text::Quote(id_),

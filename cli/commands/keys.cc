@@ -13,8 +13,6 @@
 namespace tollbox::cli {
 namespace {
 
-namespace v1 = iam::v1;
-
 json::Value TextOrNull(std::string_view text) { return text.empty() ? json::Value() : text; }
 
 json::Value Describe(const job::v1::Limits& ceilings) {
@@ -30,8 +28,8 @@ json::Value Describe(const job::v1::Limits& ceilings) {
   return limits;
 }
 
-json::Value DescribeKey(const v1::Key& key) {
-  const v1::Grant& grant = key.grant();
+json::Value DescribeKey(const iam::v1::Key& key) {
+  const iam::v1::Grant& grant = key.grant();
   constexpr std::string_view kNetwork[] = {"default", "off", "on"};
   return json::Object{
       {"id", key.id()},
@@ -50,7 +48,7 @@ json::Value DescribeKey(const v1::Key& key) {
   };
 }
 
-absl::Status ReadPolicy(const std::string& path, v1::PolicyFile& file) {
+absl::Status ReadPolicyFile(const std::string& path, iam::v1::PolicyFile& file) {
   absl::StatusOr<std::string> content = files::Read(path);
   if (!content.ok()) return absl::InvalidArgumentError(content.status().message());
   file.set_name(std::filesystem::path(path).filename().native());
@@ -99,11 +97,11 @@ class Create final : public Command {
   }
 
   absl::Status Run(Console& console) override {
-    v1::CreateKeyRequest request;
+    iam::v1::CreateKeyRequest request;
     ABSL_RETURN_IF_ERROR(ReadGrant(*request.mutable_grant()));
     ABSL_RETURN_IF_ERROR(ReadCeilings(*request.mutable_grant()->mutable_ceilings()));
-    if (policy_) ABSL_RETURN_IF_ERROR(ReadPolicy(*policy_, *request.mutable_policy()));
-    ABSL_ASSIGN_OR_RETURN(const auto made, connection_.Call<v1::CreateKeyResponse>(request));
+    if (policy_) ABSL_RETURN_IF_ERROR(ReadPolicyFile(*policy_, *request.mutable_policy()));
+    ABSL_ASSIGN_OR_RETURN(const auto made, connection_.Call<iam::v1::CreateKeyResponse>(request));
     json::Value data = DescribeKey(made.key());
     data.Set("apiKey", made.api_key());
     console.Note(absl::StrCat("Made ", made.key().id(), ". Keep the key: it is not shown again."));
@@ -112,7 +110,7 @@ class Create final : public Command {
   }
 
  private:
-  absl::Status ReadGrant(v1::Grant& grant) const {
+  absl::Status ReadGrant(iam::v1::Grant& grant) const {
     if (!name_) return absl::InvalidArgumentError("name the grant: tollbox keys create GRANT");
     job::v1::Billing billing{};
     if (!job::v1::Billing_Parse("BILLING_" + absl::AsciiStrToUpper(billing_), &billing)) {
@@ -160,7 +158,7 @@ class Create final : public Command {
   bool admin_ = false;
 };
 
-class List final : public Command {
+class ListKeys final : public Command {
  public:
   Usage Describe() override {
     std::vector<Option> options = {{"--all", "", &all_, "Also those revoked or expired"}};
@@ -172,11 +170,11 @@ class List final : public Command {
     json::Array keys;
     std::vector<std::vector<std::string>> rows = {
         {"ID", "GRANT", "BILLING", "POLICY", "NETWORK", "EXPIRES", "NOTES"}};
-    v1::ListKeysRequest request;
+    iam::v1::ListKeysRequest request;
     request.set_show_inactive(all_);
     do {
-      ABSL_ASSIGN_OR_RETURN(const auto page, connection_.Call<v1::ListKeysResponse>(request));
-      for (const v1::Key& key : page.keys()) {
+      ABSL_ASSIGN_OR_RETURN(const auto page, connection_.Call<iam::v1::ListKeysResponse>(request));
+      for (const iam::v1::Key& key : page.keys()) {
         rows.push_back(Row(key, keys.emplace_back(DescribeKey(key))));
       }
       request.set_page_token(page.next_page_token());
@@ -186,7 +184,7 @@ class List final : public Command {
   }
 
  private:
-  static std::vector<std::string> Row(const v1::Key& key, const json::Value& described) {
+  static std::vector<std::string> Row(const iam::v1::Key& key, const json::Value& described) {
     const auto cell = [&](std::string_view name, std::string_view otherwise = "") {
       return std::string(described[name].IsNull() ? otherwise : described[name].Text());
     };
@@ -216,9 +214,10 @@ class Revoke final : public Command {
 
   absl::Status Run(Console& console) override {
     if (!id_) return absl::InvalidArgumentError("name the key: tollbox keys revoke ID");
-    v1::RevokeKeyRequest request;
+    iam::v1::RevokeKeyRequest request;
     request.set_key_id(*id_);
-    ABSL_ASSIGN_OR_RETURN(const auto revoked, connection_.Call<v1::RevokeKeyResponse>(request));
+    ABSL_ASSIGN_OR_RETURN(const auto revoked,
+                          connection_.Call<iam::v1::RevokeKeyResponse>(request));
     console.Result(DescribeKey(revoked.key()),
                    absl::StrCat("Revoked ", *id_, " of ", revoked.key().grant().name(), "."));
     return absl::OkStatus();
@@ -244,10 +243,10 @@ class SetPolicy final : public Command {
     if (!id_ || file_.has_value() == none_) {
       return absl::InvalidArgumentError("give a key's id, and either a policy file or --none");
     }
-    v1::SetKeyPolicyRequest request;
+    iam::v1::SetKeyPolicyRequest request;
     request.set_key_id(*id_);
-    if (file_) ABSL_RETURN_IF_ERROR(ReadPolicy(*file_, *request.mutable_policy()));
-    ABSL_ASSIGN_OR_RETURN(const auto set, connection_.Call<v1::SetKeyPolicyResponse>(request));
+    if (file_) ABSL_RETURN_IF_ERROR(ReadPolicyFile(*file_, *request.mutable_policy()));
+    ABSL_ASSIGN_OR_RETURN(const auto set, connection_.Call<iam::v1::SetKeyPolicyResponse>(request));
     console.Result(
         DescribeKey(set.key()),
         absl::StrCat(*id_, " now has ", none_ ? "the server's policy" : set.key().policy(), "."));
@@ -263,7 +262,7 @@ class SetPolicy final : public Command {
 }  // namespace
 
 std::unique_ptr<Command> MakeKeysCreateCommand() { return std::make_unique<Create>(); }
-std::unique_ptr<Command> MakeKeysListCommand() { return std::make_unique<List>(); }
+std::unique_ptr<Command> MakeKeysListCommand() { return std::make_unique<ListKeys>(); }
 std::unique_ptr<Command> MakeKeysRevokeCommand() { return std::make_unique<Revoke>(); }
 std::unique_ptr<Command> MakeKeysSetPolicyCommand() { return std::make_unique<SetPolicy>(); }
 

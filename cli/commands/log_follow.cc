@@ -10,7 +10,7 @@
 namespace tollbox::cli {
 namespace {
 
-constexpr char kExamples[] = R"(  tollbox log follow
+constexpr char kLogFollowExamples[] = R"(  tollbox log follow
   tollbox log follow --every 30s --state shop.json --url https://tollbox.example --log-key log.pub)";
 
 json::Value ToJson(const SignedHead& head) {
@@ -26,7 +26,7 @@ class Follow final : public Command {
         {"--log-key", "KEY", &log_key_, "The log's public key, or its file [$TOLLBOX_LOG_KEY]"}};
     connection_.AddOptions(options);
     return {"log follow", "Check that the log has only grown since the last look", options,
-            kExamples, "Watch the log of receipts, or make it a new key"};
+            kLogFollowExamples, "Watch the log of receipts, or make it a new key"};
   }
 
   absl::Status Run(Console& console) override {

@@ -11,7 +11,7 @@
 namespace tollbox::cli {
 namespace {
 
-constexpr char kExamples[] = R"(  tollbox mcp --data /path/to/data --share ~/Documents/work
+constexpr char kMcpExamples[] = R"(  tollbox mcp --data /path/to/data --share ~/Documents/work
   tollbox mcp --url https://tollbox.example --wallet-key-file wallet.key --budget 5
   tollbox mcp --url https://tollbox.example --api-key-file tollbox.key)";
 
@@ -29,7 +29,7 @@ class Mcp final : public Command {
         {"--share", "DIR", &share_, "Let the model copy files to and from this folder"}};
     connection_.AddOptions(options);
     return {"mcp", "Serve a gateway's tools to an MCP client over stdio, and pay for them", options,
-            kExamples};
+            kMcpExamples};
   }
 
   absl::Status Run(Console& console) override {

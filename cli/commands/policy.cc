@@ -116,7 +116,7 @@ absl::StatusOr<policy::Call> QualifyCall(const json::Value& body,
                       job.dry_run()};
 }
 
-void Report(const policy::Call& call, const policy::Verdict& verdict, Console& console) {
+void ReportVerdict(const policy::Call& call, const policy::Verdict& verdict, Console& console) {
   constexpr std::string_view kOutcomes[] = {"allow", "deny", "require_approval"};
   constexpr std::string_view kMatches[] = {"holds", "does not hold", "wrong type"};
   constexpr std::string_view kScopes[] = {"for each grant", "for each payer", "overall"};
@@ -181,7 +181,7 @@ class Explain final : public Command {
     call.price = *price;
     call.payer = payer_.value_or("");
     call.grant = grant_.value_or(payer_ ? policy::WalletGrant(*payer_) : "");
-    Report(call, policy::Decide(policy, call), console);
+    ReportVerdict(call, policy::Decide(policy, call), console);
     return absl::OkStatus();
   }
 

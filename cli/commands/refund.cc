@@ -10,14 +10,14 @@
 namespace tollbox::cli {
 namespace {
 
-constexpr char kExamples[] = "  tollbox refund 0b9e4c1e-6f0a-4c58-9d0e-3f6a1b2c7d41";
+constexpr char kRefundExamples[] = "  tollbox refund 0b9e4c1e-6f0a-4c58-9d0e-3f6a1b2c7d41";
 
 class Refund final : public Command {
  public:
   Usage Describe() override {
     std::vector<Option> options = {{"JOB", "", &job_id_, "The job's id"}};
     admin_.AddOptions(options);
-    return {"refund", "Pay a job's price back, once, and log it", options, kExamples};
+    return {"refund", "Pay a job's price back, once, and log it", options, kRefundExamples};
   }
 
   absl::Status Run(Console& console) override {

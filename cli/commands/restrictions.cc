@@ -10,8 +10,6 @@
 namespace tollbox::cli {
 namespace {
 
-namespace v1 = incident::v1;
-
 constexpr std::string_view kEverything = "everything";
 constexpr char kWallet[] = "0x5aAeb6053F3E94C9b9A09f33669435E7Ef1BeAed";
 constexpr char kPayerHelp[] = "A wallet's address, or card:DIGEST, as `tollbox jobs` shows it";
@@ -23,7 +21,7 @@ std::string_view NameOf(std::string_view operation) {
 
 json::Array DescribeAll(const auto& restrictions, std::string_view subject) {
   json::Array described;
-  for (const v1::Restriction& one : restrictions) {
+  for (const incident::v1::Restriction& one : restrictions) {
     json::Value fields;
     fields.Set(subject, one.name().empty() ? json::Value() : one.name());
     fields.Set("reason", one.reason());
@@ -33,15 +31,15 @@ json::Array DescribeAll(const auto& restrictions, std::string_view subject) {
   return described;
 }
 
-json::Value DescribeAll(const v1::Restrictions& all) {
+json::Value DescribeAll(const incident::v1::Restrictions& all) {
   return json::Object{{"blocks", DescribeAll(all.blocks(), "payer")},
                       {"pauses", DescribeAll(all.pauses(), "operation")}};
 }
 
 // So that nobody takes one pause for the last.
-std::string StillPaused(const v1::Restrictions& all) {
+std::string StillPaused(const incident::v1::Restrictions& all) {
   std::vector<std::string_view> names;
-  for (const v1::Restriction& pause : all.pauses()) names.push_back(NameOf(pause.name()));
+  for (const incident::v1::Restriction& pause : all.pauses()) names.push_back(NameOf(pause.name()));
   return names.empty() ? "" : absl::StrCat("\nStill paused: ", absl::StrJoin(names, ", "), ".");
 }
 
@@ -83,10 +81,10 @@ class Block final : public Change {
 
   absl::Status Run(Console& console) override {
     if (!payer_) return absl::InvalidArgumentError("give the payer to block");
-    v1::BlockPayerRequest request;
+    incident::v1::BlockPayerRequest request;
     request.set_payer(*payer_);
     request.set_reason(reason_.value_or(""));
-    ABSL_ASSIGN_OR_RETURN(const auto reply, admin_.Call<v1::BlockPayerResponse>(request));
+    ABSL_ASSIGN_OR_RETURN(const auto reply, admin_.Call<incident::v1::BlockPayerResponse>(request));
     return Print(console, reply,
                  absl::StrCat(reply.changed() ? "Blocked " : "Already blocked: ", *payer_,
                               ". Its jobs and sessions end within seconds."));
@@ -102,9 +100,10 @@ class Unblock final : public Change {
 
   absl::Status Run(Console& console) override {
     if (!payer_) return absl::InvalidArgumentError("give a payer from `tollbox restrictions`");
-    v1::UnblockPayerRequest request;
+    incident::v1::UnblockPayerRequest request;
     request.set_payer(*payer_);
-    ABSL_ASSIGN_OR_RETURN(const auto reply, admin_.Call<v1::UnblockPayerResponse>(request));
+    ABSL_ASSIGN_OR_RETURN(const auto reply,
+                          admin_.Call<incident::v1::UnblockPayerResponse>(request));
     return Print(console, reply,
                  absl::StrCat(reply.changed() ? "Unblocked " : "Was not blocked: ", *payer_, "."));
   }
@@ -120,10 +119,10 @@ class Pause final : public Change {
   }
 
   absl::Status Run(Console& console) override {
-    v1::PauseRequest request;
+    incident::v1::PauseRequest request;
     ABSL_ASSIGN_OR_RETURN(*request.mutable_operation(), Operation());
     request.set_reason(reason_.value_or(""));
-    ABSL_ASSIGN_OR_RETURN(const auto reply, admin_.Call<v1::PauseResponse>(request));
+    ABSL_ASSIGN_OR_RETURN(const auto reply, admin_.Call<incident::v1::PauseResponse>(request));
     return Print(console, reply,
                  absl::StrCat(reply.changed() ? "Paused " : "Already paused: ",
                               NameOf(request.operation()), ". Running jobs and sessions go on."));
@@ -139,16 +138,16 @@ class Resume final : public Change {
   }
 
   absl::Status Run(Console& console) override {
-    v1::ResumeRequest request;
+    incident::v1::ResumeRequest request;
     ABSL_ASSIGN_OR_RETURN(*request.mutable_operation(), Operation());
-    ABSL_ASSIGN_OR_RETURN(const auto reply, admin_.Call<v1::ResumeResponse>(request));
+    ABSL_ASSIGN_OR_RETURN(const auto reply, admin_.Call<incident::v1::ResumeResponse>(request));
     return Print(console, reply,
                  absl::StrCat(reply.changed() ? "Lifted the pause of " : "There was no pause of ",
                               NameOf(request.operation()), ".", StillPaused(reply.restrictions())));
   }
 };
 
-class List final : public Command {
+class ListRestrictions final : public Command {
  public:
   Usage Describe() override {
     std::vector<Option> options;
@@ -158,15 +157,17 @@ class List final : public Command {
   }
 
   absl::Status Run(Console& console) override {
-    ABSL_ASSIGN_OR_RETURN(const auto reply,
-                          admin_.Call<v1::ListRestrictionsResponse>(v1::ListRestrictionsRequest()));
+    ABSL_ASSIGN_OR_RETURN(const auto reply, admin_.Call<incident::v1::ListRestrictionsResponse>(
+                                                incident::v1::ListRestrictionsRequest()));
     std::vector<std::vector<std::string>> rows = {{"STATE", "WHAT", "SINCE", "REASON"}};
-    const auto add = [&](const char* state, const v1::Restriction& one) {
+    const auto add = [&](const char* state, const incident::v1::Restriction& one) {
       rows.push_back(
           {state, std::string(NameOf(one.name())), FormatTime(one.create_time()), one.reason()});
     };
-    for (const v1::Restriction& pause : reply.restrictions().pauses()) add("paused", pause);
-    for (const v1::Restriction& block : reply.restrictions().blocks()) add("blocked", block);
+    for (const incident::v1::Restriction& pause : reply.restrictions().pauses())
+      add("paused", pause);
+    for (const incident::v1::Restriction& block : reply.restrictions().blocks())
+      add("blocked", block);
     console.Result(
         DescribeAll(reply.restrictions()),
         rows.size() > 1 ? FormatTable(rows) : "Nothing is paused, and nobody is blocked.");
@@ -183,6 +184,6 @@ std::unique_ptr<Command> MakeBlockCommand() { return std::make_unique<Block>(); 
 std::unique_ptr<Command> MakeUnblockCommand() { return std::make_unique<Unblock>(); }
 std::unique_ptr<Command> MakePauseCommand() { return std::make_unique<Pause>(); }
 std::unique_ptr<Command> MakeResumeCommand() { return std::make_unique<Resume>(); }
-std::unique_ptr<Command> MakeRestrictionsCommand() { return std::make_unique<List>(); }
+std::unique_ptr<Command> MakeRestrictionsCommand() { return std::make_unique<ListRestrictions>(); }
 
 }  // namespace tollbox::cli

@@ -13,17 +13,15 @@
 namespace tollbox::cli {
 namespace {
 
-namespace v1 = history::v1;
-
 // Credit was counted when it was bought, on the rail that it was bought by.
-bool IsPrepaid(const v1::Revenue& row) { return row.protocol() == "credit"; }
+bool IsPrepaid(const history::v1::Revenue& row) { return row.protocol() == "credit"; }
 
-std::string NetworkOf(const v1::Revenue& row) {
+std::string NetworkOf(const history::v1::Revenue& row) {
   const evm::Network* known = evm::FindNetwork(row.network());
   return known != nullptr ? known->name : row.network();
 }
 
-json::Object Sums(const v1::Revenue& row) {
+json::Object Sums(const history::v1::Revenue& row) {
   const int64_t net = row.received() - row.refunded();
   return {{"payments", row.payments()},
           {"received", evm::FormatDollars(row.received())},
@@ -31,7 +29,7 @@ json::Object Sums(const v1::Revenue& row) {
           {"net", absl::StrCat(net < 0 ? "-" : "", evm::FormatDollars(std::abs(net)))}};
 }
 
-json::Object Fields(const v1::Revenue& row) {
+json::Object Fields(const history::v1::Revenue& row) {
   json::Object fields = {{"day", row.day()},
                          {"rail", row.protocol()},
                          {"network", NetworkOf(row)},
@@ -40,10 +38,10 @@ json::Object Fields(const v1::Revenue& row) {
   return fields;
 }
 
-v1::Revenue Total(const v1::GetRevenueResponse& revenue) {
-  v1::Revenue total;
+history::v1::Revenue Total(const history::v1::GetRevenueResponse& revenue) {
+  history::v1::Revenue total;
   total.set_day("total");
-  for (const v1::Revenue& row : revenue.rows()) {
+  for (const history::v1::Revenue& row : revenue.rows()) {
     if (IsPrepaid(row)) continue;
     total.set_payments(total.payments() + row.payments());
     total.set_received(total.received() + row.received());
@@ -52,7 +50,7 @@ v1::Revenue Total(const v1::GetRevenueResponse& revenue) {
   return total;
 }
 
-std::vector<std::string> TableRow(const v1::Revenue& row) {
+std::vector<std::string> TableRow(const history::v1::Revenue& row) {
   std::vector<std::string> cells = {row.day(), row.protocol(), NetworkOf(row)};
   for (const auto& [name, sum] : Sums(row)) cells.push_back(Cell(sum));
   if (IsPrepaid(row)) cells.emplace_back("(prepaid, so not in the total)");
@@ -60,7 +58,7 @@ std::vector<std::string> TableRow(const v1::Revenue& row) {
 }
 
 // The sums are ours, so a negative one may stay a number.
-std::string CsvRow(const v1::Revenue& row) {
+std::string CsvRow(const history::v1::Revenue& row) {
   json::Object fields = Fields(row);
   fields.back().second = json::Number{std::string(fields.back().second.Text())};
   return CsvRecord(fields);
@@ -81,20 +79,21 @@ class Revenue final : public Command {
     if (format_ != "table" && format_ != "csv") {
       return absl::InvalidArgumentError("--format must be table or csv");
     }
-    v1::GetRevenueRequest request;
+    history::v1::GetRevenueRequest request;
     ABSL_ASSIGN_OR_RETURN(*request.mutable_period(), period_.Read(absl::Now()));
-    ABSL_ASSIGN_OR_RETURN(const auto revenue, connection_.Call<v1::GetRevenueResponse>(request));
+    ABSL_ASSIGN_OR_RETURN(const auto revenue,
+                          connection_.Call<history::v1::GetRevenueResponse>(request));
 
     json::Array rows;
     std::string csv = CsvHeading(Fields({}));
     std::vector<std::vector<std::string>> table = {
         {"DAY (UTC)", "RAIL", "NETWORK", "PAYMENTS", "RECEIVED", "REFUNDED", "NET USD"}};
-    for (const v1::Revenue& row : revenue.rows()) {
+    for (const history::v1::Revenue& row : revenue.rows()) {
       rows.emplace_back(Fields(row));
       absl::StrAppend(&csv, "\n", CsvRow(row));
       table.push_back(TableRow(row));
     }
-    const v1::Revenue total = Total(revenue);
+    const history::v1::Revenue total = Total(revenue);
     table.push_back(TableRow(total));
     console.Result(json::Object{{"rows", std::move(rows)}, {"total", Sums(total)}},
                    format_ == "csv" ? csv : FormatTable(table));

@@ -17,7 +17,7 @@ namespace {
 // As for `env` and `timeout`, so that it is not taken for the job's own.
 constexpr int kOurFailure = 125;
 
-constexpr char kExamples[] = R"(  tollbox run script.py
+constexpr char kRunExamples[] = R"(  tollbox run script.py
   tollbox run app.js -- --verbose
   tollbox run -- uname -a
   tollbox run --file sales.csv -- 'sort sales.csv | head -3'
@@ -65,7 +65,7 @@ class RunJob final : public Command {
     return {.name = "run",
             .summary = "Run a script or a command in a sandbox, as if it were here",
             .options = options,
-            .examples = kExamples,
+            .examples = kRunExamples,
             .after_dashes = &words_};
   }
 

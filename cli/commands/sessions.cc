@@ -9,7 +9,6 @@
 namespace tollbox::cli {
 namespace {
 
-namespace v1 = incident::v1;
 using session::v1::Session;
 
 constexpr char kId[] = "0b9e4c1e-6f0a-4c58-9d0e-3f6a1b2c7d41";
@@ -31,17 +30,18 @@ json::Value DescribeSession(const Session& session) {
 
 absl::StatusOr<std::vector<Session>> OpenSessions(AdminConnection& admin, std::string key_id) {
   std::vector<Session> sessions;
-  v1::ListOpenSessionsRequest request;
+  incident::v1::ListOpenSessionsRequest request;
   request.set_key_id(std::move(key_id));
   do {
-    ABSL_ASSIGN_OR_RETURN(const auto page, admin.Call<v1::ListOpenSessionsResponse>(request));
+    ABSL_ASSIGN_OR_RETURN(const auto page,
+                          admin.Call<incident::v1::ListOpenSessionsResponse>(request));
     sessions.append_range(page.sessions());
     request.set_page_token(page.next_page_token());
   } while (!request.page_token().empty());
   return sessions;
 }
 
-class List final : public Command {
+class ListSessions final : public Command {
  public:
   Usage Describe() override {
     std::vector<Option> options = {{"--key", "ID", &key_id_, "Only those of this key"}};
@@ -105,9 +105,10 @@ class Kill final : public Command {
 
  private:
   absl::Status KillOne(const std::string& id) {
-    v1::KillSessionRequest request;
+    incident::v1::KillSessionRequest request;
     request.set_session_id(id);
-    ABSL_ASSIGN_OR_RETURN(const auto reply, admin_.Call<v1::KillSessionResponse>(request));
+    ABSL_ASSIGN_OR_RETURN(const auto reply,
+                          admin_.Call<incident::v1::KillSessionResponse>(request));
     json::Value& session = described_.emplace_back(DescribeSession(reply.session()));
     session.Set("sandboxDestroyed", reply.sandbox_destroyed());
     absl::StrAppend(&text_, id, "  ", session["state"].Text(), "\n");
@@ -126,7 +127,7 @@ class Kill final : public Command {
 
 }  // namespace
 
-std::unique_ptr<Command> MakeSessionsListCommand() { return std::make_unique<List>(); }
+std::unique_ptr<Command> MakeSessionsListCommand() { return std::make_unique<ListSessions>(); }
 std::unique_ptr<Command> MakeSessionsKillCommand() { return std::make_unique<Kill>(); }
 
 }  // namespace tollbox::cli

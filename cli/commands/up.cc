@@ -14,7 +14,7 @@
 namespace tollbox::cli {
 namespace {
 
-constexpr char kExamples[] = R"(  tollbox up
+constexpr char kUpExamples[] = R"(  tollbox up
   tollbox up --port 9000 --data /tmp/second
   tollbox up --config tollbox.yaml --policy policy.json)";
 
@@ -28,7 +28,7 @@ class Up final : public Command {
              {"--config", "FILE", &config_, "YAML that overrides the defaults, and sets the mode"},
              {"--policy", "FILE", &policy_, "What callers may run [all is allowed]"},
              {"--monitor", "", &monitor_, "Also run Prometheus, with graphs and alerts"}},
-            kExamples};
+            kUpExamples};
   }
 
   absl::Status Run(Console& console) override {

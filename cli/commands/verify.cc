@@ -8,13 +8,13 @@
 namespace tollbox::cli {
 namespace {
 
-constexpr char kExamples[] = R"(  tollbox call exec '{"command": "date"}' --save job.json
+constexpr char kVerifyExamples[] = R"(  tollbox call exec '{"command": "date"}' --save job.json
   tollbox verify job.json
   tollbox verify job.json --offline --log-key log.pub
   tollbox verify --request request.json --reply reply.json --proof proof.json
   tollbox verify "$PROOF_HASH" --url https://tollbox.example --log-key log.pub)";
 
-void Report(const ProvedReceipt& proved, bool with_digests, Console& console) {
+void ReportReceipt(const ProvedReceipt& proved, bool with_digests, Console& console) {
   const auto& [index, checkpoint] = proved.inclusion;
   console.Result(
       json::Object{{"verified", true},
@@ -44,7 +44,7 @@ class Verify final : public Command {
         {"--offline", "", &offline_, "Fail rather than ask the gateway for a proof"},
         {"--log-key", "KEY", &log_key_, "The log's public key, or its file [$TOLLBOX_LOG_KEY]"}};
     connection_.AddOptions(options);
-    return {"verify", "Check a receipt against the log's key", options, kExamples};
+    return {"verify", "Check a receipt against the log's key", options, kVerifyExamples};
   }
 
   absl::Status Run(Console& console) override {
@@ -64,7 +64,7 @@ class Verify final : public Command {
     if (with_digests) {
       ABSL_RETURN_IF_ERROR(CheckDigests(proved.receipt, exchange["request"], exchange["reply"]));
     }
-    Report(proved, with_digests, console);
+    ReportReceipt(proved, with_digests, console);
     return absl::OkStatus();
   }
 

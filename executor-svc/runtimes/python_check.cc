@@ -10,7 +10,7 @@ namespace {
 
 using guest::Type;
 
-constexpr absl::Duration kTimeout = absl::Seconds(10);
+constexpr absl::Duration kCheckTimeout = absl::Seconds(10);
 // A check that fails after this much work was failed by the code: nested `finally` blocks, for one,
 // double the compiler's work at each level.
 constexpr absl::Duration kGreatCpuTime = absl::Seconds(2);
@@ -30,8 +30,8 @@ absl::StatusOr<std::string> Ask(Channel& init, uint32_t id, std::string_view req
   std::string answer;
   for (const Stopwatch waited; !answer.ends_with('\n');) {
     ABSL_ASSIGN_OR_RETURN(const std::optional<guest::Frame> frame,
-                          init.Receive(kTimeout - waited.Elapsed()));
-    if (!frame || frame->type == Type::kExited || waited.Elapsed() > kTimeout ||
+                          init.Receive(kCheckTimeout - waited.Elapsed()));
+    if (!frame || frame->type == Type::kExited || waited.Elapsed() > kCheckTimeout ||
         answer.size() > guest::kChunkBytes) {
       return absl::UnavailableError("Python gave no verdict on the code");
     }

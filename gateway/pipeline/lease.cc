@@ -4,8 +4,6 @@
 
 namespace tollbox::gateway {
 
-using namespace payment::v1;
-
 struct Lease::State {
   static Task<> Keep(std::shared_ptr<State> self) {
     while (!co_await self->ended.WaitFor(self->length / 3)) co_await self->Renew();
@@ -22,19 +20,20 @@ struct Lease::State {
   }
 
   Task<> Renew() {
-    RenewLeaseRequest request;
+    payment::v1::RenewLeaseRequest request;
     *request.mutable_attempt() = attempt;
     request.set_caller_gone(hung_up.IsSet());
-    static_cast<void>(co_await payment.Ask<RenewLeaseResponse>(request, length / 3));
+    static_cast<void>(co_await payment.Ask<payment::v1::RenewLeaseResponse>(request, length / 3));
   }
 
   // Tried again, or a delivered result would pass for a lost one and answer the next purchase.
   Task<> Release() {
-    ReleaseRequest request;
+    payment::v1::ReleaseRequest request;
     *request.mutable_attempt() = attempt;
     request.set_delivered(delivered);
     const absl::Time give_up = absl::Now() + length;
-    while (!co_await payment.Ask<ReleaseResponse>(request, length) && absl::Now() < give_up) {
+    while (!co_await payment.Ask<payment::v1::ReleaseResponse>(request, length) &&
+           absl::Now() < give_up) {
       release_tried.Set();
       co_await Sleep(length / 20);
     }
@@ -42,7 +41,7 @@ struct Lease::State {
   }
 
   const Service& payment;
-  const Attempt attempt;
+  const payment::v1::Attempt attempt;
   const absl::Duration length;
   const Latch hung_up;
   const Latch ended;
@@ -50,7 +49,7 @@ struct Lease::State {
   std::atomic<bool> delivered = false;
 };
 
-Lease::Lease(const Service& payment, Scope& scope, const Held& held, Latch hung_up)
+Lease::Lease(const Service& payment, Scope& scope, const payment::v1::Held& held, Latch hung_up)
     : state_(std::make_shared<State>(payment, held.attempt(), rpc::FromProto(held.lease()),
                                      std::move(hung_up), Latch(), Latch())) {
   scope.Spawn(State::Keep(state_));

@@ -12,9 +12,6 @@
 namespace tollbox::gateway::rest {
 namespace {
 
-using http::Request;
-using Reply = Task<Answer<http::Response>>;
-
 // Where a key is needed, a shared cache would hand the log to those who have none.
 http::Response Immutable(http::Response response, const Settings& settings) {
   response.headers.emplace_back(
@@ -36,20 +33,20 @@ Task<Answer<Response>> AskLog(const Service& ledger, const google::protobuf::Mes
                                 ". /log/checkpoint gives its size."));
 }
 
-Reply GetProof(const Pipeline& pipeline, const Request& request) {
+Task<Answer<http::Response>> GetProof(const Pipeline& pipeline, const http::Request& request) {
   auto proof = co_await pipeline.GetProof(request.parameter);
   CO_RETURN_IF_REFUSED(proof);
   co_return http::JsonResponse(
       json::Object{{"receipt", proof->receipt()}, {"tlogProof", proof->tlog_proof()}});
 }
 
-Reply GetCheckpoint(const Pipeline& pipeline, const Request&) {
+Task<Answer<http::Response>> GetCheckpoint(const Pipeline& pipeline, const http::Request&) {
   auto newest = co_await pipeline.GetCheckpoint();
   CO_RETURN_IF_REFUSED(newest);
   co_return http::TextResponse(newest->checkpoint());
 }
 
-Reply GetTile(const Pipeline& pipeline, const Request& request) {
+Task<Answer<http::Response>> GetTile(const Pipeline& pipeline, const http::Request& request) {
   if (!tlog::Tile::Parse(request.parameter)) {
     co_return Refuse(404, "not_found",
                      "No tile has that name. Tiles are named as in /log/tile/0/x001/234, "
@@ -64,7 +61,8 @@ Reply GetTile(const Pipeline& pipeline, const Request& request) {
       pipeline.settings());
 }
 
-Reply GetConsistency(const Pipeline& pipeline, const Request& request) {
+Task<Answer<http::Response>> GetConsistency(const Pipeline& pipeline,
+                                            const http::Request& request) {
   std::map<std::string_view, uint64_t> sizes;
   for (const std::string_view field : absl::StrSplit(request.query, '&')) {
     const std::pair<std::string_view, std::string_view> parts = absl::StrSplit(field, '=');
@@ -88,7 +86,7 @@ Reply GetConsistency(const Pipeline& pipeline, const Request& request) {
       pipeline.settings());
 }
 
-Reply ListHandovers(const Pipeline& pipeline, const Request&) {
+Task<Answer<http::Response>> ListHandovers(const Pipeline& pipeline, const http::Request&) {
   auto listed = co_await pipeline.ledger().Ask<tiles::v1::ListHandoversResponse>(
       tiles::v1::ListHandoversRequest());
   CO_RETURN_IF_REFUSED(listed);
@@ -100,9 +98,10 @@ Reply ListHandovers(const Pipeline& pipeline, const Request&) {
   co_return http::JsonResponse(json::Object{{"handovers", std::move(handovers)}});
 }
 
-using Handler = Reply (*)(const Pipeline&, const Request&);
+using Handler = Task<Answer<http::Response>> (*)(const Pipeline&, const http::Request&);
 
-Reply Admit(Handler handler, const Pipeline& pipeline, Request request) {
+Task<Answer<http::Response>> Admit(Handler handler, const Pipeline& pipeline,
+                                   http::Request request) {
   CO_RETURN_IF_REFUSED(co_await pipeline.Identify(request.origin));
   co_return co_await handler(pipeline, request);
 }

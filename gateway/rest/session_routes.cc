@@ -90,7 +90,7 @@ Responding RunJob(Door door, const Operation* operation, http::Request received)
   co_return JobResponse(*request, *std::move(reply));
 }
 
-Responding List(Door door, http::Request received) {
+Responding ListSessions(Door door, http::Request received) {
   Answer<job::v1::Caller> caller = co_await door.pipeline.Identify(received.origin);
   CO_RETURN_IF_REFUSED(caller);
   Answer<std::vector<Session>> sessions = co_await door.sessions.List(*caller);
@@ -172,7 +172,7 @@ void AddSessionRoutes(http::Router& router, const Pipeline& pipeline, Sessions& 
     if (operation->route.empty()) continue;
     router.Add({"POST", operation->route, kMaxJsonBytes, bound(RunJob, operation)});
   }
-  router.Add({"GET", "/sessions", 0, bound(List)});
+  router.Add({"GET", "/sessions", 0, bound(ListSessions)});
   router.Add({"GET", "/sessions/{id}", 0, bound(Show, &Sessions::Get)});
   // Some clients send `{}` with every request.
   router.Add({"DELETE", "/sessions/{id}", 1 << 10, bound(Show, &Sessions::Stop)});

@@ -29,7 +29,7 @@ constexpr char kChecks[] = R"(checks:
     reason_from: why
 )";
 
-absl::StatusOr<std::vector<Check>> Read(std::string_view text) {
+absl::StatusOr<std::vector<Check>> ReadChecks(std::string_view text) {
   return ParseChecks("c.yaml", text, TestTools(),
                      [](std::string_view, const std::string& name) -> absl::StatusOr<std::string> {
                        if (name == "TOKEN") return "s3cret";
@@ -44,7 +44,7 @@ std::string Meaning(const Check& check, int status, std::string_view body) {
 }
 
 TEST(Check, AQuestionQuotesTheCallAndNeverExpandsIt) {
-  const std::vector<Check> checks = Must(Read(kChecks));
+  const std::vector<Check> checks = Must(ReadChecks(kChecks));
   const json::Value facts = Must(json::Parse(R"({"tool": "exec", "grant": "ci", "jobId": "j",
       "args": {"command": "\"${grant}"}, "dryRun": false, "price": 0.01})"));
   EXPECT_EQ(json::Write(checks[0].Question(facts)),
@@ -58,7 +58,7 @@ TEST(Check, AQuestionQuotesTheCallAndNeverExpandsIt) {
 }
 
 TEST(Check, OnlyAClearYesAllowsAndOnlyAClearNoDenies) {
-  const std::vector<Check> checks = Must(Read(kChecks));
+  const std::vector<Check> checks = Must(ReadChecks(kChecks));
   EXPECT_EQ(Meaning(checks[0], 200, R"({"decision": true, "more": 1})"), "allow");
   EXPECT_EQ(Meaning(checks[0], 200, R"({"decision": false})"),
             R"(the check "engine" refused this call)");
@@ -91,7 +91,7 @@ TEST(Check, AFaultIsRefusedWithItsLine) {
       {kChecks, "checks:", "checks must be a list"},
   };
   for (const auto& [old_text, new_text, message] : edits) {
-    EXPECT_THAT(Read(absl::StrReplaceAll(kChecks, {{old_text, new_text}})),
+    EXPECT_THAT(ReadChecks(absl::StrReplaceAll(kChecks, {{old_text, new_text}})),
                 FailsWith(absl::StatusCode::kInvalidArgument, message));
   }
 }

@@ -8,7 +8,7 @@ namespace {
 
 using test::Must;
 
-Policy Read(std::string_view lines) {
+Policy PolicyOf(std::string_view lines) {
   return Must(Parse("p.yaml", absl::StrCat("version: 1\n", lines), TestTools()));
 }
 
@@ -26,16 +26,16 @@ std::string Answer(const Policy& policy, const Call& call) {
 }
 
 TEST(Decide, HideAndTheDefaultComeFirst) {
-  const Policy policy = Read("default: deny\nhide: [exec]\ntools: {exec: {}, sandbox_run: {}}");
+  const Policy policy = PolicyOf("default: deny\nhide: [exec]\ntools: {exec: {}, sandbox_run: {}}");
   EXPECT_EQ(Answer(policy, {"exec"}), "deny hide");
   EXPECT_EQ(Answer(policy, {"hash_generate"}), "deny default");
   EXPECT_EQ(Answer(policy, {"sandbox.run"}), "allow tools.sandbox.run");
-  EXPECT_EQ(Answer(Read("default: allow\nhide: ['*']"), {"hash_generate"}), "deny hide");
+  EXPECT_EQ(Answer(PolicyOf("default: allow\nhide: ['*']"), {"hash_generate"}), "deny hide");
   EXPECT_EQ(Answer(Policy(), {"exec"}), "allow default");
 }
 
 TEST(Decide, RequirementsComeBeforeDenialsAndDenialsBeforeApproval) {
-  const Policy policy = Read(R"(
+  const Policy policy = PolicyOf(R"(
 default: allow
 tools:
   exec:
@@ -62,14 +62,14 @@ all_tools:
 
 TEST(Decide, AWrongTypeNeverHelpsTheCaller) {
   for (const char* kind : {"require", "deny_if", "require_approval_if"}) {
-    const Policy policy = Read(absl::StrCat("default: allow\ntools: {exec: {", kind,
-                                            ": [{path: args.env.N, op: gt, value: 3}]}}"));
+    const Policy policy = PolicyOf(absl::StrCat("default: allow\ntools: {exec: {", kind,
+                                                ": [{path: args.env.N, op: gt, value: 3}]}}"));
     EXPECT_NE(Decide(policy, Exec(R"({"env": {"N": "9"}})")).outcome, Outcome::kAllow) << kind;
   }
 }
 
 TEST(Decide, AWalletIsTheSameInAnyCaseAndAPriceIsInDollars) {
-  const Policy policy = Read(R"(
+  const Policy policy = PolicyOf(R"(
 default: allow
 all_tools:
   require: [{path: payer, op: in, value: [0xAbC, 0x12]}, {path: price, op: lte, value: $0.05}]
@@ -82,7 +82,7 @@ all_tools:
 }
 
 TEST(Decide, TheShortFormsMeanWhatTheLongOnesDo) {
-  const Policy policy = Read(R"(
+  const Policy policy = PolicyOf(R"(
 default: deny
 tools:
   exec: {action: deny, reason: No shells.}
@@ -97,7 +97,7 @@ tools:
 }
 
 TEST(Decide, ALimitCountsCallsMoneyOrAnArgument) {
-  const Policy policy = Read(R"(
+  const Policy policy = PolicyOf(R"(
 default: allow
 tools: {exec: {limits: [{counter: t, window: hour, max: 9000, increment_from: args.timeout_ms}]}}
 all_tools: {limits: [{counter: spend, window: day, max: 0.5, increment_from: price}]}

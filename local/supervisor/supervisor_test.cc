@@ -14,11 +14,11 @@ using test::FailsWith;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-constexpr absl::Duration kPatience = absl::Seconds(60);
+constexpr absl::Duration kTestPatience = absl::Seconds(60);
 
 class SupervisorTest : public testing::Test {
  protected:
-  SupervisorTest() { Reset(kPatience); }
+  SupervisorTest() { Reset(kTestPatience); }
 
   void Reset(absl::Duration grace) {
     supervisor_.emplace(
@@ -47,10 +47,10 @@ class SupervisorTest : public testing::Test {
 
 TEST_F(SupervisorTest, RestartsWhatDies) {
   supervisor_->Add(Script("a", "touch a; exec sleep 100"));
-  ASSERT_OK(supervisor_->Start(kPatience));
+  ASSERT_OK(supervisor_->Start(kTestPatience));
   const pid_t first = supervisor_->pids().at("a");
   kill(first, SIGKILL);
-  const absl::Time deadline = absl::Now() + kPatience;
+  const absl::Time deadline = absl::Now() + kTestPatience;
   ASSERT_OK(supervisor_->RunUntil(
       [&] { return supervisor_->pids().at("a") != first || absl::Now() > deadline; }));
   EXPECT_EQ(kill(supervisor_->pids().at("a"), 0), 0);
@@ -66,20 +66,20 @@ TEST_F(SupervisorTest, StartsNothingBeforeWhatItNeedsIsReady) {
   ASSERT_OK(supervisor_->RunUntil([&] { return ++rounds == 3; }));
   EXPECT_FALSE(supervisor_->pids().contains("b"));
   folder_.Write("a", "");
-  EXPECT_OK(supervisor_->Start(kPatience));
+  EXPECT_OK(supervisor_->Start(kTestPatience));
 }
 
 TEST_F(SupervisorTest, StopsOnABadConfigurationWithThisRunsMessage) {
   folder_.Write("a.log", R"({"level":"error","message":"an old fault"})"
                          "\n");
   supervisor_->Add(Script("a", R"(echo '{"level":"error","message":"no such key"}'; exit 78)"));
-  EXPECT_EQ(supervisor_->Start(kPatience),
+  EXPECT_EQ(supervisor_->Start(kTestPatience),
             absl::FailedPreconditionError("a cannot start: no such key"));
 }
 
 TEST_F(SupervisorTest, GivesUpOnAProgramThatNeverStarts) {
   supervisor_->Add(Script("a", "echo out of luck >&2; exit 3"));
-  EXPECT_THAT(supervisor_->Start(kPatience),
+  EXPECT_THAT(supervisor_->Start(kTestPatience),
               FailsWith(StatusCode::kUnavailable, "exit code 3: out of luck"));
 }
 
@@ -98,7 +98,7 @@ TEST_F(SupervisorTest, StopsInReverseOrderAfterASignal) {
     };
     supervisor_->Add(program);
   }
-  ASSERT_OK(supervisor_->Start(kPatience));
+  ASSERT_OK(supervisor_->Start(kTestPatience));
   kill(supervisor_->pids().at("b"), SIGSTOP);
   raise(SIGINT);
   EXPECT_THAT(supervisor_->RunUntil([] { return false; }), FailsWith(StatusCode::kCancelled, ""));
@@ -109,7 +109,7 @@ TEST_F(SupervisorTest, StopsInReverseOrderAfterASignal) {
 TEST_F(SupervisorTest, KillsWhatWillNotStop) {
   Reset(absl::Milliseconds(10));
   supervisor_->Add(Script("a", "trap '' TERM; touch a; exec sleep 100"));
-  ASSERT_OK(supervisor_->Start(kPatience));
+  ASSERT_OK(supervisor_->Start(kTestPatience));
   const pid_t pid = supervisor_->pids().at("a");
   supervisor_.reset();
   EXPECT_NE(kill(pid, 0), 0);
@@ -119,7 +119,7 @@ TEST_F(SupervisorTest, KillsWhatWillNotStop) {
 TEST_F(SupervisorTest, RelaysWarningsOnly) {
   supervisor_->Add(Script("a", R"(echo '{"level":"info","message":"fine"}'
       echo '{"level":"warning","message":"no ceiling","cure":"cgroups"}'; touch a; exec sleep 100)"));
-  ASSERT_OK(supervisor_->Start(kPatience));
+  ASSERT_OK(supervisor_->Start(kTestPatience));
   supervisor_->RelayWarnings();
   EXPECT_THAT(said_, ElementsAre(R"(WARNING from a: no ceiling cure="cgroups")"));
 }

@@ -21,7 +21,7 @@ constexpr size_t kKeptStdoutBytes = 50'000;
 // Room for the greatest result that the guest reports, and for its notes before that.
 constexpr int64_t kReportBytes = (1 << 20) + (1 << 10);
 
-constexpr std::string_view kSchema = R"({
+constexpr std::string_view kComputeSchema = R"({
   "type": "object",
   "required": ["python_code"],
   "properties": {
@@ -33,7 +33,7 @@ constexpr std::string_view kSchema = R"({
   }
 })";
 
-absl::StatusOr<job::v1::Job> Plan(const Call& call) {
+absl::StatusOr<job::v1::Job> PlanCompute(const Call& call) {
   ABSL_ASSIGN_OR_RETURN(const std::string_view code, ReadCode(call.arguments, "python_code"));
   job::v1::Job job;
   job.set_price_class(kName);
@@ -97,7 +97,7 @@ std::optional<Failure> FailureOf(const Outcome& outcome, const json::Value& repo
                  absl::StrCat("Python ended early, with exit code ", outcome.exit_code())};
 }
 
-json::Value Render(const Call&, const job::v1::Job&, const Outcome& outcome) {
+json::Value RenderCompute(const Call&, const job::v1::Job&, const Outcome& outcome) {
   const json::Value report = LastReport(outcome.standard_error());
   const std::optional<Failure> failure = FailureOf(outcome, report);
   const std::string_view printed = outcome.standard_output();
@@ -124,12 +124,12 @@ Operation Compute() {
           "math, json, re, statistics, itertools, functools, collections, decimal, datetime, "
           "random, hashlib and base64 are loaded.",
       .route = "/tools/tool_compute_sandbox/run",
-      .schema = Literal(kSchema),
+      .schema = Literal(kComputeSchema),
       .example = Literal(
           R"json({"python_code": "result = statistics.mean(input_data)", "input_data": [1, 2, 6]})json"),
       .price_classes = {kName},
-      .plan = Plan,
-      .render = Render,
+      .plan = PlanCompute,
+      .render = RenderCompute,
   };
 }
 

@@ -22,7 +22,7 @@ constexpr int64_t kDefaultTimeoutMs = 30'000;
 constexpr size_t kMaxArgumentBytes = (128 << 10) - 1;
 constexpr size_t kMaxFolderBytes = 1024;
 
-constexpr std::string_view kSchema = R"({
+constexpr std::string_view kExecSchema = R"({
   "type": "object",
   "required": ["command"],
   "properties": {
@@ -66,7 +66,7 @@ absl::Status PlanEnvironment(const json::Value& variables, job::v1::Command& com
   return CheckArgument("env", whole, kMaxArgumentBytes);
 }
 
-absl::Status PlanCommand(const json::Value& arguments, job::v1::Command& command) {
+absl::Status PlanExecCommand(const json::Value& arguments, job::v1::Command& command) {
   const std::string_view script = arguments["command"].Text();
   if (absl::StripAsciiWhitespace(script).empty()) return Wrong("command must not be empty.");
   ABSL_RETURN_IF_ERROR(CheckArgument("command", script, kMaxArgumentBytes));
@@ -102,15 +102,15 @@ absl::Status PlanLimits(const Call& call, job::v1::Limits& limits) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<job::v1::Job> Plan(const Call& call) {
+absl::StatusOr<job::v1::Job> PlanExec(const Call& call) {
   job::v1::Job job;
   job.set_price_class("exec");
-  ABSL_RETURN_IF_ERROR(PlanCommand(call.arguments, *job.mutable_command()));
+  ABSL_RETURN_IF_ERROR(PlanExecCommand(call.arguments, *job.mutable_command()));
   ABSL_RETURN_IF_ERROR(PlanLimits(call, *job.mutable_limits()));
   return job;
 }
 
-json::Value Render(const Call& call, const job::v1::Job& job, const job::v1::Outcome& outcome) {
+json::Value RenderExec(const Call& call, const job::v1::Job& job, const job::v1::Outcome& outcome) {
   json::Value reply = json::Object{
       {"success", outcome.exit_code() == 0},
       {"exitCode", outcome.exit_code()},
@@ -137,12 +137,12 @@ Operation Exec() {
           "Runs a bash command in a fresh sandbox that has Python, Node, curl, git and jq, and "
           "gives its output and exit code.",
       .route = "/exec",
-      .schema = WithWorkspaceProperties(Literal(kSchema)),
+      .schema = WithWorkspaceProperties(Literal(kExecSchema)),
       .example = Literal(R"json({"command": "python3 -c 'print(6 * 7)'"})json"),
       .price_classes = {"exec"},
       .secret_arguments = {"env"},
-      .plan = Plan,
-      .render = Render,
+      .plan = PlanExec,
+      .render = RenderExec,
   };
 }
 

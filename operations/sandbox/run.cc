@@ -13,7 +13,7 @@ namespace {
 
 constexpr size_t kMaxWordCharacters = 4096;
 
-constexpr std::string_view kSchema = R"({
+constexpr std::string_view kRunSchema = R"({
   "type": "object",
   "additionalProperties": false,
   "properties": {
@@ -45,7 +45,7 @@ constexpr std::string_view kExample = R"json({
 })json";
 
 json::Value Schema() {
-  json::Value schema = WithWorkspaceProperties(Literal(kSchema));
+  json::Value schema = WithWorkspaceProperties(Literal(kRunSchema));
   json::Value properties = schema["properties"];
   properties.Set("limits", RunLimitsSchema());
   schema.Set("properties", std::move(properties));
@@ -64,7 +64,7 @@ absl::Status PlanWords(const json::Value& arguments, std::string_view field,
   return absl::OkStatus();
 }
 
-absl::Status PlanCommand(const json::Value& arguments, job::v1::Command& command) {
+absl::Status PlanRunCommand(const json::Value& arguments, job::v1::Command& command) {
   for (const std::string_view other : {"runtime", "code", "args"}) {
     if (arguments[other].IsNull()) continue;
     return Wrong("command does not go with ", other, ". Send command, or runtime and code.");
@@ -94,7 +94,7 @@ absl::Status CheckInputSize(const job::v1::Command& command) {
   return Wrong("code, stdinBase64 and files must hold at most 1 MiB in all, once decoded.");
 }
 
-absl::StatusOr<job::v1::Job> Plan(const Call& call) {
+absl::StatusOr<job::v1::Job> PlanRun(const Call& call) {
   const json::Value& arguments = call.arguments;
   job::v1::Job job;
   job::v1::Command& command = *job.mutable_command();
@@ -103,7 +103,7 @@ absl::StatusOr<job::v1::Job> Plan(const Call& call) {
   command.set_working_directory(kWorkspace);
   command.set_image(arguments["image"].Text());
   ABSL_RETURN_IF_ERROR(arguments["command"].IsNull() ? PlanCode(arguments, command)
-                                                     : PlanCommand(arguments, command));
+                                                     : PlanRunCommand(arguments, command));
   ABSL_ASSIGN_OR_RETURN(*command.mutable_standard_input(),
                         DecodeBase64("stdinBase64", arguments["stdinBase64"].Text()));
   ABSL_RETURN_IF_ERROR(PlanWorkspace(arguments, command));
@@ -127,7 +127,7 @@ Operation SandboxRun() {
       .replays_by_key = true,
       .newest_offer_only = true,
       .extra_envelope_fields = {"state", "receipt"},
-      .plan = Plan,
+      .plan = PlanRun,
       .render = RenderRun,
       .enclose = EncloseRun,
   };

@@ -66,7 +66,7 @@ absl::StatusOr<job::v1::Job> PlanStart(const Call& call) {
   return job;
 }
 
-json::Value Render(const Call& call, const job::v1::Job&, const job::v1::Outcome&) {
+json::Value RenderLifetime(const Call& call, const job::v1::Job&, const job::v1::Outcome&) {
   return json::Object{{"sessionId", call.session.id},
                       {"image", call.session.image},
                       {"expiresAt", TimeText(call.session.expiry)}};
@@ -87,7 +87,7 @@ const Operation& SandboxStart() {
       .follows = SandboxExec().name,
       .extra_envelope_fields = {"sessionToken", "session_token"},
       .plan = PlanStart,
-      .render = Render,
+      .render = RenderLifetime,
   };
   return start;
 }
@@ -105,7 +105,7 @@ const Operation& SandboxExtend() {
       .in_session = true,
       .follows = SandboxStart().name,
       .plan = PlanExtension,
-      .render = Render,
+      .render = RenderLifetime,
   };
   return extend;
 }

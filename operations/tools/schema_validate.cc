@@ -10,7 +10,7 @@ constexpr std::string_view kScript =
 #include "operations/schema_validate.py.inc"
     ;
 
-absl::StatusOr<job::v1::Job> Plan(const Call& call) {
+absl::StatusOr<job::v1::Job> PlanValidation(const Call& call) {
   job::v1::Job job = ToolJob(nullptr, call.dry_run);
   job::v1::Command& command = *job.mutable_command();
   command.set_runtime(job::v1::RUNTIME_PYTHON);
@@ -38,7 +38,8 @@ std::string Failure(const job::v1::Outcome& outcome) {
   return said.ok() && said->AsString() ? *said->AsString() : "The validator could not finish.";
 }
 
-json::Value Render(const Call& call, const job::v1::Job& job, const job::v1::Outcome& outcome) {
+json::Value RenderValidation(const Call& call, const job::v1::Job& job,
+                             const job::v1::Outcome& outcome) {
   job::v1::Outcome as_tool;
   as_tool.set_exit_code(outcome.exit_code());
   as_tool.set_tool_output_json(outcome.standard_output());
@@ -64,8 +65,8 @@ Operation SchemaValidate() {
   })",
                         R"({"schema": {"properties": {"age": {"type": "integer", "minimum": 0}}},
                             "data": {"age": -1}})");
-  tool.plan = Plan;
-  tool.render = Render;
+  tool.plan = PlanValidation;
+  tool.render = RenderValidation;
   return tool;
 }
 

@@ -32,7 +32,7 @@ std::string Example() {
                                                    {"nonce", "0x" + std::string(64, '2')}}}}}});
 }
 
-Answer<Presented> Read(std::string_view value) {
+Answer<Presented> ReadX402(std::string_view value) {
   Headers headers;
   AddHeader(headers, "x-payment", value);
   return X402(1, Sepolia(), {}).Read(headers);
@@ -60,16 +60,16 @@ TEST_P(X402Vectors, GiveTheExpectedDigestAndSigner) {
 }
 
 TEST(X402, TakesEitherAlphabetAndPlainNumbers) {
-  EXPECT_TRUE(Read(absl::Base64Escape(Example())));
-  EXPECT_TRUE(Read(absl::WebSafeBase64Escape(Example())));
+  EXPECT_TRUE(ReadX402(absl::Base64Escape(Example())));
+  EXPECT_TRUE(ReadX402(absl::WebSafeBase64Escape(Example())));
 }
 
 TEST(X402, TellsAMalformedPaymentFromARefusedOne) {
   const auto with = [](std::string_view from, std::string_view to) {
     std::string text = Example();
-    return Read(absl::Base64Escape(text.replace(text.find(from), from.size(), to))).error();
+    return ReadX402(absl::Base64Escape(text.replace(text.find(from), from.size(), to))).error();
   };
-  EXPECT_EQ(Read("not base64!").error().status(), 400);
+  EXPECT_EQ(ReadX402("not base64!").error().status(), 400);
   EXPECT_THAT(with("10000", "-1").detail(), testing::HasSubstr("authorization.value"));
   EXPECT_THAT(with("0x22", "0x").detail(), testing::HasSubstr("authorization.nonce"));
   EXPECT_EQ(with("base-sepolia", "base").code(), reason::kNetwork);
@@ -81,7 +81,7 @@ TEST(X402, ReadsOrRefusesAnyMangledPayment) {
   for (int round = 0; round < 2000; ++round) {
     std::string text = Example();
     text.replace(random() % text.size(), random() % 4, random() % 3, static_cast<char>(random()));
-    const Answer<Presented> read = Read(absl::Base64Escape(text));
+    const Answer<Presented> read = ReadX402(absl::Base64Escape(text));
     if (!read) EXPECT_THAT(read.error().status(), testing::AnyOf(400, 402)) << text;
   }
 }

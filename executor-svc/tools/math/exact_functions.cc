@@ -139,7 +139,7 @@ std::optional<Rational> ExactPower(const Rational& base, const Rational& exponen
   return exponent < 0 ? Rational(down, up) : Rational(up, down);
 }
 
-constexpr Function kFunctions[] = {
+constexpr Function kExactFunctions[] = {
     {"+", 2, 2, [](Arguments x) { return Add(x[0], x[1]); }},
     {"-", 2, 2, [](Arguments x) { return Add(x[0], *Negate(x[1])); }},
     {"*", 2, 2, [](Arguments x) { return Multiply(x[0], x[1]); }},
@@ -190,6 +190,6 @@ Result Power(const Number& base, const Number& exponent) {
   return RealPower(base.value, exponent.value);
 }
 
-std::span<const Function> ExactFunctions() { return kFunctions; }
+std::span<const Function> ExactFunctions() { return kExactFunctions; }
 
 }  // namespace tollbox::executor::tools::math

@@ -82,7 +82,7 @@ Result HyperbolicTangent(Arguments x) {
   return Ratio(Hyperbolic(x[0], false), Hyperbolic(x[0], true), "");
 }
 
-constexpr Function kFunctions[] = {
+constexpr Function kRealFunctions[] = {
     {"pi", 0, 0, [](Arguments) { return FromReal(Pi()); }},
     {"π", 0, 0, [](Arguments) { return FromReal(Pi()); }},
     {"tau", 0, 0, [](Arguments) { return FromReal(2 * Pi()); }},
@@ -113,6 +113,6 @@ Result RealPower(const Rational& base, const Rational& exponent) {
   return Exp(NaturalLog(base) * ToReal(exponent));
 }
 
-std::span<const Function> RealFunctions() { return kFunctions; }
+std::span<const Function> RealFunctions() { return kRealFunctions; }
 
 }  // namespace tollbox::executor::tools::math
