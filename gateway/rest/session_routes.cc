@@ -70,7 +70,7 @@ Task<Answer<Visit>> VisitOf(Door door, const http::Request& received) {
   co_return Visit{received.origin, *std::move(caller), *std::move(session)};
 }
 
-Responding RunJob(Door door, const Operation* operation, http::Request received) {
+Responding RunSessionJob(Door door, const Operation* operation, http::Request received) {
   const Answer<SessionRef> session = operation->in_session ? SessionOf(received) : SessionRef();
   const bool streams = operation == &operations::SandboxExec() &&
                        absl::StrContainsIgnoreCase(FindHeader(received.origin.headers, "accept"),
@@ -170,7 +170,7 @@ void AddSessionRoutes(http::Router& router, const Pipeline& pipeline, Sessions& 
   };
   for (const Operation* operation : operations::SessionOperations()) {
     if (operation->route.empty()) continue;
-    router.Add({"POST", operation->route, kMaxJsonBytes, bound(RunJob, operation)});
+    router.Add({"POST", operation->route, kMaxJsonBytes, bound(RunSessionJob, operation)});
   }
   router.Add({"GET", "/sessions", 0, bound(ListSessions)});
   router.Add({"GET", "/sessions/{id}", 0, bound(Show, &Sessions::Get)});
