@@ -16,4 +16,5 @@ find_package(yaml-cpp CONFIG REQUIRED)
 add_library(tollbox_base INTERFACE)
 target_include_directories(tollbox_base INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)
 target_link_libraries(tollbox_base INTERFACE absl::absl_check absl::status absl::statusor
-                      absl::status_macros absl::strings absl::str_format absl::time protobuf::libprotobuf)
+                      absl::status_macros absl::strings absl::str_format absl::synchronization absl::time
+                      protobuf::libprotobuf)

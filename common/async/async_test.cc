@@ -4,7 +4,9 @@
 
 #include "common/async/latch.h"
 #include "common/async/periodic.h"
+#include "common/async/scope.h"
 #include "common/async/task.h"
+#include "common/async/when.h"
 #include "common/async/worker_pool.h"
 
 namespace tollbox {
@@ -47,6 +49,90 @@ TEST(Latch, ResumesOnceWhenSetRacesTheTimeout) {
   }
   finished.wait();
   EXPECT_EQ(resumed, kRounds);
+}
+
+TEST(Latch, ResumesOnceWhenAStopRacesTheTimeoutAndTheSet) {
+  for (int round = 0; round < 500; ++round) {
+    const Latch latch;
+    std::stop_source stop;
+    const std::jthread stopper([&] { stop.request_stop(); });
+    const std::jthread setter([&] { latch.Set(); });
+    const bool set = SyncWait(latch.WaitFor(absl::Microseconds(round), stop.get_token()));
+    EXPECT_TRUE(!set || latch.IsSet());
+  }
+}
+
+Task<> SetAfter(Latch first, Latch second) {
+  co_await first.Wait();
+  co_await Sleep(absl::Milliseconds(1));
+  second.Set();
+}
+
+Task<> SetAtOnce(Latch latch) {
+  latch.Set();
+  co_return;
+}
+
+TEST(WhenAll, RunsTasksSideBySideAndWaitsForTheLast) {
+  const Latch first;
+  const Latch last;
+  const auto [waited, half, set] =
+      SyncWait(WhenAll(SetAfter(first, last), Half(8), SetAtOnce(first)));
+  EXPECT_EQ(half.value(), 4);
+  EXPECT_TRUE(last.IsSet());
+}
+
+TEST(WhenAll, KeepsTheOrderOfAnyNumberOfTasks) {
+  for (const int count : {0, 1, 1000}) {
+    std::vector<Task<absl::StatusOr<int>>> tasks;
+    std::vector<absl::StatusOr<int>> halves;
+    for (int i = 0; i < count; ++i) {
+      tasks.push_back(Half(2 * i));
+      halves.emplace_back(i);
+    }
+    EXPECT_EQ(SyncWait(WhenAll(std::move(tasks))), halves);
+  }
+}
+
+Task<std::string> ReadTrace() { co_return std::string(co_await CurrentTrace()); }
+
+Task<std::string> TraceOfAChild() {
+  co_await SetTrace("parent");
+  co_return std::get<0>(co_await WhenAll(ReadTrace()));
+}
+
+TEST(WhenAll, PassesTheTraceOn) { EXPECT_EQ(SyncWait(TraceOfAChild()), "parent"); }
+
+Task<> TidyUpWhenStopped(std::stop_token stop, bool& tidied) {
+  co_await Latch().Wait(std::move(stop));
+  co_await Sleep(absl::Milliseconds(1));
+  tidied = true;
+}
+
+TEST(WhenAny, GivesTheFirstResultOnceTheOthersHaveStopped) {
+  const std::stop_source stop;
+  bool tidied = false;
+  const auto first = SyncWait(WhenAny(stop, TidyUpWhenStopped(stop.get_token(), tidied), Half(8),
+                                      Sleep(absl::Hours(1), stop.get_token())));
+  EXPECT_EQ(std::get<1>(first).value(), 4);
+  EXPECT_TRUE(tidied);
+}
+
+TEST(WhenAny, StopsTasksThatStartAfterTheWinnerHasFinished) {
+  const std::stop_source stop;
+  EXPECT_EQ(SyncWait(WhenAny(stop, SetAtOnce(Latch()), Latch().Wait(stop.get_token()))).index(), 0);
+}
+
+TEST(Scope, OutlivesItsTasks) {
+  const Latch first;
+  const Latch last;
+  {
+    Scope scope;
+    scope.Spawn(SetAfter(first, last));
+    EXPECT_FALSE(scope.Drain(absl::ZeroDuration()));
+    first.Set();
+  }
+  EXPECT_TRUE(last.IsSet());
 }
 
 TEST(WorkerPool, RefusesWorkPastItsQueueAndFinishesTheRest) {

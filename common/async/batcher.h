@@ -1,13 +1,12 @@
 #pragma once
 
 #include <absl/status/statusor.h>
+#include <absl/synchronization/mutex.h>
 
-#include <condition_variable>
 #include <coroutine>
 #include <deque>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <thread>
 #include <vector>
@@ -39,6 +38,13 @@ class Batcher {
       Work work, BatchBounds bounds = {}, std::function<void(size_t)> watch_queue = [](size_t) {})
       : work_(std::move(work)), bounds_(bounds), watch_queue_(std::move(watch_queue)) {}
 
+  // Finishes what is queued.
+  ~Batcher() {
+    const absl::MutexLock lock(mutex_);
+    stopping_ = true;
+    filled_->Signal();
+  }
+
   // Goes on in the batcher's thread. ResourceExhausted: the queue is full, and nothing was done.
   Task<absl::StatusOr<Result>> Submit(Item item, size_t bytes = 0) {
     Turn turn{*this, std::move(item), bytes};
@@ -60,7 +66,7 @@ class Batcher {
   };
 
   bool Enqueue(Turn& turn, std::coroutine_handle<> task) {
-    std::unique_lock lock(mutex_);
+    absl::ReleasableMutexLock lock(mutex_);
     if (queue_.size() >= bounds_.queued_items || queued_bytes_ >= bounds_.queued_bytes) {
       return false;
     }
@@ -69,16 +75,16 @@ class Batcher {
     queued_bytes_ += turn.bytes;
     watch_queue_(queue_.size());
     // Once the lock is gone the item may be done, and this batcher destroyed.
-    auto wake = [filled = filled_] { filled->notify_one(); };
-    lock.unlock();
+    auto wake = [filled = filled_] { filled->Signal(); };
+    lock.Release();
     Cork::Defer(std::move(wake));
     return true;
   }
 
   // Empty once it must stop, and nothing is left.
-  std::vector<Turn*> Take(const std::stop_token& stop) {
-    std::unique_lock lock(mutex_);
-    filled_->wait(lock, stop, [this] { return !queue_.empty(); });
+  std::vector<Turn*> Take() {
+    const absl::MutexLock lock(mutex_);
+    while (queue_.empty() && !stopping_) filled_->Wait(&mutex_);
     std::vector<Turn*> batch;
     size_t bytes = 0;
     while (!queue_.empty() && batch.size() < bounds_.batch_items && bytes < bounds_.batch_bytes) {
@@ -103,8 +109,8 @@ class Batcher {
     }
   }
 
-  void Run(const std::stop_token& stop) {
-    for (std::vector<Turn*> batch; !(batch = Take(stop)).empty();) {
+  void Run() {
+    for (std::vector<Turn*> batch; !(batch = Take()).empty();) {
       std::vector<Item> items;
       items.reserve(batch.size());
       for (Turn* turn : batch) items.push_back(std::move(turn->item));
@@ -117,12 +123,12 @@ class Batcher {
   const Work work_;
   const BatchBounds bounds_;
   const std::function<void(size_t)> watch_queue_;
-  std::mutex mutex_;
-  const std::shared_ptr<std::condition_variable_any> filled_ =
-      std::make_shared<std::condition_variable_any>();
-  std::deque<Turn*> queue_;
-  size_t queued_bytes_ = 0;
-  std::jthread thread_{[this](const std::stop_token& stop) { Run(stop); }};
+  absl::Mutex mutex_;
+  const std::shared_ptr<absl::CondVar> filled_ = std::make_shared<absl::CondVar>();
+  std::deque<Turn*> queue_ ABSL_GUARDED_BY(mutex_);
+  size_t queued_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
+  std::jthread thread_{[this] { Run(); }};
 };
 
 // A failure of the whole, such as a batch or a transaction, or else its part's own result.

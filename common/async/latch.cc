@@ -1,9 +1,9 @@
 #include "common/async/latch.h"
 
+#include <absl/synchronization/mutex.h>
+
 #include <chrono>
-#include <condition_variable>
 #include <coroutine>
-#include <mutex>
 #include <set>
 #include <thread>
 #include <vector>
@@ -13,24 +13,34 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// A suspended coroutine, which the latch and the timer race to resume.
+// One wait, which the latch, the timer and a stop request race to end.
 class Waiter {
  public:
-  Waiter(std::coroutine_handle<> task, absl::Duration timeout)
-      : task_(task),
-        due_(timeout == absl::InfiniteDuration() ? Clock::time_point::max()
+  explicit Waiter(absl::Duration timeout)
+      : due_(timeout == absl::InfiniteDuration() ? Clock::time_point::max()
                                                  : Clock::now() + ToChronoNanoseconds(timeout)) {}
-  bool waiting() const { return !taken_; }
+  bool woken() const { return phase_ == Phase::kWoken; }
   bool timed() const { return due_ != Clock::time_point::max(); }
   Clock::time_point due() const { return due_; }
-  void Resume() {
-    if (!taken_.exchange(true)) task_.resume();
+
+  void Wake() {
+    if (phase_.exchange(Phase::kWoken) == Phase::kSuspended) task_.resume();
   }
 
+  bool await_ready() const { return woken(); }
+  bool await_suspend(std::coroutine_handle<> task) {
+    task_ = task;
+    Phase expected = Phase::kStarting;
+    return phase_.compare_exchange_strong(expected, Phase::kSuspended);
+  }
+  void await_resume() const {}
+
  private:
-  std::coroutine_handle<> task_;
+  enum class Phase { kStarting, kSuspended, kWoken };
+
   const Clock::time_point due_;
-  std::atomic<bool> taken_ = false;
+  std::coroutine_handle<> task_;
+  std::atomic<Phase> phase_ = Phase::kStarting;
 };
 
 class Timer {
@@ -42,16 +52,16 @@ class Timer {
   }
 
   void Add(const std::shared_ptr<Waiter>& waiter) {
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(mutex_);
     waiters_.insert(waiter);
     // Most waits end early, so the thread is left asleep for as long as it safely can be.
     if (waiter->due() >= wakes_at_) return;
     wakes_at_ = waiter->due();
-    changed_.notify_one();
+    changed_.Signal();
   }
 
   void Remove(const std::shared_ptr<Waiter>& waiter) {
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(mutex_);
     waiters_.erase(waiter);
   }
 
@@ -63,66 +73,59 @@ class Timer {
   };
 
   Timer() {
-    std::thread([this] { Run(); }).detach();
+    std::thread([this] {
+      for (;;) NextDue()->Wake();
+    }).detach();
   }
 
-  [[noreturn]] void Run() {
-    std::unique_lock lock(mutex_);
+  std::shared_ptr<Waiter> NextDue() {
+    const absl::MutexLock lock(mutex_);
     for (;;) {
       const Clock::time_point now = Clock::now();
       if (wakes_at_ <= now) {
         wakes_at_ = waiters_.empty() ? now + std::chrono::hours(1) : (*waiters_.begin())->due();
       }
-      if (wakes_at_ > now) {
-        changed_.wait_until(lock, Clock::time_point(wakes_at_));
-        continue;
-      }
-      const std::shared_ptr<Waiter> waiter = std::move(waiters_.extract(waiters_.begin()).value());
-      lock.unlock();
-      waiter->Resume();
-      lock.lock();
+      if (wakes_at_ <= now) return std::move(waiters_.extract(waiters_.begin()).value());
+      changed_.WaitWithTimeout(&mutex_, absl::FromChrono(wakes_at_ - now));
     }
   }
 
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::set<std::shared_ptr<Waiter>, Sooner> waiters_;
+  absl::Mutex mutex_;
+  absl::CondVar changed_;
+  std::set<std::shared_ptr<Waiter>, Sooner> waiters_ ABSL_GUARDED_BY(mutex_);
   // No waiter is due before this.
-  Clock::time_point wakes_at_;
+  Clock::time_point wakes_at_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace
 
 struct Latch::State {
-  std::mutex mutex;
-  bool set = false;
-  std::vector<std::shared_ptr<Waiter>> waiters;
+  // False if it is set already.
+  bool Enlist(const std::shared_ptr<Waiter>& waiter) {
+    const absl::MutexLock lock(mutex);
+    if (set) return false;
+    std::erase_if(waiters, [](const auto& old) { return old->woken(); });
+    waiters.push_back(waiter);
+    return true;
+  }
+
+  std::atomic<bool> set = false;
+  absl::Mutex mutex;
+  std::vector<std::shared_ptr<Waiter>> waiters ABSL_GUARDED_BY(mutex);
 };
 
 namespace {
 
-struct SetOrTimeout {
-  bool await_ready() const { return false; }
-  bool await_suspend(std::coroutine_handle<> task) const {
-    // Once the waiter is published this awaiter may be gone, so only copies are used.
-    const std::shared_ptr<Latch::State> latch = state;
-    const auto waiter = std::make_shared<Waiter>(task, timeout);
-    const std::scoped_lock lock(latch->mutex);
-    if (latch->set) return false;
-    std::erase_if(latch->waiters, [](const auto& old) { return !old->waiting(); });
-    latch->waiters.push_back(waiter);
-    if (waiter->timed()) Timer::Instance().Add(waiter);
-    return true;
+Task<bool> WaitOn(std::shared_ptr<Latch::State> state, absl::Duration timeout,
+                  std::stop_token stop) {
+  const auto waiter = std::make_shared<Waiter>(timeout);
+  if (!state->Enlist(waiter)) co_return true;
+  if (waiter->timed()) Timer::Instance().Add(waiter);
+  {
+    const std::stop_callback on_stop(std::move(stop), [&waiting = *waiter] { waiting.Wake(); });
+    co_await *waiter;
   }
-  void await_resume() const {}
-
-  std::shared_ptr<Latch::State> state;
-  absl::Duration timeout;
-};
-
-Task<bool> WaitOn(std::shared_ptr<Latch::State> state, absl::Duration timeout) {
-  co_await SetOrTimeout{state, timeout};
-  const std::scoped_lock lock(state->mutex);
+  if (waiter->timed()) Timer::Instance().Remove(waiter);
   co_return state->set;
 }
 
@@ -135,25 +138,25 @@ Latch::Latch() : state_(std::make_shared<State>()) {}
 void Latch::Set() const {
   std::vector<std::shared_ptr<Waiter>> waiters;
   {
-    const std::scoped_lock lock(state_->mutex);
+    const absl::MutexLock lock(state_->mutex);
     state_->set = true;
     waiters.swap(state_->waiters);
   }
-  for (const auto& waiter : waiters) {
-    if (waiter->timed()) Timer::Instance().Remove(waiter);
-    waiter->Resume();
-  }
+  for (const auto& waiter : waiters) waiter->Wake();
 }
 
-bool Latch::IsSet() const {
-  const std::scoped_lock lock(state_->mutex);
-  return state_->set;
+bool Latch::IsSet() const { return state_->set; }
+
+Task<> Latch::Wait(std::stop_token stop) const {
+  return Discard(WaitFor(absl::InfiniteDuration(), std::move(stop)));
 }
 
-Task<> Latch::Wait() const { return Discard(WaitFor(absl::InfiniteDuration())); }
+Task<bool> Latch::WaitFor(absl::Duration timeout, std::stop_token stop) const {
+  return WaitOn(state_, timeout, std::move(stop));
+}
 
-Task<bool> Latch::WaitFor(absl::Duration timeout) const { return WaitOn(state_, timeout); }
-
-Task<> Sleep(absl::Duration duration) { return Discard(Latch().WaitFor(duration)); }
+Task<> Sleep(absl::Duration duration, std::stop_token stop) {
+  return Discard(Latch().WaitFor(duration, std::move(stop)));
+}
 
 }  // namespace tollbox

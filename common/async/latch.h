@@ -3,12 +3,16 @@
 #include <absl/time/time.h>
 
 #include <memory>
+#include <stop_token>
 
 #include "common/async/task.h"
 
 namespace tollbox {
 
-// A signal that is set once. Copies share it. Safe to use from any thread.
+// An event that is set once, for coroutines to wait on. Copies share it. Thread-safe.
+//
+// A waiter goes on in the thread that ended its wait: the one that called Set or requested `stop`,
+// or the process's one timer thread.
 class Latch {
  public:
   Latch();
@@ -17,9 +21,10 @@ class Latch {
   void Set() const;
   bool IsSet() const;
 
-  Task<> Wait() const;
-  // Returns whether it was set in time.
-  Task<bool> WaitFor(absl::Duration timeout) const;
+  // Ends once it is set, or `stop` is requested.
+  Task<> Wait(std::stop_token stop = {}) const;
+  // The same with a time limit. Returns whether it is set.
+  Task<bool> WaitFor(absl::Duration timeout, std::stop_token stop = {}) const;
 
   struct State;
 
@@ -27,6 +32,7 @@ class Latch {
   std::shared_ptr<State> state_;
 };
 
-Task<> Sleep(absl::Duration duration);
+// Goes on in the timer thread, or sooner in the thread that requests `stop`.
+Task<> Sleep(absl::Duration duration, std::stop_token stop = {});
 
 }  // namespace tollbox

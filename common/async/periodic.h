@@ -1,10 +1,9 @@
 #pragma once
 
+#include <absl/synchronization/mutex.h>
 #include <absl/time/time.h>
 
-#include <condition_variable>
 #include <functional>
-#include <mutex>
 #include <thread>
 
 namespace tollbox {
@@ -14,14 +13,18 @@ namespace tollbox {
 class Periodic {
  public:
   explicit Periodic(std::function<absl::Duration()> step);
+  ~Periodic();
 
   // Cuts the current delay short, or the next one if a step is under way.
   void Wake();
 
  private:
-  std::mutex mutex_;
-  std::condition_variable_any changed_;
-  bool woken_ = false;
+  // False once it must stop.
+  bool Pause(absl::Duration delay);
+
+  absl::Mutex mutex_;
+  bool woken_ ABSL_GUARDED_BY(mutex_) = false;
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::jthread thread_;
 };
 

@@ -1,39 +1,29 @@
 #pragma once
 
+#include <absl/synchronization/mutex.h>
 #include <absl/time/time.h>
-
-#include <condition_variable>
-#include <mutex>
 
 #include "common/async/task.h"
 
 namespace tollbox {
 
-// Counts tasks that finish by themselves, so that what they use can outlive them. Thread-safe.
+// Owns tasks that nobody awaits. The destructor waits for them, so declare it after all that they
+// use, and never destroy it in a thread that they need. Thread-safe.
 class Scope {
  public:
+  ~Scope();
+
   // Starts `task` in this thread.
-  void Spawn(Task<> task) {
-    Add(1);
-    tollbox::Spawn(std::move(task), [this] { Add(-1); });
-  }
+  void Spawn(Task<> task);
 
   // Blocks until no task is running, and returns whether that came in time.
-  bool Drain(absl::Duration timeout) {
-    std::unique_lock lock(mutex_);
-    return idle_.wait_for(lock, ToChronoMilliseconds(timeout), [this] { return running_ == 0; });
-  }
+  bool Drain(absl::Duration timeout = absl::InfiniteDuration());
 
  private:
-  void Add(int count) {
-    const std::scoped_lock lock(mutex_);
-    running_ += count;
-    if (running_ == 0) idle_.notify_all();
-  }
+  task_internal::Detached Own(Task<> task);
 
-  std::mutex mutex_;
-  std::condition_variable idle_;
-  int running_ = 0;
+  absl::Mutex mutex_;
+  int running_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace tollbox

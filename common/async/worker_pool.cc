@@ -4,30 +4,34 @@ namespace tollbox {
 
 WorkerPool::WorkerPool(int threads, size_t max_queued) : max_queued_(max_queued) {
   for (int i = 0; i < threads; ++i) {
-    threads_.emplace_back([this](const std::stop_token& stop) { Work(stop); });
+    threads_.emplace_back([this] {
+      while (const std::coroutine_handle<> task = Take()) task.resume();
+    });
   }
 }
 
-WorkerPool::~WorkerPool() = default;
+WorkerPool::~WorkerPool() {
+  const absl::MutexLock lock(mutex_);
+  stopping_ = true;
+  changed_.SignalAll();
+}
 
 bool WorkerPool::Hop::await_suspend(std::coroutine_handle<> task) {
-  const std::scoped_lock lock(pool.mutex_);
+  const absl::MutexLock lock(pool.mutex_);
   if (pool.queue_.size() >= pool.max_queued_) return false;
   accepted = true;
   pool.queue_.push_back(task);
-  pool.queued_.notify_one();
+  pool.changed_.Signal();
   return true;
 }
 
-void WorkerPool::Work(const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  while (queued_.wait(lock, stop, [this] { return !queue_.empty(); })) {
-    const std::coroutine_handle<> task = queue_.front();
-    queue_.pop_front();
-    lock.unlock();
-    task.resume();
-    lock.lock();
-  }
+std::coroutine_handle<> WorkerPool::Take() {
+  const absl::MutexLock lock(mutex_);
+  while (queue_.empty() && !stopping_) changed_.Wait(&mutex_);
+  if (queue_.empty()) return nullptr;
+  const std::coroutine_handle<> task = queue_.front();
+  queue_.pop_front();
+  return task;
 }
 
 }  // namespace tollbox

@@ -1,11 +1,10 @@
 #pragma once
 
 #include <absl/status/status.h>
+#include <absl/synchronization/mutex.h>
 
-#include <condition_variable>
 #include <coroutine>
 #include <deque>
-#include <mutex>
 #include <thread>
 #include <type_traits>
 #include <vector>
@@ -37,12 +36,14 @@ class WorkerPool {
     bool accepted = false;
   };
 
-  void Work(const std::stop_token& stop);
+  // Null once it must stop, and nothing is left.
+  std::coroutine_handle<> Take();
 
   const size_t max_queued_;
-  std::mutex mutex_;
-  std::condition_variable_any queued_;
-  std::deque<std::coroutine_handle<>> queue_;
+  absl::Mutex mutex_;
+  absl::CondVar changed_;
+  std::deque<std::coroutine_handle<>> queue_ ABSL_GUARDED_BY(mutex_);
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::vector<std::jthread> threads_;
 };
 
