@@ -24,10 +24,10 @@ absl::Status Validate(const job::v1::Job& job) {
 
 void SandboxService::AddTo(rpc::Server& server) {
   server.Handle(*this, &SandboxService::OpenSession, &SandboxService::CheckSession,
-                &SandboxService::ReserveSession, &SandboxService::ReleaseSession,
-                &SandboxService::CloseSession, &SandboxService::StartCommand,
-                &SandboxService::ReadCommand, &SandboxService::WriteFile,
-                &SandboxService::ReadFile);
+                &SandboxService::RenewSessions, &SandboxService::ReserveSession,
+                &SandboxService::ReleaseSession, &SandboxService::CloseSession,
+                &SandboxService::StartCommand, &SandboxService::ReadCommand,
+                &SandboxService::WriteFile, &SandboxService::ReadFile);
 }
 
 Task<absl::StatusOr<OpenSessionResponse>> SandboxService::OpenSession(OpenSessionRequest request) {
@@ -39,6 +39,7 @@ Task<absl::StatusOr<OpenSessionResponse>> SandboxService::OpenSession(OpenSessio
   CO_ASSIGN_OR_RETURN(const auto session, co_await executor_.OpenSession(std::move(order)));
   OpenSessionResponse response;
   *response.mutable_isolation() = session->isolation();
+  response.set_instance(instance_);
   co_return response;
 }
 
@@ -47,6 +48,24 @@ Task<absl::StatusOr<CheckSessionResponse>> SandboxService::CheckSession(
   CO_ASSIGN_OR_RETURN(const auto session, Find(request));
   CO_RETURN_IF_ERROR(session->Check());
   co_return CheckSessionResponse();
+}
+
+Task<absl::StatusOr<RenewSessionsResponse>> SandboxService::RenewSessions(
+    RenewSessionsRequest request) {
+  RenewSessionsResponse response;
+  response.set_instance(instance_);
+  if (request.instance() != instance_) co_return response;
+  for (const auto& [id, ttl] : request.ttls()) {
+    const auto session = executor_.sessions().Find(id);
+    const absl::Status renewed =
+        session.ok() ? (*session)->Release(/*job_id=*/"", rpc::FromProto(ttl)) : session.status();
+    if (absl::IsDataLoss(renewed)) {
+      response.add_evicted_ids(id);
+    } else if (!renewed.ok()) {
+      response.add_ended_ids(id);
+    }
+  }
+  co_return response;
 }
 
 Task<absl::StatusOr<ReserveSessionResponse>> SandboxService::ReserveSession(

@@ -5,6 +5,7 @@
 #include "common/rpc/server.h"
 #include "executor-svc/executor.h"
 #include "executor-svc/sessions/read_budget.h"
+#include "libs/crypto/crypto.h"
 #include "tollbox/sandbox/v1/sandbox.pb.h"
 
 namespace tollbox::executor {
@@ -20,6 +21,8 @@ class SandboxService {
       sandbox::v1::OpenSessionRequest request);
   Task<absl::StatusOr<sandbox::v1::CheckSessionResponse>> CheckSession(
       sandbox::v1::CheckSessionRequest request);
+  Task<absl::StatusOr<sandbox::v1::RenewSessionsResponse>> RenewSessions(
+      sandbox::v1::RenewSessionsRequest request);
   Task<absl::StatusOr<sandbox::v1::ReserveSessionResponse>> ReserveSession(
       sandbox::v1::ReserveSessionRequest request);
   Task<absl::StatusOr<sandbox::v1::ReleaseSessionResponse>> ReleaseSession(
@@ -41,6 +44,7 @@ class SandboxService {
   }
 
   Executor& executor_;
+  const std::string instance_ = crypto::RandomUuid();
   ReadBudget reads_;
 };
 
