@@ -219,17 +219,19 @@ test("an audit that cannot read the chain does not pass, and only an admin may r
   }
 });
 
-test("a refund on another rail is left to the operator, and one on an allowance waits for its money", async () => {
+test("a refund on another rail is left to the operator, and one on an allowance goes where its money is", async () => {
   const refund = async (name) => (await stack.cli("refund", jobs[name])).stderr;
   assert.match(await refund("tempo"), /paid on eip155:42431 .* pay it back there yourself/);
   assert.match(await refund("card"), /some of the credit .* is spent/);
-  assert.match(await refund("debt"), /not been redeemed/);
+  const owed = (await cleanAudit(stack)).owedToUs.amount;
+  assert.match((await stack.cli("refund", jobs.debt)).stdout, /^Refunded \$0.01 to account:/);
+  assert.equal(Number((await cleanAudit(stack)).owedToUs.amount).toFixed(2), (owed - 0.01).toFixed(2));
 
   const { exitCode, stdout } = await stack.cli("refund", jobs.redeemed, "--json");
 
   assert.equal(exitCode, 0, stdout);
   assert.equal(await chain.balanceOf(JSON.parse(stdout).recipient), 490_000n);
-  assert.equal((await cleanAudit(stack)).checked.refunds, 1);
+  assert.equal((await cleanAudit(stack)).checked.refunds, 2);
 });
 
 test("payments on a local chain that was lost are skipped", async () => {

@@ -188,6 +188,7 @@ v1::Held Checkout::Describe(const Granted& granted, const v1::HoldRequest& reque
   v1::Held held;
   *held.mutable_attempt() = granted.attempt;
   held.set_stage(StageOf(granted));
+  held.set_started(granted.started);
   if (!granted.delivered) *held.mutable_lease() = rpc::ToProto(settings_.lease);
   // An account's owner is its payer, or credit would be a way round a wallet's limits and blocks.
   if (claim.method != kFreeMethod) {
@@ -222,8 +223,7 @@ Task<absl::StatusOr<v1::CaptureResponse>> Checkout::Capture(v1::CaptureRequest r
 
   v1::CaptureResponse response;
   if (!payment) {
-    *response.mutable_refusal() =
-        MakeProblem(503, "unavailable", "This attempt took too long. Send the same request again.");
+    *response.mutable_refusal() = AttemptEnded();
   } else if (payment->state == State::kPaid) {
     *response.mutable_paid()->mutable_reply_headers() = Acknowledge(*payment, request.headers());
     response.mutable_paid()->set_reference(payment->reference);
@@ -253,6 +253,11 @@ Task<absl::StatusOr<Payment>> Checkout::AwaitFate(Payment payment) {
   }
   settlements_.Forget(id);
   co_return seen;
+}
+
+Task<absl::StatusOr<v1::MarkStartedResponse>> Checkout::MarkStarted(
+    v1::MarkStartedRequest request) {
+  co_return co_await starts_.Submit(&request);
 }
 
 Task<absl::StatusOr<v1::ReleaseResponse>> Checkout::Release(v1::ReleaseRequest request) {

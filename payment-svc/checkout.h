@@ -23,6 +23,7 @@ class Checkout {
   Task<absl::StatusOr<v1::HoldResponse>> Hold(v1::HoldRequest request);
   Task<absl::StatusOr<v1::RenewLeaseResponse>> RenewLease(v1::RenewLeaseRequest request);
   Task<absl::StatusOr<v1::CaptureResponse>> Capture(v1::CaptureRequest request);
+  Task<absl::StatusOr<v1::MarkStartedResponse>> MarkStarted(v1::MarkStartedRequest request);
   Task<absl::StatusOr<v1::ReleaseResponse>> Release(v1::ReleaseRequest request);
   Task<absl::StatusOr<v1::ListPricesResponse>> ListPrices(v1::ListPricesRequest request);
 
@@ -51,6 +52,8 @@ class Checkout {
   Batcher<Asking, std::optional<Verdict>> new_holds_{std::bind_front(&Holds::HoldNew, &holds_)};
   Batcher<const v1::CaptureRequest*, std::optional<Payment>> captures_{
       std::bind_front(&Holds::Capture, &holds_)};
+  Batcher<const v1::MarkStartedRequest*, v1::MarkStartedResponse> starts_{
+      std::bind_front(&Holds::MarkStarted, &holds_)};
   Batcher<const v1::ReleaseRequest*, v1::ReleaseResponse> releases_{
       std::bind_front(&Holds::Release, &holds_)};
 };

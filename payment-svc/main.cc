@@ -74,7 +74,8 @@ absl::Status Run(service::Runtime& runtime) {
   account_service.AddTo(server);
   tariff_service.AddTo(server);
   server.Handle(checkout, &Checkout::GetQuote, &Checkout::Hold, &Checkout::RenewLease,
-                &Checkout::Capture, &Checkout::Release, &Checkout::ListPrices);
+                &Checkout::Capture, &Checkout::MarkStarted, &Checkout::Release,
+                &Checkout::ListPrices);
   server.Handle(handles, &Handles::CreateHandle, &Handles::RedeemHandle);
   return runtime.Serve(server, [&] { return database->Ping(); });
 }

@@ -159,6 +159,8 @@ ChainSettings ReadChain(const config::Section& section) {
       .allowances = AllowanceSettings::Read(section.Child("allowances")),
   };
   chain.max_fee_wei = ReadFeeCeiling(section, chain.network);
+  chain.ether_dollars =
+      section.Integer("ether_price", chain.network.name == "base" ? 4000 : 0, {.max = 1'000'000});
   if (section.Has("facilitator")) {
     chain.facilitator = ReadFacilitator(section.Child("facilitator"));
     if (section.Secret("gas_key"))

@@ -54,6 +54,8 @@ struct ChainSettings {
   std::optional<evm::PrivateKey> gas_key;
   std::optional<FacilitatorSettings> facilitator;
   int64_t max_fee_wei = 0;
+  // What an ether is taken to cost, to weigh a refund against its gas.
+  int64_t ether_dollars = 0;
   int64_t confirmations = 1;
   // The most payments in one transaction.
   int64_t max_batch = 1;

@@ -26,22 +26,28 @@ class Refund final : public Command {
     request.set_job_id(*job_id_);
     ABSL_ASSIGN_OR_RETURN(const auto refund,
                           admin_.Call<books::v1::RefundJobResponse>(request, absl::Minutes(6)));
+    if (!refund.obstacle().empty()) {
+      return absl::UnavailableError("the refund is stored, and is owed: " + refund.obstacle());
+    }
     if (!refund.done()) {
       return absl::UnavailableError(
           "the refund is stored, and will be finished; run this again to see it, which cannot pay "
           "twice");
     }
     const std::string amount = evm::FormatDollars(refund.amount());
+    const std::string price = evm::FormatDollars(refund.price());
+    const std::string share = amount == price ? "" : " of $" + price + ", for unused time,";
     const std::string proof_hash = crypto::ToHex(refund.proof_hash());
     console.Result(json::Object{{"jobId", *job_id_},
                                 {"amount", amount},
+                                {"price", price},
                                 {"recipient", refund.recipient()},
                                 {"reference", refund.reference()},
                                 {"proofHash", proof_hash},
                                 {"repeated", refund.repeated()}},
                    absl::StrCat(refund.repeated() ? "Already refunded $" : "Refunded $", amount,
-                                " to ", refund.recipient(), "\nreference  ", refund.reference(),
-                                "\nproofHash  ", proof_hash));
+                                share, " to ", refund.recipient(), "\nreference  ",
+                                refund.reference(), "\nproofHash  ", proof_hash));
     return absl::OkStatus();
   }
 

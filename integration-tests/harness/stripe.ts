@@ -71,6 +71,7 @@ export class FakeStripe extends JsonService {
     const left = this.#refundsOf(intent).reduce((sum, { amount }) => sum - amount, paid?.amount ?? 0);
     if (left <= 0) return failure(400, "invalid_request_error", "There is nothing to refund");
     const amount = cents ?? left;
+    if (!(amount > 0 && amount <= left)) return failure(400, "invalid_request_error", "Invalid amount");
     this.refunds.unshift({ id: newId("re"), payment_intent: intent, amount, status: "succeeded" });
     return { status: 200, body: { ...this.refunds[0] } };
   }
@@ -102,7 +103,7 @@ export class FakeStripe extends JsonService {
     const form = new URLSearchParams(body);
     let answer = failure(404, "invalid_request_error", "No such route");
     if (url === "/v1/payment_intents") answer = this.#charge(form);
-    if (url === "/v1/refunds") answer = this.refund(form.get("payment_intent") ?? "");
+    if (url === "/v1/refunds") answer = this.refund(form.get("payment_intent") ?? "", Number(form.get("amount")));
     this.#answered.set(key, { body, answer });
     return answer;
   }

@@ -128,13 +128,15 @@ absl::StatusOr<bool> Redemptions::Begin(
     absl::FunctionRef<int64_t(Transaction&)> store_transaction) {
   return database_.Transact([&](Transaction& sql) {
     LockAllowances(sql, allowance.wallet);
-    const std::optional<Row> taken =
-        sql.QueryOne(R"(
+    const std::optional<Row> taken = sql.QueryOne(
+        R"(
         SELECT FROM redemptions WHERE rail = $1 AND wallet = $2 AND state = 'sent'
         UNION ALL
         SELECT FROM debts
-        WHERE payment_id = ANY($3) AND (transaction_id IS NOT NULL OR allowance_id <> $4) LIMIT 1)",
-                     {allowance.rail, allowance.wallet, lump.payment_ids, allowance.id});
+        WHERE payment_id = ANY($3) AND (transaction_id IS NOT NULL OR allowance_id <> $4)
+        UNION ALL -- A refund has lowered one of the debts.
+        SELECT FROM debts WHERE payment_id = ANY($3) HAVING coalesce(sum(amount), 0) <> $5 LIMIT 1)",
+        {allowance.rail, allowance.wallet, lump.payment_ids, allowance.id, lump.amount});
     if (taken) return false;
     const int64_t id = store_transaction(sql);
     sql.Execute("INSERT INTO redemptions VALUES ($1, $2, $3, $4, $5, 'sent', $6, $7)",

@@ -17,9 +17,9 @@ constexpr std::string_view kAccounts = R"(
       (SELECT sum(amount) FROM credits
        JOIN payments ON payments.id = credits.payment_id JOIN jobs ON jobs.id = credits.job_id
        WHERE credits.account_id = accounts.id AND state = 'paid' AND NOT refunded) AS bought,
-      (SELECT sum(amount) FROM payments JOIN jobs ON jobs.id = job_id
-       WHERE payments.payer = 'account:' || accounts.id AND state = 'paid' AND amount > 0
-         AND NOT refunded) AS drawn,
+      (SELECT sum(payments.amount - coalesce(refunds.amount, 0))
+       FROM payments LEFT JOIN refunds ON payment_id = payments.id
+       WHERE payer = 'account:' || accounts.id AND state = 'paid' AND payments.amount > 0) AS drawn,
       (SELECT sum(amount) FROM debts WHERE allowance_id = accounts.id AND paid_block IS NULL) AS debt
     FROM accounts LEFT JOIN allowances USING (id) WHERE id > $1 ORDER BY id LIMIT $2)";
 

@@ -19,16 +19,17 @@ constexpr size_t kTransactionsPerPage = 16;
 // One statement, so that a payment, its job and its place in the outbox are of one moment.
 constexpr std::string_view kPayments = R"(
     SELECT payments.*, jobs.id IS NULL AS orphan, jobs.payment_id = payments.id AS current,
-           delivered,
-           lease_until > $3 AS at_work, refunded,
-           EXISTS (SELECT FROM refunds WHERE job_id = jobs.id) AS has_refund,
+           delivered, started_by, lease_until > $3 AS at_work, refunded,
+           refunds.amount AS given_back, refunds.reason = 'unused_time' AS for_unused_time,
+           refunds.recipient = payments.payer AS to_account,
            EXISTS (SELECT FROM outbox WHERE payment_id = payments.id) AS in_outbox,
            EXISTS (SELECT FROM credits WHERE job_id = jobs.id) AS buys_credit,
            EXISTS (SELECT FROM credits JOIN accounts ON accounts.id = credits.account_id
                    WHERE payment_id = payments.id) AS credited,
            debts.amount AS debt, debts.paid_block AS debt_block,
            CASE WHEN redemptions.state = 'paid' THEN redemptions.reference END AS redeemed_in
-    FROM payments LEFT JOIN jobs ON jobs.id = job_id
+    FROM payments LEFT JOIN jobs ON jobs.id = payments.job_id
+    LEFT JOIN refunds ON refunds.payment_id = payments.id
     LEFT JOIN debts ON debts.payment_id = payments.id
     LEFT JOIN redemptions ON redemptions.transaction_id = debts.transaction_id
     WHERE payments.id > $1 AND payments.amount > 0 ORDER BY payments.id LIMIT $2)";
@@ -65,6 +66,8 @@ class Charge {
  private:
   bool IsDebt() const { return payment_.claim.method == kAllowanceMethod; }
   bool IsDraw() const { return IsDebt() || payment_.claim.method == kCreditMethod; }
+  // What is left of its price after any refund.
+  int64_t Kept() const { return item_.amount - row_.Integer("given_back"); }
   // CheckAuthorizations takes these.
   bool IsCheckedByTransaction() const {
     return payment_.claim.method == kEip3009Method && !payment_.reference.empty() &&
@@ -75,14 +78,17 @@ class Charge {
     if (row_.Flag("orphan")) return "its payment has no job";
     if (!row_.Flag("current")) return "a payment is paid that is not the job's own";
     if (row_.Flag("delivered") && !has_receipt_) return "it was delivered, but has no receipt";
-    if (row_.Flag("refunded") != row_.Flag("has_refund")) return "its refund is half recorded";
+    if (row_.Flag("refunded") == row_.IsNull("given_back") && !row_.Flag("for_unused_time")) {
+      return "its refund is half recorded";
+    }
     if (row_.Flag("buys_credit") != row_.Flag("credited"))
       return "its credit or its account is missing";
     if (!FitsItsTerms()) return "its payer or its rail is not the one that its terms name";
     if (IsDebt()) {
-      if (row_.Integer("debt") != item_.amount) return "its debt is not its price";
-      if (row_.Text("redeemed_in") != payment_.reference ||
-          row_.IsNull("debt_block") != payment_.reference.empty()) {
+      const int64_t debt = row_.Flag("to_account") ? Kept() : item_.amount;
+      if (row_.Integer("debt") != debt) return "its debt is not its price";
+      if (debt > 0 && (row_.Text("redeemed_in") != payment_.reference ||
+                       row_.IsNull("debt_block") != payment_.reference.empty())) {
         return "its debt and its redemption disagree on whether it was paid";
       }
       if (payment_.reference.empty()) return "";
@@ -108,15 +114,20 @@ class Charge {
   }
 
   void NoteWhatIsOwed(bool paid) {
-    if (!row_.Flag("current") || row_.Flag("at_work") || row_.Flag("refunded")) return;
+    if (!row_.Flag("current") || row_.Flag("at_work") || Kept() <= 0) return;
     // Credit is owed as its account's balance.
     if (row_.Flag("credited")) return;
     const bool ran = has_receipt_ && !row_.Flag("buys_credit");
-    if (paid && !ran) {
-      page_.OwedByUs(item_,
+    const Item rest{item_.subject, item_.payer, Kept()};
+    if (row_.Flag("refunded")) {
+      if (paid) page_.OwedByUs(rest, "it has no result, and only its unused time went back");
+    } else if (paid && !ran && !row_.IsNull("started_by")) {
+      page_.OwedByUs(rest, "it started, and has no result: unless one comes, it will be refunded");
+    } else if (paid && !ran) {
+      page_.OwedByUs(rest,
                      "paid, and never run: the payer may send it again, or you may refund it");
     } else if (paid && !row_.Flag("delivered")) {
-      page_.OwedByUs(item_,
+      page_.OwedByUs(rest,
                      "paid, and its result was not seen to arrive: the payer may send it again "
                      "until the result expires, or you may refund it");
     } else if (!paid && ran) {
@@ -138,20 +149,31 @@ class Charge {
 absl::Status CheckRefund(const Sources& sources, const Row& row, const Logged& logged, Page& page) {
   const Refund refund = Refund::FromRow(row);
   const Item item{"job " + refund.job_id, refund.recipient, refund.amount};
-  if (refund.amount != row.Integer("price")) page.Mismatch(item, "its refund is not what was paid");
+  // It waits for a payment that is on its way, and is void if that fails.
+  if (row.Flag("unpaid") && refund.credential.empty() && refund.reference.empty()) {
+    if (row.Flag("in_doubt")) page.OwedByUs(item, "its refund waits for its payment to arrive");
+    return absl::OkStatus();
+  }
+  const bool is_share = row.Text("reason") == "unused_time" && refund.amount < refund.price;
+  if (row.Flag("unpaid") || (refund.amount != refund.price && !is_share)) {
+    page.Mismatch(item, "its refund is not what was paid");
+  }
   if (!refund.proof_hash.empty() && !logged.contains({"refund", refund.job_id})) {
     page.Mismatch(item, "its refund is not in the log");
   }
-  if (!refund.IsToCredit() && !sources.witnesses.Covers(refund.rail)) {
+  if (!refund.IsToAccount() && !sources.witnesses.Covers(refund.rail)) {
     page.Skipped(refund.rail);
     return absl::OkStatus();
   }
   page.Checked("refunds");
-  if (refund.reference.empty()) page.OwedByUs(item, "its refund is on its way");
-  if (refund.reference.empty() || refund.IsToCredit()) return absl::OkStatus();
+  if (refund.reference.empty()) {
+    page.OwedByUs(item, refund.obstacle.empty() ? "its refund is on its way"
+                                                : "its refund is owed: " + refund.obstacle);
+  }
+  if (refund.reference.empty() || refund.IsToAccount()) return absl::OkStatus();
   if (refund.IsToCard()) {
     ABSL_ASSIGN_OR_RETURN(const bool shown,
-                          sources.witnesses.ShowsCardRefund(refund.credential, refund.amount));
+                          sources.witnesses.ShowsCardRefund(refund.paid_in, refund.amount));
     if (!shown) page.Mismatch(item, "the books say refunded, but Stripe shows no such refund");
     return absl::OkStatus();
   }
@@ -216,9 +238,9 @@ absl::Status CheckAuthorizations(const Sources& sources, Page& page) {
 absl::Status CheckRefunds(const Sources& sources, Page& page) {
   ABSL_ASSIGN_OR_RETURN(const auto rows, sources.database.Transact([&](Transaction& sql) {
     return sql.Query(R"(
-        SELECT refunds.*, payments.amount AS price
-        FROM refunds LEFT JOIN payments
-          ON id = payment_id AND payments.job_id = refunds.job_id AND state = 'paid'
+        SELECT refunds.*, payments.amount AS price, payments.reference AS paid_in,
+               state <> 'paid' AS unpaid, state IN ('queued', 'sent') AS in_doubt
+        FROM refunds LEFT JOIN payments ON id = payment_id AND payments.job_id = refunds.job_id
         WHERE payment_id > $1 ORDER BY payment_id LIMIT $2)",
                      {page.cursor, kPageSize});
   }));

@@ -26,7 +26,12 @@ BooksService::BooksService(const Settings& settings, postgres::Database& databas
       refunder_(settings, database, ledger_, metrics, clock) {}
 
 void BooksService::AddTo(rpc::Server& server) {
-  server.Handle(*this, &BooksService::Reconcile, &BooksService::RefundJob);
+  server.Handle(*this, &BooksService::Reconcile, &BooksService::RefundJob,
+                &BooksService::RecordRefund);
+}
+
+Task<absl::StatusOr<v1::RefundResponse>> BooksService::RecordRefund(v1::RefundRequest request) {
+  co_return co_await recorders_.Run([&] { return refunder_.Record(request); });
 }
 
 Task<absl::StatusOr<books::v1::ReconcileResponse>> BooksService::Reconcile(
@@ -41,7 +46,7 @@ Task<absl::StatusOr<books::v1::RefundJobResponse>> BooksService::RefundJob(
     co_return absl::InvalidArgumentError("a job's id is a UUID, as in its reply's jobId");
   }
   CO_ASSIGN_OR_RETURN(const bool stored,
-                      co_await workers_.Run([&] { return OwnFailure(refunder_.Begin(job_id)); }));
+                      co_await workers_.Run([&] { return OwnFailure(refunder_.Order(job_id)); }));
 
   const absl::Time deadline = sources_.clock() + sources_.settings.settle_timeout;
   std::optional<Refund> refund;
@@ -49,7 +54,7 @@ Task<absl::StatusOr<books::v1::RefundJobResponse>> BooksService::RefundJob(
     CO_ASSIGN_OR_RETURN(refund, co_await workers_.Run([&] { return refunder_.Find(job_id); }));
     if (!refund) co_return absl::DataLossError("the job's refund has gone from the books");
     const bool waited_enough = sources_.clock() > deadline || context.cancelled.stop_requested();
-    if (!refund->proof_hash.empty() || waited_enough) break;
+    if (!refund->proof_hash.empty() || !refund->obstacle.empty() || waited_enough) break;
     Latch pause;
     co_await pause.WaitFor(absl::Milliseconds(100));
   }
@@ -61,6 +66,8 @@ Task<absl::StatusOr<books::v1::RefundJobResponse>> BooksService::RefundJob(
   response.set_reference(refund->reference);
   response.set_proof_hash(refund->proof_hash);
   response.set_repeated(!stored);
+  response.set_price(refund->price);
+  response.set_obstacle(refund->obstacle);
   co_return response;
 }
 

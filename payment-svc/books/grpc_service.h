@@ -7,7 +7,7 @@
 
 namespace tollbox::payment {
 
-// BooksService, whose proto gives the contracts.
+// BooksService and PaymentService.Refund, whose protos give the contracts.
 class BooksService {
  public:
   BooksService(const Settings& settings, postgres::Database& database, telemetry::Registry& metrics,
@@ -19,6 +19,7 @@ class BooksService {
   Task<absl::StatusOr<books::v1::ReconcileResponse>> Reconcile(books::v1::ReconcileRequest request);
   Task<absl::StatusOr<books::v1::RefundJobResponse>> RefundJob(books::v1::RefundJobRequest request,
                                                                rpc::Context& context);
+  Task<absl::StatusOr<v1::RefundResponse>> RecordRefund(v1::RefundRequest request);
 
   const rpc::Client ledger_;
   const Witnesses witnesses_;
@@ -26,6 +27,7 @@ class BooksService {
   Refunder refunder_;
   // Its own threads, so that an audit holds up no call.
   WorkerPool workers_{4, 256};
+  WorkerPool recorders_{2, 4096};
 };
 
 }  // namespace tollbox::payment

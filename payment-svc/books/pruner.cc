@@ -3,10 +3,8 @@
 #include <absl/status/status_macros.h>
 
 #include "common/telemetry/log.h"
-#include "libs/json/json.h"
 #include "payment-svc/books/audit.h"
 #include "payment-svc/holds/lock.h"
-#include "tollbox/ledger/v1/ledger.pb.h"
 
 namespace tollbox::payment {
 namespace {
@@ -14,12 +12,9 @@ namespace {
 using postgres::Row;
 using postgres::Transaction;
 
-// As many as the ledger looks up at once.
-constexpr size_t kPageSize = 256;
 constexpr absl::Duration kBetweenPages = absl::Milliseconds(50);
 constexpr absl::Duration kBetweenRounds = absl::Hours(1);
 constexpr absl::Duration kAfterFailure = absl::Minutes(1);
-constexpr absl::Duration kLedgerTimeout = absl::Seconds(3);
 
 void Forget(Transaction& sql, const Row& payment, absl::Time idle_since) {
   const std::string id = payment.Text("id"), job_id = payment.Text("job_id");
@@ -43,7 +38,11 @@ void Forget(Transaction& sql, const Row& payment, absl::Time idle_since) {
       sql.QueryOne("SELECT FROM payments WHERE job_id = $1 AND id <> $2 LIMIT 1", {job_id, id})) {
     return;
   }
+  // A refund that waited for a payment which then failed goes with it.
   const int64_t deleted = sql.Execute(R"(
+      WITH void AS (DELETE FROM refunds USING payments
+                    WHERE id = $1 AND payment_id = $1 AND state = 'failed'
+                      AND refunds.credential = '' AND refunds.reference = '')
       DELETE FROM payments
       WHERE id = $1 AND job_id = $2 AND (state IN ('released', 'failed') OR amount = 0))",
                                       {id, job_id});
@@ -57,20 +56,6 @@ void Forget(Transaction& sql, const Row& payment, absl::Time idle_since) {
 }
 
 }  // namespace
-
-absl::StatusOr<ReceiptTerms> AskForReceiptTerms(const rpc::Client& ledger,
-                                                const std::vector<std::string>& job_ids) {
-  ledger::v1::FindEntriesRequest request;
-  request.mutable_subjects()->Assign(job_ids.begin(), job_ids.end());
-  ABSL_ASSIGN_OR_RETURN(const auto found, SyncWait(ledger.Call<ledger::v1::FindEntriesResponse>(
-                                              request, kLedgerTimeout)));
-  ReceiptTerms terms;
-  for (const ledger::v1::LogEntry& entry : found.entries()) {
-    if (entry.kind() != "job") continue;
-    terms[entry.subject()] = json::Parse(entry.text()).value_or(json::Value())["payment"];
-  }
-  return terms;
-}
 
 absl::Duration Pruner::Step() {
   const absl::Status pruned = PrunePage();
@@ -87,9 +72,9 @@ absl::Status Pruner::PrunePage() {
                (SELECT alive_at < $2 FROM jobs WHERE jobs.id = job_id) AS idle
         FROM payments WHERE (state IN ('released', 'failed') OR protocol = 'none') AND id > $1
         ORDER BY id LIMIT $3)",
-                     {cursor_, idle_since, kPageSize});
+                     {cursor_, idle_since, kMostReceipts});
   }));
-  std::string next = rows.size() == kPageSize ? rows.back().Text("id") : "";
+  std::string next = rows.size() == kMostReceipts ? rows.back().Text("id") : "";
   std::erase_if(rows, [](const Row& row) { return !row.Flag("idle"); });
 
   std::vector<std::string> priced;

@@ -2,22 +2,13 @@
 
 #include <absl/status/statusor.h>
 
-#include <functional>
-#include <map>
 #include <string>
-#include <vector>
 
 #include "common/postgres/database.h"
-#include "common/rpc/client.h"
-#include "libs/json/value.h"
+#include "payment-svc/books/receipts.h"
 #include "payment-svc/clock.h"
 
 namespace tollbox::payment {
-
-// The `payment` of each job's receipt, by job id. A job with no receipt is left out.
-using ReceiptTerms = std::map<std::string, json::Value>;
-absl::StatusOr<ReceiptTerms> AskForReceiptTerms(const rpc::Client& ledger,
-                                                const std::vector<std::string>& job_ids);
 
 // Deletes what strangers can write without paying: free jobs, and payments that were left unspent
 // or have failed. A payment that a receipt names stays, since the audit looks for it. So do the
@@ -27,7 +18,6 @@ class Pruner {
   // Since the job's last attempt. It outlasts a payer's record of faults, and a daily audit.
   static constexpr absl::Duration kRetention = absl::Hours(3 * 24);
 
-  using FindReceipts = std::function<absl::StatusOr<ReceiptTerms>(const std::vector<std::string>&)>;
   Pruner(postgres::Database& database, FindReceipts find_receipts, Clock clock)
       : database_(database), find_receipts_(std::move(find_receipts)), clock_(std::move(clock)) {}
 

@@ -22,6 +22,7 @@ absl::Status RefundWallet::Authorize(Refund& draft, int64_t outstanding) const {
   if (!recipient) return absl::FailedPreconditionError("this job's payer is not a wallet");
   ABSL_RETURN_IF_ERROR(token_.CheckIdentity());
   ABSL_ASSIGN_OR_RETURN(const Block head, node_.GetBlock(At::Latest()));
+  if (!draft.ordered) ABSL_RETURN_IF_ERROR(CheckWorthItsGas(draft, head));
   ABSL_ASSIGN_OR_RETURN(const int64_t balance, token_.Balance(gas_.address(), At::Latest()));
   if (const int64_t missing = outstanding + draft.amount - balance; missing > 0) {
     return absl::FailedPreconditionError(absl::StrCat(
@@ -38,6 +39,19 @@ absl::Status RefundWallet::Authorize(Refund& draft, int64_t outstanding) const {
   draft.credential = SignedAuthorization{authorization, signature.ToBytes()}.Serialize();
   draft.checked_block = head.number;
   return absl::OkStatus();
+}
+
+absl::Status RefundWallet::CheckWorthItsGas(const Refund& draft, const Block& head) const {
+  constexpr double kTransferGas = 80'000;
+  ABSL_ASSIGN_OR_RETURN(const std::optional<Fees> fees, gas_.MarketFees(head));
+  if (!fees) return absl::UnavailableError("fees are above payment.max_fee_gwei");
+  const double ether = kTransferGas * static_cast<double>(head.base_fee + fees->priority) / 1e18;
+  if (ether * static_cast<double>(chain_.ether_dollars) <=
+      static_cast<double>(draft.amount) / 1e6) {
+    return absl::OkStatus();
+  }
+  return absl::FailedPreconditionError(
+      "its gas would cost more than it returns; `tollbox refund` sends it all the same");
 }
 
 absl::StatusOr<std::optional<Arrived>> RefundWallet::Carry(const Refund& refund) {

@@ -19,7 +19,8 @@ class RefundWallet {
                telemetry::Registry& metrics, Clock clock);
 
   // Gives the draft its credential, and sends nothing.
-  // FailedPrecondition: the wallet cannot cover it as well as the `outstanding` ones.
+  // FailedPrecondition: the wallet cannot cover it as well as the `outstanding` ones, or its gas
+  // would cost more than it returns and the operator has not ordered it.
   absl::Status Authorize(Refund& draft, int64_t outstanding) const;
 
   // Says where a stored refund has arrived. If it has not, sees that it is on its way; the settler,
@@ -27,6 +28,7 @@ class RefundWallet {
   absl::StatusOr<std::optional<Arrived>> Carry(const Refund& refund);
 
  private:
+  absl::Status CheckWorthItsGas(const Refund& draft, const Block& head) const;
   absl::Status Send(const Refund& refund, const Block& head);
 
   const ChainSettings& chain_;

@@ -2,39 +2,49 @@
 
 #include <absl/status/statusor.h>
 
+#include <list>
+
 #include "common/async/periodic.h"
 #include "common/rpc/client.h"
 #include "payment-svc/books/refund_wallet.h"
 
 namespace tollbox::payment {
 
-// Takes refunds, and runs the loop that pays and logs each. All that it knows is in the database,
-// so it can die at any point. Calls block, and are thread-safe.
+// Pays and logs each stored refund, as soon as that can be done. All that it knows is in the
+// database, so it can die at any point. Each rail has its own loop and each refund its own time to
+// be tried, so that none holds up another. Calls block, and are thread-safe.
 class Refunder {
  public:
   Refunder(const Settings& settings, postgres::Database& database, const rpc::Client& ledger,
            telemetry::Registry& metrics, const Clock& clock);
 
-  // Stores the job's refund, which will then be finished. False if it had one already.
-  // It fails as Refunds::Draft and RefundWallet::Authorize do.
-  absl::StatusOr<bool> Begin(const std::string& job_id);
+  // PaymentService.Refund.
+  absl::StatusOr<v1::RefundResponse> Record(const v1::RefundRequest& request);
+  // The operator's refund. False if the job had one already, which is then tried at once.
+  // It fails as Refunds::Draft and RefundWallet::Authorize do, and then stores nothing.
+  absl::StatusOr<bool> Order(const std::string& job_id);
   absl::StatusOr<std::optional<Refund>> Find(const std::string& job_id) {
     return refunds_.Find(job_id);
   }
 
  private:
-  absl::Duration Step();
-  absl::Status Advance(const Refund& refund);
-  absl::Status AdvanceOnStripe(const Refund& refund);
+  void Wake();
+  absl::Duration PayDue(const std::string& rail);
+  // OK if it is paid or on its way. Otherwise the message says what stands in the way.
+  absl::Status Pay(Refund refund);
+  absl::Status PayOnStripe(const Refund& refund);
+  absl::Status Authorize(Refund& refund);
+  absl::Duration SweepAndLog();
   absl::Status AppendEntry(const Refund& refund);
 
   const Settings& settings_;
   const rpc::Client& ledger_;
+  const Clock clock_;
   Refunds refunds_;
   // Null with no gas key.
   const std::unique_ptr<RefundWallet> wallet_;
-  telemetry::Counter& refunded_dollars_total_;
-  Periodic loop_;
+  Periodic logging_;
+  std::list<Periodic> paying_;
 };
 
 }  // namespace tollbox::payment

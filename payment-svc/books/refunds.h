@@ -7,22 +7,25 @@
 #include <vector>
 
 #include "common/postgres/database.h"
+#include "payment-svc/books/receipts.h"
 #include "payment-svc/clock.h"
 #include "payment-svc/holds/settlements.h"
 #include "payment-svc/methods/credential.h"
+#include "tollbox/payment/v1/payment.pb.h"
 
 namespace tollbox::payment {
 
 // A UUID, in lower case.
 bool IsJobId(std::string_view text);
 
-// A row of `refunds`.
+// A row of `refunds`, with two facts about its payment.
 struct Refund {
+  // REQUIRES: the row also has the payment's `price` and `paid_in`.
   static Refund FromRow(const postgres::Row& row);
   static std::optional<Refund> Find(postgres::Transaction& sql, const std::string& job_id);
 
-  // Such a one is paid as it is stored.
-  bool IsToCredit() const { return recipient.starts_with("account:"); }
+  // It went back on a balance of credit, or off an allowance's debt, so no rail carries it.
+  bool IsToAccount() const { return recipient.starts_with("account:"); }
   bool IsToCard() const { return rail == kStripeMethod; }
   // The wallet that signed its authorization. Empty if it has none.
   std::string Sender() const;
@@ -32,42 +35,71 @@ struct Refund {
   int64_t amount = 0;
   std::string recipient;
   std::string rail;
-  // The gas wallet's authorization, or for a card, the id of its payment.
+  // The operator asked for it.
+  bool ordered = false;
+  // The gas wallet's authorization. Empty until the wallet can pay it.
   std::string credential;
   int64_t checked_block = 0;
+  // Why it could not be paid when it was last tried.
+  std::string obstacle;
   std::string reference;
   std::string proof_hash;
+  absl::Time created_at;
+
+  int64_t price = 0;
+  // The payment's reference. Empty for a debt that is not redeemed.
+  std::string paid_in;
 };
 
-// The refunds in the books. Calls block, and replicas may race.
+// The refunds in the books: at most one for a job, whoever asks for it. Storing one decides that
+// the money goes back, and the Refunder then pays it. Calls block, and replicas may race.
 class Refunds {
  public:
   // `rails` are those on which we can send money.
-  Refunds(postgres::Database& database, std::vector<std::string> rails, Clock clock)
-      : database_(database), rails_(std::move(rails)), clock_(std::move(clock)) {}
+  Refunds(postgres::Database& database, std::vector<std::string> rails,
+          telemetry::Registry& metrics, Clock clock);
 
   absl::StatusOr<std::optional<Refund>> Find(const std::string& job_id);
 
-  // What refunding the job would take. It stores nothing.
+  // PaymentService.Refund.
+  absl::StatusOr<v1::RefundResponse> Record(const v1::RefundRequest& request);
+  // Refunds started jobs that have had no result and no attempt for kRetryWindow.
+  absl::Status Sweep(const FindReceipts& find_receipts);
+
+  // What the operator's refund of the job would be. It stores nothing.
   // NotFound: there is no such job. FailedPrecondition: the message says why not, and what to do.
   absl::StatusOr<Refund> Draft(const std::string& job_id);
-  // Stores a draft, with its credential if it is on chain, and ends what the job's payment buys.
-  // False if the job has a refund already. It fails as Draft does.
-  absl::StatusOr<bool> Store(const Refund& refund);
+  // Stores that refund, and ends what the job's payment buys. False if the job has a refund
+  // already. It fails as Draft does.
+  absl::StatusOr<bool> Order(const std::string& job_id);
+  // Makes a stored refund due now, whatever the gas costs. False if the job has none.
+  absl::StatusOr<bool> Expedite(const std::string& job_id);
 
-  // The sum of those that are stored, and not yet seen on that rail.
+  // Some of those that are due to be paid on this rail, and some that are paid and not logged.
+  absl::StatusOr<std::vector<Refund>> Due(const std::string& rail);
+  absl::StatusOr<std::vector<Refund>> Unlogged();
+  // The sum of those that have a credential, and are not yet seen on that rail.
   absl::StatusOr<int64_t> Outstanding(const std::string& rail);
-  // Those that are yet to be paid or logged, oldest first.
-  absl::StatusOr<std::vector<Refund>> Unfinished();
+
+  // Takes it off the debt that its job left. False while that debt is being redeemed.
+  absl::StatusOr<bool> DeductFromDebt(const Refund& refund);
+  // Keeps the first credential that any replica offers, and gives the refund with that one.
+  absl::StatusOr<Refund> RecordCredential(const Refund& refund);
+  absl::Status Postpone(const Refund& refund, absl::Duration delay, std::string_view obstacle);
   absl::Status RecordArrival(const Refund& refund, const Arrived& arrived);
   absl::Status RecordEntry(const Refund& refund, const std::string& proof_hash);
 
  private:
-  absl::StatusOr<Refund> DraftFrom(const std::optional<postgres::Row>& job) const;
+  absl::Status CheckOrder(const std::optional<postgres::Row>& job) const;
+  // Gives the amount, or zero if there is nothing to give back or the job has its refund.
+  int64_t Store(postgres::Transaction& sql, const postgres::Row& job, std::string_view reason,
+                int64_t amount) const;
+  void Count(int64_t amount);
 
   postgres::Database& database_;
   const std::vector<std::string> rails_;
   const Clock clock_;
+  telemetry::Counter& refunded_dollars_total_;
 };
 
 }  // namespace tollbox::payment

@@ -113,10 +113,9 @@ absl::StatusOr<bool> Witnesses::ShowsRedemption(Transfer transfer,
 }
 
 absl::StatusOr<bool> Witnesses::ShowsCardRefund(const std::string& intent, int64_t amount) const {
-  ABSL_ASSIGN_OR_RETURN(
-      const std::optional<std::string> refund,
-      stripe_api::FindRefund(*settings_.chain->stripe, intent, amount / kUnitsPerCent));
-  return refund.has_value();
+  ABSL_ASSIGN_OR_RETURN(const stripe_api::Refunds refunds,
+                        stripe_api::FindRefunds(*settings_.chain->stripe, intent));
+  return refunds.paid_cents >= amount / kUnitsPerCent;
 }
 
 absl::StatusOr<bool> Witnesses::ShowsOnTempo(const Transfer& transfer, const Payment& paid) const {

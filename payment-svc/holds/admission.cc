@@ -98,6 +98,7 @@ class Admission {
         ORDER BY state IN ('held', 'released', 'failed'), created_at LIMIT 1 FOR UPDATE OF jobs)",
                       {order_.idempotency_key, Bytes{order_.request_digest}});
     if (!job) return std::nullopt;
+    if (job->Flag("refunded")) return Refunded(job->Text("id"), job->Flag("result_lost"));
     if (job->Time("lease_until") > now_) return Busy{job->Text("id")};
     const Payment current = *Payment::Find(sql_, job->Text("payment_id"));
     if (!current.CaptureBegan()) return std::nullopt;
@@ -150,33 +151,32 @@ class Admission {
                           ? "This payment was made for another request. Sign a new one."
                           : "This Idempotency-Key was used for another request. Choose a new one.");
     }
+    if (job.Flag("refunded")) return Refunded(job_id, job.Flag("result_lost"));
     if (job.Time("lease_until") > now_) return Busy{job_id};
     const Payment current = *Payment::Find(sql_, job.Text("payment_id"));
     if (current.CaptureBegan()) return Resume(job, current);
     if (current.state == State::kFailed && current.claim.id == claim_.id)
       return Decline(current.reason);
-    return StartWithClaim(job_id, /*is_new=*/false);
+    Verdict verdict = StartWithClaim(job_id, /*is_new=*/false);
+    if (auto* granted = std::get_if<Granted>(&verdict))
+      granted->started = !job.IsNull("started_by");
+    return verdict;
   }
 
   // The job's own payment pays for it. A fresh one only shows who is asking, and stays unspent.
   Verdict Resume(const Row& job, const Payment& current) {
-    if (job.Flag("refunded")) {
-      return MakeProblem(410, "refunded",
-                         "This job was refunded. To run it, send a new payment and a new "
-                         "Idempotency-Key.");
-    }
     if (!known_ && presented()) {
       if (!funds_) return NeedsFunds{};
       if (funds_->unusable) return KeepOwed(job, *funds_->unusable);
       RecordClaim(current.job_id, State::kReleased);
     }
     Granted granted{.payment = current,
-                    .delivered = job.Flag("delivered") && current.state == State::kPaid};
+                    .delivered = job.Flag("delivered") && current.state == State::kPaid,
+                    .started = !job.IsNull("started_by")};
     granted.attempt.set_job_id(current.job_id);
     granted.attempt.set_number(static_cast<int>(job.Integer("attempt")));
     if (!granted.delivered) granted.attempt = NextAttempt(current.job_id, current.claim.id);
-    granted.decision.set_policy_digest(job.Text("policy_digest"));
-    granted.decision.set_rule(job.Text("policy_rule"));
+    if (!granted.decision.ParseFromString(job.Bytes("decision"))) granted.decision.Clear();
     return granted;
   }
 

@@ -3,13 +3,21 @@
 #include <absl/strings/escaping.h>
 
 #include "libs/crypto/crypto.h"
-#include "payment-svc/holds/payment.h"
+#include "payment-svc/holds/holds.h"
+#include "payment-svc/holds/reasons.h"
 
 namespace tollbox::payment {
 namespace {
 
 using postgres::Bytes;
 using postgres::Transaction;
+
+// A handle starts no attempt, so nothing else would keep it from collecting a late result just as
+// the sweep refunds the job.
+bool IsBeingSwept(const postgres::Row& job, absl::Time now) {
+  return !job.IsNull("started_by") && !job.Flag("delivered") && !job.Flag("result_stored") &&
+         job.Time("alive_at") < now - kRetryWindow;
+}
 
 v1::RedeemHandleResponse Redeem(Transaction& sql, const std::string& hash, absl::Time now) {
   v1::RedeemHandleResponse response;
@@ -24,9 +32,9 @@ v1::RedeemHandleResponse Redeem(Transaction& sql, const std::string& hash, absl:
   }
   const Payment payment = *Payment::Find(sql, job->Text("payment_id"));
   if (job->Flag("refunded")) {
-    *response.mutable_refusal() = MakeProblem(410, "refunded", "This job was refunded.");
-  } else if (job->Time("lease_until") > now || payment.state == State::kQueued ||
-             payment.state == State::kSent) {
+    *response.mutable_refusal() = Refunded(payment.job_id, job->Flag("result_lost"));
+  } else if (job->Time("lease_until") > now || IsBeingSwept(*job, now) ||
+             payment.state == State::kQueued || payment.state == State::kSent) {
     response.mutable_busy()->set_job_id(payment.job_id);
   } else if (payment.state != State::kPaid) {
     *response.mutable_refusal() =

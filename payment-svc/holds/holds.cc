@@ -1,6 +1,7 @@
 #include "payment-svc/holds/holds.h"
 
 #include <map>
+#include <set>
 
 #include "common/postgres/column.h"
 #include "payment-svc/accounts/account.h"
@@ -104,14 +105,14 @@ absl::StatusOr<std::vector<std::optional<Payment>>> Holds::Capture(
     // With IS NOT NULL, the plan might read the index of all leases.
     const std::vector<Row> jobs = sql.Query(
         R"(
-        UPDATE jobs SET lease_until = $5, alive_at = $6, policy_digest = digest, policy_rule = rule
-        FROM unnest($1::uuid[], $2::int[], $3::text[], $4::text[]) AS asked (job, number, digest, rule)
-        WHERE id = job AND attempt = number AND num_nulls(lease_until) = 0
+        UPDATE jobs SET lease_until = $4, alive_at = $5, decision = told
+        FROM unnest($1::uuid[], $2::int[], $3::bytea[]) AS asked (job, number, told)
+        WHERE id = job AND attempt = number AND num_nulls(lease_until) = 0 AND NOT refunded
         RETURNING id, number, payment_id)",
         {Column(requests, JobOf<v1::CaptureRequest>),
          Column(requests, NumberOf<v1::CaptureRequest>),
-         Column(requests, [](Request request) { return request->decision().policy_digest(); }),
-         Column(requests, [](Request request) { return request->decision().rule(); }),
+         postgres::BytesArray{Column(
+             requests, [](Request request) { return request->decision().SerializeAsString(); })},
          now + options_.lease, now});
     const std::map<std::string, Payment> payments = CapturePayments(sql, PaymentIds(jobs), now);
 
@@ -128,20 +129,46 @@ absl::StatusOr<std::vector<std::optional<Payment>>> Holds::Capture(
   });
 }
 
+absl::StatusOr<std::vector<v1::MarkStartedResponse>> Holds::MarkStarted(
+    std::span<const v1::MarkStartedRequest* const> requests) {
+  return database_.TransactByKey([&](Transaction& sql) {
+    std::set<std::pair<std::string, int64_t>> marked;
+    for (const Row& job : sql.Query(R"(
+        UPDATE jobs SET started_by = number
+        FROM unnest($1::uuid[], $2::int[]) AS asked (job, number)
+        WHERE id = job AND number = attempt AND num_nulls(lease_until) = 0 AND NOT refunded
+          AND coalesce(started_by, number) = number
+        RETURNING id, number)",
+                                    {Column(requests, JobOf<v1::MarkStartedRequest>),
+                                     Column(requests, NumberOf<v1::MarkStartedRequest>)})) {
+      marked.emplace(job.Text("id"), job.Integer("number"));
+    }
+    std::vector<v1::MarkStartedResponse> responses;
+    for (const v1::MarkStartedRequest* request : requests) {
+      responses.emplace_back().set_marked(marked.contains({JobOf(request), NumberOf(request)}));
+    }
+    return responses;
+  });
+}
+
 absl::StatusOr<std::vector<v1::ReleaseResponse>> Holds::Release(
     std::span<const v1::ReleaseRequest* const> requests) {
   return database_.TransactByKey([&](Transaction& sql) {
     // One attempt may be named twice.
-    ReleasePayments(sql, sql.Query(R"(
-        UPDATE jobs SET lease_until = NULL, alive_at = $4, delivered = delivered OR arrived
-        FROM (SELECT job, number, bool_or(arrived) AS arrived
-              FROM unnest($1::uuid[], $2::int[], $3::bool[]) AS asked (job, number, arrived)
+    ReleasePayments(sql,
+                    sql.Query(R"(
+        UPDATE jobs SET lease_until = NULL, alive_at = $5, delivered = delivered OR arrived,
+            started_by = CASE WHEN idle THEN nullif(started_by, number) ELSE started_by END
+        FROM (SELECT job, number, bool_or(arrived) AS arrived, bool_and(idle) AS idle
+              FROM unnest($1::uuid[], $2::int[], $3::bool[], $4::bool[])
+                   AS asked (job, number, arrived, idle)
               GROUP BY job, number) AS asked
         WHERE id = job AND attempt = number
         RETURNING payment_id)",
-                                   {Column(requests, JobOf<v1::ReleaseRequest>),
-                                    Column(requests, NumberOf<v1::ReleaseRequest>),
-                                    Column(requests, &v1::ReleaseRequest::delivered), clock_()}));
+                              {Column(requests, JobOf<v1::ReleaseRequest>),
+                               Column(requests, NumberOf<v1::ReleaseRequest>),
+                               Column(requests, &v1::ReleaseRequest::delivered),
+                               Column(requests, &v1::ReleaseRequest::never_started), clock_()}));
     return std::vector<v1::ReleaseResponse>(requests.size());
   });
 }

@@ -16,6 +16,10 @@
 
 namespace tollbox::payment {
 
+// For this long after a job was last heard of, a fresh payment for the same request counts as a
+// retry. Only then is a started job with no result refunded unasked, so that no retry runs it anew.
+inline constexpr absl::Duration kRetryWindow = absl::Minutes(10);
+
 // A request to hold a job.
 struct Order {
   bool IsFree() const { return claim.method == kFreeMethod && !Draws(); }
@@ -48,6 +52,8 @@ struct Granted {
   // The job's payment, which may be an earlier one than the order brought.
   Payment payment;
   bool delivered = false;
+  // An earlier attempt may have started a job with effects.
+  bool started = false;
   // The payer has not earned credit for the length of a run.
   bool capture_first = false;
   job::v1::Decision decision;
@@ -91,12 +97,15 @@ class Holds {
   // It starts no job. REQUIRES: the order's claim is a free one.
   absl::StatusOr<std::optional<Verdict>> ResumeByKey(const Order& order);
 
-  // These three do nothing for an attempt that is not its job's newest.
+  // These four do nothing for an attempt that is not its job's newest.
   absl::Status Renew(const v1::Attempt& attempt, bool caller_gone);
   // Queues each job's payment for settlement, or charges its account, and gives the payment.
   // Nothing for an attempt that has ended.
   absl::StatusOr<std::vector<std::optional<Payment>>> Capture(
       std::span<const v1::CaptureRequest* const> requests);
+  // Marks each job as started by its attempt, unless that has ended or another started the job.
+  absl::StatusOr<std::vector<v1::MarkStartedResponse>> MarkStarted(
+      std::span<const v1::MarkStartedRequest* const> requests);
   // Leaves each payment unspent, unless its capture began.
   absl::StatusOr<std::vector<v1::ReleaseResponse>> Release(
       std::span<const v1::ReleaseRequest* const> requests);

@@ -9,8 +9,6 @@ namespace {
 
 using postgres::Column;
 
-// How long a fresh payment for the same request counts as a retry of a reply that was lost.
-constexpr absl::Duration kRetryWindow = absl::Minutes(10);
 // Refused jobs stay undelivered, and a payer's heap of them must not slow everyone's holds. A twin
 // is among the newest, since a later request that is the same takes it up and starts no job.
 constexpr int kMostCandidates = 1000;

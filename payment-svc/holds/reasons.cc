@@ -2,6 +2,8 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "libs/json/json.h"
+
 namespace tollbox::payment {
 namespace {
 
@@ -31,6 +33,25 @@ Problem CannotSettle(std::string_view cause) {
                      absl::StrCat("We cannot take payments just now: ", cause,
                                   ". Nothing ran and nothing was charged. Try again later."),
                      absl::Seconds(5));
+}
+
+Problem AttemptEnded() {
+  return MakeProblem(503, "unavailable",
+                     "This attempt took too long. Send the same request again.");
+}
+
+Problem Refunded(const std::string& job_id, bool result_lost) {
+  Problem problem =
+      result_lost
+          ? MakeProblem(410, "result_lost",
+                        "This job may have run, but its result is lost. It will not run again, and "
+                        "whatever it cost is refunded. Check what it did before you send it anew, "
+                        "with a new payment and a new Idempotency-Key.")
+          : MakeProblem(410, "refunded",
+                        "This job was refunded. To run it, send a new payment and a new "
+                        "Idempotency-Key.");
+  problem.set_fields_json(json::Write(json::Object{{"jobId", job_id}}));
+  return problem;
 }
 
 }  // namespace tollbox::payment

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "operations/problem.h"
@@ -32,5 +33,11 @@ Problem Decline(std::string_view reason, std::string_view detail = "");
 
 // The 503 for when we could not take a payment, however good.
 Problem CannotSettle(std::string_view cause);
+
+// The 503 for an attempt that no longer owns its job.
+Problem AttemptEnded();
+
+// The 410 for a job that will never be delivered, and whose price goes back.
+Problem Refunded(const std::string& job_id, bool result_lost);
 
 }  // namespace tollbox::payment

@@ -53,27 +53,31 @@ absl::StatusOr<Reply> GetIntent(const StripeSettings& settings, std::string_view
   return GetById(settings, "/v1/payment_intents/", intent);
 }
 
-absl::StatusOr<std::optional<std::string>> FindRefund(const StripeSettings& settings,
-                                                      std::string_view intent, int64_t cents) {
+absl::StatusOr<Refunds> FindRefunds(const StripeSettings& settings, std::string_view intent) {
   ABSL_ASSIGN_OR_RETURN(const Reply list,
                         GetById(settings, "/v1/refunds?limit=100&payment_intent=", intent));
-  if (list.status == 404) return std::nullopt;
+  Refunds found;
+  if (list.status == 404) return found;
   ABSL_RETURN_IF_ERROR(list.Check());
   const json::Array* refunds = list.body["data"].AsArray();
   if (refunds == nullptr) return absl::UnavailableError("Stripe's reply is not a list of refunds");
-  std::optional<std::string> newest;
   for (const json::Value& refund : *refunds) {
-    if (refund["status"].Text() != "succeeded") continue;
-    if (!newest) newest = refund["id"].Text();
-    cents -= refund["amount"].AsInteger().value_or(0);
+    const std::string_view status = refund["status"].Text();
+    const int64_t cents = refund["amount"].AsInteger().value_or(0);
+    if (status == "succeeded") {
+      if (found.newest.empty()) found.newest = refund["id"].Text();
+      found.paid_cents += cents;
+    } else if (status != "failed" && status != "canceled") {
+      found.pending_cents += cents;
+    }
   }
-  return cents <= 0 ? newest : std::nullopt;
+  return found;
 }
 
-absl::Status OrderRefund(const StripeSettings& settings, std::string_view intent) {
+absl::Status OrderRefund(const StripeSettings& settings, std::string_view intent, int64_t cents) {
   ABSL_ASSIGN_OR_RETURN(const Reply reply,
                         Ask(Post(settings, "/v1/refunds", absl::StrCat("refund_", intent),
-                                 absl::StrCat("payment_intent=", intent))));
+                                 absl::StrCat("payment_intent=", intent, "&amount=", cents))));
   return reply.Check();
 }
 

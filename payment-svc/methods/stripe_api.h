@@ -2,7 +2,6 @@
 
 #include <absl/status/statusor.h>
 
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -29,10 +28,15 @@ absl::StatusOr<Reply> Ask(const http_client::Request& request);
 // Its status is 404 if `intent` names none.
 absl::StatusOr<Reply> GetIntent(const StripeSettings& settings, std::string_view intent);
 
-// The id of the newest refund of an intent, once all of its `cents` have gone back.
-absl::StatusOr<std::optional<std::string>> FindRefund(const StripeSettings& settings,
-                                                      std::string_view intent, int64_t cents);
-// Asks that whatever is left of an intent go back, so a repeat cannot pay twice.
-absl::Status OrderRefund(const StripeSettings& settings, std::string_view intent);
+// What has gone back of an intent, and what is on its way back.
+struct Refunds {
+  int64_t paid_cents = 0;
+  int64_t pending_cents = 0;
+  // The id of the newest that was paid.
+  std::string newest;
+};
+absl::StatusOr<Refunds> FindRefunds(const StripeSettings& settings, std::string_view intent);
+// A repeat within a day pays nothing. After that, FindRefunds shows the first.
+absl::Status OrderRefund(const StripeSettings& settings, std::string_view intent, int64_t cents);
 
 }  // namespace tollbox::payment::stripe_api
