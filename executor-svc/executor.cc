@@ -40,15 +40,16 @@ Executor::Executor(Launchers& launchers, Images& images, Capacity capacity, Metr
       metrics_(metrics),
       outbound_(std::move(outbound)),
       gate_{.allowed = outbound_.hosts, .requests = metrics.proxy_requests},
+      slots_(capacity, {metrics.slots_in_use, metrics.queued, metrics.memory_admitted}),
       pool_(
           capacity.pool, [this](const Shape& shape) { return Booted::Start(shape, &gate_); },
           metrics),
-      slots_(capacity, metrics.slots_in_use, metrics.queued),
       reservations_(metrics.reservations),
       workers_(capacity.slots, capacity.slots),
       tools_(outbound_.http_get),
-      sessions_(capacity.sessions, gate_, metrics) {
+      sessions_(capacity.sessions, slots_, gate_, metrics) {
   metrics.slots.Set(capacity.slots);
+  metrics.memory.Set(static_cast<double>(capacity.memory_bytes));
 }
 
 Task<absl::StatusOr<Outcome>> Executor::Run(Order order, std::string reservation_id) {
@@ -91,7 +92,7 @@ Task<absl::StatusOr<std::shared_ptr<Session>>> Executor::OpenSession(Order order
                       co_await images_.Find(command.image(), order.queue_timeout));
   Shape shape = Shape::For(order.job, *launcher, *image, HasNetwork(order.caller));
   shape.allowance.yields = true;
-  absl::StatusOr<std::shared_ptr<Session>> session = co_await sessions_.Open(order.job_id, shape);
+  absl::StatusOr<std::shared_ptr<Session>> session = co_await sessions_.Open(order.job_id, shape, ShareOf(order.caller), order.queue_timeout);
   if (!session.ok()) Report(order, session.status());
   co_return session;
 }
@@ -119,22 +120,22 @@ Task<absl::StatusOr<Claim>> Executor::Admit(Order& order) {
   const Stopwatch queued;
   CO_ASSIGN_OR_RETURN(const Image* image,
                       co_await images_.Find(command.image(), order.queue_timeout));
-  CO_ASSIGN_OR_RETURN(
-      Slots::Slot slot,
-      co_await slots_.Acquire(ShareOf(order.caller), order.queue_timeout - queued.Elapsed(),
-                              order.cancelled));
+  const bool network = HasNetwork(order.caller) && !command.forbid_network();
+  const Shape shape = Shape::For(order.job, *launcher, *image, network);
+  CO_ASSIGN_OR_RETURN(Slots::Grant grant,
+                      co_await slots_.Acquire({ShareOf(order.caller), shape.MemoryBytes()},
+                                              order.queue_timeout - queued.Elapsed(), order.cancelled));
   Observe(metrics_.queue_seconds, queued);
 
   const Stopwatch launching;
-  const bool network = HasNetwork(order.caller) && !command.forbid_network();
-  const Shape shape = Shape::For(order.job, *launcher, *image, network);
   const auto stage = [&]() -> absl::StatusOr<StagedJob> {
     ABSL_ASSIGN_OR_RETURN(Booted booted, pool_.Take(shape));
+    booted.memory = std::move(grant.memory);
     return StagedJob::Stage(shape, std::move(booted), order.job);
   };
   CO_ASSIGN_OR_RETURN(StagedJob staged, co_await workers_.Run(stage));
   Observe(metrics_.launch_seconds, launching);
-  co_return Claim{std::move(slot), std::move(staged)};
+  co_return Claim{std::move(grant.slot), std::move(staged)};
 }
 
 Task<absl::StatusOr<Outcome>> Executor::RunInSandbox(Order& order, const std::string& reservation) {

@@ -43,9 +43,9 @@ struct Order {
 //
 // An error means that the caller's code never started, or that its outcome is lost.
 //   InvalidArgument    it cannot start as written; the message is fit to show the caller
-//   ResourceExhausted  the queue is full, or no slot came free in time
-//   Cancelled          the order was cancelled, or halted before it started, and its sandbox is
-//   gone anything else      our fault
+//   ResourceExhausted  the queue is full, or no slot or memory came free in time
+//   Cancelled          it was cancelled, or halted before it started, and its sandbox is gone
+//   anything else      our fault
 class Executor {
  public:
   // The references must outlive it, and it must outlive every call.
@@ -87,8 +87,8 @@ class Executor {
   Metrics& metrics_;
   const Outbound outbound_;
   const egress::Gate gate_;
-  Pool pool_;
   Slots slots_;
+  Pool pool_;
   Reservations reservations_;
   Halts halts_;
   // One thread for each slot, so a job that has a slot never waits for a thread.

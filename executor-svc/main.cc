@@ -17,11 +17,11 @@ namespace tollbox::executor {
 namespace {
 
 // Gives null if there are none and that is allowed.
-absl::StatusOr<std::unique_ptr<cgroups::Tree>> OpenCgroups(bool required, Metrics& metrics) {
-  absl::StatusOr<std::unique_ptr<cgroups::Tree>> tree = cgroups::Tree::Create();
+absl::StatusOr<std::unique_ptr<cgroups::Tree>> OpenCgroups(const Settings& settings, Metrics& metrics) {
+  absl::StatusOr<std::unique_ptr<cgroups::Tree>> tree = cgroups::Tree::Create(settings.memory_bytes);
   if (tree.ok()) {
     metrics.cgroup_version.Set((*tree)->layout().version == cgroups::Version::kV1 ? 1 : 2);
-  } else if (!required) {
+  } else if (!settings.require_cgroups) {
     log::Warning(
         "RUNNING WITHOUT CGROUPS: jobs have no true memory ceiling, so a hostile one can exhaust "
         "this machine. Do not serve strangers.",
@@ -31,7 +31,7 @@ absl::StatusOr<std::unique_ptr<cgroups::Tree>> OpenCgroups(bool required, Metric
   return tree;
 }
 
-// A sandbox keeps up to seven, so a shell's usual 1,024 would not last.
+// A sandbox keeps up to eight, so a shell's usual 1,024 would not last.
 void AllowManyDescriptors() {
   constexpr rlim_t kEnough = 65'536;
   rlimit files{};
@@ -52,14 +52,14 @@ std::vector<std::unique_ptr<Launcher>> NewLaunchers(const Settings& settings,
 
 absl::Status Run(service::Runtime& runtime) {
   const std::filesystem::path prefix = files::ProgramFolder().parent_path();
-  const Settings settings = Settings::Read(runtime.root, runtime.config, prefix);
+  const Settings settings = Settings::Read(runtime.root, runtime.config, prefix, cgroups::AvailableMemory());
   runtime.linger_timeout = runtime.config.Duration("drain_sessions", absl::ZeroDuration());
   ABSL_RETURN_IF_ERROR(runtime.config.Finish());
   AllowManyDescriptors();
   Metrics metrics{.registry = runtime.metrics};
   // First, since under cgroups v2 it must be done while the executor has no child.
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<cgroups::Tree> cgroups,
-                        OpenCgroups(settings.require_cgroups, metrics));
+                        OpenCgroups(settings, metrics));
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Images> images, Images::Open(settings.images));
   Launchers launchers(NewLaunchers(
       settings,
@@ -70,7 +70,10 @@ absl::Status Run(service::Runtime& runtime) {
     return absl::FailedPreconditionError(health.message());
   }
   log::Info("sandboxes work", {{"launcher", launchers.preferred().name()},
-                               {"slots", settings.capacity.slots},
+                               {"memory_mib", settings.memory_bytes >> 20},
+{"slots", settings.capacity.slots},
+{"pool", settings.capacity.pool},
+{"sessions", settings.capacity.sessions},
                                {"queue", settings.capacity.queue}});
 
   GrpcService service(executor);

@@ -5,6 +5,7 @@
 #include <exception>
 #include <future>
 #include <iostream>
+#include <ranges>
 
 #include "common/files/files.h"
 #include "common/process/child.h"
@@ -25,7 +26,8 @@ using testing::IsEmpty;
 class Program {
  public:
   explicit Program(const std::string& settings = "require_cgroups: false",
-                   std::optional<process::Unprivileged> user = std::nullopt) {
+                   std::optional<process::Unprivileged> user = std::nullopt,
+ std::vector<int> cgroups = {}) {
     const fs::path config = folder_.Write(
         "config.yaml",
         absl::StrCat("executor: {listen: '", address_, "', ", settings, "}\npayments: off"));
@@ -41,6 +43,7 @@ class Program {
                                .environment = {"ASAN_OPTIONS=quarantine_size_mb=0"},
                                .descriptors = {{STDERR_FILENO, log.get()}},
                                .parent_death_signal = SIGKILL,
+.cgroups = std::move(cgroups),
                                .unprivileged = std::move(user)}));
     EXPECT_TRUE(Eventually([&] {
       return child_->WaitFor(absl::ZeroDuration()) || SyncWait(client_.CheckHealth(kPatience)).ok();
@@ -200,6 +203,36 @@ TEST(Program, WithoutCgroupsRefusesOrSaysSoLoudly) {
   const Program lenient("require_cgroups: false", nobody);
   EXPECT_THAT(lenient.Log(), HasSubstr("RUNNING WITHOUT CGROUPS"));
   EXPECT_EQ(Must(lenient.Run("echo hi")).standard_output(), "hi\n");
+}
+
+TEST(Program, KeepsItsSandboxesWithinItsContainersLimit) {
+  const absl::StatusOr<std::unique_ptr<cgroups::Tree>> tree = cgroups::Tree::Create();
+  if (!tree.ok()) GTEST_SKIP() << tree.status().message();
+  const auto container = Must((*tree)->NewGroup({.memory_bytes = 1536 << 20, .tasks = 2048}));
+  const std::vector<UniqueFd> memberships = Must(container->OpenMembershipFiles());
+  const Program program("slots: 4", std::nullopt,
+                        memberships | std::views::transform(&UniqueFd::get) |
+                            std::ranges::to<std::vector>());
+  const Sleeper sleeper;
+  auto call = std::async([&] { return program.Run(sleeper.command()); });
+  const pid_t sleep = sleeper.Await();
+  const cgroups::Layout sandbox =
+      cgroups::FindOwnGroup(Must(files::Read(absl::StrCat("/proc/", sleep, "/cgroup"))),
+                            Must(files::Read("/proc/self/mountinfo")))
+          .value();
+  EXPECT_EQ(cgroups::EffectiveMemoryLimit({sandbox.version, sandbox.memory.parent_path()}), 1 << 30);
+
+  // Three slots are free, and there is no memory for a second job.
+  v1::RunJobRequest second;
+  *second.mutable_job() = Shell("true");
+  EXPECT_THAT(program.Call<v1::RunJobResponse>(second),
+              test::FailsWith(absl::StatusCode::kResourceExhausted, "busy"));
+  second.mutable_job()->mutable_limits()->set_memory_bytes(1 << 30);
+  EXPECT_THAT(program.Call<v1::RunJobResponse>(second),
+              test::FailsWith(absl::StatusCode::kInvalidArgument, "executor.memory_mib"));
+  kill(sleep, SIGKILL);
+  EXPECT_OK(call.get());
+  EXPECT_OK(program.Run("true"));
 }
 
 TEST(Program, RefusesToMakeSandboxesRoot) {

@@ -2,37 +2,63 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <thread>
 
 #include "executor-svc/egress/fetch_settings.h"
+#include "executor-svc/launchers/gvisor/gvisor_launcher.h"
+#include "operations/operation.h"
 
 namespace tollbox::executor {
 namespace {
 
-// Jobs often wait, so there are more slots than cores, as long as each has a gibibyte.
-int64_t DefaultSlots() {
-  const int64_t gibibytes = (sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)) >> 30;
-  const int64_t cores = std::thread::hardware_concurrency();
-  return std::max<int64_t>(std::min(4 * cores, gibibytes), 2);
+constexpr int64_t kMebibyte = 1 << 20;
+// For the zygote and the launchers' test jobs.
+constexpr int64_t kOwnSandboxBytes = 64 * kMebibyte;
+// A sandbox in the pool runs nobody's code. The largest, Node under gVisor, holds less than this.
+constexpr int64_t kPooledSandboxBytes = 48 * kMebibyte;
+
+// By default, a third is left to the services, PostgreSQL and the rest of the machine.
+int64_t ReadMemory(const config::Section& config, int64_t available_bytes) {
+  const int64_t available = available_bytes / kMebibyte;
+  const int64_t usual = available - std::clamp<int64_t>(available / 3, 256, 2048);
+  constexpr int64_t kLeast = 128;
+  return kMebibyte * config.Integer("memory_mib", std::max(usual, kLeast),
+                                    {.min = kLeast, .max = std::max(available, kLeast)});
 }
 
 // Three quarters, but never none.
 int64_t OneCallersShare(int64_t all) { return std::max<int64_t>(all * 3 / 4, 1); }
 
-Capacity ReadCapacity(const config::Section& config) {
-  const int64_t slots = config.Integer("slots", DefaultSlots(), {.min = 1, .max = 4096});
+Capacity ReadCapacity(const config::Section& config, int64_t memory_bytes, bool always_gvisor) {
+  const int64_t usual_job =
+      operations::Ceilings().memory_bytes + (always_gvisor ? kGvisorMemoryBytes : 0);
+  const int64_t usable = memory_bytes - kOwnSandboxBytes;
+  // Jobs often wait, so there are more slots than cores, as far as the memory goes.
+  const int64_t cores = std::thread::hardware_concurrency();
+  const int64_t usual_slots = std::min(4 * cores, usable / (usual_job + kPooledSandboxBytes));
+  const int64_t slots =
+      config.Integer("slots", std::max<int64_t>(usual_slots, 2), {.min = 1, .max = 4096});
   const int64_t queue = config.Integer("queue", 256, {.min = 0, .max = 65536});
+
+  // The pool is a luxury, so it gets only what leaves room for jobs.
+  const int64_t pool_room = std::clamp<int64_t>(usable - usual_job, 0, usable / 4);
+  const int64_t pool = std::min(config.Integer("pool", slots, {.min = 0, .max = 4096}),
+                                pool_room / kPooledSandboxBytes);
+  const int64_t admitted = usable - pool * kPooledSandboxBytes;
+  const int64_t jobs_only = std::max(admitted / 4, usual_job);
+  const int64_t usual_sessions = std::clamp<int64_t>((admitted - jobs_only) / usual_job, 0, 2 * slots);
   return {
       .slots = static_cast<int>(slots),
       .queue = static_cast<size_t>(queue),
       .slots_per_caller = static_cast<int>(
           config.Integer("slots_per_caller", OneCallersShare(slots), {.min = 1, .max = 4096})),
       .queue_per_caller = static_cast<size_t>(OneCallersShare(queue)),
-      .pool = static_cast<int>(config.Integer("pool", slots, {.min = 0, .max = 4096})),
-      .sessions = static_cast<int>(config.Integer("sessions", 2 * slots, {.min = 0, .max = 4096}))};
+      .pool = static_cast<int>(pool),
+      .sessions = static_cast<int>(config.Integer("sessions", usual_sessions, {.min = 0, .max = 4096})),
+      .memory_bytes = admitted,
+      .jobs_only_bytes = jobs_only};
 }
 
 // Unless the configuration shows that no stranger can pay, we assume that one can.
@@ -80,12 +106,15 @@ ImageOptions ReadImages(const config::Section& config, const std::filesystem::pa
 }  // namespace
 
 Settings Settings::Read(const config::Section& root, const config::Section& config,
-                        const std::filesystem::path& prefix) {
-  return {.capacity = ReadCapacity(config),
+                        const std::filesystem::path& prefix, int64_t available_bytes) {
+  const int64_t memory_bytes = ReadMemory(config, available_bytes);
+  const bool always_gvisor = ReadAlwaysGvisor(root, config);
+  return {.memory_bytes = memory_bytes,
+          .capacity = ReadCapacity(config, memory_bytes, always_gvisor),
           .require_cgroups = config.Flag("require_cgroups", true),
           .sandbox_uid = static_cast<uid_t>(
               config.Integer("sandbox_uid", kDefaultSandboxUid, {.min = 1, .max = INT32_MAX})),
-          .always_gvisor = ReadAlwaysGvisor(root, config),
+          .always_gvisor = always_gvisor,
           .zygote = config.Flag("zygote", true),
           .runsc = config.Path("runsc").value_or(prefix / "libexec/runsc"),
           .outbound = {.hosts = ReadNetwork(config),

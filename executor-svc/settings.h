@@ -14,10 +14,12 @@ namespace tollbox::executor {
 // The executor's configuration, as docs/sandbox.md describes the keys.
 struct Settings {
   // Faults are noted in `config`, the executor's section of `root`. `prefix` holds libexec and
-  // share.
+  // share. `available_bytes` is the memory of the machine or the container.
   static Settings Read(const config::Section& root, const config::Section& config,
-                       const std::filesystem::path& prefix);
+                       const std::filesystem::path& prefix, int64_t available_bytes);
 
+  // The cap on all sandboxes together: jobs, sessions, the pool and the executor's own.
+  int64_t memory_bytes = 0;
   Capacity capacity;
   bool require_cgroups = true;
   uid_t sandbox_uid = kDefaultSandboxUid;

@@ -7,12 +7,12 @@ namespace {
 
 using test::Must;
 
-absl::StatusOr<Settings> Read(const std::string& yaml) {
+absl::StatusOr<Settings> Read(const std::string& yaml, int64_t available_mib = 16 << 10) {
   const test::TemporaryFolder folder;
   const config::Section root =
       Must(config::Section::Load(std::array{folder.Write("a.yaml", yaml)}));
   const config::Section section = root.Child("executor");
-  Settings settings = Settings::Read(root, section, "/prefix");
+  Settings settings = Settings::Read(root, section, "/prefix", available_mib << 20);
   ABSL_RETURN_IF_ERROR(section.Finish());
   return settings;
 }
@@ -46,9 +46,26 @@ TEST(Settings, OneCallerNeverHasAllOfSeveralSlots) {
   EXPECT_EQ(Must(Read("executor: {slots: 8}")).capacity.slots_per_caller, 6);
 }
 
+TEST(Settings, ASmallMachineServesJobsAndSessionsWithinItsMemory) {
+  constexpr int64_t kSandbox = (512 + 48) << 20;
+  // What the kernel leaves of 1, 2 and 3 GiB, and how many sandboxes and sessions that holds.
+  const std::tuple<int, int, int> machines[] = {{960, 1, 0}, {1970, 2, 1}, {2980, 3, 2}};
+  for (const auto& [mebibytes, sandboxes, sessions] : machines) {
+    const Settings settings = Must(Read("executor: {launcher: gvisor}", mebibytes));
+    const Capacity& capacity = settings.capacity;
+    EXPECT_NEAR(settings.memory_bytes >> 20, mebibytes * 2.0 / 3, 1);
+    EXPECT_LT(capacity.memory_bytes + capacity.pool * (int64_t{48} << 20), settings.memory_bytes);
+    EXPECT_EQ(capacity.memory_bytes / kSandbox, sandboxes) << mebibytes;
+    EXPECT_EQ(capacity.sessions, sessions) << mebibytes;
+    EXPECT_EQ(capacity.pool > 0, sandboxes > 1) << mebibytes;
+  }
+  EXPECT_EQ(Must(Read("executor: {memory_mib: 1024, pool: 999}")).capacity.pool, 5);
+}
+
 TEST(Settings, MistakesNameTheirKey) {
   const std::pair<const char*, const char*> cases[] = {
       {"launcher: docker", "gvisor or namespaces"},
+      {"memory_mib: 99999", "memory_mib"},
       {"network: on", "packages"},
       {"images: {default: [a]}", "other than default"},
       {"images: {../a: [a]}", "needs a name"},

@@ -18,7 +18,7 @@ namespace tollbox::executor {
 // All that a job needs in order to run. Its destructor blocks.
 struct Claim {
   // First, so that it is given back only when the sandbox is gone.
-  Slots::Slot slot;
+  Slots::Lease slot;
   StagedJob staged;
 };
 

@@ -1,15 +1,16 @@
 #pragma once
 
 #include <absl/status/statusor.h>
+#include <absl/synchronization/mutex.h>
 #include <absl/time/time.h>
 
 #include <climits>
 #include <list>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <stop_token>
 #include <string>
+#include <vector>
 
 #include "common/async/latch.h"
 #include "common/async/task.h"
@@ -26,49 +27,78 @@ struct Capacity {
   size_t queue_per_caller = SIZE_MAX;
   // How many more sandboxes may be started ahead of their jobs.
   int pool = 0;
-  // How many sessions there may be. They take no slot.
+  // How many sessions there may be. They take memory, and no slot.
   int sessions = 0;
+  // What the memory limits of all jobs and sessions may add up to.
+  int64_t memory_bytes = INT64_MAX;
+  // The part of that which sessions may not have.
+  int64_t jobs_only_bytes = 0;
 };
 
-// The right to have a sandbox. One that comes free goes to the waiting caller who holds the fewest,
-// and among equals to the first who asked. Thread-safe.
+// What one job or session asks for.
+struct Demand {
+  std::string caller;
+  int64_t memory_bytes = 0;
+  bool session = false;
+};
+
+// Admits jobs by slots and memory, and sessions by memory. What comes free goes to the waiting
+// caller who holds the fewest slots, and among equals to the first who asked. Sessions always leave
+// room for one job of their own size, so idle ones cannot starve the jobs. Thread-safe.
 class Slots {
   struct GiveBack {
-    void operator()(Slots* slots) const { slots->Release(caller); }
-    std::string caller;
+    void operator()(Slots* slots) const { slots->Release(demand, slot); }
+    Demand demand;
+    bool slot = false;
   };
 
  public:
   // Its destructor may resume the next in the queue, so hold no lock. It must not outlive Slots.
-  using Slot = std::unique_ptr<Slots, GiveBack>;
+  using Lease = std::unique_ptr<Slots, GiveBack>;
+  // Two leases, since a sandbox still holds memory for a moment after its job has ended.
+  struct Grant {
+    Lease slot, memory;
+  };
+  struct Gauges {
+    telemetry::Gauge &in_use, &queued, &memory_bytes;
+  };
 
-  Slots(const Capacity& capacity, telemetry::Gauge& in_use, telemetry::Gauge& queued)
-      : capacity_(capacity), free_(capacity.slots), in_use_(in_use), queued_(queued) {}
+  Slots(const Capacity& capacity, Gauges gauges) : capacity_(capacity), gauges_(gauges) {}
 
-  // ResourceExhausted: the queue is full, or the time ran out. Cancelled: `cancelled` was stopped.
-  Task<absl::StatusOr<Slot>> Acquire(std::string caller, absl::Duration timeout,
-                                     std::stop_token cancelled);
+  //   InvalidArgument    in words for the caller: it needs more memory than there is in all
+  //   ResourceExhausted  the queue is full, the time ran out, or sessions have all of their share
+  //   Cancelled          `cancelled` was stopped
+  Task<absl::StatusOr<Grant>> Acquire(Demand demand, absl::Duration timeout,
+                                      std::stop_token cancelled);
 
  private:
   struct Waiter {
-    const std::string& caller;
+    const Demand& demand;
     Latch woken;
     bool granted = false;
   };
 
-  void Release(const std::string& caller);
-  // These need the lock.
-  int HeldBy(const std::string& caller) const;
-  bool TryTake(const std::string& caller);
-  bool MayQueue(const std::string& caller) const;
+  // Gives whether the waiter is in the queue, and has not been granted at once.
+  absl::StatusOr<bool> Enqueue(Waiter& waiter, bool may_wait);
+  // Gives whether it was granted after all.
+  bool Leave(Waiter& waiter);
+  void Release(const Demand& demand, bool slot);
+  // Grants all that can be granted, and gives whom to wake once the lock is let go.
+  std::vector<Latch> Dispatch() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Whether it could be granted once the jobs that run now have given their memory back.
+  bool IsEligible(const Demand& demand) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  int HeldBy(const std::string& caller) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void CountSlot(const std::string& caller, int change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void CountMemory(const Demand& demand, int change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Capacity capacity_;
-  std::mutex mutex_;
-  int free_;
-  std::map<std::string, int> held_;
-  std::list<Waiter*> queue_;
-  telemetry::Gauge& in_use_;
-  telemetry::Gauge& queued_;
+  const Gauges gauges_;
+  absl::Mutex mutex_;
+  int slots_taken_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t bytes_taken_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t session_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::map<std::string, int> held_ ABSL_GUARDED_BY(mutex_);
+  std::list<Waiter*> queue_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tollbox::executor

@@ -52,6 +52,8 @@ class Launcher {
 
   // As receipts give it.
   virtual std::string_view name() const = 0;
+  // What a sandbox may use on top of its job's limit.
+  virtual int64_t own_memory_bytes() const { return 0; }
   // Blocks. A failure is never the caller's fault, and names the cure where one is known.
   virtual absl::StatusOr<std::unique_ptr<Sandbox>> Launch(const SandboxSpec& spec) = 0;
 };

@@ -31,6 +31,8 @@ struct Usage {
 class Meter {
  public:
   virtual ~Meter() = default;
+  // DataLoss, from then on: the kernel killed one of its processes because something else had used
+  // up the memory. That is our fault, so the job must have no outcome.
   virtual absl::StatusOr<Usage> Measure() = 0;
   // Removes what it made on the host, and returns whether that worked. It cannot measure after.
   virtual bool Remove() { return true; }

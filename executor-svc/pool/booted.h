@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+#include "executor-svc/capacity/slots.h"
 #include "executor-svc/egress/proxy.h"
 #include "executor-svc/launchers/launcher.h"
 #include "executor-svc/runtimes/program.h"
@@ -15,6 +16,8 @@ namespace tollbox::executor {
 struct Shape {
   static Shape For(const job::v1::Job& job, Launcher& launcher, const Image& image, bool network);
   bool operator==(const Shape&) const = default;
+  // The most that such a sandbox can take from the machine, its files included.
+  int64_t MemoryBytes() const { return allowance.memory_bytes + launcher->own_memory_bytes(); }
 
   Launcher* launcher = nullptr;
   const Image* image = nullptr;
@@ -29,6 +32,8 @@ struct Booted {
   // Any other error is our fault. Only a shape with network needs `gate`.
   static absl::StatusOr<Booted> Start(const Shape& shape, const egress::Gate* gate);
 
+  // First, so that it is given back last. Null while it waits in the pool.
+  Slots::Lease memory;
   // Null with no network.
   std::unique_ptr<egress::Proxy> proxy;
   std::unique_ptr<Sandbox> sandbox;

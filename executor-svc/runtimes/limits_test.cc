@@ -75,6 +75,18 @@ TEST_P(Limits, MemoryIsReportedEvenIfTheShellGoesOn) {
   EXPECT_EQ(outcome.exit_code(), 137);
 }
 
+TEST_P(Limits, AKillForMemoryThatOthersUsedIsOurFault) {
+  if (!cgroups_) GTEST_SKIP() << "It takes a cgroup to run out of memory safely.";
+  // As if others held the rest, the job's own 512 MiB are not to be had.
+  ASSERT_OK(cgroups::LimitMemory(cgroups_->layout(), 128 << 20));
+  job::v1::Job job = Shell("dd if=/dev/zero of=/dev/null bs=200M count=1; :");
+  EXPECT_THAT(TryRun(job), FailsWith(absl::StatusCode::kDataLoss, "within its limit"));
+  EXPECT_EQ(metrics_.jobs[JobResult::kFault].Value(), 1);
+
+  job.mutable_limits()->set_memory_bytes(32 << 20);
+  EXPECT_EQ(Run(job).limit_exceeded(), LIMIT_MEMORY);
+}
+
 TEST_P(Limits, MemoryThatProcessesShareCountsOnce) {
   job::v1::Job job = Shell(
       R"sh(python3 -c "import os, time; a = b'x'*(40<<20); os.fork(); os.fork(); time.sleep(.2)")sh");
@@ -82,8 +94,7 @@ TEST_P(Limits, MemoryThatProcessesShareCountsOnce) {
   EXPECT_EQ(Run(job).exit_code(), 0);
 }
 
-TEST_P(Limits, FilesCountAsMemoryInACgroup) {
-  if (!cgroups_) GTEST_SKIP() << "Only a cgroup sees memory that no process has mapped.";
+TEST_P(Limits, FilesCountAsMemory) {
   job::v1::Job job = Shell("head -c 90M /dev/zero >big");
   job.mutable_limits()->set_memory_bytes(16 << 20);
   EXPECT_EQ(Run(job).limit_exceeded(), LIMIT_MEMORY);

@@ -86,6 +86,8 @@ absl::StatusOr<job::v1::Outcome> StagedJob::Run(const std::stop_token& cancelled
     // Nothing may go on running, unmeasured, while the artifacts are read.
     sandbox.init().Send({.type = guest::Type::kKill, .id = guest::kEverything});
     CollectArtifacts(sandbox.init(), job_.command(), job_.limits().artifact_bytes(), outcome);
+    // They may be missing by our fault.
+    ABSL_RETURN_IF_ERROR(sandbox.Measure().status());
   }
   sandbox.Kill();
   *outcome.mutable_isolation() = isolation_;

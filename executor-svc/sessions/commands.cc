@@ -67,7 +67,8 @@ void Commands::Handle(const guest::Frame& frame) {
                     "tollbox: cannot start the command: the session has no room for a process, or "
                     "the working directory is gone\n"});
   }
-  Measure().IgnoreError();
+  // It then has no outcome, and Enforce ends the session.
+  if (absl::IsDataLoss(Measure())) return;
   const auto exited =
       frame.type == Type::kExited ? guest::Exited::Decode(frame.payload) : std::nullopt;
   Finish(command, exited.value_or(guest::Exited{.code = kCannotStartCode}));

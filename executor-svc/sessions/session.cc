@@ -45,11 +45,11 @@ Session::Session(std::string id, const Shape& shape, Booted booted, Metrics& met
 
 Session::~Session() { BeginToClose(); }
 
-absl::Status Session::CheckAlive() const { return ending_ ? NoSession() : absl::OkStatus(); }
+absl::Status Session::CheckAlive() const { return ending_ ? end_status_ : absl::OkStatus(); }
 
 absl::Status Session::Check() const {
   const std::scoped_lock lock(mutex_);
-  return clock_.Elapsed() < expires_at_ ? CheckAlive() : NoSession();
+  return ending_ || clock_.Elapsed() < expires_at_ ? CheckAlive() : NoSession();
 }
 
 absl::Status Session::CheckRoom(const std::string& job_id) const {
@@ -118,13 +118,14 @@ Task<absl::StatusOr<ReadCommandResponse>> Session::Read(
     command->Stop(job::v1::LIMIT_UNSPECIFIED);
     Wake();
   }
-  while (!command->ended() && clock_.Elapsed() < give_up_at && !cancelled.stop_requested() &&
+  while (!command->ended() && !gone_at_ && clock_.Elapsed() < give_up_at && !cancelled.stop_requested() &&
          !(request.wake_on_output() && command->HasOutputPast(out, err))) {
     const Latch changed = changed_;
     lock.unlock();
     co_await changed.WaitFor(std::min(give_up_at - clock_.Elapsed(), kCancelInterval));
     lock.lock();
   }
+  if (gone_at_ && !command->ended()) co_return end_status_;
   job = command->job();
   ReadCommandResponse response = command->Read(out, err);
   *response.mutable_outcome()->mutable_isolation() = isolation_;
@@ -158,12 +159,17 @@ Task<absl::StatusOr<guest::Frame>> Session::Ask(guest::Type type, std::string pa
   // An init that does not answer would let requests pile up.
   if (!ending_) ending_ = SessionEnd::kLost;
   Wake();
-  co_return NoSession();
+  co_return end_status_;
 }
 
 std::optional<absl::Duration> Session::GoneFor() const {
   const std::scoped_lock lock(mutex_);
   return gone_at_.transform([&](absl::Duration then) { return clock_.Elapsed() - then; });
+}
+
+bool Session::IsOwedTime() const {
+  const std::scoped_lock lock(mutex_);
+  return absl::IsDataLoss(end_status_) && clock_.Elapsed() < expires_at_;
 }
 
 void Session::Wake() const { eventfd_write(wake_.get(), 1); }
@@ -176,6 +182,8 @@ void Session::Listen() {
     if (!wait.ok()) {
       log::Warning("a session is lost", {{"session_id", id_}, {"cause", wait.status()}});
       ending_ = SessionEnd::kLost;
+      const absl::Status measured = booted_.sandbox->Measure().status();
+      if (absl::IsDataLoss(measured)) end_status_ = measured;
     }
     const bool ending = ending_.has_value();
     std::array<pollfd, 2> watched = {booted_.sandbox->init().Watch(),
@@ -219,7 +227,7 @@ absl::StatusOr<absl::Duration> Session::Turn(std::vector<Latch>& news) {
 
 void Session::End() {
   std::unique_lock lock(mutex_);
-  commands_.FinishAll();
+  if (!absl::IsDataLoss(end_status_)) commands_.FinishAll();
   std::vector<Latch> news = {changed_, gone_};
   for (const auto& [id, question] : questions_) news.push_back(question->answered);
   std::optional<Booted> booted = std::move(booted_);

@@ -18,6 +18,9 @@
 
 namespace tollbox::executor {
 
+// What every call gives for a session that is not here.
+absl::Status NoSession();
+
 // A sandbox that lasts for many commands, and the thread that listens to its init. It ends when it
 // is closed, when its sandbox dies, or when its time is up and it has neither a reservation nor a
 // command in the foreground. Errors are those of sandbox.proto. Thread-safe, and no call blocks.
@@ -51,6 +54,8 @@ class Session {
   const job::v1::Isolation& isolation() const { return isolation_; }
   // How long ago its sandbox went, if it has.
   std::optional<absl::Duration> GoneFor() const;
+  // Whether it was lost by our fault, and the time that it had is not yet over.
+  bool IsOwedTime() const;
 
  private:
   struct Reservation {
@@ -89,11 +94,10 @@ class Session {
   // Set, and replaced, whenever a command has news.
   Latch changed_;
   std::optional<SessionEnd> ending_;
+  // What every call gives once it is ending.
+  absl::Status end_status_ = NoSession();
   std::optional<absl::Duration> gone_at_;
   std::jthread listener_;
 };
-
-// What every call gives for a session that is not here.
-absl::Status NoSession();
 
 }  // namespace tollbox::executor

@@ -13,23 +13,31 @@ constexpr absl::Duration kReapInterval = absl::Seconds(2);
 
 }  // namespace
 
-SessionTable::SessionTable(int places, const egress::Gate& gate, Metrics& metrics)
-    : places_(places), gate_(gate), metrics_(metrics), starters_(kStarterThreads, places + 1) {
+SessionTable::SessionTable(int places, Slots& slots, const egress::Gate& gate, Metrics& metrics)
+    : places_(places), slots_(slots), gate_(gate), metrics_(metrics), starters_(kStarterThreads, places + 1) {
   metrics.session_places.Set(places);
 }
 
-Task<absl::StatusOr<std::shared_ptr<Session>>> SessionTable::Open(std::string id, Shape shape) {
+Task<absl::StatusOr<std::shared_ptr<Session>>> SessionTable::Open(std::string id, Shape shape, std::string caller, absl::Duration patience) {
   if (auto known = Find(id); known.ok() && (*known)->Reserve(id, /*for_command=*/false).ok()) {
     co_return known;
   }
   CO_RETURN_IF_ERROR(TakePlace());
   absl::StatusOr<Booted> booted =
-      co_await starters_.Run([&] { return Booted::Start(shape, &gate_); });
+      co_await Boot(shape, std::move(caller), patience);
   const std::scoped_lock lock(mutex_);
   --starting_;
   CO_RETURN_IF_ERROR(booted.status());
   log::Info("session opened", {{"session_id", id}, {"launcher", shape.launcher->name()}});
   co_return Add(id, std::make_shared<Session>(id, shape, *std::move(booted), metrics_));
+}
+
+Task<absl::StatusOr<Booted>> SessionTable::Boot(const Shape& shape, std::string caller, absl::Duration patience) {
+  const Demand demand = {std::move(caller), shape.MemoryBytes(), /*session=*/true};
+  CO_ASSIGN_OR_RETURN(Slots::Grant grant, co_await slots_.Acquire(demand, patience, {}));
+  CO_ASSIGN_OR_RETURN(Booted booted, co_await starters_.Run([&] { return Booted::Start(shape, &gate_); }));
+  booted.memory = std::move(grant.memory);
+  co_return booted;
 }
 
 absl::Status SessionTable::TakePlace() {
@@ -63,7 +71,7 @@ absl::Duration SessionTable::Reap() {
   std::vector<std::shared_ptr<Session>> unused;
   const std::scoped_lock lock(mutex_);
   std::erase_if(sessions_, [&](const auto& entry) {
-    const bool forgotten = entry.second->GoneFor() > kAfterlife;
+    const bool forgotten = entry.second->GoneFor() > kAfterlife && !entry.second->IsOwedTime();
     if (forgotten) retired_.push_back(entry.second);
     return forgotten;
   });

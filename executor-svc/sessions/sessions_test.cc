@@ -167,6 +167,33 @@ TEST_P(Sessions, TooMuchMemoryIsAnOutcome) {
   }
 }
 
+TEST_P(Sessions, OneKilledForMemoryThatOthersUsedIsLostByOurFault) {
+  if (!cgroups_) GTEST_SKIP() << "It takes a cgroup to run out of memory safely.";
+  ASSERT_OK(cgroups::LimitMemory(cgroups_->layout(), 80 << 20));
+  ReadCommandRequest request;
+  request.set_session_id(session_);
+  request.set_command_id(Must(Begin(Shell("dd if=/dev/zero of=/dev/null bs=100M count=1"))));
+  *request.mutable_wait() = rpc::ToProto(kPatience);
+  rpc::Context context;
+  const auto our_fault = FailsWith(StatusCode::kDataLoss, "within its limit");
+  EXPECT_THAT(SyncWait(service().ReadCommand(request, context)), our_fault);
+  EXPECT_THAT(Find("one")->Check(), our_fault);
+  EXPECT_THAT(Begin(Shell("true")), our_fault);
+}
+
+TEST_P(Sessions, LeaveMemoryForAJobAndGiveTheirOwnBack) {
+  const int64_t each = (gvisor() ? 128 + 48 : 128) << 20;
+  Restart({.slots = 1, .sessions = 9, .memory_bytes = 3 * each});
+  EXPECT_OK(Open("one"));
+  EXPECT_OK(Open("two"));
+  EXPECT_THAT(Open("three"), FailsWith(StatusCode::kResourceExhausted, "memory"));
+  job::v1::Job job = Shell("true");
+  job.mutable_limits()->set_memory_bytes(128 << 20);
+  EXPECT_EQ(Run(job).exit_code(), 0);
+  SyncWait(Find("one")->Close());
+  EXPECT_OK(Open("three"));
+}
+
 TEST_P(Sessions, HavePlacesOfTheirOwn) {
   EXPECT_EQ(Open("two"), absl::OkStatus());
   EXPECT_EQ(Open("two"), absl::OkStatus());

@@ -61,6 +61,7 @@ void SandboxFixture::ExpectNothingLeft() {
   EXPECT_EQ(metrics_.queued.Value(), 0);
   // The pool goes with it.
   executor_.reset();
+  EXPECT_EQ(metrics_.memory_admitted.Value(), 0);
   EXPECT_EQ(waitpid(-1, nullptr, WNOHANG), -1) << "a child process is left";
   if (!cgroups_) return;
   for (const std::filesystem::path& folder : cgroups_->layout().Folders()) {

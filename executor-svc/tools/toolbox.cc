@@ -93,7 +93,7 @@ Toolbox::Threads::Threads(int count, size_t queue)
              .queue = queue,
              .slots_per_caller = ShareOf(count),
              .queue_per_caller = ShareOf(queue)},
-            busy, queued),
+            {busy, queued, memory}),
       pool(count, count) {}
 
 Toolbox::Toolbox(egress::FetchRules outbound)
@@ -123,8 +123,8 @@ Task<absl::StatusOr<Outcome>> Toolbox::Run(const Job& job, std::stop_token cance
   const absl::Cleanup uncount = [&] { CountFetch(share, -fetches); };
   Threads& threads = Fetches(job) ? fetching_ : computing_;
   // Every call ahead has a bounded cost, and this one is cancelled at its own deadline.
-  CO_ASSIGN_OR_RETURN(const Slots::Slot turn,
-                      co_await threads.turns.Acquire(share, absl::InfiniteDuration(), cancelled));
+  CO_ASSIGN_OR_RETURN(const Slots::Grant turn,
+                      co_await threads.turns.Acquire({share}, absl::InfiniteDuration(), cancelled));
   co_return co_await threads.pool.Run([&] { return RunHere(job, cancelled); });
 }
 

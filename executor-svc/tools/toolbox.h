@@ -36,7 +36,7 @@ class Toolbox {
  private:
   struct Threads {
     Threads(int count, size_t queue);
-    telemetry::Gauge busy, queued;
+    telemetry::Gauge busy, queued, memory;
     Slots turns;
     WorkerPool pool;
   };

@@ -32,7 +32,7 @@ spec:
           readinessProbe:
             grpc: {port: 9103}
           resources:
-            # 512 MiB for each of 8 slots and 8 sessions, and what gVisor and the pool take.
+            # The executor admits only what fits in this: 13 jobs and sessions of 512 MiB.
             requests: {cpu: "2", memory: 10Gi}
             limits: {memory: 10Gi}
           securityContext:

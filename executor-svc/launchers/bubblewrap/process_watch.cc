@@ -6,6 +6,7 @@
 #include <absl/strings/str_split.h>
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -13,6 +14,7 @@
 #include <vector>
 
 #include "common/files/files.h"
+#include "executor-svc/guest/protocol.h"
 
 namespace tollbox::executor {
 namespace {
@@ -69,6 +71,16 @@ UniqueFd OpenMemoryFile(const fs::path& proc, std::string_view name) {
   return {};
 }
 
+int64_t BytesIn(const std::vector<UniqueFd>& file_systems) {
+  int64_t sum = 0;
+  for (const UniqueFd& folder : file_systems) {
+    struct statvfs info{};
+    if (fstatvfs(folder.get(), &info) != 0) continue;
+    sum += static_cast<int64_t>((info.f_blocks - info.f_bfree) * info.f_frsize);
+  }
+  return sum;
+}
+
 template <typename Measure>
 int64_t Sum(const std::vector<Process>& processes, Measure measure) {
   int64_t sum = 0;
@@ -85,7 +97,15 @@ absl::StatusOr<std::unique_ptr<ProcessWatch>> ProcessWatch::Open(pid_t init,
   UniqueFd proc(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!proc.valid()) return absl::ErrnoToStatus(errno, "cannot open the sandbox's /proc");
   std::unique_ptr<ProcessWatch> watch(new ProcessWatch(std::move(proc), limits));
-  if (memory_file.empty()) return watch;
+  if (memory_file.empty()) {
+    for (const char* folder : guest::kScratchFolders) {
+      const std::string inside = absl::StrCat("/proc/", init, "/root", folder);
+      UniqueFd opened(open(inside.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+      if (!opened.valid()) return absl::ErrnoToStatus(errno, "cannot open the sandbox's folders");
+      watch->scratch_folders_.push_back(std::move(opened));
+    }
+    return watch;
+  }
   watch->memory_file_ = OpenMemoryFile(path, memory_file);
   if (watch->memory_file_.valid()) return watch;
   return absl::NotFoundError("its memory cannot be measured without cgroups");
@@ -105,10 +125,11 @@ absl::StatusOr<Usage> ProcessWatch::Measure() {
   const absl::Duration cpu_time =
       absl::Seconds(Sum(processes, &Process::cpu_ticks)) / sysconf(_SC_CLK_TCK);
   usage_.cpu_time = std::max(usage_.cpu_time, cpu_time);
+  const int64_t room = limits_.memory_bytes - BytesIn(scratch_folders_);
   struct stat file{};
   const bool over_memory =
-      (Sum(processes, &Process::resident_bytes) > limits_.memory_bytes &&
-       Sum(processes, ProportionalBytes) > limits_.memory_bytes) ||
+      (Sum(processes, &Process::resident_bytes) > room &&
+       Sum(processes, ProportionalBytes) > room) ||
       (fstat(memory_file_.get(), &file) == 0 && file.st_blocks * S_BLKSIZE > limits_.memory_bytes);
   if (over_memory) ++usage_.memory_events;
   if (Sum(processes, &Process::threads) > limits_.tasks) ++usage_.task_events;

@@ -5,15 +5,16 @@
 
 #include <memory>
 #include <string_view>
+#include <vector>
 
 #include "common/files/unique_fd.h"
 #include "executor-svc/launchers/meter.h"
 
 namespace tollbox::executor {
 
-// Stands in for a cgroup where there is none, by adding up the processes in the sandbox's /proc.
-// It catches honest overuse. It is no ceiling: it misses what happens between two looks, and memory
-// that no process has mapped.
+// Stands in for a cgroup where there is none, by adding up the sandbox's processes and files. It
+// catches honest overuse. It is no ceiling: it misses what happens between two looks, and memory
+// that is in neither.
 class ProcessWatch final : public Meter {
  public:
   // `init` is the id that the sandbox's init has on the host. If `memory_file` is not empty, one
@@ -28,7 +29,9 @@ class ProcessWatch final : public Meter {
 
   const UniqueFd proc_;
   const Resources limits_;
+  // One or the other holds the job's files.
   UniqueFd memory_file_;
+  std::vector<UniqueFd> scratch_folders_;
   Usage usage_;
 };
 

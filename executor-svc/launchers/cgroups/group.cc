@@ -12,8 +12,11 @@ namespace tollbox::executor::cgroups {
 
 namespace fs = std::filesystem;
 
+// Threads that run out of memory together may be killed one after another, for a single notice.
+constexpr absl::Duration kOomAftermath = absl::Seconds(5);
+
 absl::StatusOr<std::unique_ptr<Group>> Group::Create(const Layout& layout,
-                                                     const Resources& limits) {
+                                                     const Resources& limits, OomNotices* above) {
   std::unique_ptr<Group> group(new Group(layout));
   for (const fs::path& folder : group->folders_) {
     std::error_code error;
@@ -21,6 +24,12 @@ absl::StatusOr<std::unique_ptr<Group>> Group::Create(const Layout& layout,
     if (error) return absl::ErrnoToStatus(error.value(), "cannot make " + folder.string());
   }
   ABSL_RETURN_IF_ERROR(group->Limit(limits));
+  if (above == nullptr) return group;
+  ABSL_ASSIGN_OR_RETURN(group->notices_, OomNotices::Open(layout));
+  group->notices_above_ = above;
+  // It has no process yet, so any notice of its own is the parent's too.
+  const int64_t earlier = above->Count();
+  group->earlier_notices_above_ = earlier - group->notices_->Count();
   return group;
 }
 
@@ -29,7 +38,8 @@ Group::Group(Layout layout)
       cpu_time_(layout_.cpu_accounting / (v1() ? "cpuacct.usage" : "cpu.stat"),
                 v1() ? "" : "usage_usec"),
       kills_(layout_.memory / (v1() ? "memory.oom_control" : "memory.events"), "oom_kill"),
-      refusals_(layout_.pids / "pids.events", "max") {}
+      refusals_(layout_.pids / "pids.events", "max"),
+      ooms_(layout_.memory / "memory.events", "oom ") {}
 
 Group::~Group() { Remove(); }
 
@@ -43,19 +53,13 @@ bool Group::Remove() {
 }
 
 absl::Status Group::Limit(const Resources& limits) const {
-  const std::string bytes = absl::StrCat(limits.memory_bytes);
   ABSL_RETURN_IF_ERROR(Write(layout_.pids / "pids.max", absl::StrCat(limits.tasks)));
-  ABSL_RETURN_IF_ERROR(
-      Write(layout_.memory / (v1() ? "memory.limit_in_bytes" : "memory.max"), bytes));
   if (limits.yields) {
     // A host need not give us the cpu controller.
     (v1() ? Write(layout_.cpu / "cpu.shares", "205") : Write(layout_.cpu / "cpu.weight", "20"))
         .IgnoreError();
   }
-  const absl::Status swap = v1() ? Write(layout_.memory / "memory.memsw.limit_in_bytes", bytes)
-                                 : Write(layout_.memory / "memory.swap.max", "0");
-  // A kernel that does not account for swap has neither file.
-  return absl::IsNotFound(swap) ? absl::OkStatus() : swap;
+  return LimitMemory(layout_, limits.memory_bytes);
 }
 
 absl::StatusOr<std::vector<UniqueFd>> Group::OpenMembershipFiles() const {
@@ -72,10 +76,29 @@ absl::StatusOr<std::vector<UniqueFd>> Group::OpenMembershipFiles() const {
   return files;
 }
 
+absl::StatusOr<int64_t> Group::CountOwnOoms() {
+  if (!v1()) return ooms_.Read();
+  // In this order, since the kernel tells a parent before its children.
+  const int64_t all = notices_->Count();
+  return all - (notices_above_->Count() - earlier_notices_above_);
+}
+
 absl::StatusOr<Usage> Group::Measure() {
   ABSL_ASSIGN_OR_RETURN(const int64_t cpu, cpu_time_.Read());
   ABSL_ASSIGN_OR_RETURN(const int64_t kills, kills_.Read());
   ABSL_ASSIGN_OR_RETURN(const int64_t refusals, refusals_.Read());
+  // The count of kills takes in those for a limit above, and for the whole machine.
+  ABSL_ASSIGN_OR_RETURN(const int64_t ooms, CountOwnOoms());
+  if (ooms > seen_ooms_) {
+    seen_ooms_ = ooms;
+    since_own_oom_.emplace();
+  }
+  const bool at_own_limit = since_own_oom_ && since_own_oom_->Elapsed() < kOomAftermath;
+  if (kills > std::exchange(seen_kills_, kills) && !at_own_limit) killed_by_others_ = true;
+  if (killed_by_others_) {
+    return absl::DataLossError(
+        "the sandbox was within its limit, and was killed because the machine ran out of memory");
+  }
   return Usage{.cpu_time = v1() ? absl::Nanoseconds(cpu) : absl::Microseconds(cpu),
                .out_of_memory = kills > 0,
                .out_of_tasks = refusals > 0,

@@ -1,6 +1,7 @@
 #include "executor-svc/launchers/cgroups/layout.h"
 
-#include <gtest/gtest.h>
+#include "common/testing/support.h"
+#include "executor-svc/launchers/cgroups/memory.h"
 
 namespace tollbox::executor::cgroups {
 namespace {
@@ -32,6 +33,20 @@ TEST(CgroupLayout, HybridWithJoinedControllersInAContainer) {
 TEST(CgroupLayout, NoneMounted) {
   EXPECT_EQ(FindOwnGroup("0::/\n", "22 1 8:1 / / rw - ext4 /dev/sda1 rw\n"), std::nullopt);
   EXPECT_EQ(FindOwnGroup("", ""), std::nullopt);
+}
+
+TEST(CgroupLayout, TheLowestUnifiedLimitAboveAGroupHolds) {
+  const test::TemporaryFolder root;
+  std::filesystem::create_directories(root.path() / "pod/box/leaf");
+  for (const std::string group : {"", "pod/", "pod/box/", "pod/box/leaf/"}) {
+    root.Write(group + "cgroup.procs", "");
+  }
+  const Layout leaf = UnifiedLayout(root.path() / "pod/box/leaf");
+  root.Write("pod/box/memory.max", "max\n");
+  EXPECT_EQ(EffectiveMemoryLimit(leaf), INT64_MAX);
+  root.Write("pod/memory.max", "4096\n");
+  root.Write("pod/box/leaf/memory.max", "8192\n");
+  EXPECT_EQ(EffectiveMemoryLimit(leaf), 4096);
 }
 
 }  // namespace

@@ -82,14 +82,14 @@ absl::StatusOr<fs::path> FindUnifiedParent(const fs::path& own) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Tree>> Tree::Create() {
-  absl::StatusOr<std::unique_ptr<Tree>> tree = CreateNearOwnGroup();
+absl::StatusOr<std::unique_ptr<Tree>> Tree::Create(int64_t memory_bytes) {
+  absl::StatusOr<std::unique_ptr<Tree>> tree = CreateNearOwnGroup(memory_bytes);
   if (tree.ok()) return tree;
   return absl::FailedPreconditionError(
       absl::StrCat("Cgroups cannot be used: ", tree.status().message(), ". ", kCure));
 }
 
-absl::StatusOr<std::unique_ptr<Tree>> Tree::CreateNearOwnGroup() {
+absl::StatusOr<std::unique_ptr<Tree>> Tree::CreateNearOwnGroup(int64_t memory_bytes) {
   ABSL_ASSIGN_OR_RETURN(const std::string membership, files::Read("/proc/self/cgroup"));
   ABSL_ASSIGN_OR_RETURN(const std::string mounts, files::Read("/proc/self/mountinfo"));
   std::optional<Layout> parent = FindOwnGroup(membership, mounts);
@@ -107,12 +107,14 @@ absl::StatusOr<std::unique_ptr<Tree>> Tree::CreateNearOwnGroup() {
     tree->locks_.emplace(folder, std::move(lock));
     Sweep(folder.parent_path());
   }
+  ABSL_RETURN_IF_ERROR(LimitMemory(tree->layout_, memory_bytes));
   ABSL_RETURN_IF_ERROR(tree->Configure());
   return tree;
 }
 
-absl::Status Tree::Configure() const {
+absl::Status Tree::Configure() {
   if (layout_.version == Version::kV2) return EnableControllers(layout_.memory);
+  ABSL_ASSIGN_OR_RETURN(notices_, OomNotices::Open(layout_));
   // This setting is inherited, and would make a job hang at its memory limit.
   const fs::path oom_control = layout_.memory / "memory.oom_control";
   ABSL_ASSIGN_OR_RETURN(const int64_t disabled, ReadNumber(oom_control, "oom_kill_disable"));
@@ -128,7 +130,7 @@ Tree::~Tree() {
 }
 
 absl::StatusOr<std::unique_ptr<Group>> Tree::NewGroup(const Resources& limits) {
-  return Group::Create(layout_.Child(absl::StrCat(++groups_made_)), limits);
+  return Group::Create(layout_.Child(absl::StrCat(++groups_made_)), limits, notices_.get());
 }
 
 }  // namespace tollbox::executor::cgroups

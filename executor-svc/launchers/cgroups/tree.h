@@ -19,8 +19,9 @@ namespace tollbox::executor::cgroups {
 // was killed, and the next to start removes it, while trees in use are left alone.
 class Tree {
  public:
-  // Changes no limit of any existing group. FailedPrecondition: names the cause and the cure.
-  static absl::StatusOr<std::unique_ptr<Tree>> Create();
+  // All its sandboxes together get `memory_bytes`. It changes no limit of any existing group.
+  // FailedPrecondition: names the cause and the cure.
+  static absl::StatusOr<std::unique_ptr<Tree>> Create(int64_t memory_bytes = AvailableMemory());
   ~Tree();
 
   absl::StatusOr<std::unique_ptr<Group>> NewGroup(const Resources& limits);
@@ -28,11 +29,13 @@ class Tree {
 
  private:
   explicit Tree(Layout layout) : layout_(std::move(layout)) {}
-  static absl::StatusOr<std::unique_ptr<Tree>> CreateNearOwnGroup();
-  absl::Status Configure() const;
+  static absl::StatusOr<std::unique_ptr<Tree>> CreateNearOwnGroup(int64_t memory_bytes);
+  absl::Status Configure();
 
   const Layout layout_;
   std::map<std::filesystem::path, UniqueFd> locks_;
+  // Null under v2.
+  std::unique_ptr<OomNotices> notices_;
   std::atomic<uint64_t> groups_made_ = 0;
 };
 

@@ -9,8 +9,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// What gVisor needs for itself. Its host tasks are only a backstop, since it crashes at that limit.
-constexpr int64_t kOwnMemoryBytes = 48 << 20;
+// Its host tasks are only a backstop, since it crashes at that limit.
 constexpr int64_t kOwnTasks = 512, kHostTasksPerTask = 6;
 
 constexpr std::string_view kCure =
@@ -51,6 +50,7 @@ class GvisorLauncher final : public BubblewrapLauncher {
       : BubblewrapLauncher(options), runsc_(std::move(runsc)) {}
 
   std::string_view name() const override { return kGvisor; }
+  int64_t own_memory_bytes() const override { return kGvisorMemoryBytes; }
 
   absl::StatusOr<std::unique_ptr<Sandbox>> Launch(const SandboxSpec& spec) override {
     absl::StatusOr<std::unique_ptr<Sandbox>> sandbox = BubblewrapLauncher::Launch(spec);
@@ -83,7 +83,7 @@ class GvisorLauncher final : public BubblewrapLauncher {
     return Recipe{.arguments = std::move(all),
                   .mounted = std::move(mounted),
                   .data = Configuration(spec, init_command),
-                  .resources = {spec.resources.memory_bytes + kOwnMemoryBytes,
+                  .resources = {spec.resources.memory_bytes + kGvisorMemoryBytes,
                                 kOwnTasks + kHostTasksPerTask * spec.resources.tasks},
                   .memory_file = "runsc-memory"};
   }
