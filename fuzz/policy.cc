@@ -8,7 +8,7 @@
 #include "libs/policy/decide.h"
 #include "libs/policy/parse.h"
 #include "libs/policy/warnings.h"
-#include "operations/policy_view.h"
+#include "operations/catalog/policy_view.h"
 
 namespace tollbox::fuzz {
 namespace {

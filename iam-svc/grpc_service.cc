@@ -9,7 +9,7 @@
 #include "iam-svc/rows.h"
 #include "libs/json/json.h"
 #include "libs/policy/listing.h"
-#include "operations/policy_view.h"
+#include "operations/catalog/policy_view.h"
 #include "operations/problem.h"
 
 namespace tollbox::iam {

@@ -3,6 +3,7 @@
 #include <absl/status/statusor.h>
 #include <absl/time/time.h>
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -92,8 +93,7 @@ struct Operation {
   // Is only given arguments that fit the schema.
   absl::StatusOr<job::v1::Job> (*plan)(const Call& call) = nullptr;
   // Gives the reply, less its envelope. Null if it is no job.
-  json::Value (*render)(const Call& call, const job::v1::Job& job,
-                        const job::v1::Outcome& outcome) = nullptr;
+  std::function<json::Value(const Call&, const job::v1::Job&, const job::v1::Outcome&)> render;
   // Gives the members that its route adds to the usual envelope. Null if there are none.
   json::Object (*enclose)(const Call& call, const Sale& sale) = nullptr;
 };

@@ -2,8 +2,8 @@
 
 #include "common/testing/support.h"
 #include "libs/json/json.h"
-#include "operations/catalog.h"
-#include "operations/envelope.h"
+#include "operations/catalog/catalog.h"
+#include "operations/catalog/envelope.h"
 #include "operations/schema.h"
 
 namespace tollbox::operations {

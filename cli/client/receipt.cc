@@ -7,8 +7,8 @@
 #include "libs/crypto/crypto.h"
 #include "libs/tlog/digest.h"
 #include "libs/tlog/merkle.h"
-#include "operations/catalog.h"
-#include "operations/envelope.h"
+#include "operations/catalog/catalog.h"
+#include "operations/catalog/envelope.h"
 
 namespace tollbox::cli {
 namespace {

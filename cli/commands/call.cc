@@ -4,7 +4,7 @@
 
 #include "cli/buyer.h"
 #include "cli/command.h"
-#include "operations/catalog.h"
+#include "operations/catalog/catalog.h"
 
 namespace tollbox::cli {
 namespace {

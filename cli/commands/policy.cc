@@ -13,8 +13,8 @@
 #include "libs/policy/decide.h"
 #include "libs/policy/parse.h"
 #include "libs/policy/warnings.h"
-#include "operations/catalog.h"
-#include "operations/policy_view.h"
+#include "operations/catalog/catalog.h"
+#include "operations/catalog/policy_view.h"
 
 namespace tollbox::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include "common/files/files.h"
 #include "executor-svc/tools/pure.h"
 #include "executor-svc/tools/testing/calls.h"
-#include "operations/catalog.h"
+#include "operations/catalog/catalog.h"
 
 namespace tollbox::executor::tools {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "operations/usage.h"
+#include "operations/catalog/usage.h"
 #include "tollbox/discovery/v1/discovery.pb.h"
 
 namespace tollbox::gateway::discovery {

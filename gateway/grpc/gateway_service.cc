@@ -6,7 +6,7 @@
 #include "gateway/pipeline/credentials.h"
 #include "gateway/pipeline/qualify.h"
 #include "libs/json/json.h"
-#include "operations/catalog.h"
+#include "operations/catalog/catalog.h"
 #include "operations/sessions/sessions.h"
 
 namespace tollbox::gateway {

@@ -5,7 +5,7 @@
 #include <absl/strings/str_replace.h>
 
 #include "gateway/pipeline/qualify.h"
-#include "operations/catalog.h"
+#include "operations/catalog/catalog.h"
 
 namespace tollbox::gateway::mcp {
 namespace {

@@ -9,7 +9,7 @@
 #include "gateway/pipeline/qualify.h"
 #include "libs/json/json.h"
 #include "libs/text/text.h"
-#include "operations/catalog.h"
+#include "operations/catalog/catalog.h"
 #include "operations/mcp_meta.h"
 #include "operations/schema.h"
 #include "tollbox/iam/v1/iam.pb.h"

@@ -7,7 +7,7 @@
 #include "libs/crypto/crypto.h"
 #include "libs/json/json.h"
 #include "libs/tlog/digest.h"
-#include "operations/policy_view.h"
+#include "operations/catalog/policy_view.h"
 #include "tollbox/iam/v1/iam.pb.h"
 
 namespace tollbox::gateway {

@@ -1,7 +1,7 @@
 #include "gateway/pipeline/metrics.h"
 
 #include "gateway/overload/strangers.h"
-#include "operations/catalog.h"
+#include "operations/catalog/catalog.h"
 
 namespace tollbox::gateway {
 namespace {

@@ -11,7 +11,7 @@
 #include "libs/crypto/crypto.h"
 #include "libs/json/json.h"
 #include "libs/tlog/digest.h"
-#include "operations/catalog.h"
+#include "operations/catalog/catalog.h"
 #include "tollbox/iam/v1/iam.pb.h"
 
 namespace tollbox::gateway {

@@ -3,7 +3,7 @@
 #include "gateway/rest/job_exchange.h"
 #include "gateway/rest/routes.h"
 #include "libs/json/json.h"
-#include "operations/catalog.h"
+#include "operations/catalog/catalog.h"
 #include "operations/schema.h"
 
 namespace tollbox::gateway::rest {

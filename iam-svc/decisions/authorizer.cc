@@ -6,7 +6,7 @@
 #include "iam-svc/decisions/subject.h"
 #include "libs/json/json.h"
 #include "operations/accounts/credits.h"
-#include "operations/catalog.h"
+#include "operations/catalog/catalog.h"
 
 namespace tollbox::iam {
 namespace {

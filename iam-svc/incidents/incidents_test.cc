@@ -6,7 +6,7 @@
 #include "iam-svc/incidents/restrictions.h"
 #include "iam-svc/sessions/sessions.h"
 #include "iam-svc/testing/iam_fixture.h"
-#include "operations/catalog.h"
+#include "operations/catalog/catalog.h"
 
 namespace tollbox::iam {
 namespace {

@@ -8,7 +8,7 @@
 #include <set>
 
 #include "libs/json/json.h"
-#include "operations/catalog.h"
+#include "operations/catalog/catalog.h"
 #include "operations/problem.h"
 #include "operations/sessions/sessions.h"
 

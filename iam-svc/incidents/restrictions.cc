@@ -8,7 +8,7 @@
 
 #include "iam-svc/incidents/patrol.h"
 #include "iam-svc/rows.h"
-#include "operations/catalog.h"
+#include "operations/catalog/catalog.h"
 #include "operations/sessions/sessions.h"
 
 namespace tollbox::iam::incidents {

@@ -12,7 +12,7 @@
 #include "common/telemetry/log.h"
 #include "libs/policy/parse.h"
 #include "libs/policy/warnings.h"
-#include "operations/policy_view.h"
+#include "operations/catalog/policy_view.h"
 
 namespace tollbox::iam {
 namespace {

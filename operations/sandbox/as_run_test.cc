@@ -1,7 +1,7 @@
 #include "operations/sandbox/as_run.h"
 
 #include "common/testing/support.h"
-#include "operations/catalog.h"
+#include "operations/catalog/catalog.h"
 #include "operations/schema.h"
 
 namespace tollbox::operations {

@@ -4,7 +4,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/testing/support.h"
-#include "operations/envelope.h"
+#include "operations/catalog/envelope.h"
 #include "operations/schema.h"
 
 namespace tollbox::operations {

@@ -3,7 +3,7 @@
 #include "common/testing/support.h"
 #include "libs/policy/decide.h"
 #include "libs/policy/parse.h"
-#include "operations/policy_view.h"
+#include "operations/catalog/policy_view.h"
 #include "operations/schema.h"
 
 namespace tollbox::operations {

@@ -38,13 +38,12 @@ std::string Failure(const job::v1::Outcome& outcome) {
   return said.ok() && said->AsString() ? *said->AsString() : "The validator could not finish.";
 }
 
-json::Value RenderValidation(const Call& call, const job::v1::Job& job,
-                             const job::v1::Outcome& outcome) {
+job::v1::Outcome AsToolOutcome(const job::v1::Outcome& outcome) {
   job::v1::Outcome as_tool;
   as_tool.set_exit_code(outcome.exit_code());
   as_tool.set_tool_output_json(outcome.standard_output());
   as_tool.set_tool_error(Failure(outcome));
-  return RenderTool(call, job, as_tool);
+  return as_tool;
 }
 
 }  // namespace
@@ -66,7 +65,10 @@ Operation SchemaValidate() {
                         R"({"schema": {"properties": {"age": {"type": "integer", "minimum": 0}}},
                             "data": {"age": -1}})");
   tool.plan = PlanValidation;
-  tool.render = RenderValidation;
+  tool.render = [render = tool.render](const Call& call, const job::v1::Job& job,
+                                       const job::v1::Outcome& outcome) {
+    return render(call, job, AsToolOutcome(outcome));
+  };
   return tool;
 }
 

@@ -1,7 +1,6 @@
 #include "operations/tools/tool.h"
 
 #include "libs/json/json.h"
-#include "operations/catalog.h"
 #include "operations/schema.h"
 
 namespace tollbox::operations {
@@ -10,9 +9,8 @@ namespace {
 constexpr std::string_view kRealRunPriceClass = "tool";
 constexpr int kWallSeconds = 10;
 
-}  // namespace
-
-json::Value RenderTool(const Call& call, const job::v1::Job& job, const job::v1::Outcome& outcome) {
+json::Value RenderTool(const json::Value& schema, const Call& call, const job::v1::Job& job,
+                       const job::v1::Outcome& outcome) {
   // The output may wrap input that was itself as deep as we allow.
   absl::StatusOr<json::Value> output = json::Parse(outcome.tool_output_json(), 2 * json::kMaxDepth);
   const bool completed = outcome.exit_code() == 0 && output.ok();
@@ -22,8 +20,7 @@ json::Value RenderTool(const Call& call, const job::v1::Job& job, const job::v1:
   // With "filter" for "where", every row would come back as if it had matched.
   json::Value arguments = call.arguments;
   arguments.Erase("agentId");
-  const std::vector<std::string> ignored =
-      DescribeIgnored(Find(job.operation()).value()->schema, arguments);
+  const std::vector<std::string> ignored = DescribeIgnored(schema, arguments);
   if (!ignored.empty()) result.Set("warnings", json::Array(ignored.begin(), ignored.end()));
   return json::Object{{"tool", job.operation()},
                       {"dryRun", job.dry_run()},
@@ -31,6 +28,8 @@ json::Value RenderTool(const Call& call, const job::v1::Job& job, const job::v1:
                       {"result", std::move(result)},
                       {"iamApproved", true}};
 }
+
+}  // namespace
 
 Operation Tool(std::string name, std::string description, std::string_view schema,
                std::string_view example) {
@@ -44,7 +43,7 @@ Operation Tool(std::string name, std::string description, std::string_view schem
       .plan = [](const Call& call) -> absl::StatusOr<job::v1::Job> {
         return ToolJob(call.arguments, call.dry_run);
       },
-      .render = RenderTool,
+      .render = std::bind_front(RenderTool, Literal(schema)),
   };
 }
 

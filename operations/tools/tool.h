@@ -19,8 +19,6 @@ Operation Tool(std::string name, std::string description, std::string_view schem
 
 job::v1::Job ToolJob(const json::Value& arguments, bool dry_run);
 
-json::Value RenderTool(const Call& call, const job::v1::Job& job, const job::v1::Outcome& outcome);
-
 // Its parts start with the name of the argument that is wrong.
 absl::Status Invalid(const auto&... parts) {
   return absl::InvalidArgumentError(absl::StrCat(parts...));

@@ -1,6 +1,6 @@
 #include "payment-svc/protocols/x402_bazaar.h"
 
-#include "operations/usage.h"
+#include "operations/catalog/usage.h"
 
 namespace tollbox::payment {
 namespace {

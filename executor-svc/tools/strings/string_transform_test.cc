@@ -1,5 +1,5 @@
 #include "executor-svc/tools/testing/calls.h"
-#include "operations/catalog.h"
+#include "operations/catalog/catalog.h"
 
 namespace tollbox::executor::tools {
 namespace {

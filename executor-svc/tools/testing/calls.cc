@@ -2,7 +2,7 @@
 
 #include "common/async/task.h"
 #include "executor-svc/tools/toolbox.h"
-#include "operations/catalog.h"
+#include "operations/catalog/catalog.h"
 
 namespace tollbox::executor::tools {
 

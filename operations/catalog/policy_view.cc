@@ -1,7 +1,7 @@
-#include "operations/policy_view.h"
+#include "operations/catalog/policy_view.h"
 
 #include "libs/json/json.h"
-#include "operations/catalog.h"
+#include "operations/catalog/catalog.h"
 #include "operations/sandbox/as_run.h"
 #include "operations/sessions/kinds.h"
 #include "operations/sessions/sessions.h"

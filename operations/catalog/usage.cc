@@ -1,6 +1,6 @@
-#include "operations/usage.h"
+#include "operations/catalog/usage.h"
 
-#include "operations/catalog.h"
+#include "operations/catalog/catalog.h"
 #include "operations/schema.h"
 
 namespace tollbox::operations {

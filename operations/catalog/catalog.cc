@@ -1,4 +1,4 @@
-#include "operations/catalog.h"
+#include "operations/catalog/catalog.h"
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>

@@ -1,6 +1,6 @@
-#include "operations/envelope.h"
+#include "operations/catalog/envelope.h"
 
-#include "operations/catalog.h"
+#include "operations/catalog/catalog.h"
 
 namespace tollbox::operations {
 
