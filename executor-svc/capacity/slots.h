@@ -49,7 +49,8 @@ class Slots {
   struct GiveBack {
     void operator()(Slots* slots) const { slots->Release(demand, slot); }
     Demand demand;
-    bool slot = false;
+    // With an initializer, an empty Lease could not be made.
+    bool slot;
   };
 
  public:
