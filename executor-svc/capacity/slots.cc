@@ -29,7 +29,7 @@ Task<absl::StatusOr<Slots::Grant>> Slots::Acquire(Demand demand, absl::Duration 
     }
   }
   co_return Grant{.slot = Lease(demand.session ? nullptr : this, {demand, /*slot=*/true}),
-                  .memory = Lease(demand.memory_bytes == 0 ? nullptr : this, {demand})};
+                  .memory = Lease(demand.memory_bytes == 0 ? nullptr : this, {demand, false})};
 }
 
 absl::StatusOr<bool> Slots::Enqueue(Waiter& waiter, bool may_wait) {
