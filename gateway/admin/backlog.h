@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "common/async/periodic.h"
-#include "gateway/pipeline/services.h"
+#include "gateway/services/services.h"
 #include "tollbox/ledger/v1/ledger.pb.h"
 
 namespace tollbox::gateway {

@@ -26,7 +26,7 @@ Task<absl::StatusOr<Response>> IncidentService::Change(Request request, rpc::Con
   absl::StatusOr<Response> response = co_await Forward<Response>(iam_, request);
   if (!response.ok()) co_return response;
   LogChange(action, TargetOf(request));
-  (co_await warden_.Patrol()).IgnoreError();
+  (co_await enforcer_.Patrol()).IgnoreError();
   co_return response;
 }
 
@@ -59,7 +59,7 @@ Task<absl::StatusOr<KillSessionResponse>> IncidentService::KillSession(KillSessi
   }
   if (!ended) co_return ToStatus(ended.error(), context);
   LogChange("KillSession", id);
-  const absl::StatusOr<std::set<std::string>> unreached = co_await warden_.Patrol();
+  const absl::StatusOr<std::set<std::string>> unreached = co_await enforcer_.Patrol();
   KillSessionResponse response;
   *response.mutable_session() = *std::move(ended);
   response.set_sandbox_destroyed(unreached.ok() && !unreached->contains(id));

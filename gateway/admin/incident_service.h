@@ -2,7 +2,7 @@
 
 #include "common/rpc/server.h"
 #include "gateway/admin/gate.h"
-#include "gateway/pipeline/warden.h"
+#include "gateway/services/enforcer.h"
 #include "gateway/sessions/directory.h"
 #include "tollbox/incident/v1/incident.pb.h"
 
@@ -13,7 +13,7 @@ namespace tollbox::gateway {
 class IncidentService {
  public:
   IncidentService(const AdminGate& gate, const Services& services)
-      : gate_(gate), sessions_(services), iam_(services.iam), warden_(*services.warden) {}
+      : gate_(gate), sessions_(services), iam_(services.iam), enforcer_(*services.enforcer) {}
   void AddTo(rpc::Server& server);
 
  private:
@@ -29,7 +29,7 @@ class IncidentService {
   const AdminGate& gate_;
   const Directory sessions_;
   const Service& iam_;
-  Warden& warden_;
+  Enforcer& enforcer_;
 };
 
 }  // namespace tollbox::gateway

@@ -3,8 +3,8 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/rpc/time.h"
-#include "gateway/mcp/shorten.h"
 #include "libs/json/json.h"
+#include "libs/text/shorten.h"
 #include "operations/sandbox/arguments.h"
 #include "operations/schema.h"
 
@@ -46,7 +46,7 @@ json::Array Opening(const Request& request, int64_t max_steps) {
 
 Value WithShortStreams(Value step, size_t shown) {
   for (const std::string_view stream : {"stdout", "stderr"}) {
-    if (step[stream].AsString()) step.Set(stream, mcp::ShortenText(step[stream].Text(), shown));
+    if (step[stream].AsString()) step.Set(stream, text::Shorten(step[stream].Text(), shown));
   }
   return step;
 }

@@ -3,7 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 
-#include "gateway/pipeline/credentials.h"
+#include "gateway/request/credentials.h"
 
 namespace tollbox::gateway {
 namespace {

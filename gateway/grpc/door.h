@@ -4,7 +4,7 @@
 
 #include "common/rpc/server.h"
 #include "gateway/overload/doorman.h"
-#include "gateway/pipeline/request.h"
+#include "gateway/request/request.h"
 #include "operations/problem.h"
 
 // What the public and the admin gRPC services share.

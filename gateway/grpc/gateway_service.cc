@@ -3,8 +3,8 @@
 #include <absl/strings/ascii.h>
 
 #include "gateway/grpc/door.h"
-#include "gateway/pipeline/credentials.h"
-#include "gateway/pipeline/qualify.h"
+#include "gateway/request/credentials.h"
+#include "gateway/request/qualify.h"
 #include "libs/json/json.h"
 #include "operations/catalog/catalog.h"
 #include "operations/sessions/sessions.h"

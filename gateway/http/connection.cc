@@ -10,7 +10,7 @@
 #include "gateway/http/asio.h"
 #include "gateway/http/cors.h"
 #include "gateway/http/framing.h"
-#include "gateway/pipeline/credentials.h"
+#include "gateway/request/credentials.h"
 
 namespace tollbox::gateway::http {
 namespace {

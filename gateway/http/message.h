@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "common/async/task.h"
-#include "gateway/pipeline/request.h"
+#include "gateway/request/request.h"
 #include "operations/problem.h"
 
 namespace tollbox::gateway::http {

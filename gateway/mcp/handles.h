@@ -2,7 +2,7 @@
 
 #include "common/async/scope.h"
 #include "gateway/mcp/tool.h"
-#include "gateway/pipeline/services.h"
+#include "gateway/services/services.h"
 
 namespace tollbox::gateway::mcp {
 

@@ -4,7 +4,7 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
-#include "gateway/pipeline/qualify.h"
+#include "gateway/request/qualify.h"
 #include "operations/catalog/catalog.h"
 
 namespace tollbox::gateway::mcp {

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "gateway/pipeline/request.h"
+#include "gateway/request/request.h"
 #include "libs/json/value.h"
 #include "operations/problem.h"
 

@@ -3,7 +3,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "libs/json/json.h"
-#include "libs/text/text.h"
+#include "libs/text/shorten.h"
 
 namespace tollbox::gateway::mcp {
 namespace {
@@ -87,14 +87,7 @@ class Shortener {
 
 }  // namespace
 
-std::string ShortenText(std::string_view text, size_t shown) {
-  if (text.size() <= 2 * shown) return std::string(text);
-  const std::string_view start = text::DropCutCharacter(text.substr(0, shown));
-  std::string_view end = text.substr(text.size() - shown);
-  while (!end.empty() && (end.front() & 0xC0) == 0x80) end.remove_prefix(1);
-  return absl::StrCat(start, "\n[... ", text.size() - start.size() - end.size(), " of ",
-                      text.size(), " bytes cut ...]\n", end);
-}
+std::string ShortenText(std::string_view text) { return text::Shorten(text, kShownBytes); }
 
 Value Shorten(const Value& object) {
   Shortener shortener;

@@ -13,7 +13,7 @@ inline constexpr size_t kShownBytes = 8 << 10;
 
 // The text, or its start and end with a line between that says how much is missing.
 // Cuts fall between characters. REQUIRES: it is valid UTF-8.
-std::string ShortenText(std::string_view text, size_t shown = kShownBytes);
+std::string ShortenText(std::string_view text);
 
 // The same for each long member of an object, at any depth. A long list becomes shortened text, and
 // long base64, of which a part is useless, becomes null. If any changed, a new member `cut` gives

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "gateway/mcp/result.h"
-#include "gateway/pipeline/request.h"
+#include "gateway/request/request.h"
 
 namespace tollbox::gateway::mcp {
 

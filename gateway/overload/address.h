@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "gateway/pipeline/request.h"
+#include "gateway/request/request.h"
 
 namespace tollbox::gateway {
 

@@ -10,7 +10,7 @@
 #include "common/telemetry/metrics.h"
 #include "gateway/overload/limits.h"
 #include "gateway/overload/rate.h"
-#include "gateway/pipeline/request.h"
+#include "gateway/request/request.h"
 #include "operations/problem.h"
 
 namespace tollbox::gateway {

@@ -40,7 +40,7 @@ void NoteAttempt(const Request& request, const Answer<Reply>& reply, bool could_
     }
   } else if (reply->replayed) {
     // Each such replay makes a key or a token.
-    if (request.confide) {
+    if (request.issue_secrets) {
       ticket->NoteFailedPayment();
     } else if (reply->charged) {
       ticket->NoteReplay(request.origin.headers);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gateway/pipeline/request.h"
+#include "gateway/request/request.h"
 #include "operations/problem.h"
 
 // Holds a stranger's jobs to the rates. A request with no ticket, such as one that a paid job makes

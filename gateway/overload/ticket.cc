@@ -1,7 +1,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "gateway/overload/doorman.h"
-#include "gateway/pipeline/credentials.h"
+#include "gateway/request/credentials.h"
 #include "libs/crypto/crypto.h"
 
 namespace tollbox::gateway {

@@ -3,7 +3,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/rpc/time.h"
-#include "gateway/pipeline/credentials.h"
+#include "gateway/request/credentials.h"
 #include "libs/crypto/crypto.h"
 #include "libs/json/json.h"
 #include "libs/tlog/digest.h"
@@ -77,7 +77,7 @@ Task<Answer<Reply>> Attempt::Deliver(Answer<> progress) {
   if (progress && !paid_) progress = co_await metrics_.Time(Step::kCapture, Capture());
   if (!progress) co_return std::unexpected(Owed(std::move(progress.error())));
   Answer<json::Object> confided;
-  if (request_.confide) confided = co_await request_.confide(request_, job_id());
+  if (request_.issue_secrets) confided = co_await request_.issue_secrets(request_, job_id());
   if (!confided) co_return std::unexpected(Owed(std::move(confided.error())));
 
   Reply reply{.job_id = job_id(),
@@ -142,7 +142,7 @@ Task<Answer<>> Attempt::Produce() {
 
 Task<Answer<>> Attempt::Screen() {
   const std::string& operation = request_.operation->name;
-  Answer<> screened = co_await services_.warden->Screen(caller_, operation);
+  Answer<> screened = co_await services_.enforcer->Screen(caller_, operation);
   if (screened || capturing_ || screened.error().code() == "paused") co_return screened;
   job::v1::Decision grounds;
   if (screened.error().status() != 503) grounds.set_rule("operator");
@@ -176,7 +176,7 @@ Task<Answer<>> Attempt::Authorize() {
 
 Task<Answer<job::v1::Outcome>> Attempt::RunWatched(bool capture_first) {
   const std::shared_ptr<Watch> watch =
-      services_.warden->Begin(job_id(), caller_, request_.operation->name);
+      services_.enforcer->Begin(job_id(), caller_, request_.operation->name);
   if (capture_first && !paid_) CO_RETURN_IF_REFUSED(co_await ReserveAndCapture(*watch));
   Answer<job::v1::Outcome> outcome = co_await metrics_.Time(Step::kRun, work_.Run(Assign(*watch)));
   // To the executor's caller, a job that was halted in the queue looks like a fault.

@@ -4,10 +4,10 @@
 
 #include "gateway/pipeline/metrics.h"
 #include "gateway/pipeline/refusal_log.h"
-#include "gateway/pipeline/request.h"
-#include "gateway/pipeline/sandboxes.h"
-#include "gateway/pipeline/services.h"
 #include "gateway/pipeline/work.h"
+#include "gateway/request/request.h"
+#include "gateway/services/sandboxes.h"
+#include "gateway/services/services.h"
 #include "tollbox/ledger/v1/ledger.pb.h"
 #include "tollbox/payment/v1/payment.pb.h"
 

@@ -4,7 +4,7 @@
 
 #include "common/async/latch.h"
 #include "common/async/scope.h"
-#include "gateway/pipeline/services.h"
+#include "gateway/services/services.h"
 #include "tollbox/payment/v1/payment.pb.h"
 
 namespace tollbox::gateway {

@@ -4,8 +4,8 @@
 
 #include "common/async/task.h"
 #include "common/telemetry/metrics.h"
-#include "gateway/pipeline/request.h"
 #include "gateway/pipeline/track_record.h"
+#include "gateway/request/request.h"
 #include "operations/problem.h"
 
 namespace tollbox::gateway {

@@ -5,9 +5,9 @@
 #include "gateway/overload/doorman.h"
 #include "gateway/overload/strangers.h"
 #include "gateway/pipeline/attempt.h"
-#include "gateway/pipeline/credentials.h"
 #include "gateway/pipeline/lease.h"
 #include "gateway/pipeline/one_shot.h"
+#include "gateway/request/credentials.h"
 #include "libs/crypto/crypto.h"
 #include "libs/json/json.h"
 #include "libs/tlog/digest.h"
@@ -97,7 +97,7 @@ Task<Answer<>> Pipeline::Quote(const Origin& origin, const job::v1::Caller& call
   auto quote = co_await services_.payment.Ask<payment::v1::GetQuoteResponse>(request);
   CO_RETURN_IF_REFUSED(quote);
   if (!quote->has_payment_required()) co_return {};
-  if (auto paused = services_.warden->Paused(operation.name)) co_return std::unexpected(*paused);
+  if (auto paused = services_.enforcer->Paused(operation.name)) co_return std::unexpected(*paused);
   const job::v1::Job example =
       operation.Qualify({.arguments = operation.example}).value_or(job::v1::Job());
   const Outlook outlook = co_await sandboxes_.OutlookFor(caller, example);
@@ -116,7 +116,7 @@ Task<Answer<Reply>> Pipeline::Run(const Request& request) {
 Task<Answer<Reply>> Pipeline::Serve(const Request& request) {
   Outlook outlook = co_await (request.work ? request.work->Foresee(request)
                                            : sandboxes_.OutlookFor(request.caller, request.job));
-  if (!outlook.obstacle) outlook.obstacle = services_.warden->Paused(request.operation->name);
+  if (!outlook.obstacle) outlook.obstacle = services_.enforcer->Paused(request.operation->name);
   // Past any other obstacle we still ask for a hold, which may find a result that is paid for.
   if (outlook.obstacle && outlook.obstacle->status() == 400) {
     co_return std::unexpected(*outlook.obstacle);

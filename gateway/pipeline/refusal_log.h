@@ -8,8 +8,8 @@
 #include <optional>
 #include <string>
 
-#include "gateway/pipeline/request.h"
-#include "gateway/pipeline/services.h"
+#include "gateway/request/request.h"
+#include "gateway/services/services.h"
 
 namespace tollbox::gateway {
 

@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "gateway/pipeline/request.h"
-#include "gateway/pipeline/sandboxes.h"
-#include "gateway/pipeline/warden.h"
+#include "gateway/request/request.h"
+#include "gateway/services/enforcer.h"
+#include "gateway/services/sandboxes.h"
 
 namespace tollbox::gateway {
 

@@ -4,7 +4,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "gateway/overload/doorman.h"
-#include "gateway/pipeline/qualify.h"
+#include "gateway/request/qualify.h"
 #include "libs/json/json.h"
 #include "operations/accounts/credits.h"
 #include "tollbox/account/v1/account.pb.h"
@@ -53,8 +53,8 @@ json::Value Describe(const Account& account) {
 }
 
 // A new account has the id of the job that bought it, and its key is made anew for each reply.
-Task<Answer<Object>> ConfideCredit(const Services& services, const Request& request,
-                                   std::string job_id) {
+Task<Answer<Object>> IssueCreditKey(const Services& services, const Request& request,
+                                    std::string job_id) {
   const std::string& topped_up = request.caller.account_id();
   Answer<Account> account = co_await FindAccount(services, topped_up.empty() ? job_id : topped_up);
   CO_RETURN_IF_REFUSED(account);
@@ -126,7 +126,7 @@ void AddAccountRoutes(http::Router& router, Pipeline& pipeline, const Services& 
     return std::bind_front(handler, std::cref(pipeline), std::cref(services));
   };
   AddPrivateJobRoute(router, pipeline, operations::Credits(),
-                     std::bind_front(ConfideCredit, std::cref(services)));
+                     std::bind_front(IssueCreditKey, std::cref(services)));
   router.Add({"GET", "/account", 0, bound(GetAccount)});
   router.Add({"GET", "/allowances", 0, bound(GetTerms)});
   router.Add({"POST", "/allowances", kMaxApplicationBytes, bound(OpenAllowance)});

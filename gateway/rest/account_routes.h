@@ -8,8 +8,8 @@ namespace tollbox::gateway::rest {
 
 void AddAccountRoutes(http::Router& router, Pipeline& pipeline, const Services& services);
 
-// Serves a private operation at its route. `confide` makes what is secret in each reply.
+// Serves a private operation at its route. `issue_secrets` makes what is secret in each reply.
 void AddPrivateJobRoute(http::Router& router, Pipeline& pipeline,
-                        const operations::Operation& operation, Confide confide);
+                        const operations::Operation& operation, IssueSecrets issue_secrets);
 
 }  // namespace tollbox::gateway::rest

@@ -3,8 +3,8 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 
-#include "gateway/pipeline/credentials.h"
-#include "gateway/pipeline/qualify.h"
+#include "gateway/request/credentials.h"
+#include "gateway/request/qualify.h"
 #include "libs/json/json.h"
 
 namespace tollbox::gateway::rest {

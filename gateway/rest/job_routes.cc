@@ -1,4 +1,4 @@
-#include "gateway/pipeline/qualify.h"
+#include "gateway/request/qualify.h"
 #include "gateway/rest/account_routes.h"
 #include "gateway/rest/job_exchange.h"
 #include "gateway/rest/routes.h"
@@ -17,7 +17,7 @@ struct JobRoute {
   // Whose price is quoted to a directory that probes with an empty body. Null if it is free.
   const Operation* quoted;
   Answer<> (*qualify)(Request& request, const Operation* quoted);
-  Confide confide = nullptr;
+  IssueSecrets issue_secrets = nullptr;
 };
 
 Answer<> QualifyBody(Request& request, const Operation* operation) {
@@ -61,7 +61,7 @@ Task<Answer<http::Response>> RunJob(Pipeline& pipeline, JobRoute route, http::Re
   Answer<Request> read = co_await ReadJobRequest(pipeline, route.quoted, std::move(received));
   CO_RETURN_IF_REFUSED(read);
   Request& request = *read;
-  request.confide = route.confide;
+  request.issue_secrets = route.issue_secrets;
   if (Answer<> qualified = route.qualify(request, route.quoted); !qualified) {
     co_return std::unexpected(co_await pipeline.NoteIfBlocked(
         request.origin, request.caller, request.sent["tool"]["name"].Text(), qualified.error()));
@@ -107,8 +107,8 @@ void AddJobRoutes(http::Router& router, Pipeline& pipeline) {
 }
 
 void AddPrivateJobRoute(http::Router& router, Pipeline& pipeline, const Operation& operation,
-                        Confide confide) {
-  const JobRoute route = {&operation, QualifyBody, std::move(confide)};
+                        IssueSecrets issue_secrets) {
+  const JobRoute route = {&operation, QualifyBody, std::move(issue_secrets)};
   router.Add(
       {"POST", operation.route, kMaxJsonBytes, std::bind_front(RunJob, std::ref(pipeline), route)});
 }

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "gateway/pipeline/services.h"
+#include "gateway/services/services.h"
 #include "tollbox/session/v1/session.pb.h"
 
 namespace tollbox::gateway {

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "gateway/pipeline/request.h"
+#include "gateway/request/request.h"
 #include "gateway/sessions/directory.h"
 
 namespace tollbox::gateway {

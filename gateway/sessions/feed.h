@@ -7,7 +7,7 @@
 #include <variant>
 
 #include "common/async/latch.h"
-#include "gateway/pipeline/request.h"
+#include "gateway/request/request.h"
 
 namespace tollbox::gateway {
 

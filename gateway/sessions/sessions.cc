@@ -1,7 +1,7 @@
 #include "gateway/sessions/sessions.h"
 
 #include "common/rpc/time.h"
-#include "gateway/pipeline/qualify.h"
+#include "gateway/request/qualify.h"
 #include "gateway/sessions/session_work.h"
 #include "gateway/sessions/start_work.h"
 #include "operations/sessions/sessions.h"
@@ -44,7 +44,8 @@ Task<Answer<Reply>> Sessions::RunJob(Request request, SessionRef session, Driver
   if (request.operation == &operations::SandboxStart()) {
     CO_RETURN_IF_REFUSED(Qualify(request));
     request.work = std::make_shared<StartWork>(directory_, pipeline_.sandboxes());
-    request.confide = std::bind_front(ConfideToken, std::cref(directory_.services().iam));
+    request.issue_secrets =
+        std::bind_front(IssueSessionToken, std::cref(directory_.services().iam));
     co_return co_await pipeline_.Run(request);
   }
 
@@ -130,7 +131,7 @@ Task<Answer<Session>> Sessions::Enter(const Visit& visit, const operations::Oper
   CO_RETURN_IF_REFUSED(session);
   CO_RETURN_IF_REFUSED(CheckActive(*session));
   const job::v1::Caller caller = ActingCaller(visit.caller, *session);
-  CO_RETURN_IF_REFUSED(co_await directory_.services().warden->Screen(caller, operation.name));
+  CO_RETURN_IF_REFUSED(co_await directory_.services().enforcer->Screen(caller, operation.name));
   CO_RETURN_IF_REFUSED(
       co_await pipeline_.Permit(visit.origin, caller, operation, std::move(arguments)));
   co_return session;

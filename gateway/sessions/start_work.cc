@@ -124,7 +124,8 @@ Task<Answer<job::v1::Outcome>> StartWork::Run(const Assignment& assignment) {
 
 operations::SessionFacts StartWork::session() const { return FactsOf(session_); }
 
-Task<Answer<json::Object>> ConfideToken(const Service& iam, const Request&, std::string job_id) {
+Task<Answer<json::Object>> IssueSessionToken(const Service& iam, const Request&,
+                                             std::string job_id) {
   IssueTokenRequest request;
   request.set_session_id(std::move(job_id));
   auto issued = co_await iam.Ask<IssueTokenResponse>(request);

@@ -36,7 +36,7 @@ class StartWork final : public Work {
 };
 
 // Gives a start's `sessionToken`, which is a new one for each replay.
-Task<Answer<json::Object>> ConfideToken(const Service& iam, const Request& request,
-                                        std::string job_id);
+Task<Answer<json::Object>> IssueSessionToken(const Service& iam, const Request& request,
+                                             std::string job_id);
 
 }  // namespace tollbox::gateway

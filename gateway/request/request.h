@@ -11,9 +11,9 @@
 
 #include "common/async/latch.h"
 #include "common/async/task.h"
+#include "gateway/request/refusal.h"
 #include "libs/json/value.h"
 #include "operations/operation.h"
-#include "operations/problem.h"
 
 namespace tollbox::gateway {
 
@@ -43,7 +43,7 @@ struct Request;
 
 // Gives the members of a private reply's envelope, such as a new key. It is called once the job is
 // paid for, and again for each replay. If it refuses, the reply stays owed.
-using Confide =
+using IssueSecrets =
     std::function<Task<Answer<json::Object>>(const Request& request, std::string job_id)>;
 
 // A qualified request for a job.
@@ -60,7 +60,7 @@ struct Request {
   // If set, it is told the job's id once the job is held.
   std::function<void(const std::string& job_id)> on_held;
   // For a private operation.
-  Confide confide;
+  IssueSecrets issue_secrets;
   // The session that the request holds a token for. A repeat must name the same one.
   std::string session_id;
   // Null for a job that has a sandbox to itself, or needs none.
@@ -84,7 +84,7 @@ struct Reply {
   job::v1::Payment payment;
   // Where the money moved, if any did.
   std::string reference;
-  // What the request's `confide` gave.
+  // What the request's `issue_secrets` gave.
   json::Object private_fields;
   Headers headers;
   std::shared_ptr<Lease> lease;

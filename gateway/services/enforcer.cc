@@ -1,4 +1,4 @@
-#include "gateway/pipeline/warden.h"
+#include "gateway/services/enforcer.h"
 
 #include <absl/time/clock.h>
 
@@ -77,15 +77,15 @@ Task<> Watch::Obey(std::optional<Problem> refusal, bool kill, absl::Duration pat
   }
 }
 
-std::shared_ptr<Watch> Warden::Begin(std::string job_id, job::v1::Caller caller,
-                                     std::string operation) {
+std::shared_ptr<Watch> Enforcer::Begin(std::string job_id, job::v1::Caller caller,
+                                       std::string operation) {
   auto watch = std::make_shared<Watch>(std::move(job_id), std::move(caller), std::move(operation));
   const std::scoped_lock lock(mutex_);
   watches_.push_back(watch);
   return watch;
 }
 
-std::vector<std::shared_ptr<Watch>> Warden::Watched() {
+std::vector<std::shared_ptr<Watch>> Enforcer::Watched() {
   std::vector<std::shared_ptr<Watch>> watched;
   const std::scoped_lock lock(mutex_);
   for (const std::weak_ptr<Watch>& known : watches_) {
@@ -95,13 +95,13 @@ std::vector<std::shared_ptr<Watch>> Warden::Watched() {
   return watched;
 }
 
-std::optional<Problem> Warden::Paused(const std::string& operation) const {
+std::optional<Problem> Enforcer::Paused(const std::string& operation) const {
   const std::scoped_lock lock(mutex_);
   const auto found = paused_.find(operation);
   return found == paused_.end() ? std::nullopt : std::optional(found->second);
 }
 
-Task<Answer<>> Warden::Screen(job::v1::Caller caller, std::string operation) const {
+Task<Answer<>> Enforcer::Screen(job::v1::Caller caller, std::string operation) const {
   ScreenRequest request;
   *request.mutable_call()->mutable_caller() = std::move(caller);
   request.mutable_call()->set_operation(std::move(operation));
@@ -111,7 +111,7 @@ Task<Answer<>> Warden::Screen(job::v1::Caller caller, std::string operation) con
   co_return {};
 }
 
-Task<absl::StatusOr<std::set<std::string>>> Warden::Patrol(absl::Duration patience) {
+Task<absl::StatusOr<std::set<std::string>>> Enforcer::Patrol(absl::Duration patience) {
   const std::vector<std::shared_ptr<Watch>> watched = Watched();
   PatrolRequest request;
   for (const std::shared_ptr<Watch>& watch : watched) {
@@ -150,7 +150,7 @@ Task<absl::StatusOr<std::set<std::string>>> Warden::Patrol(absl::Duration patien
   co_return unreached;
 }
 
-absl::Duration Warden::MakeRound() {
+absl::Duration Enforcer::MakeRound() {
   const absl::Time next = absl::Now() + kRoundInterval;
   const absl::Status made = SyncWait(Patrol(kRoundPatience)).status();
   if (!std::exchange(failing_, !made.ok()) && !made.ok()) {

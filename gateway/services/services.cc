@@ -1,9 +1,9 @@
-#include "gateway/pipeline/services.h"
+#include "gateway/services/services.h"
 
 #include <absl/strings/str_cat.h>
 
 #include "common/telemetry/log.h"
-#include "gateway/pipeline/warden.h"
+#include "gateway/services/enforcer.h"
 
 namespace tollbox::gateway {
 
@@ -22,7 +22,7 @@ Services::Services(const Settings& settings)
       iam(settings.iam),
       executor(settings.executor),
       ledger(settings.ledger),
-      warden(std::make_unique<Warden>(*this)) {}
+      enforcer(std::make_unique<Enforcer>(*this)) {}
 
 Services::~Services() = default;
 

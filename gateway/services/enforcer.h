@@ -11,11 +11,11 @@
 
 #include "common/async/periodic.h"
 #include "common/async/task.h"
-#include "gateway/pipeline/services.h"
+#include "gateway/services/services.h"
 
 namespace tollbox::gateway {
 
-// An authorized job that has no outcome yet, as the warden sees it. Thread-safe.
+// An authorized job that has no outcome yet, as the enforcer sees it. Thread-safe.
 class Watch {
  public:
   Watch(std::string job_id, job::v1::Caller caller, std::string operation)
@@ -27,7 +27,7 @@ class Watch {
   Answer<> Check() const;
 
  private:
-  friend class Warden;
+  friend class Enforcer;
   Task<> Obey(std::optional<Problem> refusal, bool kill, absl::Duration patience);
 
   const std::string job_id_;
@@ -42,9 +42,9 @@ class Watch {
 // Carries out blocks, pauses and revocations on work that is already under way. Every second it
 // asks iam-svc about this gateway's jobs, and about sessions that were ended but may still have a
 // sandbox. What it cannot stop in one round, it tries again in the next. Thread-safe.
-class Warden {
+class Enforcer {
  public:
-  explicit Warden(const Services& services) : services_(services) {}
+  explicit Enforcer(const Services& services) : services_(services) {}
 
   // The job is watched for as long as the result is kept.
   std::shared_ptr<Watch> Begin(std::string job_id, job::v1::Caller caller, std::string operation);

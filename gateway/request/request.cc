@@ -1,4 +1,4 @@
-#include "gateway/pipeline/request.h"
+#include "gateway/request/request.h"
 
 #include "gateway/pipeline/lease.h"
 

@@ -1,4 +1,4 @@
-#include "gateway/pipeline/sandboxes.h"
+#include "gateway/services/sandboxes.h"
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>

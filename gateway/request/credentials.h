@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "gateway/pipeline/request.h"
+#include "gateway/request/request.h"
 #include "operations/problem.h"
 
 namespace tollbox::gateway {

@@ -8,7 +8,7 @@
 #include <optional>
 #include <string>
 
-#include "gateway/pipeline/services.h"
+#include "gateway/services/services.h"
 #include "tollbox/executor/v1/executor.pb.h"
 
 namespace tollbox::gateway {

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "gateway/pipeline/request.h"
+#include "gateway/request/request.h"
 #include "operations/problem.h"
 
 namespace tollbox::gateway {

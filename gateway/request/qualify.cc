@@ -1,4 +1,4 @@
-#include "gateway/pipeline/qualify.h"
+#include "gateway/request/qualify.h"
 
 #include <absl/strings/str_cat.h>
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "common/rpc/client.h"
+#include "gateway/request/refusal.h"
 #include "gateway/settings.h"
-#include "operations/problem.h"
 
 namespace tollbox::gateway {
 
@@ -47,7 +47,7 @@ class Service {
   rpc::Client client_;
 };
 
-class Warden;
+class Enforcer;
 
 struct Services {
   explicit Services(const Settings& settings);
@@ -64,7 +64,7 @@ struct Services {
   Service executor;
   Service ledger;
   // Carries the operator's word from iam-svc to the executors. Last, since it calls them at once.
-  const std::unique_ptr<Warden> warden;
+  const std::unique_ptr<Enforcer> enforcer;
 };
 
 }  // namespace tollbox::gateway

@@ -1,4 +1,4 @@
-#include "gateway/pipeline/credentials.h"
+#include "gateway/request/credentials.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
