@@ -63,6 +63,12 @@ const guards = {
     "false && ProvesItsSender()",
     ["payment_test", "ASpentPaymentReplaysAPrivateReplyOnlyWithALongKey"],
   ],
+  "what a rail publishes does not replay a reply": [
+    admission,
+    "order_.sender_proof == known_->sender_proof",
+    "true",
+    ["payment_test", "ACopyOfAPaymentUnlocksNothingUnlessItHasALongKey"],
+  ],
   "a debt is redeemed once": [
     "payment-svc/accounts/redemptions.cc",
     "if (taken) return false;",

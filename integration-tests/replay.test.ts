@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { test } from "node:test";
 
+import { quiet } from "./harness/books.ts";
 import {
   atOnce,
   expectCharges,
@@ -188,6 +189,24 @@ test("after a hang-up, a fresh payment gets the lost reply: once, and only its p
   expectResult(await job.finish(client.exec(job.request)), { replayed: false });
   await expectCharges(wallet, 1, 1);
   assert.equal(stack.runs, 3);
+});
+
+test("after a hang-up, a new key buys a new job, with a payment and on credit", async () => {
+  const wallet = await stack.wallet();
+  const { apiKey } = (await (await wallet.stockClient(http)).post("/credits", { amount: "0.05" })).json;
+  const ways = [
+    async () => http.with(newKey()).with(await wallet.sign()),
+    async () => http.with(await wallet.sign({ identifier: randomUUID() })),
+    () => http.with(newKey()).with({ "X-API-Key": apiKey }),
+  ];
+  for (const newClient of ways) {
+    const job = new PausedJob();
+    await hangUpOn(job, await newClient());
+    await job.finish(quiet(stack));
+
+    expectResult(await job.finish((await newClient()).exec(job.request)), { replayed: false });
+  }
+  assert.equal(stack.runs, 6);
 });
 
 test("a fresh payment that follows a hang-up while the job still runs waits for it", async () => {

@@ -4,9 +4,14 @@
 import assert from "node:assert/strict";
 import { after, beforeEach, describe, test } from "node:test";
 
+import { Credential } from "mppx";
+
+import { quiet } from "./harness/books.ts";
 import {
   atOnce,
   cent,
+  decodeHeader,
+  encodeHeader,
   expectProblem,
   expectReplay,
   expectResult,
@@ -16,13 +21,15 @@ import {
   useStack,
   waitFor,
 } from "./harness/index.ts";
-import { byEvm, mppx } from "./harness/mpp.ts";
+import { byEvm, challengesOf, mppx } from "./harness/mpp.ts";
 import { startTempo } from "./harness/tempo.ts";
 
 const crowd = process.env.TOLLBOX_TEST_LONG ? 50 : 4;
 
 const tempo = await startTempo();
-const stack = await useStack({ config: { payment: { tempo: tempo.config, settle_timeout: "3s" } } });
+const stack = await useStack({
+  config: { gateway: { trusted_proxies: "127.0.0.1" }, payment: { tempo: tempo.config, settle_timeout: "3s" } },
+});
 beforeEach(() => tempo.tap.reset());
 after(() => tempo.stop());
 const { chain, http, taps } = stack;
@@ -46,9 +53,28 @@ async function expectOneSale(wallet) {
   assert.deepEqual(await amountsOf(wallet), [cent]);
 }
 
+const elsewhere = { "X-Forwarded-For": "203.0.113.7" };
+
+/** Every envelope that the server takes, around just the part of a payment that a chain shows. */
+async function copiesOf(headers) {
+  const quote = await http.exec(randomJob());
+  const [accepted] = decodeHeader(quote.headers.get("payment-required")).accepts;
+  const inX402 = (payload) => [
+    { "X-PAYMENT": encodeHeader({ x402Version: 1, scheme: "exact", network: "base-sepolia", payload }) },
+    { "PAYMENT-SIGNATURE": encodeHeader({ x402Version: 2, accepted, payload }) },
+    { "PAYMENT-SIGNATURE": encodeHeader({ x402Version: 2, accepted: { ...accepted, extra: {} }, payload }) },
+  ];
+  if (!headers.authorization) return inX402(decodeHeader(headers["payment-signature"] ?? headers["x-payment"]).payload);
+
+  const { challenge: first, payload } = Credential.deserialize(headers.authorization);
+  const challenge = challengesOf(quote).find(({ method }) => method === first.method);
+  const inMpp = { Authorization: Credential.serialize({ challenge, payload }) };
+  return first.method === "evm" ? [inMpp, ...inX402({ signature: payload.signature, authorization: payload })] : [inMpp];
+}
+
 for (const [name, { newWallet, tap, pay }] of Object.entries(clients)) {
-  /** Gives a client that repeats the header which the stock client signed, and did not send. */
-  async function signed(wallet) {
+  /** The header that the stock client signed, and did not send. */
+  async function headerOf(wallet) {
     const headers = {};
     const intercepting = http.through((inner) => async (input, init) => {
       const request = new Request(input, init);
@@ -58,7 +84,21 @@ for (const [name, { newWallet, tap, pay }] of Object.entries(clients)) {
       return Object.keys(headers).length > 0 ? new Response(null, { status: 503 }) : inner(request);
     });
     await (await pay(wallet, intercepting)).exec(randomJob());
-    return http.with(headers);
+    return headers;
+  }
+  const signed = async (wallet) => http.with(await headerOf(wallet));
+
+  /** Hangs up once the result is stored, and returns when the job is charged and at rest. */
+  async function loseReply(wallet, client, request) {
+    const line = new AbortController();
+    const appended = taps.ledger.hold("after", "AppendJob");
+    const lost = orLost(client.until(line.signal).exec(request));
+    await appended.reached();
+    line.abort();
+    assert.equal(await lost, undefined);
+    appended.lift();
+    await waitFor("the charge", async () => (await wallet.charges()).length);
+    await quiet(stack);
   }
 
   describe(name, () => {
@@ -90,19 +130,47 @@ for (const [name, { newWallet, tap, pay }] of Object.entries(clients)) {
     });
 
     test("the reply is lost, and the same header gets the stored one", async () => {
-      const [wallet, request, line] = [await newWallet(), randomJob(), new AbortController()];
+      const [wallet, request] = [await newWallet(), randomJob()];
       const client = await signed(wallet);
-      const appended = taps.ledger.hold("after", "AppendJob");
-      const lost = orLost(client.until(line.signal).exec(request));
-      await appended.reached();
-      line.abort();
-      assert.equal(await lost, undefined);
-      appended.lift();
-      await waitFor("the charge", async () => (await wallet.charges()).length);
+      await loseReply(wallet, client, request);
 
       expectResult(await retrying(() => client.exec(request)), { replayed: true });
       await expectOneSale(wallet);
     });
+
+    test("the reply is lost: a new Idempotency-Key buys a new job, and a call with none collects it", async () => {
+      const [wallet, request] = [await newWallet(), randomJob()];
+      await loseReply(wallet, await signed(wallet), request);
+
+      const keyed = await pay(wallet, http.with({ "Idempotency-Key": "new" }));
+      expectResult(await retrying(() => keyed.exec(request)), { replayed: false });
+      await quiet(stack);
+      const moved = await pay(wallet, http.with(elsewhere));
+      expectResult(await retrying(() => moved.exec(request)), { replayed: true });
+
+      assert.equal(stack.runs, 2);
+      assert.deepEqual(await amountsOf(wallet), [cent, cent]);
+    });
+
+    for (const key of [{}, { "Idempotency-Key": "1" }]) {
+      test(`what the chain shows replays nothing, with ${key["Idempotency-Key"] ? "a short" : "no"} key`, async () => {
+        const [wallet, request, client] = [await newWallet(), randomJob(), http.with(key)];
+        const header = await headerOf(wallet);
+        const first = await retrying(() => client.with(header).exec(request));
+        expectResult(first);
+
+        // Version 1 echoes nothing of the offer, so its client is known by its address.
+        const byAddress = "x-payment" in header;
+        for (const copy of await copiesOf(header)) {
+          const reply = await client.with(byAddress ? elsewhere : {}).with(copy).exec(request);
+          if (copy.Authorization) expectProblem(reply, 402, "payment_refused");
+          else expectProblem(reply, 409, "conflict");
+        }
+
+        expectReplay(await client.with(byAddress ? {} : elsewhere).with(header).exec(request), first);
+        await expectOneSale(wallet);
+      });
+    }
 
     test("two fresh payments at once with one Idempotency-Key buy one run", async () => {
       const [wallet, request] = [await newWallet(), randomJob()];

@@ -67,6 +67,17 @@ Order OrderOf(const v1::HoldRequest& request, absl::Time now) {
   return order;
 }
 
+// Notes what a repeat of the order's payment must bring.
+void IdentifySender(const Presented& presented, const job::v1::Caller& caller, Order& order) {
+  if (order.idempotency_key.empty()) order.idempotency_key = presented.identifier;
+  if (!presented.offer_secret.empty()) {
+    order.key_is_from_offer = order.idempotency_key.ends_with(presented.offer_secret);
+    order.sender_proof = crypto::Sha256({"offer ", presented.offer_secret});
+  } else if (!caller.address().empty()) {
+    order.sender_proof = crypto::Sha256({"address ", caller.address()});
+  }
+}
+
 v1::Stage StageOf(const Granted& granted) {
   if (granted.delivered) return v1::STAGE_DELIVERED;
   if (granted.payment.state == State::kPaid) return v1::STAGE_PAID;
@@ -163,9 +174,7 @@ Task<absl::StatusOr<Verdict>> Checkout::HoldPaid(const v1::HoldRequest& request,
   if (!claim) co_return claim.error();
   order.claim = *std::move(claim);
   order.claim.terms.set_protocol(protocol->name());
-  // A card's token is never published, and is all that its buyer has to show.
-  if (order.claim.method == kStripeMethod) order.is_private = false;
-  if (order.idempotency_key.empty()) order.idempotency_key = presented->identifier;
+  IdentifySender(*presented, request.purchase().caller(), order);
   method.Attribute(order.claim, order.idempotency_key);
 
   // The rail is asked outside the transaction, and only about a claim that is not live already.

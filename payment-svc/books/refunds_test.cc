@@ -11,17 +11,8 @@ namespace {
 
 class RefundsTest : public testing::Test, protected AccountsRig {
  protected:
-  bool MarkStarted(const v1::Attempt& attempt) {
-    v1::MarkStartedRequest request;
-    *request.mutable_attempt() = attempt;
-    return test::Must(holds.MarkStarted(std::array{&std::as_const(request)}))[0].marked();
-  }
-
   void ReleaseUnstarted(const v1::Attempt& attempt) {
-    v1::ReleaseRequest request;
-    *request.mutable_attempt() = attempt;
-    request.set_never_started(true);
-    ASSERT_OK(holds.Release(std::array{&std::as_const(request)}));
+    Release(attempt, /*delivered=*/false, /*never_started=*/true);
   }
 
   // Holds, is paid, and starts.

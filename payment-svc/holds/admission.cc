@@ -12,7 +12,6 @@
 #include "payment-svc/holds/past.h"
 #include "payment-svc/holds/reasons.h"
 #include "payment-svc/holds/standing.h"
-#include "payment-svc/methods/credential.h"
 
 namespace tollbox::payment {
 namespace {
@@ -44,8 +43,8 @@ struct Sitting {
       }
       // A payer's claims, keys and balance are decided in one transaction at a time.
       if (!order.StandsAlone()) names.push_back(order.claim.payer);
-      // One card token can come in the names of two payers.
-      if (order.claim.method == kStripeMethod) names.push_back(order.claim.id);
+      // A secret says nothing of whose it is, so it can come in the names of two payers.
+      if (order.claim.is_secret) names.push_back(order.claim.id);
     }
     if (!names.empty()) Lock(sql, names);
     now = clock();
@@ -118,9 +117,10 @@ class Admission {
     }
     if (known_ && !ProvesItsSender()) {
       return Conflict(
-          "This payment is spent, so anyone may have seen it, and its reply holds a secret. If the "
-          "reply never reached you, send the request again with a new payment within 10 minutes: "
-          "the new one stays unspent. An Idempotency-Key of 16 or more characters avoids this.");
+          "This payment is spent or was sent before, so anyone may have seen it, and nothing shows "
+          "that you are its sender. If the reply never reached you, send the request again with a "
+          "new payment within 10 minutes: the new one stays unspent. An Idempotency-Key of 16 or "
+          "more characters avoids this.");
     }
     if (known_) return Repeat(known_->job_id);
     if (!keyed.empty()) return Repeat(keyed);
@@ -129,19 +129,21 @@ class Admission {
     return StartWithClaim(crypto::RandomUuid(), /*is_new=*/true);
   }
 
-  // A settled payment is public, so the key that came with it is what keeps its result private.
+  // A payment keeps the key that it first came with, so another key never gets its job.
   bool KeyFitsClaim(const std::string& keyed_job) const {
     if (!keyed_job.empty() && keyed_job != known_->job_id) return false;
     const std::string& first = known_->idempotency_key;
-    // A card's token is not public, and answers any challenge, so the first one is not needed.
-    if (claim_.method == kStripeMethod && first.starts_with("mpp:")) return true;
-    return first.empty() || first == order_.idempotency_key;
+    // A secret is bound to no offer, so it may come back as the answer to another.
+    const bool first_is_from_offer = first.starts_with(claim_.terms.protocol() + ":");
+    if (claim_.is_secret && first_is_from_offer && order_.key_is_from_offer) return true;
+    return first == order_.idempotency_key;
   }
 
-  // REQUIRES: KeyFitsClaim.
+  // A rail publishes a payment, so a repeat must bring something more. REQUIRES: KeyFitsClaim.
   bool ProvesItsSender() const {
-    return !order_.is_private || known_->state < State::kQueued ||
-           known_->idempotency_key.size() >= kSecretKeyBytes;
+    if (claim_.is_secret || known_->idempotency_key.size() >= kSecretKeyBytes) return true;
+    if (order_.is_private && known_->state >= State::kQueued) return false;
+    return !order_.sender_proof.empty() && order_.sender_proof == known_->sender_proof;
   }
 
   Verdict Repeat(const std::string& job_id) {

@@ -63,20 +63,21 @@ void Filing::WriteClaims(postgres::Transaction& sql) const {
   sql.Execute(
       R"(
       INSERT INTO payments (id, job_id, payer, idempotency_key, method, rail, protocol, amount,
-                            details, credential, expires_at, state, checked_block, account_id)
+                            details, credential, expires_at, state, checked_block, account_id,
+                            sender_proof)
       SELECT id, job_id, payer, key, method, rail, protocol, amount, details, credential,
-             nullif(expires_at, 'infinity'), state, checked_block, nullif(account_id, '')
+             nullif(expires_at, 'infinity'), state, checked_block, nullif(account_id, ''), proof
       FROM unnest($1::text[], $2::uuid[], $3::text[], $4::text[], $5::text[], $6::text[],
                   $7::text[], $8::bigint[], $9::json[], $10::bytea[], $11::timestamptz[],
-                  $12::text[], $13::bigint[], $14::text[])
+                  $12::text[], $13::bigint[], $14::text[], $15::bytea[])
            AS claims (id, job_id, payer, key, method, rail, protocol, amount, details, credential,
-                      expires_at, state, checked_block, account_id)
+                      expires_at, state, checked_block, account_id, proof)
       ON CONFLICT (id) DO UPDATE
       SET (payer, idempotency_key, method, rail, protocol, amount, details, credential, expires_at,
-           state, checked_block) =
+           state, checked_block, sender_proof) =
           (excluded.payer, excluded.idempotency_key, excluded.method, excluded.rail,
            excluded.protocol, excluded.amount, excluded.details, excluded.credential,
-           excluded.expires_at, excluded.state, excluded.checked_block))",
+           excluded.expires_at, excluded.state, excluded.checked_block, excluded.sender_proof))",
       {OfClaims(claims_, &Claim::id), Column(claims_, &Filed::job_id),
        OfClaims(claims_, &Claim::payer), OfOrders(claims_, &Order::idempotency_key),
        OfClaims(claims_, &Claim::method), OfClaims(claims_, &Claim::rail),
@@ -85,7 +86,8 @@ void Filing::WriteClaims(postgres::Transaction& sql) const {
        OfClaims(claims_, DetailsOf), BytesArray{OfClaims(claims_, &Claim::credential)},
        OfClaims(claims_, &Claim::expires),
        Column(claims_, [](const Filed& filed) { return NameOf(filed.state); }),
-       Column(claims_, &Filed::checked_block), OfClaims(claims_, &Claim::account_id)});
+       Column(claims_, &Filed::checked_block), OfClaims(claims_, &Claim::account_id),
+       BytesArray{OfOrders(claims_, &Order::sender_proof)}});
 }
 
 void Filing::WriteKeys(postgres::Transaction& sql) const {

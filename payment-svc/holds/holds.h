@@ -27,14 +27,19 @@ struct Order {
   bool BringsPayment() const { return !IsFree() && !Draws(); }
   // Nothing can tie it to another order.
   bool StandsAlone() const { return IsFree() && idempotency_key.empty(); }
+  // A key that its caller chose names one job. With none, an order may be a stock client's retry.
+  bool HasOwnKey() const { return !idempotency_key.empty() && !key_is_from_offer; }
 
   // To draw on an account, it needs only its account_id and amount.
   Claim claim;
   std::string operation;
   std::string request_digest;
   std::string idempotency_key;
+  bool key_is_from_offer = false;
+  // A digest of something that came with its payment and never reaches a rail.
+  std::string sender_proof;
   absl::Time arrived;
-  // Its reply holds a secret, so a payment that the world has seen is not enough to replay it.
+  // Its reply holds a secret, so a payment that the world has seen replays it only with a long key.
   bool is_private = false;
   // Set if it buys credit: the account to top up, or empty for a new one.
   std::optional<std::string> credit_for;

@@ -59,6 +59,47 @@ TEST_F(HoldsTest, APublicPaymentAloneDoesNotUnlockAKeyedResult) {
   EXPECT_EQ(Summary(Hold(Paying("seen on chain", "request", "key"), spent_)), reason::kSpent);
 }
 
+TEST_F(HoldsTest, ACopyOfAPaymentUnlocksNothingUnlessItHasALongKey) {
+  for (const std::string key : {"", "guessable", "sixteen-or-more-"}) {
+    const Order order = Paying("p" + key, "r" + key, key);
+    Order copy = order;
+    copy.sender_proof = "a stranger's";
+    Complete(order, true);
+    EXPECT_EQ(Summary(Hold(copy)), key.size() < 16 ? "conflict" : "granted") << key;
+    EXPECT_EQ(Summary(Hold(order)), "granted") << key;
+  }
+}
+
+// Its payer may submit one that we left unspent.
+TEST_F(HoldsTest, ACopyOfASparePaymentUnlocksNothing) {
+  Complete(Paying("a"), false);
+  Order spare = Paying("spare");
+  Complete(spare, true);
+  spare.sender_proof = "a stranger's";
+  EXPECT_EQ(Summary(Hold(spare)), "conflict");
+}
+
+TEST_F(HoldsTest, APaymentThatCameWithNoProofIsNotRepeatedByHavingNone) {
+  Order order = Paying("a");
+  order.sender_proof.clear();
+  Complete(order, true);
+  EXPECT_EQ(Summary(Hold(order)), "conflict");
+}
+
+TEST_F(HoldsTest, ANewKeyNeverGetsAnOldResult) {
+  for (const std::string first_key : {"", "old"}) {
+    const std::string request = "request " + first_key, key = "new " + first_key;
+    const std::string lost =
+        Complete(Paying("a" + first_key, request, first_key), false).attempt.job_id();
+    EXPECT_EQ(Summary(Hold(Paying("a" + first_key, request, key))), "conflict");
+    EXPECT_NE(Complete(Paying("b" + first_key, request, key), true).attempt.job_id(), lost);
+
+    Order stock = Paying("c" + first_key, request, "challenge " + first_key);
+    stock.key_is_from_offer = true;
+    EXPECT_EQ(Grant(stock).attempt.job_id(), lost);
+  }
+}
+
 TEST_F(HoldsTest, AKeyHasOneJobAndOneLivePayment) {
   const Granted first = Complete(Paying("a", "request", "key"), true);
   const Granted replay = std::get<Granted>(Hold(Paying("b", "request", "key"), {.balance = 0}));

@@ -27,11 +27,11 @@ std::vector<Past> Past::Of(postgres::Transaction& sql, std::span<const Order> or
              twin.id AS twin, twin.lease_until > $8 AS at_work
       FROM unnest($1::text[], $2::text[], $3::text[], $4::bytea[], $5::timestamptz[], $6::bool[],
                   $7::bool[])
-           WITH ORDINALITY AS orders (claim, payer, key, digest, arrived, free, presented, place)
+           WITH ORDINALITY AS orders (claim, payer, key, digest, arrived, collects, presented, place)
       LEFT JOIN LATERAL (
         SELECT jobs.id, lease_until
         FROM (SELECT * FROM jobs
-              WHERE NOT free AND payer = orders.payer AND request_digest = digest AND NOT delivered
+              WHERE collects AND payer = orders.payer AND request_digest = digest AND NOT delivered
               ORDER BY alive_at DESC LIMIT $10) AS jobs,
              LATERAL (SELECT * FROM payments WHERE id = payment_id OFFSET 0) AS payment
         WHERE NOT refunded AND CASE
@@ -49,7 +49,9 @@ std::vector<Past> Past::Of(postgres::Transaction& sql, std::span<const Order> or
             Column(orders, [](const Order& order) { return order.claim.payer; }),
             Column(orders, &Order::idempotency_key),
             postgres::BytesArray{Column(orders, &Order::request_digest)},
-            Column(orders, &Order::arrived), Column(orders, &Order::IsFree),
+            Column(orders, &Order::arrived),
+            Column(orders,
+                   [](const Order& order) { return !order.IsFree() && !order.HasOwnKey(); }),
             Column(orders, &Order::BringsPayment), now, now - kRetryWindow, kMostCandidates})) {
     pasts.push_back({row.Flag("known"), row.Text("keyed"), row.Text("twin"), row.Flag("at_work")});
   }

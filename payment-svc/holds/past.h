@@ -20,7 +20,8 @@ struct Past {
   // The job of its idempotency key.
   std::string keyed_job;
   // The same request from this payer, whose reply is lost or may be about to be. Stock clients
-  // retry by signing afresh, and that must not buy the job twice.
+  // retry by signing afresh, and that must not buy the job twice. An order with a key of its own
+  // has none.
   std::string twin;
   bool twin_is_at_work = false;
 };

@@ -39,6 +39,7 @@ Payment Payment::FromRow(const postgres::Row& row) {
                 .account_id = row.Text("account_id")},
       .job_id = row.Text("job_id"),
       .idempotency_key = row.Text("idempotency_key"),
+      .sender_proof = row.Bytes("sender_proof"),
       .state = static_cast<State>(state - kStateNames.begin()),
       .checked_block = row.Integer("checked_block"),
       .captured_at = row.Time("captured_at"),

@@ -48,6 +48,8 @@ struct Claim {
   std::string account_id;
   // A contract vouched for its signature. This is not stored.
   bool by_smart_wallet = false;
+  // Settling does not publish it, so only its sender can repeat it. This is not stored.
+  bool is_secret = false;
 };
 
 // What its rail says of a claim. A 402 here has the reason as its code, and no offers yet.
@@ -70,7 +72,9 @@ struct Payment {
 
   Claim claim;
   std::string job_id;
+  // What it first came with, as in Order.
   std::string idempotency_key;
+  std::string sender_proof;
   State state = State::kHeld;
   int64_t checked_block = 0;
   absl::Time captured_at;

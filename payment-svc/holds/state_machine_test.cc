@@ -1,15 +1,17 @@
-// Drives holds with random steps from callers, gateways and a settler, any of which may be late.
+// Drives holds with random steps from callers, gateways, a settler and the sweep of lost results,
+// any of which may be late.
 #include <absl/strings/str_cat.h>
 
 #include <cstdlib>
 #include <random>
 
+#include "payment-svc/books/refunds.h"
 #include "payment-svc/holds/testing/rig.h"
 
 namespace tollbox::payment {
 namespace {
 
-constexpr int kSteps = 250;
+constexpr int kSteps = 300;
 constexpr int kPayments = 14;
 constexpr int64_t kStartingBalance = 5 * kCent;
 
@@ -18,11 +20,13 @@ class Simulation : HoldsRig {
   explicit Simulation(int seed) : random_(seed) {}
 
   void Step() {
-    const size_t choice = Pick(12);
+    const size_t choice = Pick(17);
     if (choice < 4 || attempts_.empty()) return Call();
     if (choice < 7) return TryCapture(AnyAttempt());
     if (choice < 9) return Settle();
     if (choice < 11) return TryRelease(AnyAttempt());
+    if (choice < 14) return TryStart(AnyAttempt());
+    if (choice < 15) return Pick(2) == 0 ? GiveUp(AnyAttempt()) : Sweep();
     now += kLease * static_cast<int>(Pick(3)) / 2;
     if (Pick(2) == 0) Pass(absl::ZeroDuration());
   }
@@ -42,17 +46,34 @@ class Simulation : HoldsRig {
       promised += kCent;
     }
     ASSERT_LE(promised, kStartingBalance);
+
+    for (const postgres::Row& job : Query(R"(
+        SELECT jobs.id, jobs.payment_id, delivered, refunded, state, refunds.amount FROM jobs
+        JOIN payments ON payments.id = jobs.payment_id
+        LEFT JOIN refunds ON refunds.job_id = jobs.id)")) {
+      ASSERT_FALSE(job.Flag("delivered") && job.Flag("refunded"));
+      if (job.Flag("refunded")) ended_.insert(job.Text("id"));
+      ASSERT_EQ(job.Flag("refunded"), ended_.contains(job.Text("id")));
+      if (job.Text("state") != "paid") continue;
+      ASSERT_EQ(job.Integer("amount"), job.Flag("refunded") ? kCent : 0);
+    }
   }
 
-  // With no more calls, every hold ends, and every capture is finished and reported.
-  size_t Drain() {
+  // With no more calls, every hold ends, every capture is finished and reported, and every job that
+  // started has a result or has ended.
+  void Drain(size_t& paid, size_t& refunded) {
     Pass(absl::Hours(24));
+    Sweep();
     for (const Payment& payment : test::Must(settlements.Due("test", "chain/1"))) Pay(payment);
     EXPECT_TRUE(
         Query("SELECT FROM payments WHERE state NOT IN ('released', 'paid', 'failed')").empty());
     EXPECT_EQ(Query("SELECT FROM outbox").size(), paid_.size());
     CheckPromises();
-    return paid_.size();
+    for (const std::string& job : std::views::keys(started_by_)) {
+      EXPECT_TRUE(results_.contains(job) || ended_.contains(job));
+    }
+    paid += paid_.size();
+    refunded += Query("SELECT FROM refunds").size();
   }
 
  private:
@@ -79,6 +100,8 @@ class Simulation : HoldsRig {
     ASSERT_EQ(request_of_.try_emplace(job, order.request_digest).first->second,
               order.request_digest);
     if (!key.empty()) ASSERT_EQ(job_of_.try_emplace(key, job).first->second, job);
+    ASSERT_FALSE(ended_.contains(job));
+    ASSERT_EQ(granted->started, started_by_.contains(job));
     if (granted->delivered) {
       ASSERT_TRUE(paid_.contains(granted->payment.claim.id));
       return;
@@ -91,14 +114,51 @@ class Simulation : HoldsRig {
     const std::optional<Payment> payment = Capture(attempt);
     if (!payment) return;
     ASSERT_EQ(attempt.number(), newest_[attempt.job_id()]);
+    ASSERT_FALSE(ended_.contains(attempt.job_id()));
     captured_.insert(payment->claim.id);
+    // As a gateway does, it delivers only a stored result, and only once it is told of the payment.
+    if (payment->state == State::kPaid && results_.contains(attempt.job_id()) && Pick(2) == 0) {
+      Release(attempt, /*delivered=*/true);
+    }
+  }
+
+  void TryStart(const v1::Attempt& attempt) {
+    if (!MarkStarted(attempt)) return;
+    const std::string& job = attempt.job_id();
+    ASSERT_FALSE(ended_.contains(job));
+    ASSERT_EQ(started_by_.try_emplace(job, attempt.number()).first->second, attempt.number())
+        << "a job started twice";
+    if (Pick(2) == 0) results_.try_emplace(job);
+  }
+
+  void GiveUp(const v1::Attempt& attempt) {
+    const std::string& job = attempt.job_id();
+    if (!started_by_.contains(job) || results_.contains(job)) return;
+    v1::RefundRequest request;
+    request.set_job_id(job);
+    request.set_attempt(attempt.number());
+    request.set_reason(v1::REFUND_REASON_RESULT_LOST);
+    ASSERT_EQ(
+        test::Must(refunds_.Record(request)).answer().code(),
+        attempt.number() == newest_[job] || ended_.contains(job) ? "result_lost" : "unavailable");
+  }
+
+  void Sweep() {
+    if (Pick(4) == 0) Pass(2 * kRetryWindow);
+    ASSERT_OK(refunds_.Sweep([&](const auto&) { return results_; }));
   }
 
   void TryRelease(const v1::Attempt& attempt) {
     const auto held = [&] { return Query("SELECT FROM payments WHERE state = 'held'").size(); };
     const size_t before = held();
-    Release(attempt, Pick(3) == 0);
-    if (attempt.number() != newest_[attempt.job_id()]) ASSERT_EQ(held(), before);
+    const std::string& job = attempt.job_id();
+    const bool never_started = !results_.contains(job) && Pick(3) == 0;
+    Release(attempt, /*delivered=*/false, never_started);
+    if (attempt.number() != newest_[job]) {
+      ASSERT_EQ(held(), before);
+    } else if (never_started && started_by_.contains(job) && started_by_[job] == attempt.number()) {
+      started_by_.erase(job);
+    }
   }
 
   void Settle() {
@@ -128,11 +188,16 @@ class Simulation : HoldsRig {
   std::map<std::string, std::string> request_of_;
   std::set<std::string> captured_;
   std::set<std::string> paid_;
+  // By job: the attempt that started it, what the ledger has, and those that were given up.
+  std::map<std::string, int> started_by_;
+  ReceiptTerms results_;
+  std::set<std::string> ended_;
+  Refunds refunds_{*database, {"chain/1"}, metrics, [this] { return now; }};
 };
 
 TEST(HoldsStateMachine, NoCaptureIsDoubledOrLost) {
   const int seeds = std::getenv("TOLLBOX_TEST_LONG") != nullptr ? 200 : 8;
-  size_t paid = 0;
+  size_t paid = 0, refunded = 0;
   for (int seed = 1; seed <= seeds && !HasFailure(); ++seed) {
     Simulation simulation(seed);
     for (int step = 0; step < kSteps && !HasFailure(); ++step) {
@@ -140,9 +205,10 @@ TEST(HoldsStateMachine, NoCaptureIsDoubledOrLost) {
       simulation.Step();
       simulation.CheckPromises();
     }
-    paid += simulation.Drain();
+    simulation.Drain(paid, refunded);
   }
   EXPECT_GE(paid, static_cast<size_t>(seeds)) << "the runs hardly reached a payment";
+  EXPECT_GE(refunded, static_cast<size_t>(seeds / 2)) << "the runs hardly reached a refund";
 }
 
 }  // namespace

@@ -61,7 +61,8 @@ Task<Answer<Claim>> Stripe::Verify(const Credential& credential) {
               .payer = name,
               .method = std::string(kStripeMethod),
               .rail = std::string(kStripeMethod),
-              .credential = card.Serialize()};
+              .credential = card.Serialize(),
+              .is_secret = true};
   claim.terms.set_amount(card.cents * kUnitsPerCent);
   claim.terms.mutable_details()->insert({{"network", claim.rail}, {"asset", "usd"}});
   co_return claim;

@@ -134,7 +134,7 @@ Answer<Presented> Mpp::Read(const Headers& headers) const {
     return std::unexpected(Unsupported());
   }
   // A challenge is an idempotency key: it buys a payer one job, and it is not public on any chain.
-  Presented presented{.identifier = "mpp:" + challenge.id};
+  Presented presented{.identifier = "mpp:" + challenge.id, .offer_secret = challenge.id};
   if (!crypto::SecretsEqual(challenge.id, challenge.IdUnder(secret_)) ||
       !absl::ParseTime(absl::RFC3339_full, challenge.expires, &presented.offer_expires, nullptr)) {
     return std::unexpected(

@@ -35,6 +35,8 @@ struct Presented {
   Credential credential;
   // The protocol's own form of an idempotency key, if it has one.
   std::string identifier;
+  // A random value of the offer, which the client echoed and no rail is told. Empty if it did not.
+  std::string offer_secret;
   // What it can prove of the offer that it answers. Past that time it is good only as a repeat.
   absl::Time offer_expires = absl::InfiniteFuture();
   std::string offered_to_key;

@@ -5,6 +5,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 
+#include "libs/crypto/crypto.h"
 #include "libs/json/json.h"
 #include "payment-svc/holds/reasons.h"
 #include "payment-svc/protocols/x402_bazaar.h"
@@ -18,6 +19,9 @@ using json::Value;
 
 constexpr std::string_view kIdentifierExtension = "payment-identifier";
 constexpr std::string_view kMcpPayment = "x402/payment";
+// A member of the offer's `extra`, which version 2 clients send back in `accepted`.
+constexpr std::string_view kReplaySecret = "replaySecret";
+constexpr size_t kReplaySecretBytes = 16;
 
 std::string ErrorOf(const Quote& quote) {
   return quote.reason.empty() ? "Payment required" : quote.reason;
@@ -55,6 +59,10 @@ std::string_view X402::PaymentHeader() const {
 std::string X402::NetworkName() const { return version_ == 1 ? network_.name : network_.Caip2(); }
 
 Value X402::Requirements(const Quote& quote) const {
+  Value extra = Object{{"name", network_.usdc.name}, {"version", network_.usdc.version}};
+  if (version_ == 2) {
+    extra.Set(kReplaySecret, absl::BytesToHexString(crypto::RandomBytes(kReplaySecretBytes)));
+  }
   return Object{
       {"scheme", "exact"},
       {"network", NetworkName()},
@@ -62,7 +70,7 @@ Value X402::Requirements(const Quote& quote) const {
       {"asset", network_.usdc.contract.ToString()},
       {"payTo", pay_to_.ToString()},
       {"maxTimeoutSeconds", absl::ToInt64Seconds(quote.validity)},
-      {"extra", Object{{"name", network_.usdc.name}, {"version", network_.usdc.version}}},
+      {"extra", std::move(extra)},
   };
 }
 
@@ -148,8 +156,12 @@ Answer<Presented> X402::Read(const Headers& headers) const {
   Answer<SignedAuthorization> credential =
       ReadAuthorization(payload["authorization"], payload["signature"]);
   if (!credential) return std::unexpected(credential.error());
+  const std::string_view secret = chosen["extra"][kReplaySecret].Text();
   return ReadIdentifier(*payment).transform([&](std::string id) {
-    return Presented{.credential = *std::move(credential), .identifier = std::move(id)};
+    return Presented{
+        .credential = *std::move(credential),
+        .identifier = std::move(id),
+        .offer_secret = std::string(secret.size() < 2 * kReplaySecretBytes ? "" : secret)};
   });
 }
 

@@ -12,6 +12,7 @@ Order HoldsRig::Paying(std::string id, std::string request, std::string key) con
       .operation = "exec",
       .request_digest = std::move(request),
       .idempotency_key = std::move(key),
+      .sender_proof = "the sender's",
       .arrived = now};
   order.claim.terms.set_amount(kCent);
   return order;
@@ -40,10 +41,17 @@ std::optional<Payment> HoldsRig::Capture(const v1::Attempt& attempt) {
   return Must(holds.Capture(std::array{&std::as_const(request)}))[0];
 }
 
-void HoldsRig::Release(const v1::Attempt& attempt, bool delivered) {
+bool HoldsRig::MarkStarted(const v1::Attempt& attempt) {
+  v1::MarkStartedRequest request;
+  *request.mutable_attempt() = attempt;
+  return Must(holds.MarkStarted(std::array{&std::as_const(request)}))[0].marked();
+}
+
+void HoldsRig::Release(const v1::Attempt& attempt, bool delivered, bool never_started) {
   v1::ReleaseRequest request;
   *request.mutable_attempt() = attempt;
   request.set_delivered(delivered);
+  request.set_never_started(never_started);
   ASSERT_OK(holds.Release(std::array{&std::as_const(request)}));
 }
 

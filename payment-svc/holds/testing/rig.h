@@ -28,7 +28,8 @@ class HoldsRig {
   // Throws unless an attempt begins.
   Granted Grant(const Order& order) { return std::get<Granted>(Hold(order)); }
   std::optional<Payment> Capture(const v1::Attempt& attempt);
-  void Release(const v1::Attempt& attempt, bool delivered);
+  bool MarkStarted(const v1::Attempt& attempt);
+  void Release(const v1::Attempt& attempt, bool delivered, bool never_started = false);
   void Decide(const std::string& payment_id, const Fate& fate);
   // Holds, captures, is paid, and releases.
   Granted Complete(const Order& order, bool delivered);
