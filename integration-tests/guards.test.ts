@@ -22,7 +22,7 @@ const guards = {
     ["payment_test", "ALiveClaimIsFollowedWithoutCheckingItsFunds"],
   ],
   "one transaction claims the payment and the key": [
-    "payment-svc/holds/lock.h",
+    "payment-svc/records/lock.h",
     "SELECT pg_advisory_xact_lock(",
     "SELECT (",
     ["payment_test", "RacingOrdersStartOneAttempt"],

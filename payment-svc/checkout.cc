@@ -6,7 +6,7 @@
 #include "common/telemetry/log.h"
 #include "libs/crypto/crypto.h"
 #include "operations/accounts/credits.h"
-#include "payment-svc/holds/reasons.h"
+#include "payment-svc/records/reasons.h"
 
 namespace tollbox::payment {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "payment-svc/holds/payment.h"
+#include "payment-svc/records/payment.h"
 
 // Accounts as holds see them. Each function is a part of its caller's transaction.
 namespace tollbox::payment {

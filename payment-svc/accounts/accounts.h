@@ -4,8 +4,8 @@
 
 #include "common/postgres/database.h"
 #include "payment-svc/accounts/allowance.h"
-#include "payment-svc/clock.h"
 #include "payment-svc/methods/erc7710_grant.h"
+#include "payment-svc/records/clock.h"
 
 namespace tollbox::payment {
 

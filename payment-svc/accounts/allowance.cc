@@ -1,7 +1,7 @@
 #include "payment-svc/accounts/allowance.h"
 
 #include "common/postgres/column.h"
-#include "payment-svc/holds/lock.h"
+#include "payment-svc/records/lock.h"
 
 namespace tollbox::payment {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "payment-svc/holds/payment.h"
+#include "payment-svc/records/payment.h"
 
 // Allowances as the database has them. Nothing here asks the chain, and each function is a part of
 // its caller's transaction.

@@ -9,8 +9,8 @@
 
 #include "common/postgres/database.h"
 #include "payment-svc/accounts/allowance.h"
-#include "payment-svc/clock.h"
 #include "payment-svc/holds/settlements.h"
+#include "payment-svc/records/clock.h"
 
 namespace tollbox::payment {
 

@@ -11,7 +11,7 @@
 #include "common/rpc/client.h"
 #include "libs/json/value.h"
 #include "payment-svc/books/witnesses.h"
-#include "payment-svc/clock.h"
+#include "payment-svc/records/clock.h"
 #include "tollbox/books/v1/books.pb.h"
 
 // The audit is a series of passes, each over one kind of record, a page at a time. Nothing is kept

@@ -3,7 +3,7 @@
 #include "common/async/periodic.h"
 #include "common/postgres/database.h"
 #include "common/telemetry/metrics.h"
-#include "payment-svc/clock.h"
+#include "payment-svc/records/clock.h"
 
 namespace tollbox::payment {
 

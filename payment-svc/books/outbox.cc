@@ -6,7 +6,7 @@
 
 #include "common/async/cork.h"
 #include "common/telemetry/log.h"
-#include "payment-svc/holds/payment.h"
+#include "payment-svc/records/payment.h"
 #include "tollbox/ledger/v1/ledger.pb.h"
 
 namespace tollbox::payment {

@@ -4,7 +4,7 @@
 
 #include "common/telemetry/log.h"
 #include "payment-svc/books/audit.h"
-#include "payment-svc/holds/lock.h"
+#include "payment-svc/records/lock.h"
 
 namespace tollbox::payment {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "common/postgres/database.h"
 #include "payment-svc/books/receipts.h"
-#include "payment-svc/clock.h"
+#include "payment-svc/records/clock.h"
 
 namespace tollbox::payment {
 

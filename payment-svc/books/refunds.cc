@@ -10,8 +10,8 @@
 #include "payment-svc/accounts/account.h"
 #include "payment-svc/accounts/allowance.h"
 #include "payment-svc/holds/holds.h"
-#include "payment-svc/holds/lock.h"
-#include "payment-svc/holds/reasons.h"
+#include "payment-svc/records/lock.h"
+#include "payment-svc/records/reasons.h"
 
 namespace tollbox::payment {
 namespace {

@@ -8,9 +8,9 @@
 
 #include "common/postgres/database.h"
 #include "payment-svc/books/receipts.h"
-#include "payment-svc/clock.h"
 #include "payment-svc/holds/settlements.h"
 #include "payment-svc/methods/credential.h"
+#include "payment-svc/records/clock.h"
 #include "tollbox/payment/v1/payment.pb.h"
 
 namespace tollbox::payment {

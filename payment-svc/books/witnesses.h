@@ -6,7 +6,7 @@
 #include <string>
 
 #include "payment-svc/chain/token.h"
-#include "payment-svc/holds/payment.h"
+#include "payment-svc/records/payment.h"
 #include "payment-svc/settings.h"
 
 namespace tollbox::payment {

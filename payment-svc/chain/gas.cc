@@ -4,7 +4,7 @@
 #include <absl/time/clock.h>
 
 #include "common/telemetry/log.h"
-#include "payment-svc/holds/reasons.h"
+#include "payment-svc/records/reasons.h"
 
 namespace tollbox::payment {
 namespace {

@@ -6,12 +6,12 @@
 #include "libs/crypto/crypto.h"
 #include "libs/json/json.h"
 #include "payment-svc/accounts/account.h"
-#include "payment-svc/accounts/cover.h"
+#include "payment-svc/holds/cover.h"
 #include "payment-svc/holds/filing.h"
-#include "payment-svc/holds/lock.h"
 #include "payment-svc/holds/past.h"
-#include "payment-svc/holds/reasons.h"
 #include "payment-svc/holds/standing.h"
+#include "payment-svc/records/lock.h"
+#include "payment-svc/records/reasons.h"
 
 namespace tollbox::payment {
 namespace {

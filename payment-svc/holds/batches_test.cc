@@ -4,7 +4,7 @@
 #include <random>
 
 #include "payment-svc/accounts/testing/rig.h"
-#include "payment-svc/holds/reasons.h"
+#include "payment-svc/records/reasons.h"
 
 namespace tollbox::payment {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "libs/crypto/crypto.h"
 #include "payment-svc/holds/holds.h"
-#include "payment-svc/holds/reasons.h"
+#include "payment-svc/records/reasons.h"
 
 namespace tollbox::payment {
 namespace {

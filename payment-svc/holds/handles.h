@@ -4,7 +4,7 @@
 
 #include "common/async/worker_pool.h"
 #include "common/postgres/database.h"
-#include "payment-svc/clock.h"
+#include "payment-svc/records/clock.h"
 #include "tollbox/payment/v1/payment.pb.h"
 
 namespace tollbox::payment {

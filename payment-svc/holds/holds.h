@@ -10,8 +10,8 @@
 
 #include "common/postgres/database.h"
 #include "payment-svc/accounts/allowance.h"
-#include "payment-svc/clock.h"
-#include "payment-svc/holds/payment.h"
+#include "payment-svc/records/clock.h"
+#include "payment-svc/records/payment.h"
 #include "tollbox/payment/v1/payment.pb.h"
 
 namespace tollbox::payment {

@@ -1,7 +1,7 @@
 #include <thread>
 
-#include "payment-svc/holds/reasons.h"
 #include "payment-svc/holds/testing/rig.h"
+#include "payment-svc/records/reasons.h"
 
 namespace tollbox::payment {
 namespace {

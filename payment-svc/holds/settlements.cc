@@ -5,7 +5,7 @@
 #include "common/async/cork.h"
 #include "common/telemetry/log.h"
 #include "payment-svc/accounts/account.h"
-#include "payment-svc/holds/reasons.h"
+#include "payment-svc/records/reasons.h"
 
 namespace tollbox::payment {
 

@@ -13,8 +13,8 @@
 #include "common/async/latch.h"
 #include "common/postgres/database.h"
 #include "common/telemetry/metrics.h"
-#include "payment-svc/clock.h"
-#include "payment-svc/holds/payment.h"
+#include "payment-svc/records/clock.h"
+#include "payment-svc/records/payment.h"
 
 namespace tollbox::payment {
 

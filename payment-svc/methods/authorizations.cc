@@ -2,7 +2,7 @@
 
 #include <absl/status/status_macros.h>
 
-#include "payment-svc/holds/reasons.h"
+#include "payment-svc/records/reasons.h"
 
 namespace tollbox::payment {
 namespace {

@@ -6,7 +6,7 @@
 #include "common/telemetry/log.h"
 #include "libs/evm/eip1271.h"
 #include "payment-svc/chain/wallet_signature.h"
-#include "payment-svc/holds/reasons.h"
+#include "payment-svc/records/reasons.h"
 
 namespace tollbox::payment {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "common/telemetry/log.h"
 #include "libs/text/text.h"
-#include "payment-svc/holds/reasons.h"
+#include "payment-svc/records/reasons.h"
 
 namespace tollbox::payment {
 

@@ -6,8 +6,8 @@
 #include <string>
 
 #include "libs/json/value.h"
-#include "payment-svc/clock.h"
 #include "payment-svc/methods/credential.h"
+#include "payment-svc/records/clock.h"
 #include "payment-svc/settings.h"
 
 namespace tollbox::payment {

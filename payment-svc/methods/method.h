@@ -1,8 +1,8 @@
 #pragma once
 
 #include "common/async/task.h"
-#include "payment-svc/holds/payment.h"
 #include "payment-svc/methods/credential.h"
+#include "payment-svc/records/payment.h"
 
 namespace tollbox::payment {
 

@@ -12,8 +12,8 @@
 #include "payment-svc/chain/gas.h"
 #include "payment-svc/chain/multicall.h"
 #include "payment-svc/chain/token.h"
-#include "payment-svc/holds/payment.h"
 #include "payment-svc/methods/credential.h"
+#include "payment-svc/records/payment.h"
 
 namespace tollbox::payment {
 

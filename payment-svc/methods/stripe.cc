@@ -6,8 +6,8 @@
 #include <absl/strings/str_cat.h>
 
 #include "libs/crypto/crypto.h"
-#include "payment-svc/holds/reasons.h"
 #include "payment-svc/methods/stripe_api.h"
+#include "payment-svc/records/reasons.h"
 
 namespace tollbox::payment {
 namespace {

@@ -7,8 +7,8 @@
 #include "common/async/task.h"
 #include "operations/problem.h"
 #include "payment-svc/chain/node.h"
-#include "payment-svc/holds/payment.h"
 #include "payment-svc/methods/credential.h"
+#include "payment-svc/records/payment.h"
 
 namespace tollbox::payment {
 

@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "payment-svc/clock.h"
 #include "payment-svc/protocols/mpp_charges.h"
 #include "payment-svc/protocols/protocol.h"
+#include "payment-svc/records/clock.h"
 
 namespace tollbox::payment {
 

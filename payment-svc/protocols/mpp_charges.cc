@@ -5,7 +5,7 @@
 
 #include "libs/crypto/crypto.h"
 #include "libs/json/json.h"
-#include "payment-svc/holds/reasons.h"
+#include "payment-svc/records/reasons.h"
 
 namespace tollbox::payment {
 namespace {

@@ -11,8 +11,8 @@
 #include "common/testing/support.h"
 #include "libs/evm/networks.h"
 #include "libs/json/json.h"
-#include "payment-svc/holds/reasons.h"
 #include "payment-svc/methods/stripe.h"
+#include "payment-svc/records/reasons.h"
 
 namespace tollbox::payment {
 namespace {

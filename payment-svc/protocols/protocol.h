@@ -7,8 +7,8 @@
 #include <string_view>
 
 #include "libs/json/value.h"
-#include "payment-svc/holds/payment.h"
 #include "payment-svc/methods/credential.h"
+#include "payment-svc/records/payment.h"
 #include "tollbox/payment/v1/payment.pb.h"
 
 namespace tollbox::payment {

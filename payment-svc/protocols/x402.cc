@@ -7,8 +7,8 @@
 
 #include "libs/crypto/crypto.h"
 #include "libs/json/json.h"
-#include "payment-svc/holds/reasons.h"
 #include "payment-svc/protocols/x402_bazaar.h"
+#include "payment-svc/records/reasons.h"
 
 namespace tollbox::payment {
 namespace {

@@ -7,7 +7,7 @@
 #include "common/files/files.h"
 #include "common/testing/support.h"
 #include "libs/json/json.h"
-#include "payment-svc/holds/reasons.h"
+#include "payment-svc/records/reasons.h"
 
 namespace tollbox::payment {
 namespace {

@@ -7,8 +7,8 @@
 
 #include "payment-svc/chain/multicall.h"
 #include "payment-svc/chain/token.h"
-#include "payment-svc/holds/payment.h"
 #include "payment-svc/methods/screening.h"
+#include "payment-svc/records/payment.h"
 
 namespace tollbox::payment {
 

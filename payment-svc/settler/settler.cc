@@ -6,8 +6,8 @@
 #include <absl/time/clock.h>
 
 #include "common/telemetry/log.h"
-#include "payment-svc/holds/reasons.h"
 #include "payment-svc/methods/eip3009.h"
+#include "payment-svc/records/reasons.h"
 
 namespace tollbox::payment {
 namespace {

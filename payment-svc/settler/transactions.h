@@ -9,8 +9,8 @@
 #include "common/postgres/database.h"
 #include "libs/evm/signature.h"
 #include "payment-svc/chain/gas.h"
-#include "payment-svc/clock.h"
-#include "payment-svc/holds/payment.h"
+#include "payment-svc/records/clock.h"
+#include "payment-svc/records/payment.h"
 
 namespace tollbox::payment {
 

@@ -1,4 +1,4 @@
-#include "payment-svc/accounts/cover.h"
+#include "payment-svc/holds/cover.h"
 
 #include <absl/strings/str_cat.h>
 
@@ -6,7 +6,7 @@
 #include <set>
 
 #include "libs/evm/dollars.h"
-#include "payment-svc/holds/reasons.h"
+#include "payment-svc/records/reasons.h"
 
 namespace tollbox::payment {
 namespace {

@@ -1,4 +1,4 @@
-#include "payment-svc/holds/reasons.h"
+#include "payment-svc/records/reasons.h"
 
 #include <absl/strings/str_cat.h>
 

@@ -1,4 +1,4 @@
-#include "payment-svc/holds/payment.h"
+#include "payment-svc/records/payment.h"
 
 #include "libs/json/json.h"
 
