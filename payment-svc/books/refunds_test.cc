@@ -173,13 +173,13 @@ TEST_F(RefundsTest, UnusedTimeGoesBackOnceAndLeavesTheReplyToBeReplayed) {
 TEST_F(RefundsTest, AShareIsNeverMoreThanThePriceAndForACardIsWholeCents) {
   Order card = Paying("card", "2");
   card.claim.rail = kStripeMethod;
-  card.claim.terms.set_amount(480 * kCent);
+  card.claim.terms.set_amount(60 * kCent);
   const v1::Attempt by_card = Complete(card, true).attempt;
   const v1::Attempt by_wallet = Complete(Paying("a"), true).attempt;
   ASSERT_OK(GiveBack(by_card, 1, 7));
   ASSERT_OK(GiveBack(by_wallet, 25, 24));
 
-  EXPECT_EQ(RefundOf(by_card).amount, 69 * kCent);
+  EXPECT_EQ(RefundOf(by_card).amount, 9 * kCent);
   EXPECT_EQ(RefundOf(by_wallet).amount, kCent);
 }
 
