@@ -92,7 +92,8 @@ Task<absl::StatusOr<std::shared_ptr<Session>>> Executor::OpenSession(Order order
                       co_await images_.Find(command.image(), order.queue_timeout));
   Shape shape = Shape::For(order.job, *launcher, *image, HasNetwork(order.caller));
   shape.allowance.yields = true;
-  absl::StatusOr<std::shared_ptr<Session>> session = co_await sessions_.Open(order.job_id, shape, ShareOf(order.caller), order.queue_timeout);
+  absl::StatusOr<std::shared_ptr<Session>> session =
+      co_await sessions_.Open(order.job_id, shape, ShareOf(order.caller), order.queue_timeout);
   if (!session.ok()) Report(order, session.status());
   co_return session;
 }
@@ -122,9 +123,10 @@ Task<absl::StatusOr<Claim>> Executor::Admit(Order& order) {
                       co_await images_.Find(command.image(), order.queue_timeout));
   const bool network = HasNetwork(order.caller) && !command.forbid_network();
   const Shape shape = Shape::For(order.job, *launcher, *image, network);
-  CO_ASSIGN_OR_RETURN(Slots::Grant grant,
-                      co_await slots_.Acquire({ShareOf(order.caller), shape.MemoryBytes()},
-                                              order.queue_timeout - queued.Elapsed(), order.cancelled));
+  CO_ASSIGN_OR_RETURN(
+      Slots::Grant grant,
+      co_await slots_.Acquire({ShareOf(order.caller), shape.MemoryBytes()},
+                              order.queue_timeout - queued.Elapsed(), order.cancelled));
   Observe(metrics_.queue_seconds, queued);
 
   const Stopwatch launching;

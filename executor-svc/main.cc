@@ -17,8 +17,10 @@ namespace tollbox::executor {
 namespace {
 
 // Gives null if there are none and that is allowed.
-absl::StatusOr<std::unique_ptr<cgroups::Tree>> OpenCgroups(const Settings& settings, Metrics& metrics) {
-  absl::StatusOr<std::unique_ptr<cgroups::Tree>> tree = cgroups::Tree::Create(settings.memory_bytes);
+absl::StatusOr<std::unique_ptr<cgroups::Tree>> OpenCgroups(const Settings& settings,
+                                                           Metrics& metrics) {
+  absl::StatusOr<std::unique_ptr<cgroups::Tree>> tree =
+      cgroups::Tree::Create(settings.memory_bytes);
   if (tree.ok()) {
     metrics.cgroup_version.Set((*tree)->layout().version == cgroups::Version::kV1 ? 1 : 2);
   } else if (!settings.require_cgroups) {
@@ -31,7 +33,7 @@ absl::StatusOr<std::unique_ptr<cgroups::Tree>> OpenCgroups(const Settings& setti
   return tree;
 }
 
-// A sandbox keeps up to eight, so a shell's usual 1,024 would not last.
+// A sandbox keeps up to ten, so a shell's usual 1,024 would not last.
 void AllowManyDescriptors() {
   constexpr rlim_t kEnough = 65'536;
   rlimit files{};
@@ -52,7 +54,8 @@ std::vector<std::unique_ptr<Launcher>> NewLaunchers(const Settings& settings,
 
 absl::Status Run(service::Runtime& runtime) {
   const std::filesystem::path prefix = files::ProgramFolder().parent_path();
-  const Settings settings = Settings::Read(runtime.root, runtime.config, prefix, cgroups::AvailableMemory());
+  const Settings settings =
+      Settings::Read(runtime.root, runtime.config, prefix, cgroups::AvailableMemory());
   runtime.linger_timeout = runtime.config.Duration("drain_sessions", absl::ZeroDuration());
   ABSL_RETURN_IF_ERROR(runtime.config.Finish());
   AllowManyDescriptors();
@@ -71,9 +74,9 @@ absl::Status Run(service::Runtime& runtime) {
   }
   log::Info("sandboxes work", {{"launcher", launchers.preferred().name()},
                                {"memory_mib", settings.memory_bytes >> 20},
-{"slots", settings.capacity.slots},
-{"pool", settings.capacity.pool},
-{"sessions", settings.capacity.sessions},
+                               {"slots", settings.capacity.slots},
+                               {"pool", settings.capacity.pool},
+                               {"sessions", settings.capacity.sessions},
                                {"queue", settings.capacity.queue}});
 
   GrpcService service(executor);

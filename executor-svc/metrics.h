@@ -51,8 +51,9 @@ struct Metrics {
       registry.GetGauge("tollbox_executor_slots", "How many sandboxes may be at work at once.");
   telemetry::Gauge& slots_in_use =
       registry.GetGauge("tollbox_executor_slots_in_use", "Slots that are running or reserved.");
-  telemetry::Gauge& memory = registry.GetGauge(
-      "tollbox_executor_memory_bytes", "What the memory limits of jobs and sessions may add up to.");
+  telemetry::Gauge& memory =
+      registry.GetGauge("tollbox_executor_memory_bytes",
+                        "What the memory limits of jobs and sessions may add up to.");
   telemetry::Gauge& memory_admitted = registry.GetGauge(
       "tollbox_executor_memory_admitted_bytes", "What the limits of those admitted add up to.");
   telemetry::Gauge& queued =

@@ -27,7 +27,7 @@ class Program {
  public:
   explicit Program(const std::string& settings = "require_cgroups: false",
                    std::optional<process::Unprivileged> user = std::nullopt,
- std::vector<int> cgroups = {}) {
+                   std::vector<int> cgroups = {}) {
     const fs::path config = folder_.Write(
         "config.yaml",
         absl::StrCat("executor: {listen: '", address_, "', ", settings, "}\npayments: off"));
@@ -43,7 +43,7 @@ class Program {
                                .environment = {"ASAN_OPTIONS=quarantine_size_mb=0"},
                                .descriptors = {{STDERR_FILENO, log.get()}},
                                .parent_death_signal = SIGKILL,
-.cgroups = std::move(cgroups),
+                               .cgroups = std::move(cgroups),
                                .unprivileged = std::move(user)}));
     EXPECT_TRUE(Eventually([&] {
       return child_->WaitFor(absl::ZeroDuration()) || SyncWait(client_.CheckHealth(kPatience)).ok();
@@ -210,9 +210,9 @@ TEST(Program, KeepsItsSandboxesWithinItsContainersLimit) {
   if (!tree.ok()) GTEST_SKIP() << tree.status().message();
   const auto container = Must((*tree)->NewGroup({.memory_bytes = 1536 << 20, .tasks = 2048}));
   const std::vector<UniqueFd> memberships = Must(container->OpenMembershipFiles());
-  const Program program("slots: 4", std::nullopt,
-                        memberships | std::views::transform(&UniqueFd::get) |
-                            std::ranges::to<std::vector>());
+  const Program program(
+      "slots: 4", std::nullopt,
+      memberships | std::views::transform(&UniqueFd::get) | std::ranges::to<std::vector>());
   const Sleeper sleeper;
   auto call = std::async([&] { return program.Run(sleeper.command()); });
   const pid_t sleep = sleeper.Await();
@@ -220,7 +220,9 @@ TEST(Program, KeepsItsSandboxesWithinItsContainersLimit) {
       cgroups::FindOwnGroup(Must(files::Read(absl::StrCat("/proc/", sleep, "/cgroup"))),
                             Must(files::Read("/proc/self/mountinfo")))
           .value();
-  EXPECT_EQ(cgroups::EffectiveMemoryLimit({sandbox.version, sandbox.memory.parent_path()}), 1 << 30);
+  EXPECT_EQ(cgroups::EffectiveMemoryLimit(
+                {.version = sandbox.version, .memory = sandbox.memory.parent_path()}),
+            1 << 30);
 
   // Three slots are free, and there is no memory for a second job.
   v1::RunJobRequest second;

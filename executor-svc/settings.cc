@@ -48,17 +48,18 @@ Capacity ReadCapacity(const config::Section& config, int64_t memory_bytes, bool 
                                 pool_room / kPooledSandboxBytes);
   const int64_t admitted = usable - pool * kPooledSandboxBytes;
   const int64_t jobs_only = std::max(admitted / 4, usual_job);
-  const int64_t usual_sessions = std::clamp<int64_t>((admitted - jobs_only) / usual_job, 0, 2 * slots);
-  return {
-      .slots = static_cast<int>(slots),
-      .queue = static_cast<size_t>(queue),
-      .slots_per_caller = static_cast<int>(
-          config.Integer("slots_per_caller", OneCallersShare(slots), {.min = 1, .max = 4096})),
-      .queue_per_caller = static_cast<size_t>(OneCallersShare(queue)),
-      .pool = static_cast<int>(pool),
-      .sessions = static_cast<int>(config.Integer("sessions", usual_sessions, {.min = 0, .max = 4096})),
-      .memory_bytes = admitted,
-      .jobs_only_bytes = jobs_only};
+  const int64_t usual_sessions =
+      std::clamp<int64_t>((admitted - jobs_only) / usual_job, 0, 2 * slots);
+  return {.slots = static_cast<int>(slots),
+          .queue = static_cast<size_t>(queue),
+          .slots_per_caller = static_cast<int>(
+              config.Integer("slots_per_caller", OneCallersShare(slots), {.min = 1, .max = 4096})),
+          .queue_per_caller = static_cast<size_t>(OneCallersShare(queue)),
+          .pool = static_cast<int>(pool),
+          .sessions =
+              static_cast<int>(config.Integer("sessions", usual_sessions, {.min = 0, .max = 4096})),
+          .memory_bytes = admitted,
+          .jobs_only_bytes = jobs_only};
 }
 
 // Unless the configuration shows that no stranger can pay, we assume that one can.

@@ -9,11 +9,11 @@ namespace tollbox::executor {
 Task<absl::StatusOr<Slots::Grant>> Slots::Acquire(Demand demand, absl::Duration timeout,
                                                   std::stop_token cancelled) {
   if (demand.memory_bytes > capacity_.memory_bytes) {
-    co_return absl::InvalidArgumentError(absl::StrCat(
-        "The sandbox needs ", demand.memory_bytes >> 20, " MiB of memory, and this server has ",
-        capacity_.memory_bytes >> 20,
-        " MiB for all of them. Lower the memory limit, or ask the operator about "
-        "executor.memory_mib."));
+    co_return absl::InvalidArgumentError(
+        absl::StrCat("The sandbox needs ", demand.memory_bytes >> 20,
+                     " MiB of memory, and this server has ", capacity_.memory_bytes >> 20,
+                     " MiB for all of them. Lower the memory limit, or ask the operator about "
+                     "executor.memory_mib."));
   }
   Waiter waiter{.demand = demand};
   CO_ASSIGN_OR_RETURN(const bool queued, Enqueue(waiter, timeout > absl::ZeroDuration()));

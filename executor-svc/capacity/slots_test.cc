@@ -25,7 +25,8 @@ TEST(Slots, AWaitThatRunsOutIsRefused) {
 
 TEST(Slots, OneCallerCannotTakeThemAllAndWaitsBehindThoseWithFewer) {
   telemetry::Gauge in_use, queued, memory;
-  Slots slots({.slots = 3, .queue = 4, .slots_per_caller = 2, .queue_per_caller = 2}, {in_use, queued, memory});
+  Slots slots({.slots = 3, .queue = 4, .slots_per_caller = 2, .queue_per_caller = 2},
+              {in_use, queued, memory});
   std::map<std::string, Slots::Grant> held;
   std::string answers;
   const auto ask = [&](const std::string& name) {
@@ -104,11 +105,12 @@ class MemoryAdmission : public testing::Test {
   }
 
   void Ask(const std::string& name, int64_t bytes, bool session = false) {
-    Spawn(slots_.Acquire({name, bytes, session}, absl::InfiniteDuration(), stops_[name].get_token()),
-          [this, name](absl::StatusOr<Slots::Grant> grant) {
-            answers_ += (grant.ok() ? "+" : "-") + name;
-            if (grant.ok()) held_[name] = *std::move(grant);
-          });
+    Spawn(
+        slots_.Acquire({name, bytes, session}, absl::InfiniteDuration(), stops_[name].get_token()),
+        [this, name](absl::StatusOr<Slots::Grant> grant) {
+          answers_ += (grant.ok() ? "+" : "-") + name;
+          if (grant.ok()) held_[name] = *std::move(grant);
+        });
   }
   std::string Answers() { return std::exchange(answers_, ""); }
 
@@ -159,7 +161,8 @@ TEST_F(MemoryAdmission, NeverGrantsMoreThanThereIsAndLosesNothing) {
   std::mt19937 random(13);
   for (int step = 0; step < 2000; ++step) {
     const auto choice = random() % 5;
-    if (choice < 2) Ask(std::to_string(step), 1 + static_cast<int>(random() % 60), random() % 3 == 0);
+    if (choice < 2)
+      Ask(std::to_string(step), 1 + static_cast<int>(random() % 60), random() % 3 == 0);
     if (choice == 2) std::stop_source(stops_[std::to_string(step - random() % 9)]).request_stop();
     if (choice > 2 && !held_.empty()) held_.extract(held_.begin());
     int64_t all = 0, of_sessions = 0;

@@ -64,7 +64,7 @@ std::optional<Frame> Decoder::Next() {
   if (rest.size() < kHeaderBytes) return std::nullopt;
   const auto type = static_cast<Type>(rest[0]);
   const size_t length = ReadInteger(rest.substr(1 + kIntegerBytes));
-  broken_ = type < Type::kStart || type > Type::kExited || length > kMaxPayloadBytes;
+  broken_ = type < Type::kStart || type > Type::kIdle || length > kMaxPayloadBytes;
   if (broken_ || rest.size() < kHeaderBytes + length) return std::nullopt;
   consumed_ += kHeaderBytes + length;
   return Frame{type, ReadInteger(rest.substr(1)), std::string(rest.substr(kHeaderBytes, length))};

@@ -62,6 +62,7 @@ enum class Type : uint8_t {
   kStdout,  // Bytes.
   kStderr,  // Bytes.
   kExited,  // An Exited. It follows all that the command's first process wrote.
+  kIdle,    // It has had no other process for a moment. Its id counts the frames that it has taken.
 };
 
 struct Frame {

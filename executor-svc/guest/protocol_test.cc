@@ -21,7 +21,7 @@ class Protocol : public testing::Test {
   std::vector<Frame> Frames() {
     std::vector<Frame> frames(1 + Below(8));
     for (Frame& frame : frames) {
-      frame = {static_cast<Type>(1 + Below(static_cast<size_t>(Type::kExited))), Below(UINT32_MAX),
+      frame = {static_cast<Type>(1 + Below(static_cast<size_t>(Type::kIdle))), Below(UINT32_MAX),
                Bytes(300)};
     }
     return frames;
@@ -69,7 +69,7 @@ TEST_F(Protocol, ABadHeaderBreaksTheStreamForGood) {
   sound.Feed(largest);
   EXPECT_EQ(sound.Next().value().payload.size(), kMaxPayloadBytes);
 
-  const std::pair<size_t, char> changes[] = {{0, 0}, {0, 17}, {0, -1}, {5, 1}, {8, -1}};
+  const std::pair<size_t, char> changes[] = {{0, 0}, {0, 18}, {0, -1}, {5, 1}, {8, -1}};
   for (const auto& [place, byte] : changes) {
     std::string header = largest.substr(0, 9);
     header[place] = byte;

@@ -3,16 +3,26 @@
 #include <absl/status/status_macros.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <csignal>
 
 #include "executor-svc/stopwatch.h"
 
 namespace tollbox::executor {
 
+// Not the freezer cgroup: there may be none, and under v1 what it holds cannot be killed.
+void Channel::SetFrozen(bool frozen) {
+  if (!kernel_.valid() || std::exchange(frozen_, frozen) == frozen) return;
+  syscall(SYS_pidfd_send_signal, kernel_.get(), frozen ? SIGSTOP : SIGCONT, nullptr, 0);
+}
+
 void Channel::Send(const guest::Frame& frame) {
+  SetFrozen(false);
+  ++frames_sent_;
   outbox_ += guest::Encode(frame);
   Flush();
 }
@@ -54,7 +64,11 @@ absl::Status Channel::Exchange(absl::Duration timeout) {
 absl::StatusOr<std::optional<guest::Frame>> Channel::Receive(absl::Duration timeout) {
   const Stopwatch waited;
   for (bool first = true;; first = false) {
-    if (std::optional<guest::Frame> frame = decoder_.Next()) return frame;
+    while (std::optional<guest::Frame> frame = decoder_.Next()) {
+      if (frame->type != guest::Type::kIdle) return frame;
+      // Otherwise a request has crossed it.
+      if (frame->id == frames_sent_) Freeze();
+    }
     if (decoder_.broken()) return absl::UnavailableError("the sandbox broke the protocol");
     const absl::Duration left = timeout - waited.Elapsed();
     if (!first && left <= absl::ZeroDuration()) return std::nullopt;

@@ -129,6 +129,7 @@ absl::Duration Pool::Tend() {
   // Only this thread removes a stock, so it is still there.
   Stock& stock = *Find(*wanted);
   if (booted.ok()) {
+    booted->sandbox->init().Freeze();
     stock.origin.swap(origin);
     stock.ready.push_back(*std::move(booted));
     metrics_.pooled.Increment();

@@ -131,6 +131,7 @@ TEST_P(Runtimes, APooledSandboxServesOneJobOfItsOwnShape) {
   for (int i = 0; i < 3; ++i) {
     outputs.insert(Run(job).standard_output());
     ASSERT_TRUE(Pooled(1));
+    EXPECT_TRUE(Eventually([] { return FrozenProcesses() == (gvisor() ? 1 : 0); }));
   }
   EXPECT_EQ(outputs.size(), 3);
   EXPECT_THAT(outputs, testing::Each(HasSubstr("0.")));

@@ -118,7 +118,8 @@ Task<absl::StatusOr<ReadCommandResponse>> Session::Read(
     command->Stop(job::v1::LIMIT_UNSPECIFIED);
     Wake();
   }
-  while (!command->ended() && !gone_at_ && clock_.Elapsed() < give_up_at && !cancelled.stop_requested() &&
+  while (!command->ended() && !gone_at_ && clock_.Elapsed() < give_up_at &&
+         !cancelled.stop_requested() &&
          !(request.wake_on_output() && command->HasOutputPast(out, err))) {
     const Latch changed = changed_;
     lock.unlock();

@@ -14,17 +14,22 @@ constexpr absl::Duration kReapInterval = absl::Seconds(2);
 }  // namespace
 
 SessionTable::SessionTable(int places, Slots& slots, const egress::Gate& gate, Metrics& metrics)
-    : places_(places), slots_(slots), gate_(gate), metrics_(metrics), starters_(kStarterThreads, places + 1) {
+    : places_(places),
+      slots_(slots),
+      gate_(gate),
+      metrics_(metrics),
+      starters_(kStarterThreads, places + 1) {
   metrics.session_places.Set(places);
 }
 
-Task<absl::StatusOr<std::shared_ptr<Session>>> SessionTable::Open(std::string id, Shape shape, std::string caller, absl::Duration patience) {
+Task<absl::StatusOr<std::shared_ptr<Session>>> SessionTable::Open(std::string id, Shape shape,
+                                                                  std::string caller,
+                                                                  absl::Duration patience) {
   if (auto known = Find(id); known.ok() && (*known)->Reserve(id, /*for_command=*/false).ok()) {
     co_return known;
   }
   CO_RETURN_IF_ERROR(TakePlace());
-  absl::StatusOr<Booted> booted =
-      co_await Boot(shape, std::move(caller), patience);
+  absl::StatusOr<Booted> booted = co_await Boot(shape, std::move(caller), patience);
   const std::scoped_lock lock(mutex_);
   --starting_;
   CO_RETURN_IF_ERROR(booted.status());
@@ -32,10 +37,12 @@ Task<absl::StatusOr<std::shared_ptr<Session>>> SessionTable::Open(std::string id
   co_return Add(id, std::make_shared<Session>(id, shape, *std::move(booted), metrics_));
 }
 
-Task<absl::StatusOr<Booted>> SessionTable::Boot(const Shape& shape, std::string caller, absl::Duration patience) {
+Task<absl::StatusOr<Booted>> SessionTable::Boot(const Shape& shape, std::string caller,
+                                                absl::Duration patience) {
   const Demand demand = {std::move(caller), shape.MemoryBytes(), /*session=*/true};
   CO_ASSIGN_OR_RETURN(Slots::Grant grant, co_await slots_.Acquire(demand, patience, {}));
-  CO_ASSIGN_OR_RETURN(Booted booted, co_await starters_.Run([&] { return Booted::Start(shape, &gate_); }));
+  CO_ASSIGN_OR_RETURN(Booted booted,
+                      co_await starters_.Run([&] { return Booted::Start(shape, &gate_); }));
   booted.memory = std::move(grant.memory);
   co_return booted;
 }

@@ -22,13 +22,15 @@ class SessionTable {
 
   // For an id that lives already, renews its first reservation. It waits up to `patience` for
   // memory that jobs hold. Errors are those of Slots, and ResourceExhausted if no place is free.
-  Task<absl::StatusOr<std::shared_ptr<Session>>> Open(std::string id, Shape shape, std::string caller, absl::Duration patience);
+  Task<absl::StatusOr<std::shared_ptr<Session>>> Open(std::string id, Shape shape,
+                                                      std::string caller, absl::Duration patience);
   // One that has ended is found for a little longer, so that its last outcomes can be read.
   absl::StatusOr<std::shared_ptr<Session>> Find(const std::string& id) const;
 
  private:
   absl::Status TakePlace();
-  Task<absl::StatusOr<Booted>> Boot(const Shape& shape, std::string caller, absl::Duration patience);
+  Task<absl::StatusOr<Booted>> Boot(const Shape& shape, std::string caller,
+                                    absl::Duration patience);
   // Needs the lock. Gives the session of that id, which is another if two raced.
   std::shared_ptr<Session> Add(const std::string& id, std::shared_ptr<Session> session);
   // Only this destroys sessions, since that blocks.

@@ -35,6 +35,11 @@ class Sessions : public SandboxFixture {
     request.mutable_limits()->set_processes(32);
     return SyncWait(service().OpenSession(request)).status();
   }
+  void Close(const std::string& id) {
+    CloseSessionRequest request;
+    request.set_session_id(id);
+    Must(SyncWait(service().CloseSession(request)));
+  }
   std::shared_ptr<Session> Find(const std::string& id) {
     return Must(executor_->sessions().Find(id));
   }
@@ -190,8 +195,33 @@ TEST_P(Sessions, LeaveMemoryForAJobAndGiveTheirOwnBack) {
   job::v1::Job job = Shell("true");
   job.mutable_limits()->set_memory_bytes(128 << 20);
   EXPECT_EQ(Run(job).exit_code(), 0);
-  SyncWait(Find("one")->Close());
+  Close("one");
   EXPECT_OK(Open("three"));
+}
+
+TEST_P(Sessions, AKeeperClosesItsDescriptorsInOneCall) {
+  // It has no slower way. If that call failed, it would end the command with 126.
+  EXPECT_EQ(Do("sleep 0.2; exit 7").exit_code(), 7);
+}
+
+TEST_P(Sessions, FreezeOnlyWhileTheyHaveNoProcessAndThawForAnyUse) {
+  if (!gvisor()) GTEST_SKIP() << "Only gVisor costs anything while it is idle.";
+  const auto freezes = [] { return Eventually([] { return FrozenProcesses() == 1; }); };
+  ASSERT_TRUE(freezes());
+  EXPECT_OK(Write("a", "kept"));
+  ASSERT_TRUE(freezes());
+  EXPECT_EQ(Must(Read("a")).content(), "kept");
+  ASSERT_TRUE(freezes());
+
+  // It has no stream and no keeper, so only the init knows of it. Nothing here thaws it, and the
+  // session freezes only once it has done its work.
+  Do("(sleep 1; echo done >b) <&- >&- 2>&- & kill -9 $PPID");
+  ASSERT_TRUE(freezes());
+  EXPECT_EQ(Must(Read("b")).content(), "done\n");
+
+  ASSERT_TRUE(freezes());
+  Close("one");
+  EXPECT_THAT(Descendants(getpid()), testing::IsEmpty());
 }
 
 TEST_P(Sessions, HavePlacesOfTheirOwn) {
@@ -205,9 +235,7 @@ TEST_P(Sessions, HavePlacesOfTheirOwn) {
     EXPECT_EQ(Find("one")->Reserve(std::to_string(i), true), absl::OkStatus());
   EXPECT_THAT(Begin(Shell("true")), FailsWith(StatusCode::kResourceExhausted, "at most 16"));
 
-  CloseSessionRequest closing;
-  closing.set_session_id("one");
-  Must(SyncWait(service().CloseSession(closing)));
+  Close("one");
   EXPECT_TRUE(Await(running).sandbox_destroyed());
   EXPECT_EQ(Open("three"), absl::OkStatus());
 }

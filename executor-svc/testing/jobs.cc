@@ -4,6 +4,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 
+#include <algorithm>
 #include <map>
 #include <random>
 #include <stdexcept>
@@ -69,6 +70,13 @@ std::vector<pid_t> Descendants(pid_t pid) {
       found.push_back(one->second);
   }
   return {found.begin() + 1, found.end()};
+}
+
+int64_t FrozenProcesses() {
+  return std::ranges::count_if(Descendants(getpid()), [](pid_t pid) {
+    const std::string status = files::Read(absl::StrCat("/proc/", pid, "/status")).value_or("");
+    return status.contains("\nState:\tT");
+  });
 }
 
 size_t OpenDescriptors() {

@@ -28,6 +28,8 @@ bool Eventually(const std::function<bool()>& condition);
 
 // Every process below this one.
 std::vector<pid_t> Descendants(pid_t pid);
+// How many of our descendants a signal has stopped.
+int64_t FrozenProcesses();
 size_t OpenDescriptors();
 
 // A `sleep` of some minutes that can be told from every other on the machine.

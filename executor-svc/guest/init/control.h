@@ -1,8 +1,10 @@
 #pragma once
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <climits>
 #include <string>
 #include <string_view>
 
@@ -20,6 +22,10 @@ inline void Send(Type type, uint32_t id, std::string_view payload = {}) {
     rest.remove_prefix(written);
   }
 }
+
+// Closes every descriptor from `first` up, in one call. gVisor takes the last for a signed number,
+// and refuses the usual ~0U.
+inline bool CloseFrom(int first) { return syscall(SYS_close_range, first, INT_MAX, 0) == 0; }
 
 inline void SendFailure(uint32_t id, int error) { Send(Type::kFailed, id, std::to_string(error)); }
 

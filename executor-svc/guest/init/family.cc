@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -16,24 +15,13 @@
 #include <string>
 
 #include "common/files/unique_fd.h"
-#include "executor-svc/guest/protocol.h"
+#include "executor-svc/guest/init/control.h"
 
 namespace tollbox::executor::guest {
 namespace {
 
-// Older C libraries do not name it.
-constexpr long kCloseRange = 436;
-
 void Report(int report, int wait_status) {
   [[maybe_unused]] const ssize_t written = write(report, &wait_status, sizeof wait_status);
-}
-
-// Or the keeper would hold other commands' streams and connections open.
-void CloseAllButStandardInput() {
-  if (syscall(kCloseRange, 1, ~0U, 0) == 0) return;
-  for (long fd = std::min(sysconf(_SC_OPEN_MAX), 1L << 16); fd > 0; --fd) {
-    close(static_cast<int>(fd));
-  }
 }
 
 // The fields of /proc/PID/stat that follow the name, which may hold anything.
@@ -56,8 +44,11 @@ void ForkUnderKeeper(int report) {
     dprintf(STDERR_FILENO, "tollbox: cannot start the command: %s\n", strerror(errno));
     _exit(126);
   }
-  dup2(report, STDIN_FILENO);
-  CloseAllButStandardInput();
+  // Or the keeper would hold other commands' streams and connections open.
+  if (dup2(report, STDIN_FILENO) < 0 || !CloseFrom(STDIN_FILENO + 1)) {
+    kill(first, SIGKILL);
+    _exit(126);
+  }
   int status = 0;
   for (pid_t child = 0; (child = TEMP_FAILURE_RETRY(waitpid(-1, &status, __WALL))) > 0;) {
     if (child == first) Report(STDIN_FILENO, status);

@@ -27,6 +27,8 @@ constexpr int kCountIntervalMs = 20;
 // A kept command may run for hours.
 constexpr int kSlowCountIntervalMs = 200;
 constexpr int kKillIntervalMs = 5;
+// So that a run of requests does not freeze and thaw the sandbox for each.
+constexpr int kIdleDelayMs = 100;
 
 // Answers a request about files, with the payload of kDone.
 Result<std::string> Answer(const Frame& request) {
@@ -43,13 +45,16 @@ Result<std::string> Answer(const Frame& request) {
   return std::unexpected(EPROTO);
 }
 
+// Every process in the sandbox descends from the init, even one whose keeper is gone.
+bool HasChildren() {
+  siginfo_t child{};
+  return waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 || errno != ECHILD;
+}
+
 class Init {
  public:
   Init(int child_signals, Relay relay, Habitat habitat)
-      : child_signals_(child_signals),
-
-        habitat_(habitat),
-        relay_(std::move(relay)) {}
+      : child_signals_(child_signals), habitat_(habitat), relay_(std::move(relay)) {}
 
   // Waits for something to do, and does it. Returns false when it is time to exit.
   bool Step() {
@@ -59,8 +64,11 @@ class Init {
     const size_t first_of_relay = watched.size();
     relay_.Watch(watched);
     const int patience_ms = PatienceMs();
-    if (poll(watched.data(), watched.size(), patience_ms) < 0) return errno == EINTR;
-    if (habitat_.gvisor && patience_ms >= 0) CountTasks();
+    const int ready = poll(watched.data(), watched.size(), patience_ms);
+    if (ready < 0) return errno == EINTR;
+    quiet_ = ready == 0 && commands_.empty();
+    if (quiet_ && !HasChildren()) Send(Type::kIdle, frames_taken_);
+    if (habitat_.gvisor && patience_ms >= 0 && !commands_.empty()) CountTasks();
     for (Command& command : commands_) {
       if (command.dying()) command.Kill();
     }
@@ -78,6 +86,7 @@ class Init {
   int PatienceMs() const {
     if (std::ranges::any_of(commands_, &Command::dying)) return kKillIntervalMs;
     if (!habitat_.gvisor) return -1;
+    if (commands_.empty()) return quiet_ ? -1 : kIdleDelayMs;
     if (std::ranges::any_of(commands_, &Command::at_work)) return kCountIntervalMs;
     return std::ranges::any_of(commands_, &Command::has_family) ? kSlowCountIntervalMs : -1;
   }
@@ -113,6 +122,7 @@ class Init {
   }
 
   void Handle(const Frame& request) {
+    ++frames_taken_;
     const auto command = std::ranges::find(commands_, request.id, &Command::id);
     if (request.type == Type::kStart) {
       Launch(request);
@@ -154,6 +164,9 @@ class Init {
   Relay relay_;
   Decoder decoder_;
   std::vector<Command> commands_;
+  uint32_t frames_taken_ = 0;
+  // It has no command, and nothing has happened since it last thought of saying so.
+  bool quiet_ = false;
 };
 
 }  // namespace

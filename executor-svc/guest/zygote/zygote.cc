@@ -40,8 +40,6 @@ std::jmp_buf interpreter;
   _exit(1);
 }
 
-bool CloseFrom(int first) { return syscall(SYS_close_range, first, ~0U, 0) == 0; }
-
 // Does what exec would have done, and leaves the init's frames behind as exec would.
 [[noreturn]] void ResumeInterpreter() {
   if (!CloseFrom(STDERR_FILENO + 1)) _exit(126);

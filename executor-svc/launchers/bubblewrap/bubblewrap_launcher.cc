@@ -12,6 +12,7 @@
 #include <cerrno>
 #include <csignal>
 
+#include "common/files/files.h"
 #include "common/process/child.h"
 #include "executor-svc/launchers/bubblewrap/cures.h"
 #include "executor-svc/launchers/bubblewrap/process_watch.h"
@@ -41,6 +42,20 @@ std::string ReadStart(const UniqueFd& file) {
   std::string text(1024, '\0');
   text.resize(std::max<ssize_t>(pread(file.get(), text.data(), text.size(), 0), 0));
   return std::string(absl::StripAsciiWhitespace(text));
+}
+
+// The folder in /proc of the oldest process with that argv[0], in the pid namespace of `first`.
+absl::StatusOr<UniqueFd> OpenProcess(pid_t first, std::string_view name) {
+  std::error_code error;
+  for (fs::directory_iterator entry(absl::StrCat("/proc/", first, "/root/proc"), error), end;
+       entry != end; entry.increment(error)) {
+    if (!absl::ascii_isdigit(entry->path().filename().native()[0])) continue;
+    const std::string arguments = files::Read(entry->path() / "cmdline").value_or("");
+    if (arguments.substr(0, arguments.find('\0')) != name) continue;
+    UniqueFd folder(open(entry->path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    if (folder.valid()) return folder;
+  }
+  return absl::NotFoundError(absl::StrCat("it has no process ", name));
 }
 
 class BubblewrapSandbox final : public Sandbox {
@@ -76,6 +91,10 @@ class BubblewrapSandbox final : public Sandbox {
     const auto pid = static_cast<pid_t>(report["child-pid"].AsInteger().value_or(0));
     init_process_ = UniqueFd(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
     if (!init_process_.valid()) return absl::ErrnoToStatus(errno, "cannot find the init");
+    if (!recipe.kernel_process.empty()) {
+      ABSL_ASSIGN_OR_RETURN(UniqueFd kernel, OpenProcess(pid, recipe.kernel_process));
+      channel_.AllowFreezing(std::move(kernel));
+    }
     if (!meter_) {
       ABSL_ASSIGN_OR_RETURN(meter_, ProcessWatch::Open(pid, recipe.resources, recipe.memory_file));
     }

@@ -43,6 +43,8 @@ class BubblewrapLauncher : public Launcher {
     Resources resources;
     // The file in which it keeps the job's memory, if that is not its processes' own.
     std::string_view memory_file;
+    // The name of the process to stop while the sandbox is idle, if idling has a cost.
+    std::string_view kernel_process;
   };
 
   absl::StatusOr<std::unique_ptr<Sandbox>> Launch(const SandboxSpec& spec) override;

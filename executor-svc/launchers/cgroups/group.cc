@@ -15,8 +15,8 @@ namespace fs = std::filesystem;
 // Threads that run out of memory together may be killed one after another, for a single notice.
 constexpr absl::Duration kOomAftermath = absl::Seconds(5);
 
-absl::StatusOr<std::unique_ptr<Group>> Group::Create(const Layout& layout,
-                                                     const Resources& limits, OomNotices* above) {
+absl::StatusOr<std::unique_ptr<Group>> Group::Create(const Layout& layout, const Resources& limits,
+                                                     OomNotices* above) {
   std::unique_ptr<Group> group(new Group(layout));
   for (const fs::path& folder : group->folders_) {
     std::error_code error;

@@ -25,7 +25,8 @@ absl::Status LimitMemory(const Layout& group, int64_t bytes) {
 
 int64_t EffectiveMemoryLimit(const Layout& group) {
   if (group.version == Version::kV1) {
-    return ReadNumber(group.memory / "memory.stat", "hierarchical_memory_limit").value_or(INT64_MAX);
+    return ReadNumber(group.memory / "memory.stat", "hierarchical_memory_limit")
+        .value_or(INT64_MAX);
   }
   int64_t lowest = INT64_MAX;
   for (std::filesystem::path folder = group.memory;

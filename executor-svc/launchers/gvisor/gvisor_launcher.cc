@@ -85,7 +85,8 @@ class GvisorLauncher final : public BubblewrapLauncher {
                   .data = Configuration(spec, init_command),
                   .resources = {spec.resources.memory_bytes + kGvisorMemoryBytes,
                                 kOwnTasks + kHostTasksPerTask * spec.resources.tasks},
-                  .memory_file = "runsc-memory"};
+                  .memory_file = "runsc-memory",
+                  .kernel_process = "runsc-sandbox"};
   }
 
   const fs::path runsc_;

@@ -3,7 +3,7 @@
 namespace tollbox::executor::tools {
 namespace {
 
-using Cases = std::initializer_list<std::pair<json::Value, std::string>>;
+using Moments = std::initializer_list<std::pair<json::Value, std::string>>;
 
 std::string Iso(const json::Value& input, std::string_view zone = "",
                 std::string_view format = "") {
@@ -40,7 +40,7 @@ TEST(TimestampParse, ReadsOneInstantHoweverItIsWritten) {
 }
 
 TEST(TimestampParse, KnowsTheEdges) {
-  for (const auto& [input, iso] : Cases{
+  for (const auto& [input, iso] : Moments{
            {0, "1970-01-01T00:00:00.000Z"},
            {json::Number{"1700000000.123"}, "2023-11-14T22:13:20.123Z"},
            {"2024-02-29", "2024-02-29T00:00:00.000Z"},
@@ -58,7 +58,7 @@ TEST(TimestampParse, KnowsTheEdges) {
 }
 
 TEST(TimestampParse, DoesNotGuess) {
-  for (const auto& [input, reason] : Cases{
+  for (const auto& [input, reason] : Moments{
            {"03/04/2026", "format"},
            {"13/04/26", "format"},
            {"2026", "ambiguous"},
@@ -102,7 +102,7 @@ TEST(TimestampParse, FollowsAFormat) {
 }
 
 TEST(TimestampParse, TellsMinutesFromMonthsAndNoonFromMidnight) {
-  for (const auto& [input, format] : Cases{
+  for (const auto& [input, format] : Moments{
            {"2026-03-04_12-05", "YYYY-MM-DD_HH-mm"},
            {"04/03/2026 12.05", "DD/MM/YYYY H.mm"},
            {"12.05 pm 04/03/2026", "h.mm a dd/mm/yyyy"},
