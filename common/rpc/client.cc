@@ -16,6 +16,8 @@ using google::protobuf::MethodDescriptor;
 
 // A larger request would hold up the others, and gain nothing.
 constexpr size_t kMaxBatchedRequestBytes = 64 << 10;
+// How long after a deadline gRPC may take to report it.
+constexpr absl::Duration kTimeToEndCall = absl::Seconds(1);
 
 bool FitsInBatch(const MethodDescriptor& method, const Message& request) {
   // gRPC answers health checks itself.
@@ -23,30 +25,42 @@ bool FitsInBatch(const MethodDescriptor& method, const Message& request) {
          request.ByteSizeLong() <= kMaxBatchedRequestBytes;
 }
 
+// What gRPC uses until it ends a call.
+struct LoneCall {
+  grpc::ClientContext context;
+  grpc::ByteBuffer sent, received;
+  grpc::Status status;
+  Latch ended;
+};
+
 Task<absl::Status> CallAlone(const Replicas::Route& route,
                              const std::map<std::string, std::string>& metadata,
                              const MethodDescriptor& method, const Message& request,
                              Message& response, absl::Duration timeout, std::string* replica) {
-  grpc::ClientContext context;
+  const auto call = std::make_shared<LoneCall>();
+  grpc::ClientContext& context = call->context;
   context.set_deadline(absl::ToChronoTime(absl::Now() + timeout));
   for (const auto& [name, value] : metadata) context.AddMetadata(name, value);
   const std::string trace(co_await CurrentTrace());
   if (!trace.empty()) context.AddMetadata("traceparent", trace);
-  const std::string path = PathOf(method);
-  const grpc::ByteBuffer sent = Serialize(request);
-  grpc::ByteBuffer received;
-  grpc::Status status;
-  const Latch done;
+  call->sent = Serialize(request);
   grpc::GenericStub(route.channel)
-      .UnaryCall(&context, path, {}, &sent, &received, [&status, done](grpc::Status result) {
-        status = std::move(result);
-        done.Set();
-      });
-  co_await done.Wait();
-  CO_RETURN_IF_ERROR(FromGrpc(status));
+      .UnaryCall(&context, PathOf(method), {}, &call->sent, &call->received,
+                 [call](grpc::Status result) {
+                   call->status = std::move(result);
+                   call->ended.Set();
+                 });
+  // gRPC ends no call while a write to its socket is under way, not even at the deadline, and its
+  // pings wait behind that write too. So a frozen server with a full buffer would hold it for ever.
+  if (!co_await call->ended.WaitFor(timeout + kTimeToEndCall)) {
+    ++*route.overdue_calls;
+    Spawn(call->ended.Wait(), [call, overdue = route.overdue_calls] { --*overdue; });
+    co_return absl::DeadlineExceededError("Deadline Exceeded");
+  }
+  CO_RETURN_IF_ERROR(FromGrpc(call->status));
   if (replica != nullptr) *replica = route.ReplicaBehind(context.peer());
-  co_return Parse(received, response) ? absl::OkStatus()
-                                      : absl::InternalError("the reply is malformed");
+  co_return Parse(call->received, response) ? absl::OkStatus()
+                                            : absl::InternalError("the reply is malformed");
 }
 
 }  // namespace
@@ -67,6 +81,7 @@ Task<absl::Status> Client::Invoke(const Message& request, Message& response, abs
                                   std::string* replica) const {
   const google::protobuf::MethodDescriptor& method = MethodFor(request, response);
   const Replicas::Route& route = replicas_->Pick();
+  if (route.IsStalled()) co_return absl::UnavailableError("the server takes no more bytes");
   // A stream stays with one replica, so a call that is there to choose one goes by itself.
   const bool chooses = replica != nullptr && route.IsBalanced();
   if (route.batches == nullptr || chooses || !FitsInBatch(method, request)) {

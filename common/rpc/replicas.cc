@@ -84,6 +84,7 @@ const Replicas::Route& Replicas::Pick() {
   std::vector<const Route*> ready;
   const Route* fallback = &routes_.front();
   for (const Route& route : routes_) {
+    if (route.IsStalled()) continue;
     const grpc_connectivity_state state = route.channel->GetState(/*try_to_connect=*/true);
     if (state == GRPC_CHANNEL_READY) ready.push_back(&route);
     if (state != GRPC_CHANNEL_TRANSIENT_FAILURE) fallback = &route;

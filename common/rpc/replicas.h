@@ -4,6 +4,7 @@
 #include <grpcpp/channel.h>
 #include <grpcpp/security/credentials.h>
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -24,11 +25,15 @@ class Replicas : public std::enable_shared_from_this<Replicas> {
     bool IsBalanced() const;
     // The address of the replica that gRPC calls `peer`.
     std::string ReplicaBehind(const std::string& peer) const;
+    // Its one replica has stopped reading, so whatever else is sent would only pile up.
+    bool IsStalled() const { return *overdue_calls > 0 && !IsBalanced(); }
 
     std::string address;
     std::shared_ptr<grpc::Channel> channel;
     // Null unless the peer is one of our services.
     std::unique_ptr<BatchClient> batches;
+    // Calls past their deadlines that gRPC has yet to end. They may outlive the route.
+    std::shared_ptr<std::atomic<int>> overdue_calls = std::make_shared<std::atomic<int>>(0);
   };
 
   explicit Replicas(const Peer& peer);

@@ -1,9 +1,13 @@
+#include <sys/socket.h>
+#include <sys/un.h>
+
 #include <future>
 #include <random>
 #include <thread>
 
 #include "common/async/cork.h"
 #include "common/async/latch.h"
+#include "common/files/unique_fd.h"
 #include "common/rpc/client.h"
 #include "common/rpc/server.h"
 #include "common/testing/support.h"
@@ -91,6 +95,77 @@ TEST_P(RpcTest, ASlowCallHoldsUpNoOtherAndEndsWithItsServer) {
   EXPECT_TRUE(cancelled_.IsSet());
   const absl::Status status = slow.get_future().get();
   EXPECT_TRUE(absl::IsUnavailable(status) || absl::IsCancelled(status)) << status;
+}
+
+// Carries one connection to a server until it is frozen. Then it reads nothing and closes nothing,
+// as a process does under SIGSTOP.
+class FreezingRelay {
+ public:
+  FreezingRelay(const std::string& path, const std::string& server_path) {
+    EXPECT_EQ(Attach(bind, listener_, path), 0);
+    EXPECT_EQ(listen(listener_.get(), 1), 0);
+    EXPECT_EQ(Attach(connect, server_, server_path), 0);
+    outward_ = std::jthread([this] {
+      client_ = UniqueFd(accept(listener_.get(), nullptr, nullptr));
+      inward_ = std::jthread([this] { Copy(server_, client_); });
+      Copy(client_, server_);
+    });
+  }
+  ~FreezingRelay() {
+    for (const int end : {listener_.get(), client_.get(), server_.get()}) shutdown(end, SHUT_RDWR);
+  }
+
+  void Freeze() { frozen_ = true; }
+
+ private:
+  static int Attach(decltype(connect) call, const UniqueFd& end, const std::string& path) {
+    sockaddr_un address{.sun_family = AF_UNIX};
+    path.copy(address.sun_path, sizeof(address.sun_path) - 1);
+    return call(end.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address));
+  }
+
+  void Copy(const UniqueFd& from, const UniqueFd& to) const {
+    std::array<char, 4096> bytes{};
+    for (ssize_t size = 0; (size = read(from.get(), bytes.data(), bytes.size())) > 0 && !frozen_;) {
+      send(to.get(), bytes.data(), size, MSG_NOSIGNAL);
+    }
+  }
+
+  const UniqueFd listener_{socket(AF_UNIX, SOCK_STREAM, 0)};
+  const UniqueFd server_{socket(AF_UNIX, SOCK_STREAM, 0)};
+  UniqueFd client_;
+  std::atomic<bool> frozen_ = false;
+  std::jthread inward_, outward_;
+};
+
+TEST_P(RpcTest, ADeadlineHoldsWhenAFrozenServerTakesNoMoreBytes) {
+  const std::string path = folder_.path() / "relay";
+  std::optional<FreezingRelay> relay(std::in_place, path, address_.substr(address_.find('/')));
+  const Client client = GetParam()
+                            ? Client(Peer{.service = "executor", .addresses = {"unix:" + path}})
+                            : Client("unix:" + path);
+  ReserveSandboxRequest large, small;
+  large.set_job_id(std::string(2 << 20, '.'));
+  // This also opens the window of HTTP/2 wider than the socket's buffer.
+  ASSERT_OK(SyncWait(client.Call<ReserveSandboxResponse>(large, kPatience)).status());
+  relay->Freeze();
+
+  const Latch answered;
+  Spawn(client.Call<ReserveSandboxResponse>(large, absl::Milliseconds(300)),
+        [answered](const auto& response) {
+          EXPECT_THAT(response, FailsWith(StatusCode::kDeadlineExceeded, ""));
+          answered.Set();
+        });
+  if (!SyncWait(answered.WaitFor(kPatience))) {
+    relay.reset();
+    SyncWait(answered.WaitFor(kPatience));
+    FAIL() << "the call outlasted its deadline";
+  }
+  // Nothing more is queued behind it.
+  for (const ReserveSandboxRequest* request : {&small, &large}) {
+    EXPECT_THAT(SyncWait(client.Call<ReserveSandboxResponse>(*request, kPatience)),
+                FailsWith(StatusCode::kUnavailable, "takes no more bytes"));
+  }
 }
 
 // For longer than a stream takes calls, and with sizes on both sides of what a batch takes.
