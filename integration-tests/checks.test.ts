@@ -15,10 +15,12 @@ import {
   expectNothingHappened,
   expectProblem,
   expectResult,
+  retrying,
   useStack,
   waitFor,
 } from "./harness/index.ts";
 import {
+  administer,
   createKey,
   entryOf,
   inCheckout,
@@ -171,4 +173,22 @@ test("Cerbos allows and denies by argument, and its absence is a fault", { skip 
   expectProblem(down, 503, "unavailable", /cerbos/);
   assert.equal((await entryOf(stack, down)).kind, "fault");
   assert.equal(stack.runs, 1);
+});
+
+test("a job that is retried after its capture keeps its approval and its checks", async () => {
+  await useExample("pre-execution.yaml", standInAddress);
+  misbehave = {};
+  const policy = { version: "1", default: "allow", tools: { sandbox_start: { action: "require_approval" } } };
+  const key = await createKey(stack, "careful", "--policy", stack.file("careful.json", policy));
+  const start = () => key.client.with({ "Idempotency-Key": "the one start" }).post("/sessions");
+  await administer(stack, "approvals", "approve", (await start()).json.approvalId);
+  const lostAnswer = stack.taps.payment.drop("after", "Capture");
+  expectProblem(await start(), 503, "unavailable");
+  lostAnswer.lift();
+  asked = [];
+
+  const { decision } = await entryOf(stack, await retrying(start));
+
+  assert.equal(asked.length, 0);
+  assert.deepEqual([decision.approved, decision.checks], [true, verdicts(4, "allow")]);
 });

@@ -11,6 +11,7 @@ import { after, test } from "node:test";
 const admission = "payment-svc/holds/admission.cc";
 const holds = "payment-svc/holds/holds.cc";
 const attempt = "gateway/pipeline/attempt.cc";
+const plan = "gateway/pipeline/plan.cc";
 const authorizations = "payment-svc/methods/authorizations.cc";
 
 // Each is a file, the guard's text, what takes its place, and the test that must then fail.
@@ -88,28 +89,40 @@ const guards = {
     ["payment_test", "AnOlderAttemptCanNeitherCaptureNorRelease"],
   ],
   "a job whose capture has begun is not authorized again": [
-    attempt,
-    "if (progress && !capturing_)",
-    "if (progress)",
+    plan,
+    "if (!capture_began) return Step::kReauthorize;",
+    "return Step::kReauthorize;",
     ["pipeline-rules.test.ts", "is not authorized again"],
   ],
   "a later attempt asks the ledger first": [
     attempt,
-    "held_.attempt().number() > 1 || capturing_",
-    "false",
+    "is_resumed ? Progress::kResumed",
+    "is_resumed && false ? Progress::kResumed",
     ["pipeline-rules.test.ts", "asks the ledger first"],
   ],
   "the gateway replies with the first Append": [
     attempt,
     "replayed_ = appended->repeated();",
-    "replayed_ = appended->repeated(); *stored_->mutable_result() = result;",
+    "replayed_ = appended->repeated(); *appended->mutable_job()->mutable_result() = result;",
     ["pipeline-rules.test.ts", "a second Append returns the first"],
   ],
   "a stored result leaves only when its hold is paid": [
-    attempt,
-    "if (progress && !paid_)",
-    "if (progress && !paid_ && !replayed_)",
+    plan,
+    "if (!capture_began) return Step::kReauthorize;",
+    "return Step::kDeliver;",
     ["pipeline-rules.test.ts", "is paid, on every path"],
+  ],
+  "a job with effects starts at most once": [
+    plan,
+    "stage.started ? Step::kRecover : Step::kAdmit",
+    "Step::kAdmit",
+    ["one-run.test.ts", "is not run again after a crash"],
+  ],
+  "a result that was given up as lost does not leave": [
+    plan,
+    "if (is_priced && stage.started && stage.money == Money::kPaid) return Step::kCapture;",
+    "",
+    ["pipeline-rules.test.ts", "given up as lost does not leave"],
   ],
   "paid means that the token's logs show the transfer": [
     authorizations,

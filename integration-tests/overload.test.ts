@@ -60,7 +60,7 @@ test("a full gateway refuses at once, and asks no service", async (t) => {
   for (const reply of refusals) expectProblem(reply, 503, "overloaded");
   const byGrpc = await runJobByGrpc(stack.about.grpcAddress, "exec", randomJob());
   assert.match(byGrpc.stderr, /Unavailable[^]*overloaded/);
-  assert.equal(stack.taps.payment.count("Hold"), capacity);
+  assert.equal(stack.taps.payment.count("Hold"), 0);
   assert.equal((await stack.http.get("/readyz")).status, 200);
   const times = [];
   while (times.length < 50) {

@@ -1,10 +1,12 @@
-// The rules of the gateway's pipeline. Each test fails without its guard in pipeline/attempt.cc.
+// The rules of the gateway's pipeline. Each test fails without its guard in gateway/pipeline/.
 
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { test } from "node:test";
 
+import { cleanAudit } from "./harness/books.ts";
 import {
+  atOnce,
   expectCharges,
   expectFields,
   expectProblem,
@@ -15,6 +17,8 @@ import {
   useStack,
   waitFor,
 } from "./harness/index.ts";
+import { administer } from "./harness/policies.ts";
+import { Session } from "./harness/sessions.ts";
 
 const stack = await useStack({ config: { payment: { lease: "3s", settle_timeout: "1s" } } });
 const { chain, http, taps } = stack;
@@ -57,18 +61,21 @@ test("a later attempt asks the ledger first", async () => {
   await expectCharges(wallet, 1);
 });
 
-test("a free job is captured during its Append, and its reply waits for both", async () => {
-  const [appends, captures] = [taps.ledger.hold("before", "AppendJob"), taps.payment.hold("before", "Capture")];
-  const pending = stack.internal.exec(randomJob());
-  await appends.reached();
-  (await captures.reached()).drop();
-  appends.lift();
-  (await captures.reached(2)).pass();
-  expectResult(await pending, { charged: false });
+test("an internal call with no key skips payment-svc, and is authorized and receipted", async () => {
+  const outage = taps.payment.drop("before", "*");
+  const request = randomJob();
 
-  captures.lift();
-  taps.ledger.drop("before", "AppendJob");
-  expectProblem(await stack.internal.exec(randomJob()), 503, "unavailable");
+  const reply = await stack.internal.exec(request);
+
+  expectResult(reply, { charged: false, replayed: false, paymentProtocol: "internal" });
+  assert.equal(taps.iam.count("Authorize"), 1);
+  assert.deepEqual((await stack.verify(request, reply)).payment, { protocol: "internal", amount: "0" });
+  expectProblem(await stack.internal.with({ "Idempotency-Key": randomUUID() }).exec(request), 503, "unavailable");
+  outage.lift();
+  const { jobId } = reply.json;
+  assert.match(JSON.stringify(await administer(stack, "jobs", "--id", jobId)), new RegExp(jobId));
+  assert.match((await stack.cli("jobs", "show", jobId)).stdout, new RegExp(jobId));
+  await cleanAudit(stack);
 });
 
 test("a second Append returns the first, and the gateway replies with that", async () => {
@@ -175,4 +182,58 @@ test("a run is not thrown away because one Append failed", async () => {
 
   expectResult(await reply, { charged: true, replayed: false });
   assert.equal(stack.runs, 1);
+});
+
+/** A session, and a call of one command in it that a wallet pays for. */
+async function paidCommand() {
+  const [wallet, session] = [await stack.wallet(), await Session.start(stack, stack.internal)];
+  const paying = session.as(http.with(await wallet.sign()));
+  return { wallet, session, call: () => paying.exec("echo ran >> log; cat log") };
+}
+
+/** Asks again for as long as the chain is slow to show the payment. */
+const onceSettled = (call) =>
+  waitFor("the payment", async () => {
+    const reply = await call();
+    return reply.json.code !== "settlement_unknown" && reply;
+  });
+
+test("a job that was marked and did not start can still run", async () => {
+  const { wallet, session, call } = await paidCommand();
+  const lostAnswer = taps.payment.drop("after", "MarkStarted");
+  expectProblem(await onceSettled(call), 503, "paid_not_run");
+  lostAnswer.lift();
+
+  expectResult(await retrying(call), { stdout: "ran\n" });
+  await expectCharges(wallet, 1);
+  await session.send("DELETE");
+});
+
+test("a paid command whose session has ended before it could start is refunded", async () => {
+  const { session, call } = await paidCommand();
+  const noMark = taps.payment.drop("before", "MarkStarted");
+  expectProblem(await onceSettled(call), 503, "paid_not_run");
+  noMark.lift();
+  await session.send("DELETE");
+
+  expectProblem(await retrying(call), 410, "refunded", /was stopped/);
+  expectProblem(await call(), 410, "refunded");
+});
+
+test("a result that was given up as lost does not leave", async () => {
+  const { session, call } = await paidCommand();
+  const read = taps.executor.hold("after", "ReadCommand");
+  const older = onceSettled(call);
+  const outcome = await read.reached();
+  // The first attempt outlives its lease, and by then the executor has forgotten the command.
+  taps.payment.drop("before", "RenewLease");
+  read.about("no other command");
+  for (let round = 0; round < 7; round++) await atOnce(10, () => session.exec("true"));
+  expectProblem(await retrying(call), 410, "result_lost");
+
+  outcome.pass();
+
+  expectProblem(await older, 503, "result_pending");
+  expectProblem(await call(), 410, "result_lost");
+  await session.send("DELETE");
 });

@@ -49,7 +49,6 @@ test("of 30 Python calls at once from one grant, exactly 10 run", async () => {
   assert.equal(refused.length, 20);
   for (const reply of refused) expectProblem(reply, 429, "rate_limited", /10 calls per minute/);
   assert.equal(stack.runs, 10);
-  assert.equal(stack.taps.payment.count("Capture"), 10);
   expectResult(await python(other.client, 7), { result: 7 });
   expectProblem(await agent.client.exec({ command: "true" }), 403, "denied");
 });

@@ -232,7 +232,7 @@ test("a session expires with its processes, unless it is extended", async () => 
   const sleeper = new Sleeper();
   const extended = await Session.start(stack, stack.internal, { ttlSeconds: 4 });
   const slowCapture = stack.taps.payment.hold("before", "Capture").about("sandbox_extend");
-  const extension = extended.extend();
+  const extension = extended.as(stack.internal.with({ "Idempotency-Key": randomUUID() })).extend();
   await slowCapture.reached();
   const brief = await Session.start(stack, stack.internal, { ttlSeconds: 4 });
   expectResult(await brief.exec({ command: sleeper.command, background: true }));
@@ -313,7 +313,7 @@ test("a lost session says so, costs nothing, and gives its place back", async ()
   const running = paying.exec(sleeper.command);
   await waitFor("the command to start", () => sleeper.pids().length);
   await stack.kill("executor");
-  expectProblem(await running, 503, "paid_not_run");
+  assert.match(String((await running).json.code), /^result_(pending|lost)$/);
   await stack.ready();
 
   expectProblem(await retrying(() => noticed.exec("true")), 410, "session_lost");
@@ -321,10 +321,10 @@ test("a lost session says so, costs nothing, and gives its place back", async ()
   expectProblem(await noticed.send("GET", "/files"), 410, "session_lost");
   expectFields((await noticed.send("GET")).json, { state: "lost" });
   await stop(await Session.start(stack, client), await Session.start(stack, client));
-  expectProblem(await paying.exec(sleeper.command), 503, "paid_not_run", /lost.*refund/);
+  expectProblem(await paying.exec(sleeper.command), 410, "result_lost");
   await expectCharges(wallet, 5, 5, 1, 5, 5);
   await quiet(stack);
-  expectFields({ ...(await cleanAudit(stack)).owedByUs }, { count: 1 });
+  await cleanAudit(stack);
 });
 
 test("the stack stops cleanly under a command that runs", async () => {

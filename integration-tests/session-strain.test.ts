@@ -20,7 +20,7 @@ test("a retry gets the result of a command that changed its files and removed it
     files: [{ path: "note", content: "before" }],
   };
   const lost = stack.taps.executor.drop("after", "ReadCommand");
-  expectProblem(await paying.exec(request), 503, "paid_not_run");
+  expectProblem(await paying.exec(request), 503, "result_pending");
   lost.lift();
 
   expectResult(await retrying(() => paying.exec(request)), { stdout: "done\n" });

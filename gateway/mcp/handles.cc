@@ -73,9 +73,9 @@ Task<Answer<Reply>> Fetch(const Service& ledger, const PaidJob& paid) {
   request.set_job_id(paid.attempt().job_id());
   auto found = co_await ledger.client().Call<ledger::v1::GetJobResponse>(request, kCallTimeout);
   if (absl::IsNotFound(found.status())) {
-    co_return Refuse(503, "paid_not_run",
-                     "This job was cut off, and its result is owed to you. Make the first call "
-                     "again within 10 minutes: it will not be charged twice.");
+    co_return Refuse(503, "result_pending",
+                     "This job was cut off, and may have started. Make the first call again within "
+                     "10 minutes: you get its result or your money back, and pay nothing more.");
   }
   if (!found.ok()) co_return std::unexpected(ledger.Broken(request, found.status()));
   const ledger::v1::StoredJob& job = found->job();

@@ -1,8 +1,11 @@
 #include "gateway/pipeline/attempt.h"
 
+#include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
 
+#include "common/async/when.h"
 #include "common/rpc/time.h"
+#include "gateway/pipeline/strangers.h"
 #include "gateway/request/credentials.h"
 #include "libs/crypto/crypto.h"
 #include "libs/json/json.h"
@@ -15,83 +18,114 @@ namespace {
 
 // payment-svc answers sooner than this, with settlement_unknown if need be.
 constexpr absl::Duration kCaptureTimeout = absl::Minutes(2);
+// How long a job that has no lease to go by waits for the ledger.
+constexpr absl::Duration kLedgerPatience = absl::Seconds(10);
 
-// Runs both at once, and gives the second's answer.
-Task<Answer<>> Meanwhile(Task<Answer<>> aside, Task<Answer<>> main) {
-  const Latch aside_done;
-  Spawn(std::move(aside), [aside_done](const Answer<>&) { aside_done.Set(); });
-  Answer<> answer = co_await main;
-  co_await aside_done.Wait();
-  co_return answer;
+JobTerms TermsOf(const Request& request, const Work& work, const Outlook& outlook,
+                 const payment::v1::Held& held, const Settings& settings) {
+  const bool can_be_seen =
+      outlook.network || (request.operation->captures_first && !request.job.dry_run());
+  JobTerms terms{.pays_first = can_be_seen || settings.capture_first || held.capture_first(),
+                 .has_effects = can_be_seen && !work.IsIdempotent()};
+  if (held.payment().amount() == 0) terms.funding = Funding::kFree;
+  if (held.stage() == payment::v1::STAGE_UNSPECIFIED) terms.funding = Funding::kUnclaimed;
+  return terms;
+}
+
+Stage StageOf(const payment::v1::Held& held) {
+  Stage stage{.started = held.started()};
+  if (held.stage() == payment::v1::STAGE_CAPTURING) stage.money = Money::kCapturing;
+  if (held.stage() == payment::v1::STAGE_PAID) stage.money = Money::kPaid;
+  if (held.stage() == payment::v1::STAGE_DELIVERED) stage.money = Money::kDelivered;
+  const bool is_resumed = held.attempt().number() > 1 || stage.money != Money::kHeld;
+  stage.progress = is_resumed ? Progress::kResumed : Progress::kNoResult;
+  return stage;
+}
+
+// A receipt under the job's own id would say that its price is owed. This id follows from that one,
+// so the ledger gives a repeat the first receipt. It has the form of a random UUID.
+std::string IdOfRejection(const std::string& job_id) {
+  const std::string hex = absl::BytesToHexString(crypto::Sha256({"rejection of ", job_id}));
+  return absl::StrCat(hex.substr(0, 8), "-", hex.substr(8, 4), "-4", hex.substr(12, 3), "-8",
+                      hex.substr(15, 3), "-", hex.substr(18, 12));
+}
+
+// What the caller is told of a job that a retry will collect.
+Problem Owed(Ending ending, const Problem& cause, const std::string& job_id) {
+  Problem owed = MakeProblem(ProblemKind::kUnavailable, "settlement_unknown",
+                             "We do not know yet whether the payment arrived. Send the same "
+                             "request again: it cannot be charged twice.");
+  if (ending == Ending::kPaidNotRun) {
+    owed.set_code("paid_not_run");
+    owed.set_detail(cause.detail() +
+                    " This job is paid for, and its result is owed to you: send the same request "
+                    "again.");
+  } else if (ending == Ending::kResultPending) {
+    owed.set_code("result_pending");
+    owed.set_detail(cause.detail() +
+                    " This job is paid for and may have started. Send the same request again: it "
+                    "will not run twice, and you get its result or your money back.");
+  }
+  owed.set_fields_json(json::Write(json::Object{{"jobId", job_id}}));
+  return owed;
 }
 
 }  // namespace
 
-Attempt::Attempt(const Settings& settings, const Services& services, PipelineMetrics& metrics,
-                 RefusalLog& refusals, const Request& request, Work& work,
-                 const payment::v1::Purchase& purchase, const payment::v1::Held& held)
-    : settings_(settings),
-      services_(services),
-      metrics_(metrics),
-      refusals_(refusals),
+payment::v1::Held UnclaimedHold(std::string job_id, std::string_view protocol) {
+  payment::v1::Held held;
+  held.mutable_attempt()->set_job_id(std::move(job_id));
+  held.mutable_attempt()->set_number(1);
+  held.mutable_payment()->set_protocol(protocol);
+  return held;
+}
+
+Attempt::Attempt(const Shared& shared, const Request& request, Work& work, Outlook outlook,
+                 const payment::v1::Purchase& purchase, payment::v1::Held held)
+    : shared_(shared),
       request_(request),
       work_(work),
+      outlook_(std::move(outlook)),
       purchase_(purchase),
-      held_(held),
-      caller_(request.caller),
-      decision_(held.decision()),
-      capturing_(held.stage() >= payment::v1::STAGE_CAPTURING),
-      paid_(held.stage() >= payment::v1::STAGE_PAID),
-      reply_headers_(held.reply_headers()),
-      reference_(held.reference()) {
+      held_(std::move(held)),
+      terms_(TermsOf(request, work, outlook_, held_, shared.settings)),
+      stage_(StageOf(held_)) {
   // A job that is part of another is free, and comes with that one's payer.
-  if (!held.payer().empty()) caller_.set_payer(held.payer());
-}
-
-Task<Answer<Reply>> Attempt::Finish(Outlook outlook) {
-  network_ = outlook.network;
-  Answer<> progress;
-  if (held_.attempt().number() > 1 || capturing_) progress = co_await Recall();
-  if (progress && !stored_ && outlook.obstacle) progress = std::unexpected(*outlook.obstacle);
-  if (progress && !stored_) progress = co_await work_.Place(request_, caller_);
-  // A pause or a block withholds no result that is paid for. But no code starts, even if it is
-  // owed.
-  if (progress && !(capturing_ && stored_)) progress = co_await Screen();
-  if (progress && !capturing_) progress = co_await metrics_.Time(Step::kAuthorize, Authorize());
-  if (progress && !stored_) progress = co_await Produce();
-  co_return co_await Deliver(std::move(progress));
-}
-
-Task<Answer<Reply>> Attempt::Record(Rejection rejection) {
-  caller_ = std::move(rejection.caller);
-  decision_ = std::move(rejection.decision);
-  co_return co_await Deliver(co_await metrics_.Time(Step::kAppend, Append(rejection.outcome)));
-}
-
-Task<Answer<Reply>> Attempt::Deliver(Answer<> progress) {
-  if (progress && !stored_->has_result()) {
-    co_return Refuse(410, "result_expired",
-                     "This job's result has expired. To run it again, send a new payment and a new "
-                     "Idempotency-Key.");
+  if (!held_.payer().empty()) caller_.set_payer(held_.payer());
+  if (held_.has_lease()) {
+    lease_ =
+        std::make_shared<Lease>(services_.payment, shared.scope, held_, request.origin.hung_up);
   }
-  if (progress && !paid_) progress = co_await metrics_.Time(Step::kCapture, Capture());
-  if (!progress) co_return std::unexpected(Owed(std::move(progress.error())));
-  Answer<json::Object> confided;
-  if (request_.issue_secrets) confided = co_await request_.issue_secrets(request_, job_id());
-  if (!confided) co_return std::unexpected(Owed(std::move(confided.error())));
+}
 
-  Reply reply{.job_id = job_id(),
-              .proof_hash = crypto::ToHex(stored_->proof_hash()),
-              .proof_salt = crypto::ToHex(stored_->result().salt()),
-              .payment_protocol = held_.payment().protocol(),
-              .charged = held_.payment().amount() > 0,
-              .replayed = replayed_,
-              .result = std::move(*stored_->mutable_result()->mutable_reply_json()),
-              .payment = held_.payment(),
-              .reference = reference_};
-  reply.private_fields = *std::move(confided);
-  reply.headers = ReplyHeaders();
+Task<Answer<Reply>> Attempt::Finish() {
+  for (Step step{}; (step = NextStep(stage_, terms_)) != Step::kDeliver;) {
+    Answer<> taken = co_await shared_.metrics.Time(step, Take(step));
+    if (!taken) co_return std::unexpected(co_await Abandon(std::move(taken.error())));
+  }
+  Answer<Reply> reply = co_await Deliver();
+  if (!reply) co_return std::unexpected(co_await Abandon(std::move(reply.error())));
   co_return reply;
+}
+
+Task<Answer<>> Attempt::Take(Step step) {
+  // clang-format off
+  switch (step) {
+    case Step::kRecall: return Recall();
+    case Step::kAdmit: return Admit();
+    case Step::kAuthorize: return Authorize();
+    case Step::kReauthorize: return Reauthorize();
+    case Step::kReserve: return Reserve();
+    case Step::kCapture: return Capture();
+    case Step::kMarkStarted: return MarkStarted();
+    case Step::kRun: return Run();
+    case Step::kRecover: return Recover();
+    case Step::kWaive: return Waive();
+    case Step::kAppend: return Append();
+    case Step::kHold: case Step::kDeliver: break;
+  }
+  // clang-format on
+  std::unreachable();
 }
 
 Task<Answer<>> Attempt::Recall() {
@@ -100,53 +134,34 @@ Task<Answer<>> Attempt::Recall() {
   auto found =
       co_await services_.ledger.client().Call<ledger::v1::GetJobResponse>(request, kCallTimeout);
   if (found.ok()) {
-    stored_ = std::move(*found->mutable_job());
     replayed_ = true;
-  } else if (!absl::IsNotFound(found.status()) || held_.stage() == payment::v1::STAGE_DELIVERED) {
+    co_return KeepResult(std::move(*found->mutable_job()), Progress::kRecalled);
+  }
+  if (!absl::IsNotFound(found.status()) || stage_.money == Money::kDelivered) {
     co_return std::unexpected(services_.ledger.Broken(request, found.status()));
   }
+  stage_.progress = Progress::kNoResult;
   co_return {};
 }
 
-Task<Answer<>> Attempt::Produce() {
-  if (request_.operation->runs_nothing) {
-    // Any text passes for a card's token until it is charged, and must not earn a receipt.
-    if (held_.capture_first() && !paid_) {
-      CO_RETURN_IF_REFUSED(co_await metrics_.Time(Step::kCapture, Capture()));
-    }
-    job::v1::Outcome nothing;
-    nothing.mutable_isolation()->set_launcher("none");
-    co_return co_await metrics_.Time(Step::kAppend, Append(nothing));
-  }
-  const bool shows_effects =
-      network_ || (request_.operation->captures_first && !request_.job.dry_run());
-  const bool capture_first =
-      settings_.capture_first || shows_effects || held_.capture_first() || capturing_;
-  const Answer<job::v1::Outcome> outcome = co_await RunWatched(capture_first);
-  if (!outcome) {
-    // A job whose capture has begun may yet run without being authorized again, so it still counts.
-    if (!capturing_) co_await CancelAuthorization();
-    co_return std::unexpected(outcome.error());
-  }
-  if (outcome->rejected() && !capturing_ && held_.payment().amount() > 0) {
-    co_await CancelAuthorization();
-    rejection_ = Rejection{job_id(), caller_, decision_, *outcome};
-    co_return Refuse(400, "rejected", "The code was rejected before it started.");
-  }
-  Task<Answer<>> append = metrics_.Time(Step::kAppend, Append(*outcome));
-  const bool is_one_off = held_.payment().amount() == 0 && request_.idempotency_key.empty();
-  if (paid_ || !is_one_off) co_return co_await append;
-  // With no money and no retry at stake, the order does not matter. Deliver repeats a failure.
-  co_return co_await Meanwhile(metrics_.Time(Step::kCapture, Capture()), std::move(append));
+Task<Answer<>> Attempt::Admit() {
+  if (outlook_.obstacle) co_return std::unexpected(*outlook_.obstacle);
+  CO_RETURN_IF_REFUSED(co_await work_.Place(request_, caller_));
+  // Under a pause or a block no code starts, even if it is paid for.
+  CO_RETURN_IF_REFUSED(co_await Screen());
+  stage_.progress = Progress::kAdmitted;
+  co_return {};
 }
 
 Task<Answer<>> Attempt::Screen() {
   const std::string& operation = request_.operation->name;
   Answer<> screened = co_await services_.enforcer->Screen(caller_, operation);
-  if (screened || capturing_ || screened.error().code() == "paused") co_return screened;
+  if (screened || stage_.money != Money::kHeld || screened.error().code() == "paused") {
+    co_return screened;
+  }
   job::v1::Decision grounds;
-  if (screened.error().status() != 503) grounds.set_rule("operator");
-  co_return std::unexpected(co_await refusals_.Record(
+  if (IsCallersFault(screened.error())) grounds.set_rule("operator");
+  co_return std::unexpected(co_await shared_.refusals.Record(
       {request_.origin.request_id, caller_, operation, job_id(), std::move(grounds)},
       std::move(screened.error())));
 }
@@ -162,44 +177,115 @@ Task<Answer<>> Attempt::Authorize() {
   request.set_dry_run(request_.job.dry_run());
   request.set_amount(held_.payment().amount());
   auto response = co_await services_.iam.Ask<iam::v1::AuthorizeResponse>(request);
-  // The count may have been taken before the answer was lost.
-  if (!response && !stored_) co_await CancelAuthorization();
+  const bool has_run = stage_.progress == Progress::kRecalled;
   if (response && response->has_allowed()) {
-    decision_ = response->allowed();
+    *held_.mutable_decision() = response->allowed();
+    stage_.progress = has_run ? Progress::kStored : Progress::kAuthorized;
     co_return {};
   }
-  co_return std::unexpected(
-      co_await refusals_.Record({request_.origin.request_id, caller_, request.operation(), job_id(),
-                                 response ? response->grounds() : job::v1::Decision()},
-                                response ? response->refusal() : response.error()));
+  // The count may have been taken before the answer was lost.
+  if (!response && !has_run) co_await CancelAuthorization();
+  co_return std::unexpected(co_await shared_.refusals.Record(
+      {request_.origin.request_id, caller_, request.operation(), job_id(),
+       response ? response->grounds() : job::v1::Decision()},
+      response ? response->refusal() : response.error()));
 }
 
-Task<Answer<job::v1::Outcome>> Attempt::RunWatched(bool capture_first) {
-  const std::shared_ptr<Watch> watch =
-      services_.enforcer->Begin(job_id(), caller_, request_.operation->name);
-  if (capture_first && !paid_) CO_RETURN_IF_REFUSED(co_await ReserveAndCapture(*watch));
-  Answer<job::v1::Outcome> outcome = co_await metrics_.Time(Step::kRun, work_.Run(Assign(*watch)));
-  // To the executor's caller, a job that was halted in the queue looks like a fault.
-  if (!outcome && outcome.error().status() == 503) CO_RETURN_IF_REFUSED(watch->Check());
-  co_return outcome;
+Task<Answer<>> Attempt::Reauthorize() {
+  CO_RETURN_IF_REFUSED(co_await Screen());
+  co_return co_await shared_.metrics.Time(Step::kAuthorize, Authorize());
 }
 
-Task<Answer<>> Attempt::ReserveAndCapture(Watch& watch) {
-  const Assignment assignment = Assign(watch);
-  const Answer<Readiness> readiness =
-      co_await metrics_.Time(Step::kReserve, work_.Reserve(assignment));
+Task<Answer<>> Attempt::Reserve() {
+  const Answer<Readiness> readiness = co_await work_.Reserve(Assign());
   CO_RETURN_IF_REFUSED(readiness);
-  if (*readiness == Readiness::kRejected) co_return {};
-  // Both the queue and the capture can take long enough for the operator to step in.
-  Answer<> ready = watch.Check();
-  if (ready) ready = co_await metrics_.Time(Step::kCapture, Capture());
-  if (ready) ready = watch.Check();
-  if (!ready) co_await work_.Cancel(assignment);
-  co_return ready;
+  stage_.progress = *readiness == Readiness::kReady ? Progress::kReserved : Progress::kNotRunnable;
+  // The queue can take long enough for the operator to step in.
+  co_return watch_->Check();
 }
 
-Task<Answer<>> Attempt::Append(const job::v1::Outcome& outcome) {
+Task<Answer<>> Attempt::Capture() {
+  payment::v1::CaptureRequest request;
+  *request.mutable_attempt() = held_.attempt();
+  *request.mutable_purchase() = purchase_;
+  *request.mutable_decision() = held_.decision();
+  *request.mutable_headers() = PaymentHeaders(request_.origin.headers);
+  stage_.money = std::max(stage_.money, Money::kCapturing);
+  auto response =
+      co_await services_.payment.Ask<payment::v1::CaptureResponse>(request, kCaptureTimeout);
+  CO_RETURN_IF_REFUSED(response);
+  if (!response->has_paid()) co_return std::unexpected(response->refusal());
+  *held_.mutable_reply_headers() = response->paid().reply_headers();
+  held_.set_reference(response->paid().reference());
+  stage_.money = Money::kPaid;
+  if (stage_.progress >= Progress::kRecalled) stage_.progress = Progress::kSettled;
+  co_return {};
+}
+
+Task<Answer<>> Attempt::MarkStarted() {
+  payment::v1::MarkStartedRequest request;
+  *request.mutable_attempt() = held_.attempt();
+  auto response = co_await services_.payment.Ask<payment::v1::MarkStartedResponse>(request);
+  CO_RETURN_IF_REFUSED(response);
+  // If this attempt was not the one to be marked, another may have been.
+  stage_.started = true;
+  if (response->marked()) co_return {};
+  co_return Refuse(ProblemKind::kUnavailable, "unavailable", "This attempt took too long.");
+}
+
+Task<Answer<>> Attempt::Run() {
+  const Assignment assignment = Assign();
+  // The capture, too, can take long enough for the operator to step in.
+  if (Answer<> allowed = watch_->Check(); !allowed) {
+    stage_.started = false;
+    co_return allowed;
+  }
+  Answer<job::v1::Outcome> outcome = co_await work_.Run(assignment);
+  stage_.started = terms_.has_effects && stage_.progress == Progress::kReserved &&
+                   (outcome || work_.MayHaveStarted());
+  if (outcome) {
+    KeepOutcome(*std::move(outcome));
+    co_return {};
+  }
+  // The reservation is spent, whatever went wrong.
+  stage_.progress = stage_.started ? Progress::kNoResult : Progress::kAuthorized;
+  if (stage_.started) co_return {};
+  // To the executor's caller, a job that was halted in the queue looks like a fault.
+  if (!IsCallersFault(outcome.error())) CO_RETURN_IF_REFUSED(watch_->Check());
+  co_return std::unexpected(std::move(outcome.error()));
+}
+
+Task<Answer<>> Attempt::Recover() {
+  const Answer<> placed = co_await work_.Place(request_, caller_);
+  Answer<job::v1::Outcome> outcome;
+  if (placed) outcome = co_await work_.Recover(Assign());
+  if (placed && outcome) {
+    KeepOutcome(*std::move(outcome));
+    co_return {};
+  }
+  const Problem& cause = placed ? outcome.error() : placed.error();
+  if (KindOf(cause) != ProblemKind::kGone && KindOf(cause) != ProblemKind::kNotFound) {
+    co_return std::unexpected(cause);
+  }
+  co_return Refuse(ProblemKind::kGone, "result_lost",
+                   "This job may have run, but its result is lost. Check what it did before you "
+                   "send it anew.");
+}
+
+Task<Answer<>> Attempt::Waive() {
+  co_await WhenAll(CancelAuthorization(), lease_->Release(/*never_started=*/true));
+  lease_ = nullptr;
+  CO_RETURN_IF_REFUSED(strangers::TakeRejection(request_));
+  const job::v1::Decision decision = held_.decision();
+  held_ = UnclaimedHold(IdOfRejection(job_id()), "none");
+  *held_.mutable_decision() = decision;
+  terms_.funding = Funding::kUnclaimed;
+  co_return {};
+}
+
+Task<Answer<>> Attempt::Append() {
   const operations::Operation& operation = *request_.operation;
+  const job::v1::Outcome outcome = std::move(outcome_);
   ledger::v1::AppendJobRequest request;
   request.set_job_id(job_id());
   request.set_request_json(json::Write(request_.redacted));
@@ -220,7 +306,7 @@ Task<Answer<>> Attempt::Append(const job::v1::Outcome& outcome) {
   ledger::v1::Receipt& receipt = *request.mutable_receipt();
   receipt.set_operation(operation.name);
   receipt.set_dry_run(request_.job.dry_run());
-  *receipt.mutable_decision() = decision_;
+  *receipt.mutable_decision() = held_.decision();
   receipt.set_exit_code(outcome.exit_code());
   receipt.set_limit_exceeded(outcome.limit_exceeded());
   *receipt.mutable_isolation() = outcome.isolation();
@@ -231,7 +317,7 @@ Task<Answer<>> Attempt::Append(const job::v1::Outcome& outcome) {
   receipt.set_reply_digest(tlog::SaltedDigest(result.salt(), result.reply_json()));
 
   // Giving up would throw the run away, so a ledger that is restarting is waited for.
-  const absl::Duration patience = rpc::FromProto(held_.lease());
+  const absl::Duration patience = lease_ ? rpc::FromProto(held_.lease()) : kLedgerPatience;
   const absl::Time give_up = absl::Now() + patience;
   auto appended = co_await services_.ledger.Ask<ledger::v1::AppendJobResponse>(request);
   while (!appended && absl::Now() < give_up) {
@@ -240,29 +326,58 @@ Task<Answer<>> Attempt::Append(const job::v1::Outcome& outcome) {
   }
   CO_RETURN_IF_REFUSED(appended);
   // If another attempt got there first, its result is the only one.
-  stored_ = std::move(*appended->mutable_job());
   replayed_ = appended->repeated();
-  co_return {};
+  co_return KeepResult(std::move(*appended->mutable_job()), Progress::kStored);
 }
 
-Task<Answer<>> Attempt::Capture() {
-  payment::v1::CaptureRequest request;
-  *request.mutable_attempt() = held_.attempt();
-  *request.mutable_purchase() = purchase_;
-  *request.mutable_decision() = decision_;
-  *request.mutable_headers() = PaymentHeaders(request_.origin.headers);
-  capturing_ = true;
-  auto response =
-      co_await services_.payment.Ask<payment::v1::CaptureResponse>(request, kCaptureTimeout);
-  CO_RETURN_IF_REFUSED(response);
-  if (!response->has_paid()) {
-    declined_ = response->refusal().status() == 402;
-    co_return std::unexpected(response->refusal());
+Task<Answer<Reply>> Attempt::Deliver() {
+  Answer<json::Object> secrets;
+  if (request_.issue_secrets) secrets = co_await request_.issue_secrets(request_, job_id());
+  CO_RETURN_IF_REFUSED(secrets);
+  co_return Reply{.job_id = job_id(),
+                  .proof_hash = crypto::ToHex(stored_.proof_hash()),
+                  .proof_salt = crypto::ToHex(stored_.result().salt()),
+                  .payment_protocol = held_.payment().protocol(),
+                  .charged = held_.payment().amount() > 0,
+                  .replayed = replayed_,
+                  .result = std::move(*stored_.mutable_result()->mutable_reply_json()),
+                  .payment = held_.payment(),
+                  .reference = held_.reference(),
+                  .private_fields = *std::move(secrets),
+                  .headers = ReplyHeaders(),
+                  .lease = std::move(lease_)};
+}
+
+Task<Problem> Attempt::Abandon(Problem cause) {
+  if (stage_.progress == Progress::kReserved) co_await work_.Cancel(Assign());
+  // A job whose capture has begun may yet run without being authorized again, so it still counts.
+  if (stage_.money == Money::kHeld && stage_.progress >= Progress::kAuthorized &&
+      stage_.progress <= Progress::kNotRunnable) {
+    co_await CancelAuthorization();
   }
-  paid_ = true;
-  reply_headers_ = response->paid().reply_headers();
-  reference_ = response->paid().reference();
-  co_return {};
+  Ending ending = EndingOf(stage_, terms_, KindOf(cause));
+  if (ending == Ending::kResultLost || ending == Ending::kCannotRun) {
+    cause = co_await Refund(ending == Ending::kResultLost ? payment::v1::REFUND_REASON_RESULT_LOST
+                                                          : payment::v1::REFUND_REASON_CANNOT_RUN,
+                            std::move(cause));
+    const bool is_recorded = KindOf(cause) == ProblemKind::kGone;
+    ending = is_recorded ? Ending::kRefused : EndingOf(stage_, terms_, KindOf(cause));
+  }
+  if (lease_) co_await lease_->Release(/*never_started=*/!stage_.started);
+  co_return ending == Ending::kRefused ? cause : Owed(ending, cause, job_id());
+}
+
+Task<Problem> Attempt::Refund(payment::v1::RefundReason reason, Problem cause) const {
+  payment::v1::RefundRequest request;
+  request.set_job_id(job_id());
+  request.set_attempt(held_.attempt().number());
+  request.set_reason(reason);
+  auto response = co_await services_.payment.Ask<payment::v1::RefundResponse>(request);
+  Problem answer = response ? response->answer() : response.error();
+  if (reason == payment::v1::REFUND_REASON_CANNOT_RUN) {
+    answer.set_detail(absl::StrCat(cause.detail(), " ", answer.detail()));
+  }
+  co_return answer;
 }
 
 Task<> Attempt::CancelAuthorization() const {
@@ -272,43 +387,44 @@ Task<> Attempt::CancelAuthorization() const {
   static_cast<void>(co_await services_.iam.Ask<iam::v1::CancelAuthorizationResponse>(request));
 }
 
-Assignment Attempt::Assign(Watch& watch) const {
+Assignment Attempt::Assign() {
+  if (!watch_) watch_ = services_.enforcer->Begin(job_id(), caller_, request_.operation->name);
+  absl::Duration queue_timeout = shared_.settings.queue_timeout;
+  if (stage_.money < Money::kPaid && held_.has_start_within()) {
+    queue_timeout = std::min(queue_timeout, rpc::FromProto(held_.start_within()));
+  }
   return {.request = request_,
           .job_id = job_id(),
+          .attempt = held_.attempt().number(),
           .caller = caller_,
-          .network = network_,
-          .queue_timeout = QueueTimeout(),
+          // Code that is expected to be rejected has not been paid for.
+          .network = outlook_.network && stage_.progress != Progress::kNotRunnable,
+          .queue_timeout = queue_timeout,
           .reply_headers = ReplyHeaders(),
-          .watch = watch};
+          .watch = *watch_};
+}
+
+void Attempt::KeepOutcome(job::v1::Outcome outcome) {
+  outcome_ = std::move(outcome);
+  stage_.progress = outcome_.rejected() ? Progress::kRejected : Progress::kRan;
+  watch_ = nullptr;
+}
+
+Answer<> Attempt::KeepResult(ledger::v1::StoredJob stored, Progress progress) {
+  stored_ = std::move(stored);
+  stage_.progress = progress;
+  if (stored_.has_result()) return {};
+  return Refuse(ProblemKind::kGone, "result_expired",
+                "This job's result has expired. To run it again, send a new payment and a new "
+                "Idempotency-Key.");
 }
 
 Headers Attempt::ReplyHeaders() const {
   Headers headers;
-  for (const auto& header : reply_headers_) headers.emplace_back(header.name(), header.value());
+  for (const auto& header : held_.reply_headers()) {
+    headers.emplace_back(header.name(), header.value());
+  }
   return headers;
-}
-
-Problem Attempt::Owed(Problem problem) const {
-  const bool was_delivered = held_.stage() == payment::v1::STAGE_DELIVERED;
-  if (!capturing_ || declined_ || was_delivered || held_.payment().amount() == 0) return problem;
-  // Neither a session nor a key that has gone comes back, so there is no use in asking again.
-  const std::string_view remedy =
-      problem.status() == 410 || problem.status() == 401
-          ? " This job is paid for and has no result, so the operator's audit lists it for a "
-            "refund."
-          : " This job is paid for, and its result is owed to you: send the same request again.";
-  Problem owed = paid_
-                     ? MakeProblem(503, "paid_not_run", absl::StrCat(problem.detail(), remedy))
-                     : MakeProblem(503, "settlement_unknown",
-                                   "We do not know yet whether the payment arrived. Send the same "
-                                   "request again: it cannot be charged twice.");
-  owed.set_fields_json(json::Write(json::Object{{"jobId", job_id()}}));
-  return owed;
-}
-
-absl::Duration Attempt::QueueTimeout() const {
-  if (paid_ || !held_.has_start_within()) return settings_.queue_timeout;
-  return std::min(settings_.queue_timeout, rpc::FromProto(held_.start_within()));
 }
 
 }  // namespace tollbox::gateway

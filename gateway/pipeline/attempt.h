@@ -1,87 +1,87 @@
 #pragma once
 
+#include <memory>
 #include <optional>
+#include <string>
 
+#include "common/async/scope.h"
+#include "gateway/pipeline/lease.h"
 #include "gateway/pipeline/metrics.h"
+#include "gateway/pipeline/plan.h"
 #include "gateway/pipeline/refusal_log.h"
 #include "gateway/pipeline/work.h"
-#include "gateway/request/request.h"
-#include "gateway/services/sandboxes.h"
-#include "gateway/services/services.h"
 #include "tollbox/ledger/v1/ledger.pb.h"
 #include "tollbox/payment/v1/payment.pb.h"
 
 namespace tollbox::gateway {
 
-// Code that the executor turned down before it started. It gets a receipt, and is not charged.
-struct Rejection {
-  // The job that was held at a price.
-  std::string job_id;
-  job::v1::Caller caller;
-  job::v1::Decision decision;
-  job::v1::Outcome outcome;
-};
+// A hold for a free job that payment-svc is not told of.
+payment::v1::Held UnclaimedHold(std::string job_id, std::string_view protocol);
 
-// Takes a held job from the step that it had reached to a result that is paid for.
-//
-//   usually        Authorize, Run, Append, Capture
-//   capture first  Authorize, Reserve, Capture, Run, Append
+// Takes a held job from the stage that it had reached to a reply, by the steps that plan.h names.
+// Each step does its one thing and records the new stage. None decides what comes next.
 class Attempt {
  public:
-  Attempt(const Settings& settings, const Services& services, PipelineMetrics& metrics,
-          RefusalLog& refusals, const Request& request, Work& work,
-          const payment::v1::Purchase& purchase, const payment::v1::Held& held);
+  // What all attempts share.
+  struct Shared {
+    const Settings& settings;
+    const Services& services;
+    Scope& scope;
+    PipelineMetrics& metrics;
+    RefusalLog& refusals;
+  };
 
-  // If it gives no reply and there is a rejection(), the hold is to be released unspent.
-  Task<Answer<Reply>> Finish(Outlook outlook);
-  const std::optional<Rejection>& rejection() const { return rejection_; }
+  Attempt(const Shared& shared, const Request& request, Work& work, Outlook outlook,
+          const payment::v1::Purchase& purchase, payment::v1::Held held);
 
-  // In place of Finish, under a free hold: makes the rejection this job's result.
-  Task<Answer<Reply>> Record(Rejection rejection);
+  // A reply carries the hold's lease. After a refusal, the hold has been released.
+  Task<Answer<Reply>> Finish();
 
  private:
-  // These two leave the result in `stored_`, if there is one.
+  Task<Answer<>> Take(Step step);
   Task<Answer<>> Recall();
-  Task<Answer<>> Produce();
-  // Unless it is refused already, pays for `stored_` and gives it.
-  Task<Answer<Reply>> Deliver(Answer<> progress);
-
-  Task<Answer<>> Screen();
+  Task<Answer<>> Admit();
   Task<Answer<>> Authorize();
-  Task<Answer<job::v1::Outcome>> RunWatched(bool capture_first);
-  Task<Answer<>> ReserveAndCapture(Watch& watch);
-  Task<Answer<>> Append(const job::v1::Outcome& outcome);
+  Task<Answer<>> Reauthorize();
+  Task<Answer<>> Reserve();
   Task<Answer<>> Capture();
+  Task<Answer<>> MarkStarted();
+  Task<Answer<>> Run();
+  Task<Answer<>> Recover();
+  Task<Answer<>> Waive();
+  Task<Answer<>> Append();
+  Task<Answer<Reply>> Deliver();
+
+  // Gives back what the attempt has taken, and says what the caller must hear.
+  Task<Problem> Abandon(Problem cause);
+  Task<Problem> Refund(payment::v1::RefundReason reason, Problem cause) const;
   Task<> CancelAuthorization() const;
 
-  Assignment Assign(Watch& watch) const;
+  Task<Answer<>> Screen();
+  Assignment Assign();
+  void KeepOutcome(job::v1::Outcome outcome);
+  Answer<> KeepResult(ledger::v1::StoredJob stored, Progress progress);
   Headers ReplyHeaders() const;
-  // A refusal as the caller must hear it once their money may have moved.
-  Problem Owed(Problem problem) const;
-  absl::Duration QueueTimeout() const;
   const std::string& job_id() const { return held_.attempt().job_id(); }
 
-  const Settings& settings_;
-  const Services& services_;
-  PipelineMetrics& metrics_;
-  RefusalLog& refusals_;
+  const Shared shared_;
+  const Services& services_ = shared_.services;
   const Request& request_;
   Work& work_;
+  const Outlook outlook_;
   const payment::v1::Purchase& purchase_;
-  const payment::v1::Held& held_;
-
-  job::v1::Caller caller_;
-  job::v1::Decision decision_;
-  bool network_ = false;
-  std::optional<Rejection> rejection_;
-  std::optional<ledger::v1::StoredJob> stored_;
+  // It is kept current: Authorize sets its decision, and Capture what acknowledges the payment.
+  payment::v1::Held held_;
+  JobTerms terms_;
+  Stage stage_;
+  job::v1::Caller caller_ = request_.caller;
+  // Null for a job that is unclaimed, or was delivered before.
+  std::shared_ptr<Lease> lease_;
+  // From the first call to `work_` until there is an outcome.
+  std::shared_ptr<Watch> watch_;
+  job::v1::Outcome outcome_;
+  ledger::v1::StoredJob stored_;
   bool replayed_ = false;
-  // Capture has been asked for, by this attempt or an earlier one.
-  bool capturing_;
-  bool declined_ = false;
-  bool paid_;
-  google::protobuf::RepeatedPtrField<job::v1::Header> reply_headers_;
-  std::string reference_;
 };
 
 }  // namespace tollbox::gateway

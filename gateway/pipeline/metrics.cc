@@ -1,27 +1,31 @@
 #include "gateway/pipeline/metrics.h"
 
-#include "gateway/overload/strangers.h"
+#include "gateway/pipeline/strangers.h"
 #include "operations/catalog/catalog.h"
 
 namespace tollbox::gateway {
 namespace {
 
 bool IsOurFault(const Problem& problem) {
-  return problem.status() >= 500 && problem.code() != "paused";
+  return !IsCallersFault(problem) && problem.code() != "paused";
 }
 
 }  // namespace
 
 PipelineMetrics::PipelineMetrics(telemetry::Registry& registry) : registry_(registry) {
-  for (const char* step : {"hold", "authorize", "reserve", "run", "append", "capture"}) {
-    step_seconds_.push_back(&registry.GetHistogram(
-        "tollbox_gateway_step_seconds", "Time taken by a step of the pipeline.", {{"step", step}}));
-    std::vector<telemetry::Counter*>& counters = steps_.emplace_back();
-    for (const char* result : {"ok", "refused", "failed"}) {
-      counters.push_back(&registry.GetCounter("tollbox_gateway_steps_total",
-                                              "Steps of the pipeline, by how they ended.",
-                                              {{"step", step}, {"result", result}}));
-    }
+  using enum Step;
+  const std::map<Step, std::string> names = {{kHold, "hold"},       {kAuthorize, "authorize"},
+                                             {kReserve, "reserve"}, {kRun, "run"},
+                                             {kAppend, "append"},   {kCapture, "capture"}};
+  for (const auto& [step, name] : names) {
+    const auto count = [&](const char* result) -> telemetry::Counter& {
+      return registry.GetCounter("tollbox_gateway_steps_total",
+                                 "Steps of the pipeline, by how they ended.",
+                                 {{"step", name}, {"result", result}});
+    };
+    telemetry::Histogram& seconds = registry.GetHistogram(
+        "tollbox_gateway_step_seconds", "Time taken by a step of the pipeline.", {{"step", name}});
+    steps_.emplace(step, StepSeries{seconds, count("ok"), count("refused"), count("failed")});
   }
   // rate() misses the first event of a series that does not start at zero.
   for (const std::string& operation : operations::Names()) {
@@ -49,11 +53,11 @@ void PipelineMetrics::CountCall(const Request& request, const Answer<Reply>& rep
 }
 
 void PipelineMetrics::CountStep(Step step, absl::Time start, const Problem* problem) {
-  StepResult result = StepResult::kOk;
-  if (problem != nullptr)
-    result = IsOurFault(*problem) ? StepResult::kFailed : StepResult::kRefused;
-  steps_[static_cast<size_t>(step)][static_cast<size_t>(result)]->Increment();
-  step_seconds_[static_cast<size_t>(step)]->Observe(absl::ToDoubleSeconds(absl::Now() - start));
+  const auto found = steps_.find(step);
+  if (found == steps_.end()) return;
+  const auto& [seconds, ok, refused, failed] = found->second;
+  (problem == nullptr ? ok : IsOurFault(*problem) ? failed : refused).Increment();
+  seconds.Observe(absl::ToDoubleSeconds(absl::Now() - start));
 }
 
 telemetry::Counter& PipelineMetrics::Calls(const std::string& operation,

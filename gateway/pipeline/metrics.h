@@ -1,17 +1,17 @@
 #pragma once
 
-#include <array>
+#include <map>
 
 #include "common/async/task.h"
 #include "common/telemetry/metrics.h"
+#include "gateway/pipeline/plan.h"
 #include "gateway/pipeline/track_record.h"
 #include "gateway/request/request.h"
 #include "operations/problem.h"
 
 namespace tollbox::gateway {
 
-enum class Step { kHold, kAuthorize, kReserve, kRun, kAppend, kCapture };
-
+// Counts calls, and times the steps that do most of the work. Thread-safe.
 class PipelineMetrics {
  public:
   explicit PipelineMetrics(telemetry::Registry& registry);
@@ -28,7 +28,10 @@ class PipelineMetrics {
   }
 
  private:
-  enum class StepResult { kOk, kRefused, kFailed };
+  struct StepSeries {
+    telemetry::Histogram& seconds;
+    telemetry::Counter &ok, &refused, &failed;
+  };
 
   void CountStep(Step step, absl::Time start, const Problem* problem);
   telemetry::Counter& Calls(const std::string& operation, const std::string& result);
@@ -36,9 +39,7 @@ class PipelineMetrics {
   telemetry::Histogram& CallSeconds(const std::string& operation);
 
   telemetry::Registry& registry_;
-  std::vector<telemetry::Histogram*> step_seconds_;
-  // By step, and then by result.
-  std::vector<std::vector<telemetry::Counter*>> steps_;
+  std::map<Step, StepSeries> steps_;
   TrackRecord track_record_;
 };
 

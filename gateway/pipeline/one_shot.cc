@@ -56,13 +56,16 @@ Task<Answer<job::v1::Outcome>> OneShot::Run(const Assignment& assignment) {
   if (sandboxed) assignment.watch.RunsAt(holder);
   auto ran = co_await holder.client().Call<RunJobResponse>(
       request, assignment.queue_timeout + run_time + kCallTimeout);
+  may_have_started_ =
+      !absl::IsInvalidArgument(ran.status()) && !absl::IsResourceExhausted(ran.status());
   if (!ran.ok()) co_return std::unexpected(ExecutorProblem(executor_, request, ran.status()));
   co_return std::move(*ran->mutable_outcome());
 }
 
 Problem ExecutorProblem(const Service& executor, const google::protobuf::Message& request,
                         const absl::Status& status) {
-  if (absl::IsInvalidArgument(status)) return MakeProblem(400, "invalid_request", status.message());
+  if (absl::IsInvalidArgument(status))
+    return MakeProblem(ProblemKind::kInvalid, "invalid_request", status.message());
   return executor.Broken(request, status);
 }
 

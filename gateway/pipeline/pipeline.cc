@@ -3,10 +3,9 @@
 #include "common/rpc/time.h"
 #include "common/telemetry/log.h"
 #include "gateway/overload/doorman.h"
-#include "gateway/overload/strangers.h"
 #include "gateway/pipeline/attempt.h"
-#include "gateway/pipeline/lease.h"
 #include "gateway/pipeline/one_shot.h"
+#include "gateway/pipeline/strangers.h"
 #include "gateway/request/credentials.h"
 #include "libs/crypto/crypto.h"
 #include "libs/json/json.h"
@@ -23,6 +22,13 @@ constexpr absl::Duration kLongestPause = absl::Milliseconds(250);
 constexpr absl::Duration kSettlingTime = absl::Seconds(45);
 // A key this long can be too random to guess.
 constexpr size_t kSecretKeyCharacters = 22;
+
+// An internal call costs nothing, and with no key and no handle nothing can ask for it again. What
+// runs nothing is payment-svc's to sell or to refuse.
+bool NeedsClaim(const Request& request) {
+  return request.caller.billing() != job::v1::BILLING_INTERNAL ||
+         !request.idempotency_key.empty() || request.on_held || request.operation->runs_nothing;
+}
 
 std::string RepeatDigest(const Request& request) {
   return crypto::Sha256(
@@ -47,7 +53,7 @@ Task<Answer<job::v1::Caller>> Pipeline::Identify(const Origin& origin) const {
     if (!response->has_caller()) co_return std::unexpected(response->refusal());
     caller = response->caller();
   } else if (settings_.keys_required) {
-    co_return Refuse(401, "api_key_required",
+    co_return Refuse(ProblemKind::kUnauthenticated, "api_key_required",
                      "Send an API key as X-API-Key, or as Authorization: Bearer.");
   }
   caller.set_address(origin.address);
@@ -64,7 +70,8 @@ Task<Answer<std::set<std::string>>> Pipeline::Hidden(const job::v1::Caller& call
 
 Task<Problem> Pipeline::NoteIfBlocked(const Origin& origin, const job::v1::Caller& caller,
                                       std::string_view name, Problem problem) {
-  if (problem.status() != 403 || !std::ranges::contains(operations::BlockedNames(), name)) {
+  if (KindOf(problem) != ProblemKind::kDenied ||
+      !std::ranges::contains(operations::BlockedNames(), name)) {
     co_return problem;
   }
   job::v1::Decision grounds;
@@ -114,62 +121,46 @@ Task<Answer<Reply>> Pipeline::Run(const Request& request) {
 }
 
 Task<Answer<Reply>> Pipeline::Serve(const Request& request) {
-  Outlook outlook = co_await (request.work ? request.work->Foresee(request)
-                                           : sandboxes_.OutlookFor(request.caller, request.job));
-  if (!outlook.obstacle) outlook.obstacle = services_.enforcer->Paused(request.operation->name);
+  OneShot one_shot(services_.executor, sandboxes_);
+  NoWork no_work;
+  Work* work = request.work ? request.work.get() : &one_shot;
+  if (request.operation->runs_nothing) work = &no_work;
+  Outlook outlook = co_await work->Foresee(request);
+  std::optional<Problem>& obstacle = outlook.obstacle;
+  if (!obstacle) obstacle = services_.enforcer->Paused(request.operation->name);
   // Past any other obstacle we still ask for a hold, which may find a result that is paid for.
-  if (outlook.obstacle && outlook.obstacle->status() == 400) {
-    co_return std::unexpected(*outlook.obstacle);
-  }
-  std::optional<Rejection> rejection;
-  Answer<Reply> reply = co_await HoldAndFinish(request, outlook, rejection);
-  if (!rejection) co_return reply;
+  if (obstacle && KindOf(*obstacle) == ProblemKind::kInvalid) co_return std::unexpected(*obstacle);
 
-  // A stored result leaves only when its hold is paid, so a rejection is a free job of its own.
-  // A repeat finds it by this key, whose tab keeps it apart from any that a client can send.
-  Request unpaid = request;
-  unpaid.job.set_price_class(operations::kFreePriceClass);
-  unpaid.idempotency_key = "rejected\t" + rejection->job_id;
-  co_return co_await HoldAndFinish(unpaid, outlook, rejection);
-}
-
-Task<Answer<Reply>> Pipeline::HoldAndFinish(const Request& request, Outlook outlook,
-                                            std::optional<Rejection>& rejection) {
   CO_RETURN_IF_REFUSED(strangers::MayHold(request));
   const payment::v1::Purchase purchase =
       PurchaseOf(request.origin, request.caller, *request.operation, request.job.price_class());
-  Answer<payment::v1::Held> held = co_await metrics_.Time(Step::kHold, Hold(request, purchase));
-  if (!held) strangers::NoteRefusedHold(request, held.error());
-  // No offer is made for what cannot run.
-  if (!held && held.error().status() == 402 && outlook.obstacle) {
-    co_return std::unexpected(*outlook.obstacle);
+  Answer<payment::v1::Held> held;
+  if (NeedsClaim(request)) {
+    held = co_await metrics_.Time(Step::kHold, Hold(request, purchase));
+  } else {
+    held = UnclaimedHold(crypto::RandomUuid(), "internal");
   }
-  CO_RETURN_IF_REFUSED(held);
-  if (request.on_held) request.on_held(held->attempt().job_id());
-
+  if (!held) {
+    strangers::NoteRefusedHold(request, held.error());
+    // No offer is made for what cannot run.
+    const bool is_offer = KindOf(held.error()) == ProblemKind::kUnpaid;
+    co_return std::unexpected(is_offer && obstacle ? *obstacle : held.error());
+  }
+  const payment::v1::Attempt id = held->attempt();
+  if (request.on_held) request.on_held(id.job_id());
   if (held->stage() == payment::v1::STAGE_HELD && held->payment().amount() == 0) {
-    if (Answer<> taken = strangers::TakeFreeJob(request); !taken) outlook.obstacle = taken.error();
+    if (Answer<> taken = strangers::TakeFreeJob(request); !taken) obstacle = taken.error();
   }
-  std::shared_ptr<Lease> lease;
-  if (held->has_lease()) {
-    lease = std::make_shared<Lease>(services_.payment, scope_, *held, request.origin.hung_up);
-  }
-  OneShot one_shot(services_.executor);
-  Work& work = request.work ? *request.work : one_shot;
-  Attempt attempt(settings_, services_, metrics_, refusals_, request, work, purchase, *held);
-  Answer<Reply> reply = co_await (rejection ? attempt.Record(*rejection) : attempt.Finish(outlook));
-  rejection = attempt.rejection();
-  strangers::NoteAttempt(request, reply, outlook.obstacle && held->attempt().number() == 1);
+
+  Attempt attempt({settings_, services_, scope_, metrics_, refusals_}, request, *work, outlook,
+                  purchase, *std::move(held));
+  Answer<Reply> reply = co_await attempt.Finish();
+  strangers::NoteAttempt(request, reply, obstacle && id.number() == 1);
   log::Info("attempt ended", {{"request_id", request.origin.request_id},
-                              {"job_id", held->attempt().job_id()},
-                              {"attempt", held->attempt().number()},
+                              {"job_id", reply ? reply->job_id : id.job_id()},
+                              {"attempt", id.number()},
                               {"operation", request.operation->name},
                               {"result", reply ? "ok" : reply.error().code()}});
-  if (reply) {
-    reply->lease = std::move(lease);
-  } else if (lease) {
-    co_await lease->End();
-  }
   co_return reply;
 }
 
@@ -198,7 +189,7 @@ Task<Answer<payment::v1::Held>> Pipeline::Hold(const Request& request,
     if (response->has_refusal()) co_return std::unexpected(response->refusal());
     if (waited > patience || co_await request.origin.hung_up.WaitFor(pause)) {
       co_return Refuse(
-          503, "in_progress",
+          ProblemKind::kUnavailable, "in_progress",
           "An earlier request of yours is still at work. Send this one again shortly.");
     }
   }
@@ -221,7 +212,8 @@ Task<Answer<ledger::v1::GetProofResponse>> Pipeline::GetProof(std::string_view p
   const std::optional<std::string> hash =
       crypto::FromHex(absl::StrCat("0x", absl::StripPrefix(proof_hash, "0x")));
   if (!hash || hash->size() != 32) {
-    co_return Refuse(400, "invalid_request", "proofHash must be 0x and 64 hex digits.");
+    co_return Refuse(ProblemKind::kInvalid, "invalid_request",
+                     "proofHash must be 0x and 64 hex digits.");
   }
   ledger::v1::GetProofRequest request;
   request.set_proof_hash(*hash);
@@ -231,7 +223,7 @@ Task<Answer<ledger::v1::GetProofResponse>> Pipeline::GetProof(std::string_view p
   if (!absl::IsNotFound(proof.status())) {
     co_return std::unexpected(services_.ledger.Broken(request, proof.status()));
   }
-  co_return Refuse(404, "not_found",
+  co_return Refuse(ProblemKind::kNotFound, "not_found",
                    "This log has no entry with that proofHash. Ask the server that issued it.");
 }
 

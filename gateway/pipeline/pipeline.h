@@ -14,15 +14,13 @@
 
 namespace tollbox::gateway {
 
-struct Rejection;
-
 // The one way from a request to a result, behind every door. It stores nothing. Thread-safe.
 class Pipeline {
  public:
   Pipeline(const Settings& settings, const Services& services, Scope& scope,
            telemetry::Registry& metrics);
 
-  // 401 for a wrong key, or for none where one is needed.
+  // Refuses a wrong key, or none where one is needed.
   Task<Answer<job::v1::Caller>> Identify(const Origin& origin) const;
 
   // The operations that the caller's policy leaves out of listings.
@@ -36,11 +34,11 @@ class Pipeline {
   Task<Answer<>> Permit(const Origin& origin, const job::v1::Caller& caller,
                         const operations::Operation& operation, json::Value arguments);
 
-  // Refuses with the 402 if this caller would have to pay and has brought nothing.
+  // Refuses with the offers if this caller would have to pay and has brought nothing.
   Task<Answer<>> Quote(const Origin& origin, const job::v1::Caller& caller,
                        const operations::Operation& operation) const;
 
-  // Holds, authorizes, runs, appends and captures. A repeat waits for the first, or resumes it.
+  // Holds the job, and takes the steps of plan.h. A repeat waits for the first, or resumes it.
   Task<Answer<Reply>> Run(const Request& request);
 
   Task<Answer<ledger::v1::GetProofResponse>> GetProof(std::string_view proof_hash) const;
@@ -58,9 +56,6 @@ class Pipeline {
   Task<Answer<payment::v1::Held>> Hold(const Request& request,
                                        const payment::v1::Purchase& purchase) const;
   Task<Answer<Reply>> Serve(const Request& request);
-  // Records the `rejection` that it is given, or else runs the job and leaves any rejection there.
-  Task<Answer<Reply>> HoldAndFinish(const Request& request, Outlook outlook,
-                                    std::optional<Rejection>& rejection);
 
   const Settings& settings_;
   const Services& services_;

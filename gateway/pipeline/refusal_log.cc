@@ -19,7 +19,7 @@ std::string NameOf(const job::v1::Caller& caller) {
 }  // namespace
 
 std::optional<int64_t> EventBudget::Take(const std::string& caller, absl::Time now) {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   if (const int64_t minute = absl::ToUnixSeconds(now) / 60; minute > minute_) {
     minute_ = minute;
     taken_ = 0;
@@ -35,12 +35,12 @@ std::optional<int64_t> EventBudget::Take(const std::string& caller, absl::Time n
 }
 
 void EventBudget::Omit(int64_t count) {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   omitted_ += count;
 }
 
 Task<Problem> RefusalLog::Record(Refusal refusal, Problem problem) {
-  const bool is_fault = problem.status() >= 500;
+  const bool is_fault = !IsCallersFault(problem);
   EventBudget& budget = is_fault ? faults_ : denials_;
   const std::optional<int64_t> omitted = budget.Take(NameOf(refusal.caller), absl::Now());
   if (!omitted) co_return problem;

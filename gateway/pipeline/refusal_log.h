@@ -1,10 +1,10 @@
 #pragma once
 
+#include <absl/synchronization/mutex.h>
 #include <absl/time/time.h>
 
 #include <cstdint>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <string>
 
@@ -26,14 +26,14 @@ class EventBudget {
   void Omit(int64_t count);
 
  private:
-  std::mutex mutex_;
-  int64_t minute_ = 0;
-  int taken_ = 0;
-  std::map<std::string, int> taken_by_;
-  int64_t omitted_ = 0;
+  absl::Mutex mutex_;
+  int64_t minute_ ABSL_GUARDED_BY(mutex_) = 0;
+  int taken_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::map<std::string, int> taken_by_ ABSL_GUARDED_BY(mutex_);
+  int64_t omitted_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
-// Records in the ledger the requests that were not let run: as a `fault` if the refusal is a 503,
+// Records in the ledger the requests that were not let run: as a `fault` if the cause is ours,
 // and otherwise as a `denial`. The log is never pruned, and a refusal costs its caller nothing, so
 // the rate is bounded. Thread-safe.
 class RefusalLog {

@@ -5,7 +5,7 @@
 namespace tollbox::gateway {
 
 void TrackRecord::Note(std::string_view runtime, bool succeeded, absl::Time now) {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   Calls& calls = by_runtime_[std::string(runtime)];
   calls.succeeded.push_back(succeeded);
   if (calls.succeeded.size() > kCallsKept) calls.succeeded.pop_front();
@@ -13,7 +13,7 @@ void TrackRecord::Note(std::string_view runtime, bool succeeded, absl::Time now)
 }
 
 TrackRecord::Summary TrackRecord::Of(std::string_view runtime) const {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   const auto found = by_runtime_.find(runtime);
   if (found == by_runtime_.end()) return {};
   const Calls& calls = found->second;

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <absl/synchronization/mutex.h>
 #include <absl/time/time.h>
 
 #include <deque>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -34,8 +34,8 @@ class TrackRecord {
     std::optional<absl::Time> last_success;
   };
 
-  mutable std::mutex mutex_;
-  std::map<std::string, Calls, std::less<>> by_runtime_;
+  mutable absl::Mutex mutex_;
+  std::map<std::string, Calls, std::less<>> by_runtime_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tollbox::gateway

@@ -8,10 +8,12 @@
 
 namespace tollbox::gateway {
 
-// One attempt at a held job.
+// One attempt at a job.
 struct Assignment {
   const Request& request;
   std::string job_id;
+  // Its number, from 1.
+  int attempt = 1;
   // With the payer.
   job::v1::Caller caller;
   // As the outlook had it.
@@ -29,8 +31,9 @@ enum class Readiness {
   kRejected,
 };
 
-// What one request's job does, apart from being paid for, authorized and logged. The pipeline takes
-// these steps in order, and one at a time. A refusal means that there is no outcome.
+// What one request's job does, apart from being paid for, authorized and logged. The pipeline calls
+// these one at a time, in the order that plan.h gives. A refusal means that there is no outcome,
+// and ProblemKind::kGone that there never will be: whatever was paid then goes back.
 class Work {
  public:
   virtual ~Work() = default;
@@ -39,15 +42,23 @@ class Work {
   virtual Task<Outlook> Foresee(const Request&) { co_return {}; }
   // After Hold, when the payer is known. It may change whose policy decides the job.
   virtual Task<Answer<>> Place(const Request&, job::v1::Caller&) { co_return {}; }
-  // Sets aside all that Run needs, so that the payment can be captured first. It is skipped
-  // otherwise, and when an earlier attempt was paid for.
-  virtual Task<Answer<Readiness>> Reserve(const Assignment& assignment) = 0;
-  // Gives that back, if the capture fails. Should this be lost, the reservation lapses.
-  virtual Task<> Cancel(const Assignment& assignment) = 0;
+  // Sets aside all that Run needs. It is called for every job that pays first.
+  virtual Task<Answer<Readiness>> Reserve(const Assignment&) { co_return Readiness::kReady; }
+  // Gives that back, if Run is not going to be called. Should this be lost, the reservation lapses.
+  virtual Task<> Cancel(const Assignment&) { co_return; }
   virtual Task<Answer<job::v1::Outcome>> Run(const Assignment& assignment) = 0;
-
-  // After Run.
+  // After Run or Recover.
   virtual operations::SessionFacts session() const { return {}; }
+
+  // Whether a second Run for the same job only finishes the first. Otherwise a job whose effects
+  // can be seen is run at most once, and the next two matter.
+  virtual bool IsIdempotent() const { return false; }
+  // After Run was refused. Say no only if that is certain: the job may then be run again.
+  virtual bool MayHaveStarted() const { return true; }
+  // Gives the outcome of a job that this attempt or another may have started, and starts nothing.
+  virtual Task<Answer<job::v1::Outcome>> Recover(const Assignment&) {
+    co_return Refuse(ProblemKind::kGone, "result_lost", "Nothing remembers how it ended.");
+  }
 };
 
 }  // namespace tollbox::gateway

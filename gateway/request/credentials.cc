@@ -41,7 +41,7 @@ Answer<std::string> ReadIdempotencyKey(std::string_view value) {
   }
   if (value.size() > kMaxLabelBytes || !std::ranges::all_of(value, absl::ascii_isprint)) {
     return Refuse(
-        400, "invalid_request",
+        ProblemKind::kInvalid, "invalid_request",
         "Idempotency-Key must be at most 255 printable ASCII characters, such as a UUID.");
   }
   return std::string(value);
@@ -52,7 +52,7 @@ Answer<std::string> ReadAgentId(const json::Value& value) {
   const bool is_label = value.IsNull() || value.AsNumber() || value.AsString();
   if (!is_label || label.size() > kMaxLabelBytes ||
       std::ranges::any_of(label, absl::ascii_iscntrl)) {
-    return Refuse(400, "invalid_request",
+    return Refuse(ProblemKind::kInvalid, "invalid_request",
                   "agentId must be text of at most 255 bytes, with no control characters.");
   }
   return std::string(label);

@@ -21,11 +21,11 @@ void ApplyGrant(const job::v1::Limits& granted, operations::Ceilings& ceilings) 
 Answer<json::Value> ParseRequest(std::string_view text, std::string_view what) {
   absl::StatusOr<json::Value> value = json::Parse(text);
   if (!value.ok()) {
-    return Refuse(400, "invalid_request",
+    return Refuse(ProblemKind::kInvalid, "invalid_request",
                   absl::StrCat(what, " must be a JSON object: ", value.status().message()));
   }
   if (!value->AsObject()) {
-    return Refuse(400, "invalid_request",
+    return Refuse(ProblemKind::kInvalid, "invalid_request",
                   absl::StrCat(what, " must be a JSON object, not ", value->TypeName(), "."));
   }
   return *std::move(value);
@@ -34,9 +34,9 @@ Answer<json::Value> ParseRequest(std::string_view text, std::string_view what) {
 Answer<const operations::Operation*> Resolve(absl::StatusOr<const operations::Operation*> found) {
   if (found.ok()) return *found;
   if (!absl::IsPermissionDenied(found.status())) {
-    return Refuse(400, "invalid_request", found.status().message());
+    return Refuse(ProblemKind::kInvalid, "invalid_request", found.status().message());
   }
-  Problem denied = MakeProblem(403, "denied", found.status().message());
+  Problem denied = MakeProblem(ProblemKind::kDenied, "denied", found.status().message());
   denied.set_fields_json(json::Write(json::Object{{"iamApproved", false}}));
   return std::unexpected(std::move(denied));
 }
@@ -45,7 +45,8 @@ Answer<> Qualify(Request& request, std::string_view prefix) {
   ApplyGrant(request.caller.ceilings(), request.call.ceilings);
   absl::StatusOr<job::v1::Job> job = request.operation->Qualify(request.call);
   if (!job.ok())
-    return Refuse(400, "invalid_request", absl::StrCat(prefix, job.status().message()));
+    return Refuse(ProblemKind::kInvalid, "invalid_request",
+                  absl::StrCat(prefix, job.status().message()));
   request.job = *std::move(job);
   return {};
 }

@@ -2,6 +2,7 @@
 
 #include <absl/time/clock.h>
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <string>
@@ -17,7 +18,6 @@
 
 namespace tollbox::gateway {
 
-class Lease;
 class Ticket;
 class Work;
 
@@ -57,7 +57,7 @@ struct Request {
   json::Value sent;
   json::Value redacted;
   std::string idempotency_key;
-  // If set, it is told the job's id once the job is held.
+  // If set, it is told the job's id once the job is held, and may then make a handle for it.
   std::function<void(const std::string& job_id)> on_held;
   // For a private operation.
   IssueSecrets issue_secrets;
@@ -67,10 +67,19 @@ struct Request {
   std::shared_ptr<Work> work;
 };
 
+// Keeps a result owed to its caller, unless it is told before it is destroyed that it has arrived.
+class Delivery {
+ public:
+  virtual ~Delivery() = default;
+  virtual void MarkDelivered() = 0;
+};
+
 // A paid job's result.
 struct Reply {
   // Call this once the reply has reached the client. Until then, it is owed to them.
-  void MarkDelivered() const;
+  void MarkDelivered() const {
+    if (lease) lease->MarkDelivered();
+  }
 
   std::string job_id;
   std::string proof_hash;
@@ -87,10 +96,14 @@ struct Reply {
   // What the request's `issue_secrets` gave.
   json::Object private_fields;
   Headers headers;
-  std::shared_ptr<Lease> lease;
+  // Null if no other request could collect this reply, or it was delivered before.
+  std::shared_ptr<Delivery> lease;
 };
 
 // The first header of that name, or nothing.
-std::string_view FindHeader(const Headers& headers, std::string_view name);
+inline std::string_view FindHeader(const Headers& headers, std::string_view name) {
+  const auto header = std::ranges::find(headers, name, &Headers::value_type::first);
+  return header == headers.end() ? std::string_view() : header->second;
+}
 
 }  // namespace tollbox::gateway

@@ -2,9 +2,7 @@
 
 #include <absl/time/clock.h>
 
-#include <atomic>
-
-#include "common/async/latch.h"
+#include "common/async/when.h"
 #include "common/telemetry/log.h"
 #include "tollbox/incident/v1/incident.pb.h"
 #include "tollbox/sandbox/v1/sandbox.pb.h"
@@ -18,18 +16,6 @@ constexpr absl::Duration kRoundInterval = absl::Seconds(1);
 // Short, since an executor that is frozen holds up the next round for this long.
 constexpr absl::Duration kRoundPatience = absl::Seconds(2);
 
-Task<> AllAtOnce(std::vector<Task<>> tasks) {
-  if (tasks.empty()) co_return;
-  const Latch done;
-  const auto left = std::make_shared<std::atomic<size_t>>(tasks.size());
-  for (Task<>& task : tasks) {
-    Spawn(std::move(task), [done, left] {
-      if (--*left == 0) done.Set();
-    });
-  }
-  co_await done.Wait();
-}
-
 Task<> Close(Service executor, std::string session_id, absl::Duration patience, bool& closed) {
   sandbox::v1::CloseSessionRequest request;
   request.set_session_id(std::move(session_id));
@@ -40,24 +26,24 @@ Task<> Close(Service executor, std::string session_id, absl::Duration patience, 
 }  // namespace
 
 void Watch::RunsAt(Service executor, std::string session_id) {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   executor_ = std::move(executor);
   session_id_ = std::move(session_id);
 }
 
 Answer<> Watch::Check() const {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   if (refusal_) return std::unexpected(*refusal_);
   return {};
 }
 
 Task<> Watch::Obey(std::optional<Problem> refusal, bool kill, absl::Duration patience) {
-  std::unique_lock lock(mutex_);
+  mutex_.lock();
   const bool is_news = refusal && !refusal_;
   refusal_ = refusal;
   const std::optional<Service> executor = refusal ? executor_ : std::nullopt;
   const std::string session_id = session_id_;
-  lock.unlock();
+  mutex_.unlock();
   if (is_news && kill) log::Info("ending a job", {{"job_id", job_id_}, {"cause", refusal->code()}});
   if (!executor) co_return;
 
@@ -80,14 +66,14 @@ Task<> Watch::Obey(std::optional<Problem> refusal, bool kill, absl::Duration pat
 std::shared_ptr<Watch> Enforcer::Begin(std::string job_id, job::v1::Caller caller,
                                        std::string operation) {
   auto watch = std::make_shared<Watch>(std::move(job_id), std::move(caller), std::move(operation));
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   watches_.push_back(watch);
   return watch;
 }
 
 std::vector<std::shared_ptr<Watch>> Enforcer::Watched() {
   std::vector<std::shared_ptr<Watch>> watched;
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   for (const std::weak_ptr<Watch>& known : watches_) {
     if (std::shared_ptr<Watch> watch = known.lock()) watched.push_back(std::move(watch));
   }
@@ -96,7 +82,7 @@ std::vector<std::shared_ptr<Watch>> Enforcer::Watched() {
 }
 
 std::optional<Problem> Enforcer::Paused(const std::string& operation) const {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   const auto found = paused_.find(operation);
   return found == paused_.end() ? std::nullopt : std::optional(found->second);
 }
@@ -122,7 +108,7 @@ Task<absl::StatusOr<std::set<std::string>>> Enforcer::Patrol(absl::Duration pati
   const int64_t round = ++rounds_begun_;
   const rpc::Client& iam = services_.iam.client();
   CO_ASSIGN_OR_RETURN(const auto news, co_await iam.Call<PatrolResponse>(request, patience));
-  if (const std::scoped_lock lock(mutex_); round > newest_round_heard_) {
+  if (const absl::MutexLock lock(mutex_); round > newest_round_heard_) {
     newest_round_heard_ = round;
     paused_ = {news.paused().begin(), news.paused().end()};
   }
@@ -136,7 +122,7 @@ Task<absl::StatusOr<std::set<std::string>>> Enforcer::Patrol(absl::Duration pati
   for (const auto& [id, executor] : news.unclosed()) {
     tasks.push_back(Close(services_.executor.At(executor), id, patience, closed[id]));
   }
-  co_await AllAtOnce(std::move(tasks));
+  co_await WhenAll(std::move(tasks));
 
   ConfirmClosedRequest confirmation;
   std::set<std::string> unreached;

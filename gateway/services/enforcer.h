@@ -1,9 +1,10 @@
 #pragma once
 
+#include <absl/synchronization/mutex.h>
+
 #include <atomic>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <set>
 #include <string>
@@ -33,10 +34,10 @@ class Watch {
   const std::string job_id_;
   const job::v1::Caller caller_;
   const std::string operation_;
-  mutable std::mutex mutex_;
-  std::optional<Service> executor_;
-  std::string session_id_;
-  std::optional<Problem> refusal_;
+  mutable absl::Mutex mutex_;
+  std::optional<Service> executor_ ABSL_GUARDED_BY(mutex_);
+  std::string session_id_ ABSL_GUARDED_BY(mutex_);
+  std::optional<Problem> refusal_ ABSL_GUARDED_BY(mutex_);
 };
 
 // Carries out blocks, pauses and revocations on work that is already under way. Every second it
@@ -63,12 +64,12 @@ class Enforcer {
   std::vector<std::shared_ptr<Watch>> Watched();
 
   const Services& services_;
-  mutable std::mutex mutex_;
-  std::vector<std::weak_ptr<Watch>> watches_;
-  std::map<std::string, Problem> paused_;
+  mutable absl::Mutex mutex_;
+  std::vector<std::weak_ptr<Watch>> watches_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, Problem> paused_ ABSL_GUARDED_BY(mutex_);
   // Rounds may overlap, and an older one must not undo a newer one's news.
   std::atomic<int64_t> rounds_begun_ = 0;
-  int64_t newest_round_heard_ = 0;
+  int64_t newest_round_heard_ ABSL_GUARDED_BY(mutex_) = 0;
   // For the thread below.
   bool failing_ = false;
   Periodic rounds_{[this] { return MakeRound(); }};

@@ -21,7 +21,7 @@ std::optional<Problem> CheckImage(const DescribeSandboxesResponse& offer, std::s
   std::vector<std::string_view> names;
   for (const executor::v1::ImageState& known : offer.images()) names.emplace_back(known.name());
   if (image.empty() || std::ranges::contains(names, image)) return std::nullopt;
-  return MakeProblem(400, "invalid_request",
+  return MakeProblem(ProblemKind::kInvalid, "invalid_request",
                      absl::StrCat("image must be one of ", absl::StrJoin(names, ", "), ", not ",
                                   text::Quote(image), ". GET /images describes them."));
 }
@@ -35,7 +35,7 @@ std::optional<Problem> CheckLauncher(const DescribeSandboxesResponse& offer,
     cure = launcher.problem();
   }
   return MakeProblem(
-      503, "unavailable",
+      ProblemKind::kUnavailable, "unavailable",
       absl::StrCat("This job needs the ", name, " launcher, which does not work here. ", cure),
       kRepairTime);
 }
@@ -44,8 +44,9 @@ std::optional<Problem> CheckLauncher(const DescribeSandboxesResponse& offer,
 std::optional<Problem> CheckFetch(const job::v1::Caller& caller, const job::v1::Job& job) {
   const bool fetches = job.operation() == "http_get" && !job.dry_run();
   if (!fetches || caller.network() != job::v1::NETWORK_PERMISSION_DENIED) return std::nullopt;
-  Problem problem = MakeProblem(
-      403, "denied", "This key has no network, so it can fetch nothing. Ask for a key that has.");
+  Problem problem =
+      MakeProblem(ProblemKind::kDenied, "denied",
+                  "This key has no network, so it can fetch nothing. Ask for a key that has.");
   problem.set_fields_json(R"({"rule":"network","iamApproved":false})");
   return problem;
 }
@@ -77,7 +78,7 @@ Task<Outlook> Sandboxes::OutlookFor(const job::v1::Caller& caller, const job::v1
 }
 
 Sandboxes::Description Sandboxes::Recall(const std::string& key_id) const {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   const auto found = remembered_.find(key_id);
   const bool fresh = found != remembered_.end() && found->second.until > absl::Now();
   return fresh ? found->second.description : nullptr;
@@ -85,7 +86,7 @@ Sandboxes::Description Sandboxes::Recall(const std::string& key_id) const {
 
 void Sandboxes::Remember(const std::string& key_id, Description description) const {
   const absl::Time now = absl::Now();
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   std::erase_if(remembered_, [&](const auto& entry) { return entry.second.until <= now; });
   remembered_[key_id] = {std::move(description), now + kMemory};
 }

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <absl/synchronization/mutex.h>
 #include <absl/time/time.h>
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 
@@ -15,7 +15,7 @@ namespace tollbox::gateway {
 
 // What can be told of a job before anyone is asked to pay for it.
 struct Outlook {
-  // Why it cannot run: a 400 if it never will as written, or a 503.
+  // Why it cannot run: kInvalid if it never will as it is written.
   std::optional<Problem> obstacle;
   // It will have network, so its effects may show before its reply does.
   bool network = false;
@@ -41,9 +41,9 @@ class Sandboxes {
   void Remember(const std::string& key_id, Description description) const;
 
   const Service& executor_;
-  mutable std::mutex mutex_;
+  mutable absl::Mutex mutex_;
   // By the id of the caller's key, since a grant may have a network of its own.
-  mutable std::map<std::string, Remembered> remembered_;
+  mutable std::map<std::string, Remembered> remembered_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tollbox::gateway

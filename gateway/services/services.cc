@@ -10,10 +10,10 @@ namespace tollbox::gateway {
 Problem Service::Broken(const google::protobuf::Message& request, const absl::Status& cause) const {
   log::Warning("a call failed", {{"request", request.GetTypeName()}, {"cause", cause}});
   if (absl::IsResourceExhausted(cause)) {
-    return MakeProblem(503, "overloaded",
+    return MakeProblem(ProblemKind::kUnavailable, "overloaded",
                        absl::StrCat("The ", name_, " service is full. Try again shortly."));
   }
-  return MakeProblem(503, "unavailable",
+  return MakeProblem(ProblemKind::kUnavailable, "unavailable",
                      absl::StrCat("The ", name_, " service did not answer. Try again shortly."));
 }
 

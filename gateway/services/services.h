@@ -29,7 +29,7 @@ class Service {
     return one;
   }
 
-  // A call that fails is a 503.
+  // A call that fails is refused as unavailable.
   template <typename Response>
   Task<Answer<Response>> Ask(const google::protobuf::Message& request,
                              absl::Duration timeout = kCallTimeout,
@@ -39,7 +39,7 @@ class Service {
     co_return *std::move(response);
   }
 
-  // Logs the cause, and gives a 503 that does not reveal it.
+  // Logs the cause, and gives a refusal that does not reveal it.
   Problem Broken(const google::protobuf::Message& request, const absl::Status& cause) const;
 
  private:

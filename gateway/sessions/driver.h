@@ -17,7 +17,8 @@ struct Seat {
 };
 
 // Does a sandbox_exec job's work in place of one command, such as by calling Sessions::RunChild.
-// The money has moved by then, so a refusal leaves the job owed.
+// The money has moved by then, so a refusal leaves the job owed, or has it refunded if it is final.
+// It may refuse only if it has started nothing, or else with `result_lost`.
 using Driver = std::function<Task<Answer<job::v1::Outcome>>(const Request&, const Seat&)>;
 
 }  // namespace tollbox::gateway

@@ -48,6 +48,7 @@ Task<Answer<>> SessionWork::Place(const Request& request, job::v1::Caller& calle
     found_ = co_await directory_.Find(caller, named_);
     CO_RETURN_IF_REFUSED(co_await Examine(request));
   }
+  if (!*found_) co_return std::unexpected(found_->error());
   caller = ActingCaller(caller, **found_);
   co_return {};
 }
@@ -77,7 +78,6 @@ Task<Answer<>> SessionWork::Release(const Assignment& assignment, absl::Duration
 }
 
 Task<Answer<Outcome>> SessionWork::Run(const Assignment& assignment) {
-  if (!isolation_) CO_RETURN_IF_REFUSED(co_await Reserve(assignment));
   Answer<Outcome> outcome = co_await Perform(assignment, **found_);
   if (outcome) *outcome->mutable_isolation() = *isolation_;
   co_return outcome;
@@ -88,7 +88,7 @@ Answer<> ExtendWork::Suit(const Request& request, const Session& session) const 
   if (operations::TimeBought(request.call) <= room) return {};
   // Not a 400, which would keep a repeat from the reply of the extension that filled the day.
   return Refuse(
-      409, "conflict",
+      ProblemKind::kConflict, "conflict",
       absl::StrCat("A session may have at most a day left. Ask for a ttlSeconds of at most ",
                    absl::ToInt64Seconds(room), ", or extend it later."));
 }
@@ -111,7 +111,7 @@ Task<Answer<Outcome>> ExtendWork::Perform(const Assignment& assignment, Session&
 Answer<> ExecWork::Suit(const Request& request, const Session& session) const {
   const std::string& image = request.job.command().image();
   if (image.empty() || image == session.image()) return {};
-  return Refuse(400, "invalid_request",
+  return Refuse(ProblemKind::kInvalid, "invalid_request",
                 absl::StrCat("image must be this session's, ", text::Quote(session.image()),
                              ". Leave it out, or start a session with ", text::Quote(image), "."));
 }
@@ -121,6 +121,7 @@ Task<Answer<Outcome>> ExecWork::Perform(const Assignment& assignment, Session& s
   if (driver_) {
     const Seat seat{assignment.job_id, session, assignment.caller};
     Answer<Outcome> outcome = co_await driver_(request, seat);
+    may_have_started_ = !outcome && outcome.error().code() == "result_lost";
     co_await Cancel(assignment);
     co_return outcome;
   }
@@ -135,39 +136,58 @@ Task<Answer<Outcome>> ExecWork::Perform(const Assignment& assignment, Session& s
         rpc::ToProto(operations::BackgroundTime(request.call));
   }
   assignment.watch.RunsAt(directory_.services().executor.At(session.executor()), session.id());
-  CO_RETURN_IF_REFUSED(co_await directory_.Ask<StartCommandResponse>(session, start));
+  const auto started = co_await directory_.Ask<StartCommandResponse>(session, start);
+  may_have_started_ = started || !IsCallersFault(started.error());
+  CO_RETURN_IF_REFUSED(started);
   if (start.background()) co_return Outcome();
-  if (feed_ != nullptr) feed_->Push(Feed::Started{assignment.job_id, assignment.reply_headers});
   co_return co_await Follow(assignment, session);
 }
 
+Task<Answer<Outcome>> ExecWork::Recover(const Assignment& assignment) {
+  if (driver_) co_return co_await Work::Recover(assignment);
+  Session& session = placed();
+  assignment.watch.RunsAt(directory_.services().executor.At(session.executor()), session.id());
+  if (!operations::RunsInBackground(assignment.request.call)) {
+    co_return co_await Follow(assignment, session);
+  }
+  next_read_.set_session_id(session.id());
+  next_read_.set_command_id(assignment.job_id);
+  const auto read = co_await directory_.Ask<ReadCommandResponse>(session, next_read_);
+  CO_RETURN_IF_REFUSED(read);
+  *so_far_.mutable_isolation() = read->outcome().isolation();
+  co_return so_far_;
+}
+
 Task<Answer<Outcome>> ExecWork::Follow(const Assignment& assignment, Session& session) {
-  ReadCommandRequest request;
-  request.set_session_id(session.id());
-  request.set_command_id(assignment.job_id);
-  *request.mutable_wait() = rpc::ToProto(kLongestRead);
-  request.set_wake_on_output(feed_ != nullptr);
-  request.set_collect_artifacts(true);
+  if (feed_ != nullptr && next_read_.command_id().empty()) {
+    feed_->Push(Feed::Started{assignment.job_id, assignment.reply_headers});
+  }
+  next_read_.set_session_id(session.id());
+  next_read_.set_command_id(assignment.job_id);
+  *next_read_.mutable_wait() = rpc::ToProto(kLongestRead);
+  next_read_.set_wake_on_output(feed_ != nullptr);
+  next_read_.set_collect_artifacts(true);
   const absl::Time give_up =
       absl::Now() + rpc::FromProto(assignment.request.job.limits().wall_time()) + kStoppingTime;
-  Outcome whole;
-  while (absl::Now() < give_up) {
-    auto read =
-        co_await directory_.Ask<ReadCommandResponse>(session, request, kLongestRead + kCallTimeout);
+  // Output that trickles is gathered, so that it costs no call for each byte.
+  for (; absl::Now() < give_up; co_await Sleep(kGatherTime)) {
+    auto read = co_await directory_.Ask<ReadCommandResponse>(session, next_read_,
+                                                             kLongestRead + kCallTimeout);
+    // Or a caller who keeps the session busy would have the command's price back.
+    if (!read && KindOf(read.error()) == ProblemKind::kRateLimited) continue;
     CO_RETURN_IF_REFUSED(read);
-    const Outcome& part = read->outcome();
+    Outcome& part = *read->mutable_outcome();
     if (feed_ != nullptr) {
       feed_->Push(Feed::Output{text::ToValidUtf8(part.standard_output()),
                                text::ToValidUtf8(part.standard_error())});
     }
-    Accumulate(whole, part);
-    if (read->ended()) co_return whole;
-    request.set_stdout_offset(read->stdout_offset());
-    request.set_stderr_offset(read->stderr_offset());
-    // Output that trickles is gathered, so that it costs no call for each byte.
-    co_await Sleep(kGatherTime);
+    Accumulate(so_far_, std::move(part));
+    if (read->ended()) co_return std::move(so_far_);
+    next_read_.set_stdout_offset(read->stdout_offset());
+    next_read_.set_stderr_offset(read->stderr_offset());
   }
-  co_return Refuse(503, "unavailable", "The command did not end in time. Try again shortly.");
+  co_return Refuse(ProblemKind::kUnavailable, "unavailable",
+                   "The command did not end in time. Try again shortly.");
 }
 
 }  // namespace tollbox::gateway

@@ -34,6 +34,9 @@ class SessionWork : public Work {
                                                  Session& session) = 0;
   Task<Answer<>> Release(const Assignment& assignment, absl::Duration ttl);
 
+  // REQUIRES: Place has succeeded.
+  Session& placed() { return **found_; }
+
   const Directory& directory_;
 
  private:
@@ -49,6 +52,7 @@ class SessionWork : public Work {
 class ExtendWork final : public SessionWork {
  public:
   using SessionWork::SessionWork;
+  bool IsIdempotent() const override { return true; }
 
  private:
   Answer<> Suit(const Request& request, const Session& session) const override;
@@ -64,6 +68,10 @@ class ExecWork final : public SessionWork {
         driver_(std::move(driver)),
         feed_(feed) {}
 
+  bool MayHaveStarted() const override { return may_have_started_; }
+  // The executor remembers a session's latest commands. Nothing remembers a driver's work.
+  Task<Answer<job::v1::Outcome>> Recover(const Assignment& assignment) override;
+
  private:
   Answer<> Suit(const Request& request, const Session& session) const override;
   bool RunsCommand() const override { return !driver_; }
@@ -72,6 +80,10 @@ class ExecWork final : public SessionWork {
 
   const Driver driver_;
   Feed* const feed_;
+  bool may_have_started_ = false;
+  // Where Follow has got to, so that after a failure it feeds nothing twice.
+  sandbox::v1::ReadCommandRequest next_read_;
+  job::v1::Outcome so_far_;
 };
 
 }  // namespace tollbox::gateway

@@ -19,6 +19,7 @@ class StartWork final : public Work {
   Task<> Cancel(const Assignment& assignment) override;
   Task<Answer<job::v1::Outcome>> Run(const Assignment& assignment) override;
   operations::SessionFacts session() const override;
+  bool IsIdempotent() const override { return true; }
 
  private:
   Task<Answer<>> Admit(const Assignment& assignment) const;

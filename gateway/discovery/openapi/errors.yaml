@@ -53,8 +53,9 @@
   example: {status: 409, code: conflict, detail: This key was used for another request.}
 410:
   description: >-
-    The stored reply is gone: `result_expired` or `refunded`. Or the session has ended:
-    `session_expired`, `session_stopped`, `session_killed` or `session_lost`.
+    The stored reply is gone: `result_expired` or `refunded`. Or it is `result_lost`: the job may
+    have run, will not run again, and is refunded. Or the session has ended: `session_expired`,
+    `session_stopped`, `session_killed` or `session_lost`.
   schema: Problem
   example: {status: 410, code: result_expired, detail: This job's result has expired.}
 413:
@@ -71,8 +72,8 @@
 503:
   description: >-
     Send the same request again. `overloaded`, `unavailable`, `paused`, `in_progress` and
-    `settlement_unavailable` cost nothing. After `settlement_unknown` or `paid_not_run` the money
-    may have moved, and the repeat collects the result.
+    `settlement_unavailable` cost nothing. After `settlement_unknown`, `paid_not_run` or
+    `result_pending` the money may have moved, and the repeat collects the result.
   headers: {Retry-After: {$ref: "#/components/headers/RetryAfter"}}
   schema: Problem
   example: {status: 503, code: overloaded, detail: Every sandbox is busy. Try again shortly.}

@@ -1,4 +1,4 @@
-#include "gateway/overload/strangers.h"
+#include "gateway/pipeline/strangers.h"
 
 #include "gateway/overload/doorman.h"
 #include "libs/json/json.h"
@@ -24,6 +24,11 @@ Answer<> TakeFreeJob(const Request& request) {
   return ticket->TakeFreeJob(json::Write(request.redacted).size());
 }
 
+Answer<> TakeRejection(const Request& request) {
+  if (request.origin.ticket) request.origin.ticket->NoteFailedPayment();
+  return TakeFreeJob(request);
+}
+
 void NoteRefusedHold(const Request& request, const Problem& refusal) {
   if (request.origin.ticket && refusal.code() == "payment_refused") {
     request.origin.ticket->NoteFailedPayment();
@@ -35,7 +40,7 @@ void NoteAttempt(const Request& request, const Answer<Reply>& reply, bool could_
   if (ticket == nullptr) return;
   if (!reply) {
     // Our own passing faults are not held against those who retry through them.
-    if (!IsFree(request) && (reply.error().status() < 500 || could_not_run)) {
+    if (!IsFree(request) && (IsCallersFault(reply.error()) || could_not_run)) {
       ticket->NoteFailedPayment();
     }
   } else if (reply->replayed) {
