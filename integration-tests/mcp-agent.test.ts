@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { after, beforeEach, test } from "node:test";
 
-import { expectCharges, PausedJob, useStack, waitFor } from "./harness/index.ts";
+import { expectCharges, PausedJob, Sleeper, useStack, waitFor } from "./harness/index.ts";
 import { JsonService } from "./harness/json-service.ts";
 import {
   anotherGateway,
@@ -23,16 +23,19 @@ process.env.TEST_MODEL_KEY = modelKey;
 class ScriptedModel extends JsonService {
   script = [];
   asked = [];
+  caps = [];
 
   answer(request, body) {
     assert.equal(request.url, "/v1/chat/completions");
     if (request.headers.authorization !== `Bearer ${modelKey}`) return { status: 401, body: {} };
-    const { messages } = JSON.parse(body);
+    const { messages, max_completion_tokens } = JSON.parse(body);
+    this.caps.push(max_completion_tokens);
     this.asked.push(messages);
     let line = this.script.shift() ?? 400;
     if (typeof line === "function") line = line(JSON.parse(messages.at(-1).content));
     if (typeof line === "number") return { status: line, body: { error: `bad key ${modelKey}` } };
-    return { status: 200, body: { choices: [{ message: { role: "assistant", ...line } }] } };
+    const { finish_reason, usage, ...message } = line;
+    return { status: 200, body: { choices: [{ finish_reason, message: { role: "assistant", ...message } }], usage } };
   }
 }
 
@@ -43,10 +46,10 @@ const runs = (...commands) => ({
 
 const model = await new ScriptedModel().start();
 after(() => model.close());
-const agent = { url: `${model.url}/v1`, model: "m", api_key_env: "TEST_MODEL_KEY", max_steps: 5 };
+const agent = { url: `${model.url}/v1`, model: "m", api_key_env: "TEST_MODEL_KEY", max_steps: 5, max_tokens: 20_000 };
 const conditions = [{ path: "args.command", op: "contains", value: "rm " }];
 const stack = await useStack({
-  config: { gateway: { agent } },
+  config: { gateway: { agent }, payment: { lease: "4s" } },
   policy: {
     version: "1",
     default: "allow",
@@ -54,7 +57,7 @@ const stack = await useStack({
   },
 });
 stack.secrets.add(modelKey);
-beforeEach(() => void (model.asked = []));
+beforeEach(() => void Object.assign(model, { asked: [], caps: [] }));
 
 const client = await connect2025(stack);
 const call = (name, args, _meta) => client.callTool({ name, arguments: args, _meta });
@@ -102,6 +105,27 @@ test("it stops at its cap on steps, which a caller can only lower", async () => 
   model.script = Array(9).fill({ tool_calls: [toolCall("{not json")] });
   assert.equal(expectAnswer(await delegate(), { stopReason: "max_steps" }, true).steps.length, 5);
   expectRefusal(await call("sandbox_exec", task({ max_steps: 6 })), "invalid_request", /at most 5/);
+});
+
+test("an answer that is cut off, withheld or empty is no success, and its commands do not run", async () => {
+  for (const [line, stopReason] of [
+    [{ finish_reason: "length", content: "The sum is 50" }, "max_tokens"],
+    [{ finish_reason: "length", ...runs("echo half a command") }, "max_tokens"],
+    [{ finish_reason: "content_filter", content: null }, "content_filter"],
+    [{ finish_reason: "stop", content: "" }, "model_error"],
+  ]) {
+    model.script = [line];
+    expectAnswer(await delegate(), { success: false, stopReason, answer: null, steps: [] }, true);
+  }
+});
+
+test("it stops at its cap on tokens, whether or not the provider counts them", async () => {
+  model.script = Array(5).fill({ ...runs("true"), usage: { total_tokens: 7000 } });
+  assert.equal(expectAnswer(await delegate(), { stopReason: "max_tokens" }, true).steps.length, 3);
+  assert.deepEqual(model.caps, [8192, 8192, 6000]);
+
+  model.script = Array(5).fill({ ...runs("true"), content: "word ".repeat(20_000) });
+  assert.equal(expectAnswer(await delegate(), { stopReason: "max_tokens" }, true).steps.length, 1);
 });
 
 test("a command that policy denies does not run, and the model is told why", async () => {
@@ -184,4 +208,18 @@ test("long work gives a handle, with which another gateway gives the result", as
   // Once it is collected, the same call is a new job.
   await waitFor("its delivery", async () => (await call("get_result", { handle })).structuredContent.replayed);
   assert.notEqual(expectAnswer(await job.finish(buy(client))).jobId, jobId);
+});
+
+test("a task whose gateway died is not started again", async () => {
+  const sleeper = new Sleeper();
+  const _meta = await payByX402(stack, (await stack.wallet()).account, await call("sandbox_exec", task()));
+  model.script = [runs(sleeper.command), { content: "Done anew." }];
+  call("sandbox_exec", task(), _meta).catch(() => undefined);
+  await waitFor("its command to start", () => sleeper.pids().length);
+  await stack.kill("gateway");
+  sleeper.wake();
+  await stack.ready();
+
+  expectRefusal(await call("sandbox_exec", task(), _meta), "result_lost", /refunded/);
+  assert.equal(model.asked.length, 1);
 });

@@ -65,9 +65,39 @@ std::string TextOf(const Value& message) {
   return text;
 }
 
+// Nothing unless it is a call of the shell.
+std::optional<std::string> CommandIn(const Value& tool_call) {
+  // The API has the arguments as JSON text, but some servers send the object.
+  const Value& sent = tool_call["function"]["arguments"];
+  const Value asked = sent.AsObject() ? sent : json::Parse(sent.Text()).value_or(nullptr);
+  if (tool_call["function"]["name"] == "bash" && asked["command"].AsString()) {
+    return *asked["command"].AsString();
+  }
+  return std::nullopt;
+}
+
+// What came of a command, as the caller and the model are shown it.
+Value StepOf(std::string_view command, const Answer<Reply>& reply) {
+  Value step = Object{{"command", command}};
+  if (!reply) {
+    const Problem& problem = reply.error();
+    step.Set("refused", Object{{"status", problem.status()},
+                               {"code", problem.code()},
+                               {"detail", problem.detail()}});
+    return step;
+  }
+  const Value result = json::Parse(reply->result).value_or(nullptr);
+  for (const char* name : {"exitCode", "stdout", "stderr", "limitExceeded", "sessionLost"}) {
+    if (!result[name].IsNull()) step.Set(name, result[name]);
+  }
+  step.Set("jobId", reply->job_id);
+  step.Set("proofHash", reply->proof_hash);
+  return step;
+}
+
 // No later command would fare better, so the model is not asked again.
-bool IsOperatorsStop(const Value& refused) {
-  const std::string_view code = refused["code"].Text();
+bool IsOperatorsStop(const Problem& refusal) {
+  const std::string& code = refusal.code();
   return code == "paused" || code == "payer_blocked" || code == "invalid_api_key";
 }
 
@@ -94,12 +124,12 @@ struct Report {
 
 Task<Answer<Reply>> Agent::Run(Request request, SessionRef session) {
   if (!has_model()) {
-    co_return Refuse(501, "no_model",
+    co_return Refuse(ProblemKind::kUnsupported, "no_model",
                      "No model is configured on this server, so kind agent cannot run, and nothing "
                      "was charged. Use kind bash, or ask the operator to set gateway.agent.");
   }
   if (request.call.arguments["max_steps"].AsInteger() > settings_.max_steps) {
-    co_return Refuse(400, "invalid_request",
+    co_return Refuse(ProblemKind::kInvalid, "invalid_request",
                      absl::StrCat("max_steps must be at most ", settings_.max_steps, "."));
   }
   co_return co_await sessions_.Run(std::move(request), std::move(session),
@@ -113,72 +143,72 @@ Task<Answer<job::v1::Outcome>> Agent::Drive(const Request& request, const Seat& 
   json::Array messages = Opening(request, max_steps);
   Report report;
   const absl::Time deadline = report.started + settings_.timeout;
-  for (;;) {
-    const absl::StatusOr<Value> message = co_await model_.Complete(messages, tools, deadline);
-    if (!message.ok()) {
-      const std::string error = absl::StrCat("The model failed: ", message.status().message(), ".");
+  for (int64_t tokens_left = settings_.max_tokens; tokens_left > 0;) {
+    const absl::StatusOr<Completion> completion = co_await model_.Complete(
+        messages, tools, std::min(tokens_left, settings_.max_answer_tokens), deadline);
+    if (!completion.ok()) {
+      const std::string error =
+          absl::StrCat("The model failed: ", completion.status().message(), ".");
       // Until a command has run, starting again is harmless.
-      if (report.steps.empty()) co_return Refuse(503, "model_unavailable", error);
+      if (report.steps.empty())
+        co_return Refuse(ProblemKind::kUnavailable, "model_unavailable", error);
       co_return report.End(absl::Now() < deadline ? "model_error" : "timeout", error);
     }
-    const std::span<const Value> tool_calls = operations::Items((*message)["tool_calls"]);
+    const auto& [message, finish_reason, tokens] = *completion;
+    tokens_left -= tokens;
+    // Neither its text nor its commands are whole.
+    if (finish_reason == "length") {
+      co_return report.End("max_tokens", "The model's answer was cut off at its limit of tokens.");
+    }
+    if (finish_reason == "content_filter") {
+      co_return report.End("content_filter", "The model's provider withheld its answer.");
+    }
+    const std::span<const Value> tool_calls = operations::Items(message["tool_calls"]);
     if (tool_calls.empty()) {
-      report.answer = TextOf(*message);
+      const std::string answer = TextOf(message);
+      if (answer.empty()) co_return report.End("model_error", "The model gave an empty answer.");
+      report.answer = answer;
       co_return report.End("finished");
     }
-    messages.push_back(*message);
+    messages.push_back(message);
     for (const Value& tool_call : tool_calls) {
       if (std::ssize(report.steps) == max_steps) {
         co_return report.End("max_steps", "The model wanted more commands than max_steps allows.");
       }
       if (absl::Now() >= deadline) co_return report.End("timeout", "The task's time ran out.");
-      const Value step = co_await Step(request, seat, tool_call);
-      const Value& refused = step["refused"];
-      // A task that could not run its first command is no result, and stays owed.
-      if (report.steps.empty() && (refused["status"] == 410 || IsOperatorsStop(refused))) {
-        co_return Refuse(static_cast<int>(refused["status"].AsInteger().value_or(503)),
-                         refused["code"].Text(), refused["detail"].Text());
+      const std::optional<std::string> command = CommandIn(tool_call);
+      const Answer<Reply> reply = co_await RunCommand(request, seat, command);
+      const bool is_stopped = !reply && IsOperatorsStop(reply.error());
+      const bool is_gone = !reply && KindOf(reply.error()) == ProblemKind::kGone;
+      // A task is no result if it could not run its first command, or if we lost a command's.
+      if (report.steps.empty() ? is_stopped || is_gone
+                               : is_gone && reply.error().code() == "result_lost") {
+        co_return std::unexpected(reply.error());
       }
+      const Value step = StepOf(command.value_or(""), reply);
       report.steps.push_back(WithShortStreams(step, kShownInReport));
-      if (IsOperatorsStop(refused)) co_return report.End("stopped", refused["detail"]);
-      if (refused["status"] == 410 || step["sessionLost"] == true) {
+      if (is_stopped) co_return report.End("stopped", reply.error().detail());
+      if (is_gone || step["sessionLost"] == true) {
         co_return report.End("session_ended", "The session ended before the task did.");
       }
       messages.push_back(ToolMessage(tool_call, step));
     }
   }
+  co_return report.End("max_tokens", "The task used up its tokens.");
 }
 
-Task<Value> Agent::Step(const Request& request, const Seat& seat, Value tool_call) {
-  // The API has the arguments as JSON text, but some servers send the object.
-  const Value& sent = tool_call["function"]["arguments"];
-  const Value asked = sent.AsObject() ? sent : json::Parse(sent.Text()).value_or(nullptr);
-  Value step = Object{{"command", asked["command"].Text()}};
-
-  Answer<Reply> reply =
-      Refuse(400, "invalid_request", R"(The only tool is bash, which takes {"command": "..."}.)");
-  if (tool_call["function"]["name"] == "bash" && asked["command"].AsString()) {
-    Value arguments = step;
-    for (const std::string_view name : {"cwd", "env", "timeout_ms"}) {
-      const Value& option = request.call.arguments[name];
-      if (!option.IsNull()) arguments.Set(name, option);
-    }
-    reply = co_await sessions_.RunChild(request, seat, std::move(arguments));
+Task<Answer<Reply>> Agent::RunCommand(const Request& request, const Seat& seat,
+                                      std::optional<std::string> command) {
+  if (!command) {
+    co_return Refuse(ProblemKind::kInvalid, "invalid_request",
+                     R"(The only tool is bash, which takes {"command": "..."}.)");
   }
-  if (!reply) {
-    const Problem& problem = reply.error();
-    step.Set("refused", Object{{"status", problem.status()},
-                               {"code", problem.code()},
-                               {"detail", problem.detail()}});
-    co_return step;
+  Value arguments = Object{{"command", *command}};
+  for (const std::string_view name : {"cwd", "env", "timeout_ms"}) {
+    const Value& option = request.call.arguments[name];
+    if (!option.IsNull()) arguments.Set(name, option);
   }
-  const Value result = json::Parse(reply->result).value_or(nullptr);
-  for (const char* name : {"exitCode", "stdout", "stderr", "limitExceeded", "sessionLost"}) {
-    if (!result[name].IsNull()) step.Set(name, result[name]);
-  }
-  step.Set("jobId", reply->job_id);
-  step.Set("proofHash", reply->proof_hash);
-  co_return step;
+  co_return co_await sessions_.RunChild(request, seat, std::move(arguments));
 }
 
 }  // namespace tollbox::gateway::agent

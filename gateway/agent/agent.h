@@ -23,8 +23,8 @@ class Agent {
 
  private:
   Task<Answer<job::v1::Outcome>> Drive(const Request& request, const Seat& seat);
-  // Runs the command that a tool call asks for, and says what came of it.
-  Task<json::Value> Step(const Request& request, const Seat& seat, json::Value tool_call);
+  Task<Answer<Reply>> RunCommand(const Request& request, const Seat& seat,
+                                 std::optional<std::string> command);
 
   const Settings settings_;
   Sessions& sessions_;

@@ -13,6 +13,7 @@ namespace {
 
 constexpr size_t kMaxQueued = 256;
 constexpr size_t kMaxAnswerBytes = 1 << 20;
+constexpr int64_t kBytesPerToken = 4;
 constexpr int kTries = 3;
 constexpr absl::Duration kPause = absl::Milliseconds(500);
 
@@ -21,10 +22,12 @@ constexpr absl::Duration kPause = absl::Milliseconds(500);
 Model::Model(const Settings& settings)
     : settings_(settings), requests_(settings.url.empty() ? 1 : settings.concurrency, kMaxQueued) {}
 
-Task<absl::StatusOr<json::Value>> Model::Complete(json::Array messages, json::Array tools,
-                                                  absl::Time deadline) {
-  const std::string body = json::Write(json::Object{
-      {"model", settings_.model}, {"messages", std::move(messages)}, {"tools", std::move(tools)}});
+Task<absl::StatusOr<Completion>> Model::Complete(json::Array messages, json::Array tools,
+                                                 int64_t max_tokens, absl::Time deadline) {
+  const std::string body = json::Write(json::Object{{"model", settings_.model},
+                                                    {"messages", std::move(messages)},
+                                                    {"tools", std::move(tools)},
+                                                    {"max_completion_tokens", max_tokens}});
   for (int tries = 1;; ++tries) {
     auto message = co_await requests_.Run([&] { return Post(body, deadline); });
     if (message.ok()) co_return message;
@@ -34,7 +37,7 @@ Task<absl::StatusOr<json::Value>> Model::Complete(json::Array messages, json::Ar
   }
 }
 
-absl::StatusOr<json::Value> Model::Post(const std::string& body, absl::Time deadline) const {
+absl::StatusOr<Completion> Model::Post(const std::string& body, absl::Time deadline) const {
   http_client::Request request{.method = "POST",
                                .url = settings_.url,
                                .headers = {{"Content-Type", "application/json"}},
@@ -59,7 +62,11 @@ absl::StatusOr<json::Value> Model::Post(const std::string& body, absl::Time dead
   if (choices == nullptr || choices->empty() || !choices->front()["message"].AsObject()) {
     return absl::UnavailableError("its provider's answer is no chat completion");
   }
-  return choices->front()["message"];
+  const int64_t counted = answer["usage"]["total_tokens"].AsInteger().value_or(0);
+  const int64_t estimated = (std::ssize(body) + std::ssize(response->body)) / kBytesPerToken;
+  return Completion{.message = choices->front()["message"],
+                    .finish_reason = std::string(choices->front()["finish_reason"].Text()),
+                    .tokens = counted > 0 ? counted : estimated};
 }
 
 }  // namespace tollbox::gateway::agent

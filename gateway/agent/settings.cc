@@ -18,6 +18,9 @@ Settings Settings::Read(const config::Section& section) {
   settings.api_key = section.Secret("api_key").value_or("");
   settings.max_steps =
       static_cast<int>(section.Integer("max_steps", settings.max_steps, {.min = 1, .max = 100}));
+  settings.max_tokens = section.Integer("max_tokens", settings.max_tokens, {.min = 1});
+  settings.max_answer_tokens =
+      section.Integer("max_answer_tokens", settings.max_answer_tokens, {.min = 1});
   settings.timeout = section.Duration("timeout", settings.timeout);
   settings.concurrency = static_cast<int>(
       section.Integer("concurrency", settings.concurrency, {.min = 1, .max = 256}));
