@@ -8,6 +8,7 @@
 #include "common/telemetry/log.h"
 #include "iam-svc/access_service.h"
 #include "iam-svc/grpc_service.h"
+#include "iam-svc/incidents/incident_service.h"
 #include "iam-svc/migrations.h"
 #include "iam-svc/sessions/session_service.h"
 #include "iam-svc/settings.h"
@@ -55,8 +56,10 @@ absl::Status Run(service::Runtime& runtime) {
   GrpcService service(store, authorizer, metrics);
   AccessService access(store, settings.terms.approval_ttl);
   SessionService sessions(store, settings.sessions_per_caller);
+  IncidentService incidents(store);
   rpc::Server server(runtime.metrics);
   sessions.AddTo(server);
+  incidents.AddTo(server);
   server.Handle(service, &GrpcService::Authenticate, &GrpcService::Authorize,
                 &GrpcService::CancelAuthorization, &GrpcService::ListHidden,
                 &GrpcService::GetApproval);

@@ -36,6 +36,12 @@ test("start-up makes one paid call, and says that there is no policy", async () 
   assert.equal(statSync(`${stack.dataFolder}/local.json`).mode & 0o777, 0o600);
 });
 
+test("start-up warns only of what a newcomer can change", () => {
+  const warnings = stack.output.split("\n").filter((line) => /warning|^[EW]\d{4} /i.test(line));
+  // The second depends on the machine, and says what to do.
+  assert.deepEqual(warnings.filter((line) => !/set iam\.policy_file|WITHOUT CGROUPS/.test(line)), []);
+});
+
 for (const [name, stockClient, resultHeader, network] of [
   ["@x402/fetch", "stockClient", "payment-response", "eip155:84532"],
   ["x402-fetch", "stockClientV1", "x-payment-response", "base-sepolia"],

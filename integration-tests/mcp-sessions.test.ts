@@ -8,7 +8,7 @@ import { after, afterEach, test } from "node:test";
 import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
 
-import { expectCharges, useStack } from "./harness/index.ts";
+import { expectCharges, useStack, waitFor } from "./harness/index.ts";
 import { connect2025, connect2026, expectAnswer, expectRefusal, payByX402 } from "./harness/mcp.ts";
 import { createKey, reloading } from "./harness/policies.ts";
 import { listen } from "./harness/ports.ts";
@@ -43,7 +43,7 @@ const viaMcp = (endpoint, more) =>
   call("sandbox_exec", { kind: "mcp", wallet_address: "anon", endpoint, action: "list", ...more });
 
 afterEach(async () => {
-  while (!(await call("sandbox_stop", {})).isError);
+  assert.equal((await stack.cli("sessions", "kill", "--all")).exitCode, 0);
 });
 
 test("upload a 10 MB CSV, summarize it, draw a plot, and see the PNG", async () => {
@@ -126,6 +126,23 @@ test("with no session the model is told to start one, and a label picks among it
   expectRefusal(await bash("true", { image: "data" }), "invalid_request", /this session's/);
   const task = { kind: "agent", wallet_address: "anon", instruction: "Look around." };
   expectRefusal(await caller(await connect2025(stack))("sandbox_exec", task), "no_model");
+});
+
+test("a call that was meant for a session that has ended lands in no other", async () => {
+  const [alice, bob] = [{ wallet_address: "alice" }, { wallet_address: "bob" }];
+  const { session_token } = expectAnswer(await call("sandbox_start", bob));
+  stack.secrets.add(session_token);
+  await bash("echo kept > work", bob);
+  expectRefusal(await bash("rm -rf ./*", { ...alice, session_token }), "not_found");
+  expectAnswer(await call("sandbox_start", { ...alice, ttlSeconds: 1 }));
+  const open = async () => (await stack.internal.get("/sessions")).json.sessions.length;
+  await waitFor("hers to expire", async () => (await open()) === 1);
+
+  for (const label of [alice, { wallet_address: "anon" }, { wallet_address: "nobody" }]) {
+    expectRefusal(await bash("rm -rf ./*", label), "no_active_sandbox");
+    expectRefusal(await call("sandbox_stop", label), "no_active_sandbox");
+  }
+  expectAnswer(await bash("cat work", bob), { stdout: "kept\n" });
 });
 
 test("kind mcp lists and calls a stdio server inside the session", async () => {

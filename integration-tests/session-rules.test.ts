@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
+import { readFileSync } from "node:fs";
 import { test } from "node:test";
 
 import { cleanAudit, quiet, sql } from "./harness/books.ts";
@@ -34,8 +35,8 @@ const stack = await useStack({
 const fiveCents = { value: 5n * cent };
 const openSessions = () => stack.metric("executor", "tollbox_executor_sessions");
 
-async function payer() {
-  const wallet = await stack.wallet();
+async function payer(cents = 100) {
+  const wallet = await stack.wallet(cents);
   return { wallet, client: await wallet.stockClient(stack.http) };
 }
 
@@ -43,6 +44,30 @@ const newKey = (...flags: string[]) => createKey(stack, randomUUID(), ...flags);
 
 async function stop(...sessions: Session[]) {
   for (const session of sessions) assert.equal((await session.send("DELETE")).status, 200);
+}
+
+/** What the log says went back for a job, in cents: one number for each entry. */
+async function refundsOf(jobId: unknown) {
+  const entries = (await stack.entries()).filter((entry) => entry.kind === "refund" && entry.jobId === jobId);
+  return entries.map((entry) => Number(entry.amount) / Number(cent));
+}
+
+/** Waits until the patrol has nothing left to do, and each refund is paid and logged. */
+async function patrolDone() {
+  const work = `SELECT 1 FROM iam.sessions WHERE NOT closed UNION SELECT 1 FROM iam.session_purchases WHERE owed
+                UNION SELECT 1 FROM payment.refunds WHERE proof_hash IS NULL`;
+  await waitFor("the patrol", async () => (await sql(stack, work)) === "");
+}
+
+/** Ends the sandbox under its executor's feet, by killing the first process of its namespace. */
+async function crashSandbox(session: Session) {
+  const sleeper = new Sleeper();
+  expectResult(await session.exec({ command: sleeper.command, background: true }));
+  let pid = await waitFor("the command to start", () => sleeper.pids()[0]);
+  const status = () => readFileSync(`/proc/${pid}/status`, "utf8");
+  assert.match(status(), /^NSpid:(\t\d+){2,}$/m);
+  while (!/^NSpid:.*\d\t1$/m.test(status())) pid = Number(/^PPid:\t(\d+)/m.exec(status())?.[1]);
+  process.kill(pid, "SIGKILL");
 }
 
 test("a second caller gets nothing by the first one's label, session id or spent payment", async () => {
@@ -302,6 +327,46 @@ for (const [service, step] of [["iam", "AdmitSession"], ["payment", "Capture"], 
   });
 }
 
+test("a session that we lose gives back what is left of each purchase, once and unasked", async () => {
+  const { wallet, client } = await payer(500);
+  const paying = stack.http.with(await wallet.sign({ value: 460n * cent }));
+  const session = Session.of(stack, client, await paying.post("/sessions", { ttlSeconds: 82_800 }));
+  const { jobId: extension } = (await session.extend({ ttlSeconds: 3600 })).json;
+  const before = await stack.chain.balanceOf(wallet.address);
+  const lostReplies = stack.taps.payment.drop("after", "Refund");
+  await stack.kill("executor");
+  await lostReplies.reached(3);
+  lostReplies.lift();
+  await patrolDone();
+
+  const [start = 0, ...more] = await refundsOf(session.id);
+  assert.ok(start > 455 && start <= 460, String(start));
+  assert.deepEqual([more, await refundsOf(extension)], [[], [20]]);
+  const returned = (await stack.chain.balanceOf(wallet.address)) - before;
+  assert.equal(returned, BigInt(Math.round((start + 20) * Number(cent))));
+  expectProblem(await session.exec("true"), 410, "session_lost", /unused time is refunded/);
+  await cleanAudit(stack);
+});
+
+test("a caller cannot cause a refund, and does not forfeit one by stopping too late", async () => {
+  const { client } = await payer();
+  const [crashed, stopped] = [await Session.start(stack, client), await Session.start(stack, client)];
+  await crashSandbox(crashed);
+  await waitFor("the loss", async () => (await crashed.send("GET")).json.state === "lost");
+  expectProblem(await crashed.exec("true"), 410, "session_lost", /its sandbox died/);
+  stack.taps.executor.drop("before", "CloseSession");
+  await stop(stopped);
+  const abandoned = await Session.start(stack, client);
+
+  const outage = stack.taps.executor.drop("before", "RenewSessions");
+  await stack.kill("executor");
+  await stop(abandoned);
+  outage.lift();
+  await patrolDone();
+  const refunds = await Promise.all([crashed, stopped, abandoned].map(({ id }) => refundsOf(id)));
+  assert.deepEqual(refunds.map(({ length }) => length), [0, 0, 1]);
+});
+
 test("a lost session says so, costs nothing, and gives its place back", async () => {
   const { wallet, client } = await payer();
   const [noticed, interrupted] = [
@@ -327,11 +392,14 @@ test("a lost session says so, costs nothing, and gives its place back", async ()
   await cleanAudit(stack);
 });
 
-test("the stack stops cleanly under a command that runs", async () => {
-  const [session, sleeper] = [await Session.start(stack, stack.internal), new Sleeper()];
-  const running = orLost(session.exec({ command: sleeper.command, timeout_ms: 60_000 }));
+test("the stack stops cleanly under a command that runs, and then refunds the session", async () => {
+  const { client } = await payer();
+  const [session, sleeper] = [await Session.start(stack, client), new Sleeper()];
+  const running = orLost(session.as(stack.internal).exec({ command: sleeper.command, timeout_ms: 3000 }));
   await waitFor("the command to start", () => sleeper.pids().length);
   await stack.restart();
   await running;
   assert.deepEqual(sleeper.pids(), []);
+  await patrolDone();
+  assert.equal((await refundsOf(session.id)).length, 1);
 });

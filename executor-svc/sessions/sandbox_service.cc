@@ -37,6 +37,7 @@ Task<absl::StatusOr<OpenSessionResponse>> SandboxService::OpenSession(OpenSessio
   order.job.mutable_command()->set_image(request.image());
   *order.job.mutable_limits() = request.limits();
   CO_ASSIGN_OR_RETURN(const auto session, co_await executor_.OpenSession(std::move(order)));
+  session->RaiseEpoch(request.epoch());
   OpenSessionResponse response;
   *response.mutable_isolation() = session->isolation();
   response.set_instance(instance_);
@@ -99,7 +100,8 @@ Task<absl::StatusOr<ReleaseSessionResponse>> SandboxService::ReleaseSession(
 
 Task<absl::StatusOr<CloseSessionResponse>> SandboxService::CloseSession(
     CloseSessionRequest request) {
-  if (const auto session = Find(request); session.ok()) co_await (*session)->Close();
+  const auto session = Find(request);
+  if (session.ok() && (*session)->epoch() <= request.epoch()) co_await (*session)->Close();
   co_return CloseSessionResponse();
 }
 

@@ -3,6 +3,7 @@
 #include <absl/status/statusor.h>
 #include <absl/time/time.h>
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -52,6 +53,12 @@ class Session {
   Task<absl::StatusOr<guest::Frame>> Ask(guest::Type type, std::string payload);
 
   const job::v1::Isolation& isolation() const { return isolation_; }
+  // The highest that iam-svc has placed it here with.
+  int64_t epoch() const { return epoch_; }
+  void RaiseEpoch(int64_t epoch) {
+    for (int64_t old = epoch_; old < epoch && !epoch_.compare_exchange_weak(old, epoch);) {
+    }
+  }
   // How long ago its sandbox went, if it has.
   std::optional<absl::Duration> GoneFor() const;
   // Whether it was lost by our fault, and the time that it had is not yet over.
@@ -83,6 +90,7 @@ class Session {
   const Stopwatch clock_;
   const UniqueFd wake_;
   const Latch gone_;
+  std::atomic<int64_t> epoch_ = 0;
 
   mutable std::mutex mutex_;
   // Not to be used once `ending_` is set.

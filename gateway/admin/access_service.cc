@@ -2,6 +2,7 @@
 
 #include <absl/strings/strip.h>
 
+#include "common/async/when.h"
 #include "gateway/services/enforcer.h"
 
 namespace tollbox::gateway {
@@ -43,7 +44,7 @@ Task<absl::StatusOr<Response>> AccessService::Change(Request request, rpc::Conte
 Task<absl::StatusOr<v1::RevokeKeyResponse>> AccessService::RevokeKey(v1::RevokeKeyRequest request,
                                                                      rpc::Context& context) {
   auto revoked = co_await Change<v1::RevokeKeyRequest, v1::RevokeKeyResponse>(request, context);
-  if (revoked.ok()) (co_await sessions_.services().enforcer->Patrol()).IgnoreError();
+  if (revoked.ok()) co_await WhenAll(sessions_.services().enforcer->Patrol(), sessions_.Patrol());
   co_return revoked;
 }
 

@@ -2,6 +2,7 @@
 
 #include <absl/strings/strip.h>
 
+#include "common/async/when.h"
 #include "gateway/grpc/door.h"
 
 namespace tollbox::gateway {
@@ -26,7 +27,7 @@ Task<absl::StatusOr<Response>> IncidentService::Change(Request request, rpc::Con
   absl::StatusOr<Response> response = co_await Forward<Response>(iam_, request);
   if (!response.ok()) co_return response;
   LogChange(action, TargetOf(request));
-  (co_await enforcer_.Patrol()).IgnoreError();
+  co_await WhenAll(enforcer_.Patrol(), sessions_.Patrol());
   co_return response;
 }
 
@@ -59,10 +60,9 @@ Task<absl::StatusOr<KillSessionResponse>> IncidentService::KillSession(KillSessi
   }
   if (!ended) co_return ToStatus(ended.error(), context);
   LogChange("KillSession", id);
-  const absl::StatusOr<std::set<std::string>> unreached = co_await enforcer_.Patrol();
   KillSessionResponse response;
+  response.set_sandbox_destroyed(!HasSandbox(*ended));
   *response.mutable_session() = *std::move(ended);
-  response.set_sandbox_destroyed(unreached.ok() && !unreached->contains(id));
   co_return response;
 }
 

@@ -16,13 +16,6 @@ constexpr absl::Duration kRoundInterval = absl::Seconds(1);
 // Short, since an executor that is frozen holds up the next round for this long.
 constexpr absl::Duration kRoundPatience = absl::Seconds(2);
 
-Task<> Close(Service executor, std::string session_id, absl::Duration patience, bool& closed) {
-  sandbox::v1::CloseSessionRequest request;
-  request.set_session_id(std::move(session_id));
-  closed =
-      (co_await executor.client().Call<sandbox::v1::CloseSessionResponse>(request, patience)).ok();
-}
-
 }  // namespace
 
 void Watch::RunsAt(Service executor, std::string session_id) {
@@ -97,7 +90,7 @@ Task<Answer<>> Enforcer::Screen(job::v1::Caller caller, std::string operation) c
   co_return {};
 }
 
-Task<absl::StatusOr<std::set<std::string>>> Enforcer::Patrol(absl::Duration patience) {
+Task<absl::Status> Enforcer::Patrol(absl::Duration patience) {
   const std::vector<std::shared_ptr<Watch>> watched = Watched();
   PatrolRequest request;
   for (const std::shared_ptr<Watch>& watch : watched) {
@@ -118,27 +111,13 @@ Task<absl::StatusOr<std::set<std::string>>> Enforcer::Patrol(absl::Duration pati
     const auto refusal = verdict.has_refusal() ? std::optional(verdict.refusal()) : std::nullopt;
     tasks.push_back(watch->Obey(refusal, verdict.kill(), patience));
   }
-  std::map<std::string, bool> closed;
-  for (const auto& [id, executor] : news.unclosed()) {
-    tasks.push_back(Close(services_.executor.At(executor), id, patience, closed[id]));
-  }
   co_await WhenAll(std::move(tasks));
-
-  ConfirmClosedRequest confirmation;
-  std::set<std::string> unreached;
-  for (const auto& [id, is_closed] : closed) {
-    if (is_closed) confirmation.add_session_ids(id);
-    if (!is_closed) unreached.insert(id);
-  }
-  if (!confirmation.session_ids().empty()) {
-    (co_await iam.Call<ConfirmClosedResponse>(confirmation, patience)).IgnoreError();
-  }
-  co_return unreached;
+  co_return absl::OkStatus();
 }
 
 absl::Duration Enforcer::MakeRound() {
   const absl::Time next = absl::Now() + kRoundInterval;
-  const absl::Status made = SyncWait(Patrol(kRoundPatience)).status();
+  const absl::Status made = SyncWait(Patrol(kRoundPatience));
   if (!std::exchange(failing_, !made.ok()) && !made.ok()) {
     log::Warning("cannot learn which jobs must stop", {{"cause", made}});
   }

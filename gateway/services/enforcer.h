@@ -6,7 +6,6 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -41,8 +40,8 @@ class Watch {
 };
 
 // Carries out blocks, pauses and revocations on work that is already under way. Every second it
-// asks iam-svc about this gateway's jobs, and about sessions that were ended but may still have a
-// sandbox. What it cannot stop in one round, it tries again in the next. Thread-safe.
+// asks iam-svc about this gateway's jobs. What it cannot stop in one round, it tries again in the
+// next. Thread-safe.
 class Enforcer {
  public:
   explicit Enforcer(const Services& services) : services_(services) {}
@@ -56,8 +55,8 @@ class Enforcer {
   // Asks iam-svc now whether a block, a pause or a revocation refuses this call.
   Task<Answer<>> Screen(job::v1::Caller caller, std::string operation) const;
 
-  // Makes a round now. Gives the ended sessions whose executors did not answer.
-  Task<absl::StatusOr<std::set<std::string>>> Patrol(absl::Duration patience = kCallTimeout);
+  // Makes a round now.
+  Task<absl::Status> Patrol(absl::Duration patience = kCallTimeout);
 
  private:
   absl::Duration MakeRound();
@@ -70,8 +69,8 @@ class Enforcer {
   // Rounds may overlap, and an older one must not undo a newer one's news.
   std::atomic<int64_t> rounds_begun_ = 0;
   int64_t newest_round_heard_ ABSL_GUARDED_BY(mutex_) = 0;
-  // For the thread below.
-  bool failing_ = false;
+  // For the thread below. Until iam-svc first answers it may be starting, which is no news.
+  bool failing_ = true;
   Periodic rounds_{[this] { return MakeRound(); }};
 };
 

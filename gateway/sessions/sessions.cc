@@ -1,6 +1,7 @@
 #include "gateway/sessions/sessions.h"
 
 #include "common/rpc/time.h"
+#include "common/telemetry/log.h"
 #include "gateway/request/qualify.h"
 #include "gateway/sessions/session_work.h"
 #include "gateway/sessions/start_work.h"
@@ -13,6 +14,9 @@ using namespace sandbox::v1;
 using session::v1::State;
 using enum State;
 
+constexpr absl::Duration kPatrolInterval = absl::Seconds(1);
+// Short, since an executor that is frozen holds up the next round for this long.
+constexpr absl::Duration kPatrolPatience = absl::Seconds(3);
 constexpr absl::Duration kLongestWait = absl::Seconds(50);
 constexpr absl::Duration kKillingTime = absl::Seconds(20);
 constexpr absl::Duration kTransferTimeout = absl::Minutes(2);
@@ -24,6 +28,14 @@ Answer<std::string> ReadPath(std::string_view path) {
 }
 
 }  // namespace
+
+absl::Duration Sessions::Patrol() {
+  const absl::Status round = SyncWait(directory_.Patrol(kPatrolPatience));
+  if (!std::exchange(patrol_failing_, !round.ok()) && !round.ok()) {
+    log::Warning("sessions and their refunds are held up", {{"cause", round}});
+  }
+  return kPatrolInterval;
+}
 
 Task<Answer<Reply>> Sessions::Run(Request request, SessionRef session, Driver driver) {
   return RunJob(std::move(request), std::move(session), std::move(driver), nullptr);
@@ -49,6 +61,7 @@ Task<Answer<Reply>> Sessions::RunJob(Request request, SessionRef session, Driver
     co_return co_await pipeline_.Run(request);
   }
 
+  if (session.label.empty()) session.label = request.call.arguments["wallet_address"].Text();
   std::optional<Answer<Session>> found;
   if (!session.token.empty() || !request.caller.key_id().empty()) {
     found = co_await directory_.Find(request.caller, session);
@@ -106,7 +119,7 @@ Task<Answer<std::vector<Session>>> Sessions::List(job::v1::Caller caller) {
   }
   Answer<std::vector<Session>> sessions = co_await directory_.List(caller.key_id());
   CO_RETURN_IF_REFUSED(sessions);
-  for (Session& session : *sessions) static_cast<void>(co_await directory_.Check(session));
+  *sessions = co_await directory_.Reconcile(*std::move(sessions));
   std::erase_if(*sessions, [](const Session& session) { return !CheckActive(session); });
   co_return sessions;
 }
@@ -121,7 +134,8 @@ Task<Answer<Session>> Sessions::Stop(Visit visit) {
                                                    ActingCaller(visit.caller, *session),
                                                    operations::SandboxStop(), json::Object()));
   }
-  // A repeat tells the executor again, which may not have heard the first.
+  // If we have lost it already, stopping it must not cost the caller their refund.
+  co_await directory_.Reconcile(*session, kPatrolPatience);
   co_return co_await directory_.End(session->id(), state == STATE_KILLED ? state : STATE_STOPPED);
 }
 

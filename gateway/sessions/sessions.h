@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "common/async/periodic.h"
 #include "common/async/scope.h"
 #include "gateway/pipeline/pipeline.h"
 #include "gateway/sessions/directory.h"
@@ -20,7 +21,8 @@ struct Visit {
   SessionRef session;
 };
 
-// All that a door can do with sessions. It stores nothing. Thread-safe.
+// All that a door can do with sessions. It stores nothing. Every second it also takes its share of
+// the patrol, which expires sessions, closes their sandboxes and refunds lost time. Thread-safe.
 //
 // These refusals are free, and no offer comes before them unless only a payment names the caller:
 //   404 no_active_sandbox  the caller has none, and named none
@@ -61,6 +63,7 @@ class Sessions {
   const Directory& directory() const { return directory_; }
 
  private:
+  absl::Duration Patrol();
   Task<Answer<Reply>> RunJob(Request request, SessionRef session, Driver driver, Feed* feed);
   Task<> FeedJob(Request request, SessionRef session, std::shared_ptr<Feed> feed);
   // Finds an active session, and asks the policy.
@@ -70,6 +73,9 @@ class Sessions {
   Pipeline& pipeline_;
   Scope& scope_;
   Directory directory_;
+  // For the thread below. Until iam-svc first answers it may be starting, which is no news.
+  bool patrol_failing_ = true;
+  Periodic patrol_{[this] { return Patrol(); }};
 };
 
 }  // namespace tollbox::gateway

@@ -10,82 +10,76 @@ namespace tollbox::gateway {
 using namespace sandbox::v1;
 using namespace session::v1;
 
+namespace {
+
+Answer<> CheckOwnEpoch(const Session& session, const Assignment& assignment) {
+  if (session.epoch() <= assignment.attempt) return {};
+  return Refuse(503, "in_progress",
+                "A repeat of this request is starting the session. Send it again shortly.");
+}
+
+}  // namespace
+
 Task<Outlook> StartWork::Foresee(const Request& request) {
   return sandboxes_.OutlookFor(request.caller, request.job);
 }
 
-Task<Answer<>> StartWork::Admit(const Assignment& assignment) const {
+Task<Answer<Session>> StartWork::Admit(const Assignment& assignment) const {
   AdmitSessionRequest request;
   request.set_session_id(assignment.job_id);
+  request.set_epoch(assignment.attempt);
   *request.mutable_caller() = assignment.caller;
   request.set_label(assignment.request.call.arguments["wallet_address"].Text());
   auto admitted = co_await services_.iam.Ask<AdmitSessionResponse>(request);
-  CO_RETURN_IF_REFUSED(admitted);
-  if (!admitted->has_refusal()) co_return {};
-
-  // Some places may be held by sessions whose loss nobody has noticed.
-  for (Session& occupant : *admitted->mutable_occupants()) {
-    if (occupant.state() == STATE_KILLED) {
-      static_cast<void>(co_await directory_.End(occupant.id(), STATE_KILLED));
-    }
-    static_cast<void>(co_await directory_.Check(occupant));
+  if (admitted && admitted->has_refusal()) {
+    // The patrol may not yet have noticed that one of them is lost.
+    co_await directory_.Reconcile(std::vector(std::from_range, admitted->occupants()));
+    admitted = co_await services_.iam.Ask<AdmitSessionResponse>(request);
   }
-  admitted = co_await services_.iam.Ask<AdmitSessionResponse>(request);
   CO_RETURN_IF_REFUSED(admitted);
   if (admitted->has_refusal()) co_return std::unexpected(admitted->refusal());
-  co_return {};
-}
-
-Task<Answer<Session>> StartWork::Recorded(const Assignment& assignment) const {
-  FindSessionRequest request;
-  request.set_session_id(assignment.job_id);
-  auto found = co_await services_.iam.Ask<FindSessionResponse>(request);
-  CO_RETURN_IF_REFUSED(found);
-  co_return found->session();
-}
-
-Task<> StartWork::CloseOwnSandbox(const Assignment& assignment) const {
-  if (!isolation_) co_return;
-  CloseSessionRequest request;
-  request.set_session_id(assignment.job_id);
-  const Service executor = services_.executor.At(replica_);
-  static_cast<void>(co_await executor.Ask<CloseSessionResponse>(request));
+  CO_RETURN_IF_REFUSED(CheckOwnEpoch(admitted->session(), assignment));
+  if (admitted->session().state() != STATE_STARTING)
+    CO_RETURN_IF_REFUSED(CheckActive(admitted->session()));
+  co_return admitted->session();
 }
 
 Task<Answer<Readiness>> StartWork::Reserve(const Assignment& assignment) {
-  CO_RETURN_IF_REFUSED(co_await Admit(assignment));
-  const Answer<Session> earlier = co_await Recorded(assignment);
-  CO_RETURN_IF_REFUSED(earlier);
+  const Answer<Session> admitted = co_await Admit(assignment);
+  CO_RETURN_IF_REFUSED(admitted);
+  placement_.set_epoch(admitted->epoch());
   OpenSessionRequest request;
   request.set_session_id(assignment.job_id);
+  request.set_epoch(admitted->epoch());
   request.set_image(assignment.request.job.command().image());
   *request.mutable_limits() = assignment.request.job.limits();
   *request.mutable_caller() = assignment.caller;
   *request.mutable_patience() = rpc::ToProto(assignment.queue_timeout);
   const absl::Duration timeout = assignment.queue_timeout + 2 * kCallTimeout;
   // An earlier attempt's sandbox would otherwise keep its place for all the time that was bought.
-  const rpc::Client first_choice = services_.executor.client().At(earlier->executor());
-  auto opened = co_await first_choice.Call<OpenSessionResponse>(request, timeout, &replica_);
-  if (!opened.ok() && !earlier->executor().empty()) {
-    opened =
-        co_await services_.executor.client().Call<OpenSessionResponse>(request, timeout, &replica_);
+  const rpc::Client& executors = services_.executor.client();
+  const rpc::Client first_choice = executors.At(admitted->executor());
+  std::string* const replica = placement_.mutable_executor();
+  auto opened = co_await first_choice.Call<OpenSessionResponse>(request, timeout, replica);
+  if (!opened.ok() && !admitted->executor().empty()) {
+    opened = co_await executors.Call<OpenSessionResponse>(request, timeout, replica);
   }
   if (!opened.ok()) {
     co_await Cancel(assignment);
     co_return std::unexpected(ExecutorProblem(services_.executor, request, opened.status()));
   }
+  placement_.set_instance(opened->instance());
   isolation_ = opened->isolation();
   co_return Readiness::kReady;
 }
 
+// If this is lost, the place and the sandbox lapse in minutes.
 Task<> StartWork::Cancel(const Assignment& assignment) {
-  // If in doubt, do nothing: a place and a sandbox that were only reserved lapse in minutes.
-  const Answer<Session> recorded = co_await Recorded(assignment);
-  if (!recorded) co_return;
-  // This attempt has not activated it, so an active one is a later attempt's, and is paid for.
-  const bool is_active = recorded->state() == STATE_ACTIVE;
-  if (!is_active) static_cast<void>(co_await directory_.End(assignment.job_id, STATE_STOPPED));
-  if (!is_active || recorded->executor() != replica_) co_await CloseOwnSandbox(assignment);
+  AbandonSessionRequest request;
+  request.set_session_id(assignment.job_id);
+  *request.mutable_placement() = placement_;
+  auto abandoned = co_await services_.iam.Ask<AbandonSessionResponse>(request);
+  if (abandoned) co_await directory_.Reconcile(*abandoned->mutable_session());
 }
 
 Task<Answer<job::v1::Outcome>> StartWork::Run(const Assignment& assignment) {
@@ -94,28 +88,22 @@ Task<Answer<job::v1::Outcome>> StartWork::Run(const Assignment& assignment) {
   ActivateSessionRequest activation;
   activation.set_session_id(assignment.job_id);
   activation.set_image(image.empty() ? "default" : image);
-  activation.set_executor(replica_);
+  *activation.mutable_placement() = placement_;
   *activation.mutable_ttl() = rpc::ToProto(operations::TimeBought(assignment.request.call));
   auto activated = co_await services_.iam.Ask<ActivateSessionResponse>(activation);
   CO_RETURN_IF_REFUSED(activated);
   session_ = activated->session();
-  // Another attempt got there first, and only the recorded sandbox can be reached.
-  if (session_.executor() != replica_) {
-    co_await CloseOwnSandbox(assignment);
-    replica_ = session_.executor();
-  }
+  CO_RETURN_IF_REFUSED(CheckOwnEpoch(session_, assignment));
   // Its key may have gone while the payment was captured, and a dead session is no result.
-  if (session_.state() != STATE_ACTIVE) {
-    static_cast<void>(co_await directory_.End(session_.id(), STATE_KILLED));
-    CO_RETURN_IF_REFUSED(CheckActive(session_));
-  }
+  if (!CheckActive(session_)) co_await directory_.Reconcile(session_);
+  CO_RETURN_IF_REFUSED(CheckActive(session_));
 
   // Second, so that the sandbox outlasts the record, and an expiry is never taken for a loss.
   ReleaseSessionRequest release;
   release.set_session_id(assignment.job_id);
   release.set_job_id(assignment.job_id);
   *release.mutable_ttl() = activation.ttl();
-  const Service executor = services_.executor.At(replica_);
+  const Service executor = services_.executor.At(session_.executor());
   CO_RETURN_IF_REFUSED(co_await executor.Ask<ReleaseSessionResponse>(release));
   job::v1::Outcome outcome;
   *outcome.mutable_isolation() = *isolation_;

@@ -9,6 +9,8 @@
 namespace tollbox::gateway {
 
 // sandbox_start. The sandbox is up before the payment is captured, and its time starts after.
+// Attempts at one job may overlap. Each uses its number as the epoch, so an older one can neither
+// change the session nor close its sandbox.
 class StartWork final : public Work {
  public:
   StartWork(const Directory& directory, const Sandboxes& sandboxes)
@@ -22,16 +24,13 @@ class StartWork final : public Work {
   bool IsIdempotent() const override { return true; }
 
  private:
-  Task<Answer<>> Admit(const Assignment& assignment) const;
-  // What iam-svc has of the job's session, which another attempt may have started. It may be empty.
-  Task<Answer<Session>> Recorded(const Assignment& assignment) const;
-  Task<> CloseOwnSandbox(const Assignment& assignment) const;
+  Task<Answer<Session>> Admit(const Assignment& assignment) const;
 
   const Directory& directory_;
   const Services& services_;
   const Sandboxes& sandboxes_;
-  // These two are set once the sandbox is up.
-  std::string replica_;
+  session::v1::Placement placement_;
+  // Set once the sandbox is up.
   std::optional<job::v1::Isolation> isolation_;
   Session session_;
 };

@@ -20,14 +20,12 @@ Task<absl::StatusOr<ScreenResponse>> IncidentService::Screen(ScreenRequest reque
 
 void IncidentService::AddTo(rpc::Server& server) {
   using Self = IncidentService;
-  server.Handle(
-      *this, &Self::Transact<BlockPayerRequest, BlockPayerResponse, incidents::Block>,
-      &Self::Transact<UnblockPayerRequest, UnblockPayerResponse, incidents::Unblock>,
-      &Self::Transact<PauseRequest, PauseResponse, incidents::Pause>,
-      &Self::Transact<ResumeRequest, ResumeResponse, incidents::Resume>,
-      &Self::Transact<ListRestrictionsRequest, ListRestrictionsResponse, incidents::List>,
-      &Self::Screen, &Self::Transact<PatrolRequest, PatrolResponse, incidents::Patrol>,
-      &Self::Transact<ConfirmClosedRequest, ConfirmClosedResponse, incidents::ConfirmClosed>);
+  server.Handle(*this, &Self::Transact<BlockPayerRequest, BlockPayerResponse, incidents::Block>,
+                &Self::Transact<UnblockPayerRequest, UnblockPayerResponse, incidents::Unblock>,
+                &Self::Transact<PauseRequest, PauseResponse, incidents::Pause>,
+                &Self::Transact<ResumeRequest, ResumeResponse, incidents::Resume>,
+                &Self::Transact<ListRestrictionsRequest, ListRestrictionsResponse, incidents::List>,
+                &Self::Screen, &Self::Transact<PatrolRequest, PatrolResponse, incidents::Patrol>);
 }
 
 }  // namespace tollbox::iam

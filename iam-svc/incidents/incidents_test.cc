@@ -49,15 +49,32 @@ class Incidents : public IamTest {
     return keys;
   }
   auto Paused() { return KeysOf(Do(incidents::Patrol, PatrolRequest()).paused()); }
-  auto Unclosed() { return KeysOf(Do(incidents::Patrol, PatrolRequest()).unclosed()); }
+  std::set<std::string> Unclosed() {
+    std::set<std::string> ids;
+    const auto due = Do(sessions::Patrol, session::v1::PatrolSessionsRequest());
+    for (const session::v1::Session& one : due.sessions()) {
+      if (one.sandbox_plan() == session::v1::SANDBOX_PLAN_CLOSE) ids.insert(one.id());
+    }
+    return ids;
+  }
+  void Observe(const std::string& id, session::v1::SandboxState sandbox) {
+    session::v1::ReportSessionsRequest report;
+    session::v1::Observation& observation = *report.add_observations();
+    observation.set_session_id(id);
+    observation.set_epoch(1);
+    observation.set_sandbox(sandbox);
+    Do(sessions::Report, report);
+  }
 
   void Open(const std::string& id, const job::v1::Caller& caller) {
     session::v1::AdmitSessionRequest admit;
     admit.set_session_id(id);
+    admit.set_epoch(1);
     *admit.mutable_caller() = caller;
     Do([](auto&... given) { return sessions::Admit(given..., 4); }, admit);
     session::v1::ActivateSessionRequest activate;
     activate.set_session_id(id);
+    activate.mutable_placement()->set_epoch(1);
     activate.mutable_ttl()->set_seconds(900);
     Do(sessions::Activate, activate);
   }
@@ -104,12 +121,11 @@ TEST_F(Incidents, ASessionThatStartsAfterItsBlockIsNamedUntilItIsClosed) {
   Open("keyless", WithKey("a key that is gone"));
   EXPECT_THAT(Unclosed(), ElementsAre("after", "before", "keyless"));
 
-  ConfirmClosedRequest closed;
-  for (const char* id : {"after", "keyless", "innocent"}) closed.add_session_ids(id);
-  Do(incidents::ConfirmClosed, closed);
+  for (const char* id : {"after", "keyless"}) Observe(id, session::v1::SANDBOX_STATE_ENDED);
   Block(kOther);
   EXPECT_THAT(Unclosed(), ElementsAre("before", "innocent"));
   now_ += absl::Hours(2);
+  for (const char* id : {"before", "innocent"}) Observe(id, session::v1::SANDBOX_STATE_UNSPECIFIED);
   EXPECT_THAT(Unclosed(), IsEmpty());
 }
 

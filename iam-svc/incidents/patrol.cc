@@ -19,9 +19,6 @@ using postgres::Row;
 using postgres::Transaction;
 
 constexpr absl::Duration kRetryPausedAfter = absl::Seconds(30);
-// A command in the foreground may keep a sandbox past its session's expiry.
-constexpr absl::Duration kLongestOvertime = absl::Hours(1);
-constexpr int kMostUnclosed = 500;
 
 // A key that a wallet bought answers for that wallet, also in calls that are free.
 std::vector<std::string> PayersOf(const job::v1::Caller& caller) {
@@ -33,10 +30,10 @@ std::vector<std::string> PayersOf(const job::v1::Caller& caller) {
 }
 
 // All that bears on some calls, read in one statement.
-class Standing {
+class RestrictionsInForce {
  public:
   template <typename Calls>
-  Standing(Transaction& transaction, const Calls& calls) {
+  RestrictionsInForce(Transaction& transaction, const Calls& calls) {
     std::vector<std::string> payers, keys;
     for (const v1::Call& call : calls) {
       payers.append_range(PayersOf(call.caller()));
@@ -100,55 +97,24 @@ class Standing {
 
 std::vector<v1::ScreenResponse> Screen(Transaction& transaction, std::span<const v1::Call> calls,
                                        absl::Time) {
-  const Standing standing(transaction, calls);
+  const RestrictionsInForce restrictions(transaction, calls);
   std::vector<v1::ScreenResponse> responses;
   for (const v1::Call& call : calls)
-    *responses.emplace_back().mutable_verdict() = standing.Judge(call);
+    *responses.emplace_back().mutable_verdict() = restrictions.Judge(call);
   return responses;
 }
 
 absl::StatusOr<v1::PatrolResponse> Patrol(Transaction& transaction,
-                                          const v1::PatrolRequest& request, absl::Time now) {
+                                          const v1::PatrolRequest& request, absl::Time) {
   v1::PatrolResponse response;
-  const Standing standing(transaction, request.calls());
-  for (const v1::Call& call : request.calls()) *response.add_verdicts() = standing.Judge(call);
+  const RestrictionsInForce restrictions(transaction, request.calls());
+  for (const v1::Call& call : request.calls()) *response.add_verdicts() = restrictions.Judge(call);
   for (const operations::Operation* operation : operations::Everything()) {
-    if (const std::optional<Problem> refusal = standing.Pause(operation->name)) {
+    if (const std::optional<Problem> refusal = restrictions.Pause(operation->name)) {
       (*response.mutable_paused())[operation->name] = *refusal;
     }
   }
-  EndOrphanedSessions(transaction, now);
-  // At random, so that those of an executor that is gone for good cannot crowd out the rest.
-  for (const Row& row : transaction.Query(R"(
-      SELECT id, executor FROM sessions
-      WHERE expires_at > $1 AND state IN ('STATE_STOPPED', 'STATE_KILLED') AND NOT closed
-      ORDER BY random() LIMIT $2)",
-                                          {now - kLongestOvertime, kMostUnclosed})) {
-    (*response.mutable_unclosed())[row.Text("id")] = row.Text("executor");
-  }
   return response;
-}
-
-absl::StatusOr<v1::ConfirmClosedResponse> ConfirmClosed(Transaction& transaction,
-                                                        const v1::ConfirmClosedRequest& request,
-                                                        absl::Time) {
-  transaction.Execute(R"(
-      UPDATE sessions SET closed = true
-      WHERE id = ANY($1) AND state IN ('STATE_STOPPED', 'STATE_KILLED'))",
-                      {std::vector<std::string>(std::from_range, request.session_ids())});
-  return v1::ConfirmClosedResponse();
-}
-
-void EndOrphanedSessions(Transaction& transaction, absl::Time now) {
-  transaction.Execute(R"(
-      UPDATE sessions SET state = 'STATE_KILLED'
-      WHERE expires_at > $1 AND state = 'STATE_ACTIVE' AND (
-        paid_by IN (SELECT name FROM restrictions WHERE kind = 'block') OR
-        lower(grant_name) IN (SELECT 'wallet:' || name FROM restrictions WHERE kind = 'block') OR
-        key_id <> '' AND NOT EXISTS (
-          SELECT FROM keys WHERE keys.id = key_id AND revoked_at IS NULL
-                                 AND coalesce(keys.expires_at > $1, true))))",
-                      {now});
 }
 
 }  // namespace tollbox::iam::incidents

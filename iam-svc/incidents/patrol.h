@@ -18,11 +18,5 @@ std::vector<v1::ScreenResponse> Screen(postgres::Transaction& transaction,
                                        std::span<const v1::Call> calls, absl::Time now);
 absl::StatusOr<v1::PatrolResponse> Patrol(postgres::Transaction& transaction,
                                           const v1::PatrolRequest& request, absl::Time now);
-absl::StatusOr<v1::ConfirmClosedResponse> ConfirmClosed(postgres::Transaction& transaction,
-                                                        const v1::ConfirmClosedRequest& request,
-                                                        absl::Time now);
-
-// Records as killed the sessions whose key is gone, or whose payer is blocked.
-void EndOrphanedSessions(postgres::Transaction& transaction, absl::Time now);
 
 }  // namespace tollbox::iam::incidents

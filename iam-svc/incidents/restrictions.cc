@@ -6,8 +6,8 @@
 
 #include <algorithm>
 
-#include "iam-svc/incidents/patrol.h"
 #include "iam-svc/rows.h"
+#include "iam-svc/sessions/sessions.h"
 #include "operations/catalog/catalog.h"
 #include "operations/sessions/sessions.h"
 
@@ -100,7 +100,7 @@ absl::StatusOr<v1::BlockPayerResponse> Block(Transaction& transaction,
   }
   ABSL_ASSIGN_OR_RETURN(const bool changed,
                         Impose(transaction, kBlock, payer, request.reason(), now));
-  EndOrphanedSessions(transaction, now);
+  ABSL_RETURN_IF_ERROR(sessions::KillBanned(transaction, now));
   return Respond<v1::BlockPayerResponse>(transaction, changed);
 }
 

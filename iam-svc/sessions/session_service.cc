@@ -19,11 +19,13 @@ Task<absl::StatusOr<Response>> SessionService::Transact(Request request) {
 }
 
 void SessionService::AddTo(rpc::Server& server) {
-  incidents_.AddTo(server);
   using Self = SessionService;
   server.Handle(
       *this, &Self::Admit,
       &Self::Transact<ActivateSessionRequest, ActivateSessionResponse, sessions::Activate>,
+      &Self::Transact<AbandonSessionRequest, AbandonSessionResponse, sessions::Abandon>,
+      &Self::Transact<PatrolSessionsRequest, PatrolSessionsResponse, sessions::Patrol>,
+      &Self::Transact<ReportSessionsRequest, ReportSessionsResponse, sessions::Report>,
       &Self::Transact<IssueTokenRequest, IssueTokenResponse, sessions::IssueToken>,
       &Self::Transact<FindSessionRequest, FindSessionResponse, sessions::Find>,
       &Self::Transact<ExtendSessionRequest, ExtendSessionResponse, sessions::Extend>,

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "common/rpc/server.h"
-#include "iam-svc/incidents/incident_service.h"
 #include "iam-svc/sessions/sessions.h"
 #include "iam-svc/store.h"
 
@@ -24,8 +23,6 @@ class SessionService {
 
   Store& store_;
   const int64_t places_per_caller_;
-  // It ends sessions too, so the two are served together.
-  IncidentService incidents_{store_};
 };
 
 }  // namespace tollbox::iam
