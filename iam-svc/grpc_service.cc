@@ -8,7 +8,6 @@
 #include "iam-svc/keys/grant.h"
 #include "iam-svc/rows.h"
 #include "libs/json/json.h"
-#include "libs/policy/listing.h"
 #include "operations/catalog/policy_view.h"
 #include "operations/problem.h"
 

@@ -29,6 +29,7 @@ import {
   withTimeLeft,
 } from "./harness/policies.ts";
 import { freePort, listen } from "./harness/ports.ts";
+import { Session } from "./harness/sessions.ts";
 
 const folder = mkdtempSync(join(tmpdir(), "tollbox-checks-"));
 const checksFile = join(folder, "checks.yaml");
@@ -136,6 +137,29 @@ test("a refusal takes no count, and a caller over a limit reaches no check", asy
   expectResult(await execWhile({}, client));
   expectProblem(await execWhile({}, client), 429, "rate_limited");
   assert.deepEqual(asked, []);
+});
+
+test("a check on exec is asked about every command, and code that has none is refused", async () => {
+  const check = {
+    name: "risk",
+    type: "http",
+    url: `http://${standInAddress}/risk/check`,
+    tools: ["exec"],
+    request: { what: "${args.command}" },
+    allow_if: [{ path: "riskScore", op: "lte", value: 0.1 }],
+  };
+  await reloading(stack, () => writeFileSync(checksFile, JSON.stringify({ checks: [check] })));
+  [asked, misbehave] = [[], {}];
+  const session = await Session.start(stack, stack.internal);
+  for (const reply of [
+    await session.exec("rm x"),
+    await stack.internal.post("/v1/sandbox/execute", { command: ["rm", "a b"] }),
+    await stack.internal.post("/tools/tool_compute_sandbox/run", { python_code: "result = 1" }),
+  ]) {
+    expectProblem(reply, 403, "denied");
+    assert.equal(reply.json.rule, "checks.risk");
+  }
+  assert.deepEqual(asked.map(({ body }) => body.what), ["rm x", "rm 'a b'"]);
 });
 
 const cerbos = join(import.meta.dirname, "node_modules/@cerbos/cerbos-linux-x64/cerbos-linux-x64");

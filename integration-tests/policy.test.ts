@@ -25,6 +25,7 @@ import {
   reloading,
   withTimeLeft,
 } from "./harness/policies.ts";
+import { Session } from "./harness/sessions.ts";
 
 const stack = await useStack({ policy: { version: "1", default: "allow" } });
 const usePolicy = (policy) => reloading(stack, () => stack.file("policy.json", policy));
@@ -132,8 +133,44 @@ test("a bad edit is reported with its line, and the policy before it stays", asy
   await assert.rejects(Stack.start({ policy: JSON.parse(bad), plain: true }), complaint);
 });
 
+test("what restricts exec holds wherever a command or code can run, until the policy names it", async () => {
+  const exec = {
+    deny_if: [
+      { path: "args.command", op: "contains", value: "rm -rf" },
+      { path: "args.timeout_ms", op: "gt", value: 60_000 },
+    ],
+    rate_limit: "2/day",
+  };
+  await usePolicy(allowing({ tools: { exec } }));
+  await withTimeLeft(86_400, 60);
+  const { client } = await createKey(stack, "held-to-exec");
+  const session = await Session.start(stack, client);
+  const python = () => client.post("/tools/tool_compute_sandbox/run", { python_code: "result = 1" });
+  const sandboxRun = (body) => client.post("/v1/sandbox/execute", body);
+
+  for (const [reply, rule] of [
+    [await session.exec("rm -rf x"), "tools.exec.deny_if[0]"],
+    [await session.exec({ command: "sleep 1", background: true }), "tools.exec.deny_if[1]"],
+    [await sandboxRun({ command: ["rm", "-rf", "x"] }), "tools.exec.deny_if[0]"],
+    [await sandboxRun({ command: ["sh", "-c", "rm -rf x"] }), "tools.exec.deny_if[0]"],
+    [await sandboxRun({ runtime: "python", code: "print(1)" }), "tools.exec"],
+    [await python(), "tools.exec"],
+  ]) {
+    expectProblem(reply, 403, "denied");
+    assert.equal(reply.json.rule, rule);
+  }
+  expectResult(await client.exec({ command: "true" }));
+  expectResult(await session.exec("true"));
+  expectProblem(await session.exec("true"), 429, "rate_limited");
+
+  await usePolicy(allowing({ tools: { exec, sandbox_exec: {}, tool_compute_sandbox: {} } }));
+  expectResult(await session.exec("rm -rf x"));
+  expectResult(await python());
+  await session.send("DELETE");
+});
+
 test("`policy check` warns when one shell is denied and another is open", async () => {
-  const path = stack.file("shells.json", allowing({ tools: { exec: { action: "deny" } } }));
+  const path = stack.file("shells.json", allowing({ tools: { exec: { action: "deny" }, "sandbox.run": {} } }));
   const checked = await run(tollbox, ["policy", "check", path]);
   assert.equal(checked.exitCode, 0);
   assert.match(checked.stderr, /^warning: exec is denied, but .* sandbox\.run/);

@@ -172,8 +172,10 @@ Task<Answer<>> Attempt::Authorize() {
   request.set_attempt(held_.attempt().number());
   *request.mutable_caller() = caller_;
   request.set_operation(request_.operation->name);
+  operations::Call call = request_.call;
+  call.session = work_.session();
   request.set_arguments_json(
-      json::Write(operations::PolicyArguments(*request_.operation, request_.call, request_.job)));
+      json::Write(operations::PolicyArguments(*request_.operation, call, request_.job)));
   request.set_dry_run(request_.job.dry_run());
   request.set_amount(held_.payment().amount());
   auto response = co_await services_.iam.Ask<iam::v1::AuthorizeResponse>(request);

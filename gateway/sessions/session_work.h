@@ -23,7 +23,9 @@ class SessionWork : public Work {
   Task<Answer<Readiness>> Reserve(const Assignment& assignment) override;
   Task<> Cancel(const Assignment& assignment) override;
   Task<Answer<job::v1::Outcome>> Run(const Assignment& assignment) override;
-  operations::SessionFacts session() const override { return FactsOf(**found_); }
+  operations::SessionFacts session() const override {
+    return found_ && *found_ ? FactsOf(**found_) : operations::SessionFacts();
+  }
 
  protected:
   // Refuses a request that does not suit the session.

@@ -83,7 +83,6 @@ Task<> StartWork::Cancel(const Assignment& assignment) {
 }
 
 Task<Answer<job::v1::Outcome>> StartWork::Run(const Assignment& assignment) {
-  if (!isolation_) CO_RETURN_IF_REFUSED(co_await Reserve(assignment));
   const std::string& image = assignment.request.job.command().image();
   ActivateSessionRequest activation;
   activation.set_session_id(assignment.job_id);

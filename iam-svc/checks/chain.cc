@@ -35,10 +35,10 @@ absl::StatusOr<policy::CheckAnswer> Ask(const policy::Check& check, const json::
 
 }  // namespace
 
-ChainResult AskChecks(std::span<const policy::Check* const> checks, const json::Value& facts,
-                      std::string_view trace, absl::Time deadline, Metrics& metrics) {
+ChainResult AskChecks(std::span<const Question> questions, std::string_view trace,
+                      absl::Time deadline, Metrics& metrics) {
   ChainResult chain;
-  for (const policy::Check* check : checks) {
+  for (const auto& [check, facts] : questions) {
     const absl::Time start = absl::Now();
     const absl::StatusOr<policy::CheckAnswer> answer = Ask(*check, facts, trace, deadline);
     metrics.check_seconds.Observe(absl::ToDoubleSeconds(absl::Now() - start));

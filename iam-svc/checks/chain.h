@@ -20,10 +20,15 @@ struct ChainResult {
   std::string message;
 };
 
-// Asks the checks in turn, until one does not allow. It blocks. Each has its own timeout, but none
-// is given time past `deadline`. `facts` are those of Check::Question. `trace`, if any, goes as the
-// `traceparent` header.
-ChainResult AskChecks(std::span<const policy::Check* const> checks, const json::Value& facts,
-                      std::string_view trace, absl::Time deadline, Metrics& metrics);
+struct Question {
+  const policy::Check* check;
+  // As for Check::Question.
+  json::Value facts;
+};
+
+// Asks in turn, until a check does not allow. It blocks. Each has its own timeout, but none is
+// given time past `deadline`. `trace`, if any, goes as the `traceparent` header.
+ChainResult AskChecks(std::span<const Question> questions, std::string_view trace,
+                      absl::Time deadline, Metrics& metrics);
 
 }  // namespace tollbox::iam

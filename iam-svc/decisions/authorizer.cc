@@ -1,5 +1,6 @@
 #include "iam-svc/decisions/authorizer.h"
 
+#include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 
 #include "iam-svc/checks/chain.h"
@@ -7,6 +8,7 @@
 #include "libs/json/json.h"
 #include "operations/accounts/credits.h"
 #include "operations/catalog/catalog.h"
+#include "operations/catalog/policy_view.h"
 
 namespace tollbox::iam {
 namespace {
@@ -31,6 +33,23 @@ approvals::Petition PetitionFor(const job::v1::Caller& caller, const policy::Cal
   shown.set_amount(call.price);
   shown.set_rule(rule);
   return {std::move(shown), call.arguments};
+}
+
+json::Value FactsForChecks(const policy::Call& call, const Admission& admission) {
+  json::Value facts = call.Facts();
+  facts.Set("redactedArgs", Redacted(call));
+  facts.Set("jobId", admission.attempt.job_id);
+  facts.Set("policyDigest", admission.grounds.policy_digest());
+  return facts;
+}
+
+Decision CannotAsk(const policy::Check& check, const policy::Call& call,
+                   job::v1::Decision grounds) {
+  grounds.set_rule("checks." + check.name);
+  return {Denied{absl::StrCat("a check on ", policy::kShell,
+                              " cannot be asked about this code; ask the operator to name ",
+                              call.tool, " in the policy or the check")},
+          grounds};
 }
 
 Decision Conclude(const ChainResult& chain, const job::v1::Decision& grounds) {
@@ -78,7 +97,7 @@ Task<absl::StatusOr<Decision>> Authorizer::Authorize(const v1::AuthorizeRequest&
   if (verdict.outcome == policy::Outcome::kDeny) {
     co_return Decision{Denied{verdict.message}, admission.grounds};
   }
-  CO_ASSIGN_OR_RETURN(Decision decision, co_await Consult(call, admission));
+  CO_ASSIGN_OR_RETURN(Decision decision, co_await Consult(*policy, call, admission));
   const bool needs_store = !admission.counts.empty() || admission.petition;
   if (!std::holds_alternative<Allowed>(decision.verdict) || !needs_store) co_return decision;
   if (!admission.petition) co_return Flatten(co_await admissions_.Submit(&admission));
@@ -119,14 +138,23 @@ Admission Authorizer::Prepare(const v1::AuthorizeRequest& request, const policy:
   return admission;
 }
 
-Task<absl::StatusOr<Decision>> Authorizer::Consult(const policy::Call& call, Admission& admission) {
+Task<absl::StatusOr<Decision>> Authorizer::Consult(const policy::Policy& policy,
+                                                   const policy::Call& call, Admission& admission) {
   const absl::Time deadline = absl::Now() + policy::kMostTimeForChecks + absl::Seconds(2);
   const std::shared_ptr<const std::vector<policy::Check>> all = rulebook_.checks();
-  std::vector<const policy::Check*> checks;
+  const std::span<const policy::Tool> tools = operations::PolicyTools();
+  const auto tool = std::ranges::find(tools, call.tool, &policy::Tool::name);
+  const bool under_shell =
+      tool != tools.end() && tool->runs_code && !policy.tools.contains(call.tool);
+  std::vector<Question> questions;
   for (const policy::Check& check : *all) {
-    if (check.tools.contains(call.tool)) checks.push_back(&check);
+    const bool is_own = check.tools.contains(call.tool);
+    if (!is_own && !(under_shell && check.tools.contains(policy::kShell))) continue;
+    const std::optional<policy::Call> asked = is_own ? call : policy::AsShellCall(*tool, call);
+    if (!asked) co_return CannotAsk(check, call, admission.grounds);
+    questions.push_back({&check, FactsForChecks(*asked, admission)});
   }
-  if (checks.empty()) co_return Decision{Allowed(), admission.grounds};
+  if (questions.empty()) co_return Decision{Allowed(), admission.grounds};
 
   // A caller who is over a limit must not be able to flood the operator's other services.
   if (!admission.counts.empty()) {
@@ -134,13 +162,9 @@ Task<absl::StatusOr<Decision>> Authorizer::Consult(const policy::Call& call, Adm
                         co_await store_.Transact(std::bind_front(&Admission::Preview, &admission)));
     if (!std::holds_alternative<Allowed>(preview.verdict)) co_return preview;
   }
-  json::Value facts = call.Facts();
-  facts.Set("redactedArgs", Redacted(call));
-  facts.Set("jobId", admission.attempt.job_id);
-  facts.Set("policyDigest", admission.grounds.policy_digest());
   const std::string_view trace = co_await CurrentTrace();
   const auto ask = [&]() -> absl::StatusOr<ChainResult> {
-    return AskChecks(checks, facts, trace, deadline, metrics_);
+    return AskChecks(questions, trace, deadline, metrics_);
   };
   CO_ASSIGN_OR_RETURN(const ChainResult chain, co_await askers_.Run(ask));
   admission.grounds.mutable_checks()->Assign(chain.results.begin(), chain.results.end());

@@ -37,7 +37,8 @@ class Authorizer {
   Admission Prepare(const v1::AuthorizeRequest& request, const policy::Call& call,
                     const policy::Verdict& verdict) const;
   // Adds the checks' verdicts to the admission's grounds.
-  Task<absl::StatusOr<Decision>> Consult(const policy::Call& call, Admission& admission);
+  Task<absl::StatusOr<Decision>> Consult(const policy::Policy& policy, const policy::Call& call,
+                                         Admission& admission);
 
   const Terms terms_;
   Rulebook& rulebook_;

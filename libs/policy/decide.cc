@@ -39,18 +39,44 @@ bool IsAboutTheCaller(const Rule& rule) {
   });
 }
 
+bool DeniesAll(const Section& section) {
+  return std::ranges::any_of(section.deny_if,
+                             [](const Rule& rule) { return rule.conditions.empty(); });
+}
+
+bool TestsArguments(const Section& section) {
+  for (const auto* rules : {&section.require, &section.deny_if, &section.require_approval_if}) {
+    for (const Rule& rule : *rules) {
+      for (const Condition& condition : rule.conditions) {
+        if (condition.path().text().starts_with("args")) return true;
+      }
+    }
+  }
+  return std::ranges::any_of(section.limits,
+                             [](const Limit& limit) { return limit.increment_from.has_value(); });
+}
+
+// The tool whose place in the policy says whether this one is allowed at all.
+const std::string& LeaderOf(const Policy& policy, const std::string& tool) {
+  const auto leader = policy.leaders.find(tool);
+  return leader == policy.leaders.end() ? tool : leader->second;
+}
+
 class Judge {
  public:
-  // If `own` is `borrowed` from another tool, only its rules about the caller apply.
-  Judge(const Call& call, const Section& own, const Section& shared, bool borrowed = false)
+  // `own` is tested against `own_facts`. If it is `borrowed`, only its rules about the caller
+  // apply.
+  Judge(const Call& call, const Section& own, json::Value own_facts, const Section& shared,
+        bool borrowed)
       : call_(call),
-        facts_(call.Facts()),
+        own_facts_(std::move(own_facts)),
+        shared_facts_(call.Facts()),
         sections_{&own, &shared},
         borrowed_(borrowed ? &own : nullptr) {}
 
   Verdict Run(std::string allowed_by) && {
     if (const Rule* rule = FirstExcept(Match::kYes, &Section::require)) {
-      Settle(Outcome::kDeny, *rule, "the policy requires " + Unmet(*rule, facts_));
+      Settle(Outcome::kDeny, *rule, "the policy requires " + Unmet(*rule, *facts_));
     } else if (const Rule* rule = FirstExcept(Match::kNo, &Section::deny_if)) {
       Settle(Outcome::kDeny, *rule,
              verdict_.steps.back().match == Match::kYes
@@ -67,12 +93,17 @@ class Judge {
   }
 
  private:
+  void Enter(const Section* section) {
+    facts_ = section == sections_[0] ? &own_facts_ : &shared_facts_;
+  }
+
   // The first rule of its kind that gives anything but `harmless`.
   const Rule* FirstExcept(Match harmless, std::vector<Rule> Section::* kind) {
     for (const Section* section : sections_) {
+      Enter(section);
       for (const Rule& rule : section->*kind) {
         if (section == borrowed_ && !IsAboutTheCaller(rule)) continue;
-        verdict_.steps.push_back({&rule, Test(rule, facts_)});
+        verdict_.steps.push_back({&rule, Test(rule, *facts_)});
         if (verdict_.steps.back().match != harmless) return &rule;
       }
     }
@@ -90,6 +121,7 @@ class Judge {
   bool AddCharges() {
     for (const Section* section : sections_) {
       if (section == borrowed_) continue;
+      Enter(section);
       for (const Limit& limit : section->limits) {
         if (call_.prepays && limit.counts_money && section == sections_[1]) continue;
         const int64_t amount = AmountFor(limit);
@@ -110,11 +142,14 @@ class Judge {
   int64_t AmountFor(const Limit& limit) const {
     if (limit.counts_money) return std::max<int64_t>(call_.price, 0);
     if (!limit.increment_from) return limit.increment;
-    return limit.increment_from->Find(facts_).AsInteger().value_or(-1);
+    return limit.increment_from->Find(*facts_).AsInteger().value_or(-1);
   }
 
   const Call& call_;
-  const json::Value facts_;
+  const json::Value own_facts_;
+  const json::Value shared_facts_;
+  // Those of the section that was last looked at.
+  const json::Value* facts_ = nullptr;
   const Section* const sections_[2];
   const Section* const borrowed_;
   Verdict verdict_;
@@ -134,19 +169,59 @@ json::Value Call::Facts() const {
 std::string WalletGrant(std::string_view payer) { return "wallet:" + absl::AsciiStrToLower(payer); }
 
 Verdict Decide(const Policy& policy, const Call& call) {
-  const auto leader = policy.leaders.find(call.tool);
-  const bool follows = leader != policy.leaders.end();
-  const std::string& judged_as = follows ? leader->second : call.tool;
-  const auto listed = policy.tools.find(judged_as);
+  const std::string& leader = LeaderOf(policy, call.tool);
+  const bool listed = policy.tools.contains(leader);
   const bool hidden = policy.hidden.contains(call.tool);
-  if (hidden || (listed == policy.tools.end() && !policy.allow_by_default)) {
+  if (hidden || (!listed && !policy.allow_by_default)) {
     return {.rule = hidden ? "hide" : "default",
-            .message = absl::StrCat("the policy does not allow ",
-                                    text::Quote(hidden ? call.tool : judged_as),
-                                    hidden ? "" : "; ask the operator to list it under \"tools\"")};
+            .message =
+                absl::StrCat("the policy does not allow ", text::Quote(hidden ? call.tool : leader),
+                             hidden ? "" : "; ask the operator to list it under \"tools\"")};
   }
-  if (listed == policy.tools.end()) return Judge(call, Section(), policy.all_tools).Run("default");
-  return Judge(call, listed->second, policy.all_tools, follows).Run("tools." + judged_as);
+  const Section* section = SectionFor(policy, call.tool);
+  Call seen = call;
+  if (const auto tool = policy.under_shell.find(call.tool);
+      section && tool != policy.under_shell.end()) {
+    std::optional<Call> as_shell = AsShellCall(tool->second, call);
+    if (!as_shell && TestsArguments(*section)) {
+      return {.rule = absl::StrCat("tools.", kShell),
+              .message = absl::StrCat("the policy's rules on ", kShell,
+                                      " cannot be applied to this code; ask the operator to list ",
+                                      text::Quote(call.tool), " under \"tools\"")};
+    }
+    seen.tool = kShell;
+    if (as_shell) seen = *std::move(as_shell);
+  }
+  const Section none;
+  return Judge(call, section ? *section : none, seen.Facts(), policy.all_tools, leader != call.tool)
+      .Run(listed ? "tools." + leader : "default");
+}
+
+const Section* SectionFor(const Policy& policy, const std::string& tool) {
+  const std::string& leader = LeaderOf(policy, tool);
+  const auto listed = policy.tools.find(policy.under_shell.contains(leader) ? kShell : leader);
+  return listed == policy.tools.end() ? nullptr : &listed->second;
+}
+
+bool AlwaysRefuses(const Policy& policy, const std::string& tool) {
+  if (policy.hidden.contains(tool) || DeniesAll(policy.all_tools)) return true;
+  if (!policy.allow_by_default && !policy.tools.contains(LeaderOf(policy, tool))) return true;
+  const Section* section = SectionFor(policy, tool);
+  return section != nullptr &&
+         (DeniesAll(*section) ||
+          (RefusesBareCode(policy, tool) && policy.under_shell.at(tool).as_shell == nullptr));
+}
+
+bool RefusesBareCode(const Policy& policy, const std::string& tool) {
+  const Section* section = SectionFor(policy, tool);
+  return policy.under_shell.contains(tool) && section != nullptr && TestsArguments(*section);
+}
+
+std::optional<Call> AsShellCall(const Tool& tool, Call call) {
+  if (tool.as_shell == nullptr) return std::nullopt;
+  call.tool = kShell;
+  call.arguments = tool.as_shell(call.arguments);
+  return call.arguments.IsNull() ? std::nullopt : std::optional(std::move(call));
 }
 
 }  // namespace tollbox::policy

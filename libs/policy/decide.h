@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -58,6 +59,20 @@ struct Verdict {
 // Tries `hide`, `default`, `require`, `deny_if` and then `require_approval_if`; for each, the
 // tool's rules before those of all tools. A value of the wrong type never counts in the caller's
 // favour.
+//
+// Where `default` allows a tool that runs code, it takes the rules of kShell and shares its limits.
+// If those test an argument and the call has no command, it is denied.
 Verdict Decide(const Policy& policy, const Call& call);
+
+// The rules that calls of the tool are held to, apart from those of all tools. Null if none are.
+const Section* SectionFor(const Policy& policy, const std::string& tool);
+// Whether the policy refuses the tool whatever the call, so that no list should offer it.
+bool AlwaysRefuses(const Policy& policy, const std::string& tool);
+// Whether it refuses the tool's calls that have no command, since it cannot hold them to kShell's
+// rules.
+bool RefusesBareCode(const Policy& policy, const std::string& tool);
+
+// The same call, had it been made to kShell. Nothing if it has no command.
+std::optional<Call> AsShellCall(const Tool& tool, Call call);
 
 }  // namespace tollbox::policy

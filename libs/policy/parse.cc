@@ -123,7 +123,12 @@ absl::StatusOr<Policy> ReadPolicy(const Field& root, std::span<const Tool> tools
   ABSL_ASSIGN_OR_RETURN(policy.hidden, ReadToolNames(root["hide"], tools));
   ABSL_RETURN_IF_ERROR(ReadTools(root["tools"], tools, policy));
   for (const Tool& tool : tools) {
-    if (tool.follows.empty() || policy.tools.contains(tool.name)) continue;
+    if (policy.tools.contains(tool.name)) continue;
+    if (tool.runs_code) {
+      policy.under_shell[tool.name] = tool;
+      if (policy.hidden.contains(kShell)) policy.hidden.insert(tool.name);
+    }
+    if (tool.follows.empty()) continue;
     // Its leader comes before it, and may follow another.
     const auto further = policy.leaders.find(tool.follows);
     policy.leaders[tool.name] = further == policy.leaders.end() ? tool.follows : further->second;

@@ -196,13 +196,19 @@ std::vector<std::string> WarningsFor(std::string_view lines) {
 }
 
 TEST(Warnings, OneShellIsShutAndAnotherLeftOpen) {
-  EXPECT_THAT(WarningsFor("default: allow\ntools: {exec: {action: deny}}"),
+  EXPECT_THAT(WarningsFor("default: allow\ntools: {exec: {action: deny}}"), IsEmpty());
+  EXPECT_THAT(
+      WarningsFor(
+          "default: allow\ntools: {exec: {deny_if: [{path: args.command, op: eq, value: x}]}}"),
+      ElementsAre(HasSubstr("code sent to sandbox.run is refused")));
+  EXPECT_THAT(WarningsFor("default: allow\ntools: {exec: {action: deny}, sandbox.run: {}}"),
               ElementsAre(HasSubstr("exec is denied, but the same commands can run through "
                                     "sandbox.run")));
   EXPECT_THAT(WarningsFor("default: allow\nhide: [sandbox_run]"),
               ElementsAre(HasSubstr("sandbox.run is denied")));
-  EXPECT_THAT(WarningsFor("default: allow\ntools: {exec: {action: require_approval}}"),
-              ElementsAre(HasSubstr("exec has rules")));
+  EXPECT_THAT(
+      WarningsFor("default: allow\ntools: {exec: {action: require_approval}, sandbox.run: {}}"),
+      ElementsAre(HasSubstr("exec has rules")));
   EXPECT_THAT(WarningsFor("default: allow\nhide: [exec, sandbox.run]"), IsEmpty());
   EXPECT_THAT(WarningsFor("default: deny\ntools: {exec: {}}"), IsEmpty());
   EXPECT_THAT(WarningsFor("default: allow\nhide: [hash_generate]"), IsEmpty());

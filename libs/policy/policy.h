@@ -15,15 +15,22 @@
 // What an operator allows, and how often. docs/policy.md describes the file.
 namespace tollbox::policy {
 
+// The tool that runs any command.
+inline constexpr char kShell[] = "exec";
+
 // What a policy is checked against: an operation that it may name.
 struct Tool {
   std::string name;
   // The JSON Schema of its arguments.
   json::Value schema;
-  // It runs any command that it is given.
-  bool is_shell = false;
   // The tool whose verdict it shares, where a policy does not name it.
   std::string follows = {};
+  // It runs the caller's code, so what restricts kShell holds for it, where a policy does not name
+  // it.
+  bool runs_code = false;
+  // For such a tool, gives a call's arguments as kShell would take them, or null if the call has no
+  // command. Null itself if no call has one.
+  json::Value (*as_shell)(const json::Value& arguments) = nullptr;
 };
 
 // It holds when all of its conditions do, so with none it always holds.
@@ -78,6 +85,8 @@ struct Policy {
   Section all_tools;
   // From each tool that it does not name, to the one whose verdict that shares.
   std::map<std::string, std::string, std::less<>> leaders;
+  // The tools that run code and that it does not name, by name.
+  std::map<std::string, Tool, std::less<>> under_shell;
 };
 
 }  // namespace tollbox::policy

@@ -4,7 +4,7 @@
 #include <absl/strings/str_join.h>
 #include <re2/re2.h>
 
-#include <algorithm>
+#include "libs/policy/decide.h"
 
 namespace tollbox::policy {
 namespace {
@@ -12,19 +12,14 @@ namespace {
 enum class Access { kDenied, kRestricted, kOpen };
 
 Access AccessTo(const Policy& policy, const std::string& tool) {
-  const auto always = [](const Rule& rule) { return rule.conditions.empty(); };
-  if (policy.hidden.contains(tool) || std::ranges::any_of(policy.all_tools.deny_if, always)) {
-    return Access::kDenied;
-  }
-  const auto listed = policy.tools.find(tool);
-  if (listed == policy.tools.end())
-    return policy.allow_by_default ? Access::kOpen : Access::kDenied;
-  const Section& own = listed->second;
-  if (std::ranges::any_of(own.deny_if, always)) return Access::kDenied;
-  const bool has_rules =
-      !own.require.empty() || !own.deny_if.empty() || !own.require_approval_if.empty();
+  if (AlwaysRefuses(policy, tool)) return Access::kDenied;
+  const Section* own = SectionFor(policy, tool);
+  const bool has_rules = own != nullptr && (!own->require.empty() || !own->deny_if.empty() ||
+                                            !own->require_approval_if.empty());
   return has_rules ? Access::kRestricted : Access::kOpen;
 }
+
+bool IsShell(const Tool& tool) { return tool.name == kShell || tool.as_shell != nullptr; }
 
 bool IsNamed(const Policy& policy, const std::string& tool) {
   return policy.hidden.contains(tool) || policy.tools.contains(tool);
@@ -63,7 +58,7 @@ void WarnOfPastedText(const Section& section, std::vector<std::string>& warnings
 std::vector<std::string> Warnings(const Policy& policy, std::span<const Tool> tools) {
   std::vector<std::string> open_shells;
   for (const Tool& tool : tools) {
-    if (tool.is_shell && AccessTo(policy, tool.name) == Access::kOpen) {
+    if (IsShell(tool) && AccessTo(policy, tool.name) == Access::kOpen) {
       open_shells.push_back(tool.name);
     }
   }
@@ -71,12 +66,19 @@ std::vector<std::string> Warnings(const Policy& policy, std::span<const Tool> to
   for (const Tool& tool : tools) {
     const Access access = AccessTo(policy, tool.name);
     // Leaving a shell out of an allow-list says nothing about what its author fears.
-    if (tool.is_shell && access != Access::kOpen && IsNamed(policy, tool.name) &&
+    if (IsShell(tool) && access != Access::kOpen && IsNamed(policy, tool.name) &&
         !open_shells.empty()) {
       warnings.push_back(
           absl::StrCat(tool.name, access == Access::kDenied ? " is denied" : " has rules",
                        ", but the same commands can run through ",
                        absl::StrJoin(open_shells, " or "), "; give each shell the same rules"));
+    }
+    const bool may_lack_command = !AsShellCall(tool, {.arguments = json::Object()});
+    if (may_lack_command && RefusesBareCode(policy, tool.name) && !AlwaysRefuses(policy, kShell) &&
+        policy.allow_by_default && !policy.hidden.contains(tool.name)) {
+      warnings.push_back(
+          absl::StrCat("code sent to ", tool.name, " is refused, since the rules on ", kShell,
+                       " cannot be applied to it; list it under \"tools\" or \"hide\""));
     }
     if (policy.hidden.contains(tool.name) && policy.tools.contains(tool.name)) {
       warnings.push_back(

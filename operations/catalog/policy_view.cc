@@ -1,8 +1,15 @@
 #include "operations/catalog/policy_view.h"
 
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
+
 #include "libs/json/json.h"
+#include "libs/text/text.h"
 #include "operations/catalog/catalog.h"
+#include "operations/sandbox/arguments.h"
 #include "operations/sandbox/as_run.h"
+#include "operations/sandbox/run.h"
+#include "operations/sandbox/workspace.h"
 #include "operations/sessions/kinds.h"
 #include "operations/sessions/sessions.h"
 
@@ -12,14 +19,50 @@ namespace {
 // Anyone can type them, so no rule may rest on one.
 constexpr std::string_view kLabels[] = {"agentId", "wallet_address"};
 
+// Quoted only if a shell would split or expand it, so that the text reads as a person's would.
+void AppendShellWord(std::string* line, const json::Value& word) {
+  const std::string_view text = word.Text();
+  const bool is_plain =
+      !text.empty() && text.find_first_of(" \t\n\"'\\`$&|;<>(){}[]*?#~!") == std::string_view::npos;
+  absl::StrAppend(line,
+                  is_plain ? std::string(text)
+                           : absl::StrCat("'", absl::StrReplaceAll(text, {{"'", R"('\'')"}}), "'"));
+}
+
+json::Value RunAsExec(const json::Value& run) {
+  if (!run["command"].AsArray()) return nullptr;
+  json::Value exec =
+      json::Object{{"command", absl::StrJoin(*run["command"].AsArray(), " ", AppendShellWord)},
+                   {"cwd", kWorkspace},
+                   {"timeout_ms", run["limits"]["wallTimeMs"]}};
+  for (const char* name : {"image", "files", "artifactPaths"}) exec.Set(name, run[name]);
+  if (run["stdinBase64"].AsString())
+    exec.Set("stdin", text::ToValidUtf8(DecodeBase64("", run["stdinBase64"].Text()).value_or("")));
+  return exec;
+}
+
+// The kinds that have no command run none themselves: each of an agent's is a call of its own.
+json::Value SessionExecAsExec(const json::Value& arguments) { return arguments; }
+
+// Told from its example, so that a new operation cannot be forgotten.
+bool RunsCallersCode(const Operation& operation) {
+  if (operation.is_tool || operation.name == policy::kShell) return false;
+  const job::v1::Job job =
+      operation.Qualify({.arguments = operation.example}).value_or(job::v1::Job());
+  return !job.command().argv().empty() || !job.command().code().empty();
+}
+
 policy::Tool ToolOf(const Operation& operation) {
   json::Value schema = operation.schema;
   json::Value properties =
       &operation == &SandboxExec() ? PropertiesOfAllKinds() : schema["properties"];
-  const bool is_shell = !operation.is_tool && !properties["command"].IsNull();
   for (const std::string_view label : kLabels) properties.Erase(label);
   schema.Set("properties", std::move(properties));
-  return {operation.name, std::move(schema), is_shell, operation.follows};
+  policy::Tool tool{operation.name, std::move(schema), operation.follows,
+                    RunsCallersCode(operation)};
+  if (&operation == &SandboxExec()) tool.as_shell = SessionExecAsExec;
+  if (operation.name == kSandboxRun) tool.as_shell = RunAsExec;
+  return tool;
 }
 
 }  // namespace
@@ -45,7 +88,14 @@ json::Value PolicyArguments(const Operation& operation, const Call& call, const 
     }
     if (arguments[name].AsString() && planned[name].AsString()) arguments.Set(name, planned[name]);
   }
-  return AsRun(operation.schema, std::move(arguments), job);
+  arguments = AsRun(operation.schema, std::move(arguments), job);
+  // A session's job says neither which image it has, nor how long it goes on in the background.
+  if (operation.name == SandboxExec().name) {
+    if (!call.session.image.empty()) arguments.Set("image", call.session.image);
+    if (RunsInBackground(call))
+      arguments.Set("timeout_ms", absl::ToInt64Milliseconds(BackgroundTime(call)));
+  }
+  return arguments;
 }
 
 }  // namespace tollbox::operations

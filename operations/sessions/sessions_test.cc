@@ -74,6 +74,11 @@ TEST(Sessions, FollowTheVerdictOnCommandsUnlessThePolicyNamesThem) {
   EXPECT_EQ(Verdicts("default: deny\ntools: {sandbox_start: {}}"), "nyynnn");
   EXPECT_EQ(Verdicts("default: allow\nhide: [sandbox_exec]\ntools: {sandbox_stop: {}}"), "nnnynn");
 
+  EXPECT_EQ(Verdicts("default: allow\nhide: [exec]"), "nnnnnn");
+  EXPECT_EQ(Verdicts("default: allow\ntools: {exec: {action: deny}}"), "nnnnnn");
+  EXPECT_EQ(Verdicts("default: allow\ntools: {exec: {action: deny}, sandbox_exec: {}}"), "yyyyyy");
+  EXPECT_EQ(Verdicts("default: allow\ntools: {exec: {rate_limit: 1/day}}"), "#yyyyy");
+
   const std::string rule = "default: deny\ntools: {sandbox_exec: {require: [";
   EXPECT_EQ(Verdicts(rule + "{path: args.command, op: eq, value: ls}]}}"), "nyyyyy");
   EXPECT_EQ(Verdicts(rule + "{path: grant, op: eq, value: team}]}}"), "yyyyyy");

@@ -17,7 +17,10 @@ inline std::vector<Tool> TestTools() {
       "files": {"type": "array", "items": {"properties": {"path": {"type": "string"}}}}}})"));
   const json::Value hash = test::Must(json::Parse(R"({"properties": {
       "input": {}, "algorithm": {"type": "string", "enum": ["sha256", "md5"]}}})"));
-  return {{"exec", shell, true}, {"sandbox.run", shell, true}, {"hash_generate", hash}};
+  const auto as_shell = [](const json::Value& arguments) {
+    return arguments["command"].IsNull() ? json::Value() : arguments;
+  };
+  return {{"exec", shell}, {"sandbox.run", shell, "", true, as_shell}, {"hash_generate", hash}};
 }
 
 }  // namespace tollbox::policy

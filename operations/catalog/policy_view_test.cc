@@ -1,0 +1,72 @@
+#include "operations/catalog/policy_view.h"
+
+#include "common/testing/support.h"
+#include "libs/policy/decide.h"
+#include "libs/policy/parse.h"
+#include "operations/catalog/catalog.h"
+#include "operations/schema.h"
+
+namespace tollbox::operations {
+namespace {
+
+// The rule that refuses the call, or nothing. Any session has the image "data".
+std::string RefusingRule(const std::string& lines, std::string_view name,
+                         std::string_view arguments) {
+  const Operation& operation = *test::Must(FindAny(name));
+  const Call call{.arguments = Literal(arguments), .session = {.image = "data"}};
+  const policy::Verdict verdict = Decide(
+      test::Must(policy::Parse("p.yaml", "version: 1\n" + lines, PolicyTools())),
+      {operation.name, PolicyArguments(operation, call, test::Must(operation.Qualify(call)))});
+  return verdict.outcome == policy::Outcome::kAllow ? "" : verdict.rule;
+}
+
+std::string DenyingExecIf(std::string_view condition) {
+  return absl::StrCat("default: allow\ntools: {exec: {deny_if: [{", condition, "}]}}");
+}
+
+TEST(RulesOnExec, CoverEveryOperationThatRunsCode) {
+  std::vector<std::string> names;
+  for (const policy::Tool& tool : PolicyTools()) {
+    if (tool.runs_code) names.push_back(tool.name);
+  }
+  EXPECT_THAT(names,
+              testing::UnorderedElementsAre("sandbox.run", "sandbox_exec", "tool_compute_sandbox"));
+}
+
+TEST(RulesOnExec, SeeACommandAsItWillRun) {
+  const std::string run =
+      R"({"command": ["echo", "it's", "-n"], "stdinBase64": "aGk=", "limits": {"wallTimeMs": 900}})";
+  for (const char* condition :
+       {R"(path: args.command, op: eq, value: "echo 'it'\\''s' -n")",
+        "path: args.stdin, op: eq, value: hi", "path: args.timeout_ms, op: eq, value: 900",
+        "path: args.image, op: eq, value: default", "path: tool, op: eq, value: exec"}) {
+    EXPECT_EQ(RefusingRule(DenyingExecIf(condition), "sandbox.run", run), "tools.exec.deny_if[0]")
+        << condition;
+  }
+  EXPECT_EQ(RefusingRule(DenyingExecIf("path: args.command, op: contains, value: rm"),
+                         "sandbox.run", run),
+            "");
+  for (const char* condition :
+       {"path: args.image, op: eq, value: data", "path: args.timeout_ms, op: gt, value: 60000"}) {
+    EXPECT_EQ(RefusingRule(DenyingExecIf(condition), "sandbox_exec",
+                           R"({"command": "ls", "background": true})"),
+              "tools.exec.deny_if[0]")
+        << condition;
+  }
+}
+
+TEST(RulesOnExec, RefuseCodeOnlyWhereTheyCannotBeApplied) {
+  const auto python = [](const std::string& lines) {
+    return RefusingRule(lines, "tool_compute_sandbox", R"({"python_code": "result = 1"})");
+  };
+  EXPECT_EQ(python(DenyingExecIf("path: args.command, op: contains, value: rm")), "tools.exec");
+  EXPECT_EQ(python(DenyingExecIf("path: grant, op: eq, value: guest")), "");
+  EXPECT_EQ(python("default: allow\ntools: {exec: {action: require_approval}}"),
+            "tools.exec.action");
+  EXPECT_EQ(python("default: allow\nhide: [exec]"), "hide");
+  EXPECT_EQ(python("default: allow\nhide: [exec]\ntools: {tool_compute_sandbox: {}}"), "");
+  EXPECT_EQ(python("default: deny\ntools: {exec: {}}"), "default");
+}
+
+}  // namespace
+}  // namespace tollbox::operations
