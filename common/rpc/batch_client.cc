@@ -1,5 +1,6 @@
 #include "common/rpc/batch_client.h"
 
+#include <absl/synchronization/mutex.h>
 #include <grpcpp/generic/generic_stub.h>
 
 #include <unordered_map>
@@ -38,7 +39,7 @@ class BatchClient::Stream final : public grpc::ClientBidiReactor<ByteBuffer, Byt
  public:
   // Gives false, and takes nothing, if its intake has ended.
   bool Add(ExchangeRequest& part, const std::shared_ptr<OpenCall>& call) {
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(mutex_);
     if (!taking_) return false;
     part.mutable_calls(0)->set_id(++last_id_);
     open_.emplace(last_id_, call);
@@ -49,7 +50,7 @@ class BatchClient::Stream final : public grpc::ClientBidiReactor<ByteBuffer, Byt
   void Cancel(uint64_t id) {
     ExchangeRequest part;
     part.add_cancelled(id);
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(mutex_);
     if (open_.erase(id) > 0) backlog_.Add(part);
   }
 
@@ -67,20 +68,20 @@ class BatchClient::Stream final : public grpc::ClientBidiReactor<ByteBuffer, Byt
 
   // Starts whatever is next: a write, the end of writing, or the end of the stream.
   void Advance() {
-    std::unique_lock lock(mutex_);
+    absl::ReleasableMutexLock lock(mutex_);
     if (writing_ || released_) return;
     if (broken_) {
       released_ = true;
-      lock.unlock();
+      lock.Release();
       RemoveHold();
     } else if (!backlog_.empty()) {
       writing_ = true;
       sent_ = backlog_.Take();
-      lock.unlock();
+      lock.Release();
       StartWrite(&sent_);
     } else if (!taking_ && open_.empty()) {
       released_ = true;
-      lock.unlock();
+      lock.Release();
       StartWritesDone();
       RemoveHold();
     }
@@ -89,25 +90,25 @@ class BatchClient::Stream final : public grpc::ClientBidiReactor<ByteBuffer, Byt
  private:
   static Task<> EndIntake(std::shared_ptr<Stream> self) {
     co_await Sleep(kIntake);
-    if (const std::scoped_lock lock(self->mutex_); true) self->taking_ = false;
+    if (const absl::MutexLock lock(self->mutex_); true) self->taking_ = false;
     self->Advance();
   }
 
   void Break() {
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(mutex_);
     broken_ = true;
     taking_ = false;
   }
 
   std::shared_ptr<OpenCall> Close(uint64_t id) {
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(mutex_);
     auto node = open_.extract(id);
     return node ? std::move(node.mapped()) : nullptr;
   }
 
   void OnWriteDone(bool ok) override {
     if (!ok) Break();
-    if (const std::scoped_lock lock(mutex_); true) writing_ = false;
+    if (const absl::MutexLock lock(mutex_); true) writing_ = false;
     Advance();
   }
 
@@ -135,9 +136,9 @@ class BatchClient::Stream final : public grpc::ClientBidiReactor<ByteBuffer, Byt
 
   void OnDone(const grpc::Status& status) override {
     const std::shared_ptr<Stream> self = std::move(self_);
-    std::unique_lock lock(mutex_);
+    absl::ReleasableMutexLock lock(mutex_);
     const auto unanswered = std::exchange(open_, {});
-    lock.unlock();
+    lock.Release();
     for (const auto& [id, call] : unanswered) {
       call->Answer(status.ok() ? absl::UnavailableError("the stream ended") : FromGrpc(status));
     }
@@ -147,15 +148,15 @@ class BatchClient::Stream final : public grpc::ClientBidiReactor<ByteBuffer, Byt
   std::shared_ptr<Stream> self_;
   grpc::ClientContext context_;
   ByteBuffer sent_, received_;
-  std::mutex mutex_;
-  uint64_t last_id_ = 0;
-  std::unordered_map<uint64_t, std::shared_ptr<OpenCall>> open_;
-  Backlog backlog_;
-  bool taking_ = true;
-  bool writing_ = false;
-  bool broken_ = false;
+  absl::Mutex mutex_;
+  uint64_t last_id_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::unordered_map<uint64_t, std::shared_ptr<OpenCall>> open_ ABSL_GUARDED_BY(mutex_);
+  Backlog backlog_ ABSL_GUARDED_BY(mutex_);
+  bool taking_ ABSL_GUARDED_BY(mutex_) = true;
+  bool writing_ ABSL_GUARDED_BY(mutex_) = false;
+  bool broken_ ABSL_GUARDED_BY(mutex_) = false;
   // Nothing more may be started.
-  bool released_ = false;
+  bool released_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 Task<absl::Status> BatchClient::Call(const google::protobuf::MethodDescriptor& method,
@@ -170,7 +171,7 @@ Task<absl::Status> BatchClient::Call(const google::protobuf::MethodDescriptor& m
   const auto call = std::make_shared<OpenCall>();
   std::shared_ptr<Stream> stream;
   {
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(mutex_);
     stream = newest_.lock();
     if (stream == nullptr || !stream->Add(part, call)) {
       newest_ = stream = std::make_shared<Stream>();

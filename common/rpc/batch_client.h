@@ -1,12 +1,12 @@
 #pragma once
 
 #include <absl/status/status.h>
+#include <absl/synchronization/mutex.h>
 #include <absl/time/time.h>
 #include <google/protobuf/message.h>
 #include <grpcpp/channel.h>
 
 #include <memory>
-#include <mutex>
 
 #include "common/async/task.h"
 
@@ -26,8 +26,8 @@ class BatchClient {
   class Stream;
 
   const std::shared_ptr<grpc::Channel> channel_;
-  std::mutex mutex_;
-  std::weak_ptr<Stream> newest_;
+  absl::Mutex mutex_;
+  std::weak_ptr<Stream> newest_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tollbox::rpc

@@ -1,5 +1,6 @@
 #include "common/rpc/batch_service.h"
 
+#include <absl/synchronization/mutex.h>
 #include <absl/time/clock.h>
 #include <grpcpp/impl/server_callback_handlers.h>
 
@@ -77,7 +78,7 @@ class BatchService::Stream final : public grpc::ServerBidiReactor<ByteBuffer, By
   // Before the next read starts, since that may bring their cancellation or the stream's end.
   std::vector<std::stop_token> Open(const ExchangeRequest& batch, bool more) {
     std::vector<std::stop_token> tokens;
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(mutex_);
     for (const batch::v1::Call& call : batch.calls()) {
       const std::stop_source& source = open_.emplace(call.id(), std::stop_source())->second;
       if (cancelled_) source.request_stop();
@@ -88,7 +89,7 @@ class BatchService::Stream final : public grpc::ServerBidiReactor<ByteBuffer, By
   }
 
   std::stop_source SourceOf(uint64_t id) {
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(mutex_);
     const auto found = open_.find(id);
     return found == open_.end() ? std::stop_source(std::nostopstate) : found->second;
   }
@@ -102,7 +103,7 @@ class BatchService::Stream final : public grpc::ServerBidiReactor<ByteBuffer, By
     reply.set_response(response.ok() ? *std::move(response)
                                      : std::string(response.status().message()));
     {
-      const std::scoped_lock lock(self->mutex_);
+      const absl::MutexLock lock(self->mutex_);
       self->open_.erase(self->open_.find(call.id()));
       self->backlog_.Add(part);
     }
@@ -128,33 +129,33 @@ class BatchService::Stream final : public grpc::ServerBidiReactor<ByteBuffer, By
 
   // Starts whatever is next: a write, or the end of the stream.
   void Advance() {
-    std::unique_lock lock(mutex_);
+    absl::ReleasableMutexLock lock(mutex_);
     if (writing_) return;
     if (cancelled_) backlog_ = {};
     if (!backlog_.empty()) {
       writing_ = true;
       sent_ = backlog_.Take();
-      lock.unlock();
+      lock.Release();
       StartWrite(&sent_);
     } else if (!reading_ && open_.empty()) {
       // It stays set, so that nothing follows.
       writing_ = true;
-      lock.unlock();
+      lock.Release();
       Finish(ToGrpc(status_));
     }
   }
 
   void OnWriteDone(bool ok) override {
     if (!ok) OnCancel();
-    if (const std::scoped_lock lock(mutex_); true) writing_ = false;
+    if (const absl::MutexLock lock(mutex_); true) writing_ = false;
     Advance();
   }
 
   void OnCancel() override {
-    std::unique_lock lock(mutex_);
+    absl::ReleasableMutexLock lock(mutex_);
     cancelled_ = true;
     const auto open = open_;
-    lock.unlock();
+    lock.Release();
     for (const auto& [id, source] : open) source.request_stop();
   }
 
@@ -166,13 +167,13 @@ class BatchService::Stream final : public grpc::ServerBidiReactor<ByteBuffer, By
   std::shared_ptr<Stream> self_;
   ByteBuffer sent_, received_;
   absl::Status status_;
-  std::mutex mutex_;
+  absl::Mutex mutex_;
   // A multimap, so that a client which repeats an id confuses only itself.
-  std::unordered_multimap<uint64_t, std::stop_source> open_;
-  Backlog backlog_;
-  bool reading_ = true;
-  bool writing_ = false;
-  bool cancelled_ = false;
+  std::unordered_multimap<uint64_t, std::stop_source> open_ ABSL_GUARDED_BY(mutex_);
+  Backlog backlog_ ABSL_GUARDED_BY(mutex_);
+  bool reading_ ABSL_GUARDED_BY(mutex_) = true;
+  bool writing_ ABSL_GUARDED_BY(mutex_) = false;
+  bool cancelled_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 BatchService::BatchService(const Server::Options& options)

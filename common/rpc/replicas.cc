@@ -97,7 +97,7 @@ const Replicas::Route& Replicas::Pick() {
 std::shared_ptr<Replicas> Replicas::Only(const std::string& replica) {
   if (routes_.size() == 1 && routes_.front().address == replica) return shared_from_this();
   const absl::Time now = absl::Now();
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   Pinned& pinned = pinned_[replica];
   pinned.used = now;
   if (pinned.replica == nullptr) {

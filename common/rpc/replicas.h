@@ -1,5 +1,6 @@
 #pragma once
 
+#include <absl/synchronization/mutex.h>
 #include <absl/time/time.h>
 #include <grpcpp/channel.h>
 #include <grpcpp/security/credentials.h>
@@ -7,7 +8,6 @@
 #include <atomic>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
@@ -53,8 +53,8 @@ class Replicas : public std::enable_shared_from_this<Replicas> {
   const Peer peer_;
   const std::shared_ptr<grpc::ChannelCredentials> credentials_;
   std::vector<Route> routes_;
-  std::mutex mutex_;
-  std::map<std::string, Pinned> pinned_;
+  absl::Mutex mutex_;
+  std::map<std::string, Pinned> pinned_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tollbox::rpc

@@ -107,12 +107,13 @@ absl::StatusOr<std::shared_ptr<Identity>> Identity::Load(Files files, std::strin
   if (!material.ok()) return absl::InvalidArgumentError(material.status().message());
   ABSL_RETURN_IF_ERROR(Check(*material, files, name));
   std::shared_ptr<Identity> identity(new Identity(std::move(files), std::move(name)));
+  const absl::MutexLock lock(identity->mutex_);
   identity->current_ = std::make_shared<Material>(*std::move(material));
   return identity;
 }
 
 std::shared_ptr<const Material> Identity::Current() const {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   return current_;
 }
 
@@ -122,18 +123,18 @@ void Identity::Reload() {
   const absl::Status fault =
       material.ok() && !same ? Check(*material, files_, name_) : material.status();
 
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   if (std::exchange(last_fault_, fault) != fault && !fault.ok()) {
     log::Warning("keeping the last good certificate", {{"cause", fault.message()}});
   }
   if (same || !fault.ok()) return;
   current_ = std::make_shared<Material>(*std::move(material));
-  std::erase_if(watchers_, [&](const Watcher& watcher) { return !watcher(*current_); });
+  std::erase_if(watchers_, [now = current_](const Watcher& watcher) { return !watcher(*now); });
   log::Info("certificate reloaded", {{"file", files_.certificate.string()}});
 }
 
 void Identity::Watch(Watcher watcher) {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   if (watcher(*current_)) watchers_.push_back(std::move(watcher));
 }
 

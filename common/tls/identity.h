@@ -1,12 +1,12 @@
 #pragma once
 
 #include <absl/status/statusor.h>
+#include <absl/synchronization/mutex.h>
 #include <absl/time/time.h>
 
 #include <filesystem>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -54,10 +54,10 @@ class Identity {
 
   const Files files_;
   const std::string name_;
-  mutable std::mutex mutex_;
-  std::shared_ptr<const Material> current_;
-  std::vector<Watcher> watchers_;
-  absl::Status last_fault_;
+  mutable absl::Mutex mutex_;
+  std::shared_ptr<const Material> current_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Watcher> watchers_ ABSL_GUARDED_BY(mutex_);
+  absl::Status last_fault_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tollbox::tls
