@@ -2,7 +2,6 @@ import assert from "node:assert/strict";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { after, afterEach } from "node:test";
 
 import { Chain } from "./chain.ts";
 import { type Config, mergeConfigs } from "./config.ts";
@@ -13,6 +12,7 @@ import { commandLine, output, psql } from "./programs.ts";
 import { Replica } from "./replica.ts";
 import { RpcTap } from "./rpc-tap.ts";
 import { type About, type Service, services, Supervisor } from "./supervisor.ts";
+import { closeAfterTests } from "./use-stack.ts";
 import { atOnce, waitFor } from "./wait.ts";
 import { Wallet } from "./wallet.ts";
 
@@ -190,10 +190,6 @@ export async function useCluster(config: Config = {}): Promise<Cluster> {
     await cluster.close(true).catch(() => undefined);
     throw error;
   });
-  let keepFiles = false;
-  afterEach((context) => {
-    keepFiles ||= "passed" in context && !context.passed;
-  });
-  after(() => cluster.close(keepFiles));
+  closeAfterTests((failed) => cluster.close(failed));
   return cluster;
 }

@@ -1,4 +1,4 @@
-import { execFile } from "node:child_process";
+import { type ChildProcess, execFile } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 
@@ -39,6 +39,19 @@ export async function output(program: string, args: string[]): Promise<string> {
 export async function psql(url: string, ...statements: string[]): Promise<string> {
   const commands = statements.flatMap((each) => ["-c", each]);
   return (await output("psql", ["-XAtq", "-v", "ON_ERROR_STOP=1", ...commands, url])).trim();
+}
+
+/**
+ * Signals a child and waits for `ended`, which is sure to come: one that dawdles is hurried by a
+ * second signal, and then killed.
+ */
+export function stopChild<T>(child: ChildProcess | undefined, ended: Promise<T>, signal: NodeJS.Signals = "SIGTERM"): Promise<T> {
+  child?.kill(signal);
+  const timers = [
+    setTimeout(() => child?.kill(signal), patienceMs / 4),
+    setTimeout(() => child?.kill("SIGKILL"), patienceMs),
+  ];
+  return ended.finally(() => timers.forEach(clearTimeout));
 }
 
 /** A process's arguments, each ended by NUL. Empty once it is gone. */

@@ -4,7 +4,7 @@ import { join } from "node:path";
 
 import type { Config } from "./config.ts";
 import { Client, orLost } from "./http.ts";
-import { programFolder } from "./programs.ts";
+import { programFolder, stopChild } from "./programs.ts";
 import type { Service } from "./supervisor.ts";
 import { waitFor } from "./wait.ts";
 
@@ -56,9 +56,9 @@ export class Replica {
   /** Returns the exit code. */
   stop(signal: "SIGTERM" | "SIGKILL" = "SIGTERM"): Promise<number | null> {
     this.#wanted = false;
-    this.#process?.kill(signal);
+    const ended = stopChild(this.#process, this.#ended, signal);
     this.thaw();
-    return this.#ended;
+    return ended;
   }
 
   freeze(): void {

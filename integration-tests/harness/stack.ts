@@ -145,6 +145,15 @@ export class Stack {
     await waitFor(`${service} to die`, () => deaths() > before);
   }
 
+  /** Signals `tollbox up`, as Ctrl-C does. */
+  interrupt(): void {
+    this.#runs.at(-1)?.signal("SIGINT");
+  }
+
+  async ended(): Promise<void> {
+    await waitFor("tollbox up to end", () => this.#runs.at(-1)?.ended);
+  }
+
   async ready(): Promise<void> {
     await waitFor("/readyz", async () => (await orLost(this.http.get("/readyz")))?.status === 200);
   }

@@ -5,7 +5,7 @@ import { join } from "node:path";
 
 import type { Address, Hex } from "viem";
 
-import { tollbox } from "./programs.ts";
+import { stopChild, tollbox } from "./programs.ts";
 import { waitFor } from "./wait.ts";
 
 export const services = ["gateway", "payment", "iam", "executor", "ledger"] as const;
@@ -73,10 +73,17 @@ export class Supervisor {
     });
   }
 
-  /** Sends SIGTERM, and returns the exit code. */
+  get ended(): boolean {
+    return this.#ended;
+  }
+
+  signal(signal: "SIGTERM" | "SIGINT"): void {
+    this.#process.kill(signal);
+  }
+
+  /** Sends SIGTERM, and returns the exit code, or null if it had to be killed. */
   async stop(): Promise<number | null> {
-    this.#process.kill("SIGTERM");
-    await this.#closed;
+    await stopChild(this.#process, this.#closed);
     return this.#process.exitCode;
   }
 }
