@@ -279,7 +279,7 @@ test("every command needs an admin key, and each change is in the log", async ()
   assert.doesNotMatch(JSON.stringify((await stack.entries()).slice(-5)), /abab/);
 });
 
-test("what stops something works while the ledger is down, and its entry follows", async () => {
+test("what stops something works while the ledger is down, and its entry outlives the gateway", async () => {
   const address = `0x${"ef".repeat(20)}`;
   const key = await createKey(stack, randomUUID());
   const session = await Session.start(stack, stack.internal);
@@ -294,7 +294,9 @@ test("what stops something works while the ledger is down, and its entry follows
   expectProblem(await key.client.exec(randomJob()), 401, "invalid_api_key");
   assert.match((await stack.cli("resume")).stderr, /ledger/);
 
+  await stack.kill("gateway");
   outage.lift();
+  await stack.ready();
   const expected = ["Pause|", `BlockPayer|${address}`, `RevokeKey|${key.id}`, `KillSession|${session.id}`];
   const logged = () => sql(stack, "SELECT action, target FROM ledger.events WHERE kind = 'admin' ORDER BY entry_index");
   await waitFor("the last entry", async () => (await logged()).endsWith(session.id));

@@ -47,10 +47,10 @@ Task<absl::Status> AdminGate::AdmitChange(std::string_view action, std::string_v
   *event.mutable_caller() = *caller;
   event.set_request_id(origin.request_id);
   if (std::ranges::contains(kStops, action)) {
-    if (co_await backlog_.Add(event)) co_return absl::OkStatus();
+    if ((co_await outbox_.Add(event)).ok()) co_return absl::OkStatus();
   }
   // So that a resume does not stand in the log before its pause.
-  co_await backlog_.Flush();
+  (co_await outbox_.Flush()).IgnoreError();
   const auto appended = co_await services_.ledger.Ask<ledger::v1::AppendEventResponse>(event);
   co_return appended ? absl::OkStatus() : ToStatus(appended.error(), context);
 }

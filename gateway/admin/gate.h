@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "common/rpc/server.h"
-#include "gateway/admin/backlog.h"
+#include "gateway/admin/outbox.h"
 #include "gateway/pipeline/pipeline.h"
 
 namespace tollbox::gateway {
@@ -16,7 +16,9 @@ namespace tollbox::gateway {
 class AdminGate {
  public:
   AdminGate(const Pipeline& pipeline, const Services& services)
-      : pipeline_(pipeline), services_(services), backlog_(services.ledger) {}
+      : pipeline_(pipeline),
+        services_(services),
+        outbox_(services.iam.client(), services.ledger.client()) {}
 
   // Checks that the call has an admin key, and notes it in the gateway's log.
   Task<absl::Status> AdmitRead(std::string_view action, rpc::Context& context) const;
@@ -31,7 +33,7 @@ class AdminGate {
 
   const Pipeline& pipeline_;
   const Services& services_;
-  mutable Backlog backlog_;
+  const AdminOutbox outbox_;
 };
 
 // For the operator to repeat after a restore. Call it only once the change is made: until then
