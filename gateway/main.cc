@@ -1,6 +1,5 @@
 #include <absl/status/status_macros.h>
-
-#include <cstdlib>
+#include <absl/strings/str_cat.h>
 
 #include "common/service/network.h"
 #include "common/service/service.h"
@@ -23,8 +22,13 @@ namespace tollbox::gateway {
 namespace {
 
 constexpr size_t kMaxGrpcRequestBytes = 2 << 20;
-// For the last calls to give their leases back.
-constexpr absl::Duration kReleaseTime = absl::Seconds(5);
+
+absl::Status CheckServices(const Services& services) {
+  for (const auto& [service, status] : SyncWait(services.CheckHealth())) {
+    if (!status.ok()) return absl::UnavailableError(absl::StrCat(service, " is not serving"));
+  }
+  return absl::OkStatus();
+}
 
 absl::Status Run(service::Runtime& runtime) {
   Doorman doorman(OverloadLimits::Read(runtime.config), runtime.metrics);
@@ -79,20 +83,15 @@ absl::Status Run(service::Runtime& runtime) {
                      .max_request_bytes = kMaxGrpcRequestBytes,
                      .admit = std::bind_front(AdmitCall, std::ref(doorman))};
   runtime.public_identity = tls;
-  absl::Time drained_by = absl::Now();
+  runtime.probes_follow_health = false;
   const std::stop_callback on_drain(runtime.draining.get_token(), [&] { doorman.Drain(); });
-  const std::stop_callback on_close(runtime.closing.get_token(), [&] {
-    drained_by = absl::Now() + runtime.drain_timeout;
-    http_server->Close();
-  });
-  const absl::Status served = runtime.Serve(grpc_server);
+  const std::stop_callback on_close(runtime.closing.get_token(), [&] { http_server->Close(); });
+  const absl::Status served = runtime.Serve(grpc_server, [&] { return CheckServices(services); });
 
-  if (!http_server->Stop(std::max(drained_by - absl::Now(), absl::Seconds(1))) ||
-      !leases.Drain(std::max(drained_by - absl::Now(), kReleaseTime))) {
-    // Their holds expire, and their clients' retries resume them.
-    log::Warning("stopping with calls still open");
-    std::_Exit(served.ok() ? 0 : 1);
-  }
+  // The admin port is the last to close, so that an operator can end a job that holds up the stop.
+  http_server->Stop(absl::InfiniteDuration());
+  leases.Drain();
+  admin_server.Stop(runtime.drain_timeout);
   return served;
 }
 

@@ -9,6 +9,7 @@
 #include "iam-svc/access_service.h"
 #include "iam-svc/grpc_service.h"
 #include "iam-svc/incidents/incident_service.h"
+#include "iam-svc/incidents/outbox_service.h"
 #include "iam-svc/migrations.h"
 #include "iam-svc/sessions/session_service.h"
 #include "iam-svc/settings.h"
@@ -57,7 +58,9 @@ absl::Status Run(service::Runtime& runtime) {
   AccessService access(store, settings.terms.approval_ttl);
   SessionService sessions(store, settings.sessions_per_caller);
   IncidentService incidents(store);
+  OutboxService outbox(store);
   rpc::Server server(runtime.metrics);
+  outbox.AddTo(server);
   sessions.AddTo(server);
   incidents.AddTo(server);
   server.Handle(service, &GrpcService::Authenticate, &GrpcService::Authorize,
@@ -66,7 +69,7 @@ absl::Status Run(service::Runtime& runtime) {
   server.Handle(access, &AccessService::CreateKey, &AccessService::ListKeys,
                 &AccessService::RevokeKey, &AccessService::SetKeyPolicy,
                 &AccessService::ListApprovals, &AccessService::DecideApproval);
-  return runtime.Serve(server, [&] { return database->Ping(); });
+  return runtime.Serve(server, [&] { return database->Health(); });
 }
 
 absl::Status Migrate(const config::Section& section) { return kSchema.Migrate(section); }

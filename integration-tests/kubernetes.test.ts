@@ -157,7 +157,7 @@ test("a pod has time to drain, and an executor memory for all its jobs and sessi
     };
     for (const { metadata: { name }, spec } of workloadsIn(manifests)) {
       const pod = spec.template.spec;
-      const waits = ["drain_delay", "drain_sessions", "drain_timeout"].map((key) => setting(name, key) || 0);
+      const waits = [setting(name, "drain_delay"), setting(name, "drain_sessions") || 0, setting(name, "drain_timeout") || 600];
       assert.ok(waits[0] > 0 && pod.terminationGracePeriodSeconds > waits[0] + waits[1] + waits[2], name);
       if (name !== "executor") continue;
       const gibibytes = Number(/^(\d+)Gi$/.exec(pod.containers[0].resources.limits.memory)[1]);

@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { statSync } from "node:fs";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 
 import {
   cannotChangeUser,
@@ -11,13 +12,17 @@ import {
   expectReplay,
   expectResult,
   ordinaryUid,
+  orLost,
+  PausedJob,
   randomJob,
   runJobByGrpc,
   services,
   settlementOf,
+  Sleeper,
   Stack,
   waitFor,
 } from "./harness/index.ts";
+import { Session } from "./harness/sessions.ts";
 
 async function start(context, options) {
   const stack = await Stack.start(options);
@@ -44,6 +49,43 @@ test("keys, receipts, results, claims and the chain survive a restart", async (c
   expectResult(await stack.http.with(await wallet.sign()).exec(randomJob()), { charged: true });
   assert.equal((await stack.chain.charges(wallet.address)).length, 2);
   assert.equal(stack.runs, 2);
+});
+
+test("a stop serves sessions for drain_sessions, and then finishes the calls that are open", async (context) => {
+  const stack = await start(context, { config: { executor: { drain_sessions: "10m" } } });
+  const [session, job] = [await Session.start(stack, stack.internal), new PausedJob()];
+  const reply = orLost(stack.http.with(await (await stack.wallet()).sign()).exec(job.request));
+  await job.running();
+
+  stack.interrupt();
+  await waitFor("the stop to begin", () => stack.output.includes("Stopping"));
+  expectResult(await session.exec("sleep 0.5; echo kept > work"));
+  expectResult(await session.exec("cat work"), { stdout: "kept\n" });
+  assert.equal((await session.send("DELETE")).status, 200);
+
+  await waitFor("the gateway to close", () => stack.logs()["gateway.log"].includes('"stopping"'));
+  // Long enough for a stop that allows a call only a few seconds to cut it off.
+  await sleep(7000);
+  expectResult(await job.finish(reply), { success: true, charged: true });
+  await stack.ended();
+  assert.doesNotMatch(Object.values(stack.logs()).join(""), /calls still open/);
+});
+
+test("a second signal cuts a stop short, and leaves no job running", async (context) => {
+  const config = { gateway: { limits: { timeout: "5m" } }, executor: { drain_sessions: "10m" } };
+  const stack = await start(context, { config });
+  const sleeper = new Sleeper();
+  await Session.start(stack, stack.internal);
+  const reply = orLost(stack.internal.exec({ command: sleeper.command, timeout_ms: 280_000 }));
+  await waitFor("the job to start", () => sleeper.pids().length);
+
+  stack.interrupt();
+  await waitFor("the wait for sessions", () => stack.output.includes("Serving open sessions"));
+  stack.interrupt();
+
+  await stack.ended();
+  assert.equal(await reply, undefined);
+  await waitFor("the job to end", () => sleeper.pids().length === 0);
 });
 
 test("an expired result is 410, and free calls are limited", async (context) => {

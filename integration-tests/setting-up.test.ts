@@ -69,6 +69,7 @@ test("in-house: the unit's command serves with the first keys, and every example
   const key = readFileSync(keyFile, "utf8").trim();
   assert.equal(statSync(keyFile).mode & 0o777, 0o600);
   assert.match(readFileSync(made.unit, "utf8"), /^Delegate=yes$/m);
+  assert.match(readFileSync(made.unit, "utf8"), /^TimeoutStopSec=infinity$/m);
   writeFileSync(join(made.config, "../policy.yaml"), 'version: "1"\ndefault: allow\n');
   writeFileSync(made.config, readFileSync(made.config, "utf8").replace(/^( +)#(?! |database)/gm, "$1"));
   allowNoCgroups(made.config);

@@ -141,6 +141,7 @@ Task<absl::StatusOr<std::string>> Ledger::LatestCheckpoint() {
 }
 
 absl::Status Ledger::CheckHealth() {
+  ABSL_RETURN_IF_ERROR(database_.Health());
   const absl::Status status = fork_guard_.Patrol();
   if (status.ok() || absl::IsDataLoss(status)) metrics_.rolled_back.Set(status.ok() ? 0 : 1);
   metrics_.tree_size.Set(static_cast<double>(fork_guard_.newest().size));

@@ -77,7 +77,7 @@ absl::Status Run(service::Runtime& runtime) {
                 &Checkout::Capture, &Checkout::MarkStarted, &Checkout::Release,
                 &Checkout::ListPrices);
   server.Handle(handles, &Handles::CreateHandle, &Handles::RedeemHandle);
-  return runtime.Serve(server, [&] { return database->Ping(); });
+  return runtime.Serve(server, [&] { return database->Health(); });
 }
 
 absl::Status Migrate(const config::Section& section) { return kSchema.Migrate(section); }

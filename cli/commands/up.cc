@@ -61,14 +61,12 @@ class Up final : public Command {
     console.EndProgress();
     const json::Value& about = stack->description();
     const std::filesystem::path& folder = stack->folder().path();
-    const absl::Status status = stack->Serve([&] {
+    return stack->Serve([&] {
       console.Result(json::Object{{"mode", about["mode"]},
                                   {"gatewayUrl", about["gatewayUrl"]},
                                   {"localJson", (folder / "local.json").string()}},
                      Welcome(about, folder));
     });
-    say("Stopping");
-    return status;
   }
 
   std::optional<int> port_;

@@ -12,7 +12,6 @@ namespace {
 
 constexpr char kQuestions[] = R"(
     SELECT split_part(current_setting('server_version'), ' ', 1),
-           current_setting('transaction_read_only') = 'on',
            current_setting('fsync') = 'on',
            CASE WHEN to_regnamespace($1) IS NULL
                 THEN has_database_privilege(current_database(), 'CREATE')
@@ -37,9 +36,11 @@ bool IsConnectionString(const std::string& url) {
   return options != nullptr;
 }
 
+// As the services do, it passes over a server that is read-only.
 Link Connect(const std::string& url) {
-  const char* const names[] = {"connect_timeout", "tcp_user_timeout", "dbname", nullptr};
-  const char* const values[] = {"10", "10000", url.c_str(), nullptr};
+  const char* const names[] = {"connect_timeout", "tcp_user_timeout", "dbname",
+                               "target_session_attrs", nullptr};
+  const char* const values[] = {"10", "10000", url.c_str(), "read-write", nullptr};
   return {PQconnectdbParams(names, values, /*expand_dbname=*/1), PQfinish};
 }
 
@@ -57,20 +58,18 @@ Diagnosis Examine(const std::string& url, const std::string& schema) {
       PQclear);
   if (PQresultStatus(row.get()) != PGRES_TUPLES_OK) {
     return {Diagnosis::kBroken, FirstLine(PQerrorMessage(link.get())),
-            "Start PostgreSQL, or correct the host, database, user and password in database_url."};
+            "Start PostgreSQL, or correct database_url: the primary's host, the database, the user "
+            "and the password."};
   }
   const auto holds = [&](int column) { return *PQgetvalue(row.get(), 0, column) == 't'; };
   const std::string server = absl::StrCat("PostgreSQL ", PQgetvalue(row.get(), 0, 0), " at ",
                                           PQhost(link.get()), ":", PQport(link.get()));
-  if (holds(1)) {
-    return {Diagnosis::kBroken, server + " is read-only", "Name the primary in database_url."};
-  }
-  if (!holds(3)) {
+  if (!holds(2)) {
     return {Diagnosis::kBroken, absl::StrCat(PQuser(link.get()), " can have no schema in ", server),
             absl::StrCat("As its owner: GRANT CREATE ON DATABASE ", PQdb(link.get()), " TO ",
                          PQuser(link.get()), ";")};
   }
-  if (holds(2)) return {Diagnosis::kWell, server, ""};
+  if (holds(1)) return {Diagnosis::kWell, server, ""};
   return {Diagnosis::kRisky,
           server + " has fsync off, so a power cut can lose receipts and payments",
           "Set fsync = on in postgresql.conf."};

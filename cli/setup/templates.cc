@@ -81,6 +81,8 @@ Delegate=yes
 OOMPolicy=continue
 # Only `tollbox up` is told to stop, and it stops the rest in order.
 KillMode=mixed
+# It waits for open calls and sessions, and no longer than drain_timeout and drain_sessions allow.
+TimeoutStopSec=infinity
 TasksMax=infinity
 LimitNOFILE=65536
 

@@ -2,46 +2,25 @@
 
 #include <absl/status/status_macros.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_format.h>
 #include <absl/time/clock.h>
 #include <libpq-fe.h>
 
-#include <mutex>
-
-#include "common/postgres/connection.h"
+#include "common/async/periodic.h"
+#include "common/postgres/connection_pool.h"
 
 namespace tollbox::postgres {
 namespace {
 
 constexpr int kMaxTries = 3;
-
 // Longer than a frozen process can keep a lock.
 constexpr absl::Duration kLockPatience = absl::Seconds(12);
-constexpr std::string_view kLockNotAvailable = "55P03";
 
-// A frozen process must lose its locks within 10 seconds. The idle timeout alone would not do: its
-// other connections, queued for the same lock, would each take it in turn and sit on it again. So
-// they leave the queue after `lock_timeout`, and only a live process joins it again. One that froze
-// while a large result was on its way is not idle, and falls to `tcp_user_timeout`.
-//
-// A commit must be on disk whatever the server's default. A plan made while a table is small would
-// scan it, and be kept as it grows; forbidding scans can inflate costs enough to set off the JIT
-// compiler. GMT is UTC, for a server that has no files of time zones too.
-constexpr char kSessionSettings[] = R"(
-    SET search_path = %s; SET timezone = 'GMT'; SET datestyle = 'ISO'; SET bytea_output = 'hex';
-    SET client_encoding = 'UTF8'; SET client_min_messages = 'error';
-    SET default_transaction_isolation = 'read committed';
-    SET statement_timeout = '15s'; SET idle_in_transaction_session_timeout = '7s';
-    SET lock_timeout = '2s'; SET tcp_user_timeout = '7s';
-    SET tcp_keepalives_idle = '5s'; SET tcp_keepalives_interval = '1s';
-    SET enable_seqscan = off; SET jit = off;
-    SELECT set_config('synchronous_commit', 'on', false)
-     WHERE current_setting('synchronous_commit') = 'off')";
+// These two count the watchdog's ticks, so time that this process spent frozen is not held against
+// the server. A live server ends a statement before the first, by `statement_timeout`.
+constexpr int kStatementSeconds = 20;
+constexpr int kOutageSeconds = 8;
 
-// Only an index scan marks the entries of dead rows, which the next one then skips.
-constexpr char kByKeySettings[] = R"(
-    SET plan_cache_mode = force_generic_plan; SET enable_hashjoin = off; SET enable_mergejoin = off;
-    SET enable_bitmapscan = off; SET enable_material = off; SET enable_memoize = off)";
+constexpr absl::Duration kWriteProbeInterval = absl::Seconds(30);
 
 // The server's later lines may quote a row's values.
 std::string FirstLine(const std::exception& error) {
@@ -49,9 +28,19 @@ std::string FirstLine(const std::exception& error) {
   return absl::StrCat("PostgreSQL: ", text.substr(0, text.find('\n')));
 }
 
-bool IsLockTimeout(const std::exception& error) {
+enum class Failure { kStatement, kDeadlock, kLockTimeout, kResources, kConnection };
+
+Failure Classify(const std::exception& error, const Connection* connection) {
+  if (connection == nullptr || !connection->link.is_open()) return Failure::kConnection;
+  if (dynamic_cast<const pqxx::transaction_rollback*>(&error)) return Failure::kDeadlock;
   const auto* refusal = dynamic_cast<const pqxx::sql_error*>(&error);
-  return refusal != nullptr && refusal->sqlstate() == kLockNotAvailable;
+  const std::string state(refusal != nullptr ? refusal->sqlstate() : "");
+  if (state == "55P03") return Failure::kLockTimeout;
+  // The server has turned read-only. Another may be the primary now.
+  if (state == "25006") return Failure::kConnection;
+  // It is out of disk or memory, or its disk has failed.
+  if (state.starts_with("53") || state == "58030") return Failure::kResources;
+  return Failure::kStatement;
 }
 
 // Checked apart, because libpq's own complaint would quote the password.
@@ -61,54 +50,111 @@ bool IsConnectionString(const std::string& url) {
   return options != nullptr;
 }
 
+// A read-only server refuses this even for no row. With a row, its commit must reach the log and
+// any synchronous standby. The series spills into a file, which a full disk refuses.
+void ProbeServer(Transaction& sql, bool write) {
+  sql.Query("SELECT FROM migrations LIMIT $1 FOR KEY SHARE", {write ? 1 : 0});
+  if (!write) return;
+  sql.ExecuteScript("SET LOCAL work_mem = '64kB'; SELECT count(*) FROM generate_series(1, 20000)");
+}
+
 }  // namespace
 
-struct Database::Pool {
-  std::unique_ptr<Connection> Take(Style style) {
-    {
-      const std::scoped_lock lock(mutex);
-      auto& idle = IdleFor(style);
-      if (!idle.empty()) {
-        std::unique_ptr<Connection> connection = std::move(idle.back());
-        idle.pop_back();
-        return connection;
-      }
-    }
-    // The keepalives notice a server whose machine has gone without a word.
-    const std::map<std::string, std::string> options = {{"connect_timeout", "5"},
-                                                        {"keepalives_idle", "5"},
-                                                        {"keepalives_interval", "1"},
-                                                        {"tcp_user_timeout", "9000"},
-                                                        {"application_name", "tollbox-" + schema}};
-    auto connection = std::make_unique<Connection>(pqxx::connection(url, options));
-    pqxx::nontransaction(connection->link)
-        .exec(absl::StrFormat(kSessionSettings, connection->link.quote_name(schema)));
-    if (style != Style::kAny) pqxx::nontransaction(connection->link).exec(kByKeySettings);
-    return connection;
+struct Database::Impl {
+  Impl(std::string url, std::string schema) : pool(std::move(url), std::move(schema)) {}
+
+  absl::Status Run(Style style, absl::FunctionRef<void(Transaction&)> body, bool is_probe);
+  absl::Duration Probe();
+  absl::Duration Watch();
+
+  absl::Status Outage() const {
+    if (silent_seconds < kOutageSeconds) return absl::OkStatus();
+    return absl::UnavailableError("PostgreSQL: no server that takes writes is answering");
   }
 
-  void GiveBack(Style style, std::unique_ptr<Connection> connection) {
-    const std::scoped_lock lock(mutex);
-    IdleFor(style).push_back(std::move(connection));
-  }
-
-  void DropIdle() {
-    const std::scoped_lock lock(mutex);
-    idle_for_any.clear();
-    idle_by_key.clear();
-  }
-
-  std::vector<std::unique_ptr<Connection>>& IdleFor(Style style) {
-    return style == Style::kAny ? idle_for_any : idle_by_key;
-  }
-
-  std::string url;
-  std::string schema;
-  std::mutex mutex;
-  std::vector<std::unique_ptr<Connection>> idle_for_any, idle_by_key;
+  ConnectionPool pool;
+  // Since the server last answered a probe.
+  std::atomic<int> silent_seconds = 0;
+  // After a failure that reads alone would not show, the next probe writes.
+  std::atomic<bool> doubts_writes = true;
+  absl::Time last_write_probe;
+  mutable absl::Mutex mutex;
+  absl::Status probed ABSL_GUARDED_BY(mutex);
+  // They start after the migrations, which may take any time. The watchdog outlives the prober,
+  // since it may have to end the last probe.
+  std::optional<Periodic> watchdog, prober;
 };
 
-Database::Database(std::unique_ptr<Pool> pool) : pool_(std::move(pool)) {}
+absl::Status Database::Impl::Run(Style style, absl::FunctionRef<void(Transaction&)> body,
+                                 bool is_probe) {
+  const absl::Time give_up = absl::Now() + kLockPatience;
+  for (int tries = 1;;) {
+    if (!is_probe) ABSL_RETURN_IF_ERROR(Outage());
+    ConnectionPool::Borrowed connection;
+    bool committing = false;
+    try {
+      connection = pool.Borrow(style != Style::kAny);
+      const auto run = [&](pqxx::transaction_base&& work) {
+        Transaction::Impl impl{*connection, work};
+        Transaction transaction(impl);
+        body(transaction);
+        committing = true;
+        connection->busy_seconds = 0;
+        work.commit();
+      };
+      if (style == Style::kLookUp) {
+        run(pqxx::nontransaction(connection->link));
+      } else {
+        run(pqxx::work(connection->link));
+      }
+      if (is_probe) silent_seconds = 0;
+      return absl::OkStatus();
+    } catch (const std::exception& error) {
+      const Failure failure = Classify(error, connection.get());
+      if (is_probe && failure != Failure::kConnection) silent_seconds = 0;
+      bool may_retry = false;
+      switch (failure) {
+        case Failure::kStatement:
+          return absl::InternalError(FirstLine(error));
+        case Failure::kDeadlock:
+          may_retry = tries++ < kMaxTries;
+          break;
+        case Failure::kLockTimeout:
+          may_retry = absl::Now() < give_up;
+          break;
+        case Failure::kResources:
+          doubts_writes = true;
+          break;
+        case Failure::kConnection:
+          doubts_writes = true;
+          // What befell it has befallen the idle ones too.
+          pool.DropIdle();
+          if (connection != nullptr) connection->link.close();
+          may_retry = connection != nullptr && tries++ < kMaxTries;
+      }
+      if (!may_retry || committing) return absl::UnavailableError(FirstLine(error));
+    }
+  }
+}
+
+absl::Duration Database::Impl::Probe() {
+  const bool write =
+      doubts_writes.exchange(false) || absl::Now() > last_write_probe + kWriteProbeInterval;
+  if (write) last_write_probe = absl::Now();
+  const absl::Status status =
+      Run(Style::kAny, [&](Transaction& sql) { ProbeServer(sql, write); }, /*is_probe=*/true);
+  const absl::MutexLock lock(mutex);
+  probed = status;
+  return status.ok() ? absl::Seconds(1) : absl::Milliseconds(250);
+}
+
+absl::Duration Database::Impl::Watch() {
+  const bool gives_up = ++silent_seconds % kOutageSeconds == 0;
+  pool.BreakStalled(gives_up ? 0 : kStatementSeconds);
+  return absl::Seconds(1);
+}
+
+Database::Database(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
 Database::~Database() = default;
 
 absl::StatusOr<std::unique_ptr<Database>> Database::Open(std::string url, std::string schema,
@@ -118,59 +164,25 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(std::string url, std::s
     return absl::InvalidArgumentError(
         "database_url must look like postgresql://user:password@host:5432/database");
   }
-  std::unique_ptr<Database> database(new Database(std::make_unique<Pool>(std::move(url), schema)));
+  std::unique_ptr<Database> database(new Database(std::make_unique<Impl>(std::move(url), schema)));
   absl::Status migrated;
   ABSL_RETURN_IF_ERROR(database->Transact([&](Transaction& transaction) {
     migrated = Migrate(transaction, schema, migrations, mode);
   }));
   ABSL_RETURN_IF_ERROR(migrated);
+  Impl& impl = *database->impl_;
+  impl.watchdog.emplace([&impl] { return impl.Watch(); });
+  impl.prober.emplace([&impl] { return impl.Probe(); });
   return database;
 }
 
 absl::Status Database::Run(Style style, absl::FunctionRef<void(Transaction&)> body) {
-  absl::Status failure;
-  const absl::Time give_up = absl::Now() + kLockPatience;
-  for (int tries = 0; tries < kMaxTries;) {
-    std::unique_ptr<Connection> connection;
-    bool committing = false;
-    try {
-      connection = pool_->Take(style);
-      const auto run = [&](pqxx::transaction_base&& work) {
-        Transaction::Impl impl{*connection, work};
-        Transaction transaction(impl);
-        body(transaction);
-        committing = true;
-        work.commit();
-      };
-      if (style == Style::kLookUp) {
-        run(pqxx::nontransaction(connection->link));
-      } else {
-        run(pqxx::work(connection->link));
-      }
-      pool_->GiveBack(style, std::move(connection));
-      return absl::OkStatus();
-    } catch (const pqxx::transaction_rollback& error) {
-      failure = absl::UnavailableError(FirstLine(error));
-      if (committing) return failure;
-    } catch (const std::exception& error) {
-      if (connection != nullptr && connection->link.is_open()) {
-        pool_->GiveBack(style, std::move(connection));
-        if (!IsLockTimeout(error)) return absl::InternalError(FirstLine(error));
-        if (absl::Now() < give_up) continue;
-        return absl::UnavailableError(FirstLine(error));
-      }
-      failure = absl::UnavailableError(FirstLine(error));
-      // The server went away, and took the idle connections with it.
-      pool_->DropIdle();
-      if (connection == nullptr || committing) return failure;
-    }
-    ++tries;
-  }
-  return failure;
+  return impl_->Run(style, body, /*is_probe=*/false);
 }
 
-absl::Status Database::Ping() {
-  return Transact([](Transaction& transaction) { transaction.Query("SELECT 1"); });
+absl::Status Database::Health() const {
+  const absl::MutexLock lock(impl_->mutex);
+  return impl_->probed.ok() ? impl_->Outage() : impl_->probed;
 }
 
 }  // namespace tollbox::postgres

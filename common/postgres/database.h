@@ -16,9 +16,13 @@ namespace tollbox::postgres {
 
 // One service's schema, through a pool of connections. Calls block, and are safe from any thread;
 // the pool grows to the number of threads that call at once.
+//
+// No call waits for ever. The server is probed each second, and once it has been silent for eight,
+// the calls under way fail with Unavailable, and so do new ones at once, until it answers again.
 class Database {
  public:
   // Creates the schema if need be, and applies the migrations that it lacks. Replicas may race.
+  // `url` may name several servers, and the one that takes writes is used.
   // FailedPrecondition: a newer release has migrated it, or an applied migration was edited, or
   // one is missing that may not be applied.
   static absl::StatusOr<std::unique_ptr<Database>> Open(std::string url, std::string schema,
@@ -48,13 +52,14 @@ class Database {
     return Give(Style::kLookUp, body);
   }
 
-  absl::Status Ping();
+  // Says why, if the server is away, frozen, read-only or out of disk. It does not block.
+  absl::Status Health() const;
 
  private:
-  struct Pool;
+  struct Impl;
   enum class Style { kAny, kByKey, kLookUp };
 
-  explicit Database(std::unique_ptr<Pool> pool);
+  explicit Database(std::unique_ptr<Impl> impl);
   absl::Status Run(Style style, absl::FunctionRef<void(Transaction&)> body);
 
   template <typename Body>
@@ -70,7 +75,7 @@ class Database {
     }
   }
 
-  std::unique_ptr<Pool> pool_;
+  std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace tollbox::postgres

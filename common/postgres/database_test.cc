@@ -59,7 +59,20 @@ TEST(Database, SurvivesTheLossOfItsConnections) {
   ASSERT_OK(Must(database.Reopen(kFirst))->Transact([&](Transaction& transaction) {
     transaction.Query("SELECT pg_terminate_backend($1::int, 10000)", {backend});
   }));
-  EXPECT_OK(database->Ping());
+  EXPECT_OK(database->Transact(CountNotes));
+}
+
+TEST(Database, DropsAConnectionThatTurnsReadOnly) {
+  const TestDatabase database(kFirst);
+  int tries = 0;
+  EXPECT_OK(database->Transact([&](Transaction& transaction) {
+    if (++tries == 1) {
+      transaction.ExecuteScript("SET default_transaction_read_only = on; COMMIT; BEGIN");
+    }
+    transaction.Execute("INSERT INTO notes VALUES ('kept')");
+  }));
+  EXPECT_EQ(tries, 2);
+  EXPECT_EQ(Must(database->Transact(CountNotes)), 1);
 }
 
 // Left in the queue, each of them would take the lock in turn, and keep it past anyone's patience.

@@ -8,7 +8,7 @@
 
 #include <array>
 
-#include "common/postgres/connection.h"
+#include "common/postgres/connection_pool.h"
 
 namespace tollbox::postgres {
 namespace {
@@ -101,6 +101,7 @@ absl::Time Row::Time(const char* column) const {
 
 pqxx::result Transaction::Run(std::string_view sql, std::initializer_list<Parameter> parameters) {
   Connection& connection = impl_.connection;
+  connection.busy_seconds = 0;
   auto statement = connection.prepared.find(sql);
   if (statement == connection.prepared.end()) {
     const std::string name = absl::StrCat("s", connection.prepared.size());
@@ -143,6 +144,9 @@ int64_t Transaction::Execute(std::string_view sql, std::initializer_list<Paramet
   return Run(sql, parameters).affected_rows();
 }
 
-void Transaction::ExecuteScript(std::string_view sql) { impl_.work.exec(sql); }
+void Transaction::ExecuteScript(std::string_view sql) {
+  impl_.connection.busy_seconds = 0;
+  impl_.work.exec(sql);
+}
 
 }  // namespace tollbox::postgres

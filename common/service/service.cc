@@ -12,6 +12,8 @@
 
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
+#include <thread>
 
 #include "common/service/network.h"
 #include "common/telemetry/log.h"
@@ -21,8 +23,12 @@ namespace tollbox::service {
 namespace {
 
 constexpr absl::Duration kHealthInterval = absl::Seconds(1);
+// Until the first check passes, since the services that it asks may still be starting.
+constexpr absl::Duration kFirstHealthInterval = absl::Milliseconds(100);
 constexpr int kRoundsPerTrim = 5;
 constexpr absl::Duration kLingerInterval = absl::Milliseconds(250);
+// For calls that were cancelled to give back what they hold.
+constexpr absl::Duration kCleanUpTime = absl::Seconds(3);
 
 // gRPC and protobuf log through Abseil.
 class LibraryLog final : public absl::LogSink {
@@ -47,8 +53,23 @@ sigset_t StopSignals() {
 
 bool WaitForStopSignal(absl::Duration timeout) {
   const sigset_t signals = StopSignals();
-  const timespec wait = absl::ToTimespec(timeout);
-  return sigtimedwait(&signals, nullptr, &wait) > 0;
+  const absl::Time deadline = absl::Now() + timeout;
+  for (;;) {
+    const timespec wait = absl::ToTimespec(std::max(deadline - absl::Now(), absl::ZeroDuration()));
+    if (sigtimedwait(&signals, nullptr, &wait) > 0) return true;
+    // SIGCONT interrupts the wait.
+    if (errno != EINTR) return false;
+  }
+}
+
+// Whatever is then still open is left as a crash would leave it: holds expire, and retries resume.
+void ExitAfterSignalOr(absl::Duration timeout) {
+  std::thread([timeout] {
+    WaitForStopSignal(timeout);
+    absl::SleepFor(kCleanUpTime);
+    log::Warning("stopping with calls still open");
+    std::_Exit(0);
+  }).detach();
 }
 
 struct Arguments {
@@ -86,7 +107,7 @@ absl::Status Run(std::string_view name, const config::Section& root,
                   .health_listen = config.Text("health_listen", ""),
                   .allow_plaintext = config.Flag("allow_plaintext", false),
                   .drain_delay = config.Duration("drain_delay", absl::ZeroDuration()),
-                  .drain_timeout = config.Duration("drain_timeout", absl::Seconds(5)),
+                  .drain_timeout = config.Duration("drain_timeout", kDrainTimeout),
                   .identity = ReadMutualTls(config, name)};
   runtime.options = {.identity = runtime.identity, .callers = {"gateway"}};
   return run(runtime);
@@ -123,34 +144,35 @@ absl::Status Runtime::Serve(rpc::Server& server,
   if (!metrics_listen.empty()) ABSL_RETURN_IF_ERROR(metrics.Serve(metrics_listen));
   ABSL_RETURN_IF_ERROR(server.Start(listen, options));
   if (!health_listen.empty()) ABSL_RETURN_IF_ERROR(probes.Start(health_listen));
-  const auto set_serving = [&](bool serving) {
-    server.SetServing(serving);
-    if (!health_listen.empty()) probes.SetServing(serving);
-  };
   log::Info("serving", {{"address", listen}});
 
   bool healthy = true;
-  for (int64_t round = 1; !WaitForStopSignal(kHealthInterval); ++round) {
+  bool has_passed = false;
+  for (int64_t round = 1; !WaitForStopSignal(has_passed ? kHealthInterval : kFirstHealthInterval);
+       ++round) {
     // Or the allocator would keep for good what the largest burst needed.
     if (round % kRoundsPerTrim == 0) malloc_trim(0);
     FollowCertificates(*this);
-    const absl::Status health = check_health ? check_health() : absl::OkStatus();
-    if (health.ok() == healthy) continue;
-    healthy = health.ok();
-    set_serving(healthy);
-    (healthy ? log::Info : log::Warning)("health changed", {{"health", health}});
+    const absl::Status health = check_health();
+    has_passed |= health.ok();
+    if (std::exchange(healthy, health.ok()) == health.ok()) continue;
+    server.SetServing(healthy);
+    if (!health_listen.empty() && probes_follow_health) probes.SetServing(healthy);
+    (has_passed && !healthy ? log::Warning : log::Info)("health changed", {{"health", health}});
   }
 
-  log::Info("stopping");
-  set_serving(false);
+  server.SetServing(false);
+  if (!health_listen.empty()) probes.SetServing(false);
   draining.request_stop();
-  // A second signal cuts the waiting short.
+  log::Info("stopping");
   bool hurried = WaitForStopSignal(drain_delay);
   const absl::Time linger_until = absl::Now() + linger_timeout;
   while (!hurried && is_needed && absl::Now() < linger_until && is_needed()) {
     FollowCertificates(*this);
     hurried = WaitForStopSignal(kLingerInterval);
   }
+  if (hurried) drain_timeout = absl::ZeroDuration();
+  ExitAfterSignalOr(drain_timeout);
   closing.request_stop();
   server.Stop(drain_timeout);
   return absl::OkStatus();

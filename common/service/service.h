@@ -17,12 +17,18 @@ namespace tollbox::service {
 // The exit code for a fault in the configuration, which a restart will not cure.
 inline constexpr int kBadConfigExitCode = 78;
 
+// The default `drain_timeout`. It outlasts any call that the default limits allow.
+inline constexpr absl::Duration kDrainTimeout = absl::Minutes(10);
+
 // What every service's main function is given.
 struct Runtime {
   // Starts `server` on `listen`, serves metrics, and returns after SIGTERM or SIGINT, once open
   // calls have drained. Meanwhile `check_health`, which may block, drives the health check, and
   // certificates follow their files.
-  absl::Status Serve(rpc::Server& server, const std::function<absl::Status()>& check_health = {});
+  //
+  // What the caller does afterwards needs no time limit: the process ends by itself a few seconds
+  // after `drain_timeout`, or after a second signal.
+  absl::Status Serve(rpc::Server& server, const std::function<absl::Status()>& check_health);
 
   // The whole configuration, and this service's section of it. Read it, then call config.Finish().
   config::Section root;
@@ -47,6 +53,9 @@ struct Runtime {
   // The first stops at the signal. The second follows as new calls are refused.
   std::stop_source draining;
   std::stop_source closing;
+  // False if `check_health` is about other services, so that their outage does not make an
+  // orchestrator withdraw every replica of this one.
+  bool probes_follow_health = true;
   // Answers on `health_listen`, also after Serve has returned.
   rpc::Server probes{metrics};
 };

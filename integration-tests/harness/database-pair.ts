@@ -5,9 +5,9 @@ import { closeSync, mkdtempSync, openSync, readdirSync, readFileSync, rmSync, wr
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
-import { asOrdinaryUser } from "./ordinary-user.ts";
+import { asOrdinaryUser, ordinaryUid } from "./ordinary-user.ts";
 import { freePort } from "./ports.ts";
-import { output, psql } from "./programs.ts";
+import { output, psql, stopChild } from "./programs.ts";
 import { waitFor } from "./wait.ts";
 
 /** What is left out is the superuser's, and the database `postgres`. */
@@ -67,13 +67,16 @@ class Server {
 
   async stop(signal: "SIGINT" | "SIGQUIT"): Promise<void> {
     this.signalAll("SIGCONT");
-    this.#process?.kill(signal);
-    await this.#ended;
+    await stopChild(this.#process, this.#ended, signal);
+  }
+
+  get pid(): number | undefined {
+    return this.#process?.pid;
   }
 
   /** Each of its processes leads a session, so there is no group to signal. */
   signalAll(signal: "SIGSTOP" | "SIGCONT"): void {
-    const postmaster = this.#process?.pid;
+    const postmaster = this.pid;
     if (!postmaster) return;
     // While it is stopped it reaps no child, so no id can pass to another process.
     process.kill(postmaster, "SIGSTOP");
@@ -141,6 +144,19 @@ export class DatabasePair {
 
   thaw(): void {
     this.#primary.signalAll("SIGCONT");
+  }
+
+  /**
+   * Makes a database on a disk of 48 MiB, and returns the path of the primary's. It needs root, and
+   * each server's disk is in its own mount namespace, so none may restart afterwards.
+   */
+  async createOnSmallDisk(database: string): Promise<string> {
+    const disk = join(this.folder, "disk");
+    await this.#tool("mkdir", disk);
+    const mount = ["mount", "-n", "-t", "tmpfs", "-o", `size=48m,mode=700,uid=${ordinaryUid}`, "tmpfs", disk];
+    for (const { pid } of this.#servers) await output("nsenter", ["--mount", `--target=${pid}`, ...mount]);
+    await psql(this.primaryUrl(), `CREATE TABLESPACE small LOCATION '${disk}'`, `CREATE DATABASE ${database} TABLESPACE small`);
+    return `/proc/${this.#primary.pid}/root${disk}`;
   }
 
   async close(keepFiles = false): Promise<void> {

@@ -5,7 +5,6 @@ gateway:
   metrics_listen: 0.0.0.0:9200
   mtls: {cert_file: ../mtls/tls.crt, key_file: ../mtls/tls.key, ca_file: ../mtls/ca.crt}
   drain_delay: 5s
-  drain_timeout: 90s
   grpc_listen: 0.0.0.0:8403
   # No Service leads here: use `kubectl port-forward`.
   admin_listen: 127.0.0.1:8404
@@ -20,7 +19,6 @@ payment:
   metrics_listen: 0.0.0.0:9201
   mtls: {cert_file: ../mtls/tls.crt, key_file: ../mtls/tls.key, ca_file: ../mtls/ca.crt}
   drain_delay: 5s
-  drain_timeout: 30s
   database_url: postgresql://tollbox_payment@database-rw/tollbox?sslmode=verify-full&sslrootcert=/etc/tollbox/database/ca.crt
   migrate: off
   ledger_address: ledger:9004
@@ -31,7 +29,6 @@ iam:
   metrics_listen: 0.0.0.0:9202
   mtls: {cert_file: ../mtls/tls.crt, key_file: ../mtls/tls.key, ca_file: ../mtls/ca.crt}
   drain_delay: 5s
-  drain_timeout: 15s
   database_url: postgresql://tollbox_iam@database-rw/tollbox?sslmode=verify-full&sslrootcert=/etc/tollbox/database/ca.crt
   migrate: off
   keys:
@@ -44,7 +41,6 @@ executor:
   metrics_listen: 0.0.0.0:9203
   mtls: {cert_file: ../mtls/tls.crt, key_file: ../mtls/tls.key, ca_file: ../mtls/ca.crt}
   drain_delay: 5s
-  drain_timeout: 90s
   # The defaults would count the node's cores and memory, and not the pod's.
   slots: 8
   sessions: 8

@@ -6,6 +6,7 @@
 
 #include "common/config/config.h"
 #include "common/files/files.h"
+#include "common/service/service.h"
 #include "libs/evm/signature.h"
 #include "libs/json/json.h"
 #include "libs/tlog/keys.h"
@@ -201,6 +202,12 @@ absl::Status Plan::WriteDefaults() const {
 absl::Status Plan::Describe() {
   ABSL_ASSIGN_OR_RETURN(const config::Section root, config::Section::Load(config_files_));
   exposed_ = !IsLoopback(root.Child("gateway").Text("listen", ""));
+  for (const std::string_view service : kServices) {
+    const config::Section section = root.Child(service);
+    drain_times_[service] = section.Duration("drain_delay", absl::ZeroDuration()) +
+                            section.Duration("drain_timeout", service::kDrainTimeout);
+  }
+  drain_sessions_ = root.Child("executor").Duration("drain_sessions", absl::ZeroDuration());
   const json::Value addresses = Addresses(root);
   for (const auto& [name, value] : *addresses.AsObject()) description_.Set(name, value);
 

@@ -3,6 +3,7 @@
 #include <absl/status/statusor.h>
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -36,6 +37,10 @@ class Plan {
   const std::optional<Prometheus>& prometheus() const { return prometheus_; }
   // Whether other machines can reach the gateway.
   bool exposed() const { return exposed_; }
+  // A service's `drain_delay` and `drain_timeout` together.
+  absl::Duration drain_time(std::string_view service) const { return drain_times_.at(service); }
+  // The executor's `drain_sessions`.
+  absl::Duration drain_sessions() const { return drain_sessions_; }
 
  private:
   Plan() = default;
@@ -59,6 +64,8 @@ class Plan {
   std::optional<Chain> chain_;
   std::optional<Prometheus> prometheus_;
   bool exposed_ = false;
+  std::map<std::string_view, absl::Duration> drain_times_;
+  absl::Duration drain_sessions_;
 };
 
 }  // namespace tollbox::local

@@ -2,6 +2,7 @@
 
 #include <absl/status/status_macros.h>
 #include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
 
 #include <algorithm>
 
@@ -19,6 +20,13 @@ absl::Status CheckReady(std::string_view gateway_url) {
                         http_client::Send({.url = absl::StrCat(gateway_url, "/readyz"),
                                            .timeout = absl::Seconds(3)}));
   return reply.status == 200 ? absl::OkStatus() : absl::UnavailableError(reply.body);
+}
+
+// False also if the executor does not answer, since a dead one has none.
+bool HasSessions(std::string_view metrics_url) {
+  const absl::StatusOr<http_client::Response> reply =
+      http_client::Send({.url = std::string(metrics_url), .timeout = absl::Seconds(3)});
+  return reply.ok() && !reply->body.contains("\ntollbox_executor_sessions 0\n");
 }
 
 }  // namespace
@@ -68,7 +76,12 @@ Program Stack::Service(std::string_view name) const {
   for (const auto& file : plan_.config_files()) {
     command.argv.insert(command.argv.end(), {"--config", file});
   }
-  Program program = {.name = std::string(name), .prepare = [command] { return command; }};
+  Program program = {.name = std::string(name),
+                     .prepare = [command] { return command; },
+                     .drain_time = plan_.drain_time(name),
+                     .hurry_signal = SIGINT};
+  // By its turn it has had its `drain_sessions`, and no gateway is left to call it.
+  program.always_hurried = name == "executor" && plan_.drain_sessions() > absl::ZeroDuration();
   if (std::ranges::contains(kServicesWithDatabase, name)) program.needs.emplace_back("postgres");
   if (name == "payment") program.needs.emplace_back("anvil");
   if (name == "gateway") {
@@ -92,11 +105,25 @@ absl::Status Stack::Serve(absl::FunctionRef<void()> announce) {
   ABSL_RETURN_IF_ERROR(Publish());
   announce();
   std::map<std::string, pid_t> published = supervisor_.pids();
-  return supervisor_.RunUntil([&] {
+  const absl::Status status = supervisor_.RunUntil([&] {
     // A full disk is no reason to stop serving. The next round tries again.
     if (published != supervisor_.pids() && Publish().ok()) published = supervisor_.pids();
     return false;
   });
+  say_("Stopping once open calls have finished. Press Ctrl-C again to cut them short.");
+  if (absl::IsCancelled(status)) DrainSessions();
+  return status;
+}
+
+// A session is reached through the gateway and paid for through the rest, so they all stay up.
+void Stack::DrainSessions() {
+  const std::string_view metrics_url = description()["metricsUrls"]["executor"].Text();
+  const absl::Time deadline = absl::Now() + plan_.drain_sessions();
+  const auto is_drained = [&] { return absl::Now() >= deadline || !HasSessions(metrics_url); };
+  if (is_drained()) return;
+  say_(absl::StrCat("Serving open sessions for up to ",
+                    absl::FormatDuration(plan_.drain_sessions()), " first."));
+  supervisor_.RunUntil(is_drained).IgnoreError();
 }
 
 absl::Status Stack::Publish() const {

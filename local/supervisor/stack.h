@@ -24,7 +24,7 @@ class Stack {
   // Keeps everything running until `done`.
   absl::Status RunUntil(absl::FunctionRef<bool()> done) { return supervisor_.RunUntil(done); }
   // Writes local.json and calls `announce`. Then keeps the file current and everything running,
-  // until a signal or an error.
+  // until an error, or a signal and the wait for sessions that `drain_sessions` asks for.
   absl::Status Serve(absl::FunctionRef<void()> announce);
 
   const Settings& settings() const { return settings_; }
@@ -37,6 +37,7 @@ class Stack {
 
   Program Service(std::string_view name) const;
   absl::Status UseChain(const Chain::Instance& instance);
+  void DrainSessions();
   absl::Status Publish() const;
   void Unpublish() const;
 

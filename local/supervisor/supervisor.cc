@@ -44,7 +44,7 @@ Supervisor::Supervisor(Options options) : options_(std::move(options)) {
 
 Supervisor::~Supervisor() {
   for (Slot& slot : std::views::reverse(slots_)) Stop(slot);
-  // An impatient second Ctrl-C has been obeyed too.
+  // A signal that came too late to matter must not kill us.
   for (signalfd_siginfo pending; read(signals_.get(), &pending, sizeof pending) > 0;) {
   }
   pthread_sigmask(SIG_SETMASK, &old_mask_, nullptr);
@@ -73,13 +73,22 @@ absl::Status Supervisor::RunUntil(absl::FunctionRef<bool()> done) {
   return absl::CancelledError("asked to stop");
 }
 
-bool Supervisor::WaitForStopSignal() const {
+bool Supervisor::WaitForStopSignal() {
   std::vector<pollfd> events = {{.fd = signals_.get(), .events = POLLIN}};
   for (const Slot& slot : slots_) {
     if (slot.child) events.push_back({.fd = slot.child->fd(), .events = POLLIN});
   }
   poll(events.data(), events.size(), FirstUnready() != nullptr ? 25 : 100);
-  return events.front().revents != 0;
+  return TakeStopSignal();
+}
+
+bool Supervisor::TakeStopSignal() {
+  signalfd_siginfo signal{};
+  if (read(signals_.get(), &signal, sizeof signal) <= 0) return false;
+  // A terminal that closes may send SIGHUP twice, and nobody is waiting at it.
+  if (stopping_ && signal.ssi_signo == SIGHUP) return false;
+  hurried_ = std::exchange(stopping_, true);
+  return true;
 }
 
 absl::Status Supervisor::Tend(Slot& slot) {
@@ -143,12 +152,18 @@ void Supervisor::Restart(std::string_view name) {
   }
 }
 
-void Supervisor::Stop(Slot& slot) const {
+void Supervisor::Stop(Slot& slot) {
   if (!slot.child) return;
-  slot.child->Signal(slot.program.stop_signal);
+  const Program& program = slot.program;
+  slot.child->Signal(program.stop_signal);
   slot.child->Signal(SIGCONT);
+  const auto is_draining = [&, until = absl::Now() + program.drain_time] {
+    return !hurried_ && !program.always_hurried && absl::Now() < until;
+  };
+  while (is_draining() && !slot.child->WaitFor(absl::Milliseconds(100))) TakeStopSignal();
+  if (program.hurry_signal != 0) slot.child->Signal(program.hurry_signal);
   if (!slot.child->WaitFor(options_.grace)) {
-    options_.say(absl::StrCat(slot.program.name, " did not stop in time, and was killed."));
+    options_.say(absl::StrCat(program.name, " did not stop in time, and was killed."));
     slot.child->Signal(SIGKILL);
   }
   Retire(slot, slot.child->Wait());

@@ -33,6 +33,12 @@ struct Program {
   std::function<absl::Status()> probe = [] { return absl::OkStatus(); };
   std::function<void(process::Exit)> on_exit = [](process::Exit) {};
   int stop_signal = SIGTERM;
+  // How long it may go on with its work after that, unless it gets `hurry_signal` too.
+  absl::Duration drain_time;
+  // Zero sends none. It differs from `stop_signal`, or the kernel might deliver the two as one.
+  int hurry_signal = 0;
+  // It gets both signals at once.
+  bool always_hurried = false;
   // What it gets if the supervisor itself is killed.
   int orphan_signal = SIGKILL;
 };
@@ -47,7 +53,7 @@ class Supervisor {
     Say say;
     // The wait before a restart doubles from this, up to two seconds.
     absl::Duration first_backoff = absl::Milliseconds(100);
-    // How long a program may take to stop before it is killed.
+    // How long a program may take to stop, beyond its `drain_time`, before it is killed.
     absl::Duration grace = absl::Seconds(30);
   };
 
@@ -55,7 +61,7 @@ class Supervisor {
   // REQUIRES: no other thread exists yet.
   explicit Supervisor(Options options);
   Supervisor(const Supervisor&) = delete;
-  // Stops every program.
+  // Stops every program. A second SIGINT or SIGTERM, now or earlier, hurries them.
   ~Supervisor();
 
   void Add(Program program);
@@ -89,10 +95,12 @@ class Supervisor {
   absl::Status Launch(Slot& slot);
   absl::Status HandleDeath(Slot& slot, process::Exit exit);
   static void Retire(Slot& slot, process::Exit exit);
-  void Stop(Slot& slot) const;
+  void Stop(Slot& slot);
   bool CanStart(const Slot& slot) const;
   const Slot* FirstUnready() const;
-  bool WaitForStopSignal() const;
+  // Ends sooner if a program does.
+  bool WaitForStopSignal();
+  bool TakeStopSignal();
   std::string LogPath(const Slot& slot) const;
 
   Options options_;
@@ -101,6 +109,8 @@ class Supervisor {
   std::deque<Slot> slots_;
   std::map<std::string, pid_t> pids_;
   bool started_ = false;
+  bool stopping_ = false;
+  bool hurried_ = false;
 };
 
 }  // namespace tollbox::local

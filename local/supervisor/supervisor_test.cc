@@ -116,6 +116,21 @@ TEST_F(SupervisorTest, KillsWhatWillNotStop) {
   EXPECT_THAT(said_, ElementsAre(HasSubstr("was killed")));
 }
 
+TEST_F(SupervisorTest, LetsAProgramDrainUntilASecondSignalHurriesIt) {
+  Program program = Script("a", R"(trap 'sleep 0.2; touch draining; kill $PPID' TERM
+      trap 'test -e draining && exit 7' USR1; touch a; while :; do sleep 0.01; done)");
+  program.drain_time = absl::Hours(1);
+  program.hurry_signal = SIGUSR1;
+  int code = 0;
+  program.on_exit = [&](process::Exit exit) { code = exit.code; };
+  supervisor_->Add(program);
+  ASSERT_OK(supervisor_->Start(kTestPatience));
+  raise(SIGINT);
+  EXPECT_THAT(supervisor_->RunUntil([] { return false; }), FailsWith(StatusCode::kCancelled, ""));
+  supervisor_.reset();
+  EXPECT_EQ(code, 7);
+}
+
 TEST_F(SupervisorTest, RelaysWarningsOnly) {
   supervisor_->Add(Script("a", R"(echo '{"level":"info","message":"fine"}'
       echo '{"level":"warning","message":"no ceiling","cure":"cgroups"}'; touch a; exec sleep 100)"));

@@ -7,8 +7,8 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      # Longer than any drain_delay and drain_timeout together.
-      terminationGracePeriodSeconds: 110
+      # Longer than drain_delay and the default drain_timeout. A pod ends once its calls have.
+      terminationGracePeriodSeconds: 620
       nodeSelector: {kubernetes.io/os: linux, kubernetes.io/arch: amd64}
       containers:
         - name: service

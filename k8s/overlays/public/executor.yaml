@@ -6,7 +6,7 @@ spec:
   template:
     spec:
       # Longer than drain_delay, drain_sessions and drain_timeout together.
-      terminationGracePeriodSeconds: 1010
+      terminationGracePeriodSeconds: 1520
       nodeSelector: {tollbox-sandboxes: "true"}
       tolerations:
         - {key: tollbox-sandboxes, operator: Exists, effect: NoSchedule}

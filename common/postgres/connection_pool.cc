@@ -1,0 +1,92 @@
+#include "common/postgres/connection_pool.h"
+
+#include <absl/strings/str_format.h>
+#include <fcntl.h>
+#include <sys/socket.h>
+
+namespace tollbox::postgres {
+namespace {
+
+// A frozen process must lose its locks within 10 seconds. The idle timeout alone would not do: its
+// other connections, queued for the same lock, would each take it in turn and sit on it again. So
+// they leave the queue after `lock_timeout`, and only a live process joins it again. One that froze
+// while a large result was on its way is not idle, and falls to `tcp_user_timeout`.
+//
+// A commit must be on disk whatever the server's default. A plan made while a table is small would
+// scan it, and be kept as it grows; forbidding scans can inflate costs enough to set off the JIT
+// compiler. GMT is UTC, for a server that has no files of time zones too.
+constexpr char kSessionSettings[] = R"(
+    SET search_path = %s; SET timezone = 'GMT'; SET datestyle = 'ISO'; SET bytea_output = 'hex';
+    SET client_encoding = 'UTF8'; SET client_min_messages = 'error';
+    SET default_transaction_isolation = 'read committed';
+    SET statement_timeout = '15s'; SET idle_in_transaction_session_timeout = '7s';
+    SET lock_timeout = '2s'; SET tcp_user_timeout = '7s';
+    SET tcp_keepalives_idle = '5s'; SET tcp_keepalives_interval = '1s';
+    SET enable_seqscan = off; SET jit = off;
+    SELECT set_config('synchronous_commit', 'on', false)
+     WHERE current_setting('synchronous_commit') = 'off')";
+
+// Only an index scan marks the entries of dead rows, which the next one then skips.
+constexpr char kByKeySettings[] = R"(
+    SET plan_cache_mode = force_generic_plan; SET enable_hashjoin = off; SET enable_mergejoin = off;
+    SET enable_bitmapscan = off; SET enable_material = off; SET enable_memoize = off)";
+
+}  // namespace
+
+ConnectionPool::Borrowed ConnectionPool::Borrow(bool by_key) {
+  if (Borrowed idle = TakeIdle(by_key)) return idle;
+
+  // The keepalives notice a server whose machine has gone without a word.
+  const std::map<std::string, std::string> options = {{"target_session_attrs", "read-write"},
+                                                      {"connect_timeout", "5"},
+                                                      {"keepalives_idle", "5"},
+                                                      {"keepalives_interval", "1"},
+                                                      {"tcp_user_timeout", "9000"},
+                                                      {"application_name", "tollbox-" + schema_}};
+  Borrowed connection(new Connection{.link = pqxx::connection(url_, options), .by_key = by_key},
+                      {this});
+  try {
+    connection->socket = UniqueFd(fcntl(connection->link.sock(), F_DUPFD_CLOEXEC, 0));
+    if (!connection->socket.valid()) throw pqxx::broken_connection("too many files are open");
+    if (const absl::MutexLock lock(mutex_); true) borrowed_.push_back(connection.get());
+    pqxx::nontransaction session(connection->link);
+    session.exec(absl::StrFormat(kSessionSettings, connection->link.quote_name(schema_)));
+    if (by_key) session.exec(kByKeySettings);
+  } catch (const std::exception&) {
+    connection->link.close();
+    throw;
+  }
+  return connection;
+}
+
+ConnectionPool::Borrowed ConnectionPool::TakeIdle(bool by_key) {
+  const absl::MutexLock lock(mutex_);
+  std::vector<std::unique_ptr<Connection>>& idle = idle_[by_key];
+  if (idle.empty()) return nullptr;
+  Borrowed connection(idle.back().release(), {this});
+  idle.pop_back();
+  connection->busy_seconds = 0;
+  borrowed_.push_back(connection.get());
+  return connection;
+}
+
+void ConnectionPool::GiveBack::operator()(Connection* connection) const {
+  std::unique_ptr<Connection> owned(connection);
+  const absl::MutexLock lock(pool->mutex_);
+  std::erase(pool->borrowed_, connection);
+  if (owned->link.is_open()) pool->idle_[connection->by_key].push_back(std::move(owned));
+}
+
+void ConnectionPool::DropIdle() {
+  const absl::MutexLock lock(mutex_);
+  for (auto& idle : idle_) idle.clear();
+}
+
+void ConnectionPool::BreakStalled(int limit_seconds) {
+  const absl::MutexLock lock(mutex_);
+  for (Connection* connection : borrowed_) {
+    if (++connection->busy_seconds > limit_seconds) shutdown(connection->socket.get(), SHUT_RDWR);
+  }
+}
+
+}  // namespace tollbox::postgres
