@@ -84,7 +84,7 @@ test("payments on every rail balance, and credit and debt are listed", async () 
 
 test("an edited row makes the audit fail, and is named", async () => {
   const paymentOf = (name, change) => ({
-    table: "payment.payments",
+    table: name === "draw" ? "payment.draws" : "payment.payments",
     where: `job_id = '${jobs[name]}'`,
     change,
   });

@@ -9,7 +9,7 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 
 const admission = "payment-svc/holds/admission.cc";
-const holds = "payment-svc/holds/holds.cc";
+const jobStore = "payment-svc/records/job_store.cc";
 const attempt = "gateway/pipeline/attempt.cc";
 const plan = "gateway/pipeline/plan.cc";
 const authorizations = "payment-svc/methods/authorizations.cc";
@@ -30,7 +30,7 @@ const guards = {
   ],
   "a claim is bound to its request": [
     admission,
-    'job.Bytes("request_digest") != order_.request_digest',
+    "job.request_digest != order_.request_digest",
     "false",
     ["payment_test", "APaymentOrKeyIsBoundToItsRequest"],
   ],
@@ -48,13 +48,13 @@ const guards = {
   ],
   "a fresh payment replaces only one that is released or has failed": [
     admission,
-    "if (current.CaptureBegan())",
-    "if (current.CaptureBegan() && current.state != State::kDeclined)",
+    "if (job.charge.CaptureBegan())",
+    "if (job.charge.CaptureBegan() && job.charge.state != State::kDeclined)",
     ["payment_test", "AFreshPaymentReplacesOnlyOneThatIsReleasedOrFinallyFailed"],
   ],
   "a repeat waits for the first": [
     admission,
-    'if (job.Time("lease_until") > now_) return Busy{job_id};',
+    "if (job.lease_until > now_) return Busy{job_id};",
     "",
     ["payment_test", "ARepeatWaitsForTheFirstOrResumesIt"],
   ],
@@ -77,13 +77,13 @@ const guards = {
     ["payment_test", "ALumpIsSentOnceAndAgainOnlyAfterItFailedAndAPause"],
   ],
   "an older attempt cannot capture": [
-    holds,
+    jobStore,
     /attempt = number(?= AND num_nulls)/g,
     "attempt >= number",
     ["payment_test", "NoCaptureIsDoubledOrLost"],
   ],
   "an older attempt cannot release": [
-    holds,
+    jobStore,
     /attempt = number(?=\s+RETURNING)/g,
     "attempt >= number",
     ["payment_test", "AnOlderAttemptCanNeitherCaptureNorRelease"],

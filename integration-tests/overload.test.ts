@@ -189,7 +189,8 @@ test("in three days what strangers left unpaid is deleted, but not a payment tha
   expectProblem(await newClient().with(payment).exec(randomJob()), 503, "settlement_unknown");
   captures.lift();
   await quiet(stack);
-  const unearned = () => sql(stack, "SELECT id FROM payment.payments WHERE state = 'released' OR protocol = 'none'");
+  const unearned = () => sql(stack, `SELECT id FROM payment.charges WHERE state = 'released'
+    UNION SELECT id::text FROM payment.jobs WHERE free_protocol = 'none'`);
   assert.ok((await unearned()).split("\n").length > 10);
 
   await sql(stack, "UPDATE payment.jobs SET alive_at = alive_at - interval '73 hours'");

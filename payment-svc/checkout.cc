@@ -1,7 +1,5 @@
 #include "payment-svc/checkout.h"
 
-#include <absl/strings/str_cat.h>
-
 #include "common/rpc/time.h"
 #include "common/telemetry/log.h"
 #include "libs/crypto/crypto.h"
@@ -21,7 +19,6 @@ Problem Unpaid() {
 
 Claim FreeClaim(const job::v1::Caller& caller) {
   Claim claim{
-      .id = absl::StrCat(kFreeMethod, ":", crypto::RandomUuid()),
       .payer = caller.key_id().empty() ? "client:" + caller.address() : "key:" + caller.key_id(),
       .method = std::string(kFreeMethod)};
   claim.terms.set_protocol(caller.billing() == job::v1::BILLING_INTERNAL ? "internal" : "none");

@@ -49,7 +49,8 @@ class Checkout {
   const Clock clock_;
   telemetry::CounterBy<HoldResult> holds_total_;
   WorkerPool store_{8, 4096};
-  Batcher<Asking, std::optional<Verdict>> new_holds_{std::bind_front(&Holds::HoldNew, &holds_)};
+  Batcher<OrderAndFunds, std::optional<Verdict>> new_holds_{
+      std::bind_front(&Holds::HoldNew, &holds_)};
   Batcher<const v1::CaptureRequest*, std::optional<Payment>> captures_{
       std::bind_front(&Holds::Capture, &holds_)};
   Batcher<const v1::MarkStartedRequest*, v1::MarkStartedResponse> starts_{

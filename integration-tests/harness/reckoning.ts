@@ -17,7 +17,7 @@ const authorizationUsed = parseAbiItem(
 /** Waits until nothing is held or on its way, so that no charge can come later. Gives the log. */
 export async function settle(cluster: Cluster): Promise<Entry[]> {
   const open = `SELECT 1 FROM payment.outbox
-    UNION SELECT 1 FROM payment.payments WHERE state IN ('held', 'queued', 'sent', 'declined')`;
+    UNION SELECT 1 FROM payment.charges WHERE state IN ('held', 'queued', 'sent', 'declined')`;
   await waitFor("every payment to settle", async () => (await cluster.sql(open)) === "");
   const rows = await cluster.sql("SELECT convert_from(entry, 'UTF8') FROM ledger.entries ORDER BY index");
   return rows.split("\n").map((row) => JSON.parse(row) as Entry);

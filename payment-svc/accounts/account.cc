@@ -21,22 +21,15 @@ std::optional<Account> Account::Find(Transaction& sql, const std::string& id) {
 }
 
 Claim Account::Draw(int64_t amount) const {
-  Claim claim{.id = absl::StrCat(kind, ":", crypto::RandomUuid()),
-              .payer = "account:" + id,
-              .method = kind};
-  claim.account_id = id;
-  claim.terms.set_protocol(IsAllowance() ? "erc7710" : "credit");
-  claim.terms.set_amount(amount);
-  claim.terms.mutable_details()->insert({"account", id});
-  if (IsAllowance()) claim.terms.mutable_details()->insert({"payer", owner});
-  return claim;
+  return DrawClaim(absl::StrCat(kind, ":", crypto::RandomUuid()), id, IsAllowance() ? owner : "",
+                   amount);
 }
 
 int64_t CreditLeft(Transaction& sql, const std::string& account_id, const std::string& job_id) {
   // One statement, so that a capture cannot slip between the two sums.
   return sql
       .QueryOne(R"(
-      SELECT credited - spent - (SELECT coalesce(sum(amount), 0) FROM payments
+      SELECT credited - spent - (SELECT coalesce(sum(amount), 0) FROM draws
                                  WHERE account_id = $1 AND state = 'held' AND job_id::text <> $2)
              AS balance
       FROM accounts WHERE id = $1)",
@@ -60,7 +53,7 @@ void GrantCredit(Transaction& sql, const Payment& paid, absl::Time now) {
               {paid.job_id, paid.claim.id, paid.claim.payer, paid.claim.terms.amount(), now});
 }
 
-void ChargeAccounts(Transaction& sql, std::span<const Payment* const> draws, absl::Time now) {
+void ChargeAccounts(Transaction& sql, std::span<const Payment> draws, absl::Time now) {
   if (draws.empty()) return;
   // In the order of their ids, so that two replicas cannot deadlock.
   sql.Execute(R"(
@@ -69,23 +62,13 @@ void ChargeAccounts(Transaction& sql, std::span<const Payment* const> draws, abs
             FROM unnest($1::text[], $2::bigint[]) AS draws (account, amount)
             GROUP BY account ORDER BY account) AS sums
       WHERE id = account)",
-              {Column(draws, [](const Payment* draw) { return draw->claim.account_id; }),
-               Column(draws, [](const Payment* draw) { return draw->claim.terms.amount(); })});
+              {Column(draws, [](const Payment& draw) { return draw.claim.account_id; }),
+               Column(draws, [](const Payment& draw) { return draw.claim.terms.amount(); })});
   std::vector<const Payment*> debts;
-  std::vector<std::string> from_credit;
-  for (const Payment* draw : draws) {
-    if (draw->claim.method == kAllowanceMethod) {
-      debts.push_back(draw);
-    } else {
-      from_credit.push_back(draw->claim.id);
-    }
+  for (const Payment& draw : draws) {
+    if (draw.claim.method == kAllowanceMethod) debts.push_back(&draw);
   }
   if (!debts.empty()) AddDebts(sql, debts, now);
-  if (from_credit.empty()) return;
-  sql.Execute(R"(
-      WITH settled AS (UPDATE payments SET reference = payer, paid_at = $2 WHERE id = ANY($1))
-      INSERT INTO outbox SELECT unnest($1::text[]))",
-              {from_credit, now});
 }
 
 }  // namespace tollbox::payment

@@ -3,16 +3,11 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <string_view>
 
-#include "payment-svc/records/payment.h"
+#include "payment-svc/records/draw_store.h"
 
 // Accounts as holds see them. Each function is a part of its caller's transaction.
 namespace tollbox::payment {
-
-// The methods of payments that draw on an account.
-inline constexpr std::string_view kCreditMethod = "credit";
-inline constexpr std::string_view kAllowanceMethod = "allowance";
 
 // A row of `accounts`.
 struct Account {
@@ -41,7 +36,6 @@ void OrderCredit(postgres::Transaction& sql, const std::string& job_id,
 void GrantCredit(postgres::Transaction& sql, const Payment& paid, absl::Time now);
 
 // Charges draws to their accounts. For the transaction that marks them as paid.
-void ChargeAccounts(postgres::Transaction& sql, std::span<const Payment* const> draws,
-                    absl::Time now);
+void ChargeAccounts(postgres::Transaction& sql, std::span<const Payment> draws, absl::Time now);
 
 }  // namespace tollbox::payment

@@ -61,7 +61,7 @@ std::map<std::string, Position> Position::Of(Transaction& sql, const std::vector
                sum(unpaid + redeemed) AS of_wallet, sum(unpaid) AS of_cap
         FROM (
           SELECT id,
-                 owed + (SELECT coalesce(sum(amount), 0) FROM payments
+                 owed + (SELECT coalesce(sum(amount), 0) FROM draws
                          WHERE account_id = sibling.id AND state = 'held' AND job_id::text <> $2)
                    AS unpaid,
                  (SELECT coalesce(sum(amount), 0) FROM debts

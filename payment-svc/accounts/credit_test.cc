@@ -72,6 +72,22 @@ TEST_F(CreditTest, ARepeatIsNotChargedEvenWhenNothingIsLeft) {
   EXPECT_EQ(StatementOf(account).spent, kCent);
 }
 
+TEST_F(CreditTest, AJobHasOneDrawAtItsFirstPrice) {
+  const std::string account = OpenCredit(5 * kCent);
+  Order order = Drawing(account, "request", "key");
+  const Claim first = Grant(order).payment.claim;
+  Pass(kLease);
+  order.claim.terms.set_amount(2 * kCent);
+
+  const Granted second = Grant(order);
+
+  EXPECT_EQ(second.payment.claim.id, first.id);
+  EXPECT_EQ(second.payment.claim.terms.details().at("account"), account);
+  Capture(second.attempt);
+  EXPECT_EQ(StatementOf(account).spent, kCent);
+  EXPECT_EQ(Query("SELECT FROM charges").size(), 2U);
+}
+
 TEST_F(CreditTest, RacingCallsCannotOverdraw) {
   const std::string account = OpenCredit(3 * kCent);
   std::atomic<int> granted = 0;

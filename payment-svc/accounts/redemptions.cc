@@ -1,5 +1,8 @@
 #include "payment-svc/accounts/redemptions.h"
 
+#include "common/postgres/column.h"
+#include "payment-svc/records/draw_store.h"
+
 namespace tollbox::payment {
 namespace {
 
@@ -179,15 +182,12 @@ absl::StatusOr<bool> Redemptions::RecordArrival(const Redemption& redemption,
         WHERE transaction_id = $1 AND state = 'sent' RETURNING allowance_id)",
                      {redemption.transaction_id, arrived.reference});
     if (!redeemed) return false;
-    sql.Execute(R"(
-        WITH cleared AS (
-          UPDATE debts SET paid_block = $3 WHERE transaction_id = $1 AND paid_block IS NULL
-          RETURNING payment_id),
-        settled AS (
-          UPDATE payments SET reference = $2, paid_block = $3, paid_at = $4
-          FROM cleared WHERE id = payment_id)
-        INSERT INTO outbox SELECT payment_id FROM cleared)",
-                {redemption.transaction_id, arrived.reference, arrived.block, clock_()});
+    const std::vector<Row> cleared = sql.Query(R"(
+        UPDATE debts SET paid_block = $2 WHERE transaction_id = $1 AND paid_block IS NULL
+        RETURNING payment_id)",
+                                               {redemption.transaction_id, arrived.block});
+    const auto id = [](const Row& debt) { return debt.Text("payment_id"); };
+    draw_store::Settle(sql, postgres::Column(cleared, id), arrived.reference);
     // Last, since the allowance's captures wait for its row.
     sql.Execute(
         "UPDATE allowances SET failures = 0, retry_at = NULL, urgent = false, due_at = $2 WHERE id "

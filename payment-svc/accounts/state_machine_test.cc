@@ -36,7 +36,7 @@ class Simulation : AccountsRig {
 
   void CheckPromises() {
     const Statement credit = StatementOf(credit_);
-    const int64_t held = Sum("payments WHERE state = 'held' AND method = 'credit'");
+    const int64_t held = Sum("draws WHERE state = 'held' AND wallet = ''");
     ASSERT_EQ(credit.balance, bought_ - charged_[credit_] - held);
     ASSERT_GE(credit.balance, 0);
     for (const auto& [account, charged] : charged_) ASSERT_EQ(StatementOf(account).spent, charged);
@@ -44,9 +44,9 @@ class Simulation : AccountsRig {
     const int64_t owed = Sum("debts WHERE paid_block IS NULL");
     ASSERT_EQ(Sum("(SELECT owed AS amount FROM allowances) AS counted"), owed);
     ASSERT_EQ(owed + moved_, charged_[allowances_[0]] + charged_[allowances_[1]]);
-    ASSERT_LE(owed + Sum("payments WHERE state = 'held' AND method = 'allowance'"),
+    ASSERT_LE(owed + Sum("draws WHERE state = 'held' AND wallet <> ''"),
               holds.options().allowances.max_debt);
-    ASSERT_EQ(Sum("outbox JOIN payments ON id = payment_id"), bought_ + charged_[credit_] + moved_);
+    ASSERT_EQ(Sum("outbox JOIN charges ON id = payment_id"), bought_ + charged_[credit_] + moved_);
     const int64_t days = Today() + 1;
     for (const std::string& id : allowances_) ASSERT_LE(charged_[id], days * kDailyLimit);
   }

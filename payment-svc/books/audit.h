@@ -65,7 +65,7 @@ struct Page {
 using Logged = std::set<std::pair<std::string, std::string>>;
 absl::StatusOr<Logged> FindLogged(const Sources& sources, const std::vector<std::string>& subjects);
 
-// Whether an entry's `payment` is that of this row of `payments`.
+// Whether an entry's `payment` is that of this row of `charges`.
 bool SameTerms(const json::Value& logged, const postgres::Row& row);
 
 // Each entry about money has its row, with the same terms.

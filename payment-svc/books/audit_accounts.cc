@@ -17,9 +17,9 @@ constexpr std::string_view kAccounts = R"(
       (SELECT sum(amount) FROM credits
        JOIN payments ON payments.id = credits.payment_id JOIN jobs ON jobs.id = credits.job_id
        WHERE credits.account_id = accounts.id AND state = 'paid' AND NOT refunded) AS bought,
-      (SELECT sum(payments.amount - coalesce(refunds.amount, 0))
-       FROM payments LEFT JOIN refunds ON payment_id = payments.id
-       WHERE payer = 'account:' || accounts.id AND state = 'paid' AND payments.amount > 0) AS drawn,
+      (SELECT sum(draws.amount - coalesce(refunds.amount, 0))
+       FROM draws LEFT JOIN refunds ON payment_id = draws.id
+       WHERE account_id = accounts.id AND state = 'paid') AS drawn,
       (SELECT sum(amount) FROM debts WHERE allowance_id = accounts.id AND paid_block IS NULL) AS debt
     FROM accounts LEFT JOIN allowances USING (id) WHERE id > $1 ORDER BY id LIMIT $2)";
 

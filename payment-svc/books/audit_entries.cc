@@ -18,15 +18,17 @@ std::string FaultOfReceipt(Transaction& sql, const json::Value& entry, const std
   if (entry["jobId"].Text() != job_id) return "is filed under another job";
   if (entry["payment"]["amount"].Text() == "0") return "";
   if (!IsJobId(job_id)) return "names no job of the books";
-  for (const Row& row :
-       sql.Query("SELECT * FROM payments WHERE job_id = $1 AND amount > 0", {job_id})) {
+  for (const Row& row : sql.Query(R"(
+      SELECT * FROM charges WHERE id = ANY(ARRAY(
+        SELECT id FROM payments WHERE job_id = $1 UNION SELECT payment_id FROM jobs WHERE id = $1)))",
+                                  {job_id})) {
     if (SameTerms(entry["payment"], row)) return "";
   }
   return "names a payment that the books do not have";
 }
 
 std::string FaultOfSettlement(Transaction& sql, const json::Value& entry, const std::string& id) {
-  const std::optional<Row> row = sql.QueryOne("SELECT * FROM payments WHERE id = $1", {id});
+  const std::optional<Row> row = sql.QueryOne("SELECT * FROM charges WHERE id = $1", {id});
   if (!row) return "is for a payment that the books do not have";
   if (row->Text("state") != "paid") return "is for a payment that is " + row->Text("state");
   if (!SameTerms(entry["payment"], *row)) return "has other terms than the books";

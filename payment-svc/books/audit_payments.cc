@@ -18,21 +18,21 @@ constexpr size_t kTransactionsPerPage = 16;
 
 // One statement, so that a payment, its job and its place in the outbox are of one moment.
 constexpr std::string_view kPayments = R"(
-    SELECT payments.*, jobs.id IS NULL AS orphan, jobs.payment_id = payments.id AS current,
+    SELECT charges.*, jobs.id IS NULL AS orphan, jobs.payment_id = charges.id AS current,
            delivered, started_by, lease_until > $3 AS at_work, refunded,
            refunds.amount AS given_back, refunds.reason = 'unused_time' AS for_unused_time,
-           refunds.recipient = payments.payer AS to_account,
-           EXISTS (SELECT FROM outbox WHERE payment_id = payments.id) AS in_outbox,
+           refunds.recipient = charges.payer AS to_account,
+           EXISTS (SELECT FROM outbox WHERE payment_id = charges.id) AS in_outbox,
            EXISTS (SELECT FROM credits WHERE job_id = jobs.id) AS buys_credit,
            EXISTS (SELECT FROM credits JOIN accounts ON accounts.id = credits.account_id
-                   WHERE payment_id = payments.id) AS credited,
+                   WHERE payment_id = charges.id) AS credited,
            debts.amount AS debt, debts.paid_block AS debt_block,
            CASE WHEN redemptions.state = 'paid' THEN redemptions.reference END AS redeemed_in
-    FROM payments LEFT JOIN jobs ON jobs.id = payments.job_id
-    LEFT JOIN refunds ON refunds.payment_id = payments.id
-    LEFT JOIN debts ON debts.payment_id = payments.id
+    FROM charges LEFT JOIN jobs ON jobs.id = charges.job_id
+    LEFT JOIN refunds ON refunds.payment_id = charges.id
+    LEFT JOIN debts ON debts.payment_id = charges.id
     LEFT JOIN redemptions ON redemptions.transaction_id = debts.transaction_id
-    WHERE payments.id > $1 AND payments.amount > 0 ORDER BY payments.id LIMIT $2)";
+    WHERE charges.id > $1 ORDER BY charges.id LIMIT $2)";
 
 // A payment, with what the books and the log have around it.
 class Charge {
@@ -99,11 +99,8 @@ class Charge {
 
   // The log vouches for the terms, and these columns decide where the money is looked for.
   bool FitsItsTerms() const {
+    if (IsDraw()) return true;
     auto details = payment_.claim.terms.details();
-    if (IsDraw()) {
-      return item_.payer == "account:" + details["account"] &&
-             row_.Text("account_id") == details["account"];
-    }
     const std::string& rail = payment_.claim.rail;
     return item_.payer == details["payer"] && rail.substr(0, rail.find('/')) == details["network"];
   }
@@ -238,9 +235,9 @@ absl::Status CheckAuthorizations(const Sources& sources, Page& page) {
 absl::Status CheckRefunds(const Sources& sources, Page& page) {
   ABSL_ASSIGN_OR_RETURN(const auto rows, sources.database.Transact([&](Transaction& sql) {
     return sql.Query(R"(
-        SELECT refunds.*, payments.amount AS price, payments.reference AS paid_in,
+        SELECT refunds.*, charges.amount AS price, charges.reference AS paid_in,
                state <> 'paid' AS unpaid, state IN ('queued', 'sent') AS in_doubt
-        FROM refunds LEFT JOIN payments ON id = payment_id AND payments.job_id = refunds.job_id
+        FROM refunds LEFT JOIN charges ON id = payment_id AND charges.job_id = refunds.job_id
         WHERE payment_id > $1 ORDER BY payment_id LIMIT $2)",
                      {page.cursor, kPageSize});
   }));

@@ -28,7 +28,7 @@ bool IsBooked(Transaction& sql, const std::string& transaction, size_t count,
   return sql
       .QueryOne(R"(
       SELECT count(*) FILTER (WHERE details->>'payTo' = $3) = $2
-          OR bool_or(account_id IS NOT NULL)
+          OR EXISTS (SELECT FROM redemptions WHERE reference = $1 AND state = 'paid')
           OR EXISTS (SELECT FROM redemptions JOIN transaction_attempts USING (transaction_id)
                      WHERE state = 'sent' AND hash = $1) AS booked
       FROM payments WHERE reference = $1 AND paid_block IS NOT NULL)",

@@ -8,7 +8,9 @@ constexpr absl::Duration kInterval = absl::Seconds(10);
 // All but the sum of credit read only the open rows, through partial indexes. Debts are written
 // off after a restore, as docs/backup.md describes.
 constexpr std::string_view kBooks = R"(
-    SELECT sum(amount) FILTER (WHERE state = 'held') AS held,
+    SELECT coalesce(sum(amount) FILTER (WHERE state = 'held'), 0) +
+           (SELECT coalesce(sum(amount), 0) FROM jobs JOIN draws ON draws.id = payment_id
+            WHERE lease_until IS NOT NULL AND state = 'held') AS held,
            sum(amount) FILTER (WHERE state IN ('queued', 'sent')) AS settling,
            sum(amount) FILTER (WHERE state = 'declined') AS declined,
            min(captured_at) FILTER (WHERE state IN ('queued', 'sent')) AS oldest,

@@ -2,9 +2,8 @@
 
 #include <absl/status/status_macros.h>
 
-#include <latch>
-
 #include "common/async/cork.h"
+#include "common/async/when.h"
 #include "common/telemetry/log.h"
 #include "payment-svc/records/payment.h"
 #include "tollbox/ledger/v1/ledger.pb.h"
@@ -24,6 +23,11 @@ Task<absl::Status> Append(const rpc::Client& ledger, Payment payment) {
       .status();
 }
 
+Task<absl::Status> Uncork(std::optional<Cork>& cork) {
+  cork.reset();
+  co_return absl::OkStatus();
+}
+
 }  // namespace
 
 Outbox::Outbox(postgres::Database& database, const rpc::Peer& ledger)
@@ -39,7 +43,7 @@ absl::Duration Outbox::Step() {
 absl::Status Outbox::Carry() {
   ABSL_ASSIGN_OR_RETURN(const auto rows, database_.LookUp([&](postgres::Transaction& sql) {
     return sql.Query(R"(
-        SELECT *, max(id) OVER () AS last FROM payments WHERE id = ANY(ARRAY(
+        SELECT *, max(id) OVER () AS last FROM charges WHERE id = ANY(ARRAY(
           SELECT payment_id FROM outbox WHERE payment_id > $1 ORDER BY payment_id LIMIT $2))
         ORDER BY paid_at)",
                      {cursor_, kBatchSize});
@@ -48,19 +52,11 @@ absl::Status Outbox::Carry() {
   if (rows.empty()) return absl::OkStatus();
 
   // Sent together, so that they share a commit in the ledger.
-  std::vector<absl::Status> results(rows.size());
-  const auto pending = std::make_shared<std::latch>(std::ssize(rows));
-  {
-    const Cork cork;
-    for (size_t i = 0; i < rows.size(); ++i) {
-      Spawn(Append(ledger_, Payment::FromRow(rows[i])),
-            [&results, i, pending](absl::Status status) {
-              results[i] = std::move(status);
-              pending->count_down();
-            });
-    }
-  }
-  pending->wait();
+  std::optional<Cork> cork(std::in_place);
+  std::vector<Task<absl::Status>> appends;
+  for (const postgres::Row& row : rows) appends.push_back(Append(ledger_, Payment::FromRow(row)));
+  appends.push_back(Uncork(cork));
+  const std::vector<absl::Status> results = SyncWait(WhenAll(std::move(appends)));
 
   absl::Status status;
   std::vector<std::string> carried;

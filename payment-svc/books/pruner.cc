@@ -4,7 +4,10 @@
 
 #include "common/telemetry/log.h"
 #include "payment-svc/books/audit.h"
+#include "payment-svc/records/draw_store.h"
+#include "payment-svc/records/job_store.h"
 #include "payment-svc/records/lock.h"
+#include "payment-svc/records/payment_store.h"
 
 namespace tollbox::payment {
 namespace {
@@ -16,6 +19,7 @@ constexpr absl::Duration kBetweenPages = absl::Milliseconds(50);
 constexpr absl::Duration kBetweenRounds = absl::Hours(1);
 constexpr absl::Duration kAfterFailure = absl::Minutes(1);
 
+// `payment` is a row of `charges`, or stands for a free job and has no id.
 void Forget(Transaction& sql, const Row& payment, absl::Time idle_since) {
   const std::string id = payment.Text("id"), job_id = payment.Text("job_id");
   // A deletion that a crash undoes is made again.
@@ -38,21 +42,9 @@ void Forget(Transaction& sql, const Row& payment, absl::Time idle_since) {
       sql.QueryOne("SELECT FROM payments WHERE job_id = $1 AND id <> $2 LIMIT 1", {job_id, id})) {
     return;
   }
-  // A refund that waited for a payment which then failed goes with it.
-  const int64_t deleted = sql.Execute(R"(
-      WITH void AS (DELETE FROM refunds USING payments
-                    WHERE id = $1 AND payment_id = $1 AND state = 'failed'
-                      AND refunds.credential = '' AND refunds.reference = '')
-      DELETE FROM payments
-      WHERE id = $1 AND job_id = $2 AND (state IN ('released', 'failed') OR amount = 0))",
-                                      {id, job_id});
-  if (deleted == 0 || !is_current) return;
-  sql.Execute(R"(
-      WITH keys AS (DELETE FROM idempotency_keys WHERE job_id = $1),
-           handed AS (DELETE FROM handles WHERE job_id = $1),
-           ordered AS (DELETE FROM credits WHERE job_id = $1)
-      DELETE FROM jobs WHERE id = $1)",
-              {job_id});
+  const bool is_gone = id.empty() || payment_store::DeleteUnspent(sql, id, job_id) ||
+                       draw_store::DeleteUnspent(sql, id);
+  if (is_gone && is_current) job_store::Delete(sql, job_id);
 }
 
 }  // namespace
@@ -68,13 +60,18 @@ absl::Status Pruner::PrunePage() {
   const absl::Time idle_since = clock_() - kRetention;
   ABSL_ASSIGN_OR_RETURN(std::vector<Row> rows, database_.Transact([&](Transaction& sql) {
     return sql.Query(R"(
-        SELECT id, job_id, payer, protocol, amount, details,
-               (SELECT alive_at < $2 FROM jobs WHERE jobs.id = job_id) AS idle
-        FROM payments WHERE (state IN ('released', 'failed') OR protocol = 'none') AND id > $1
-        ORDER BY id LIMIT $3)",
-                     {cursor_, idle_since, kMostReceipts});
+        SELECT *, (SELECT alive_at < $2 FROM jobs WHERE jobs.id = job_id) AS idle FROM (
+          (SELECT id, job_id, payer, protocol, amount, details FROM charges
+           WHERE state IN ('released', 'failed') AND job_id > $1 ORDER BY job_id LIMIT $3)
+          UNION ALL
+          (SELECT NULL, id, payer, free_protocol, 0, NULL FROM jobs
+           WHERE id > $1 AND (free_protocol = 'none' OR (
+             payment_id IS NULL AND NOT captured AND lease_until IS NULL AND started_by IS NULL))
+           ORDER BY jobs.id LIMIT $3)) AS unearned
+        ORDER BY job_id LIMIT $3)",
+                     {cursor_.empty() ? std::string(32, '0') : cursor_, idle_since, kMostReceipts});
   }));
-  std::string next = rows.size() == kMostReceipts ? rows.back().Text("id") : "";
+  std::string next = rows.size() == kMostReceipts ? rows.back().Text("job_id") : "";
   std::erase_if(rows, [](const Row& row) { return !row.Flag("idle"); });
 
   std::vector<std::string> priced;

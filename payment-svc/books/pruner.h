@@ -10,9 +10,9 @@
 
 namespace tollbox::payment {
 
-// Deletes what strangers can write without paying: free jobs, and payments that were left unspent
-// or have failed. A payment that a receipt names stays, since the audit looks for it. So do the
-// jobs of the operator's own keys. For one thread; replicas may race.
+// Deletes what strangers can write without paying: free jobs, and payments and draws that were
+// left unspent or have failed. A payment that a receipt names stays, since the audit looks for it.
+// So do the jobs of the operator's own keys. For one thread; replicas may race.
 class Pruner {
  public:
   // Since the job's last attempt. It outlasts a payer's record of faults, and a daily audit.
@@ -30,7 +30,7 @@ class Pruner {
   postgres::Database& database_;
   const FindReceipts find_receipts_;
   const Clock clock_;
-  // The last payment that was looked at. Empty between rounds.
+  // The last job that was looked at. Empty between rounds.
   std::string cursor_;
 };
 

@@ -5,12 +5,12 @@
 #include <thread>
 
 #include "libs/json/json.h"
-#include "payment-svc/holds/testing/rig.h"
+#include "payment-svc/accounts/testing/rig.h"
 
 namespace tollbox::payment {
 namespace {
 
-class PrunerTest : public testing::Test, protected HoldsRig {
+class PrunerTest : public testing::Test, protected AccountsRig {
  protected:
   // Its terms name it, as a nonce does.
   Order Named(const std::string& id, const std::string& key = "") const {
@@ -26,9 +26,8 @@ class PrunerTest : public testing::Test, protected HoldsRig {
     return granted.attempt.job_id();
   }
 
-  void RunFree(const std::string& id, const std::string& protocol) {
-    Order order = Free("key of " + id);
-    order.claim.id = id;
+  void RunFree(const std::string& protocol) {
+    Order order = Free("key of " + protocol);
     order.claim.terms.set_protocol(protocol);
     const Granted granted = Grant(order);
     Capture(granted.attempt);
@@ -40,8 +39,12 @@ class PrunerTest : public testing::Test, protected HoldsRig {
     }
   }
 
+  // With each free job's protocol.
   std::string Payments() {
-    return Query("SELECT string_agg(id, ' ' ORDER BY id) AS ids FROM payments")[0].Text("ids");
+    return Query(R"(
+        SELECT string_agg(id, ' ' ORDER BY id) AS ids
+        FROM (SELECT id FROM payments UNION ALL SELECT free_protocol FROM jobs) AS names)")[0]
+        .Text("ids");
   }
   int64_t Count(std::string_view table) {
     return Query(absl::StrCat("SELECT count(*) FROM ", table))[0].Integer("count");
@@ -55,14 +58,14 @@ TEST_F(PrunerTest, WhatEarnedNothingGoesInTimeWithAllItsRows) {
   Order credit = Named("unspent", "key");
   credit.credit_for = "";
   Query(absl::StrCat("INSERT INTO handles VALUES ('hash', '", Abandon(credit), "')"));
-  RunFree("stranger", "none");
+  RunFree("none");
   const Granted failing = Grant(Named("failed"));
   Capture(failing.attempt);
   Decide("failed", Refused{.reason = "card", .final = true});
 
   Pass(Pruner::kRetention);
   MakeRound();
-  EXPECT_EQ(Payments(), "failed stranger unspent");
+  EXPECT_EQ(Payments(), "failed none unspent");
   Pass(absl::Seconds(1));
   MakeRound();
   for (const char* table : {"payments", "jobs", "idempotency_keys", "handles", "credits"}) {
@@ -73,7 +76,7 @@ TEST_F(PrunerTest, WhatEarnedNothingGoesInTimeWithAllItsRows) {
 TEST_F(PrunerTest, MoneyThatMovedOrStillMayIsKeptAndSoAreTheOperatorsJobs) {
   const Granted paid = Complete(Named("paid", "key"), /*delivered=*/true);
   Grant(Named("spare", "key"));
-  RunFree("internal", "internal");
+  RunFree("internal");
   Capture(Grant(Named("queued")).attempt);
   Capture(Grant(Named("declined")).attempt);
   Decide("declined", Refused{.reason = "funds"});
@@ -84,6 +87,18 @@ TEST_F(PrunerTest, MoneyThatMovedOrStillMayIsKeptAndSoAreTheOperatorsJobs) {
   MakeRound();
   EXPECT_EQ(Payments(), "declined internal paid queued revived");
   EXPECT_EQ(Grant(Named("another", "key")).attempt.job_id(), paid.attempt.job_id());
+}
+
+TEST_F(PrunerTest, ADrawOrAFreeJobThatWasNeverCapturedGoesUnlessItStarted) {
+  const std::string account = OpenCredit(5 * kCent);
+  Spend(account, 1);
+  Abandon(Drawing(account));
+  Abandon(Free("refused"));
+  ASSERT_TRUE(MarkStarted(Grant(Free("started")).attempt));
+  Pass(2 * Pruner::kRetention);
+  MakeRound();
+  EXPECT_EQ(Count("draws"), 1);
+  EXPECT_EQ(Count("jobs"), 3);
 }
 
 TEST_F(PrunerTest, APaymentThatAReceiptNamesIsKeptAndNothingGoesWithoutTheLedgersWord) {

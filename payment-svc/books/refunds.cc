@@ -10,6 +10,7 @@
 #include "payment-svc/accounts/account.h"
 #include "payment-svc/accounts/allowance.h"
 #include "payment-svc/holds/holds.h"
+#include "payment-svc/records/job_store.h"
 #include "payment-svc/records/lock.h"
 #include "payment-svc/records/reasons.h"
 
@@ -36,13 +37,14 @@ std::optional<Row> LockJob(Transaction& sql, const std::string& job_id) {
   sql.Query("SELECT FROM jobs WHERE id = $1 FOR UPDATE", {job_id});
   return sql.QueryOne(R"(
       SELECT jobs.id, jobs.payment_id, attempt, lease_until, delivered, refunded, result_lost,
-             state, method, protocol, reference, payments.amount, payments.account_id,
-             credits.account_id AS bought_for, coalesce(wallet, payments.payer) AS payer,
-             coalesce(allowances.rail, payments.rail) AS rail,
+             state, method, coalesce(protocol, free_protocol) AS protocol, reference,
+             charges.amount, charges.account_id,
+             credits.account_id AS bought_for, coalesce(wallet, charges.payer) AS payer,
+             coalesce(allowances.rail, charges.rail) AS rail,
              EXISTS (SELECT FROM refunds WHERE job_id = $1) AS has_refund
-      FROM jobs JOIN payments ON payments.id = jobs.payment_id
+      FROM jobs LEFT JOIN charges ON charges.id = jobs.payment_id
       LEFT JOIN credits ON credits.job_id = jobs.id
-      LEFT JOIN allowances ON allowances.id = payments.account_id
+      LEFT JOIN allowances ON allowances.id = charges.account_id
       WHERE jobs.id = $1)",
                       {job_id});
 }
@@ -82,16 +84,13 @@ bool Deduct(Transaction& sql, const std::string& payment_id, const std::string& 
       RETURNING debts.amount)",
                                                {payment_id});
   if (!debt) return false;
-  sql.Execute(R"(
+  const Row refund = *sql.QueryOne(R"(
       UPDATE refunds SET recipient = payer, reference = payer, rail = '', obstacle = ''
-      FROM payments WHERE id = $1 AND payment_id = $1)",
-              {payment_id});
+      FROM charges WHERE id = $1 AND payment_id = $1 RETURNING payer)",
+                                   {payment_id});
   if (debt->Integer("amount") > 0) return true;
-  sql.Execute(R"(
-      WITH wiped AS (DELETE FROM debts WHERE payment_id = $1),
-           settled AS (UPDATE payments SET reference = payer, paid_at = captured_at WHERE id = $1)
-      INSERT INTO outbox VALUES ($1))",
-              {payment_id});
+  sql.Execute("DELETE FROM debts WHERE payment_id = $1", {payment_id});
+  draw_store::Settle(sql, {payment_id}, refund.Text("payer"));
   return true;
 }
 
@@ -133,8 +132,8 @@ Refund Refund::FromRow(const Row& row) {
 std::optional<Refund> Refund::Find(Transaction& sql, const std::string& job_id) {
   return sql
       .QueryOne(R"(
-      SELECT refunds.*, payments.amount AS price, payments.reference AS paid_in
-      FROM refunds LEFT JOIN payments ON id = payment_id WHERE refunds.job_id = $1)",
+      SELECT refunds.*, charges.amount AS price, charges.reference AS paid_in
+      FROM refunds LEFT JOIN charges ON id = payment_id WHERE refunds.job_id = $1)",
                 {job_id})
       .transform(FromRow);
 }
@@ -204,8 +203,7 @@ absl::Status Refunds::Sweep(const FindReceipts& find_receipts) {
       const ReceiptTerms receipts,
       find_receipts(postgres::Column(silent, [](const Row& job) { return job.Text("id"); })));
   absl::Status status = database_.Transact([&](Transaction& sql) {
-    sql.Execute("UPDATE jobs SET result_stored = true WHERE id = ANY($1::uuid[])",
-                {std::vector(std::from_range, std::views::keys(receipts))});
+    job_store::MarkResultsStored(sql, {std::from_range, std::views::keys(receipts)});
   });
   for (const Row& job : silent) {
     if (receipts.contains(job.Text("id"))) continue;
@@ -264,10 +262,7 @@ absl::StatusOr<bool> Refunds::Order(const std::string& job_id) {
 
 int64_t Refunds::Store(Transaction& sql, const Row& job, std::string_view reason,
                        int64_t amount) const {
-  if (reason != kUnusedTime) {
-    sql.Execute("UPDATE jobs SET refunded = true, result_lost = $2 WHERE id = $1",
-                {job.Text("id"), reason == kResultLost});
-  }
+  if (reason != kUnusedTime) job_store::MarkRefunded(sql, job.Text("id"), reason == kResultLost);
   // A payment that is on its way gets its refund now, which waits for it to arrive.
   const std::string payment_id = job.Text("payment_id");
   if (amount == 0 || job.Flag("has_refund") || !Payment::Find(sql, payment_id)->CaptureBegan()) {
@@ -304,8 +299,8 @@ absl::StatusOr<bool> Refunds::Expedite(const std::string& job_id) {
 absl::StatusOr<std::vector<Refund>> Refunds::Due(const std::string& rail) {
   return database_.Transact([&](Transaction& sql) {
     return RefundsIn(sql.Query(R"(
-        SELECT refunds.*, payments.amount AS price, payments.reference AS paid_in
-        FROM refunds JOIN payments ON id = payment_id
+        SELECT refunds.*, charges.amount AS price, charges.reference AS paid_in
+        FROM refunds JOIN charges ON id = payment_id
         WHERE proof_hash IS NULL AND refunds.reference = '' AND refunds.rail = $1
           AND refunds.due_at <= $2 AND state = 'paid'
         ORDER BY refunds.due_at LIMIT 16)",
@@ -316,8 +311,8 @@ absl::StatusOr<std::vector<Refund>> Refunds::Due(const std::string& rail) {
 absl::StatusOr<std::vector<Refund>> Refunds::Unlogged() {
   return database_.Transact([&](Transaction& sql) {
     return RefundsIn(sql.Query(R"(
-        SELECT refunds.*, payments.amount AS price, payments.reference AS paid_in
-        FROM refunds JOIN payments ON id = payment_id
+        SELECT refunds.*, charges.amount AS price, charges.reference AS paid_in
+        FROM refunds JOIN charges ON id = payment_id
         WHERE proof_hash IS NULL AND refunds.reference <> '' ORDER BY created_at LIMIT 64)"));
   });
 }

@@ -18,7 +18,8 @@ class RefundsTest : public testing::Test, protected AccountsRig {
   // Holds, is paid, and starts.
   v1::Attempt Start(const Order& order) {
     const v1::Attempt attempt = Grant(order).attempt;
-    Decide(Capture(attempt).value().claim.id, Arrived{"hash", 0});
+    const Payment payment = Capture(attempt).value();
+    if (order.BringsPayment()) Decide(payment.claim.id, Arrived{"hash", 0});
     EXPECT_TRUE(MarkStarted(attempt));
     return attempt;
   }

@@ -15,11 +15,11 @@ using testing::ElementsAre;
 class BatchRig : public AccountsRig {
  public:
   std::vector<Verdict> HoldTogether(const std::vector<Order>& orders, const Funds& funds) {
-    std::vector<Asking> askings;
-    askings.reserve(orders.size());
-    for (const Order& order : orders) askings.push_back({order, funds});
+    std::vector<OrderAndFunds> requests;
+    requests.reserve(orders.size());
+    for (const Order& order : orders) requests.push_back({order, funds});
     std::vector<Verdict> verdicts;
-    for (const std::optional<Verdict>& verdict : Must(holds.HoldNew(askings))) {
+    for (const std::optional<Verdict>& verdict : Must(holds.HoldNew(requests))) {
       verdicts.push_back(verdict ? *verdict : Must(holds.Hold(orders[verdicts.size()], funds)));
     }
     return verdicts;

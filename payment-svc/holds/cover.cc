@@ -5,6 +5,7 @@
 #include <ranges>
 #include <set>
 
+#include "common/postgres/column.h"
 #include "libs/evm/dollars.h"
 #include "payment-svc/records/reasons.h"
 
@@ -49,7 +50,57 @@ std::optional<Problem> ObstacleToAllowance(const Position& position, int64_t pri
 
 }  // namespace
 
-Draws::Draws(postgres::Transaction& sql, const AllowanceRules& rules, std::span<const Order> orders)
+std::optional<Verdict> WalletCover::SetAside(const Claim& claim, const Funds& funds,
+                                             const std::string& job_id, absl::Time now) {
+  if (funds.unusable) return *funds.unusable;
+  if (payers_.empty()) ReadPayers(job_id, now);
+  const Payer& payer = payers_.at({claim.payer, claim.rail, funds.block});
+  int64_t& set_aside = set_aside_[{claim.payer, claim.rail}];
+  const int64_t left = funds.balance - set_aside - claim.terms.amount();
+  if (left < payer.promised_at_least) return Decline(reason::kFunds);
+  if (left < payer.promised_at_most) return Busy{};
+  if (funds.unpayable) return *funds.unpayable;
+  set_aside += claim.terms.amount();
+  return std::nullopt;
+}
+
+void WalletCover::ReadPayers(const std::string& job_id, absl::Time now) {
+  std::vector<const OrderAndFunds*> funded;
+  for (const OrderAndFunds& one : requests_) {
+    if (one.funds && !one.funds->unusable) funded.push_back(&one);
+  }
+  // Each half of the union has an index by payer. Joined by OR, they would read every payment.
+  for (const postgres::Row& row : sql_.Query(
+           R"(
+      WITH faults AS MATERIALIZED (
+        SELECT payer, payer_fault_at FROM payments
+        WHERE payer_fault_at > $5::timestamptz - interval '1 day')
+      SELECT asked.*, promised.*,
+             asked.payer IN (SELECT payer FROM faults)
+             OR ((SELECT count(*) FROM faults WHERE payer_fault_at > $5 - interval '1 hour') > $6
+                 AND (SELECT true FROM payments WHERE payer = asked.payer AND state = 'paid'
+                      AND amount > 0 ORDER BY paid_block LIMIT 1) IS NULL) AS must_pay_first
+      FROM unnest($1::text[], $2::text[], $3::bigint[]) AS asked (payer, rail, block),
+      LATERAL (
+        SELECT sum(amount) AS at_most, sum(amount) FILTER (WHERE state <> 'sent') AS at_least
+        FROM (SELECT amount, state, rail, job_id FROM payments
+              WHERE payer = asked.payer AND state IN ('held', 'queued', 'sent', 'declined')
+              UNION ALL
+              SELECT amount, state, rail, job_id FROM payments
+              WHERE payer = asked.payer AND state = 'paid' AND amount > 0
+                AND paid_block > asked.block) AS open
+        WHERE open.rail = asked.rail AND job_id <> $4) AS promised)",
+           {postgres::Column(funded, [](auto* one) { return one->order.claim.payer; }),
+            postgres::Column(funded, [](auto* one) { return one->order.claim.rail; }),
+            postgres::Column(funded, [](auto* one) { return one->funds->block; }), job_id, now,
+            failure_budget_})) {
+    payers_[{row.Text("payer"), row.Text("rail"), row.Integer("block")}] = {
+        row.Integer("at_least"), row.Integer("at_most"), row.Flag("must_pay_first")};
+  }
+}
+
+AccountCover::AccountCover(postgres::Transaction& sql, const AllowanceRules& rules,
+                           std::span<const Order> orders)
     : sql_(sql), rules_(rules) {
   std::set<std::string> ids;
   for (const Order& order : orders) {
@@ -62,19 +113,19 @@ Draws::Draws(postgres::Transaction& sql, const AllowanceRules& rules, std::span<
   }
 }
 
-const Account* Draws::Find(const std::string& account_id) const {
+const Account* AccountCover::Find(const std::string& account_id) const {
   const auto found = accounts_.find(account_id);
   return found == accounts_.end() ? nullptr : &found->second;
 }
 
-std::optional<Verdict> Draws::SetAside(const Order& order, const std::string& job_id,
-                                       absl::Time now) {
+std::optional<Verdict> AccountCover::SetAside(const Order& order, const std::string& job_id,
+                                              absl::Time now) {
   return order.claim.method == kAllowanceMethod ? FromAllowance(order, job_id, now)
                                                 : FromCredit(order, job_id);
 }
 
-std::optional<Verdict> Draws::FromAllowance(const Order& order, const std::string& job_id,
-                                            absl::Time now) {
+std::optional<Verdict> AccountCover::FromAllowance(const Order& order, const std::string& job_id,
+                                                   absl::Time now) {
   if (positions_.empty()) {
     const std::vector ids(std::from_range, std::views::keys(accounts_));
     positions_ = Position::Of(sql_, ids, rules_, now, job_id);
@@ -99,7 +150,7 @@ std::optional<Verdict> Draws::FromAllowance(const Order& order, const std::strin
   return std::nullopt;
 }
 
-std::optional<Verdict> Draws::FromCredit(const Order& order, const std::string& job_id) {
+std::optional<Verdict> AccountCover::FromCredit(const Order& order, const std::string& job_id) {
   const auto [known, is_first] = credit_left_.try_emplace(order.claim.account_id);
   int64_t& left = known->second;
   if (is_first) left = CreditLeft(sql_, order.claim.account_id, job_id);

@@ -5,17 +5,59 @@
 #include <set>
 #include <span>
 #include <string>
+#include <tuple>
 
 #include "payment-svc/accounts/account.h"
 #include "payment-svc/holds/holds.h"
 
+// Whether payers can cover the orders of one transaction. Each payer is read once, and what the
+// earlier orders set aside counts against the later ones.
 namespace tollbox::payment {
 
-// The accounts that one transaction's orders draw on. Each is read once, and what the earlier
-// orders set aside counts against the later ones.
-class Draws {
+// For the orders that bring a payment.
+class WalletCover {
  public:
-  Draws(postgres::Transaction& sql, const AllowanceRules& rules, std::span<const Order> orders);
+  WalletCover(postgres::Transaction& sql, std::span<const OrderAndFunds> requests,
+              int64_t failure_budget)
+      : sql_(sql), requests_(requests), failure_budget_(failure_budget) {}
+
+  // Sets the claim's amount aside, or says why it cannot: a refusal, or Busy while that hangs on
+  // payments that are on their way. What `job_id` holds already does not count against it.
+  // REQUIRES: the claim and the funds are a request's. If there are several, the job is a new one.
+  std::optional<Verdict> SetAside(const Claim& claim, const Funds& funds, const std::string& job_id,
+                                  absl::Time now);
+
+  // True for a payer who left a job unpaid in the last day, and for one who has never paid while
+  // more than the failure budget of jobs were left unpaid in the last hour. REQUIRES: SetAside.
+  bool MustPayFirst(const Claim& claim, const Funds& funds) const {
+    return payers_.at({claim.payer, claim.rail, funds.block}).must_pay_first;
+  }
+
+ private:
+  struct Payer {
+    // What its other jobs have yet to take from the balance, which may reflect those that were
+    // sent.
+    int64_t promised_at_least = 0;
+    int64_t promised_at_most = 0;
+    bool must_pay_first = false;
+  };
+
+  void ReadPayers(const std::string& job_id, absl::Time now);
+
+  postgres::Transaction& sql_;
+  const std::span<const OrderAndFunds> requests_;
+  const int64_t failure_budget_;
+  // By payer, rail, and the block of the balance.
+  std::map<std::tuple<std::string, std::string, int64_t>, Payer> payers_;
+  // By payer and rail, what is set aside that the database does not show yet.
+  std::map<std::pair<std::string, std::string>, int64_t> set_aside_;
+};
+
+// For the orders that draw on an account.
+class AccountCover {
+ public:
+  AccountCover(postgres::Transaction& sql, const AllowanceRules& rules,
+               std::span<const Order> orders);
 
   // Null if we do not have it.
   const Account* Find(const std::string& account_id) const;

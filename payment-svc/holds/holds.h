@@ -11,7 +11,7 @@
 #include "common/postgres/database.h"
 #include "payment-svc/accounts/allowance.h"
 #include "payment-svc/records/clock.h"
-#include "payment-svc/records/payment.h"
+#include "payment-svc/records/order.h"
 #include "tollbox/payment/v1/payment.pb.h"
 
 namespace tollbox::payment {
@@ -20,33 +20,8 @@ namespace tollbox::payment {
 // retry. Only then is a started job with no result refunded unasked, so that no retry runs it anew.
 inline constexpr absl::Duration kRetryWindow = absl::Minutes(10);
 
-// A request to hold a job.
-struct Order {
-  bool IsFree() const { return claim.method == kFreeMethod && !Draws(); }
-  bool Draws() const { return !claim.account_id.empty(); }
-  bool BringsPayment() const { return !IsFree() && !Draws(); }
-  // Nothing can tie it to another order.
-  bool StandsAlone() const { return IsFree() && idempotency_key.empty(); }
-  // A key that its caller chose names one job. With none, an order may be a stock client's retry.
-  bool HasOwnKey() const { return !idempotency_key.empty() && !key_is_from_offer; }
-
-  // To draw on an account, it needs only its account_id and amount.
-  Claim claim;
-  std::string operation;
-  std::string request_digest;
-  std::string idempotency_key;
-  bool key_is_from_offer = false;
-  // A digest of something that came with its payment and never reaches a rail.
-  std::string sender_proof;
-  absl::Time arrived;
-  // Its reply holds a secret, so a payment that the world has seen replays it only with a long key.
-  bool is_private = false;
-  // Set if it buys credit: the account to top up, or empty for a new one.
-  std::optional<std::string> credit_for;
-};
-
 // An order, and what its rail says of its claim, if it has been asked.
-struct Asking {
+struct OrderAndFunds {
   const Order& order;
   std::optional<Funds> funds;
 };
@@ -96,11 +71,12 @@ class Holds {
   absl::StatusOr<Verdict> Hold(const Order& order, const std::optional<Funds>& funds);
   // The same for many, as if in turn. It gives nothing for an order that may repeat an earlier one,
   // which is left to Hold.
-  absl::StatusOr<std::vector<std::optional<Verdict>>> HoldNew(std::span<const Asking> askings);
+  absl::StatusOr<std::vector<std::optional<Verdict>>> HoldNew(
+      std::span<const OrderAndFunds> requests);
 
   // Resumes the job that has the order's key and digest, whoever paid for it, if its capture began.
   // It starts no job. REQUIRES: the order's claim is a free one.
-  absl::StatusOr<std::optional<Verdict>> ResumeByKey(const Order& order);
+  absl::StatusOr<std::optional<Verdict>> ResumeByKey(Order order);
 
   // These four do nothing for an attempt that is not its job's newest.
   absl::Status Renew(const v1::Attempt& attempt, bool caller_gone);

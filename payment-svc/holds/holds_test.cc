@@ -227,7 +227,7 @@ TEST_F(HoldsTest, FreeJobsRepeatByKeyAlone) {
   Release(first.attempt, false);
   EXPECT_NE(Grant(Free("")).attempt.job_id(), first.attempt.job_id());
   EXPECT_EQ(Grant(Free("key")).attempt.job_id(), first.attempt.job_id());
-  EXPECT_TRUE(Query("SELECT FROM outbox").empty());
+  EXPECT_TRUE(Query("SELECT FROM outbox UNION ALL SELECT FROM charges").empty());
 }
 
 TEST_F(HoldsTest, OnlyFailuresThatPayersCauseMakeAnyonePayFirst) {

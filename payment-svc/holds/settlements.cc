@@ -5,7 +5,7 @@
 #include "common/async/cork.h"
 #include "common/telemetry/log.h"
 #include "payment-svc/accounts/account.h"
-#include "payment-svc/records/reasons.h"
+#include "payment-svc/records/payment_store.h"
 
 namespace tollbox::payment {
 
@@ -48,10 +48,8 @@ absl::Status Settlements::Record(const Payment& payment, const Fate& fate) {
     Forget(payment.claim.id);
     return absl::OkStatus();
   }
-  return database_.Transact([&](Transaction& sql) {
-    sql.Execute("UPDATE payments SET due_at = $3 WHERE id = $1 AND state = $2",
-                {payment.claim.id, NameOf(payment.state), NextLook(payment)});
-  });
+  return database_.Transact(
+      [&](Transaction& sql) { payment_store::Postpone(sql, payment, NextLook(payment)); });
 }
 
 absl::Status Settlements::RecordArrivals(std::span<const Payment> payments,
@@ -60,23 +58,8 @@ absl::Status Settlements::RecordArrivals(std::span<const Payment> payments,
   std::vector<std::string> ids;
   for (const Payment& payment : payments) ids.push_back(payment.claim.id);
   ABSL_ASSIGN_OR_RETURN(const auto paid, database_.TransactByKey([&](Transaction& sql) {
-    const std::vector<postgres::Row> rows =
-        sql.Query(R"(
-        WITH unpaid AS (
-          SELECT id FROM payments WHERE id = ANY($1) AND state = ANY($5)
-          ORDER BY id FOR NO KEY UPDATE),
-        paid AS (
-          UPDATE payments SET state = 'paid', reference = $2, paid_block = $3, paid_at = $4,
-                              due_at = NULL, reason = '', payer_fault_at = NULL
-          WHERE id = ANY(ARRAY(SELECT id FROM unpaid)) RETURNING id, job_id),
-        posted AS (INSERT INTO outbox SELECT id FROM paid)
-        SELECT array_position($1, id) - 1 AS index,
-               (SELECT account_id FROM credits WHERE job_id = paid.job_id) AS credited
-        -- Captures lock accounts in this order too.
-        FROM paid ORDER BY credited)",
-                  {ids, arrived.reference, arrived.block, clock_(), "{queued,sent,declined}"});
     std::vector<const Payment*> changed;
-    for (const postgres::Row& row : rows) {
+    for (const postgres::Row& row : payment_store::MarkPaid(sql, ids, arrived, clock_())) {
       changed.push_back(&payments[row.Integer("index")]);
       if (!row.IsNull("credited")) GrantCredit(sql, *changed.back(), clock_());
     }
@@ -95,7 +78,7 @@ absl::Status Settlements::RecordArrivals(std::span<const Payment> payments,
 void Settlements::Announce(const std::vector<const Payment*>& paid, const std::string& reference) {
   std::vector<Latch> watchers;
   {
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(mutex_);
     for (const Payment* payment : paid) {
       const std::string& id = payment->claim.id;
       just_paid_[id] = reference;
@@ -110,19 +93,10 @@ void Settlements::Announce(const std::vector<const Payment*>& paid, const std::s
 }
 
 absl::StatusOr<bool> Settlements::RecordRefusal(const Payment& payment, const Refused& refused) {
-  // A decline that is not final yields to whatever has happened since the payment was read.
-  ABSL_ASSIGN_OR_RETURN(const int64_t changed, database_.Transact([&](Transaction& sql) {
-    return sql.Execute(
-        R"(
-        UPDATE payments
-        SET state = CASE WHEN $3 THEN 'failed' ELSE 'declined' END, reason = $4,
-            due_at = CASE WHEN NOT $3 THEN $5::timestamptz END,
-            payer_fault_at = coalesce(payer_fault_at, $6)
-        WHERE id = $1 AND state IN ('queued', 'sent', 'declined') AND ($3 OR state = $2))",
-        {payment.claim.id, NameOf(payment.state), refused.final, refused.reason, NextLook(payment),
-         refused.payers_fault ? std::optional(clock_()) : std::nullopt});
+  ABSL_ASSIGN_OR_RETURN(const bool changed, database_.Transact([&](Transaction& sql) {
+    return payment_store::MarkRefused(sql, payment, refused, clock_(), NextLook(payment));
   }));
-  if (changed == 0) return false;
+  if (!changed) return false;
   settlements_total_[refused.final ? Result::kFailed : Result::kDeclined].Increment();
   log::Warning(refused.final ? "payment failed" : "payment declined",
                {{"job_id", payment.job_id}, {"reason", refused.reason}});
@@ -135,13 +109,8 @@ absl::Time Settlements::NextLook(const Payment& payment) const {
 }
 
 absl::Status Settlements::AbandonOtherInstances(const std::string& rail) {
-  return database_.Transact([&](Transaction& sql) {
-    sql.Execute(R"(
-        UPDATE payments SET state = 'failed', reason = $2, due_at = NULL
-        WHERE state IN ('queued', 'sent', 'declined') AND rail <> $1
-          AND starts_with(rail, split_part($1, '/', 1) || '/'))",
-                {rail, reason::kExpired});
-  });
+  return database_.Transact(
+      [&](Transaction& sql) { payment_store::AbandonOtherInstances(sql, rail); });
 }
 
 absl::StatusOr<Payment> Settlements::Get(const std::string& payment_id) {
@@ -149,7 +118,7 @@ absl::StatusOr<Payment> Settlements::Get(const std::string& payment_id) {
 }
 
 Latch Settlements::Watch(const std::string& payment_id) {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   if (!just_paid_.contains(payment_id)) return watched_[payment_id];
   const Latch already;
   already.Set();
@@ -157,7 +126,7 @@ Latch Settlements::Watch(const std::string& payment_id) {
 }
 
 std::optional<Payment> Settlements::JustPaid(const Payment& payment) {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   const auto found = just_paid_.find(payment.claim.id);
   if (found == just_paid_.end()) return std::nullopt;
   Payment paid = payment;
@@ -168,7 +137,7 @@ std::optional<Payment> Settlements::JustPaid(const Payment& payment) {
 }
 
 void Settlements::Forget(const std::string& payment_id) {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   watched_.erase(payment_id);
 }
 

@@ -1,13 +1,12 @@
 #pragma once
 
 #include <absl/status/statusor.h>
+#include <absl/synchronization/mutex.h>
 
 #include <deque>
 #include <map>
-#include <mutex>
 #include <span>
 #include <string>
-#include <variant>
 #include <vector>
 
 #include "common/async/latch.h"
@@ -17,20 +16,6 @@
 #include "payment-svc/records/payment.h"
 
 namespace tollbox::payment {
-
-// What became of a payment, by its rail's own evidence.
-struct Arrived {
-  std::string reference;
-  int64_t block = 0;
-};
-struct Refused {
-  std::string reason;
-  bool payers_fault = false;
-  // It can never go through.
-  bool final = false;
-};
-struct Undecided {};
-using Fate = std::variant<Undecided, Arrived, Refused>;
 
 // Payments whose capture has begun, as their settlers see them. Calls block, and are thread-safe.
 class Settlements {
@@ -70,11 +55,11 @@ class Settlements {
   const Clock clock_;
   telemetry::CounterBy<Result> settlements_total_;
   telemetry::Counter& revenue_dollars_total_;
-  std::mutex mutex_;
-  std::map<std::string, Latch> watched_;
+  absl::Mutex mutex_;
+  std::map<std::string, Latch> watched_ ABSL_GUARDED_BY(mutex_);
   // The references of the latest arrivals by their payments' ids, and those ids, oldest first.
-  std::map<std::string, std::string> just_paid_;
-  std::deque<std::string> just_paid_order_;
+  std::map<std::string, std::string> just_paid_ ABSL_GUARDED_BY(mutex_);
+  std::deque<std::string> just_paid_order_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tollbox::payment

@@ -27,16 +27,18 @@ std::string_view NameOf(State state) { return kStateNames[static_cast<size_t>(st
 
 Payment Payment::FromRow(const postgres::Row& row) {
   const auto* const state = std::ranges::find(kStateNames, row.Text("state"));
+  const std::string payer = row.Text("payer");
+  const bool is_draw = payer.starts_with(kAccountPayerPrefix);
   return {
       .claim = {.id = row.Text("id"),
-                .payer = row.Text("payer"),
+                .payer = payer,
                 .method = row.Text("method"),
                 .rail = row.Text("rail"),
                 .terms = TermsOf(row),
                 .credential = row.Bytes("credential"),
                 .expires =
                     row.IsNull("expires_at") ? absl::InfiniteFuture() : row.Time("expires_at"),
-                .account_id = row.Text("account_id")},
+                .account_id = is_draw ? payer.substr(kAccountPayerPrefix.size()) : ""},
       .job_id = row.Text("job_id"),
       .idempotency_key = row.Text("idempotency_key"),
       .sender_proof = row.Bytes("sender_proof"),
@@ -50,7 +52,7 @@ Payment Payment::FromRow(const postgres::Row& row) {
 }
 
 std::optional<Payment> Payment::Find(postgres::Transaction& sql, const std::string& id) {
-  return sql.QueryOne("SELECT * FROM payments WHERE id = $1", {id}).transform(FromRow);
+  return sql.QueryOne("SELECT * FROM charges WHERE id = $1", {id}).transform(FromRow);
 }
 
 }  // namespace tollbox::payment

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 
 #include "common/postgres/transaction.h"
 #include "operations/problem.h"
@@ -17,7 +18,7 @@ namespace tollbox::payment {
 //                          |   v    v
 //                          +- declined -> paid or failed
 //
-// A free job's, and a draw on an account, go from held straight to paid.
+// A draw on an account, and a free job, go from held straight to paid.
 enum class State {
   kHeld,      // Set aside for an attempt. Nothing has moved.
   kReleased,  // Unspent. It can be held again, for the same job only.
@@ -32,10 +33,12 @@ std::string_view NameOf(State state);
 
 // The method of a job that costs nothing.
 inline constexpr std::string_view kFreeMethod = "free";
+// With an account's id, the payer of a draw on it.
+inline constexpr std::string_view kAccountPayerPrefix = "account:";
 
 // A payment whose signature is good, before anyone has asked whether its money is.
 struct Claim {
-  // The same for the same money, in whatever envelope it comes.
+  // The same for the same money, in whatever envelope it comes. Empty for a free job.
   std::string id;
   std::string payer;
   std::string method;
@@ -63,8 +66,26 @@ struct Funds {
   int64_t block = 0;
 };
 
-// A row of `payments`.
+// What became of a payment, by its rail's own evidence.
+struct Arrived {
+  std::string reference;
+  int64_t block = 0;
+};
+struct Refused {
+  std::string reason;
+  bool payers_fault = false;
+  // It can never go through.
+  bool final = false;
+};
+struct Undecided {};
+using Fate = std::variant<Undecided, Arrived, Refused>;
+
+// A row of `payments`, or of the view `charges`, which shows draws in the same form.
 struct Payment {
+  static Payment Free(std::string job_id, State state) {
+    return {
+        .claim = {.method = std::string(kFreeMethod)}, .job_id = std::move(job_id), .state = state};
+  }
   static Payment FromRow(const postgres::Row& row);
   static std::optional<Payment> Find(postgres::Transaction& sql, const std::string& id);
 

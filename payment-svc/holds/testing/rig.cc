@@ -1,7 +1,5 @@
 #include "payment-svc/holds/testing/rig.h"
 
-#include "libs/crypto/crypto.h"
-
 namespace tollbox::payment {
 
 using test::Must;
@@ -19,7 +17,8 @@ Order HoldsRig::Paying(std::string id, std::string request, std::string key) con
 }
 
 Order HoldsRig::Free(std::string key) const {
-  Order order = Paying(crypto::RandomUuid(), "request", std::move(key));
+  Order order = Paying("", "request", std::move(key));
+  order.claim.payer = "key";
   order.claim.method = kFreeMethod;
   order.claim.terms.set_amount(0);
   return order;
@@ -27,7 +26,8 @@ Order HoldsRig::Free(std::string key) const {
 
 Verdict HoldsRig::Hold(const Order& order, const Funds& funds) {
   const auto place = [&](const std::optional<Funds>& known) {
-    const std::optional<Verdict> verdict = Must(holds.HoldNew(std::array{Asking{order, known}}))[0];
+    const std::optional<Verdict> verdict =
+        Must(holds.HoldNew(std::array{OrderAndFunds{order, known}}))[0];
     return verdict ? *verdict : Must(holds.Hold(order, known));
   };
   const Verdict verdict = place(std::nullopt);
