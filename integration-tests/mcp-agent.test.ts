@@ -223,3 +223,14 @@ test("a task whose gateway died is not started again", async () => {
   expectRefusal(await call("sandbox_exec", task(), _meta), "result_lost", /refunded/);
   assert.equal(model.asked.length, 1);
 });
+
+test("a task whose executor died under a later command is refunded", async () => {
+  const sleeper = new Sleeper();
+  model.script = [runs("true"), runs(sleeper.command), runs("true")];
+  const result = delegate();
+  await waitFor("its command to start", () => sleeper.pids().length);
+  await stack.kill("executor");
+
+  expectRefusal(await result, "result_lost", /refunded/);
+  assert.equal(model.asked.length, 2);
+});

@@ -237,3 +237,16 @@ test("a result that was given up as lost does not leave", async () => {
   expectProblem(await call(), 410, "result_lost");
   await session.send("DELETE");
 });
+
+test("a free command whose result is out of reach invites a retry only if it has a key", async () => {
+  const session = await Session.start(stack, stack.internal);
+  const keyed = session.as(stack.internal.with({ "Idempotency-Key": randomUUID() }));
+  const unread = taps.executor.drop("after", "ReadCommand");
+
+  expectProblem(await session.exec("true"), 410, "result_lost");
+  expectProblem(await keyed.exec("echo ran >> log; cat log"), 503, "result_pending");
+
+  unread.lift();
+  expectResult(await retrying(() => keyed.exec("echo ran >> log; cat log")), { stdout: "ran\n" });
+  await session.send("DELETE");
+});

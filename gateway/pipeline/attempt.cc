@@ -27,7 +27,9 @@ JobTerms TermsOf(const Request& request, const Work& work, const Outlook& outloo
       outlook.network || (request.operation->captures_first && !request.job.dry_run());
   JobTerms terms{.pays_first = can_be_seen || settings.capture_first || held.capture_first(),
                  .has_effects = can_be_seen && !work.IsIdempotent()};
-  if (held.payment().amount() == 0) terms.funding = Funding::kFree;
+  if (held.payment().amount() == 0) {
+    terms.funding = request.idempotency_key.empty() ? Funding::kFree : Funding::kFreeWithKey;
+  }
   if (held.stage() == payment::v1::STAGE_UNSPECIFIED) terms.funding = Funding::kUnclaimed;
   return terms;
 }
@@ -63,8 +65,8 @@ Problem Owed(Ending ending, const Problem& cause, const std::string& job_id) {
   } else if (ending == Ending::kResultPending) {
     owed.set_code("result_pending");
     owed.set_detail(cause.detail() +
-                    " This job is paid for and may have started. Send the same request again: it "
-                    "will not run twice, and you get its result or your money back.");
+                    " This job may have started. Send the same request again: it will not run "
+                    "twice, and you get its result or whatever it cost.");
   }
   owed.set_fields_json(json::Write(json::Object{{"jobId", job_id}}));
   return owed;
@@ -258,20 +260,19 @@ Task<Answer<>> Attempt::Run() {
 }
 
 Task<Answer<>> Attempt::Recover() {
-  const Answer<> placed = co_await work_.Place(request_, caller_);
   Answer<job::v1::Outcome> outcome;
-  if (placed) outcome = co_await work_.Recover(Assign());
-  if (placed && outcome) {
-    KeepOutcome(*std::move(outcome));
-    co_return {};
+  if (Answer<> placed = co_await work_.Place(request_, caller_); placed) {
+    outcome = co_await work_.Recover(Assign());
+  } else {
+    outcome = std::unexpected(std::move(placed.error()));
   }
-  const Problem& cause = placed ? outcome.error() : placed.error();
-  if (KindOf(cause) != ProblemKind::kGone && KindOf(cause) != ProblemKind::kNotFound) {
-    co_return std::unexpected(cause);
+  // Neither its session nor its command will turn up later.
+  if (!outcome && KindOf(outcome.error()) == ProblemKind::kNotFound) {
+    co_return std::unexpected(ResultLost());
   }
-  co_return Refuse(ProblemKind::kGone, "result_lost",
-                   "This job may have run, but its result is lost. Check what it did before you "
-                   "send it anew.");
+  CO_RETURN_IF_REFUSED(outcome);
+  KeepOutcome(*std::move(outcome));
+  co_return {};
 }
 
 Task<Answer<>> Attempt::Waive() {
@@ -358,10 +359,12 @@ Task<Problem> Attempt::Abandon(Problem cause) {
     co_await CancelAuthorization();
   }
   Ending ending = EndingOf(stage_, terms_, KindOf(cause));
-  if (ending == Ending::kResultLost || ending == Ending::kCannotRun) {
-    cause = co_await Refund(ending == Ending::kResultLost ? payment::v1::REFUND_REASON_RESULT_LOST
-                                                          : payment::v1::REFUND_REASON_CANNOT_RUN,
-                            std::move(cause));
+  if (ending == Ending::kResultLost && terms_.funding < Funding::kFreeWithKey) {
+    // There is no money to give back, and no repeat to tell.
+    cause = ResultLost();
+    ending = Ending::kRefused;
+  } else if (ending == Ending::kResultLost || ending == Ending::kCannotRun) {
+    cause = co_await Refund(ending, std::move(cause));
     const bool is_recorded = KindOf(cause) == ProblemKind::kGone;
     ending = is_recorded ? Ending::kRefused : EndingOf(stage_, terms_, KindOf(cause));
   }
@@ -369,16 +372,16 @@ Task<Problem> Attempt::Abandon(Problem cause) {
   co_return ending == Ending::kRefused ? cause : Owed(ending, cause, job_id());
 }
 
-Task<Problem> Attempt::Refund(payment::v1::RefundReason reason, Problem cause) const {
+Task<Problem> Attempt::Refund(Ending ending, Problem cause) const {
+  const bool is_lost = ending == Ending::kResultLost;
   payment::v1::RefundRequest request;
   request.set_job_id(job_id());
   request.set_attempt(held_.attempt().number());
-  request.set_reason(reason);
+  request.set_reason(is_lost ? payment::v1::REFUND_REASON_RESULT_LOST
+                             : payment::v1::REFUND_REASON_CANNOT_RUN);
   auto response = co_await services_.payment.Ask<payment::v1::RefundResponse>(request);
   Problem answer = response ? response->answer() : response.error();
-  if (reason == payment::v1::REFUND_REASON_CANNOT_RUN) {
-    answer.set_detail(absl::StrCat(cause.detail(), " ", answer.detail()));
-  }
+  if (!is_lost) answer.set_detail(absl::StrCat(cause.detail(), " ", answer.detail()));
   co_return answer;
 }
 

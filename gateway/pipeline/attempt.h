@@ -54,7 +54,7 @@ class Attempt {
 
   // Gives back what the attempt has taken, and says what the caller must hear.
   Task<Problem> Abandon(Problem cause);
-  Task<Problem> Refund(payment::v1::RefundReason reason, Problem cause) const;
+  Task<Problem> Refund(Ending ending, Problem cause) const;
   Task<> CancelAuthorization() const;
 
   Task<Answer<>> Screen();

@@ -45,18 +45,17 @@ Step NextStep(const Stage& stage, const JobTerms& terms) {
 }
 
 Ending EndingOf(const Stage& stage, const JobTerms& terms, ProblemKind refusal) {
-  if (terms.funding == Funding::kUnclaimed || stage.money == Money::kDelivered) {
-    return Ending::kRefused;
-  }
+  if (stage.money == Money::kDelivered) return Ending::kRefused;
   const bool is_gone = refusal == ProblemKind::kGone;
   const bool has_outcome = stage.progress >= Progress::kRejected;
-  if (is_gone && stage.started && !has_outcome) return Ending::kResultLost;
-
-  const bool was_declined = refusal == ProblemKind::kUnpaid;
-  if (terms.funding == Funding::kFree || stage.money == Money::kHeld || was_declined) {
-    return Ending::kRefused;
-  }
+  // Where a retry would be a new job, it must not be invited.
+  const bool can_be_collected = terms.funding >= Funding::kFreeWithKey;
+  if (stage.started && (!can_be_collected || (is_gone && !has_outcome))) return Ending::kResultLost;
   if (is_gone && has_outcome) return Ending::kRefused;
+  if (terms.funding != Funding::kPriced) {
+    return stage.started ? Ending::kResultPending : Ending::kRefused;
+  }
+  if (stage.money == Money::kHeld || refusal == ProblemKind::kUnpaid) return Ending::kRefused;
   // Neither a session nor a key that has gone comes back.
   const bool is_final = is_gone || refusal == ProblemKind::kUnauthenticated;
   if (is_final && !stage.started && !has_outcome) return Ending::kCannotRun;

@@ -14,8 +14,10 @@ namespace tollbox::gateway {
 enum class Funding {
   // payment-svc knows nothing of the job: it is free, and no other request can ask for it.
   kUnclaimed,
-  // Held at a price of zero, so that a repeat finds it.
+  // Held at a price of zero. With no idempotency key, the same request is a new job.
   kFree,
+  // The same with a key, by which a repeat finds it.
+  kFreeWithKey,
   // From an account, or by a payment of its own.
   kPriced,
 };
@@ -97,7 +99,7 @@ enum class Ending {
   kSettlementUnknown,
   kPaidNotRun,
   kResultPending,
-  // These two are final, and the price goes back.
+  // These two are final, and any price goes back.
   kCannotRun,
   kResultLost,
 };

@@ -131,19 +131,23 @@ using enum ProblemKind;
 
 // clang-format off
 constexpr EndingRow kEndingTable[] = {
-    // funding   money       started outcome refusal
-    {kUnclaimed, kAny,       kAny,   kAny,   kAny,             kRefused},
-    {kAny,       kDelivered, kAny,   kAny,   kAny,             kRefused},
-    {kAny,       kAny,       true,   false,  kGone,            kResultLost},
-    {kFree,      kAny,       kAny,   kAny,   kAny,             kRefused},
-    {kPriced,    kHeld,      kAny,   kAny,   kAny,             kRefused},
-    {kPriced,    kAny,       kAny,   kAny,   kUnpaid,          kRefused},
-    {kPriced,    kAny,       kAny,   true,   kGone,            kRefused},
-    {kPriced,    kAny,       false,  false,  kGone,            kCannotRun},
-    {kPriced,    kAny,       false,  false,  kUnauthenticated, kCannotRun},
-    {kPriced,    kCapturing, kAny,   kAny,   kAny,             kSettlementUnknown},
-    {kPriced,    kPaid,      true,   kAny,   kAny,             kResultPending},
-    {kPriced,    kPaid,      false,  kAny,   kAny,             kPaidNotRun},
+    // funding     money       started outcome refusal
+    {kAny,         kDelivered, kAny,   kAny,   kAny,             kRefused},
+    {kUnclaimed,   kAny,       true,   kAny,   kAny,             kResultLost},
+    {kFree,        kAny,       true,   kAny,   kAny,             kResultLost},
+    {kAny,         kAny,       true,   false,  kGone,            kResultLost},
+    {kAny,         kAny,       kAny,   true,   kGone,            kRefused},
+    {kFreeWithKey, kAny,       true,   kAny,   kAny,             kResultPending},
+    {kUnclaimed,   kAny,       false,  kAny,   kAny,             kRefused},
+    {kFree,        kAny,       false,  kAny,   kAny,             kRefused},
+    {kFreeWithKey, kAny,       false,  kAny,   kAny,             kRefused},
+    {kPriced,      kHeld,      kAny,   kAny,   kAny,             kRefused},
+    {kPriced,      kAny,       kAny,   kAny,   kUnpaid,          kRefused},
+    {kPriced,      kAny,       false,  false,  kGone,            kCannotRun},
+    {kPriced,      kAny,       false,  false,  kUnauthenticated, kCannotRun},
+    {kPriced,      kCapturing, kAny,   kAny,   kAny,             kSettlementUnknown},
+    {kPriced,      kPaid,      true,   kAny,   kAny,             kResultPending},
+    {kPriced,      kPaid,      false,  kAny,   kAny,             kPaidNotRun},
 };
 // clang-format on
 

@@ -31,6 +31,12 @@ enum class Readiness {
   kRejected,
 };
 
+inline Problem ResultLost() {
+  return MakeProblem(ProblemKind::kGone, "result_lost",
+                     "This job may have run, but its result is lost. Check what it did before you "
+                     "send it anew.");
+}
+
 // What one request's job does, apart from being paid for, authorized and logged. The pipeline calls
 // these one at a time, in the order that plan.h gives. A refusal means that there is no outcome,
 // and ProblemKind::kGone that there never will be: whatever was paid then goes back.
@@ -57,7 +63,7 @@ class Work {
   virtual bool MayHaveStarted() const { return true; }
   // Gives the outcome of a job that this attempt or another may have started, and starts nothing.
   virtual Task<Answer<job::v1::Outcome>> Recover(const Assignment&) {
-    co_return Refuse(ProblemKind::kGone, "result_lost", "Nothing remembers how it ended.");
+    co_return std::unexpected(ResultLost());
   }
 };
 

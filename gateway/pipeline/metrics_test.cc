@@ -1,4 +1,4 @@
-#include "gateway/pipeline/track_record.h"
+#include "gateway/pipeline/metrics.h"
 
 #include <gmock/gmock.h>
 
