@@ -9,7 +9,7 @@ import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { cleanAudit, quiet, sql } from "./harness/books.ts";
-import { atOnce, cent, expectCharges, expectProblem, expectResult, PausedJob, randomJob, retrying, runJobByGrpc, useStack, waitFor } from "./harness/index.ts";
+import { atOnce, cent, expectCharges, expectProblem, expectResult, grpcurl, PausedJob, randomJob, retrying, runJobByGrpc, useStack, waitFor } from "./harness/index.ts";
 
 const capacity = 16;
 const overload = {
@@ -237,10 +237,11 @@ test("only a trusted proxy can say who the client is", async () => {
 
 test("a traceparent reaches every service, by either door", async () => {
   const key = { "x-api-key": stack.about.internalApiKey };
-  const traced = (id: string) => ({ ...key, traceparent: `00-${id}-b7ad6b7169203331-01` });
+  const traced = (id: string) => ({ ...key, "idempotency-key": id, traceparent: `00-${id}-b7ad6b7169203331-01` });
   const [byRest, byGrpc] = ["a".repeat(32), "b".repeat(32)];
   expectResult(await retrying(() => stack.http.with(traced(byRest)).exec(randomJob())));
-  assert.equal((await runJobByGrpc(stack.about.grpcAddress, "exec", randomJob(), traced(byGrpc))).code, "OK");
+  const job = { operation: "exec", argumentsJson: JSON.stringify(randomJob()), idempotencyKey: byGrpc };
+  assert.equal((await grpcurl(stack.about.grpcAddress, "tollbox.gateway.v1.GatewayService/RunJob", job, traced(byGrpc))).code, "OK");
   for (const service of ["gateway", "payment", "iam", "executor", "ledger"]) {
     for (const id of [byRest, byGrpc]) {
       await waitFor(`${service} to log it`, () => stack.logs()[`${service}.log`].includes(`"trace_id":"${id}"`));

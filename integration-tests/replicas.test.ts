@@ -32,7 +32,8 @@ async function reach(replica: Replica, turn = 0): Promise<void> {
   const answered = () => replica.answered(usualMethod[replica.service]);
   const before = await answered();
   await waitFor(`a call to reach ${replica.name}`, async () => {
-    await internal(turn).exec(randomJob());
+    // With no idempotency key, it would skip payment-svc.
+    await internal(turn).with({ "Idempotency-Key": randomUUID() }).exec(randomJob());
     return (await answered()) > before;
   });
 }
