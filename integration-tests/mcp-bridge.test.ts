@@ -67,6 +67,18 @@ test("it uses a key, and speaks 2026-07-28 to a client that does", async () => {
   await assert.rejects(start(["mcp"], { ...env, TOLLBOX_API_KEY: "tb_wrong" }), /401/);
 });
 
+test("a call never goes to a session with another label, nor to one older than that which ended", async () => {
+  const { call } = await start(["mcp", "--data", stack.dataFolder, "--budget", "1"]);
+  for (const label of ["bob", "alice"]) expectAnswer(await call("sandbox_start", { wallet_address: label }), { paymentProtocol: "x402" });
+  const exec = (label, command) => call("sandbox_exec", { kind: "bash", wallet_address: label, command });
+  expectAnswer(await call("sandbox_stop", { wallet_address: "alice" }), { state: "stopped" });
+
+  for (const label of ["alice", "anon", "carol"]) assert.equal((await exec(label, "touch stray")).isError, true, label);
+
+  expectAnswer(await exec("Bob", "ls"), { stdout: "" });
+  expectAnswer(await call("sandbox_stop", { wallet_address: "bob" }), { state: "stopped" });
+});
+
 test("the documented config moves files through the shared folder, and no further", async () => {
   const folder = join(stack.folder, "shared");
   mkdirSync(folder);

@@ -43,6 +43,12 @@ http_client::Headers HeadersFor(const Value& request) {
   return headers;
 }
 
+// As the gateway reads it.
+std::string LabelIn(const Value& params) {
+  const std::string label = absl::AsciiStrToLower(params["arguments"]["wallet_address"].Text());
+  return label == "anon" ? "" : label;
+}
+
 const Value& AnswerIn(const Value& response) { return response["result"]["structuredContent"]; }
 
 }  // namespace
@@ -117,33 +123,28 @@ absl::StatusOr<Value> Upstream::CallTool(Value request) {
     SetIn(request, "_meta", "x402/payment", std::move(payment));
     ABSL_ASSIGN_OR_RETURN(response, PostPatiently(request));
   }
-  Remember(params, token, AnswerIn(response));
+  Remember(params, AnswerIn(response));
   return response;
 }
 
+// It chooses as the gateway would. A session that has ended keeps its place, so that a call meant
+// for it is refused and does not run in an older one.
 std::string Upstream::TokenFor(const Value& params) {
-  const Value& arguments = params["arguments"];
-  const std::scoped_lock lock(mutex_);
-  if (sessions_.empty() || !arguments["session_token"].Text().empty() ||
+  if (!params["arguments"]["session_token"].Text().empty() ||
       !std::ranges::contains(kTokenTakers, params["name"].Text())) {
     return "";
   }
-  for (const auto& [label, token] : sessions_ | std::views::reverse) {
-    if (!label.empty() && label == arguments["wallet_address"].Text()) return token;
-  }
-  return sessions_.back().second;
+  const std::string label = LabelIn(params);
+  const absl::MutexLock lock(mutex_);
+  if (label.empty()) return newest_token_;
+  const auto found = tokens_.find(tokens_.contains(label) ? label : "");
+  return found == tokens_.end() ? "" : found->second;
 }
 
-void Upstream::Remember(const Value& params, const std::string& token, const Value& answer) {
-  const Value& arguments = params["arguments"];
-  const std::scoped_lock lock(mutex_);
-  if (gateway_.api_key.empty() && answer["session_token"].AsString()) {
-    sessions_.emplace_back(arguments["wallet_address"].Text(), answer["session_token"].Text());
-  }
-  if (answer["status"] == 410 || (params["name"] == "sandbox_stop" && answer["code"].IsNull())) {
-    const std::string_view ended = token.empty() ? arguments["session_token"].Text() : token;
-    std::erase_if(sessions_, [&](const auto& session) { return session.second == ended; });
-  }
+void Upstream::Remember(const Value& params, const Value& answer) {
+  if (!gateway_.api_key.empty() || !answer["session_token"].AsString()) return;
+  const absl::MutexLock lock(mutex_);
+  tokens_[LabelIn(params)] = newest_token_ = answer["session_token"].Text();
 }
 
 }  // namespace tollbox::cli

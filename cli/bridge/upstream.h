@@ -1,12 +1,12 @@
 #pragma once
 
 #include <absl/status/statusor.h>
+#include <absl/synchronization/mutex.h>
 
+#include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "cli/bridge/purse.h"
 #include "cli/client/gateway.h"
@@ -33,13 +33,14 @@ class Upstream {
 
   // A wallet has no key to show for a free call, so the bridge keeps its sessions' tokens.
   std::string TokenFor(const json::Value& params);
-  void Remember(const json::Value& params, const std::string& token, const json::Value& answer);
+  void Remember(const json::Value& params, const json::Value& answer);
 
   const Gateway gateway_;
   const std::unique_ptr<Purse> purse_;
-  std::mutex mutex_;
-  // Labels and tokens, oldest first.
-  std::vector<std::pair<std::string, std::string>> sessions_;
+  absl::Mutex mutex_;
+  // Of the newest session with each label, and of the newest of all.
+  std::map<std::string, std::string> tokens_ ABSL_GUARDED_BY(mutex_);
+  std::string newest_token_ ABSL_GUARDED_BY(mutex_);
 };
 
 // A tool's result with these fields, as the gateway would give it.
