@@ -1,18 +1,17 @@
 // The only file that includes CLI11, which is slow to compile.
 
+#include "cli/command_line.h"
+
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
-#include "cli/command.h"
+#include "cli/commands/commands.h"
 
 namespace tollbox::cli {
 namespace {
-
-constexpr int kFailed = 1;
-constexpr int kBadUsage = 2;
 
 template <typename Value>
 void AddOption(CLI::App& app, const Option& option, Value& target) {
@@ -71,11 +70,6 @@ absl::Status Complain(const CLI::ParseError& error, Console console) {
 
 }  // namespace
 
-int Command::ExitCode(const absl::Status& outcome) const {
-  if (outcome.ok()) return 0;
-  return absl::IsInvalidArgument(outcome) ? kBadUsage : kFailed;
-}
-
 int RunCommandLine(std::vector<std::string> arguments, std::ostream& out, std::ostream& err) {
   CLI::App app("Pay a cent, run code in a sandbox, get a receipt that anyone can check.",
                "tollbox");
@@ -85,7 +79,7 @@ int RunCommandLine(std::vector<std::string> arguments, std::ostream& out, std::o
   app.get_formatter()->enable_footer_formatting(false);
 
   bool json = false;
-  const std::vector<std::unique_ptr<Command>> commands = AllCommands();
+  const Commands commands = AllCommands();
   std::vector<CLI::App*> parsers;
   parsers.reserve(commands.size());
   for (const auto& command : commands) {

@@ -1,11 +1,13 @@
+#include "cli/command_line.h"
+
 #include <absl/strings/str_split.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <sstream>
 
-#include "cli/command.h"
-#include "cli/connection.h"
+#include "cli/commands/commands.h"
+#include "cli/connection/connection.h"
 #include "common/testing/support.h"
 #include "libs/json/json.h"
 

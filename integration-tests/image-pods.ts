@@ -146,7 +146,7 @@ test("the public overlay serves a paid call under gVisor, over mutual TLS", asyn
   assert.equal(await host.chain.balanceOf(payTo), cent);
 });
 
-test("the local overlay serves the holder of a key", { skip: !long }, async (t) => {
+test("the local overlay serves the holder of a key", { skip: !long && "it needs scripts/test --long" }, async (t) => {
   const { secret } = await deploy(t, "local");
   assert.equal((await http.exec(request)).status, 401);
   const holder = http.with({ "X-API-Key": secret("iam/internal.key") });

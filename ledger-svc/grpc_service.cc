@@ -21,6 +21,16 @@ void LogAppend(std::string_view kind, std::string_view job_ids,
                          {"repeated", leaf->repeated}});
 }
 
+template <typename Response>
+absl::StatusOr<Response> Acknowledge(std::string_view kind, std::string_view job_ids,
+                                     const absl::StatusOr<tree::Leaf>& leaf) {
+  LogAppend(kind, job_ids, leaf);
+  if (!leaf.ok()) return leaf.status();
+  Response response;
+  response.set_proof_hash(leaf->hash);
+  return response;
+}
+
 }  // namespace
 
 Task<absl::StatusOr<v1::AppendJobResponse>> GrpcService::AppendJob(v1::AppendJobRequest request) {
@@ -41,32 +51,21 @@ Task<absl::StatusOr<v1::AppendJobResponse>> GrpcService::AppendJob(v1::AppendJob
 
 Task<absl::StatusOr<v1::AppendSettlementResponse>> GrpcService::AppendSettlement(
     v1::AppendSettlementRequest request) {
-  const absl::StatusOr<tree::Leaf> leaf = co_await ledger_.AppendSettlement(request);
-  LogAppend(kSettlementKind, absl::StrJoin(request.job_ids(), ","), leaf);
-  CO_RETURN_IF_ERROR(leaf.status());
-  v1::AppendSettlementResponse response;
-  response.set_proof_hash(leaf->hash);
-  co_return response;
+  co_return Acknowledge<v1::AppendSettlementResponse>(kSettlementKind,
+                                                      absl::StrJoin(request.job_ids(), ","),
+                                                      co_await ledger_.AppendSettlement(request));
 }
 
 Task<absl::StatusOr<v1::AppendRefundResponse>> GrpcService::AppendRefund(
     v1::AppendRefundRequest request) {
-  const absl::StatusOr<tree::Leaf> leaf = co_await ledger_.AppendRefund(request);
-  LogAppend(kRefundKind, request.job_id(), leaf);
-  CO_RETURN_IF_ERROR(leaf.status());
-  v1::AppendRefundResponse response;
-  response.set_proof_hash(leaf->hash);
-  co_return response;
+  co_return Acknowledge<v1::AppendRefundResponse>(kRefundKind, request.job_id(),
+                                                  co_await ledger_.AppendRefund(request));
 }
 
 Task<absl::StatusOr<v1::AppendEventResponse>> GrpcService::AppendEvent(
     v1::AppendEventRequest request) {
-  const absl::StatusOr<tree::Leaf> leaf = co_await ledger_.AppendEvent(request);
-  LogAppend(KindOf(request), request.job_id(), leaf);
-  CO_RETURN_IF_ERROR(leaf.status());
-  v1::AppendEventResponse response;
-  response.set_proof_hash(leaf->hash);
-  co_return response;
+  co_return Acknowledge<v1::AppendEventResponse>(KindOf(request), request.job_id(),
+                                                 co_await ledger_.AppendEvent(request));
 }
 
 Task<absl::StatusOr<v1::GetJobResponse>> GrpcService::GetJob(v1::GetJobRequest request) {

@@ -5,7 +5,6 @@
 #include "common/telemetry/log.h"
 #include "ledger-svc/index/private_index.h"
 #include "ledger-svc/log/handover.h"
-#include "ledger-svc/read.h"
 #include "ledger-svc/results/results.h"
 
 namespace tollbox::ledger {
@@ -47,7 +46,7 @@ Ledger::Ledger(postgres::Database& database, LogKeys keys, Metrics& metrics, Opt
       metrics_(metrics),
       options_(std::move(options)),
       fork_guard_(database, options_.fork_guard),
-      readers_(kReaderThreads, kMaxQueuedReads),
+      readers_(database, kReaderThreads, kMaxQueuedReads),
       appends_(std::bind_front(&Ledger::Commit, this), options_.bounds,
                [&metrics](size_t queued) { metrics.queued.Set(static_cast<double>(queued)); }) {}
 
@@ -111,11 +110,6 @@ absl::StatusOr<tree::Growth> Ledger::Write(Transaction& transaction,
   return growth;
 }
 
-template <typename Result, typename Body>
-Task<absl::StatusOr<Result>> Ledger::Read(Body body) {
-  return ReadOn<Result>(readers_, database_, body);
-}
-
 Task<absl::StatusOr<v1::StoredJob>> Ledger::GetJob(std::string_view job_id) {
   CO_RETURN_IF_ERROR(CheckId("job_id", job_id));
   const auto find = [&](Transaction& transaction) -> absl::StatusOr<v1::StoredJob> {
@@ -128,16 +122,16 @@ Task<absl::StatusOr<v1::StoredJob>> Ledger::GetJob(std::string_view job_id) {
     }
     return job;
   };
-  co_return co_await Read<v1::StoredJob>(find);
+  co_return co_await readers_.Read(find);
 }
 
 Task<absl::StatusOr<tree::ProvenEntry>> Ledger::Prove(std::string_view leaf_hash) {
-  return Read<tree::ProvenEntry>(
+  return readers_.Read(
       [leaf_hash](Transaction& transaction) { return tree::Prove(transaction, leaf_hash); });
 }
 
 Task<absl::StatusOr<std::string>> Ledger::LatestCheckpoint() {
-  return Read<std::string>(tree::LatestCheckpoint);
+  return readers_.Read(tree::LatestCheckpoint);
 }
 
 absl::Status Ledger::CheckHealth() {

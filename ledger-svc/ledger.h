@@ -11,15 +11,39 @@
 
 #include "common/async/batcher.h"
 #include "common/async/task.h"
-#include "common/async/worker_pool.h"
 #include "common/postgres/database.h"
+#include "common/telemetry/metrics.h"
+#include "ledger-svc/log/entry.h"
 #include "ledger-svc/log/fork_guard.h"
+#include "ledger-svc/log/readers.h"
 #include "ledger-svc/log/tree.h"
-#include "ledger-svc/metrics.h"
-#include "ledger-svc/record.h"
 #include "tollbox/ledger/v1/ledger.pb.h"
 
 namespace tollbox::ledger {
+
+enum class AppendResult { kWritten, kRepeated, kOverloaded, kFailed };
+
+struct Metrics {
+  explicit Metrics(telemetry::Registry& registry)
+      : appends(registry, "tollbox_ledger_appends_total", "Appends, by what became of them.",
+                "result", {"written", "repeated", "overloaded", "failed"}),
+        commit_seconds(registry.GetHistogram("tollbox_ledger_commit_seconds",
+                                             "Time taken to commit a group of appends.")),
+        queued(registry.GetGauge("tollbox_ledger_queued_appends",
+                                 "Appends that wait for the next commit.")),
+        tree_size(registry.GetGauge("tollbox_ledger_tree_size", "Entries in the log.")),
+        rolled_back(registry.GetGauge("tollbox_ledger_rolled_back",
+                                      "1 while the database lacks entries that were signed.")),
+        expired_results(registry.GetCounter("tollbox_ledger_expired_results_total",
+                                            "Results deleted because their time was up.")) {}
+
+  telemetry::CounterBy<AppendResult> appends;
+  telemetry::Histogram& commit_seconds;
+  telemetry::Gauge& queued;
+  telemetry::Gauge& tree_size;
+  telemetry::Gauge& rolled_back;
+  telemetry::Counter& expired_results;
+};
 
 // The append-only log, with the private results and index beside it. Safe to call from any thread,
 // and any number of replicas may share a database.
@@ -66,15 +90,13 @@ class Ledger {
   absl::StatusOr<std::vector<tree::Leaf>> Commit(std::span<const Record* const> records);
   absl::StatusOr<tree::Growth> Write(postgres::Transaction& transaction,
                                      std::span<const Record* const> records) const;
-  template <typename Result, typename Body>
-  Task<absl::StatusOr<Result>> Read(Body body);
 
   postgres::Database& database_;
   const LogKeys keys_;
   Metrics& metrics_;
   const Options options_;
   ForkGuard fork_guard_;
-  WorkerPool readers_;
+  Readers readers_;
   Batcher<const Record*, tree::Leaf> appends_;
 };
 

@@ -8,6 +8,7 @@
 #include "common/service/service.h"
 #include "ledger-svc/grpc_service.h"
 #include "ledger-svc/index/history_service.h"
+#include "ledger-svc/index/stats_service.h"
 #include "ledger-svc/log/log_service.h"
 #include "ledger-svc/log/tile_service.h"
 #include "ledger-svc/migrations.h"
@@ -85,10 +86,12 @@ absl::Status Run(service::Runtime& runtime) {
   LogService log_service(*database);
   TileService tile_service(*database);
   HistoryService history_service(*database);
+  StatsService stats_service(*database);
   rpc::Server server(runtime.metrics);
   log_service.AddTo(server);
   tile_service.AddTo(server);
   history_service.AddTo(server);
+  stats_service.AddTo(server);
   server.Handle(service, &GrpcService::AppendJob, &GrpcService::AppendSettlement,
                 &GrpcService::AppendRefund, &GrpcService::AppendEvent, &GrpcService::GetJob,
                 &GrpcService::GetProof, &GrpcService::GetCheckpoint);

@@ -1,4 +1,4 @@
-tollbox_library(local FOLDER supervisor DEPS config evm http_client json process service tlog pq
+tollbox_library(local DEPS config evm http_client json process service tlog pq
                 TEST_DEPS test_support)
 
 # Programs find these from their own folder, so that the tree can be packaged.

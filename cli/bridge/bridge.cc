@@ -1,11 +1,13 @@
 #include "cli/bridge/bridge.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/synchronization/mutex.h>
 
 #include <istream>
 #include <ostream>
 
 #include "cli/bridge/transfers.h"
+#include "common/async/scope.h"
 #include "common/async/worker_pool.h"
 
 namespace tollbox::cli {
@@ -43,7 +45,7 @@ Value Failure(const Value& request, const absl::Status& cause) {
 class Bridge {
  public:
   Bridge(std::ostream& out, Upstream& upstream, const SharedFolder* shared)
-      : out_(out), upstream_(upstream), shared_(shared) {}
+      : upstream_(upstream), shared_(shared), out_(out) {}
 
   void Take(std::string_view line) {
     const absl::StatusOr<Value> request = json::Parse(line, kMaxReplyDepth);
@@ -53,13 +55,15 @@ class Bridge {
     }
     // The gateway keeps no state that a notification could change, and asks nothing.
     if ((*request)["id"].IsNull() || (*request)["method"].IsNull()) return;
-    Spawn(workers_.Run([this, request] { return Answer(*request); }),
-          [this, request](const absl::StatusOr<Value>& response) {
-            Write(response.ok() ? *response : Failure(*request, response.status()));
-          });
+    calls_.Spawn(Serve(*request));
   }
 
  private:
+  Task<> Serve(Value request) {
+    const absl::StatusOr<Value> response = co_await workers_.Run([&] { return Answer(request); });
+    Write(response.ok() ? *response : Failure(request, response.status()));
+  }
+
   absl::StatusOr<Value> Answer(const Value& request) {
     const Value& params = request["params"];
     if (shared_ && request["method"] == "tools/call" && IsTransfer(params["name"].Text())) {
@@ -79,15 +83,16 @@ class Bridge {
 
   void Write(const Value& message) {
     const std::string line = json::Write(message);
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(mutex_);
     out_ << line << '\n' << std::flush;
   }
 
-  std::ostream& out_;
   Upstream& upstream_;
   const SharedFolder* const shared_;
-  std::mutex mutex_;
+  absl::Mutex mutex_;
+  std::ostream& out_ ABSL_GUARDED_BY(mutex_);
   WorkerPool workers_{kCallsAtOnce, kMaxWaitingCalls};
+  Scope calls_;
 };
 
 }  // namespace

@@ -13,7 +13,7 @@ namespace tollbox::cli {
 absl::StatusOr<json::Value> Purse::Pay(const json::Value& offer, absl::Time now) {
   ABSL_ASSIGN_OR_RETURN(const Payment payment, SignPayment(absl::Base64Escape(json::Write(offer)),
                                                            wallet_, caps_.each, now));
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   if (payment.amount > caps_.total - signed_for_) {
     return absl::FailedPreconditionError(
         absl::StrCat("the price is $", evm::FormatDollars(payment.amount), ", and $",

@@ -1,9 +1,8 @@
 #pragma once
 
 #include <absl/status/statusor.h>
+#include <absl/synchronization/mutex.h>
 #include <absl/time/time.h>
-
-#include <mutex>
 
 #include "libs/evm/signature.h"
 #include "libs/json/value.h"
@@ -28,8 +27,8 @@ class Purse {
  private:
   const evm::PrivateKey wallet_;
   const Caps caps_;
-  std::mutex mutex_;
-  int64_t signed_for_ = 0;
+  absl::Mutex mutex_;
+  int64_t signed_for_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace tollbox::cli

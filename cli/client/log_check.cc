@@ -5,7 +5,7 @@
 #include <absl/strings/str_join.h>
 
 #include "libs/tlog/checkpoint.h"
-#include "libs/tlog/frontier.h"
+#include "libs/tlog/merkle.h"
 
 namespace tollbox::cli {
 namespace {

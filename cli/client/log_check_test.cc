@@ -6,7 +6,7 @@
 
 #include "common/testing/support.h"
 #include "libs/tlog/checkpoint.h"
-#include "libs/tlog/frontier.h"
+#include "libs/tlog/merkle.h"
 
 namespace tollbox::cli {
 namespace {

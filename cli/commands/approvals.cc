@@ -1,8 +1,9 @@
 #include <absl/status/status_macros.h>
 #include <absl/strings/str_cat.h>
 
-#include "cli/admin_connection.h"
-#include "cli/format.h"
+#include "cli/commands/commands.h"
+#include "cli/connection/connection.h"
+#include "cli/framework/format.h"
 #include "libs/evm/dollars.h"
 #include "libs/json/json.h"
 #include "tollbox/iam/v1/iam.pb.h"
@@ -106,9 +107,9 @@ class Decide final : public Command {
 
 }  // namespace
 
-std::unique_ptr<Command> MakeApprovalsListCommand() { return std::make_unique<ListApprovals>(); }
-std::unique_ptr<Command> MakeApprovalsDecideCommand(bool approve) {
-  return std::make_unique<Decide>(approve);
+void AddApprovals(Commands& all) {
+  AddCommands<ListApprovals>(all);
+  for (const bool approve : {true, false}) all.push_back(std::make_unique<Decide>(approve));
 }
 
 }  // namespace tollbox::cli

@@ -2,10 +2,10 @@
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 
-#include "cli/admin_connection.h"
 #include "cli/client/audit_report.h"
 #include "cli/client/log_check.h"
-#include "cli/command.h"
+#include "cli/commands/commands.h"
+#include "cli/connection/connection.h"
 
 namespace tollbox::cli {
 namespace {
@@ -31,6 +31,7 @@ class Audit final : public Command {
 
   absl::Status Run(Console& console) override {
     if (limit_.value_or(0) < 0) return absl::InvalidArgumentError("--limit must be 0 or more");
+    ABSL_RETURN_IF_ERROR(admin_.Connect());
     ABSL_ASSIGN_OR_RETURN(const tlog::VerifierKey key, admin_.LogKey(log_key_));
     AuditReport report(limit_.value_or(kDefaultLimit));
     absl::Status finished = CheckLog(key, report, console);
@@ -89,6 +90,6 @@ class Audit final : public Command {
 
 }  // namespace
 
-std::unique_ptr<Command> MakeAuditCommand() { return std::make_unique<Audit>(); }
+void AddAudit(Commands& all) { AddCommands<Audit>(all); }
 
 }  // namespace tollbox::cli

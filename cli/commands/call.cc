@@ -2,8 +2,8 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 
-#include "cli/buyer.h"
-#include "cli/command.h"
+#include "cli/commands/commands.h"
+#include "cli/connection/buyer.h"
 #include "operations/catalog/catalog.h"
 
 namespace tollbox::cli {
@@ -104,6 +104,6 @@ class Call final : public Command {
 
 }  // namespace
 
-std::unique_ptr<Command> MakeCallCommand() { return std::make_unique<Call>(); }
+void AddCall(Commands& all) { AddCommands<Call>(all); }
 
 }  // namespace tollbox::cli

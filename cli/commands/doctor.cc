@@ -3,8 +3,8 @@
 #include <absl/strings/str_split.h>
 #include <sys/utsname.h>
 
-#include "cli/command.h"
-#include "cli/connection.h"
+#include "cli/commands/commands.h"
+#include "cli/connection/connection.h"
 #include "cli/doctor/checks.h"
 #include "libs/evm/dollars.h"
 
@@ -45,7 +45,7 @@ class Doctor final : public Command {
   }
 
   absl::Status Run(Console& console) override {
-    const bool elsewhere = connection_.NamesUrl();
+    const bool elsewhere = connection_.NamesAddress();
     if (elsewhere && config_) {
       return absl::InvalidArgumentError("--config is for this machine; give --data, and no URL");
     }
@@ -112,6 +112,6 @@ class Doctor final : public Command {
 
 }  // namespace
 
-std::unique_ptr<Command> MakeDoctorCommand() { return std::make_unique<Doctor>(); }
+void AddDoctor(Commands& all) { AddCommands<Doctor>(all); }
 
 }  // namespace tollbox::cli

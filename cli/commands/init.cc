@@ -8,11 +8,11 @@
 
 #include <algorithm>
 
-#include "cli/command.h"
+#include "cli/commands/commands.h"
 #include "cli/setup/templates.h"
 #include "common/files/files.h"
 #include "libs/evm/networks.h"
-#include "local/supervisor/plan.h"
+#include "local/stack/plan.h"
 
 namespace tollbox::cli {
 namespace {
@@ -163,6 +163,6 @@ class Init final : public Command {
 
 }  // namespace
 
-std::unique_ptr<Command> MakeInitCommand() { return std::make_unique<Init>(); }
+void AddInit(Commands& all) { AddCommands<Init>(all); }
 
 }  // namespace tollbox::cli

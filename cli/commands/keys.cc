@@ -4,8 +4,9 @@
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 
-#include "cli/admin_connection.h"
-#include "cli/format.h"
+#include "cli/commands/commands.h"
+#include "cli/connection/connection.h"
+#include "cli/framework/format.h"
 #include "common/files/files.h"
 #include "common/rpc/time.h"
 #include "tollbox/iam/v1/iam.pb.h"
@@ -261,9 +262,6 @@ class SetPolicy final : public Command {
 
 }  // namespace
 
-std::unique_ptr<Command> MakeKeysCreateCommand() { return std::make_unique<Create>(); }
-std::unique_ptr<Command> MakeKeysListCommand() { return std::make_unique<ListKeys>(); }
-std::unique_ptr<Command> MakeKeysRevokeCommand() { return std::make_unique<Revoke>(); }
-std::unique_ptr<Command> MakeKeysSetPolicyCommand() { return std::make_unique<SetPolicy>(); }
+void AddKeys(Commands& all) { AddCommands<Create, ListKeys, Revoke, SetPolicy>(all); }
 
 }  // namespace tollbox::cli

@@ -4,8 +4,8 @@
 #include <iostream>
 
 #include "cli/bridge/bridge.h"
-#include "cli/command.h"
-#include "cli/connection.h"
+#include "cli/commands/commands.h"
+#include "cli/connection/connection.h"
 #include "libs/evm/dollars.h"
 
 namespace tollbox::cli {
@@ -70,6 +70,6 @@ class Mcp final : public Command {
 
 }  // namespace
 
-std::unique_ptr<Command> MakeMcpCommand() { return std::make_unique<Mcp>(); }
+void AddMcp(Commands& all) { AddCommands<Mcp>(all); }
 
 }  // namespace tollbox::cli

@@ -3,9 +3,9 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
-#include "cli/command.h"
-#include "cli/connection.h"
-#include "cli/format.h"
+#include "cli/commands/commands.h"
+#include "cli/connection/connection.h"
+#include "cli/framework/format.h"
 #include "common/files/files.h"
 #include "libs/evm/dollars.h"
 #include "libs/json/json.h"
@@ -191,7 +191,6 @@ class Explain final : public Command {
 
 }  // namespace
 
-std::unique_ptr<Command> MakePolicyCheckCommand() { return std::make_unique<Check>(); }
-std::unique_ptr<Command> MakePolicyExplainCommand() { return std::make_unique<Explain>(); }
+void AddPolicy(Commands& all) { AddCommands<Check, Explain>(all); }
 
 }  // namespace tollbox::cli

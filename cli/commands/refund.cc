@@ -1,8 +1,8 @@
 #include <absl/status/status_macros.h>
 #include <absl/strings/str_cat.h>
 
-#include "cli/admin_connection.h"
-#include "cli/command.h"
+#include "cli/commands/commands.h"
+#include "cli/connection/connection.h"
 #include "libs/crypto/crypto.h"
 #include "libs/evm/dollars.h"
 #include "tollbox/books/v1/books.pb.h"
@@ -58,6 +58,6 @@ class Refund final : public Command {
 
 }  // namespace
 
-std::unique_ptr<Command> MakeRefundCommand() { return std::make_unique<Refund>(); }
+void AddRefund(Commands& all) { AddCommands<Refund>(all); }
 
 }  // namespace tollbox::cli

@@ -2,9 +2,9 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
-#include "cli/admin_connection.h"
-#include "cli/commands/incidents.h"
-#include "cli/format.h"
+#include "cli/commands/commands.h"
+#include "cli/connection/connection.h"
+#include "cli/framework/format.h"
 #include "tollbox/incident/v1/incident.pb.h"
 
 namespace tollbox::cli {
@@ -180,10 +180,8 @@ class ListRestrictions final : public Command {
 
 }  // namespace
 
-std::unique_ptr<Command> MakeBlockCommand() { return std::make_unique<Block>(); }
-std::unique_ptr<Command> MakeUnblockCommand() { return std::make_unique<Unblock>(); }
-std::unique_ptr<Command> MakePauseCommand() { return std::make_unique<Pause>(); }
-std::unique_ptr<Command> MakeResumeCommand() { return std::make_unique<Resume>(); }
-std::unique_ptr<Command> MakeRestrictionsCommand() { return std::make_unique<ListRestrictions>(); }
+void AddRestrictions(Commands& all) {
+  AddCommands<Block, Unblock, Pause, Resume, ListRestrictions>(all);
+}
 
 }  // namespace tollbox::cli

@@ -2,8 +2,9 @@
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 
-#include "cli/admin_connection.h"
-#include "cli/format.h"
+#include "cli/commands/commands.h"
+#include "cli/connection/connection.h"
+#include "cli/framework/format.h"
 #include "cli/history/csv.h"
 #include "cli/history/describe.h"
 #include "cli/history/period.h"
@@ -108,6 +109,6 @@ class Revenue final : public Command {
 
 }  // namespace
 
-std::unique_ptr<Command> MakeRevenueCommand() { return std::make_unique<Revenue>(); }
+void AddRevenue(Commands& all) { AddCommands<Revenue>(all); }
 
 }  // namespace tollbox::cli

@@ -5,8 +5,8 @@
 
 #include <csignal>
 
-#include "cli/buyer.h"
-#include "cli/command.h"
+#include "cli/commands/commands.h"
+#include "cli/connection/buyer.h"
 #include "cli/run/artifacts.h"
 #include "cli/run/job.h"
 #include "libs/text/text.h"
@@ -154,6 +154,6 @@ class RunJob final : public Command {
 
 }  // namespace
 
-std::unique_ptr<Command> MakeRunCommand() { return std::make_unique<RunJob>(); }
+void AddRun(Commands& all) { AddCommands<RunJob>(all); }
 
 }  // namespace tollbox::cli

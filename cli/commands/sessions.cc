@@ -1,9 +1,9 @@
 #include <absl/status/status_macros.h>
 #include <absl/strings/str_cat.h>
 
-#include "cli/admin_connection.h"
-#include "cli/commands/incidents.h"
-#include "cli/format.h"
+#include "cli/commands/commands.h"
+#include "cli/connection/connection.h"
+#include "cli/framework/format.h"
 #include "tollbox/incident/v1/incident.pb.h"
 
 namespace tollbox::cli {
@@ -127,7 +127,6 @@ class Kill final : public Command {
 
 }  // namespace
 
-std::unique_ptr<Command> MakeSessionsListCommand() { return std::make_unique<ListSessions>(); }
-std::unique_ptr<Command> MakeSessionsKillCommand() { return std::make_unique<Kill>(); }
+void AddSessions(Commands& all) { AddCommands<ListSessions, Kill>(all); }
 
 }  // namespace tollbox::cli

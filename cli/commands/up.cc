@@ -5,11 +5,11 @@
 #include <csignal>
 #include <future>
 
-#include "cli/command.h"
-#include "cli/welcome.h"
+#include "cli/commands/commands.h"
+#include "cli/setup/welcome.h"
 #include "common/files/files.h"
+#include "local/stack/stack.h"
 #include "local/supervisor/delegation.h"
-#include "local/supervisor/stack.h"
 
 namespace tollbox::cli {
 namespace {
@@ -77,6 +77,6 @@ class Up final : public Command {
 
 }  // namespace
 
-std::unique_ptr<Command> MakeUpCommand() { return std::make_unique<Up>(); }
+void AddUp(Commands& all) { AddCommands<Up>(all); }
 
 }  // namespace tollbox::cli

@@ -2,8 +2,8 @@
 #include <absl/strings/str_cat.h>
 
 #include "cli/client/receipt.h"
-#include "cli/command.h"
-#include "cli/connection.h"
+#include "cli/commands/commands.h"
+#include "cli/connection/connection.h"
 
 namespace tollbox::cli {
 namespace {
@@ -119,6 +119,6 @@ class Verify final : public Command {
 
 }  // namespace
 
-std::unique_ptr<Command> MakeVerifyCommand() { return std::make_unique<Verify>(); }
+void AddVerify(Commands& all) { AddCommands<Verify>(all); }
 
 }  // namespace tollbox::cli

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "cli/doctor/checks.h"
-#include "local/supervisor/port.h"
+#include "local/servers/port.h"
 
 namespace tollbox::cli::doctor {
 namespace {

@@ -7,7 +7,7 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "cli/connection.h"
+#include "cli/connection/connection.h"
 #include "common/files/files.h"
 #include "common/http_client/http_client.h"
 #include "libs/json/json.h"

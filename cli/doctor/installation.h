@@ -9,8 +9,8 @@
 #include "common/config/config.h"
 #include "common/process/child.h"
 #include "libs/json/value.h"
+#include "local/stack/plan.h"
 #include "local/supervisor/log_file.h"
-#include "local/supervisor/plan.h"
 
 namespace tollbox::cli::doctor {
 

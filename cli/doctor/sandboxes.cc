@@ -5,7 +5,7 @@
 
 #include "cli/doctor/checks.h"
 #include "common/rpc/client.h"
-#include "local/supervisor/port.h"
+#include "local/servers/port.h"
 #include "tollbox/executor/v1/executor.pb.h"
 
 namespace tollbox::cli::doctor {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/command.h"
+#include "cli/framework/command.h"
 #include "tollbox/history/v1/history.pb.h"
 
 namespace tollbox::cli {

@@ -9,7 +9,7 @@
 
 #include <map>
 
-#include "cli/console.h"
+#include "cli/framework/console.h"
 #include "libs/text/text.h"
 
 namespace tollbox::cli {

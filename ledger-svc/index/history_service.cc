@@ -3,7 +3,6 @@
 #include <absl/time/clock.h>
 
 #include "ledger-svc/index/search.h"
-#include "ledger-svc/read.h"
 
 namespace tollbox::ledger {
 
@@ -12,27 +11,24 @@ using postgres::Transaction;
 void HistoryService::AddTo(rpc::Server& server) {
   server.Handle(*this, &HistoryService::SearchJobs, &HistoryService::GetStory,
                 &HistoryService::GetRevenue);
-  stats_.AddTo(server);
 }
 
 Task<absl::StatusOr<history::v1::SearchJobsResponse>> HistoryService::SearchJobs(
     history::v1::SearchJobsRequest request) {
-  co_return co_await ReadOn<history::v1::SearchJobsResponse>(
-      readers_, database_, [&](Transaction& sql) { return private_index::Search(sql, request); });
+  co_return co_await readers_.Read(
+      [&](Transaction& sql) { return private_index::Search(sql, request); });
 }
 
 Task<absl::StatusOr<history::v1::GetStoryResponse>> HistoryService::GetStory(
     history::v1::GetStoryRequest request) {
-  co_return co_await ReadOn<history::v1::GetStoryResponse>(
-      readers_, database_, [&](Transaction& sql) {
-        return private_index::Story(sql, request.proof_hash(), absl::Now());
-      });
+  co_return co_await readers_.Read([&](Transaction& sql) {
+    return private_index::Story(sql, request.proof_hash(), absl::Now());
+  });
 }
 
 Task<absl::StatusOr<history::v1::GetRevenueResponse>> HistoryService::GetRevenue(
     history::v1::GetRevenueRequest request) {
-  co_return co_await ReadOn<history::v1::GetRevenueResponse>(
-      readers_, database_,
+  co_return co_await readers_.Read(
       [&](Transaction& sql) { return private_index::Revenue(sql, request.period()); });
 }
 

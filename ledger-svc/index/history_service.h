@@ -1,9 +1,7 @@
 #pragma once
 
-#include "common/async/worker_pool.h"
-#include "common/postgres/database.h"
 #include "common/rpc/server.h"
-#include "ledger-svc/index/stats_service.h"
+#include "ledger-svc/log/readers.h"
 #include "tollbox/history/v1/history.pb.h"
 
 namespace tollbox::ledger {
@@ -11,9 +9,8 @@ namespace tollbox::ledger {
 // HistoryService, whose proto gives the contracts.
 class HistoryService {
  public:
-  explicit HistoryService(postgres::Database& database) : database_(database) {}
+  explicit HistoryService(postgres::Database& database) : readers_(database, 2, 64) {}
 
-  // Adds StatsService too, which gives the public sums of the same index.
   void AddTo(rpc::Server& server);
 
  private:
@@ -24,10 +21,7 @@ class HistoryService {
   Task<absl::StatusOr<history::v1::GetRevenueResponse>> GetRevenue(
       history::v1::GetRevenueRequest request);
 
-  postgres::Database& database_;
-  // Its own threads, so that a long search holds up no job.
-  WorkerPool readers_{2, 64};
-  StatsService stats_{database_};
+  Readers readers_;
 };
 
 }  // namespace tollbox::ledger

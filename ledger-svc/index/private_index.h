@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "common/postgres/transaction.h"
-#include "ledger-svc/record.h"
+#include "ledger-svc/log/entry.h"
 
 // Who ran what, and which payment paid for it. Unlike the log, this is for the operator alone.
 namespace tollbox::ledger::private_index {

@@ -9,7 +9,7 @@
 
 #include "common/files/files.h"
 #include "ledger-svc/log/tree.h"
-#include "libs/tlog/frontier.h"
+#include "libs/tlog/merkle.h"
 
 namespace tollbox::ledger {
 namespace {
@@ -31,18 +31,19 @@ absl::Status CannotWrite(const std::filesystem::path& path) {
 }  // namespace
 
 absl::Status ForkGuard::Admit(const LogKeys& keys) {
-  newest_ =
-      tlog::Checkpoint{.origin = keys.current.verifier().name(), .root = tlog::Frontier().Root()};
+  tlog::Checkpoint newest{.origin = keys.current.verifier().name(),
+                          .root = tlog::Frontier().Root()};
   ABSL_ASSIGN_OR_RETURN(const std::optional<tlog::Checkpoint> saved, ReadFile());
   bool remembered = false;
   for (const std::optional<tlog::Checkpoint>& earlier : {saved, options_.known}) {
-    if (!earlier || earlier->origin != newest_.origin) continue;
+    if (!earlier || earlier->origin != newest.origin) continue;
     const absl::Status status = HeadAfter(*earlier).status();
     if (absl::IsDataLoss(status)) return absl::FailedPreconditionError(status.message());
     ABSL_RETURN_IF_ERROR(status);
-    if (earlier->size >= newest_.size) newest_ = *earlier;
+    if (earlier->size >= newest.size) newest = *earlier;
     remembered = true;
   }
+  if (const absl::MutexLock lock(mutex_); true) newest_ = newest;
   if (remembered || !options_.file) return absl::OkStatus();
   ABSL_ASSIGN_OR_RETURN(const bool needs_vouching, NeedsVouching(keys));
   return needs_vouching ? AwaitVouching() : absl::OkStatus();
@@ -100,12 +101,12 @@ absl::Status ForkGuard::AwaitVouching() const {
 }
 
 tlog::Checkpoint ForkGuard::newest() const {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   return newest_;
 }
 
 void ForkGuard::Remember(const tlog::Checkpoint& committed) {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   if (committed.size <= newest_.size) return;
   newest_ = committed;
   synced_ = false;
@@ -127,7 +128,7 @@ absl::Status ForkGuard::Patrol() {
 
 absl::Status ForkGuard::Sync() {
   const std::filesystem::path& path = *options_.file;
-  std::unique_lock lock(mutex_);
+  absl::ReleasableMutexLock lock(mutex_);
   if (!file_.valid()) {
     ABSL_RETURN_IF_ERROR(files::WriteAtomically(path, newest_.Body()));
     file_ = UniqueFd(open(path.c_str(), O_WRONLY | O_CLOEXEC));
@@ -137,8 +138,9 @@ absl::Status ForkGuard::Sync() {
   if (!Overwrite(file_, newest_)) return CannotWrite(path);
   synced_ = true;
   // Commits must not wait for the disk.
-  lock.unlock();
-  return fdatasync(file_.get()) == 0 ? absl::OkStatus() : CannotWrite(path);
+  const int file = file_.get();
+  lock.Release();
+  return fdatasync(file) == 0 ? absl::OkStatus() : CannotWrite(path);
 }
 
 }  // namespace tollbox::ledger

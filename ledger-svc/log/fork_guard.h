@@ -1,10 +1,10 @@
 #pragma once
 
 #include <absl/status/statusor.h>
+#include <absl/synchronization/mutex.h>
 #include <absl/time/time.h>
 
 #include <filesystem>
-#include <mutex>
 #include <optional>
 #include <string>
 
@@ -55,10 +55,10 @@ class ForkGuard {
 
   postgres::Database& database_;
   const Options options_;
-  UniqueFd file_;
-  mutable std::mutex mutex_;
-  tlog::Checkpoint newest_;
-  bool synced_ = true;
+  UniqueFd file_ ABSL_GUARDED_BY(mutex_);
+  mutable absl::Mutex mutex_;
+  tlog::Checkpoint newest_ ABSL_GUARDED_BY(mutex_);
+  bool synced_ ABSL_GUARDED_BY(mutex_) = true;
 };
 
 }  // namespace tollbox::ledger

@@ -47,9 +47,8 @@ void LogService::AddTo(rpc::Server& server) {
 }
 
 Task<absl::StatusOr<v1::ReadLogResponse>> LogService::ReadLog(v1::ReadLogRequest request) {
-  co_return co_await readers_.Run([&] {
-    return database_.Transact([&](Transaction& sql) { return ReadPage(sql, request.start()); });
-  });
+  co_return co_await readers_.Read(
+      [&](Transaction& sql) { return ReadPage(sql, request.start()); });
 }
 
 Task<absl::StatusOr<v1::FindEntriesResponse>> LogService::FindEntries(
@@ -58,8 +57,7 @@ Task<absl::StatusOr<v1::FindEntriesResponse>> LogService::FindEntries(
     co_return absl::InvalidArgumentError(absl::StrCat("give at most ", kPageSize, " subjects"));
   }
   const std::vector<std::string> subjects(request.subjects().begin(), request.subjects().end());
-  co_return co_await readers_.Run(
-      [&] { return database_.Transact([&](Transaction& sql) { return Find(sql, subjects); }); });
+  co_return co_await readers_.Read([&](Transaction& sql) { return Find(sql, subjects); });
 }
 
 }  // namespace tollbox::ledger

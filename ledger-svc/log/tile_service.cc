@@ -2,7 +2,6 @@
 
 #include "ledger-svc/log/handover.h"
 #include "ledger-svc/log/tree.h"
-#include "ledger-svc/read.h"
 
 namespace tollbox::ledger {
 
@@ -19,8 +18,7 @@ Task<absl::StatusOr<tiles::v1::GetTileResponse>> TileService::GetTile(
   if (!tile) co_return absl::InvalidArgumentError("path must name a C2SP tile, such as 0/000.p/5");
   const auto read = [&](Transaction& sql) { return tree::ReadTile(sql, *tile); };
   tiles::v1::GetTileResponse response;
-  CO_ASSIGN_OR_RETURN(*response.mutable_content(),
-                      co_await ReadOn<std::string>(readers_, database_, read));
+  CO_ASSIGN_OR_RETURN(*response.mutable_content(), co_await readers_.Read(read));
   co_return response;
 }
 
@@ -29,8 +27,7 @@ Task<absl::StatusOr<tiles::v1::GetConsistencyResponse>> TileService::GetConsiste
   const auto prove = [&](Transaction& sql) {
     return tree::ProveConsistency(sql, request.old_size(), request.new_size());
   };
-  CO_ASSIGN_OR_RETURN(const auto hashes,
-                      co_await ReadOn<std::vector<std::string>>(readers_, database_, prove));
+  CO_ASSIGN_OR_RETURN(const auto hashes, co_await readers_.Read(prove));
   tiles::v1::GetConsistencyResponse response;
   response.mutable_hashes()->Assign(hashes.begin(), hashes.end());
   co_return response;
@@ -38,8 +35,7 @@ Task<absl::StatusOr<tiles::v1::GetConsistencyResponse>> TileService::GetConsiste
 
 Task<absl::StatusOr<tiles::v1::ListHandoversResponse>> TileService::ListHandovers(
     tiles::v1::ListHandoversRequest) {
-  CO_ASSIGN_OR_RETURN(const auto handovers, co_await ReadOn<std::vector<tree::ProvenEntry>>(
-                                                readers_, database_, handover::List));
+  CO_ASSIGN_OR_RETURN(const auto handovers, co_await readers_.Read(handover::List));
   tiles::v1::ListHandoversResponse response;
   for (const auto& [entry, proof] : handovers) {
     tiles::v1::Handover& listed = *response.add_handovers();

@@ -1,8 +1,7 @@
 #pragma once
 
-#include "common/async/worker_pool.h"
-#include "common/postgres/database.h"
 #include "common/rpc/server.h"
+#include "ledger-svc/log/readers.h"
 #include "tollbox/tiles/v1/tiles.pb.h"
 
 namespace tollbox::ledger {
@@ -10,7 +9,7 @@ namespace tollbox::ledger {
 // TileService, whose proto gives the contracts.
 class TileService {
  public:
-  explicit TileService(postgres::Database& database) : database_(database) {}
+  explicit TileService(postgres::Database& database) : readers_(database, 2, 256) {}
 
   void AddTo(rpc::Server& server);
 
@@ -21,9 +20,7 @@ class TileService {
       tiles::v1::ListHandoversRequest request);
 
  private:
-  postgres::Database& database_;
-  // Its own threads, so that someone who copies the log holds up no job.
-  WorkerPool readers_{2, 256};
+  Readers readers_;
 };
 
 }  // namespace tollbox::ledger

@@ -4,11 +4,10 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
+#include <algorithm>
 #include <map>
 
-#include "ledger-svc/log/nodes.h"
 #include "libs/tlog/checkpoint.h"
-#include "libs/tlog/frontier.h"
 #include "libs/tlog/merkle.h"
 #include "libs/tlog/proof.h"
 
@@ -19,6 +18,42 @@ using postgres::Bytes;
 using postgres::BytesArray;
 using postgres::Row;
 using postgres::Transaction;
+
+// A subtree's hash is stored with its last leaf.
+int64_t LastLeaf(tlog::NodeId node) {
+  return static_cast<int64_t>(((node.index + 1) << node.level) - 1);
+}
+
+// With one statement and no check. A hash that is missing comes back empty.
+std::vector<std::string> ReadNodes(Transaction& transaction, std::span<const tlog::NodeId> nodes) {
+  std::vector<int64_t> leaves(nodes.size());
+  std::ranges::transform(nodes, leaves.begin(), LastLeaf);
+  std::map<int64_t, std::string> hashes_by_leaf;
+  for (const Row& row : transaction.Query(
+           "SELECT index, leaf_hash || subtrees AS hashes FROM entries WHERE index = ANY($1)",
+           {leaves})) {
+    hashes_by_leaf[row.Integer("index")] = row.Bytes("hashes");
+  }
+  std::vector<std::string> found;
+  for (const tlog::NodeId node : nodes) {
+    const std::string& hashes = hashes_by_leaf[LastLeaf(node)];
+    found.push_back(
+        hashes.substr(std::min(node.level * tlog::kHashBytes, hashes.size()), tlog::kHashBytes));
+  }
+  return found;
+}
+
+std::vector<std::string> ReadRanges(Transaction& transaction,
+                                    std::span<const tlog::LeafRange> ranges) {
+  std::vector<tlog::NodeId> nodes;
+  for (const tlog::LeafRange range : ranges) {
+    std::ranges::copy(tlog::NodesOf(range), std::back_inserter(nodes));
+  }
+  const std::vector<std::string> hashes = ReadNodes(transaction, nodes);
+  return tlog::HashRanges(ranges, [&](tlog::NodeId node) {
+    return hashes[std::ranges::find(nodes, node) - nodes.begin()];
+  });
+}
 
 absl::Status Damaged(std::string_view what) {
   return absl::DataLossError(
@@ -110,9 +145,8 @@ absl::Status TooShort(const Head& head) {
 // Whether the head agrees that the log's first `size` entries have this root.
 bool LeadsToRoot(uint64_t size, std::string_view root, const Head& head, Transaction& transaction) {
   const uint64_t latest = head.frontier.size();
-  return tlog::VerifyConsistency(
-      size, root, latest, head.frontier.Root(),
-      nodes::ReadRanges(transaction, tlog::ConsistencyRanges(size, latest)));
+  return tlog::VerifyConsistency(size, root, latest, head.frontier.Root(),
+                                 ReadRanges(transaction, tlog::ConsistencyRanges(size, latest)));
 }
 
 absl::Status CheckExtends(Transaction& transaction, const Head& head,
@@ -137,7 +171,7 @@ std::string RootAfter(Transaction& transaction, const tlog::Tile& tile,
   const tlog::NodeId first = tile.Nodes().front();
   const uint64_t begin = first.index << first.level;
   // A full tile may complete a subtree that began before it, and folding gives that too.
-  std::vector<std::string> edge = nodes::Read(transaction, tlog::NodesOf({0, begin}));
+  std::vector<std::string> edge = ReadNodes(transaction, tlog::NodesOf({0, begin}));
   edge.push_back(within.Root());
   return tlog::FoldHashes(edge);
 }
@@ -222,8 +256,7 @@ absl::StatusOr<ProvenEntry> Prove(Transaction& transaction, std::string_view lea
   ABSL_ASSIGN_OR_RETURN(Head head, ReadHead(transaction));
   const uint64_t size = head.frontier.size();
   if (index >= size) return Damaged(absl::StrCat("entry ", index, " was never signed"));
-  std::vector<std::string> hashes =
-      nodes::ReadRanges(transaction, tlog::InclusionRanges(index, size));
+  std::vector<std::string> hashes = ReadRanges(transaction, tlog::InclusionRanges(index, size));
   if (!tlog::VerifyInclusion(tlog::LeafHash(entry), index, size, hashes, head.frontier.Root())) {
     return Damaged(absl::StrCat("entry ", index, " does not lead to the root"));
   }
@@ -234,7 +267,7 @@ absl::StatusOr<ProvenEntry> Prove(Transaction& transaction, std::string_view lea
 absl::StatusOr<std::string> ReadTile(Transaction& transaction, const tlog::Tile& tile) {
   ABSL_ASSIGN_OR_RETURN(const Head head, ReadHead(transaction));
   const std::vector<tlog::NodeId> ids = tile.Nodes();
-  const uint64_t end = nodes::LastLeaf(ids.back()) + 1;
+  const uint64_t end = LastLeaf(ids.back()) + 1;
   if (end > head.frontier.size()) return TooShort(head);
 
   std::string bundle;
@@ -248,7 +281,7 @@ absl::StatusOr<std::string> ReadTile(Transaction& transaction, const tlog::Tile&
       hashes.push_back(tlog::LeafHash(entry));
     }
   } else {
-    hashes = nodes::Read(transaction, ids);
+    hashes = ReadNodes(transaction, ids);
   }
   if (!LeadsToRoot(end, RootAfter(transaction, tile, hashes), head, transaction)) {
     return Damaged(absl::StrCat("tile ", tile.Path(), " does not lead to the root"));
@@ -264,9 +297,9 @@ absl::StatusOr<std::vector<std::string>> ProveConsistency(Transaction& transacti
   ABSL_ASSIGN_OR_RETURN(const Head head, ReadHead(transaction));
   if (new_size > head.frontier.size()) return TooShort(head);
   const tlog::LeafRange trees[] = {{0, old_size}, {0, new_size}};
-  const std::vector<std::string> roots = nodes::ReadRanges(transaction, trees);
+  const std::vector<std::string> roots = ReadRanges(transaction, trees);
   std::vector<std::string> proof =
-      nodes::ReadRanges(transaction, tlog::ConsistencyRanges(old_size, new_size));
+      ReadRanges(transaction, tlog::ConsistencyRanges(old_size, new_size));
   if (!tlog::VerifyConsistency(old_size, roots[0], new_size, roots[1], proof) ||
       !LeadsToRoot(new_size, roots[1], head, transaction)) {
     return Damaged(absl::StrCat("size ", old_size, " does not lead to the root"));

@@ -1,3 +1,5 @@
+#include <absl/synchronization/mutex.h>
+
 #include <random>
 #include <set>
 #include <thread>
@@ -38,7 +40,7 @@ TEST_F(TreeTest, EveryEntryIsProvenAtEverySize) {
 TEST_F(TreeTest, AProofReadWhileReplicasAppendVerifiesAndTheyMakeOneLog) {
   constexpr uint64_t kJobs = 60;
   Replica other(database_, key_, Options());
-  std::mutex mutex;
+  absl::Mutex mutex;
   std::map<uint64_t, std::set<std::string>> hashes_by_job, roots_by_size;
   const auto race = [&](int seed) {
     std::vector<uint64_t> jobs(kJobs);
@@ -48,7 +50,7 @@ TEST_F(TreeTest, AProofReadWhileReplicasAppendVerifiesAndTheyMakeOneLog) {
       const std::string hash = AppendJob(seed % 2 == 0 ? replica_ : other, job);
       const absl::StatusOr<tlog::Inclusion> inclusion = Verify(hash);
       ASSERT_OK(inclusion);
-      const std::scoped_lock lock(mutex);
+      const absl::MutexLock lock(mutex);
       hashes_by_job[job].insert(hash);
       roots_by_size[inclusion->checkpoint.size].insert(inclusion->checkpoint.root);
     }

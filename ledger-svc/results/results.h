@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "common/postgres/transaction.h"
-#include "ledger-svc/record.h"
+#include "ledger-svc/log/entry.h"
 
 // Jobs' replies and redacted requests, which are private and expire.
 namespace tollbox::ledger::results {

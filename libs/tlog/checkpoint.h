@@ -8,8 +8,16 @@
 
 #include "libs/tlog/keys.h"
 
-// C2SP checkpoints: a log's signed statement of its size and root. The origin is the key's name.
+// C2SP signed notes: text, an empty line, and a line for each signature.
+// A checkpoint is a note in which a log states its size and root. Its origin is the key's name.
 namespace tollbox::tlog {
+
+// REQUIRES: `text` ends with a line feed.
+std::string SignNote(std::string_view text, const SignerKey& key);
+
+// The note's text, if `key` signed it. Signatures by other keys are skipped.
+// InvalidArgument: it is not a note. Unauthenticated: that key did not sign this text.
+absl::StatusOr<std::string> OpenNote(std::string_view note, const VerifierKey& key);
 
 struct Checkpoint {
   // Reads the first three lines, and checks no signature. InvalidArgument: malformed.

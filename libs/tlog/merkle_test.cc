@@ -7,7 +7,6 @@
 #include "common/files/files.h"
 #include "common/testing/support.h"
 #include "libs/json/json.h"
-#include "libs/tlog/frontier.h"
 
 namespace tollbox::tlog {
 namespace {

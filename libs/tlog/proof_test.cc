@@ -7,9 +7,9 @@
 #include "common/testing/support.h"
 #include "libs/crypto/crypto.h"
 #include "libs/json/json.h"
+#include "libs/tlog/checkpoint.h"
 #include "libs/tlog/digest.h"
 #include "libs/tlog/merkle.h"
-#include "libs/tlog/note.h"
 
 namespace tollbox::tlog {
 namespace {

@@ -7,9 +7,9 @@
 #include <cstdlib>
 #include <span>
 
+#include "local/servers/port.h"
+#include "local/servers/postgres.h"
 #include "local/supervisor/data_folder.h"
-#include "local/supervisor/port.h"
-#include "local/supervisor/postgres.h"
 #include "local/supervisor/supervisor.h"
 
 namespace tollbox::local {

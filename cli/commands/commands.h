@@ -1,0 +1,37 @@
+#pragma once
+
+#include "cli/framework/command.h"
+
+// Each of these is in the file of its name, and adds that file's commands.
+namespace tollbox::cli {
+
+void AddUp(Commands& all);
+void AddInit(Commands& all);
+void AddDoctor(Commands& all);
+void AddRun(Commands& all);
+void AddCall(Commands& all);
+void AddMcp(Commands& all);
+void AddVerify(Commands& all);
+void AddLog(Commands& all);
+void AddJobs(Commands& all);
+void AddRevenue(Commands& all);
+void AddKeys(Commands& all);
+void AddPolicy(Commands& all);
+void AddApprovals(Commands& all);
+void AddSessions(Commands& all);
+void AddRestrictions(Commands& all);
+void AddAudit(Commands& all);
+void AddRefund(Commands& all);
+
+// In the order that --help lists them.
+inline Commands AllCommands() {
+  Commands all;
+  for (const auto add :
+       {AddUp, AddInit, AddDoctor, AddRun, AddCall, AddMcp, AddVerify, AddLog, AddJobs, AddRevenue,
+        AddKeys, AddPolicy, AddApprovals, AddSessions, AddRestrictions, AddAudit, AddRefund}) {
+    add(all);
+  }
+  return all;
+}
+
+}  // namespace tollbox::cli
