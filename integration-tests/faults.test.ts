@@ -5,19 +5,40 @@ import assert from "node:assert/strict";
 import { test, type TestContext } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 
+import type { AuditReport } from "./harness/books.ts";
 import { useCluster } from "./harness/cluster.ts";
 import { orLost, run, services, tollbox, waitFor } from "./harness/index.ts";
-import { expectEveryReceipt, expectOneChargeEach, expectOneHistory, settle } from "./harness/reckoning.ts";
+import {
+  expectEveryCent,
+  expectEveryReceipt,
+  expectLostTimeBack,
+  expectNoCommandRanTwice,
+  expectOneChargeEach,
+  expectOneHistory,
+  readLog,
+  Returns,
+  settle,
+} from "./harness/reckoning.ts";
 import type { Replica } from "./harness/replica.ts";
-import { seeded, Shoppers } from "./harness/shoppers.ts";
+import { seeded, Shoppers, type Tenancy } from "./harness/shoppers.ts";
 
 const seed = Number(process.env.TOLLBOX_TEST_SEED ?? 1);
 const plan = process.env.TOLLBOX_TEST_LONG
-  ? { calls: 5000, rounds: 7, clients: 24, longestMs: 12_000, timeout: 3_600_000 }
-  : { calls: 150, rounds: 1, clients: 8, longestMs: 4000, timeout: 280_000 };
+  ? { calls: 20_000, rounds: 18, clients: 24, longestMs: 12_000, timeout: 3_600_000 }
+  : { calls: 250, rounds: 1, clients: 8, longestMs: 4000, timeout: 280_000 };
 const faultsAtOnce = 3;
 
-const cluster = await useCluster({ payment: { lease: "3s", settle_timeout: "3s" } });
+const cluster = await useCluster({
+  payment: { lease: "3s", settle_timeout: "3s", allowances: { redeem_after: "2s" } },
+  executor: { sessions: plan.clients },
+});
+
+/** When an executor was dead or frozen, which alone can cost a session. */
+const executorFaults: { fromMs: number; untilMs: number }[] = [];
+
+function wasAtRisk(tenancy: Tenancy): boolean {
+  return executorFaults.some(({ fromMs, untilMs }) => fromMs <= tenancy.untilMs && untilMs >= tenancy.fromMs);
+}
 
 interface Fault {
   name: string;
@@ -32,9 +53,11 @@ function dealFaults(random: () => number): Fault[] {
   const lasting = (name: string, target: string, begin: () => unknown, end: () => unknown): Fault => {
     const ms = Math.round(200 + plan.longestMs * random() ** 3);
     const inflict = async () => {
+      const fromMs = Date.now();
       await begin();
       await sleep(ms);
       await end();
+      if (target.startsWith("executor")) executorFaults.push({ fromMs, untilMs: Date.now() });
     };
     return { name: `${name} ${target} for ${ms} ms`, target, inflict };
   };
@@ -50,9 +73,11 @@ function dealFaults(random: () => number): Fault[] {
     ...(["SIGINT", "SIGQUIT"] as const).map((signal) => ({
       name: `${signal} postgres`,
       target: "postgres",
-      inflict: () => cluster.restartPostgres(signal),
+      inflict: () => cluster.database.restart(signal),
     })),
-    lasting("SIGSTOP", "chain", () => cluster.signal("anvil", "SIGSTOP"), () => cluster.signal("anvil", "SIGCONT")),
+    { name: "switch over postgres", target: "postgres", inflict: () => cluster.database.switchOver() },
+    lasting("SIGSTOP", "postgres", () => cluster.database.freeze(), () => cluster.database.thaw()),
+    lasting("SIGSTOP", "chain", () => cluster.signalChain("SIGSTOP"), () => cluster.signalChain("SIGCONT")),
     lasting("cut off", "chain", () => cluster.chainTap.drop("before", "*"), lift),
     lasting("lose sends' answers from", "chain", () => cluster.chainTap.drop("after", "eth_sendRawTransaction"), lift),
   ];
@@ -103,19 +128,33 @@ async function expectNoSandboxLeft(shoppers: Shoppers): Promise<void> {
   assert.deepEqual(stdout.split("\n").filter((group) => ours.some((name) => group.includes(name))), []);
 }
 
+async function audit(): Promise<AuditReport> {
+  const admin = ["--admin", String(cluster.pair("gateway")[0].settings.admin_listen)];
+  const keys = ["--admin-key-file", `${cluster.folder}/data/keys/admin.key`, "--log-key", cluster.about.logKey];
+  const { exitCode, stdout, stderr } = await run(tollbox, ["audit", "--json", "--limit", "10000", ...admin, ...keys], plan.timeout);
+  assert.equal(exitCode, 0, stdout + stderr);
+  return JSON.parse(stdout) as AuditReport;
+}
+
+function tally(names: string[]): string {
+  return [...Map.groupBy(names, String)].map(([name, all]) => `${all.length} ${name}`).join(", ") || "none";
+}
+
 test("no fault loses a cent or a receipt", { timeout: plan.timeout }, async (t) => {
   const random = seeded(seed);
   const faults = Array.from({ length: plan.rounds }, () => dealFaults(random)).flat();
-  const shoppers = new Shoppers(cluster, { seed, timeoutMs: 6000, pauseMs: 250, racing: 0.15 });
+  const shoppers = new Shoppers(cluster, { seed, timeoutMs: 6000, pauseMs: 250, racing: 0.15, varied: true });
   const seen = watchCheckpoints(t);
 
   await shoppers.during(plan.clients, () => inflictAll(faults, shoppers));
 
-  const { purchases } = shoppers;
-  const setbacks = Map.groupBy(purchases.flatMap((each) => each.setbacks), String);
+  const { purchases, tenancies } = shoppers;
+  const setbacks = purchases.flatMap((each) => each.setbacks);
   t.diagnostic(`seed ${seed}: ${purchases.length} paid calls, ${faults.length} faults, ${seen.size} checkpoints`);
-  t.diagnostic(`retries: ${[...setbacks].map(([code, all]) => `${all.length} ${code}`).join(", ")}`);
-  assert.ok(setbacks.size > 0 && seen.size > faults.length, "the faults and the watch must bite");
+  t.diagnostic(`bought: ${tally(purchases.map(({ operation }) => operation))}`);
+  t.diagnostic(`sessions: ${tally(tenancies.map(({ state }) => state))}`);
+  t.diagnostic(`setbacks: ${tally(setbacks)}`);
+  assert.ok(setbacks.length > 0 && seen.size > faults.length, "the faults and the watch must bite");
 
   await cluster.ready();
   seen.add((await cluster.gateway(0).get("/log/checkpoint")).text);
@@ -124,10 +163,16 @@ test("no fault loses a cent or a receipt", { timeout: plan.timeout }, async (t) 
   await expectOneChargeEach(cluster, purchases);
   expectEveryReceipt(entries, purchases);
   expectOneHistory(entries, notes, cluster.about.logKey);
+  expectNoCommandRanTwice(tenancies);
 
-  const admin = ["--admin", String(cluster.pair("gateway")[0].settings.admin_listen)];
-  const key = ["--admin-key-file", `${cluster.folder}/data/keys/admin.key`];
-  const audit = await run(tollbox, ["audit", "--json", ...admin, ...key, "--log-key", cluster.about.logKey]);
-  assert.equal(audit.exitCode, 0, audit.stdout + audit.stderr);
+  // Refunds go on arriving for a while, and each moves from one of these records to another.
+  const balance = async () => {
+    const returns = new Returns(await readLog(cluster), await audit());
+    await expectEveryCent(shoppers, returns);
+    expectLostTimeBack(tenancies, returns, wasAtRisk);
+    return returns;
+  };
+  const returns = await waitFor("the money to add up", () => balance().catch(() => undefined)).catch(balance);
+  t.diagnostic(`${returns.refunded.size} refunds; owed: ${tally([...returns.owed.values()].map(({ detail }) => detail))}`);
   await expectNoSandboxLeft(shoppers);
 });

@@ -5,6 +5,7 @@ import { join } from "node:path";
 
 import { Chain } from "./chain.ts";
 import { type Config, mergeConfigs } from "./config.ts";
+import { DatabasePair, type Login } from "./database-pair.ts";
 import { Client, orLost } from "./http.ts";
 import { NameServer } from "./name-server.ts";
 import { freePort } from "./ports.ts";
@@ -23,11 +24,15 @@ export function makeCertificates(folder: string, days = 90): Promise<string> {
   return output(join(scripts, "certificates"), [folder, String(days)]);
 }
 
+function loginOf(service?: Service): Login {
+  return { database: "cluster", ...(service && { user: `tollbox_${service}`, password: service }) };
+}
+
 /**
  * Two replicas of every service, as they run in production: over mutual TLS, each with a database
  * role of its own, and migrated beforehand. Executors are found by DNS, and the rest from lists.
- * The second gateway captures first. A `tollbox up` lends its PostgreSQL, chain and keys, while its
- * own services sit idle on another database.
+ * The second gateway captures first, and PostgreSQL has a standby. A `tollbox up` lends its chain
+ * and keys, while its own services sit idle on another database.
  */
 export class Cluster {
   readonly folder = mkdtempSync(join(tmpdir(), "tollbox-cluster-"));
@@ -39,6 +44,7 @@ export class Cluster {
   readonly #host: Supervisor;
   about!: About;
   chain!: Chain;
+  database!: DatabasePair;
   /** Between payment-svc and the chain. */
   chainTap!: RpcTap;
 
@@ -50,12 +56,13 @@ export class Cluster {
 
   async start(config: Config): Promise<void> {
     await makeCertificates(this.certificates);
+    this.database = await DatabasePair.start();
     this.about = await this.#host.serving();
     this.chain = new Chain(this.about);
     this.chainTap = new RpcTap(this.about.rpcUrl);
     await this.#plan(config);
 
-    await psql(this.about.databaseUrl, "CREATE DATABASE cluster");
+    await psql(this.database.primaryUrl(), "CREATE DATABASE cluster");
     await this.applyRoles();
     for (const service of servicesWithDatabase) {
       await this.sql(`ALTER ROLE tollbox_${service} PASSWORD '${service}'`);
@@ -75,6 +82,10 @@ export class Cluster {
     return new Client(`http://${this.pair("gateway")[turn % 2]?.address}`);
   }
 
+  get http(): Client {
+    return this.gateway(0);
+  }
+
   async ready(): Promise<void> {
     const isReady = async (turn: number) => (await orLost(this.gateway(turn).get("/readyz")))?.status === 200;
     await atOnce(2, (turn) => waitFor("/readyz", () => isReady(turn)));
@@ -86,12 +97,9 @@ export class Cluster {
     return wallet;
   }
 
-  /** As a service's role, or else as the superuser. */
+  /** For psql, as a service's role or else as the superuser. */
   databaseUrl(service?: Service): string {
-    const url = new URL(this.about.databaseUrl);
-    url.pathname = "cluster";
-    if (service) [url.username, url.password] = [`tollbox_${service}`, service];
-    return url.href;
+    return this.database.primaryUrl(loginOf(service));
   }
 
   sql(statements: string): Promise<string> {
@@ -102,27 +110,20 @@ export class Cluster {
     return psql(url, `\\include '${join(scripts, "database-roles.sql")}'`);
   }
 
-  /** Signals PostgreSQL or the chain, and returns its id. `tollbox up` restarts one that ends. */
-  async signal(name: "postgres" | "anvil", signal: NodeJS.Signals, notPid = 0): Promise<number> {
+  async signalChain(signal: NodeJS.Signals): Promise<void> {
     // Read afresh, so that a signal never goes to an id that has passed to another process.
-    const pid = await waitFor(`the id of ${name}`, async () => {
-      const found = ((await this.#host.serving()).pids as Record<string, number>)[name];
-      return found !== notPid && this.#isOurs(found ?? 0) && found;
+    const pid = await waitFor("the chain's id", async () => {
+      const { anvil = 0 } = (await this.#host.serving()).pids as Record<string, number>;
+      return this.#isOurs(anvil) && anvil;
     });
     process.kill(pid, signal);
-    return pid;
-  }
-
-  /** SIGINT is a fast shutdown. After SIGQUIT it recovers as from a crash. */
-  async restartPostgres(signal: "SIGINT" | "SIGQUIT"): Promise<void> {
-    await this.signal("postgres", "SIGCONT", await this.signal("postgres", signal));
-    await waitFor("PostgreSQL", () => this.sql("SELECT 1").catch(() => ""));
   }
 
   /** Stops it all, and fails if a replica ended unasked. */
   async close(keepFiles: boolean): Promise<void> {
     for (const service of services) await Promise.all(this.pair(service).map((each) => each.stop()));
     await this.#host.stop();
+    await (this.database as DatabasePair | undefined)?.close(keepFiles);
     this.names.close();
     (this.chainTap as RpcTap | undefined)?.close();
     const crashes = this.replicas.flatMap((replica) => replica.crashes);
@@ -175,7 +176,7 @@ export class Cluster {
         const doors = service === "gateway" ? ["grpc_listen", "admin_listen"] : [];
         for (const key of ["metrics_listen", "health_listen", ...doors]) own[key] = `${host}:${await this.#port()}`;
         if (service === "gateway") own.capture_first = index === 1;
-        else if (service !== "executor") Object.assign(own, { database_url: this.databaseUrl(service), migrate: false });
+        else if (service !== "executor") Object.assign(own, { database_url: this.database.url(loginOf(service)), migrate: false });
         const all = mergeConfigs(defaults, wiring, { [service]: own }, config);
         this.replicas.push(new Replica(service, `${service}-${index}`, this.folder, all));
       }

@@ -4,8 +4,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Hex } from "viem";
 
 import type { Cluster } from "./cluster.ts";
-import { orLost, type Reply } from "./http.ts";
+import { type Client, type HeaderMap, orLost, type Reply } from "./http.ts";
 import { randomJob, Sleeper } from "./jobs.ts";
+import { AllowancePurse, CreditPurse, type Purse, SigningPurse, type Tender } from "./purses.ts";
 import { atOnce } from "./wait.ts";
 import type { Wallet } from "./wallet.ts";
 import { cent, type Payment } from "./x402.ts";
@@ -20,16 +21,36 @@ export function seeded(seed: number): () => number {
   };
 }
 
-/** A client's own record of one thing that it set out to buy. */
-export interface Purchase {
+interface Item {
   operation: string;
+  path: string;
   request: object;
+  cents: number;
+}
+
+/** A client's own record of one thing that it set out to buy. */
+export interface Purchase extends Item {
+  purse: Purse;
   /** Of every payment that it signed for this. */
   nonces: Hex[];
   /** Every 200 that it got. */
   results: Reply[];
   /** What else came of its tries: a problem's code, or "lost". */
   setbacks: string[];
+}
+
+/** A client's own record of one session. */
+export interface Tenancy {
+  /** Its start and its extensions. */
+  time: Purchase[];
+  /** Each appends its own line to one file, and prints the file. */
+  commands: (readonly [line: string, Purchase])[];
+  /** The file before the stop, if the session lived until then. */
+  file?: string;
+  /** As the stop gave it. */
+  state: string;
+  fromMs: number;
+  untilMs: number;
 }
 
 export interface Habits {
@@ -39,16 +60,26 @@ export interface Habits {
   pauseMs: number;
   /** The share of purchases that it sends to both gateways at once. */
   racing: number;
+  /** Without this, all pay by signing, and buy only one-shot jobs with small replies. */
+  varied?: boolean;
+}
+
+interface Shopper {
+  purse: Purse;
+  random: () => number;
 }
 
 const giveUpMs = 180_000;
+const mostCommands = 16;
 
 /**
- * Paying clients that buy one thing after another, and retry until they have it. For each purchase
- * they either repeat one payment, or sign afresh at every try under one Idempotency-Key.
+ * Paying clients that buy one thing after another, and retry until they have it or hear that they
+ * never will. They either repeat one payment, or send every try under one Idempotency-Key.
  */
 export class Shoppers {
+  readonly purses: Purse[] = [];
   readonly purchases: Purchase[] = [];
+  readonly tenancies: Tenancy[] = [];
   /** Every shell job leaves this running in its sandbox. */
   readonly straggler = new Sleeper();
   finished = 0;
@@ -61,50 +92,113 @@ export class Shoppers {
     this.#habits = habits;
   }
 
-  /** Shops until `work` is done, and then finishes what was begun. */
+  /** Shops until `work` is done, and then finishes what was begun. Each two share a purse. */
   async during(count: number, work: () => Promise<void>): Promise<void> {
-    const wallets = await atOnce(Math.ceil(count / 2), () => this.#cluster.wallet(1_000_000));
+    const { seed, varied } = this.#habits;
+    const kinds = varied ? [SigningPurse, CreditPurse, AllowancePurse] : [];
+    for (let index = 0; 2 * index < count; ++index) {
+      this.purses.push(await (kinds[index % 4] ?? SigningPurse).open(this.#cluster));
+    }
     let open = true;
     const shop = async (index: number) => {
-      const random = seeded(1000 * this.#habits.seed + index);
-      while (open) await this.#buy(wallets[index % wallets.length] as Wallet, random);
+      const shopper = { purse: this.purses[index >> 1] as Purse, random: seeded(1000 * seed + index) };
+      const keepsSessions = varied && index % 2 === 1;
+      while (open) await (keepsSessions ? this.#useSession(shopper) : this.#buyOneShot(shopper));
     };
     const working = work().finally(() => (open = false));
     await Promise.all([atOnce(count, shop), working]).finally(() => (this.#over = true));
   }
 
-  async #buy(wallet: Wallet, random: () => number): Promise<void> {
-    const [inShell, signsAfresh, races] = [random() < 0.25, random() < 0.5, random() < this.#habits.racing];
-    const firstTurn = Math.floor(2 * random());
-    const request = inShell
-      ? { command: `${this.straggler.command} & sleep 0.05; ${randomJob().command}` }
-      : { tool: { name: "hash_generate", args: { input: randomUUID() } }, dryRun: false };
-    const operation = inShell ? "exec" : "hash_generate";
-    const purchase: Purchase = { operation, request, nonces: [], results: [], setbacks: [] };
+  async #buyOneShot(shopper: Shopper): Promise<void> {
+    const tool = { name: "hash_generate", args: { input: randomUUID() } };
+    const command = `${this.straggler.command} & sleep 0.05; ${this.#noise(shopper)}${randomJob().command}`;
+    const item: Item =
+      shopper.random() < 0.25
+        ? { operation: "exec", path: "/exec", request: { command }, cents: 1 }
+        : { operation: "hash_generate", path: "/exec/tool", request: { tool, dryRun: false }, cents: 5 };
+    await this.#buy(shopper, await this.#tender(shopper, item.cents), item);
+  }
+
+  async #useSession(shopper: Shopper): Promise<void> {
+    const tender = await this.#tender(shopper, 10 + mostCommands);
+    const fromMs = Date.now();
+    const start = await this.#buy(shopper, tender, { operation: "sandbox_start", path: "/sessions", request: {}, cents: 5 });
+    const started = start.results[0]?.json;
+    if (!started) return;
+    const path = `/sessions/${String(started.sessionId)}`;
+    const headers = { ...tender.headers, "X-Session-Token": String(started.sessionToken) };
+    const buy = (item: Item) => this.#buy(shopper, { ...tender, headers }, item);
+    const visit = (method: string, below = "") =>
+      this.#persist([], 0, (client) => client.with(headers).send(path + below, { method }));
+
+    const tenancy: Tenancy = { time: [start], commands: [], state: "", fromMs, untilMs: 0 };
+    if (shopper.random() < 0.3) {
+      tenancy.time.push(await buy({ operation: "sandbox_extend", path: `${path}/extend`, request: {}, cents: 5 }));
+    }
+    for (let left = Math.ceil(mostCommands * shopper.random()); left > 0; --left) {
+      const line = randomUUID();
+      const command = `echo ${line} >> log; sleep 0.05; ${this.#noise(shopper)}cat log`;
+      const purchase = await buy({ operation: "sandbox_exec", path: `${path}/exec`, request: { command }, cents: 1 });
+      tenancy.commands.push([line, purchase]);
+      if (purchase.setbacks.includes("session_lost")) break;
+    }
+    const file = await visit("GET", "/files/log");
+    if (file.status === 200) tenancy.file = file.text;
+    tenancy.state = String((await visit("DELETE")).json.state);
+    tenancy.untilMs = Date.now();
+    this.tenancies.push(tenancy);
+  }
+
+  /** Now and then, the start of a command that makes its reply about 6 MB of JSON. */
+  #noise({ random }: Shopper): string {
+    return this.#habits.varied && random() < 0.02 ? "head -c 1000000 /dev/zero >&2; " : "";
+  }
+
+  #tender(shopper: Shopper, cents: number): Promise<Tender> {
+    return shopper.purse.tender(cents, async (credit, tender) => {
+      const request = { amount: (credit / 100).toFixed(2) };
+      const { results } = await this.#buy(shopper, tender, { operation: "credits", path: "/credits", request, cents: credit });
+      return results[0] as Reply;
+    });
+  }
+
+  async #buy({ purse, random }: Shopper, { headers, wallet }: Tender, item: Item): Promise<Purchase> {
+    const [prefersKey, races, firstTurn] = [random() < 0.5, random() < this.#habits.racing, Math.floor(2 * random())];
+    const purchase: Purchase = { ...item, purse, nonces: [], results: [], setbacks: [] };
     this.purchases.push(purchase);
 
-    const sign = async (): Promise<Payment> => {
-      const payment = await wallet.sign({ value: inShell ? cent : 5n * cent });
+    const sign = async (payer: Wallet): Promise<Payment> => {
+      const payment = await payer.sign({ value: BigInt(item.cents) * cent });
       purchase.nonces.push(payment.authorization.nonce);
       return payment;
     };
-    const only = signsAfresh ? undefined : await sign();
-    const key: Record<string, string> = signsAfresh ? { "Idempotency-Key": randomUUID() } : {};
-    const persist = async (turn: number) => {
-      for (const giveUp = Date.now() + giveUpMs; Date.now() < giveUp && !this.#over; ++turn) {
-        const impatience = new AbortController();
-        const client = this.#cluster.gateway(turn).until(impatience.signal).with(key).with(only ?? (await sign()));
-        const timer = setTimeout(() => impatience.abort(), this.#habits.timeoutMs);
-        const reply = await orLost(client.post(inShell ? "/exec" : "/exec/tool", request));
-        clearTimeout(timer);
-        if (reply?.status === 200) return purchase.results.push(reply);
-        if (reply && reply.status !== 503) throw new Error(`A sound purchase got ${reply.text}`);
-        purchase.setbacks.push(reply ? String(reply.json.code) : "lost");
-        await sleep(this.#habits.pauseMs);
-      }
-      throw new Error(`A purchase never got its result: ${purchase.setbacks.slice(-5).join()}`);
+    const givesSecret = item.operation === "credits" || item.operation === "sandbox_start";
+    const only = wallet && !prefersKey && !givesSecret ? await sign(wallet) : undefined;
+    const key: HeaderMap = only ? {} : { "Idempotency-Key": randomUUID() };
+    const send = async (client: Client) => {
+      const payment = only ?? (wallet ? await sign(wallet) : {});
+      return client.with({ ...headers, ...key }).with(payment).post(item.path, item.request);
     };
-    await atOnce(races ? 2 : 1, (index) => persist(firstTurn + index));
+    for (const reply of await atOnce(races ? 2 : 1, (index) => this.#persist(purchase.setbacks, firstTurn + index, send))) {
+      if (reply.status === 200) purchase.results.push(reply);
+      else if (reply.status === 410 && item.operation.startsWith("sandbox_")) purchase.setbacks.push(String(reply.json.code));
+      else throw new Error(`A sound ${item.operation} got ${reply.text}, after [${purchase.setbacks.join()}]`);
+    }
     ++this.finished;
+    return purchase;
+  }
+
+  /** Tries the gateways in turn until the answer is not a 503. */
+  async #persist(setbacks: string[], turn: number, send: (client: Client) => Promise<Reply>): Promise<Reply> {
+    for (const giveUp = Date.now() + giveUpMs; Date.now() < giveUp && !this.#over; ++turn) {
+      const impatience = new AbortController();
+      const timer = setTimeout(() => impatience.abort(), this.#habits.timeoutMs);
+      const reply = await orLost(send(this.#cluster.gateway(turn).until(impatience.signal)));
+      clearTimeout(timer);
+      if (reply && reply.status !== 503) return reply;
+      setbacks.push(reply ? String(reply.json.code) : "lost");
+      await sleep(this.#habits.pauseMs);
+    }
+    throw new Error(`A request was never answered: ${setbacks.slice(-5).join()}`);
   }
 }

@@ -13,7 +13,8 @@ import {
 import { generatePrivateKey, privateKeyToAccount } from "viem/accounts";
 import { baseSepolia } from "viem/chains";
 
-import type { Stack } from "./stack.ts";
+import { retrying } from "./http.ts";
+import type { Stack as WholeStack } from "./stack.ts";
 import { stranger } from "./wallet.ts";
 import { cent } from "./x402.ts";
 
@@ -23,6 +24,8 @@ const kit = await import("@metamask/smart-accounts-kit");
 const { encodeDelegations } = await import("@metamask/smart-accounts-kit/utils");
 const { DelegationManager } = await import("@metamask/smart-accounts-kit/contracts");
 
+/** A cluster will do too. */
+type Stack = Pick<WholeStack, "about" | "chain" | "http">;
 type Delegation = ReturnType<typeof kit.createDelegation>;
 type Choices = Partial<Parameters<typeof kit.createDelegation>[0]>;
 
@@ -91,7 +94,7 @@ export class SmartAccount {
 
   /** The body for POST /allowances, with this account's proof. */
   async application(delegation: Delegation, changes: object = {}): Promise<object> {
-    const { json } = await this.#stack.http.get("/allowances");
+    const { json } = await retrying(() => this.#stack.http.get("/allowances"));
     const proof = json.proof as Parameters<MetaMaskSmartAccount["signTypedData"]>[0];
     const permissionContext = encodeDelegations([delegation]);
     const message = { ...proof.message, permissionContext, expires: now() + 300, ...changes };
