@@ -21,8 +21,6 @@
 namespace tollbox::gateway {
 namespace {
 
-constexpr size_t kMaxGrpcRequestBytes = 2 << 20;
-
 absl::Status CheckServices(const Services& services) {
   for (const auto& [service, status] : SyncWait(services.CheckHealth())) {
     if (!status.ok()) return absl::UnavailableError(absl::StrCat(service, " is not serving"));
@@ -79,9 +77,7 @@ absl::Status Run(service::Runtime& runtime) {
   door.AddTo(grpc_server);
   session_door.AddTo(grpc_server);
   runtime.listen = settings.grpc_listen;
-  runtime.options = {.identity = tls_for(settings.grpc_listen),
-                     .max_request_bytes = kMaxGrpcRequestBytes,
-                     .admit = std::bind_front(AdmitCall, std::ref(doorman))};
+  runtime.options = PublicDoorOptions(doorman, tls_for(settings.grpc_listen));
   runtime.public_identity = tls;
   runtime.probes_follow_health = false;
   const std::stop_callback on_drain(runtime.draining.get_token(), [&] { doorman.Drain(); });

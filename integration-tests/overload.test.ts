@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
+import * as http2 from "node:http2";
 import { connect } from "node:net";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
@@ -40,8 +41,8 @@ function peakMebibytes(): number {
 }
 
 /** A bare connection. Only 127.0.0.1 is a proxy. */
-function dial(localAddress = "127.0.0.1") {
-  const port = Number(new URL(stack.about.gatewayUrl).port);
+function dial(localAddress = "127.0.0.1", url = stack.about.gatewayUrl) {
+  const port = Number(new URL(url).port);
   return connect({ host: "127.0.0.1", port, localAddress }).on("error", () => undefined);
 }
 
@@ -130,6 +131,41 @@ test("one client gets a quarter of the connections, and silent ones make way", a
   assert.ok(await ask("127.0.0.6"));
   await waitFor("an early one to go", () => sockets.slice(0, share).some(({ closed }) => closed));
   assert.equal(await shed("client_connections"), 4);
+});
+
+test("one client gets a quarter of the gRPC door's connections, and gets them back", async (t) => {
+  const sockets = [];
+  t.after(() => sockets.forEach((socket) => socket.destroy()));
+  // The server speaks first, with its settings.
+  const isTaken = (from: string) => {
+    const socket = dial(from, `http://${stack.about.grpcAddress}`);
+    sockets.push(socket);
+    socket.write(Buffer.concat([Buffer.from("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"), Buffer.of(0, 0, 0, 4, 0, 0, 0, 0, 0)]));
+    return new Promise((resolve) => socket.once("data", () => resolve(true)).once("close", () => resolve(false)));
+  };
+  assert.ok((await atOnce(overload.max_connections / 16, () => isTaken("127.0.0.2"))).every(Boolean));
+  assert.equal(await isTaken("127.0.0.2"), false);
+  assert.ok(await isTaken("127.0.0.3"));
+  sockets[0].destroy();
+  await waitFor("its place to come free", () => isTaken("127.0.0.2"));
+});
+
+test("gRPC calls whose requests never end count against their client, and are timed out", async (t) => {
+  const url = `http://${stack.about.grpcAddress}`;
+  const client = http2.connect(url, { createConnection: () => dial("127.0.0.4", url) });
+  t.after(() => client.destroy());
+  const stall = async () => {
+    const path = "/tollbox.gateway.v1.GatewayService/RunJob";
+    const call = client.request({ ":method": "POST", ":path": path, "content-type": "application/grpc", te: "trailers" });
+    call.on("error", () => undefined).resume().write(Buffer.of(0, 0, 16, 0, 0));
+    let status;
+    for (const event of ["response", "trailers"]) call.on(event, (fields) => (status ??= fields["grpc-status"]));
+    return waitFor("its status", () => status);
+  };
+  const stalled = atOnce(capacity, stall);
+  assert.equal((await runJobByGrpc(stack.about.grpcAddress, "exec", randomJob(), { "x-api-key": stack.about.internalApiKey })).code, "OK");
+  const [deadlineExceeded, unavailable] = ["4", "14"];
+  assert.deepEqual((await stalled).sort(), [...Array(0.75 * capacity).fill(unavailable), ...Array(capacity / 4).fill(deadlineExceeded)]);
 });
 
 test("failed payments stop reaching the chain, and only for their sender", async () => {

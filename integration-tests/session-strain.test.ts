@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 
 import { sql } from "./harness/books.ts";
-import { atOnce, expectCharges, expectProblem, expectResult, retrying, useStack } from "./harness/index.ts";
+import { expectCharges, expectProblem, expectResult, retrying, useStack } from "./harness/index.ts";
 import { Session } from "./harness/sessions.ts";
 
 const stack = await useStack();
@@ -26,19 +26,6 @@ test("a retry gets the result of a command that changed its files and removed it
   expectResult(await retrying(() => paying.exec(request)), { stdout: "done\n" });
   assert.equal((await session.download("note")).toString(), "after\n");
   await expectCharges(wallet, 1);
-});
-
-test("a session's reads share a bound, and get it back", async () => {
-  expectResult(await session.exec("head -c 32M /dev/zero > large"));
-  const gate = stack.taps.executor.hold("before", "ReadFile");
-  const reading = atOnce(8, () => session.send("GET", "/files/large"));
-  await gate.reached(8);
-  gate.lift();
-
-  const refused = (await reading).filter((reply) => reply.status !== 200);
-  assert.ok(refused.length > 0 && refused.length < 8);
-  for (const reply of refused) expectProblem(reply, 429, "session_busy", /64 MiB/);
-  assert.equal((await session.download("large")).length, 32 << 20);
 });
 
 test("a token that is sent along with any job is not stored", async () => {

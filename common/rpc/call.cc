@@ -37,85 +37,82 @@ std::string TraceIn(const Metadata& metadata) {
   return found == metadata.end() ? "" : telemetry::CleanTraceparent(found->second);
 }
 
-// One call, from its request to its end. gRPC ends its life through OnDone.
-template <typename Reactor>
-class Call : public Reactor {
+// One call, from its headers to its end. Every kind is served as a stream both ways, which looks
+// the same on the wire, so that no request is buffered before it is admitted. gRPC ends its life
+// through OnDone.
+class Call final : public grpc::ServerBidiReactor<ByteBuffer, ByteBuffer> {
  public:
   explicit Call(grpc::CallbackServerContext& call) : call_(call) {}
 
-  Task<> Answer(const Endpoint& endpoint, const ByteBuffer& received) {
+  Task<> Answer(const Endpoint& endpoint) {
     const absl::Time start = absl::Now();
-    const Caller caller(call_, endpoint.options);
-    Context context{.peer = caller.peer, .cancelled = cancelled_.get_token()};
-    for (const auto& [name, value] : call_.client_metadata()) {
-      context.metadata.emplace_back(std::string(name.data(), name.size()),
-                                    std::string(value.data(), value.size()));
-    }
-    const std::unique_ptr<Message> request(endpoint.method.request->New());
-    absl::Status status = endpoint.IsOpenTo(caller) ? absl::OkStatus() : endpoint.Refuse(caller);
-    if (status.ok() && endpoint.options.admit) {
-      status = endpoint.options.admit(context, received.Length());
-    }
-    const std::string trace = status.ok() ? TraceIn(context.metadata) : "";
+    absl::Status status = co_await Admit(endpoint);
+    const std::string trace = status.ok() ? TraceIn(context_.metadata) : "";
     co_await SetTrace(trace);
-    if (status.ok() && !Parse(received, *request)) {
-      status = absl::InvalidArgumentError("the request is malformed");
-    }
-    if (status.ok()) status = co_await Handle(endpoint.method, *request, context);
+    if (status.ok()) status = co_await Handle(endpoint.method);
 
-    AddMetadataOnce(context);
+    AddMetadataOnce();
     endpoint.Record(status, start, trace);
-    this->Finish(ToGrpc(status));
-  }
-
- protected:
-  virtual Task<absl::Status> Handle(const Server::Method& method, Message& request,
-                                    Context& context) = 0;
-
-  void AddMetadataOnce(const Context& context) {
-    if (std::exchange(has_metadata_, true)) return;
-    for (const auto& [name, value] : context.reply_metadata) call_.AddInitialMetadata(name, value);
+    if (reply_.Valid()) {
+      StartWriteAndFinish(&reply_, {}, grpc::Status::OK);
+    } else {
+      Finish(ToGrpc(status));
+    }
   }
 
  private:
-  void OnCancel() override { cancelled_.request_stop(); }
-  void OnDone() override { delete this; }
+  Task<absl::Status> Admit(const Endpoint& endpoint) {
+    const Caller caller(call_, endpoint.options);
+    context_.peer = caller.peer;
+    for (const auto& [name, value] : call_.client_metadata()) {
+      context_.metadata.emplace_back(std::string(name.data(), name.size()),
+                                     std::string(value.data(), value.size()));
+    }
+    if (!endpoint.IsOpenTo(caller)) co_return endpoint.Refuse(caller);
+    if (!endpoint.options.admit) co_return (co_await Await(absl::InfiniteDuration())).status();
+    co_return co_await endpoint.options.admit(context_, std::bind_front(&Call::Await, this));
+  }
 
-  grpc::CallbackServerContext& call_;
-  std::stop_source cancelled_;
-  bool has_metadata_ = false;
-};
-
-class UnaryCall final : public Call<grpc::ServerUnaryReactor> {
- public:
-  UnaryCall(grpc::CallbackServerContext& call, ByteBuffer& reply) : Call(call), reply_(reply) {}
-
- private:
-  Task<absl::Status> Handle(const Server::Method& method, Message& request,
-                            Context& context) override {
+  Task<absl::Status> Handle(const Server::Method& method) {
+    const std::unique_ptr<Message> request(method.request->New());
+    if (!Take(*request)) co_return absl::InvalidArgumentError("the request is malformed");
+    if (method.streamer) {
+      co_return co_await method.streamer(*request, std::bind_front(&Call::Read, this),
+                                         std::bind_front(&Call::Write, this), context_);
+    }
     const std::unique_ptr<Message> response(method.response->New());
-    CO_RETURN_IF_ERROR(co_await method.handler(request, *response, context));
+    CO_RETURN_IF_ERROR(co_await method.handler(*request, *response, context_));
     reply_ = Serialize(*response);
     co_return absl::OkStatus();
   }
 
-  ByteBuffer& reply_;
-};
-
-class StreamingCall final : public Call<grpc::ServerWriteReactor<ByteBuffer>> {
- public:
-  using Call::Call;
-
- private:
-  Task<absl::Status> Handle(const Server::Method& method, Message& request,
-                            Context& context) override {
-    return method.streamer(
-        request, std::bind_front(&StreamingCall::Write, this, std::cref(context)), context);
+  // Waits for the next message. Once it has failed, the call must end.
+  Task<absl::StatusOr<size_t>> Await(absl::Duration timeout) {
+    read_ = Latch();
+    StartRead(&received_);
+    if (!co_await read_.WaitFor(timeout)) {
+      co_return absl::DeadlineExceededError("the request came too slowly");
+    }
+    if (!received_.Valid()) co_return absl::CancelledError("no request came");
+    co_return received_.Length();
   }
 
-  Task<bool> Write(const Context& context, const Message& message) {
+  bool Take(Message& message) {
+    const bool sound = Parse(received_, message);
+    received_.Clear();
+    return sound;
+  }
+
+  Task<bool> Read(Message& message) {
+    if (!(co_await Await(absl::InfiniteDuration())).ok()) co_return false;
+    if (Take(message)) co_return true;
+    call_.TryCancel();
+    co_return false;
+  }
+
+  Task<bool> Write(const Message& message) {
     if (!open_) co_return false;
-    AddMetadataOnce(context);
+    AddMetadataOnce();
     const ByteBuffer bytes = Serialize(message);
     written_ = Latch();
     StartWrite(&bytes);
@@ -123,30 +120,41 @@ class StreamingCall final : public Call<grpc::ServerWriteReactor<ByteBuffer>> {
     co_return open_;
   }
 
-  void OnWriteDone(bool ok) override {
-    open_ = ok;
-    // The next write replaces it.
-    Latch(written_).Set();
+  void AddMetadataOnce() {
+    if (std::exchange(has_metadata_, true)) return;
+    for (const auto& [name, value] : context_.reply_metadata) call_.AddInitialMetadata(name, value);
   }
 
+  // These set a copy of the latch, since the next read or write replaces it.
+  void OnReadDone(bool ok) override {
+    if (!ok) received_.Clear();
+    Latch(read_).Set();
+  }
+  void OnWriteDone(bool ok) override {
+    open_ = ok;
+    Latch(written_).Set();
+  }
+  void OnCancel() override { cancelled_.request_stop(); }
+  void OnDone() override { delete this; }
+
+  grpc::CallbackServerContext& call_;
+  std::stop_source cancelled_;
+  Context context_{.cancelled = cancelled_.get_token()};
+  ByteBuffer received_;
+  // A reply that is not streamed leaves together with the status.
+  ByteBuffer reply_;
+  Latch read_;
   Latch written_;
   bool open_ = true;
+  bool has_metadata_ = false;
 };
 
 grpc::internal::MethodHandler* NewHandler(const Endpoint& endpoint) {
-  const auto start = [&endpoint](auto* call, const ByteBuffer& request) {
-    Spawn(call->Answer(endpoint, request));
-    return call;
-  };
-  if (endpoint.method.streamer) {
-    return new grpc::internal::CallbackServerStreamingHandler<ByteBuffer, ByteBuffer>(
-        [start](grpc::CallbackServerContext* context, const ByteBuffer* request) {
-          return start(new StreamingCall(*context), *request);
-        });
-  }
-  return new grpc::internal::CallbackUnaryHandler<ByteBuffer, ByteBuffer>(
-      [start](grpc::CallbackServerContext* context, const ByteBuffer* request, ByteBuffer* reply) {
-        return start(new UnaryCall(*context, *reply), *request);
+  return new grpc::internal::CallbackBidiHandler<ByteBuffer, ByteBuffer>(
+      [&endpoint](grpc::CallbackServerContext* context) {
+        auto* call = new Call(*context);
+        Spawn(call->Answer(endpoint));
+        return call;
       });
 }
 
@@ -198,10 +206,8 @@ void Endpoint::Record(const absl::Status& status, absl::Time start, std::string_
 
 void Service::Add(Endpoint added) {
   const Endpoint& endpoint = endpoints_.emplace_back(std::move(added));
-  using Kind = grpc::internal::RpcMethod;
   AddMethod(new grpc::internal::RpcServiceMethod(
-      endpoint.path.c_str(), endpoint.method.streamer ? Kind::SERVER_STREAMING : Kind::NORMAL_RPC,
-      nullptr));
+      endpoint.path.c_str(), grpc::internal::RpcMethod::BIDI_STREAMING, nullptr));
   MarkMethodRawCallback(static_cast<int>(endpoints_.size()) - 1, NewHandler(endpoint));
 }
 

@@ -15,6 +15,26 @@ namespace tollbox::rpc {
 
 class Replicas;
 
+// A call whose request or reply is a stream. Each side waits while the other has no room. Take one
+// step at a time. Dropping it before Finish cancels the call.
+class Stream {
+ public:
+  // These give false once the call is over, and then Finish says why.
+  Task<bool> Write(const google::protobuf::Message& message);
+  Task<bool> Read(google::protobuf::Message& message);
+  // Says that the request is whole.
+  void EndWrites();
+  // REQUIRES: all of the reply was read.
+  Task<absl::Status> Finish();
+
+ private:
+  friend class Client;
+  class Reactor;
+  explicit Stream(std::shared_ptr<Reactor> reactor) : reactor_(std::move(reactor)) {}
+
+  std::shared_ptr<Reactor> reactor_;
+};
+
 // The one way to call another service. It connects when first used, and reconnects quickly. Calls
 // go in turn to the replicas that are healthy, with the caller's trace. Copies share connections.
 // Safe to use from any thread.
@@ -36,6 +56,13 @@ class Client {
     co_return response;
   }
 
+  // Starts the streaming method that takes this request's type, and sends it as the first message.
+  // `timeout` is for each step. Streams have a connection of their own, and are in no batch.
+  template <typename Response>
+  Task<Stream> Open(const google::protobuf::Message& first, absl::Duration timeout) const {
+    return Open(first, Response::default_instance(), timeout);
+  }
+
   // A client of one replica, as Call named it in this process or another, even while that replica
   // drains. An empty name gives a copy of this client. It is cheap.
   Client At(const std::string& replica) const;
@@ -44,6 +71,8 @@ class Client {
   Task<absl::Status> CheckHealth(absl::Duration timeout) const;
 
  private:
+  Task<Stream> Open(const google::protobuf::Message& first,
+                    const google::protobuf::Message& response, absl::Duration timeout) const;
   Task<absl::Status> Invoke(const google::protobuf::Message& request,
                             google::protobuf::Message& response, absl::Duration timeout,
                             std::string* replica) const;

@@ -20,6 +20,7 @@ namespace {
 
 // A replica that has gone is not dialled for ever.
 constexpr absl::Duration kPinnedIdleTime = absl::Minutes(1);
+constexpr int kStreamWindowBytes = 256 << 10;
 constexpr char kBalanceWithHealth[] =
     R"({"loadBalancingConfig": [{"round_robin": {}}], "healthCheckConfig": {"serviceName": ""}})";
 
@@ -73,8 +74,12 @@ Replicas::Replicas(const Peer& peer, std::shared_ptr<grpc::ChannelCredentials> c
   ABSL_CHECK(!peer.addresses.empty());
   for (const std::string& address : peer.addresses) {
     const std::string target = ToTarget(absl::StripPrefix(address, "https://"));
-    Route& route = routes_.emplace_back(
-        address, grpc::CreateCustomChannel(target, credentials_, ArgumentsFor(peer, address)));
+    grpc::ChannelArguments arguments = ArgumentsFor(peer, address);
+    Route& route =
+        routes_.emplace_back(address, grpc::CreateCustomChannel(target, credentials_, arguments));
+    arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+    arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kStreamWindowBytes);
+    route.streams = grpc::CreateCustomChannel(target, credentials_, arguments);
     if (!peer.service.empty()) route.batches = std::make_unique<BatchClient>(route.channel);
   }
 }

@@ -30,6 +30,8 @@ class Replicas : public std::enable_shared_from_this<Replicas> {
 
     std::string address;
     std::shared_ptr<grpc::Channel> channel;
+    // Its window is fixed, so that a stream that nobody reads takes little memory.
+    std::shared_ptr<grpc::Channel> streams;
     // Null unless the peer is one of our services.
     std::unique_ptr<BatchClient> batches;
     // Calls past their deadlines that gRPC has yet to end. They may outlive the route.

@@ -5,6 +5,7 @@
 #include <absl/time/clock.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/passive_listener.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/server_builder.h>
 
@@ -13,6 +14,7 @@
 #include "common/rpc/batch_service.h"
 #include "common/rpc/call.h"
 #include "common/rpc/credentials.h"
+#include "common/rpc/listener.h"
 #include "common/rpc/wire.h"
 #include "grpc/health/v1/health.pb.h"
 
@@ -33,10 +35,11 @@ void TuneForServices(grpc::ServerBuilder& builder) {
   builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS, kConnectionAgeMs);
 }
 
-void TuneForStrangers(grpc::ServerBuilder& builder, size_t max_buffered_bytes) {
-  builder.SetResourceQuota(grpc::ResourceQuota().Resize(max_buffered_bytes));
+void TuneForStrangers(grpc::ServerBuilder& builder) {
+  // A last resort. What bounds a call that `admit` keeps waiting is a window that cannot grow.
+  builder.SetResourceQuota(grpc::ResourceQuota().Resize(2 * Server::kMaxMessageBytes));
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, 256);
-  builder.AddChannelArgument(GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS, 1024);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, 75'000);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
 }
@@ -44,11 +47,19 @@ void TuneForStrangers(grpc::ServerBuilder& builder, size_t max_buffered_bytes) {
 }  // namespace
 
 struct Server::Impl {
+  void Adopt(UniqueFd socket, const std::string& address) const {
+    if (!options.accept(socket.get(), address)) return;
+    adopter->AcceptConnectedFd(socket.release()).IgnoreError();
+  }
+
   telemetry::Registry& metrics;
   Options options;
   std::map<const google::protobuf::ServiceDescriptor*, Service> services;
   BatchService batches{options};
   std::unique_ptr<grpc::Server> server;
+  // Only with Options::accept.
+  std::unique_ptr<grpc::experimental::PassiveListener> adopter;
+  std::unique_ptr<Listener> listener;
 };
 
 Server::Server(telemetry::Registry& metrics) : impl_(std::make_unique<Impl>(metrics)) {}
@@ -85,13 +96,18 @@ absl::Status Server::Start(const std::string& address, Options options) {
   google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
-  builder.AddListeningPort(ToTarget(address), ServerCredentialsFor(chosen.identity.get()));
+  const auto credentials = ServerCredentialsFor(chosen.identity.get());
+  if (chosen.accept && !address.starts_with("unix:")) {
+    builder.experimental().AddPassiveListener(credentials, impl_->adopter);
+  } else {
+    builder.AddListeningPort(ToTarget(address), credentials);
+  }
   builder.SetMaxReceiveMessageSize(static_cast<int>(chosen.max_request_bytes));
   // Two stacks on one port must fail, not share its callers.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 10'000);
   if (!chosen.callers.empty()) TuneForServices(builder);
-  if (chosen.admit) TuneForStrangers(builder, chosen.max_buffered_bytes);
+  if (chosen.admit) TuneForStrangers(builder);
   for (auto& [descriptor, service] : impl_->services) {
     ABSL_CHECK_EQ(std::ssize(service.endpoints()), descriptor->method_count())
         << descriptor->full_name();
@@ -105,6 +121,14 @@ absl::Status Server::Start(const std::string& address, Options options) {
     return absl::UnavailableError(
         absl::StrCat("cannot listen on ", address,
                      "; is it a free host:port, or a unix:PATH in a folder of ours?"));
+  }
+  if (impl_->adopter != nullptr) {
+    auto listener = Listener::Start(address, std::bind_front(&Impl::Adopt, impl_.get()));
+    if (!listener.ok()) {
+      return absl::UnavailableError(
+          absl::StrCat("cannot listen on ", address, ": ", listener.status().message()));
+    }
+    impl_->listener = *std::move(listener);
   }
   impl_->server->GetHealthCheckService()->SetServingStatus("liveness", true);
   SetServing(true);
@@ -121,6 +145,8 @@ void Server::SetServing(bool serving) {
 
 void Server::Stop(absl::Duration grace) {
   if (impl_->server == nullptr) return;
+  impl_->listener.reset();
+  impl_->adopter.reset();
   impl_->server->Shutdown(absl::ToChronoTime(absl::Now() + grace));
   impl_->server.reset();
 }

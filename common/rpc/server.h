@@ -28,12 +28,24 @@ struct Context {
   std::stop_token cancelled;
   // Sent with the reply, or with the error.
   Metadata reply_metadata;
-  // Whatever Options::admit wants kept for as long as the call lasts.
+  // Whatever Options::admit wants kept until the reply has left.
   std::shared_ptr<void> admission;
 };
 
-// Sends a message of a streamed reply.
+// Sends a message of a streamed reply, or takes one of a streamed request.
 using Send = std::function<Task<bool>(const google::protobuf::Message&)>;
+using Receive = std::function<Task<bool>(google::protobuf::Message&)>;
+// Waits that long for a call's first message, and gives its size.
+using AwaitRequest = std::function<Task<absl::StatusOr<size_t>>(absl::Duration timeout)>;
+
+template <typename Request>
+struct Reader {
+  // One at a time. Gives false at the end, and once the client has gone. The client waits while
+  // nothing is read.
+  Task<bool> Read(Request& message) const { return receive(message); }
+
+  Receive receive;
+};
 
 template <typename Response>
 struct Writer {
@@ -49,9 +61,10 @@ struct Writer {
 //   Task<absl::StatusOr<GetThingResponse>> GetThing(GetThingRequest request);
 //
 // with an optional second parameter, `Context&`. Its request's type says which method it serves.
-// One that streams its reply is
+// One that streams its reply, and one that streams its request, are
 //
 //   Task<absl::Status> Watch(WatchRequest request, Writer<WatchResponse> out, Context& context);
+//   Task<absl::StatusOr<PutResponse>> Put(PutRequest first, Reader<PutRequest> rest);
 class Server {
  public:
   static constexpr size_t kMaxMessageBytes = 64 << 20;
@@ -62,10 +75,11 @@ class Server {
     // The services that it is for. Under mutual TLS, no other may call.
     std::vector<std::string> callers;
     size_t max_request_bytes = kMaxMessageBytes;
-    // Only a server that is open to strangers has these. `admit` sees each call before it is
-    // parsed, and may refuse it. Requests that are still arriving share `max_buffered_bytes`.
-    std::function<absl::Status(Context&, size_t request_bytes)> admit;
-    size_t max_buffered_bytes = kMaxMessageBytes;
+    // Only a server that is open to strangers has these. `accept` sees each TCP connection, in one
+    // thread, and `admit` each call before its request is read. Both may refuse. To let a call in,
+    // `admit` awaits its request.
+    std::function<bool(int socket, const std::string& address)> accept;
+    std::function<Task<absl::Status>(Context&, AwaitRequest)> admit;
   };
 
   explicit Server(telemetry::Registry& metrics);
@@ -95,8 +109,8 @@ class Server {
     const Message* request;
     const Message* response;
     std::function<Task<absl::Status>(Message& request, Message& response, Context&)> handler;
-    // In place of `handler`, if the reply is streamed.
-    std::function<Task<absl::Status>(Message& request, Send send, Context&)> streamer = nullptr;
+    // In place of `handler`, if the request or the reply is streamed.
+    std::function<Task<absl::Status>(Message& first, Receive, Send, Context&)> streamer = nullptr;
   };
 
  private:
@@ -115,10 +129,28 @@ class Server {
   void Bind(Service& service,
             Task<absl::Status> (Service::*handler)(Request, Writer<Response>, Context&)) {
     Add({&Request::default_instance(), &Response::default_instance(), nullptr,
-         [&service, handler](Message& request, Send send, Context& context) {
+         [&service, handler](Message& request, const Receive&, Send send, Context& context) {
            return (service.*handler)(std::move(static_cast<Request&>(request)), {std::move(send)},
                                      context);
          }});
+  }
+
+  template <typename Service, typename Response, typename Request>
+  void Bind(Service& service,
+            Task<absl::StatusOr<Response>> (Service::*handler)(Request, Reader<Request>)) {
+    Add({&Request::default_instance(), &Response::default_instance(), nullptr,
+         [&service, handler](Message& first, Receive receive, Send send, Context&) {
+           return Reply(
+               (service.*handler)(std::move(static_cast<Request&>(first)), {std::move(receive)}),
+               std::move(send));
+         }});
+  }
+
+  template <typename Response>
+  static Task<absl::Status> Reply(Task<absl::StatusOr<Response>> task, Send send) {
+    CO_ASSIGN_OR_RETURN(const Response response, co_await task);
+    co_await send(response);
+    co_return absl::OkStatus();
   }
 
   template <typename Response>

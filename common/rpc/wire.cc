@@ -5,6 +5,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/strip.h>
+#include <grpcpp/support/proto_buffer_reader.h>
 
 namespace tollbox::rpc {
 
@@ -50,14 +51,16 @@ grpc::Status ToGrpc(const absl::Status& status) {
 }
 
 grpc::ByteBuffer Serialize(const google::protobuf::Message& message) {
-  const grpc::Slice slice(message.SerializeAsString());
+  const grpc::Slice slice(message.ByteSizeLong());
+  std::ignore = message.SerializeWithCachedSizesToArray(const_cast<uint8_t*>(slice.begin()));
   return {&slice, 1};
 }
 
 bool Parse(const grpc::ByteBuffer& buffer, google::protobuf::Message& message) {
-  grpc::Slice slice;
-  return buffer.DumpToSingleSlice(&slice).ok() &&
-         message.ParseFromArray(slice.begin(), static_cast<int>(slice.size()));
+  grpc::ByteBuffer shared = buffer;
+  grpc::ProtoBufferReader reader(&shared);
+  return reader.status().ok() &&
+         message.ParseFromBoundedZeroCopyStream(&reader, static_cast<int>(buffer.Length()));
 }
 
 }  // namespace tollbox::rpc

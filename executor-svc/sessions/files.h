@@ -2,18 +2,22 @@
 
 #include <absl/status/statusor.h>
 
-#include "executor-svc/sessions/read_budget.h"
 #include "executor-svc/sessions/session.h"
 
 // A session's files, reached through its init. Errors are those of sandbox.proto. Whatever the init
 // says, these take bounded time and memory.
 namespace tollbox::executor::session_files {
 
-// Gives the file's size.
-Task<absl::StatusOr<int64_t>> Write(Session& session, const job::v1::File& file, bool append);
+// What the path names, and a folder's children.
+Task<absl::StatusOr<sandbox::v1::ReadFileResponse>> List(Session& session, const std::string& path);
 
-Task<absl::StatusOr<sandbox::v1::ReadFileResponse>> Read(
-    Session& session, const sandbox::v1::ReadFileRequest& request, ReadBudget& budget);
+// It is short only at the file's end.
+Task<absl::StatusOr<std::string>> ReadAt(Session& session, const std::string& path, int64_t offset,
+                                         int64_t length);
+
+// At offset 0 it makes or empties the file, and makes its folders.
+Task<absl::Status> WriteAt(Session& session, const std::string& path, int64_t offset,
+                           std::string_view bytes);
 
 // Writes the command's files, and checks its working directory.
 Task<absl::Status> Prepare(Session& session, const job::v1::Command& command);

@@ -1,10 +1,14 @@
 #include "executor-svc/sessions/sandbox_service.h"
 
+#include <absl/strings/str_cat.h>
+
 #include <algorithm>
 
 #include "common/rpc/time.h"
 #include "executor-svc/runtimes/validate.h"
 #include "executor-svc/sessions/files.h"
+#include "libs/text/text.h"
+#include "operations/sessions/sessions.h"
 
 namespace tollbox::executor {
 namespace {
@@ -12,6 +16,7 @@ namespace {
 using namespace sandbox::v1;
 
 constexpr absl::Duration kMaxWait = absl::Minutes(10);
+constexpr int64_t kFilePieceBytes = 256 << 10;
 
 absl::Status Validate(const job::v1::Job& job) {
   if (job.command().runtime() != job::v1::RUNTIME_UNSPECIFIED) {
@@ -126,18 +131,59 @@ Task<absl::StatusOr<ReadCommandResponse>> SandboxService::ReadCommand(ReadComman
   co_return response;
 }
 
-Task<absl::StatusOr<WriteFileResponse>> SandboxService::WriteFile(WriteFileRequest request) {
-  CO_ASSIGN_OR_RETURN(const auto session, Find(request));
-  CO_ASSIGN_OR_RETURN(const int64_t size,
-                      co_await session_files::Write(*session, request.file(), request.append()));
+// Both transfers look their session up for each piece, so that a slow client does not keep it.
+Task<absl::StatusOr<WriteFileResponse>> SandboxService::WriteFile(
+    WriteFileRequest request, rpc::Reader<WriteFileRequest> rest) {
+  const std::string path = request.file().path();
+  int64_t size = 0;
+  if (request.append()) {
+    CO_ASSIGN_OR_RETURN(const auto session, Find(request));
+    const auto found = co_await session_files::List(*session, path);
+    if (found.ok()) size = found->entry().size();
+    if (!found.ok() && !absl::IsNotFound(found.status())) co_return found.status();
+  }
+  WriteFileRequest piece;
+  piece.mutable_file()->Swap(request.mutable_file());
+  do {
+    CO_ASSIGN_OR_RETURN(const auto session, Find(request));
+    const std::string& content = piece.file().content();
+    CO_RETURN_IF_ERROR(co_await session_files::WriteAt(*session, path, size, content));
+    size += std::ssize(content);
+  } while (co_await rest.Read(piece));
   WriteFileResponse response;
   response.set_size(size);
   co_return response;
 }
 
-Task<absl::StatusOr<ReadFileResponse>> SandboxService::ReadFile(ReadFileRequest request) {
-  CO_ASSIGN_OR_RETURN(const auto session, Find(request));
-  co_return co_await session_files::Read(*session, request, reads_);
+Task<absl::Status> SandboxService::ReadFile(ReadFileRequest request,
+                                            rpc::Writer<ReadFileResponse> out, rpc::Context&) {
+  if (request.offset() < 0 || request.length() < 0) {
+    co_return absl::InvalidArgumentError("offset and length must be 0 or more.");
+  }
+  ReadFileResponse response;
+  {
+    CO_ASSIGN_OR_RETURN(const auto session, Find(request));
+    CO_ASSIGN_OR_RETURN(response, co_await session_files::List(*session, request.path()));
+  }
+  int64_t left = response.entry().size() - request.offset();
+  if (request.length() > 0) left = std::min(left, request.length());
+  if (left > static_cast<int64_t>(operations::kMaxSessionFileBytes)) {
+    co_return absl::OutOfRangeError(absl::StrCat(
+        "The file ", text::Quote(request.path()), " holds ", response.entry().size(),
+        " bytes, and at most 32 MiB can be read at once. Read it in parts, by offset and length."));
+  }
+  for (int64_t offset = request.offset();; response.Clear()) {
+    const int64_t wanted = std::min(left, kFilePieceBytes);
+    if (wanted > 0) {
+      CO_ASSIGN_OR_RETURN(const auto session, Find(request));
+      CO_ASSIGN_OR_RETURN(*response.mutable_content(),
+                          co_await session_files::ReadAt(*session, request.path(), offset, wanted));
+    }
+    if (!co_await out.Write(response)) co_return absl::CancelledError("the reader has gone");
+    offset += wanted;
+    left -= wanted;
+    if (left == 0 || std::ssize(response.content()) < wanted) co_return absl::OkStatus();
+  }
 }
 
 }  // namespace tollbox::executor

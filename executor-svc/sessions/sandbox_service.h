@@ -4,7 +4,6 @@
 
 #include "common/rpc/server.h"
 #include "executor-svc/executor.h"
-#include "executor-svc/sessions/read_budget.h"
 #include "libs/crypto/crypto.h"
 #include "tollbox/sandbox/v1/sandbox.pb.h"
 
@@ -34,9 +33,10 @@ class SandboxService {
   Task<absl::StatusOr<sandbox::v1::ReadCommandResponse>> ReadCommand(
       sandbox::v1::ReadCommandRequest request, rpc::Context& context);
   Task<absl::StatusOr<sandbox::v1::WriteFileResponse>> WriteFile(
-      sandbox::v1::WriteFileRequest request);
-  Task<absl::StatusOr<sandbox::v1::ReadFileResponse>> ReadFile(
-      sandbox::v1::ReadFileRequest request);
+      sandbox::v1::WriteFileRequest request, rpc::Reader<sandbox::v1::WriteFileRequest> rest);
+  Task<absl::Status> ReadFile(sandbox::v1::ReadFileRequest request,
+                              rpc::Writer<sandbox::v1::ReadFileResponse> out,
+                              rpc::Context& context);
 
  private:
   absl::StatusOr<std::shared_ptr<Session>> Find(const auto& request) {
@@ -45,7 +45,6 @@ class SandboxService {
 
   Executor& executor_;
   const std::string instance_ = crypto::RandomUuid();
-  ReadBudget reads_;
 };
 
 }  // namespace tollbox::executor

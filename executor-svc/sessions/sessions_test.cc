@@ -86,7 +86,7 @@ class Sessions : public SandboxFixture {
     request.mutable_file()->set_path(path);
     request.mutable_file()->set_content(content);
     request.set_append(append);
-    return SyncWait(service().WriteFile(request));
+    return SyncWait(service().WriteFile(request, {[](auto&) -> Task<bool> { co_return false; }}));
   }
   absl::StatusOr<ReadFileResponse> Read(const std::string& path, int64_t offset = 0,
                                         int64_t length = 0) {
@@ -95,7 +95,17 @@ class Sessions : public SandboxFixture {
     request.set_path(path);
     request.set_offset(offset);
     request.set_length(length);
-    return SyncWait(service().ReadFile(request));
+    ReadFileResponse whole;
+    rpc::Context context;
+    const absl::Status read =
+        SyncWait(service().ReadFile(request, {std::bind_front(Gather, std::ref(whole))}, context));
+    return read.ok() ? absl::StatusOr<ReadFileResponse>(whole) : read;
+  }
+  static Task<bool> Gather(ReadFileResponse& whole, const google::protobuf::Message& piece) {
+    const std::string before = whole.content();
+    whole.MergeFrom(static_cast<const ReadFileResponse&>(piece));
+    whole.set_content(before + static_cast<const ReadFileResponse&>(piece).content());
+    co_return true;
   }
 
   std::string session_ = "one";
@@ -252,7 +262,7 @@ TEST_P(Sessions, ExpireOnceWhatWasPaidForIsDone) {
 
 TEST_P(Sessions, MoveAnyBytes) {
   std::mt19937 random(6);
-  std::string bytes(3 * guest::kChunkBytes, '\0');
+  std::string bytes(9 * guest::kChunkBytes, '\0');
   for (char& byte : bytes) byte = static_cast<char>(random());
   for (const size_t size : {bytes.size(), guest::kChunkBytes + 1, size_t{0}}) {
     EXPECT_EQ(Must(Write("a/b c/€", bytes.substr(0, size))).size(), size);

@@ -2,11 +2,16 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
+#include <sys/stat.h>
+
+#include <map>
 
 #include "gateway/request/credentials.h"
 
 namespace tollbox::gateway {
 namespace {
+
+constexpr size_t kMaxRequestBytes = 2 << 20;
 
 absl::StatusCode CodeFor(int http_status) {
   using enum absl::StatusCode;
@@ -39,30 +44,98 @@ std::string AddressOf(std::string_view peer) {
   return std::string(absl::StripSuffix(peer.substr(0, peer.rfind(':')), "%5D"));
 }
 
-}  // namespace
+// The door has a quarter as many connections as HTTP, since each carries many calls, and one client
+// a quarter of those. For one thread.
+class ConnectionLimiter {
+ public:
+  explicit ConnectionLimiter(const Doorman& doorman) : doorman_(doorman) {}
 
-absl::Status AdmitCall(Doorman& doorman, rpc::Context& context, size_t request_bytes) {
+  bool operator()(int socket, const std::string& address) {
+    const std::string client = HouseholdOf(address);
+    const bool is_proxy = IsAmong(address, doorman_.limits().trusted_proxies);
+    if (LimitMet(client, is_proxy)) {
+      // gRPC does not say when it closes one, but its descriptor then names another file or none.
+      std::erase_if(open_, [](const auto& old) { return InodeOf(old.first) != old.second.inode; });
+    }
+    const std::optional<Shed> limit = LimitMet(client, is_proxy);
+    if (limit) doorman_.Count(*limit);
+    if (!limit) open_[socket] = {InodeOf(socket), client};
+    return !limit;
+  }
+
+ private:
+  struct Connection {
+    ino_t inode;
+    std::string client;
+  };
+
+  static ino_t InodeOf(int socket) {
+    struct stat file{};
+    return fstat(socket, &file) == 0 && S_ISSOCK(file.st_mode) ? file.st_ino : 0;
+  }
+
+  std::optional<Shed> LimitMet(const std::string& client, bool is_proxy) const {
+    const int64_t most = std::max<int64_t>(doorman_.limits().max_connections / 4, 4);
+    const int64_t own =
+        std::ranges::count_if(open_, [&](const auto& old) { return old.second.client == client; });
+    if (!is_proxy && own >= most / 4) return Shed::kClientConnections;
+    return std::ssize(open_) >= most ? std::optional(Shed::kConnections) : std::nullopt;
+  }
+
+  const Doorman& doorman_;
+  std::map<int, Connection> open_;
+};
+
+Task<absl::Status> AdmitCall(Doorman& doorman, rpc::Context& context,
+                             rpc::AwaitRequest await_request) {
   // The JSON inside is not in sight yet, so this is a guess at what it will take once parsed.
   constexpr size_t kGrowth = 32;
   Origin origin{.headers = context.metadata, .address = AddressOf(context.peer)};
-  const Answer<> admitted = doorman.Admit(origin, request_bytes).and_then([&] {
-    return origin.ticket->Begin(kGrowth * request_bytes);
-  });
-  if (!admitted) return ToStatus(admitted.error(), context);
+  Answer<> admitted = doorman.Admit(origin, 0).and_then([&] { return origin.ticket->Begin(0); });
+  if (!admitted) co_return ToStatus(admitted.error(), context);
+
+  // A message's size is not known until all of it is here.
+  const absl::Duration timeout = doorman.limits().client_timeout;
+  MemoryPool::Owner client{.caller = HouseholdOf(origin.address)};
+  const auto room = co_await doorman.arriving().Reserve(std::move(client), kMaxRequestBytes,
+                                                        timeout, context.cancelled);
+  if (room == nullptr) {
+    doorman.Count(Shed::kMemory);
+    co_return ToStatus(MakeProblem(503, "overloaded",
+                                   "Too many requests are still arriving. Send this one again."),
+                       context);
+  }
+  CO_ASSIGN_OR_RETURN(const size_t bytes, co_await await_request(timeout));
+  admitted = origin.ticket->Receive(kGrowth * bytes);
+  if (!admitted) co_return ToStatus(admitted.error(), context);
   // Every service logs a line about a sampled trace.
   if (!origin.ticket->MayLog()) {
     std::erase_if(context.metadata, [](const auto& field) { return field.first == "traceparent"; });
   }
-  context.admission = origin.ticket;
-  return absl::OkStatus();
+  context.admission = std::make_shared<Origin>(std::move(origin));
+  co_return absl::OkStatus();
+}
+
+}  // namespace
+
+rpc::Server::Options PublicDoorOptions(Doorman& doorman, std::shared_ptr<tls::Identity> identity) {
+  return {.identity = std::move(identity),
+          .max_request_bytes = kMaxRequestBytes,
+          .accept = ConnectionLimiter(doorman),
+          .admit = std::bind_front(AdmitCall, std::ref(doorman))};
+}
+
+absl::Status KeepReply(const google::protobuf::Message& reply, rpc::Context& context) {
+  const Answer<> kept =
+      static_cast<Origin*>(context.admission.get())->reply_memory->Keep(reply.ByteSizeLong());
+  return kept ? absl::OkStatus() : ToStatus(kept.error(), context);
 }
 
 Origin OriginOf(rpc::Context& context) {
-  const auto ticket = std::static_pointer_cast<Ticket>(context.admission);
-  Origin origin{.request_id = ChooseRequestId(context.metadata),
-                .headers = context.metadata,
-                .address = ticket ? ticket->address() : AddressOf(context.peer),
-                .ticket = ticket};
+  const auto admitted = std::static_pointer_cast<Origin>(context.admission);
+  Origin origin = admitted ? *admitted : Origin{.address = AddressOf(context.peer)};
+  origin.headers = context.metadata;
+  origin.request_id = ChooseRequestId(context.metadata);
   context.reply_metadata.emplace_back("x-request-id", origin.request_id);
   return origin;
 }

@@ -10,8 +10,12 @@
 // What the public and the admin gRPC services share.
 namespace tollbox::gateway {
 
-// For the public server's Options::admit.
-absl::Status AdmitCall(Doorman& doorman, rpc::Context& context, size_t request_bytes);
+// Holds each client of the public server to its share: of connections, of calls from the moment
+// that their headers come, and of the memory for requests that are still arriving.
+rpc::Server::Options PublicDoorOptions(Doorman& doorman, std::shared_ptr<tls::Identity> identity);
+
+// Counts a reply until it has left. If that is refused, send the refusal in its place.
+absl::Status KeepReply(const google::protobuf::Message& reply, rpc::Context& context);
 
 // Also sends the request's id back as metadata.
 Origin OriginOf(rpc::Context& context);

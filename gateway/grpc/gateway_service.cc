@@ -126,6 +126,7 @@ Task<absl::StatusOr<v1::RunJobResponse>> GatewayService::RunJob(v1::RunJobReques
   if (!reply) co_return ToStatus(reply.error(), context);
 
   v1::RunJobResponse response = ResponseOf(*reply);
+  CO_RETURN_IF_ERROR(KeepReply(response, context));
   Acknowledge(reply->headers, context);
   if (!context.cancelled.stop_requested()) reply->MarkDelivered();
   co_return response;
@@ -162,6 +163,7 @@ Task<absl::Status> GatewayService::StreamJob(v1::StreamJobRequest request,
       if (!reply) co_return ToStatus(reply.error(), context);
       if (!acknowledged) Acknowledge(reply->headers, context);
       *message.mutable_result() = ResponseOf(*reply);
+      CO_RETURN_IF_ERROR(KeepReply(message, context));
       if (co_await out.Write(message)) reply->MarkDelivered();
       co_return absl::OkStatus();
     }

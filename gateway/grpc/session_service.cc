@@ -51,14 +51,11 @@ Task<Answer<v1::ReadCommandResponse>> Serve(Sessions& sessions, Visit visit,
 
 Task<Answer<v1::WriteFileResponse>> Serve(Sessions& sessions, Visit visit,
                                           const v1::WriteFileRequest& request) {
-  sandbox::v1::WriteFileRequest write;
-  write.mutable_file()->set_path(request.path());
-  write.mutable_file()->set_content(request.content());
-  write.set_append(request.append());
-  auto written = co_await sessions.WriteFile(std::move(visit), std::move(write));
-  CO_RETURN_IF_REFUSED(written);
+  Upload upload{.path = request.path(), .append = request.append(), .content = request.content()};
+  Answer<int64_t> size = co_await sessions.WriteFile(std::move(visit), std::move(upload));
+  CO_RETURN_IF_REFUSED(size);
   v1::WriteFileResponse response;
-  response.set_size(written->size());
+  response.set_size(*size);
   co_return response;
 }
 
@@ -68,7 +65,7 @@ Task<Answer<v1::ReadFileResponse>> Serve(Sessions& sessions, Visit visit,
   read.set_path(request.path());
   read.set_offset(request.offset());
   read.set_length(request.length());
-  auto found = co_await sessions.ReadFile(std::move(visit), std::move(read));
+  auto found = co_await sessions.ReadFile(std::move(visit), std::move(read), /*copies=*/2);
   CO_RETURN_IF_REFUSED(found);
   v1::ReadFileResponse response;
   response.set_content(std::move(*found->mutable_content()));
@@ -90,8 +87,9 @@ Task<absl::StatusOr<Response>> SessionService::Handle(Request request, rpc::Cont
   if constexpr (requires { request.session(); }) {
     visit.session = {.id = request.session().id(), .token = request.session().token()};
   }
-  Answer<Response> response = co_await Serve(sessions_, std::move(visit), request);
+  Answer<Response> response = co_await Serve(sessions_, visit, request);
   if (!response) co_return ToStatus(response.error(), context);
+  CO_RETURN_IF_ERROR(KeepReply(*response, context));
   co_return *std::move(response);
 }
 

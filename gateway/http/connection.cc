@@ -10,6 +10,7 @@
 #include "gateway/http/asio.h"
 #include "gateway/http/cors.h"
 #include "gateway/http/framing.h"
+#include "gateway/overload/reply_memory.h"
 #include "gateway/request/credentials.h"
 
 namespace tollbox::gateway::http {
@@ -17,6 +18,7 @@ namespace {
 
 // A body up to this size is copied, so that it leaves in one packet with its head.
 constexpr size_t kSmallBodyBytes = 16 << 10;
+constexpr size_t kStreamedPieceBytes = 256 << 10;
 
 std::string Head(const Response& response, std::string_view request_id, bool keep_alive) {
   const auto status = static_cast<boost::beast::http::status>(response.status);
@@ -30,8 +32,11 @@ std::string Head(const Response& response, std::string_view request_id, bool kee
     if (std::ranges::any_of(value, absl::ascii_iscntrl)) continue;
     absl::StrAppend(&head, name, ": ", value, "\r\n");
   }
-  if (response.next_piece) return head + "Transfer-Encoding: chunked\r\n\r\n";
-  return absl::StrCat(head, "Content-Length: ", response.body.size(), "\r\n\r\n");
+  if (response.next_piece && !response.streamed_bytes) {
+    return head + "Transfer-Encoding: chunked\r\n\r\n";
+  }
+  return absl::StrCat(
+      head, "Content-Length: ", response.streamed_bytes.value_or(response.body.size()), "\r\n\r\n");
 }
 
 // One request and its reply.
@@ -46,19 +51,21 @@ class Exchange {
     Request request;
     const Answer<const Route*> route = Admit(std::move(head), request);
     co_await SetTrace(trace_);
-    const Answer<Response> answer =
+    Answer<Response> answer =
         route ? co_await Handle(**route, std::move(request)) : std::unexpected(route.error());
-    const Response refusal = answer ? Response() : ProblemResponse(answer.error());
-    const Response& response = answer ? *answer : refusal;
+    if (Answer<> kept = ReplyMemoryOf(origin_).Keep(answer ? answer->body.size() : 0); !kept) {
+      answer = std::unexpected(kept.error());
+    }
+    Response response = answer ? *std::move(answer) : ProblemResponse(answer.error());
 
-    if (origin_.ticket) origin_.ticket->Keep(response.body.size());
     const bool keep_alive = framing_.MayContinue() && !site_.stopping && !site_.doorman.draining();
     const std::string top = Head(response, origin_.request_id, keep_alive);
     const bool written = co_await (head_only ? framing_.Write(top) : Send(top, response));
     if (written && !origin_.hung_up.IsSet() && response.on_delivered) response.on_delivered();
     Record(response.status);
 
-    origin_.ticket.reset();
+    response = {};
+    origin_ = {};
     if (written && !framing_.IsRead()) co_await framing_.Linger();
     co_return written&& keep_alive;
   }
@@ -74,10 +81,13 @@ class Exchange {
     if (route) route_name_ = (*route)->path;
     // A body that is too large for its route is told so, however full we are.
     const bool fits = route && head->body_bytes <= (*route)->max_body_bytes;
-    const Answer<> admitted = site_.doorman.Admit(request.origin, fits ? head->body_bytes : 0);
+    if (fits) request.body_bytes = head->body_bytes;
+    const Answer<> admitted =
+        site_.doorman.Admit(request.origin, fits && !(*route)->streams_body ? head->body_bytes : 0);
     origin_.request_id = request.origin.request_id;
     origin_.address = request.origin.address;
     origin_.ticket = request.origin.ticket;
+    origin_.reply_memory = request.origin.reply_memory;
     if (!admitted) return std::unexpected(admitted.error());
 
     // Every service logs a line about a sampled trace.
@@ -89,13 +99,28 @@ class Exchange {
   }
 
   Task<Answer<Response>> Handle(const Route& route, Request request) {
-    Answer<std::string> body = co_await framing_.ReadBody(route.max_body_bytes, *origin_.ticket);
+    CO_RETURN_IF_REFUSED(co_await framing_.ExpectBody(route.max_body_bytes));
+    Answer<std::string> body = co_await framing_.ReadBody(
+        route.streams_body ? kStreamedPieceBytes : SIZE_MAX, origin_.ticket.get());
     CO_RETURN_IF_REFUSED(body);
     request.body = *std::move(body);
     // What is POSTed is parsed. Anything else is only copied on its way.
     CO_RETURN_IF_REFUSED(origin_.ticket->Begin(route.method == "POST" ? ParsedSize(request.body)
                                                                       : 2 * request.body.size()));
-    co_return co_await WatchingClient(route.handler(std::move(request)));
+    if (framing_.IsRead()) {
+      request.body_bytes = request.body.size();
+      co_return co_await WatchingClient(route.handler(std::move(request)));
+    }
+    if (request.body_bytes == 0) request.body_bytes = route.max_body_bytes;
+    request.rest_of_body = std::bind_front(&Exchange::ReadPiece, this);
+    Answer<Response> response = co_await route.handler(std::move(request));
+    co_await ReturnTo{site_.io};
+    co_return response;
+  }
+
+  Task<Answer<std::string>> ReadPiece() {
+    co_await ReturnTo{site_.io};
+    co_return co_await framing_.ReadBody(kStreamedPieceBytes, nullptr);
   }
 
   // Notices a hang-up while the work goes on, so that the client's retry finds its result owed.
@@ -114,12 +139,17 @@ class Exchange {
         co_return co_await framing_.Write(head + response.body);
       co_return co_await framing_.Write(head) && co_await framing_.Write(response.body);
     }
+    size_t sent = 0;
     for (bool open = co_await framing_.Write(head); open;) {
-      const std::optional<std::string> piece = co_await WatchingClient(response.next_piece());
+      std::optional<std::string> piece = co_await WatchingClient(response.next_piece());
+      if (!piece && response.streamed_bytes) co_return sent == *response.streamed_bytes;
       if (!piece) co_return co_await framing_.Write("0\r\n\r\n");
       if (piece->empty()) continue;
-      open =
-          co_await framing_.Write(absl::StrCat(absl::Hex(piece->size()), "\r\n", *piece, "\r\n"));
+      sent += piece->size();
+      if (!response.streamed_bytes) {
+        piece = absl::StrCat(absl::Hex(piece->size()), "\r\n", *piece, "\r\n");
+      }
+      open = co_await framing_.Write(*piece);
     }
     co_return false;
   }

@@ -80,22 +80,28 @@ Task<std::optional<Answer<Framing::Head>>> Framing::ReadHead() {
   co_return head;
 }
 
-Task<Answer<std::string>> Framing::ReadBody(size_t limit, Ticket& ticket) {
-  if (parser_->is_done()) co_return "";
+Task<Answer<>> Framing::ExpectBody(size_t limit) {
+  if (parser_->is_done()) co_return {};
   if (parser_->content_length().value_or(0) > limit) co_return TooLarge(limit);
+  body_limit_ = limit;
   parser_->body_limit(limit);
   parser_->eager(true);
   if (absl::EqualsIgnoreCase(parser_->get()[beast::http::field::expect], "100-continue")) {
     co_await Write("HTTP/1.1 100 Continue\r\n\r\n");
   }
+  co_return {};
+}
+
+Task<Answer<std::string>> Framing::ReadBody(size_t enough, Ticket* ticket) {
+  if (parser_->is_done()) co_return "";
   std::string& body = parser_->get().body();
   for (const absl::Time start = absl::Now();;) {
     const size_t before = body.size();
     const Error error = parser_->Take(unparsed_);
-    if (error)
-      co_return error == beast::http::error::body_limit ? TooLarge(limit) : Malformed(error);
-    CO_RETURN_IF_REFUSED(ticket.Receive(body.size() - before));
-    if (parser_->is_done()) co_return std::move(body);
+    if (error == beast::http::error::body_limit) co_return TooLarge(body_limit_);
+    if (error) co_return Malformed(error);
+    CO_RETURN_IF_REFUSED(ticket != nullptr ? ticket->Receive(body.size() - before) : Answer<>());
+    if (parser_->is_done() || body.size() >= enough) co_return std::exchange(body, {});
     if (!co_await Fill(Pace(start, body.size()))) {
       co_return wire_->timed_out() ? TooSlow() : Malformed(beast::http::error::partial_message);
     }

@@ -27,7 +27,11 @@ class Framing : public std::enable_shared_from_this<Framing> {
 
   // Begins the next request. Nothing if the client has left or sends none.
   Task<std::optional<Answer<Head>>> ReadHead();
-  Task<Answer<std::string>> ReadBody(size_t limit, Ticket& ticket);
+  // Refuses a body of more than `limit` bytes, now or as it is read.
+  Task<Answer<>> ExpectBody(size_t limit);
+  // Gives the rest of the body, or its next piece once that has `enough` bytes. They are counted
+  // against `ticket`, unless it is null.
+  Task<Answer<std::string>> ReadBody(size_t enough, Ticket* ticket);
   // Whether all of the request was read, and whether another may then follow.
   bool IsRead() const;
   bool MayContinue() const;
@@ -52,6 +56,7 @@ class Framing : public std::enable_shared_from_this<Framing> {
   Site& site_;
   const std::shared_ptr<Wire> wire_;
   std::unique_ptr<Parser> parser_;
+  size_t body_limit_ = 0;
   std::string unparsed_;
   std::optional<Latch> hung_up_;
   bool watching_ = false;

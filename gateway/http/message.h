@@ -19,6 +19,11 @@ struct Request {
   // What follows the "?", as it was sent.
   std::string query;
   std::string body;
+  // Set if the route streams its body, and `body` is only the start. It gives each further piece,
+  // and then an empty one.
+  std::function<Task<Answer<std::string>>()> rest_of_body;
+  // The whole body's size. Where the client has not told it, the most that it may come to.
+  size_t body_bytes = 0;
 };
 
 struct Response {
@@ -27,6 +32,8 @@ struct Response {
   std::string body;
   // If set, the body is streamed: this gives each piece in turn, and then nothing.
   std::function<Task<std::optional<std::string>>()> next_piece;
+  // A streamed body's size, if that is known. One that falls short breaks the connection.
+  std::optional<size_t> streamed_bytes;
   // Called once all of it was written to a client that is still there.
   std::function<void()> on_delivered;
 };

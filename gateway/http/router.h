@@ -15,6 +15,8 @@ struct Route {
   std::string path;
   size_t max_body_bytes = 0;
   std::function<Task<Answer<Response>>(Request request)> handler;
+  // The handler starts on the first piece of a large body, and reads the rest as it has room.
+  bool streams_body = false;
 };
 
 class Router {

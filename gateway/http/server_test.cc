@@ -22,6 +22,8 @@ class HttpServerTest : public testing::Test {
     router_.Add({"GET", "/count/{to}", 0, Count});
     router_.Add({"GET", "/wait", 0, std::bind_front(&HttpServerTest::WaitForHangUp, this)});
     router_.Add({"GET", "/quiet", 0, std::bind_front(&HttpServerTest::StreamNothing, this)});
+    router_.Add({"PUT", "/measure", 1 << 20, Measure, /*streams_body=*/true});
+    router_.Add({"GET", "/sized/{to}", 0, CountInThreeBytes});
     server_ = test::Must(Server::Start("127.0.0.1:0", nullptr, router_, doorman_, metrics_));
   }
 
@@ -39,6 +41,24 @@ class HttpServerTest : public testing::Test {
   static Task<Answer<Response>> Count(Request request) {
     co_return Response{.next_piece = std::bind_front(Next, std::make_shared<int>(0),
                                                      std::stoi(request.parameter))};
+  }
+
+  static Task<Answer<Response>> CountInThreeBytes(Request request) {
+    Answer<Response> response = co_await Count(std::move(request));
+    response->streamed_bytes = 3;
+    co_return response;
+  }
+
+  static Task<Answer<Response>> Measure(Request request) {
+    size_t bytes = request.body.size();
+    for (Answer<std::string> piece = "?"; request.rest_of_body && !piece->empty();) {
+      co_await Sleep(absl::Milliseconds(1));
+      piece = co_await request.rest_of_body();
+      CO_RETURN_IF_REFUSED(piece);
+      EXPECT_LT(piece->size(), 300'000);
+      bytes += piece->size();
+    }
+    co_return TextResponse(absl::StrCat(bytes, " of ", request.body_bytes));
   }
 
   Task<Answer<Response>> WaitForHangUp(Request request) {
@@ -92,6 +112,27 @@ TEST_F(HttpServerTest, StreamsPieceByPiece) {
   EXPECT_THAT(Exchange("GET //count/2/?x=1 HTTP/1.1\r\n\r\n"),
               EndsWith("Transfer-Encoding: chunked\r\n\r\n1\r\n1\r\n1\r\n2\r\n0\r\n\r\n"));
   EXPECT_THAT(Exchange("HEAD /count/2 HTTP/1.1\r\n\r\n"), EndsWith("chunked\r\n\r\n"));
+}
+
+TEST_F(HttpServerTest, AStreamThatFallsShortOfItsSizeEndsTheConnection) {
+  const std::string next = "GET /count/0 HTTP/1.1\r\n\r\n";
+  EXPECT_THAT(Exchange("GET /sized/3 HTTP/1.1\r\n\r\n" + next),
+              HasSubstr("Content-Length: 3\r\n\r\n123HTTP/1.1 200"));
+  EXPECT_THAT(Exchange("GET /sized/2 HTTP/1.1\r\n\r\n" + next), EndsWith("\r\n\r\n12"));
+}
+
+TEST_F(HttpServerTest, AHandlerReadsALargeBodyInPiecesWithinItsLimit) {
+  const auto chunks = [](int count) {
+    std::string request = "PUT /measure HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n";
+    for (int i = 0; i < count; ++i) request += "10000\r\n" + std::string(1 << 16, 'a') + "\r\n";
+    return request + "0\r\n\r\n";
+  };
+  const std::string head = "PUT /measure HTTP/1.1\r\nContent-Length: 900000\r\n\r\n";
+  EXPECT_THAT(Exchange(head + std::string(900'000, 'a')), EndsWith("900000 of 900000"));
+  EXPECT_THAT(Exchange(head + std::string(600'000, 'a')), StartsWith("HTTP/1.1 400"));
+  EXPECT_THAT(Exchange(chunks(1)), EndsWith("65536 of 65536"));
+  EXPECT_THAT(Exchange(chunks(10)), EndsWith("655360 of 1048576"));
+  EXPECT_THAT(Exchange(chunks(17)), StartsWith("HTTP/1.1 413"));
 }
 
 TEST_F(HttpServerTest, AnswersPipelinedRequestsInOrder) {

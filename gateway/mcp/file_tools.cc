@@ -17,6 +17,8 @@ using namespace sandbox::v1;
 
 // The most that models' providers take, once it is in base64.
 constexpr int64_t kMaxImageBytes = (5 << 20) / 4 * 3;
+// Escapes can make text six times as long, and a result holds it twice, as values and as JSON.
+constexpr int64_t kCopiesOfFile = 28;
 
 constexpr std::string_view kWriteSchema = R"({
   "type": "object",
@@ -55,13 +57,12 @@ absl::StatusOr<std::string> ContentOf(const Value& arguments) {
 Task<Answer<Result>> WriteFile(Sessions& sessions, ToolCall call) {
   absl::StatusOr<std::string> content = ContentOf(call.arguments);
   if (!content.ok()) co_return Refuse(400, "invalid_request", content.status().message());
-  WriteFileRequest request;
-  request.mutable_file()->set_path(call.arguments["path"].Text());
-  request.mutable_file()->set_content(*std::move(content));
-  request.set_append(call.arguments["append"] == true);
-  auto written = co_await sessions.WriteFile(VisitOf(call), std::move(request));
-  CO_RETURN_IF_REFUSED(written);
-  co_return Result{.fields = Object{{"path", call.arguments["path"]}, {"bytes", written->size()}}};
+  Upload upload{.path = std::string(call.arguments["path"].Text()),
+                .append = call.arguments["append"] == true,
+                .content = *std::move(content)};
+  Answer<int64_t> size = co_await sessions.WriteFile(VisitOf(call), std::move(upload));
+  CO_RETURN_IF_REFUSED(size);
+  co_return Result{.fields = Object{{"path", call.arguments["path"]}, {"bytes", *size}}};
 }
 
 // A piece of a file: as text if it is that, and then it ends between characters.
@@ -95,7 +96,7 @@ Task<Answer<Result>> ReadFile(Sessions& sessions, ToolCall call) {
   request.set_path(arguments["path"].Text());
   request.set_offset(arguments["offset"].AsInteger().value_or(0));
   request.set_length(arguments["length"].AsInteger().value_or(2 * kShownBytes));
-  auto read = co_await sessions.ReadFile(visit, request);
+  auto read = co_await sessions.ReadFile(visit, request, kCopiesOfFile);
   CO_RETURN_IF_REFUSED(read);
   if (read->entry().type() == ENTRY_TYPE_FOLDER) {
     co_return Result{.fields = ViewOf(request.path(), *read)};
@@ -113,7 +114,7 @@ Task<Answer<Result>> ReadFile(Sessions& sessions, ToolCall call) {
   }
   if (size > std::ssize(read->content())) {
     request.set_length(size);
-    read = co_await sessions.ReadFile(visit, request);
+    read = co_await sessions.ReadFile(visit, request, kCopiesOfFile);
     CO_RETURN_IF_REFUSED(read);
   }
   Result result{.fields =

@@ -5,6 +5,7 @@
 
 #include <mutex>
 
+#include "gateway/overload/reply_memory.h"
 #include "libs/crypto/crypto.h"
 #include "operations/schema.h"
 #include "tollbox/ledger/v1/ledger.pb.h"
@@ -66,6 +67,15 @@ Task<> MarkDelivered(const Service& payment, Attempt attempt) {
   *request.mutable_attempt() = std::move(attempt);
   request.set_delivered(true);
   static_cast<void>(co_await payment.Ask<ReleaseResponse>(request));
+}
+
+// A handle does not say what its job could give.
+job::v1::Job LargestJob() {
+  job::v1::Job job;
+  job.mutable_command()->add_artifact_paths();
+  job.mutable_limits()->set_kept_output_bytes(operations::Ceilings().kept_output_bytes);
+  job.mutable_limits()->set_artifact_bytes(operations::Ceilings().artifact_bytes);
+  return job;
 }
 
 Task<Answer<Reply>> Fetch(const Service& ledger, const PaidJob& paid) {
@@ -131,8 +141,11 @@ Task<Answer<Result>> Handles::Collect(ToolCall call) const {
   CO_RETURN_IF_REFUSED(redeemed);
   if (!redeemed->has_paid()) co_return std::unexpected(redeemed->refusal());
 
+  ReplyMemory& memory = ReplyMemoryOf(call.origin);
+  CO_RETURN_IF_REFUSED(co_await memory.ReserveStored(call.caller, LargestJob()));
   Answer<Reply> reply = co_await Fetch(services_.ledger, redeemed->paid());
   CO_RETURN_IF_REFUSED(reply);
+  memory.Found(reply->result);
   reply->latency_ms = static_cast<int>(ToInt64Milliseconds(absl::Now() - call.origin.arrived));
   Result result = Result::Of(*reply);
   result.on_delivered = [this, attempt = redeemed->paid().attempt()] {

@@ -5,6 +5,7 @@
 #include "gateway/mcp/job_tools.h"
 #include "gateway/mcp/origins.h"
 #include "gateway/mcp/session_tools.h"
+#include "gateway/overload/reply_memory.h"
 #include "gateway/request/credentials.h"
 #include "gateway/request/qualify.h"
 #include "libs/json/json.h"
@@ -206,11 +207,15 @@ Task<Answer<http::Response>> Server::CallTool(const Message& message, Origin ori
                                                   closest ? "Did you mean " + *closest + "?"
                                                           : "tools/list gives them all.")});
   }
+  const std::shared_ptr<ReplyMemory> memory = origin.reply_memory;
   Answer<ToolCall> call = ReadCall(*tool, message.params, std::move(origin), std::move(caller));
   CO_RETURN_IF_REFUSED(call);
   Answer<Result> result = co_await handles_.RunInTime(*tool, *std::move(call));
   CO_RETURN_IF_REFUSED(result);
-  co_return Deliver(message, *result);
+  http::Response response = Deliver(message, *result);
+  // Here, so that a refusal comes as the tool's result.
+  CO_RETURN_IF_REFUSED(memory->Keep(response.body.size()));
+  co_return response;
 }
 
 }  // namespace tollbox::gateway::mcp

@@ -8,11 +8,7 @@ namespace tollbox::gateway {
 namespace {
 
 constexpr int kShares = 4;
-
-// One request may be larger than the whole limit. It gets in when little else is there.
-bool Fits(int64_t others, int64_t own, int64_t limit) {
-  return others + own <= limit || others <= limit / 8;
-}
+constexpr int64_t kMaxArrivingBytes = 64 << 20;
 
 }  // namespace
 
@@ -24,8 +20,13 @@ Doorman::Doorman(OverloadLimits limits, telemetry::Registry& metrics, Clock cloc
             {"calls", "memory", "connections", "client_connections", "free_requests", "free_jobs",
              "failed_payments"}),
       calls_gauge_(metrics.GetGauge("tollbox_gateway_calls_in_flight", "Requests being answered.")),
-      bytes_gauge_(metrics.GetGauge("tollbox_gateway_bytes_in_flight",
-                                    "Memory set aside for requests and replies.")),
+      bytes_gauge_(
+          metrics.GetGauge("tollbox_gateway_bytes_in_flight", "Memory set aside for requests.")),
+      reply_pools_(limits_.max_memory_bytes, metrics, shed_[Shed::kMemory]),
+      arriving_(kMaxArrivingBytes,
+                metrics.GetGauge("tollbox_gateway_grpc_arriving_bytes",
+                                 "Memory set aside for gRPC requests that are not whole yet."),
+                reply_pools_.resumer),
       requests_(limits_.free_requests_per_minute, absl::Minutes(1)),
       log_lines_(6000, absl::Hours(1)),
       free_jobs_(limits_.free_jobs_per_hour, absl::Hours(1)),
@@ -67,6 +68,7 @@ Answer<> Doorman::Admit(Origin& origin, size_t body_bytes) {
   ticket->took_log_line_ = !ticket->trusted_ && log_lines_.Wait("", now) == absl::ZeroDuration();
   if (ticket->took_log_line_) log_lines_.Spend("", 1, now);
   origin.ticket = ticket;
+  origin.reply_memory = std::make_shared<ReplyMemory>(reply_pools_, ticket->client_);
   return {};
 }
 
@@ -78,7 +80,8 @@ Answer<> Doorman::CheckRoom(const Ticket& ticket, Load more) const {
       return Turn(Shed::kCalls, 503, detail);
     }
     const int64_t held = ticket.load_.bytes;
-    if (Fits(all.bytes - held, held + more.bytes, limits_.max_memory_bytes / shares)) return {};
+    if (FitsWithin(limits_.max_memory_bytes / shares, all.bytes - held, held + more.bytes))
+      return {};
     return Turn(Shed::kMemory, 503, detail);
   };
   if (const auto own = load_of_.find(ticket.client_); own != load_of_.end() && !ticket.trusted_) {

@@ -10,6 +10,7 @@
 #include "common/telemetry/metrics.h"
 #include "gateway/overload/limits.h"
 #include "gateway/overload/rate.h"
+#include "gateway/overload/reply_memory.h"
 #include "gateway/request/request.h"
 #include "operations/problem.h"
 
@@ -41,6 +42,8 @@ class Doorman {
   bool draining() const { return draining_; }
 
   const OverloadLimits& limits() const { return limits_; }
+  // For gRPC messages that are still arriving.
+  MemoryPool& arriving() { return arriving_; }
   void Count(Shed reason) const { shed_[reason].Increment(); }
 
  private:
@@ -62,6 +65,8 @@ class Doorman {
   const telemetry::CounterBy<Shed> shed_;
   telemetry::Gauge& calls_gauge_;
   telemetry::Gauge& bytes_gauge_;
+  ReplyPools reply_pools_;
+  MemoryPool arriving_;
   std::atomic<bool> draining_ = false;
   std::once_flag warned_of_proxy_;
 
@@ -101,8 +106,6 @@ class Ticket {
   Answer<> Receive(size_t bytes);
   // Once it is whole, takes a place among the calls, and the memory that parsing will need.
   Answer<> Begin(size_t parsed_bytes);
-  // Accounts for a reply, which exists whether or not there is room.
-  void Keep(size_t bytes);
 
   // An empty caller if its key was refused.
   void NoteCaller(const job::v1::Caller& caller);
@@ -141,9 +144,5 @@ class Ticket {
   bool excused_ = false;
   bool rationed_ = false;
 };
-
-// About how much memory a JSON body takes on its way through the pipeline, which keeps it parsed
-// and in several copies.
-size_t ParsedSize(std::string_view json);
 
 }  // namespace tollbox::gateway

@@ -56,11 +56,6 @@ Answer<> Ticket::Begin(size_t parsed_bytes) {
   return doorman_.CheckRoom(*this, more).transform([&] { doorman_.AddLoad(*this, more); });
 }
 
-void Ticket::Keep(size_t bytes) {
-  const std::scoped_lock lock(doorman_.mutex_);
-  doorman_.AddLoad(*this, {.bytes = static_cast<int64_t>(bytes)});
-}
-
 void Ticket::Excuse() {
   if (std::exchange(excused_, true)) return;
   if (counted_) doorman_.requests_.Spend(client_, -1, doorman_.clock_());
@@ -166,23 +161,6 @@ void Ticket::SpendFreeJobs(size_t units) {
   if (trusted_) return;
   doorman_.free_jobs_.Spend(client_, static_cast<int64_t>(units), doorman_.clock_());
   doorman_.all_free_jobs_.Spend("", static_cast<int64_t>(units), doorman_.clock_());
-}
-
-size_t ParsedSize(std::string_view json) {
-  constexpr size_t kCopies = 8;
-  constexpr size_t kBytesPerValue = 256;
-  size_t values = 0;
-  bool quoted = false;
-  for (size_t i = 0; i < json.size(); ++i) {
-    if (json[i] == '\\') {
-      ++i;
-    } else if (json[i] == '"') {
-      quoted = !quoted;
-    } else if (!quoted && (json[i] == ',' || json[i] == '[' || json[i] == '{')) {
-      ++values;
-    }
-  }
-  return kCopies * json.size() + kBytesPerValue * values;
 }
 
 }  // namespace tollbox::gateway

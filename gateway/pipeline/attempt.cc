@@ -5,6 +5,7 @@
 
 #include "common/async/when.h"
 #include "common/rpc/time.h"
+#include "gateway/overload/reply_memory.h"
 #include "gateway/pipeline/strangers.h"
 #include "gateway/request/credentials.h"
 #include "libs/crypto/crypto.h"
@@ -133,8 +134,11 @@ Task<Answer<>> Attempt::Take(Step step) {
 Task<Answer<>> Attempt::Recall() {
   ledger::v1::GetJobRequest request;
   request.set_job_id(job_id());
+  ReplyMemory& memory = ReplyMemoryOf(request_.origin);
+  CO_RETURN_IF_REFUSED(co_await memory.ReserveStored(caller_, request_.job));
   auto found =
       co_await services_.ledger.client().Call<ledger::v1::GetJobResponse>(request, kCallTimeout);
+  memory.Found(found.ok() ? found->job().result().reply_json() : std::string_view());
   if (found.ok()) {
     replayed_ = true;
     co_return KeepResult(std::move(*found->mutable_job()), Progress::kRecalled);
@@ -149,10 +153,16 @@ Task<Answer<>> Attempt::Recall() {
 Task<Answer<>> Attempt::Admit() {
   if (outlook_.obstacle) co_return std::unexpected(*outlook_.obstacle);
   CO_RETURN_IF_REFUSED(co_await work_.Place(request_, caller_));
+  CO_RETURN_IF_REFUSED(co_await ReserveOutput());
   // Under a pause or a block no code starts, even if it is paid for.
   CO_RETURN_IF_REFUSED(co_await Screen());
   stage_.progress = Progress::kAdmitted;
   co_return {};
+}
+
+Task<Answer<>> Attempt::ReserveOutput() {
+  return ReplyMemoryOf(request_.origin)
+      .ReserveOutput(caller_, request_.job, terms_.has_effects, QueueTimeout());
 }
 
 Task<Answer<>> Attempt::Screen() {
@@ -260,6 +270,7 @@ Task<Answer<>> Attempt::Run() {
 }
 
 Task<Answer<>> Attempt::Recover() {
+  CO_RETURN_IF_REFUSED(co_await ReserveOutput());
   Answer<job::v1::Outcome> outcome;
   if (Answer<> placed = co_await work_.Place(request_, caller_); placed) {
     outcome = co_await work_.Recover(Assign());
@@ -287,6 +298,7 @@ Task<Answer<>> Attempt::Waive() {
 }
 
 Task<Answer<>> Attempt::Append() {
+  CO_RETURN_IF_REFUSED(co_await ReplyMemoryOf(request_.origin).ReserveReply(caller_, outcome_));
   const operations::Operation& operation = *request_.operation;
   const job::v1::Outcome outcome = std::move(outcome_);
   ledger::v1::AppendJobRequest request;
@@ -394,19 +406,22 @@ Task<> Attempt::CancelAuthorization() const {
 
 Assignment Attempt::Assign() {
   if (!watch_) watch_ = services_.enforcer->Begin(job_id(), caller_, request_.operation->name);
-  absl::Duration queue_timeout = shared_.settings.queue_timeout;
-  if (stage_.money < Money::kPaid && held_.has_start_within()) {
-    queue_timeout = std::min(queue_timeout, rpc::FromProto(held_.start_within()));
-  }
   return {.request = request_,
           .job_id = job_id(),
           .attempt = held_.attempt().number(),
           .caller = caller_,
           // Code that is expected to be rejected has not been paid for.
           .network = outlook_.network && stage_.progress != Progress::kNotRunnable,
-          .queue_timeout = queue_timeout,
+          .queue_timeout = QueueTimeout(),
           .reply_headers = ReplyHeaders(),
           .watch = *watch_};
+}
+
+absl::Duration Attempt::QueueTimeout() const {
+  const absl::Duration usual = shared_.settings.queue_timeout;
+  if (stage_.money >= Money::kPaid || !held_.has_start_within()) return usual;
+  const absl::Duration left = held_at_ + rpc::FromProto(held_.start_within()) - absl::Now();
+  return std::clamp(left, absl::ZeroDuration(), usual);
 }
 
 void Attempt::KeepOutcome(job::v1::Outcome outcome) {

@@ -57,8 +57,10 @@ class Attempt {
   Task<Problem> Refund(Ending ending, Problem cause) const;
   Task<> CancelAuthorization() const;
 
+  Task<Answer<>> ReserveOutput();
   Task<Answer<>> Screen();
   Assignment Assign();
+  absl::Duration QueueTimeout() const;
   void KeepOutcome(job::v1::Outcome outcome);
   Answer<> KeepResult(ledger::v1::StoredJob stored, Progress progress);
   Headers ReplyHeaders() const;
@@ -72,6 +74,7 @@ class Attempt {
   const payment::v1::Purchase& purchase_;
   // It is kept current: Authorize sets its decision, and Capture what acknowledges the payment.
   payment::v1::Held held_;
+  const absl::Time held_at_ = absl::Now();
   JobTerms terms_;
   Stage stage_;
   job::v1::Caller caller_ = request_.caller;

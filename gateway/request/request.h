@@ -18,6 +18,7 @@
 
 namespace tollbox::gateway {
 
+class ReplyMemory;
 class Ticket;
 class Work;
 
@@ -35,8 +36,9 @@ struct Origin {
   absl::Time arrived = absl::Now();
   // Set if the client goes away. The pipeline goes on.
   Latch hung_up;
-  // Its place in the gateway. Null unless it came through a public door.
+  // Its place in the gateway, and its reply's. Null unless it came through a public door.
   std::shared_ptr<Ticket> ticket;
+  std::shared_ptr<ReplyMemory> reply_memory;
 };
 
 struct Request;

@@ -2,8 +2,10 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "gateway/overload/reply_memory.h"
 #include "gateway/rest/job_exchange.h"
 #include "libs/json/json.h"
+#include "libs/text/text.h"
 
 namespace tollbox::gateway::rest {
 namespace {
@@ -16,8 +18,14 @@ std::string Event(std::string_view name, std::string_view data) {
   return absl::StrCat("event: ", name, "\ndata: ", data, "\n\n");
 }
 
-std::string TextEvent(std::string_view name, const std::string& text) {
-  return text.empty() ? "" : Event(name, json::Write(json::Object{{"text", text}}));
+// Takes an event's worth from the front of `unsent`. Escapes can make it six times as long.
+std::string TakeTextEvent(std::string_view name, std::string_view& unsent) {
+  constexpr size_t kMaxTextBytes = 32 << 10;
+  const std::string_view piece = unsent.size() > kMaxTextBytes
+                                     ? text::DropCutCharacter(unsent.substr(0, kMaxTextBytes))
+                                     : unsent;
+  unsent.remove_prefix(piece.size());
+  return Event(name, json::Write(json::Object{{"text", piece}}));
 }
 
 class EventStream {
@@ -32,6 +40,8 @@ class EventStream {
 
   Task<std::optional<std::string>> NextPiece() {
     if (answer_) co_return std::nullopt;
+    if (!unsent_output_.empty()) co_return TakeTextEvent("stdout", unsent_output_);
+    if (!unsent_error_.empty()) co_return TakeTextEvent("stderr", unsent_error_);
     std::optional<Feed::Event> event = std::exchange(first_, std::nullopt);
     if (!event) event = co_await feed_->Next(kHeartbeat);
     if (!event) co_return ":\n\n";
@@ -46,18 +56,30 @@ class EventStream {
   static std::string Write(const Feed::Started& started) {
     return Event("start", json::Write(json::Object{{"jobId", started.job_id}}));
   }
-  static std::string Write(const Feed::Output& output) {
-    return TextEvent("stdout", output.standard_output) + TextEvent("stderr", output.standard_error);
+  std::string Write(Feed::Output output) {
+    output_ = std::move(output);
+    unsent_output_ = output_.standard_output;
+    unsent_error_ = output_.standard_error;
+    return "";
   }
   std::string Write(Answer<Reply> answer) {
     answer_ = std::move(answer);
-    return *answer_ ? Event("result", ReplyText(request_, **answer_))
-                    : Event("error", http::ProblemResponse(answer_->error()).body);
+    if (*answer_) {
+      std::string event = Event("result", ReplyText(request_, **answer_));
+      std::string().swap((*answer_)->result);
+      const Answer<> kept = ReplyMemoryOf(request_.origin).Keep(event.size());
+      if (kept) return event;
+      answer_ = Answer<Reply>(std::unexpected(kept.error()));
+    }
+    return Event("error", http::ProblemResponse(answer_->error()).body);
   }
 
   const Request request_;
   const std::shared_ptr<Feed> feed_;
   std::optional<Feed::Event> first_;
+  Feed::Output output_;
+  std::string_view unsent_output_;
+  std::string_view unsent_error_;
   std::optional<Answer<Reply>> answer_;
 };
 

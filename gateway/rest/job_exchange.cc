@@ -71,6 +71,7 @@ http::Response JobResponse(const Request& request, Reply reply) {
   http::Response response = http::TextResponse(ReplyText(request, reply), "application/json");
   response.headers.append_range(reply.headers);
   if (reply.replayed) response.headers.emplace_back("Idempotency-Replayed", "true");
+  std::string().swap(reply.result);
   response.on_delivered = [reply = std::move(reply)] { reply.MarkDelivered(); };
   return response;
 }

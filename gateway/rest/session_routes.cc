@@ -134,14 +134,21 @@ Responding WriteFile(Door door, http::Request received) {
     co_return Refuse(400, "invalid_request", "append must be true or false.");
   }
   const std::string path = Unescape(received.parameter);
-  sandbox::v1::WriteFileRequest request;
-  request.mutable_file()->set_path(path);
-  request.mutable_file()->set_content(std::move(received.body));
-  request.set_append(append);
-  auto written = co_await door.sessions.WriteFile(*visit, std::move(request));
-  CO_RETURN_IF_REFUSED(written);
+  Upload upload{.path = path,
+                .append = append,
+                .content = std::move(received.body),
+                .rest = std::move(received.rest_of_body),
+                .bytes = received.body_bytes};
+  Answer<int64_t> size = co_await door.sessions.WriteFile(*visit, std::move(upload));
+  CO_RETURN_IF_REFUSED(size);
   co_return http::JsonResponse(
-      json::Object{{"path", *operations::WorkspacePath(path)}, {"bytes", written->size()}});
+      json::Object{{"path", *operations::WorkspacePath(path)}, {"bytes", *size}});
+}
+
+// The status has left, so a failure can only cut the body short.
+Task<std::optional<std::string>> NextPieceOf(std::shared_ptr<Download> download) {
+  std::string piece = (co_await download->Next()).value_or("");
+  co_return piece.empty() ? std::nullopt : std::optional(std::move(piece));
 }
 
 Responding ReadFile(Door door, bool has_path, http::Request received) {
@@ -153,13 +160,17 @@ Responding ReadFile(Door door, bool has_path, http::Request received) {
   if (has_path) request.set_path(Unescape(received.parameter));
   request.set_offset(*offset);
   request.set_length(*length);
-  auto read = co_await door.sessions.ReadFile(*visit, request);
-  CO_RETURN_IF_REFUSED(read);
-  if (read->entry().type() == sandbox::v1::ENTRY_TYPE_FOLDER) {
-    co_return http::JsonResponse(ViewOf(*operations::WorkspacePath(request.path()), *read));
+  auto opened = co_await door.sessions.OpenFile(*visit, request);
+  CO_RETURN_IF_REFUSED(opened);
+  const sandbox::v1::ReadFileResponse& found = (*opened)->found();
+  if (found.entry().type() == sandbox::v1::ENTRY_TYPE_FOLDER) {
+    co_return http::JsonResponse(ViewOf(*operations::WorkspacePath(request.path()), found));
   }
   // Never a type that a browser would run.
-  co_return http::TextResponse(std::move(*read->mutable_content()), "application/octet-stream");
+  http::Response response = http::TextResponse("", "application/octet-stream");
+  response.streamed_bytes = (*opened)->bytes();
+  response.next_piece = std::bind_front(NextPieceOf, *opened);
+  co_return response;
 }
 
 }  // namespace
@@ -180,8 +191,8 @@ void AddSessionRoutes(http::Router& router, const Pipeline& pipeline, Sessions& 
   router.Add({"DELETE", "/sessions/{id}/commands/{commandId}", 1 << 10, bound(ReadCommand, true)});
   router.Add({"GET", "/sessions/{id}/files", 0, bound(ReadFile, false)});
   router.Add({"GET", "/sessions/{id}/files/{path}", 0, bound(ReadFile, true)});
-  router.Add(
-      {"PUT", "/sessions/{id}/files/{path}", operations::kMaxSessionFileBytes, bound(WriteFile)});
+  router.Add({"PUT", "/sessions/{id}/files/{path}", operations::kMaxSessionFileBytes,
+              bound(WriteFile), /*streams_body=*/true});
 }
 
 }  // namespace tollbox::gateway::rest

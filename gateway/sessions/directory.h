@@ -53,12 +53,13 @@ class Directory {
     co_return std::unexpected(co_await Explain(session, request, response.status()));
   }
 
-  const Services& services() const { return services_; }
-
- private:
+  // What to tell the caller of a call to its executor that failed.
   Task<Problem> Explain(Session& session, const google::protobuf::Message& request,
                         absl::Status failure) const;
 
+  const Services& services() const { return services_; }
+
+ private:
   const Services& services_;
 };
 

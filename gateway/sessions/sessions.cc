@@ -2,6 +2,7 @@
 
 #include "common/rpc/time.h"
 #include "common/telemetry/log.h"
+#include "gateway/overload/reply_memory.h"
 #include "gateway/request/qualify.h"
 #include "gateway/sessions/session_work.h"
 #include "gateway/sessions/start_work.h"
@@ -19,13 +20,6 @@ constexpr absl::Duration kPatrolInterval = absl::Seconds(1);
 constexpr absl::Duration kPatrolPatience = absl::Seconds(3);
 constexpr absl::Duration kLongestWait = absl::Seconds(50);
 constexpr absl::Duration kKillingTime = absl::Seconds(20);
-constexpr absl::Duration kTransferTimeout = absl::Minutes(2);
-
-Answer<std::string> ReadPath(std::string_view path) {
-  absl::StatusOr<std::string> relative = operations::WorkspacePath(path);
-  if (!relative.ok()) return Refuse(400, "invalid_request", relative.status().message());
-  return *std::move(relative);
-}
 
 }  // namespace
 
@@ -87,7 +81,8 @@ Task<Answer<Reply>> Sessions::RunChild(const Request& parent, const Seat& seat,
   const operations::Operation& exec = operations::SandboxExec();
   Request request{.origin = {.request_id = parent.origin.request_id,
                              .address = parent.origin.address,
-                             .path = parent.origin.path},
+                             .path = parent.origin.path,
+                             .reply_memory = parent.origin.reply_memory},
                   .caller = parent.caller,
                   .operation = &exec,
                   .call = {.arguments = arguments, .ceilings = parent.call.ceilings},
@@ -151,29 +146,6 @@ Task<Answer<Session>> Sessions::Enter(const Visit& visit, const operations::Oper
   co_return session;
 }
 
-Task<Answer<WriteFileResponse>> Sessions::WriteFile(Visit visit, WriteFileRequest request) {
-  const Answer<std::string> path = ReadPath(request.file().path());
-  CO_RETURN_IF_REFUSED(path);
-  if (path->empty()) co_return Refuse(400, "invalid_request", "path must name a file.");
-  json::Value arguments = json::Object{{"path", *path}, {"bytes", request.file().content().size()}};
-  Answer<Session> session = co_await Enter(visit, operations::SandboxWriteFile(), arguments);
-  CO_RETURN_IF_REFUSED(session);
-  request.set_session_id(session->id());
-  request.mutable_file()->set_path(*path);
-  co_return co_await directory_.Ask<WriteFileResponse>(*session, request, kTransferTimeout);
-}
-
-Task<Answer<ReadFileResponse>> Sessions::ReadFile(Visit visit, ReadFileRequest request) {
-  const Answer<std::string> path = ReadPath(request.path());
-  CO_RETURN_IF_REFUSED(path);
-  json::Value arguments = json::Object{{"path", *path}};
-  Answer<Session> session = co_await Enter(visit, operations::SandboxReadFile(), arguments);
-  CO_RETURN_IF_REFUSED(session);
-  request.set_session_id(session->id());
-  request.set_path(*path);
-  co_return co_await directory_.Ask<ReadFileResponse>(*session, request, kTransferTimeout);
-}
-
 Task<Answer<ReadCommandResponse>> Sessions::ReadCommand(Visit visit, ReadCommandRequest request) {
   Answer<Session> session = co_await directory_.Find(visit.caller, visit.session);
   CO_RETURN_IF_REFUSED(session);
@@ -182,7 +154,11 @@ Task<Answer<ReadCommandResponse>> Sessions::ReadCommand(Visit visit, ReadCommand
       request.kill() ? kKillingTime : std::min(rpc::FromProto(request.wait()), kLongestWait);
   request.set_session_id(session->id());
   *request.mutable_wait() = rpc::ToProto(wait);
-  co_return co_await directory_.Ask<ReadCommandResponse>(*session, request, wait + kCallTimeout);
+  auto read = co_await directory_.Ask<ReadCommandResponse>(*session, request, wait + kCallTimeout);
+  CO_RETURN_IF_REFUSED(read);
+  CO_RETURN_IF_REFUSED(co_await ReplyMemoryOf(visit.origin)
+                           .ReserveReply(ActingCaller(visit.caller, *session), read->outcome()));
+  co_return read;
 }
 
 }  // namespace tollbox::gateway

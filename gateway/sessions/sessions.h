@@ -10,6 +10,7 @@
 #include "gateway/sessions/directory.h"
 #include "gateway/sessions/driver.h"
 #include "gateway/sessions/feed.h"
+#include "gateway/sessions/files.h"
 #include "tollbox/sandbox/v1/sandbox.pb.h"
 
 namespace tollbox::gateway {
@@ -50,11 +51,14 @@ class Sessions {
   // One that has ended already is no error.
   Task<Answer<Session>> Stop(Visit visit);
 
-  // These fill in the request's session id, and take a path as people write it.
-  Task<Answer<sandbox::v1::WriteFileResponse>> WriteFile(Visit visit,
-                                                         sandbox::v1::WriteFileRequest request);
+  // These take a path as people write it. A write gives the whole file's size.
+  Task<Answer<int64_t>> WriteFile(Visit visit, Upload upload);
+  Task<Answer<std::shared_ptr<Download>>> OpenFile(Visit visit,
+                                                   sandbox::v1::ReadFileRequest request);
+  // For a door whose reply is one message. It first waits for room for that many copies.
   Task<Answer<sandbox::v1::ReadFileResponse>> ReadFile(Visit visit,
-                                                       sandbox::v1::ReadFileRequest request);
+                                                       sandbox::v1::ReadFileRequest request,
+                                                       int64_t copies);
   // Polls or kills a command. It waits for at most 50 seconds.
   Task<Answer<sandbox::v1::ReadCommandResponse>> ReadCommand(
       Visit visit, sandbox::v1::ReadCommandRequest request);

@@ -1,5 +1,3 @@
-#include <absl/strings/str_format.h>
-
 #include <algorithm>
 
 #include "libs/json/json.h"
@@ -107,7 +105,8 @@ class Writer {
     if (const size_t found = kCharacters.find(c); found != std::string_view::npos) {
       out_ += {'\\', kLetters[found]};
     } else {
-      absl::StrAppendFormat(&out_, "\\u%04x", c);
+      constexpr std::string_view kDigits = "0123456789abcdef";
+      out_ += {'\\', 'u', '0', '0', kDigits[c >> 4], kDigits[c & 15]};
     }
   }
 

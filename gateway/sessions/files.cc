@@ -1,0 +1,138 @@
+#include "gateway/sessions/files.h"
+
+#include "gateway/overload/reply_memory.h"
+#include "gateway/sessions/sessions.h"
+#include "operations/sessions/sessions.h"
+
+namespace tollbox::gateway {
+namespace {
+
+using namespace sandbox::v1;
+
+// For the executor to give or take one piece.
+constexpr absl::Duration kPieceTimeout = absl::Minutes(1);
+constexpr size_t kUploadPieceBytes = 256 << 10;
+
+Answer<std::string> ReadPath(std::string_view path) {
+  absl::StatusOr<std::string> relative = operations::WorkspacePath(path);
+  if (!relative.ok()) return Refuse(400, "invalid_request", relative.status().message());
+  return *std::move(relative);
+}
+
+template <typename Response>
+Task<rpc::Stream> OpenTransfer(const Directory& directory, const Session& session,
+                               const google::protobuf::Message& first) {
+  const Service executor = directory.services().executor.At(session.executor());
+  co_return co_await executor.client().Open<Response>(first, kPieceTimeout);
+}
+
+}  // namespace
+
+Task<Answer<std::shared_ptr<Download>>> Download::Start(const Directory& directory, Session session,
+                                                        ReadFileRequest request) {
+  request.set_session_id(session.id());
+  rpc::Stream stream = co_await OpenTransfer<ReadFileResponse>(directory, session, request);
+  stream.EndWrites();
+  auto download = std::make_shared<Download>(directory, std::move(session), std::move(request),
+                                             std::move(stream));
+  CO_RETURN_IF_REFUSED(co_await download->Receive(download->found_));
+  co_return download;
+}
+
+int64_t Download::bytes() const {
+  const int64_t rest = std::max<int64_t>(found_.entry().size() - request_.offset(), 0);
+  return request_.length() == 0 ? rest : std::min(rest, request_.length());
+}
+
+Task<Answer<std::string>> Download::Next() {
+  if (!found_.content().empty()) co_return std::exchange(*found_.mutable_content(), {});
+  // An empty piece comes only where the file has ended, and the status follows it.
+  for (ReadFileResponse piece;;) {
+    Answer<bool> received = co_await Receive(piece);
+    CO_RETURN_IF_REFUSED(received);
+    if (!*received || !piece.content().empty()) co_return std::move(*piece.mutable_content());
+  }
+}
+
+Task<Answer<bool>> Download::Receive(ReadFileResponse& message) {
+  if (co_await stream_.Read(message)) co_return true;
+  const absl::Status status = co_await stream_.Finish();
+  if (status.ok()) co_return false;
+  co_return std::unexpected(co_await directory_.Explain(session_, request_, status));
+}
+
+Task<Answer<std::shared_ptr<Download>>> Sessions::OpenFile(Visit visit, ReadFileRequest request) {
+  const Answer<std::string> path = ReadPath(request.path());
+  CO_RETURN_IF_REFUSED(path);
+  request.set_path(*path);
+  json::Value arguments = json::Object{{"path", *path}};
+  Answer<Session> session = co_await Enter(visit, operations::SandboxReadFile(), arguments);
+  CO_RETURN_IF_REFUSED(session);
+  CO_RETURN_IF_REFUSED(
+      co_await ReplyMemoryOf(visit.origin).ReserveTransfer(ActingCaller(visit.caller, *session)));
+  co_return co_await Download::Start(directory_, *std::move(session), std::move(request));
+}
+
+Task<Answer<ReadFileResponse>> Sessions::ReadFile(Visit visit, ReadFileRequest request,
+                                                  int64_t copies) {
+  auto opened = co_await OpenFile(visit, std::move(request));
+  CO_RETURN_IF_REFUSED(opened);
+  Download& download = **opened;
+  CO_RETURN_IF_REFUSED(
+      co_await ReplyMemoryOf(visit.origin)
+          .ReserveWhole(ActingCaller(visit.caller, download.session()), copies * download.bytes()));
+  ReadFileResponse whole = download.found();
+  whole.clear_content();
+  whole.mutable_content()->reserve(download.bytes());
+  for (;;) {
+    Answer<std::string> piece = co_await download.Next();
+    CO_RETURN_IF_REFUSED(piece);
+    if (piece->empty()) co_return whole;
+    *whole.mutable_content() += *piece;
+  }
+}
+
+Task<Answer<int64_t>> Sessions::WriteFile(Visit visit, Upload upload) {
+  const Answer<std::string> path = ReadPath(upload.path);
+  CO_RETURN_IF_REFUSED(path);
+  if (path->empty()) co_return Refuse(400, "invalid_request", "path must name a file.");
+  json::Value arguments =
+      json::Object{{"path", *path}, {"bytes", upload.rest ? upload.bytes : upload.content.size()}};
+  Answer<Session> session = co_await Enter(visit, operations::SandboxWriteFile(), arguments);
+  CO_RETURN_IF_REFUSED(session);
+  CO_RETURN_IF_REFUSED(
+      co_await ReplyMemoryOf(visit.origin).ReserveTransfer(ActingCaller(visit.caller, *session)));
+
+  WriteFileRequest request;
+  request.set_session_id(session->id());
+  request.mutable_file()->set_path(*path);
+  request.set_append(upload.append);
+  std::optional<rpc::Stream> stream;
+  int64_t sent = 0;
+  for (std::string_view unsent = upload.content;; request.Clear()) {
+    request.mutable_file()->set_content(unsent.substr(0, kUploadPieceBytes));
+    unsent.remove_prefix(request.file().content().size());
+    sent += std::ssize(request.file().content());
+    if (!stream) {
+      stream = co_await OpenTransfer<WriteFileResponse>(directory_, *session, request);
+    } else if (!co_await stream->Write(request)) {
+      break;
+    }
+    if (unsent.empty() && upload.rest) {
+      Answer<std::string> piece = co_await upload.rest();
+      CO_RETURN_IF_REFUSED(piece);
+      unsent = upload.content = *std::move(piece);
+    }
+    if (unsent.empty()) break;
+  }
+  stream->EndWrites();
+  WriteFileResponse written;
+  co_await stream->Read(written);
+  absl::Status status = co_await stream->Finish();
+  if (status.ok() && written.size() < sent) status = absl::InternalError("it took only a part");
+  if (!status.ok())
+    co_return std::unexpected(co_await directory_.Explain(*session, request, status));
+  co_return written.size();
+}
+
+}  // namespace tollbox::gateway
