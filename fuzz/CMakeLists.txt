@@ -21,8 +21,9 @@ set(parsers
     libs/json/number.cc libs/json/parse.cc
     libs/policy/condition.cc libs/policy/document.cc libs/policy/field.cc libs/policy/parse.cc
     libs/policy/read_condition.cc libs/policy/read_limits.cc libs/policy/yaml.cc
-    payment-svc/methods/erc7710_delegation.cc
-    payment-svc/protocols/mpp.cc payment-svc/protocols/mpp_charges.cc
+    payment-svc/rails/erc7710/delegation.cc
+    payment-svc/rails/eip3009/charge.cc payment-svc/rails/stripe/charge.cc
+    payment-svc/rails/tempo/charge.cc payment-svc/protocols/mpp.cc
     payment-svc/protocols/protocol.cc payment-svc/protocols/x402.cc)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)
 add_library(fuzzed STATIC EXCLUDE_FROM_ALL ${parsers})

@@ -8,7 +8,7 @@
 #include "libs/evm/multicall.h"
 #include "libs/evm/rlp.h"
 #include "libs/evm/tempo.h"
-#include "payment-svc/methods/erc7710_delegation.h"
+#include "payment-svc/rails/erc7710/delegation.h"
 
 namespace tollbox::fuzz {
 namespace {

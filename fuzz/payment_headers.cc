@@ -9,6 +9,9 @@
 #include "libs/text/text.h"
 #include "payment-svc/protocols/mpp.h"
 #include "payment-svc/protocols/x402.h"
+#include "payment-svc/rails/eip3009/charge.h"
+#include "payment-svc/rails/stripe/charge.h"
+#include "payment-svc/rails/tempo/charge.h"
 
 namespace tollbox::fuzz {
 namespace {
@@ -23,12 +26,11 @@ void CheckRead(const payment::Protocol& protocol, const Headers& headers) {
   if (!read) {
     ABSL_CHECK(read.error().status() == 400 || read.error().status() == 402);
     ABSL_CHECK(!read.error().detail().empty() && text::IsValidUtf8(read.error().detail()));
-  } else if (const auto* payment = std::get_if<payment::SignedAuthorization>(&read->credential)) {
+  } else if (const std::string& stored = read->credential; read->method == "eip3009") {
     // What is settled later must be what was checked now.
-    const std::string stored = payment->Serialize();
     ABSL_CHECK(payment::SignedAuthorization::Deserialize(stored).Serialize() == stored);
-  } else if (const auto* card = std::get_if<payment::CardToken>(&read->credential)) {
-    ABSL_CHECK_EQ(payment::CardToken::Deserialize(card->Serialize()).token, card->token);
+  } else if (read->method == "stripe") {
+    ABSL_CHECK(payment::CardToken::Deserialize(stored).Serialize() == stored);
   }
 }
 

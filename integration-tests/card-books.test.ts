@@ -87,5 +87,5 @@ test("a refund that Stripe does not show is a mismatch", async () => {
   const { exitCode, stdout } = await stack.cli("audit");
 
   assert.equal(exitCode, 1);
-  assert.match(stdout, /Stripe shows no such refund/);
+  assert.match(stdout, /its rail shows no such refund/);
 });

@@ -12,7 +12,7 @@ const admission = "payment-svc/holds/admission.cc";
 const jobStore = "payment-svc/records/job_store.cc";
 const attempt = "gateway/pipeline/attempt.cc";
 const plan = "gateway/pipeline/plan.cc";
-const authorizations = "payment-svc/methods/authorizations.cc";
+const authorizations = "payment-svc/rails/eip3009/authorizations.cc";
 
 // Each is a file, the guard's text, what takes its place, and the test that must then fail.
 const guards = {
@@ -71,7 +71,7 @@ const guards = {
     ["payment_test", "ACopyOfAPaymentUnlocksNothingUnlessItHasALongKey"],
   ],
   "a debt is redeemed once": [
-    "payment-svc/accounts/redemptions.cc",
+    "payment-svc/rails/erc7710/redemptions.cc",
     "if (taken) return false;",
     "",
     ["payment_test", "ALumpIsSentOnceAndAgainOnlyAfterItFailedAndAPause"],

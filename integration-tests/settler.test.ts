@@ -1,13 +1,17 @@
-// The settler on a chain whose fees move, whose blocks are undone, and whose nodes misbehave.
+// The gas key on a chain whose fees move, whose blocks are undone, and whose nodes misbehave.
 
 import assert from "node:assert/strict";
+import { randomUUID } from "node:crypto";
 import { beforeEach, test } from "node:test";
 
-import { keccak256, parseGwei, parseTransaction, toHex } from "viem";
+import { keccak256, parseEther, parseGwei, parseTransaction, toHex } from "viem";
+import { generatePrivateKey } from "viem/accounts";
 
+import { cleanAudit, quiet, sql } from "./harness/books.ts";
 import { down, FaultyNode, flaky, honest, limitingLogs, stalledAt } from "./harness/faulty-node.ts";
 import {
   atOnce,
+  cent,
   expectCharges,
   expectNothingHappened,
   expectProblem,
@@ -21,6 +25,7 @@ import {
   waitFor,
 } from "./harness/index.ts";
 import { freePort } from "./harness/ports.ts";
+import { SmartAccount } from "./harness/smart-account.ts";
 
 const port = await freePort();
 const nodes = [0, 1].map(() => new FaultyNode(`http://127.0.0.1:${port}`));
@@ -31,6 +36,7 @@ const payment = {
   max_fee_gwei: 4,
   replace_after: "1s",
   settle_timeout: "3s",
+  allowances: { max_debt: "0.01" },
 };
 const stack = await useStack({ config: { local: { rpc_port: port }, payment } });
 
@@ -63,6 +69,44 @@ async function purchase(request = randomJob()) {
   const send = () => stack.http.with(signed).exec(request);
   return { wallet, signed, send, result: () => retrying(send) };
 }
+
+/** A node that says it has taken each transaction, and drops it. */
+const swallowing = (call, ask) =>
+  call.method === "eth_sendRawTransaction" ? { result: keccak256(call.params[0]) } : ask(call);
+const takeNonce = async () =>
+  anvil("anvil_setNonce", stack.about.gasAddress, toHex((await gasNonce()) + 1));
+const holder = (apiKey) => stack.http.with({ "X-API-Key": apiKey });
+const until = (apiKey, field, value) =>
+  waitFor(`${field} to be ${value}`, async () => {
+    return (await holder(apiKey).get("/account")).json[field] === value;
+  });
+const adminActions = async () =>
+  (await stack.entries()).flatMap((entry) => (entry.kind === "admin" ? [entry.action] : []));
+
+/** A way to send one purchase of credit, again and again. */
+async function creditPurchase(wallet, cents) {
+  const signed = await wallet.sign({ value: BigInt(cents) * cent });
+  const key = { "Idempotency-Key": randomUUID() };
+  return () => stack.http.with(signed).with(key).post("/credits", { amount: cents / 100 });
+}
+
+/** Grants an allowance to today's gas key, and makes a call on it, which is redeemed at once. */
+async function callOnAllowance(wallet) {
+  const application = await wallet.application(await wallet.delegate(50));
+  const { apiKey } = (await stack.http.post("/allowances", application)).json;
+  const [client, job] = [holder(apiKey).with({ "Idempotency-Key": randomUUID() }), randomJob()];
+  expectResult(await retrying(() => client.exec(job)), { charged: true });
+  return apiKey;
+}
+
+async function paidJob() {
+  const { wallet, result } = await purchase();
+  const { jobId } = (await result()).json;
+  await quiet(stack);
+  return { wallet, jobId };
+}
+
+const nonces = () => new Set(broadcasts().map((sent) => sent.nonce)).size;
 
 beforeEach(async () => {
   for (const node of nodes) node.reset();
@@ -153,12 +197,89 @@ test("a nonce that another sender takes holds up no payment", async () => {
   const { wallet, send, result } = await purchase();
   allBehave((call, ask) => (call.method === "eth_sendRawTransaction" ? {} : ask(call)));
   expectProblem(await send(), 503, "settlement_unknown");
-  await anvil("anvil_setNonce", stack.about.gasAddress, toHex((await gasNonce()) + 1));
+  await takeNonce();
 
   allBehave(honest);
 
   expectResult(await result(), { charged: true });
   await expectCharges(wallet, 1);
+});
+
+test("a nonce that another sender takes holds up no refund", async () => {
+  const { wallet, jobId } = await paidJob();
+  for (const node of nodes) node.reset();
+  allBehave(swallowing);
+  await stack.cli("refund", jobId);
+  await waitFor("the refund to be sent", nonces);
+  await takeNonce();
+
+  allBehave(honest);
+
+  await waitFor("the refund", async () => (await stack.cli("refund", jobId)).exitCode === 0);
+  assert.equal(await stack.chain.balanceOf(wallet.address), cent);
+});
+
+test("a redemption whose nonce is taken is sent again, whatever else its wallet pays us", async () => {
+  const wallet = await SmartAccount.deploy(stack, 100);
+  allBehave(swallowing);
+  const apiKey = await callOnAllowance(wallet);
+  await waitFor("the redemption to be sent", nonces);
+  await takeNonce();
+  await wallet.transfer(stack.chain.payTo, 7n * cent);
+  await sql(stack, "UPDATE payment.redemptions SET sent_at = sent_at - interval '1 hour'");
+
+  allBehave(honest);
+
+  await until(apiKey, "owed", "0.00");
+  assert.deepEqual(await wallet.payments(), [7n * cent, cent]);
+});
+
+test("credit whose purchase is undone is frozen, until the money comes after all", async () => {
+  const wallet = await stack.wallet(25);
+  const before = await anvil("evm_snapshot");
+  const { apiKey, jobId } = (await retrying(await creditPurchase(wallet, 25))).json;
+  expectResult(await holder(apiKey).exec(randomJob()));
+  allBehave(down);
+  await anvil("evm_revert", before);
+  await wallet.empty();
+
+  allBehave(honest);
+
+  await until(apiKey, "balance", "0.00");
+  expectProblem(await holder(apiKey).exec(randomJob()), 403, "credit_frozen", /\$0\.25 of/);
+  assert.equal(stack.runs, 1);
+  await waitFor("the log's entry", async () => (await adminActions()).includes("FreezeCredit"));
+  const { owedToUs } = await cleanAudit(stack);
+  const { amount, detail } = owedToUs.items.find(({ subject }) => subject.includes(jobId));
+  assert.equal(amount, "0.01");
+  assert.match(detail, /\$0\.25 of its credit is frozen/);
+  assert.match((await stack.cli("refund", jobId)).stderr, /was undone/);
+
+  await wallet.fund(25);
+
+  await until(apiKey, "balance", "0.24");
+  expectResult(await holder(apiKey).exec(randomJob()));
+  await expectCharges(wallet, 25);
+  await waitFor("the log's entry", async () => (await adminActions()).includes("UnfreezeCredit"));
+  await cleanAudit(stack);
+});
+
+test("a purchase of credit that is undone and loses its nonce is collected again, unfrozen", async () => {
+  const freezes = async () => (await adminActions()).filter((name) => name === "FreezeCredit");
+  const [wallet, earlier] = [await stack.wallet(25), await freezes()];
+  const before = await anvil("evm_snapshot");
+  const { apiKey } = (await retrying(await creditPurchase(wallet, 25))).json;
+  allBehave(down);
+  await anvil("evm_revert", before);
+  await takeNonce();
+  await anvil("evm_mine");
+
+  allBehave(honest);
+
+  await waitFor("the transfer", async () => (await wallet.charges()).length);
+  expectResult(await holder(apiKey).exec(randomJob()));
+  await expectCharges(wallet, 25);
+  assert.deepEqual(await freezes(), earlier);
 });
 
 test("either node will do while the other is down", async () => {
@@ -225,6 +346,51 @@ test("replies that are dropped or throttled get no call refused", async () => {
   assert.deepEqual(refusals, []);
   for (const { result } of purchases) expectResult(await result(), { charged: true });
   for (const { wallet } of purchases) await expectCharges(wallet, 1);
+});
+
+test("what an earlier gas key left unmined is paid once, and holds nothing up", async () => {
+  const [refunded, paying] = [await paidJob(), await purchase()];
+  const debtor = await SmartAccount.deploy(stack, 100);
+  const earlierKey = stack.about.gasAddress;
+  for (const node of nodes) node.reset();
+  allBehave(swallowing);
+  expectProblem(await paying.send(), 503, "settlement_unknown");
+  await stack.cli("refund", refunded.jobId);
+  const earlierAllowance = await callOnAllowance(debtor);
+  await waitFor("all three to be sent", () => nonces() === 3);
+  await stack.chain.setGas(0);
+  await stack.restart({ payment: { gas_key_file: stack.file("gas.key", generatePrivateKey()) } });
+
+  allBehave(honest);
+
+  expectResult(await paying.result(), { charged: true });
+  await waitFor("the refund", () => stack.chain.balanceOf(refunded.wallet.address).then(Boolean));
+  await until(await callOnAllowance(debtor), "owed", "0.00");
+  assert.deepEqual(await debtor.payments(), [cent]);
+
+  await anvil("anvil_setBalance", earlierKey, toHex(parseEther("1")));
+
+  await until(earlierAllowance, "owed", "0.00");
+  assert.deepEqual(await debtor.payments(), [cent, cent]);
+  assert.equal(await stack.chain.balanceOf(refunded.wallet.address), cent);
+  await expectCharges(paying.wallet, 1);
+  await cleanAudit(stack);
+});
+
+test("a large purchase waits for more confirmations than a cent does", async () => {
+  await stack.restart({ payment: { large_confirmations: 3 } });
+  expectResult(await (await purchase()).result(), { charged: true });
+  const wallet = await stack.wallet(100);
+  const buy = await creditPurchase(wallet, 100);
+  expectProblem(await buy(), 503, "settlement_unknown");
+  await waitFor("the transfer", async () => (await wallet.charges()).length);
+  await anvil("evm_mine");
+  expectProblem(await buy(), 503, "settlement_unknown");
+
+  await anvil("evm_mine");
+
+  expectResult(await retrying(buy), { balance: "1.00" });
+  await expectCharges(wallet, 100);
 });
 
 test("with three confirmations, a transfer counts only two blocks later", async () => {

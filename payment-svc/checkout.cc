@@ -166,19 +166,19 @@ Task<absl::StatusOr<Verdict>> Checkout::HoldPaid(const v1::HoldRequest& request,
   if (!presented) co_return presented.error();
   const Answer<> entitled = presented->CheckCaller(request.purchase().caller());
   if (!entitled) co_return entitled.error();
-  Method& method = rails_->MethodFor(presented->credential);
-  Answer<Claim> claim = co_await method.Verify(presented->credential);
+  DirectRail& rail = *rails_->ForMethod(presented->method);
+  Answer<Claim> claim = co_await rail.Verify(presented->credential);
   if (!claim) co_return claim.error();
   order.claim = *std::move(claim);
   order.claim.terms.set_protocol(protocol->name());
   IdentifySender(*presented, request.purchase().caller(), order);
-  method.Attribute(order.claim, order.idempotency_key);
+  rail.Attribute(order.claim, order.idempotency_key);
 
   // The rail is asked outside the transaction, and only about a claim that is not live already.
   absl::StatusOr<Verdict> verdict = co_await Place(order, std::nullopt);
   if (!verdict.ok() || !std::holds_alternative<NeedsFunds>(*verdict)) co_return verdict;
   const Funds funds = clock_() < presented->offer_expires
-                          ? co_await method.Inspect(order.claim, bill)
+                          ? co_await rail.Inspect(order.claim, bill)
                           : Funds{.unusable = Decline(reason::kExpired)};
   co_return co_await Place(order, funds);
 }
@@ -201,10 +201,12 @@ v1::Held Checkout::Describe(const Granted& granted, const v1::HoldRequest& reque
     held.set_payer(claim.account_id.empty() ? claim.payer : granted.account_owner);
   }
   *held.mutable_payment() = claim.terms;
-  held.set_capture_first(granted.capture_first || CapturesFirst(claim.method));
+  const DirectRail* rail = rails_ == nullptr ? nullptr : rails_->ForMethod(claim.method);
+  const bool captures_first = rail != nullptr && rail->traits().captures_first;
+  held.set_capture_first(granted.capture_first || captures_first);
   if (claim.expires != absl::InfiniteFuture()) {
     absl::Duration spare = claim.expires - clock_() - kSettlingMargin;
-    if (!CapturesFirst(claim.method)) spare -= rpc::FromProto(request.run_time());
+    if (!captures_first) spare -= rpc::FromProto(request.run_time());
     *held.mutable_start_within() = rpc::ToProto(std::max(spare, absl::ZeroDuration()));
   }
   *held.mutable_decision() = granted.decision;
@@ -250,7 +252,8 @@ Task<absl::StatusOr<Payment>> Checkout::AwaitFate(Payment payment) {
   const absl::Time deadline = clock_() + settings_.settle_timeout;
   absl::StatusOr<Payment> seen = std::move(payment);
   Latch changed = settlements_.Watch(id);
-  if (rails_ != nullptr) rails_->WakeSettlers();
+  if (DirectRail* rail = rails_ == nullptr ? nullptr : rails_->ForMethod(seen->claim.method))
+    rail->Wake();
   while (seen.ok() && IsUnderWay(*seen) && clock_() < deadline) {
     if (co_await changed.WaitFor(std::min(kFatePollInterval, deadline - clock_())))
       changed = Latch();

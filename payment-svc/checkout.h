@@ -6,7 +6,7 @@
 #include "common/async/worker_pool.h"
 #include "payment-svc/holds/holds.h"
 #include "payment-svc/holds/settlements.h"
-#include "payment-svc/rails.h"
+#include "payment-svc/rails/rails.h"
 #include "payment-svc/settings.h"
 
 namespace tollbox::payment {

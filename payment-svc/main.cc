@@ -7,11 +7,11 @@
 #include "common/service/service.h"
 #include "common/telemetry/log.h"
 #include "payment-svc/accounts/grpc_service.h"
+#include "payment-svc/books/credit_watcher.h"
 #include "payment-svc/books/gauges.h"
 #include "payment-svc/books/grpc_service.h"
 #include "payment-svc/books/outbox.h"
 #include "payment-svc/books/pruner.h"
-#include "payment-svc/chain/gauges.h"
 #include "payment-svc/checkout.h"
 #include "payment-svc/holds/handles.h"
 #include "payment-svc/migrations.h"
@@ -38,22 +38,15 @@ absl::Status Run(service::Runtime& runtime) {
                         Settings::Read(runtime.root, runtime.config, runtime.identity));
   ABSL_ASSIGN_OR_RETURN(const auto database, kSchema.Open(settings.database_url, migrating));
   const Clock clock = absl::Now;
-  const AllowanceRules rules = RulesFor(settings.chain);
+  const AllowanceRules rules = settings.rails ? settings.rails->allowances : AllowanceRules();
   Accounts accounts(*database, rules, clock);
   Holds holds(*database, {settings.lease, settings.failure_budget, rules}, clock);
   Settlements settlements(*database, runtime.metrics, clock);
 
-  std::unique_ptr<Rails> rails;
-  if (settings.chain) {
-    ABSL_RETURN_IF_ERROR(settlements.AbandonOtherInstances(settings.chain->Rail()));
-    ABSL_ASSIGN_OR_RETURN(
-        rails, Rails::Open(*settings.chain, {*database, settlements, clock}, runtime.metrics));
-  }
-  std::unique_ptr<Allowances> allowances;
-  if (settings.chain && settings.chain->TakesAllowances()) {
-    allowances =
-        std::make_unique<Allowances>(*settings.chain, *database, accounts, runtime.metrics, clock);
-  }
+  ABSL_ASSIGN_OR_RETURN(
+      const std::unique_ptr<Rails> rails,
+      Rails::Open(settings.rails, *database, settlements, runtime.metrics, clock));
+  const CreditWatcher credit_watcher(*database, *rails, settings.ledger_address, clock);
   const Outbox outbox(*database, settings.ledger_address);
   const Periodic recovery([&] { return Recover(holds); });
   Pruner pruner(*database,
@@ -61,14 +54,13 @@ absl::Status Run(service::Runtime& runtime) {
   const Periodic pruning([&] { return pruner.Step(); });
   const postgres::UsageGauges usage(*database, runtime.metrics);
   const BookGauges book_gauges(*database, runtime.metrics, clock);
-  std::optional<ChainGauges> chain_gauges;
-  if (settings.chain) chain_gauges.emplace(*settings.chain, runtime.metrics);
 
-  Checkout checkout(settings, holds, settlements, rails.get(), runtime.metrics, clock);
+  Checkout checkout(settings, holds, settlements, settings.rails ? rails.get() : nullptr,
+                    runtime.metrics, clock);
   Handles handles(*database, clock);
-  AccountService account_service(accounts, allowances.get());
-  BooksService books_service(settings, *database, runtime.metrics, clock);
-  TariffService tariff_service(settings);
+  AccountService account_service(accounts, rails->Implementing<AllowanceIssuer>());
+  BooksService books_service(settings, *database, *rails, runtime.metrics, clock);
+  TariffService tariff_service(settings.prices, *rails);
   rpc::Server server(runtime.metrics);
   books_service.AddTo(server);
   account_service.AddTo(server);

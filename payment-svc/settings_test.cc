@@ -33,9 +33,20 @@ TEST(Settings, ReadsPricesAndFees) {
   const Settings settings = test::Must(ReadWith("payment: {prices: {exec: $0.002}}"));
   EXPECT_EQ(settings.prices.Find("exec"), 2000);
   EXPECT_EQ(settings.prices.Find("tool"), 50'000);
-  EXPECT_EQ(settings.chain->max_fee_wei, 100'000'000);
-  EXPECT_EQ(settings.chain->rpc_urls.size(), 2U);
-  EXPECT_FALSE(test::Must(ReadWith("payments: off")).chain);
+  EXPECT_EQ(settings.rails->chain.max_fee_wei, 100'000'000);
+  EXPECT_EQ(settings.rails->chain.rpc_urls.size(), 2U);
+  EXPECT_FALSE(test::Must(ReadWith("payments: off")).rails);
+}
+
+TEST(Settings, ALargePaymentWaitsForMoreConfirmationsThanACent) {
+  const auto confirmations = [](std::string_view overrides, int64_t cents) {
+    return test::Must(ReadWith(overrides)).rails->chain.ConfirmationsFor(cents * 10'000);
+  };
+  EXPECT_EQ(confirmations("{}", 99), 1);
+  EXPECT_EQ(confirmations("{}", 100), 5);
+  EXPECT_EQ(confirmations("payment: {confirmations: 9}", 100), 9);
+  EXPECT_EQ(confirmations("payment: {large_payment: 20}", 100), 1);
+  EXPECT_EQ(confirmations("payment: {chain_instance: local}", 100), 1);
 }
 
 TEST(Settings, RefusesWhatWouldLoseMoney) {

@@ -110,8 +110,11 @@ export class SmartAccount {
 
   /** Gives all that it holds to a stranger. */
   async empty(): Promise<void> {
-    const args = [stranger(), await this.#stack.chain.balanceOf(this.address)] as const;
-    const data = encodeFunctionData({ abi: erc20Abi, functionName: "transfer", args });
+    await this.transfer(stranger(), await this.#stack.chain.balanceOf(this.address));
+  }
+
+  async transfer(to: Address, amount: bigint): Promise<void> {
+    const data = encodeFunctionData({ abi: erc20Abi, functionName: "transfer", args: [to, amount] });
     await this.#send(this.address, this.#stack.about.usdc, data);
   }
 

@@ -13,7 +13,8 @@ using postgres::Row;
 using postgres::Transaction;
 
 Account Account::FromRow(const Row& row) {
-  return {row.Text("id"), row.Text("kind"), row.Text("owner"), row.Integer("spent")};
+  return {row.Text("id"), row.Text("kind"), row.Text("owner"), row.Integer("spent"),
+          row.Integer("frozen")};
 }
 
 std::optional<Account> Account::Find(Transaction& sql, const std::string& id) {
@@ -29,8 +30,9 @@ int64_t CreditLeft(Transaction& sql, const std::string& account_id, const std::s
   // One statement, so that a capture cannot slip between the two sums.
   return sql
       .QueryOne(R"(
-      SELECT credited - spent - (SELECT coalesce(sum(amount), 0) FROM draws
-                                 WHERE account_id = $1 AND state = 'held' AND job_id::text <> $2)
+      SELECT credited - frozen - spent
+                   - (SELECT coalesce(sum(amount), 0) FROM draws
+                      WHERE account_id = $1 AND state = 'held' AND job_id::text <> $2)
              AS balance
       FROM accounts WHERE id = $1)",
                 {account_id, job_id})

@@ -22,9 +22,12 @@ struct Account {
   std::string kind;
   std::string owner;
   int64_t spent = 0;
+  // The part of its credit whose payments were undone.
+  int64_t frozen = 0;
 };
 
-// What is left of an account's credit, less what is held for jobs other than `job_id`.
+// What is left of an account's credit, less what is frozen, and what is held for jobs other than
+// `job_id`. It is negative if credit was spent before it was frozen.
 int64_t CreditLeft(postgres::Transaction& sql, const std::string& account_id,
                    const std::string& job_id = "");
 

@@ -2,9 +2,10 @@
 
 #include <absl/status/statusor.h>
 
+#include "common/async/task.h"
 #include "common/postgres/database.h"
+#include "libs/json/value.h"
 #include "payment-svc/accounts/allowance.h"
-#include "payment-svc/methods/erc7710_grant.h"
 #include "payment-svc/records/clock.h"
 
 namespace tollbox::payment {
@@ -25,18 +26,25 @@ struct Statement {
   std::optional<Limit> limit;
 };
 
-// Opens accounts and reports on them. Each call is one blocking transaction, safe from any thread.
+// The rail on which wallets grant allowances. Thread-safe.
+class AllowanceIssuer {
+ public:
+  virtual ~AllowanceIssuer() = default;
+
+  // What a client must know to grant one. `url` is where it will send it.
+  virtual json::Value Terms(std::string_view url) const = 0;
+  // Takes the body of POST /allowances, and gives the id of the allowance's account.
+  virtual Task<absl::StatusOr<Answer<std::string>>> Open(const json::Value& body,
+                                                         std::string_view url) = 0;
+};
+
+// Reports on accounts. Each call is one blocking transaction, safe from any thread.
 class Accounts {
  public:
   Accounts(postgres::Database& database, AllowanceRules rules, Clock clock)
       : database_(database), rules_(std::move(rules)), clock_(std::move(clock)) {}
 
   absl::StatusOr<std::optional<Statement>> StatementOf(const std::string& account_id);
-
-  // Gives the account's id, which is the same for the same delegation. It refuses a wallet that has
-  // opened too many of late.
-  absl::StatusOr<Answer<std::string>> OpenAllowance(const erc7710::Grant& grant,
-                                                    const Sighting& seen);
 
  private:
   postgres::Database& database_;

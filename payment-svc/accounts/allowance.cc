@@ -54,18 +54,21 @@ std::map<std::string, Position> Position::Of(Transaction& sql, const std::vector
                                              const std::string& job_id) {
   std::map<std::string, Position> positions;
   // All that the sighting does not reflect. Debt from an earlier day is among it, since the chain
-  // will count it against the day on which it is redeemed.
+  // will count it against the day on which it is redeemed. What our change of gas key has
+  // stranded does not count against the wallet's cap.
   for (const Row& row : sql.Query(R"(
       SELECT own.*, drawn.* FROM allowances AS own, LATERAL (
         SELECT sum(unpaid + redeemed) FILTER (WHERE id = own.id) AS of_limit,
-               sum(unpaid + redeemed) AS of_wallet, sum(unpaid) AS of_cap
+               sum(unpaid + redeemed) AS of_wallet, sum(unpaid - stranded) AS of_cap
         FROM (
           SELECT id,
                  owed + (SELECT coalesce(sum(amount), 0) FROM draws
                          WHERE account_id = sibling.id AND state = 'held' AND job_id::text <> $2)
                    AS unpaid,
                  (SELECT coalesce(sum(amount), 0) FROM debts
-                  WHERE allowance_id = sibling.id AND paid_block > own.block) AS redeemed
+                  WHERE allowance_id = sibling.id AND paid_block > own.block) AS redeemed,
+                 (SELECT coalesce(sum(amount), 0) FROM redemptions
+                  WHERE allowance_id = sibling.id AND state = 'stranded') AS stranded
           FROM allowances AS sibling WHERE rail = own.rail AND wallet = own.wallet
           OFFSET 0) AS siblings) AS drawn
       WHERE own.id = ANY($1))",

@@ -5,7 +5,6 @@
 #include "common/async/worker_pool.h"
 #include "common/rpc/server.h"
 #include "payment-svc/accounts/accounts.h"
-#include "payment-svc/accounts/allowances.h"
 #include "tollbox/account/v1/account.pb.h"
 
 namespace tollbox::payment {
@@ -14,7 +13,7 @@ namespace tollbox::payment {
 class AccountService {
  public:
   // `allowances` is null where none are taken.
-  AccountService(Accounts& accounts, Allowances* allowances)
+  AccountService(Accounts& accounts, AllowanceIssuer* allowances)
       : accounts_(accounts), allowances_(allowances) {}
 
   void AddTo(rpc::Server& server);
@@ -30,7 +29,7 @@ class AccountService {
   Task<absl::StatusOr<account::v1::Account>> Describe(const std::string& account_id);
 
   Accounts& accounts_;
-  Allowances* const allowances_;
+  AllowanceIssuer* const allowances_;
   WorkerPool store_{2, 1024};
 };
 

@@ -5,16 +5,12 @@
 #include "payment-svc/accounts/account.h"
 #include "payment-svc/books/audit.h"
 #include "payment-svc/books/refunds.h"
-#include "payment-svc/methods/credential.h"
 
 namespace tollbox::payment::audit {
 namespace {
 
 using postgres::Row;
 using postgres::Transaction;
-
-constexpr std::string_view kNotShown = "the books say paid, but its rail shows no such payment";
-constexpr size_t kTransactionsPerPage = 16;
 
 // One statement, so that a payment, its job and its place in the outbox are of one moment.
 constexpr std::string_view kPayments = R"(
@@ -45,20 +41,27 @@ class Charge {
         has_settlement_(logged.contains({"settlement", payment_.claim.id})),
         page_(page) {}
 
-  absl::Status Check(const Witnesses& witnesses) {
+  absl::Status Check(const Rails& rails) {
     const bool paid = payment_.state == State::kPaid;
     if (const std::string_view fault = paid ? FaultOfPaid() : FaultOfUnpaid(); !fault.empty()) {
       page_.Mismatch(item_, fault);
     }
-    if (!IsDraw() && !witnesses.Covers(payment_.claim.rail)) {
+    const DirectRail* rail = rails.Named(payment_.claim.rail);
+    if (!IsDraw() && rail == nullptr) {
       page_.Skipped(payment_.claim.rail);
       return absl::OkStatus();
     }
     page_.Checked("payments");
     NoteWhatIsOwed(paid);
-    if (!paid || IsDraw() || IsCheckedByTransaction()) return absl::OkStatus();
+    if (!paid || IsDraw()) return absl::OkStatus();
+    const bool in_a_transaction = !payment_.reference.empty() && !row_.IsNull("paid_block");
+    const DirectRail::Traits& traits = rail->traits();
+    if (in_a_transaction && traits.audits_by_transaction &&
+        traits.charge.method == payment_.claim.method) {
+      return absl::OkStatus();
+    }
     ABSL_ASSIGN_OR_RETURN(const bool shown,
-                          witnesses.ShowsPayment(payment_, row_.Integer("paid_block")));
+                          rail->ShowsPayment(payment_, row_.Integer("paid_block")));
     if (!shown) page_.Mismatch(item_, kNotShown);
     return absl::OkStatus();
   }
@@ -68,11 +71,6 @@ class Charge {
   bool IsDraw() const { return IsDebt() || payment_.claim.method == kCreditMethod; }
   // What is left of its price after any refund.
   int64_t Kept() const { return item_.amount - row_.Integer("given_back"); }
-  // CheckAuthorizations takes these.
-  bool IsCheckedByTransaction() const {
-    return payment_.claim.method == kEip3009Method && !payment_.reference.empty() &&
-           !row_.IsNull("paid_block");
-  }
 
   std::string_view FaultOfPaid() const {
     if (row_.Flag("orphan")) return "its payment has no job";
@@ -158,7 +156,8 @@ absl::Status CheckRefund(const Sources& sources, const Row& row, const Logged& l
   if (!refund.proof_hash.empty() && !logged.contains({"refund", refund.job_id})) {
     page.Mismatch(item, "its refund is not in the log");
   }
-  if (!refund.IsToAccount() && !sources.witnesses.Covers(refund.rail)) {
+  const DirectRail* rail = sources.rails.Named(refund.rail);
+  if (!refund.IsToAccount() && rail == nullptr) {
     page.Skipped(refund.rail);
     return absl::OkStatus();
   }
@@ -168,21 +167,8 @@ absl::Status CheckRefund(const Sources& sources, const Row& row, const Logged& l
                                                 : "its refund is owed: " + refund.obstacle);
   }
   if (refund.reference.empty() || refund.IsToAccount()) return absl::OkStatus();
-  if (refund.IsToCard()) {
-    ABSL_ASSIGN_OR_RETURN(const bool shown,
-                          sources.witnesses.ShowsCardRefund(refund.paid_in, refund.amount));
-    if (!shown) page.Mismatch(item, "the books say refunded, but Stripe shows no such refund");
-    return absl::OkStatus();
-  }
-
-  const Transfer transfer{.from = refund.Sender(),
-                          .to = refund.recipient,
-                          .amount = refund.amount,
-                          .transaction = refund.reference,
-                          .block = row.Integer("paid_block")};
-  ABSL_ASSIGN_OR_RETURN(const bool shown, sources.witnesses.ShowsAuthorized(
-                                              transfer, refund.credential, refund.checked_block));
-  if (!shown) page.Mismatch(item, "the books say refunded, but the chain shows no such transfer");
+  ABSL_ASSIGN_OR_RETURN(const bool shown, rail->ShowsRefund(refund));
+  if (!shown) page.Mismatch(item, "the books say refunded, but its rail shows no such refund");
   return absl::OkStatus();
 }
 
@@ -202,32 +188,7 @@ absl::Status CheckPayments(const Sources& sources, Page& page) {
                     "its payment's details are malformed");
       continue;
     }
-    ABSL_RETURN_IF_ERROR(Charge(row, logged, page).Check(sources.witnesses));
-  }
-  return absl::OkStatus();
-}
-
-absl::Status CheckAuthorizations(const Sources& sources, Page& page) {
-  ABSL_ASSIGN_OR_RETURN(const auto rows, sources.database.Transact([&](Transaction& sql) {
-    return sql.Query(R"(
-        SELECT * FROM payments
-        WHERE paid_block IS NOT NULL AND method = $3 AND reference = ANY(ARRAY(
-          SELECT DISTINCT reference FROM payments
-          WHERE paid_block IS NOT NULL AND method = $3 AND reference > $1
-          ORDER BY reference LIMIT $2))
-        ORDER BY reference)",
-                     {page.cursor, kTransactionsPerPage, kEip3009Method});
-  }));
-  if (!rows.empty()) page.next = rows.back().Text("reference");
-  Receipt last;
-  for (const Row& row : rows) {
-    const Payment payment = Payment::FromRow(row);
-    if (payment.state != State::kPaid || !sources.witnesses.Covers(payment.claim.rail)) continue;
-    ABSL_ASSIGN_OR_RETURN(const bool shown, sources.witnesses.ShowsPayment(
-                                                payment, row.Integer("paid_block"), &last));
-    if (shown) continue;
-    page.Mismatch({"job " + payment.job_id, payment.claim.payer, payment.claim.terms.amount()},
-                  kNotShown);
+    ABSL_RETURN_IF_ERROR(Charge(row, logged, page).Check(sources.rails));
   }
   return absl::OkStatus();
 }

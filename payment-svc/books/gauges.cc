@@ -16,7 +16,7 @@ constexpr std::string_view kBooks = R"(
            min(captured_at) FILTER (WHERE state IN ('queued', 'sent')) AS oldest,
            (SELECT sum(amount) FROM debts
             WHERE paid_block IS NULL AND allowance_id <> 'written off') AS on_allowance,
-           (SELECT sum(credited - spent) FROM accounts WHERE kind = 'credit') AS credit,
+           (SELECT sum(greatest(credited - frozen - spent, 0)) FROM accounts WHERE kind = 'credit') AS credit,
            (SELECT sum(amount) FROM refunds WHERE proof_hash IS NULL) AS refund,
            (SELECT count(*) FROM outbox) AS unlogged
     FROM payments WHERE state IN ('held', 'queued', 'sent', 'declined'))";

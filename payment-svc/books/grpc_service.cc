@@ -19,11 +19,11 @@ absl::StatusOr<T> OwnFailure(absl::StatusOr<T> result) {
 }  // namespace
 
 BooksService::BooksService(const Settings& settings, postgres::Database& database,
-                           telemetry::Registry& metrics, const Clock& clock)
+                           const Rails& rails, telemetry::Registry& metrics, const Clock& clock)
     : ledger_(settings.ledger_address),
-      witnesses_(settings),
-      sources_{settings, database, ledger_, witnesses_, clock},
-      refunder_(settings, database, ledger_, metrics, clock) {}
+      settle_timeout_(settings.settle_timeout),
+      sources_{database, ledger_, rails, clock},
+      refunder_(rails, database, ledger_, metrics, clock) {}
 
 void BooksService::AddTo(rpc::Server& server) {
   server.Handle(*this, &BooksService::Reconcile, &BooksService::RefundJob,
@@ -48,7 +48,7 @@ Task<absl::StatusOr<books::v1::RefundJobResponse>> BooksService::RefundJob(
   CO_ASSIGN_OR_RETURN(const bool stored,
                       co_await workers_.Run([&] { return OwnFailure(refunder_.Order(job_id)); }));
 
-  const absl::Time deadline = sources_.clock() + sources_.settings.settle_timeout;
+  const absl::Time deadline = sources_.clock() + settle_timeout_;
   std::optional<Refund> refund;
   while (true) {
     CO_ASSIGN_OR_RETURN(refund, co_await workers_.Run([&] { return refunder_.Find(job_id); }));

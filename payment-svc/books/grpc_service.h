@@ -4,14 +4,15 @@
 #include "common/rpc/server.h"
 #include "payment-svc/books/audit.h"
 #include "payment-svc/books/refunder.h"
+#include "payment-svc/settings.h"
 
 namespace tollbox::payment {
 
 // BooksService and PaymentService.Refund, whose protos give the contracts.
 class BooksService {
  public:
-  BooksService(const Settings& settings, postgres::Database& database, telemetry::Registry& metrics,
-               const Clock& clock);
+  BooksService(const Settings& settings, postgres::Database& database, const Rails& rails,
+               telemetry::Registry& metrics, const Clock& clock);
 
   void AddTo(rpc::Server& server);
 
@@ -22,7 +23,7 @@ class BooksService {
   Task<absl::StatusOr<v1::RefundResponse>> RecordRefund(v1::RefundRequest request);
 
   const rpc::Client ledger_;
-  const Witnesses witnesses_;
+  const absl::Duration settle_timeout_;
   const audit::Sources sources_;
   Refunder refunder_;
   // Its own threads, so that an audit holds up no call.

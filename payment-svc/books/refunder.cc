@@ -4,7 +4,6 @@
 #include <absl/time/clock.h>
 
 #include "common/telemetry/log.h"
-#include "payment-svc/methods/stripe_api.h"
 #include "tollbox/ledger/v1/ledger.pb.h"
 
 namespace tollbox::payment {
@@ -17,28 +16,24 @@ constexpr absl::Duration kIdleInterval = absl::Seconds(2);
 // The most that a refund which cannot be paid waits between tries.
 constexpr absl::Duration kLongestWait = absl::Minutes(10);
 
-bool CanSend(const Settings& settings) { return settings.chain && settings.chain->gas_key; }
-
-std::vector<std::string> RefundRails(const Settings& settings) {
-  std::vector<std::string> rails;
-  if (CanSend(settings)) rails.push_back(settings.chain->Rail());
-  if (settings.chain && settings.chain->stripe) rails.emplace_back(kStripeMethod);
-  return rails;
+Refunds::Units RefundUnits(const Rails& rails) {
+  Refunds::Units units;
+  for (const DirectRail* rail : rails.direct()) {
+    if (rail->traits().refund_unit > 0) units[rail->traits().name] = rail->traits().refund_unit;
+  }
+  return units;
 }
 
 }  // namespace
 
-Refunder::Refunder(const Settings& settings, postgres::Database& database,
-                   const rpc::Client& ledger, telemetry::Registry& metrics, const Clock& clock)
-    : settings_(settings),
+Refunder::Refunder(const Rails& rails, postgres::Database& database, const rpc::Client& ledger,
+                   telemetry::Registry& metrics, const Clock& clock)
+    : rails_(rails),
       ledger_(ledger),
       clock_(clock),
-      refunds_(database, RefundRails(settings), metrics, clock),
-      wallet_(CanSend(settings)
-                  ? std::make_unique<RefundWallet>(*settings.chain, database, metrics, clock)
-                  : nullptr),
+      refunds_(database, RefundUnits(rails), metrics, clock),
       logging_([this] { return SweepAndLog(); }) {
-  for (const std::string& rail : RefundRails(settings)) {
+  for (const std::string& rail : std::views::keys(RefundUnits(rails))) {
     paying_.emplace_back([this, rail] { return PayDue(rail); });
   }
 }
@@ -55,8 +50,8 @@ absl::StatusOr<bool> Refunder::Order(const std::string& job_id) {
   if (!had_one) {
     ABSL_ASSIGN_OR_RETURN(Refund draft, refunds_.Draft(job_id));
     // The operator is there to be told, and may prefer to leave the job as it is.
-    if (!draft.IsToAccount() && !draft.IsToCard() && !draft.paid_in.empty()) {
-      ABSL_RETURN_IF_ERROR(Authorize(draft));
+    if (!draft.IsToAccount() && !draft.paid_in.empty()) {
+      ABSL_RETURN_IF_ERROR(Prepare(draft));
     }
     ABSL_ASSIGN_OR_RETURN(stored, refunds_.Order(job_id));
   }
@@ -91,33 +86,20 @@ absl::Duration Refunder::PayDue(const std::string& rail) {
 }
 
 absl::Status Refunder::Pay(Refund refund) {
-  if (refund.IsToCard()) return PayOnStripe(refund);
   // If the redemption that carries its debt fails, the debt can be lowered after all.
   if (refund.paid_in.empty()) return refunds_.DeductFromDebt(refund).status();
   if (refund.credential.empty()) {
-    ABSL_RETURN_IF_ERROR(Authorize(refund));
+    ABSL_RETURN_IF_ERROR(Prepare(refund));
     ABSL_ASSIGN_OR_RETURN(refund, refunds_.RecordCredential(refund));
   }
-  ABSL_ASSIGN_OR_RETURN(const std::optional<Arrived> arrived, wallet_->Carry(refund));
+  ABSL_ASSIGN_OR_RETURN(const std::optional<Arrived> arrived,
+                        rails_.Named(refund.rail)->PayRefund(refund));
   return arrived ? refunds_.RecordArrival(refund, *arrived) : absl::OkStatus();
 }
 
-// It looks first, and so also finds a refund that was made in Stripe's dashboard.
-absl::Status Refunder::PayOnStripe(const Refund& refund) {
-  const StripeSettings& stripe = *settings_.chain->stripe;
-  const int64_t cents = refund.amount / kUnitsPerCent;
-  ABSL_ASSIGN_OR_RETURN(stripe_api::Refunds found, stripe_api::FindRefunds(stripe, refund.paid_in));
-  if (const int64_t missing = cents - found.paid_cents - found.pending_cents; missing > 0) {
-    ABSL_RETURN_IF_ERROR(stripe_api::OrderRefund(stripe, refund.paid_in, missing));
-    ABSL_ASSIGN_OR_RETURN(found, stripe_api::FindRefunds(stripe, refund.paid_in));
-  }
-  if (found.paid_cents < cents) return absl::UnavailableError("Stripe has yet to pay it");
-  return refunds_.RecordArrival(refund, {.reference = found.newest});
-}
-
-absl::Status Refunder::Authorize(Refund& refund) {
+absl::Status Refunder::Prepare(Refund& refund) {
   ABSL_ASSIGN_OR_RETURN(const int64_t outstanding, refunds_.Outstanding(refund.rail));
-  return wallet_->Authorize(refund, outstanding);
+  return rails_.Named(refund.rail)->PrepareRefund(refund, outstanding);
 }
 
 absl::Duration Refunder::SweepAndLog() {

@@ -6,7 +6,8 @@
 
 #include "common/async/periodic.h"
 #include "common/rpc/client.h"
-#include "payment-svc/books/refund_wallet.h"
+#include "payment-svc/books/refunds.h"
+#include "payment-svc/rails/rails.h"
 
 namespace tollbox::payment {
 
@@ -15,13 +16,13 @@ namespace tollbox::payment {
 // be tried, so that none holds up another. Calls block, and are thread-safe.
 class Refunder {
  public:
-  Refunder(const Settings& settings, postgres::Database& database, const rpc::Client& ledger,
+  Refunder(const Rails& rails, postgres::Database& database, const rpc::Client& ledger,
            telemetry::Registry& metrics, const Clock& clock);
 
   // PaymentService.Refund.
   absl::StatusOr<v1::RefundResponse> Record(const v1::RefundRequest& request);
   // The operator's refund. False if the job had one already, which is then tried at once.
-  // It fails as Refunds::Draft and RefundWallet::Authorize do, and then stores nothing.
+  // It fails as Refunds::Draft and DirectRail::PrepareRefund do, and then stores nothing.
   absl::StatusOr<bool> Order(const std::string& job_id);
   absl::StatusOr<std::optional<Refund>> Find(const std::string& job_id) {
     return refunds_.Find(job_id);
@@ -32,17 +33,14 @@ class Refunder {
   absl::Duration PayDue(const std::string& rail);
   // OK if it is paid or on its way. Otherwise the message says what stands in the way.
   absl::Status Pay(Refund refund);
-  absl::Status PayOnStripe(const Refund& refund);
-  absl::Status Authorize(Refund& refund);
+  absl::Status Prepare(Refund& refund);
   absl::Duration SweepAndLog();
   absl::Status AppendEntry(const Refund& refund);
 
-  const Settings& settings_;
+  const Rails& rails_;
   const rpc::Client& ledger_;
   const Clock clock_;
   Refunds refunds_;
-  // Null with no gas key.
-  const std::unique_ptr<RefundWallet> wallet_;
   Periodic logging_;
   std::list<Periodic> paying_;
 };

@@ -49,10 +49,12 @@ std::optional<Row> LockJob(Transaction& sql, const std::string& job_id) {
                       {job_id});
 }
 
-// Rounded up, and for a card to a whole cent.
-int64_t ShareOf(const Row& job, absl::Duration unused, absl::Duration bought) {
+// Rounded up to what its rail can move.
+int64_t ShareOf(const Row& job, absl::Duration unused, absl::Duration bought,
+                const Refunds::Units& units) {
   const int64_t price = job.Integer("amount");
-  const int64_t step = job.Text("rail") == kStripeMethod ? kUnitsPerCent : 1;
+  const auto unit = units.find(job.Text("rail"));
+  const int64_t step = unit == units.end() ? 1 : unit->second;
   const absl::int128 part =
       absl::int128(price) * absl::ToInt64Nanoseconds(std::min(unused, bought));
   const absl::int128 whole = absl::int128(step) * absl::ToInt64Nanoseconds(bought);
@@ -65,6 +67,9 @@ absl::Status TakeBackCredit(Transaction& sql, const Row& job) {
   if (account.empty()) return absl::OkStatus();
   // The lock under which its draws are admitted.
   Lock(sql, {"account:" + account});
+  if (sql.QueryOne("SELECT FROM credits WHERE job_id = $1 AND frozen", {job.Text("id")})) {
+    return Cannot("this job's payment was undone, so there is nothing to pay back");
+  }
   if (CreditLeft(sql, account) < job.Integer("amount")) {
     return Cannot("some of the credit that this job bought is spent; refund those jobs first");
   }
@@ -112,39 +117,8 @@ bool IsJobId(std::string_view text) {
   });
 }
 
-Refund Refund::FromRow(const Row& row) {
-  return {.job_id = row.Text("job_id"),
-          .payment_id = row.Text("payment_id"),
-          .amount = row.Integer("amount"),
-          .recipient = row.Text("recipient"),
-          .rail = row.Text("rail"),
-          .ordered = row.Flag("ordered"),
-          .credential = row.Bytes("credential"),
-          .checked_block = row.Integer("checked_block"),
-          .obstacle = row.Text("obstacle"),
-          .reference = row.Text("reference"),
-          .proof_hash = row.Bytes("proof_hash"),
-          .created_at = row.Time("created_at"),
-          .price = row.Integer("price"),
-          .paid_in = row.Text("paid_in")};
-}
-
-std::optional<Refund> Refund::Find(Transaction& sql, const std::string& job_id) {
-  return sql
-      .QueryOne(R"(
-      SELECT refunds.*, charges.amount AS price, charges.reference AS paid_in
-      FROM refunds LEFT JOIN charges ON id = payment_id WHERE refunds.job_id = $1)",
-                {job_id})
-      .transform(FromRow);
-}
-
-std::string Refund::Sender() const {
-  if (credential.size() < size_t{6} * 32) return "";
-  return SignedAuthorization::Deserialize(credential).authorization.from.ToString();
-}
-
-Refunds::Refunds(postgres::Database& database, std::vector<std::string> rails,
-                 telemetry::Registry& metrics, Clock clock)
+Refunds::Refunds(postgres::Database& database, Units rails, telemetry::Registry& metrics,
+                 Clock clock)
     : database_(database),
       rails_(std::move(rails)),
       clock_(std::move(clock)),
@@ -169,7 +143,8 @@ absl::StatusOr<v1::RefundResponse> Refunds::Record(const v1::RefundRequest& requ
   v1::RefundResponse response;
   ABSL_ASSIGN_OR_RETURN(const int64_t stored, database_.Transact([&](Transaction& sql) -> int64_t {
     const std::optional<Row> job = LockJob(sql, request.job_id());
-    if (is_share) return job ? Store(sql, *job, kUnusedTime, ShareOf(*job, unused, bought)) : 0;
+    if (is_share)
+      return job ? Store(sql, *job, kUnusedTime, ShareOf(*job, unused, bought, rails_)) : 0;
     if (job && job->Flag("refunded")) {
       *response.mutable_answer() = Refunded(request.job_id(), job->Flag("result_lost"));
       return 0;
@@ -227,7 +202,7 @@ absl::Status Refunds::CheckOrder(const std::optional<Row>& job) const {
   }
   if (job->Time("lease_until") > clock_()) return Cannot("this job is at work; ask when it ends");
   const bool needs_rail = job->Text("method") != kCreditMethod && !job->Text("reference").empty();
-  if (needs_rail && !std::ranges::contains(rails_, job->Text("rail"))) {
+  if (needs_rail && !rails_.contains(job->Text("rail"))) {
     return Cannot(NoKeyFor(*job));
   }
   return absl::OkStatus();
@@ -269,7 +244,7 @@ int64_t Refunds::Store(Transaction& sql, const Row& job, std::string_view reason
     return 0;
   }
   const bool to_credit = job.Text("method") == kCreditMethod;
-  const bool payable = to_credit || std::ranges::contains(rails_, job.Text("rail"));
+  const bool payable = to_credit || rails_.contains(job.Text("rail"));
   sql.Execute(R"(
       WITH given AS (UPDATE accounts SET spent = spent - $3 WHERE id = $11)
       INSERT INTO refunds (job_id, payment_id, amount, recipient, rail, reference, reason, ordered,
@@ -292,7 +267,8 @@ absl::StatusOr<bool> Refunds::Expedite(const std::string& job_id) {
         UPDATE refunds SET ordered = true, due_at = $2,
                            obstacle = CASE WHEN rail = ANY($3) THEN '' ELSE obstacle END
         WHERE job_id = $1)",
-                       {job_id, clock_(), rails_}) > 0;
+                       {job_id, clock_(), std::vector(std::from_range, std::views::keys(rails_))}) >
+           0;
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,8 +10,7 @@
 #include "common/postgres/database.h"
 #include "payment-svc/books/receipts.h"
 #include "payment-svc/holds/settlements.h"
-#include "payment-svc/methods/credential.h"
-#include "payment-svc/records/clock.h"
+#include "payment-svc/records/refund.h"
 #include "tollbox/payment/v1/payment.pb.h"
 
 namespace tollbox::payment {
@@ -18,46 +18,14 @@ namespace tollbox::payment {
 // A UUID, in lower case.
 bool IsJobId(std::string_view text);
 
-// A row of `refunds`, with two facts about its payment.
-struct Refund {
-  // REQUIRES: the row also has the payment's `price` and `paid_in`.
-  static Refund FromRow(const postgres::Row& row);
-  static std::optional<Refund> Find(postgres::Transaction& sql, const std::string& job_id);
-
-  // It went back on a balance of credit, or off an allowance's debt, so no rail carries it.
-  bool IsToAccount() const { return recipient.starts_with("account:"); }
-  bool IsToCard() const { return rail == kStripeMethod; }
-  // The wallet that signed its authorization. Empty if it has none.
-  std::string Sender() const;
-
-  std::string job_id;
-  std::string payment_id;
-  int64_t amount = 0;
-  std::string recipient;
-  std::string rail;
-  // The operator asked for it.
-  bool ordered = false;
-  // The gas wallet's authorization. Empty until the wallet can pay it.
-  std::string credential;
-  int64_t checked_block = 0;
-  // Why it could not be paid when it was last tried.
-  std::string obstacle;
-  std::string reference;
-  std::string proof_hash;
-  absl::Time created_at;
-
-  int64_t price = 0;
-  // The payment's reference. Empty for a debt that is not redeemed.
-  std::string paid_in;
-};
-
 // The refunds in the books: at most one for a job, whoever asks for it. Storing one decides that
 // the money goes back, and the Refunder then pays it. Calls block, and replicas may race.
 class Refunds {
  public:
-  // `rails` are those on which we can send money.
-  Refunds(postgres::Database& database, std::vector<std::string> rails,
-          telemetry::Registry& metrics, Clock clock);
+  // The rails on which we can send money, by name, each with the smallest amount that it moves.
+  using Units = std::map<std::string, int64_t>;
+
+  Refunds(postgres::Database& database, Units rails, telemetry::Registry& metrics, Clock clock);
 
   absl::StatusOr<std::optional<Refund>> Find(const std::string& job_id);
 
@@ -97,7 +65,7 @@ class Refunds {
   void Count(int64_t amount);
 
   postgres::Database& database_;
-  const std::vector<std::string> rails_;
+  const Units rails_;
   const Clock clock_;
   telemetry::Counter& refunded_dollars_total_;
 };

@@ -52,7 +52,7 @@ class RefundsTest : public testing::Test, protected AccountsRig {
     ASSERT_OK(refunds_.Sweep([&](const auto&) { return receipts; }));
   }
 
-  Refunds refunds_{*database, {"chain/1"}, metrics, [this] { return now; }};
+  Refunds refunds_{*database, {{"chain/1", 1}, {"cards", kCent}}, metrics, [this] { return now; }};
 };
 
 TEST_F(RefundsTest, OnlyOneAttemptEverStartsAJob) {
@@ -173,7 +173,7 @@ TEST_F(RefundsTest, UnusedTimeGoesBackOnceAndLeavesTheReplyToBeReplayed) {
 
 TEST_F(RefundsTest, AShareIsNeverMoreThanThePriceAndForACardIsWholeCents) {
   Order card = Paying("card", "2");
-  card.claim.rail = kStripeMethod;
+  card.claim.rail = "cards";
   card.claim.terms.set_amount(60 * kCent);
   const v1::Attempt by_card = Complete(card, true).attempt;
   const v1::Attempt by_wallet = Complete(Paying("a"), true).attempt;

@@ -62,11 +62,11 @@ absl::StatusOr<std::optional<Fees>> GasWallet::MarketFees(const Block& head) con
 }
 
 absl::StatusOr<int64_t> GasWallet::RecentPriorityFee() const {
-  if (const std::scoped_lock lock(mutex_); absl::Now() - priority_fee_read_ < kPriorityFeeLife) {
+  if (const absl::MutexLock lock(mutex_); absl::Now() - priority_fee_read_ < kPriorityFeeLife) {
     return priority_fee_;
   }
   ABSL_ASSIGN_OR_RETURN(const int64_t fee, node_.PriorityFee());
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   priority_fee_ = fee;
   priority_fee_read_ = absl::Now();
   return fee;

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <absl/status/statusor.h>
+#include <absl/synchronization/mutex.h>
 
-#include <mutex>
 #include <optional>
 
 #include "common/telemetry/metrics.h"
@@ -24,6 +24,9 @@ struct Fees {
   int64_t max = 0;
   int64_t priority = 0;
 };
+
+// A smart wallet's code runs at our cost. This leaves room to check a passkey with no precompile.
+inline constexpr int64_t kMostTransferGas = 600'000;
 
 // A gas limit. The margin covers a payee whose balance falls to zero meanwhile, which costs more to
 // write.
@@ -56,9 +59,9 @@ class GasWallet {
   telemetry::Gauge& balance_ether_;
   telemetry::Gauge& reserve_ether_;
   telemetry::Gauge& base_fee_gwei_;
-  mutable std::mutex mutex_;
-  mutable int64_t priority_fee_ = 0;
-  mutable absl::Time priority_fee_read_ = absl::InfinitePast();
+  mutable absl::Mutex mutex_;
+  mutable int64_t priority_fee_ ABSL_GUARDED_BY(mutex_) = 0;
+  mutable absl::Time priority_fee_read_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
 };
 
 }  // namespace tollbox::payment

@@ -8,12 +8,12 @@
 namespace tollbox::payment {
 
 absl::StatusOr<bool> Multicall::IsDeployed() const {
-  if (const std::scoped_lock lock(mutex_); absl::Now() - checked_ < recheck_after_) {
+  if (const absl::MutexLock lock(mutex_); absl::Now() - checked_ < recheck_after_) {
     return deployed_ == true;
   }
   ABSL_ASSIGN_OR_RETURN(const std::string code, node_.Code(evm::multicall::Contract()));
   const bool deployed = evm::multicall::IsItsCode(code);
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   if (!deployed && deployed_ != false) {
     log::Warning("this chain has no Multicall3, so each payment takes a transaction of its own");
   }

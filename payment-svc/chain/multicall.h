@@ -1,8 +1,8 @@
 #pragma once
 
 #include <absl/status/statusor.h>
+#include <absl/synchronization/mutex.h>
 
-#include <mutex>
 #include <optional>
 #include <span>
 #include <vector>
@@ -36,9 +36,9 @@ class Multicall {
   const Node& node_;
   const evm::Address sender_;
   const absl::Duration recheck_after_;
-  mutable std::mutex mutex_;
-  mutable std::optional<bool> deployed_;
-  mutable absl::Time checked_ = absl::InfinitePast();
+  mutable absl::Mutex mutex_;
+  mutable std::optional<bool> deployed_ ABSL_GUARDED_BY(mutex_);
+  mutable absl::Time checked_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
 };
 
 }  // namespace tollbox::payment

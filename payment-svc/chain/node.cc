@@ -6,6 +6,7 @@
 
 #include "libs/crypto/crypto.h"
 #include "libs/evm/abi.h"
+#include "libs/evm/eip1271.h"
 #include "libs/evm/multicall.h"
 
 namespace tollbox::payment {
@@ -148,6 +149,16 @@ absl::StatusOr<std::optional<std::string>> Node::TryCall(const Value& call, cons
   return BytesOf(*result);
 }
 
+absl::StatusOr<bool> Node::WalletAccepts(const evm::Address& wallet, const evm::Word& digest,
+                                         std::string_view signature,
+                                         const evm::Address& asker) const {
+  const absl::StatusOr<std::string> returned =
+      Read({asker, wallet, evm::eip1271::CallData(digest, signature)}, At::Pending());
+  if (absl::IsAborted(returned.status())) return false;
+  if (!returned.ok()) return returned.status();
+  return evm::eip1271::Accepted(*returned);
+}
+
 absl::StatusOr<int64_t> Node::EstimateGas(const ContractCall& call) const {
   return CallForNumber("eth_estimateGas", {ToJson(call), At::Pending().tag});
 }
@@ -172,6 +183,16 @@ absl::StatusOr<std::optional<Receipt>> Node::GetReceipt(const std::string& hash)
     ABSL_ASSIGN_OR_RETURN(receipt.logs.emplace_back(), LogOf(log));
   }
   return receipt;
+}
+
+absl::StatusOr<Receipt> Node::GetPastReceipt(const std::string& hash, int64_t block) const {
+  if (!evm::Word::ParseHex(hash)) return Receipt{};
+  ABSL_ASSIGN_OR_RETURN(std::optional<Receipt> receipt, GetReceipt(hash));
+  if (receipt) return *std::move(receipt);
+  ABSL_ASSIGN_OR_RETURN(const Block head, GetBlock(At::Latest()));
+  if (head.number < block) return absl::UnavailableError("the node is behind the books");
+  ABSL_ASSIGN_OR_RETURN(receipt, GetReceipt(hash));
+  return receipt.value_or(Receipt{});
 }
 
 absl::StatusOr<LogWindow> Node::ReadLogs(const evm::Address& contract, const json::Array& topics,

@@ -83,12 +83,20 @@ class Node {
   // What the call returns. Nothing if it reverts, needs more than `gas`, or is refused.
   absl::StatusOr<std::optional<std::string>> Try(const ContractCall& call, int64_t gas,
                                                  const At& at) const;
+  // Whether the wallet's contract takes the signature as its own, by EIP-1271. A wallet may answer
+  // differently for each `asker`.
+  absl::StatusOr<bool> WalletAccepts(const evm::Address& wallet, const evm::Word& digest,
+                                     std::string_view signature,
+                                     const evm::Address& asker = {}) const;
   absl::StatusOr<int64_t> EstimateGas(const ContractCall& call) const;
 
   // OK also if the node has it already.
   absl::Status Broadcast(std::string_view signed_transaction) const;
   // Nothing if this node has not seen it mined.
   absl::StatusOr<std::optional<Receipt>> GetReceipt(const std::string& hash) const;
+  // For a transaction that our records have in `block`. The receipt has no logs if the chain has
+  // come that far without it. Unavailable if it has not.
+  absl::StatusOr<Receipt> GetPastReceipt(const std::string& hash, int64_t block) const;
   // The logs that fit the topics, from `first_block` for as far as the node allows at once.
   // REQUIRES: first_block <= last_block.
   absl::StatusOr<LogWindow> ReadLogs(const evm::Address& contract, const json::Array& topics,

@@ -64,7 +64,7 @@ absl::StatusOr<int64_t> Token::Balance(const evm::Address& owner, const At& at) 
 
 bool Token::IsTransfer(const Log& log, const evm::Address& from, const evm::Address& to,
                        const evm::Word& value) const {
-  static const evm::Word event = evm::Hash("Transfer(address,address,uint256)");
+  static const evm::Word event = TransferTopic();
   const std::vector topics = {event, evm::Word(from), evm::Word(to)};
   return log.contract == domain_.contract && log.topics == topics && log.data == value.bytes();
 }

@@ -20,12 +20,18 @@ class Token {
   // the right value. Once it has passed, it asks the node no more.
   absl::Status CheckIdentity() const;
 
+  static evm::Word TransferTopic() { return evm::Hash("Transfer(address,address,uint256)"); }
   static std::string BalanceCallData(const evm::Address& owner);
   absl::StatusOr<int64_t> Balance(const evm::Address& owner, const At& at) const;
 
   // Whether `log` is this token's record of exactly this transfer.
   bool IsTransfer(const Log& log, const evm::Address& from, const evm::Address& to,
                   const evm::Word& value) const;
+  bool HasTransfer(const Receipt& receipt, const evm::Address& from, const evm::Address& to,
+                   const evm::Word& value) const {
+    return std::ranges::any_of(receipt.logs,
+                               [&](const Log& log) { return IsTransfer(log, from, to, value); });
+  }
 
  private:
   absl::Status CheckText(std::string_view function, std::string_view configured) const;

@@ -158,6 +158,15 @@ std::optional<Verdict> AccountCover::FromCredit(const Order& order, const std::s
     left -= order.claim.terms.amount();
     return std::nullopt;
   }
+  if (const int64_t frozen = Find(order.claim.account_id)->frozen; frozen > 0) {
+    return MakeProblem(
+        403, "credit_frozen",
+        absl::StrCat("$", FormatDollars(frozen),
+                     " of this key's credit is frozen: the payment that bought it was undone, and "
+                     "could not be collected again. Add $",
+                     FormatDollars(order.claim.terms.amount() - left),
+                     " or more at POST /credits to make this call."));
+  }
   return Decline(reason::kFunds,
                  absl::StrCat("This key has $", FormatDollars(left),
                               " of credit left, counting its calls that are under way. Top it up "

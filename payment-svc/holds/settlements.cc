@@ -3,6 +3,7 @@
 #include <absl/status/status_macros.h>
 
 #include "common/async/cork.h"
+#include "common/postgres/column.h"
 #include "common/telemetry/log.h"
 #include "payment-svc/accounts/account.h"
 #include "payment-svc/records/payment_store.h"
@@ -15,6 +16,10 @@ using postgres::Transaction;
 
 // Enough for a watcher that comes a few batches late.
 constexpr size_t kArrivalsKept = 512;
+
+std::vector<std::string> IdsOf(std::span<const Payment> payments) {
+  return postgres::Column(payments, [](const Payment& payment) { return payment.claim.id; });
+}
 
 }  // namespace
 
@@ -35,6 +40,43 @@ absl::StatusOr<std::vector<Payment>> Settlements::Due(std::string_view method,
         ORDER BY state <> 'queued', due_at LIMIT $4)",
                                                       {method, rail, clock_(), kMostDue});
     return std::vector(std::from_range, rows | std::views::transform(Payment::FromRow));
+  });
+}
+
+absl::StatusOr<bool> Settlements::MarkSent(
+    std::span<const Payment> payments, absl::FunctionRef<int64_t(Transaction&)> store_transaction) {
+  const std::vector<std::string> ids = IdsOf(payments);
+  return database_.TransactByKey([&](Transaction& sql) {
+    if (!payment_store::LockIfAllQueued(sql, ids)) return false;
+    // Should it stick, its payments may expire or be submitted by someone else.
+    payment_store::MarkSent(sql, ids, store_transaction(sql), clock_() + absl::Seconds(5));
+    return true;
+  });
+}
+
+absl::StatusOr<std::vector<int64_t>> Settlements::TransactionsInTransit(const std::string& rail) {
+  return database_.LookUp([&](Transaction& sql) {
+    const std::vector<postgres::Row> rows = sql.Query(R"(
+        SELECT DISTINCT transaction_id FROM payments
+        WHERE state = 'sent' AND transaction_id IS NOT NULL AND rail = $1)",
+                                                      {rail});
+    return postgres::Column(rows,
+                            [](const postgres::Row& row) { return row.Integer("transaction_id"); });
+  });
+}
+
+absl::StatusOr<std::vector<Payment>> Settlements::SentIn(int64_t transaction_id) {
+  return database_.LookUp([&](Transaction& sql) {
+    const std::vector<postgres::Row> rows = sql.Query(
+        "SELECT * FROM payments WHERE transaction_id = $1 AND state = 'sent'", {transaction_id});
+    return std::vector(std::from_range, rows | std::views::transform(Payment::FromRow));
+  });
+}
+
+absl::Status Settlements::QueueAgain(std::span<const Payment> payments, int64_t transaction_id) {
+  if (payments.empty()) return absl::OkStatus();
+  return database_.TransactByKey([&](Transaction& sql) {
+    payment_store::QueueAgain(sql, IdsOf(payments), transaction_id, clock_());
   });
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
 #include <absl/synchronization/mutex.h>
 
@@ -26,6 +27,17 @@ class Settlements {
 
   // Those that want a look now, oldest first.
   absl::StatusOr<std::vector<Payment>> Due(std::string_view method, const std::string& rail);
+
+  // For payments that a transaction of the gas key carries. `store_transaction` gives its id. It is
+  // not called, and false is returned, if one of the payments is no longer queued.
+  absl::StatusOr<bool> MarkSent(
+      std::span<const Payment> payments,
+      absl::FunctionRef<int64_t(postgres::Transaction&)> store_transaction);
+  // The ids of the transactions that carry a sent payment, and the sent payments of one.
+  absl::StatusOr<std::vector<int64_t>> TransactionsInTransit(const std::string& rail);
+  absl::StatusOr<std::vector<Payment>> SentIn(int64_t transaction_id);
+  // Those of the payments that this transaction still carries go back in the queue.
+  absl::Status QueueAgain(std::span<const Payment> payments, int64_t transaction_id);
 
   // A paid or failed payment never changes again. An undecided one is looked at again later, and
   // less often as it ages.

@@ -1,7 +1,8 @@
 #pragma once
 
 #include "common/rpc/server.h"
-#include "payment-svc/settings.h"
+#include "payment-svc/pricing/price_list.h"
+#include "payment-svc/rails/rails.h"
 #include "tollbox/discovery/v1/discovery.pb.h"
 
 namespace tollbox::payment {
@@ -9,7 +10,7 @@ namespace tollbox::payment {
 // TariffService: the prices and the ways to pay, in words and forms that the gateway can pass on.
 class TariffService {
  public:
-  explicit TariffService(const Settings& settings) : settings_(settings) {}
+  TariffService(const PriceList& prices, const Rails& rails) : prices_(prices), rails_(rails) {}
 
   void AddTo(rpc::Server& server);
 
@@ -17,7 +18,8 @@ class TariffService {
   Task<absl::StatusOr<discovery::v1::GetTariffResponse>> GetTariff(
       discovery::v1::GetTariffRequest request);
 
-  const Settings& settings_;
+  const PriceList& prices_;
+  const Rails& rails_;
 };
 
 }  // namespace tollbox::payment

@@ -60,15 +60,21 @@ Value ProblemOf(const Quote& quote) {
                 {"title", "Payment Required"}};
 }
 
-Value Receipt(const Payment& paid) {
-  const std::string& method = paid.claim.method;
-  return Object{{"status", "success"},
-                {"method", method == kEip3009Method ? "evm" : method},
-                {"timestamp", Rfc3339(paid.captured_at)},
-                {"reference", paid.reference}};
+}  // namespace
+
+Value TransferRequest(const evm::Domain& token, const evm::Address& pay_to, int64_t amount,
+                      Value details) {
+  details.Set("chainId", token.chain_id);
+  return Object{{"amount", absl::StrCat(amount)},
+                {"currency", token.contract.ToString()},
+                {"recipient", pay_to.ToString()},
+                {"methodDetails", std::move(details)}};
 }
 
-}  // namespace
+std::unexpected<Problem> WrongAmount(int64_t asked) {
+  return std::unexpected(
+      Decline(reason::kAmount, absl::StrCat("The payment must be for exactly ", asked, ".")));
+}
 
 std::vector<Challenge> Mpp::Challenges(const Quote& quote) const {
   // Without the random part, two equal quotes would share an id, and so a nonce.
@@ -144,8 +150,9 @@ Answer<Presented> Mpp::Read(const Headers& headers) const {
   const int64_t asked = evm::Word::ParseDecimal(Decoded(challenge.request)["amount"].Text())
                             .value_or(evm::Word())
                             .Saturated();
-  Answer<Credential> credential = charge->read(challenge, asked, message["payload"]);
+  Answer<std::string> credential = charge->read(challenge, asked, message["payload"]);
   if (!credential) return std::unexpected(credential.error());
+  presented.method = charge->method;
   presented.credential = *std::move(credential);
   presented.offered_to_key = Decoded(challenge.opaque)["key"].Text();
   return presented;
@@ -163,12 +170,20 @@ Problem Mpp::Unsupported() const {
   return problem;
 }
 
+Value Mpp::ReceiptOf(const Payment& paid) const {
+  const auto charge = std::ranges::find(charges_, paid.claim.method, &Charge::method);
+  return Object{{"status", "success"},
+                {"method", charge == charges_.end() ? paid.claim.method : charge->name},
+                {"timestamp", Rfc3339(paid.captured_at)},
+                {"reference", paid.reference}};
+}
+
 void Mpp::Acknowledge(const Payment& paid, Headers& headers) const {
-  AddHeader(headers, "Payment-Receipt", EncodeForMpp(Receipt(paid)));
+  AddHeader(headers, "Payment-Receipt", EncodeForMpp(ReceiptOf(paid)));
 }
 
 Object Mpp::AcknowledgeByMcp(const Payment& paid, const Value& request_meta) const {
-  Value receipt = Receipt(paid);
+  Value receipt = ReceiptOf(paid);
   receipt.Set("challengeId", request_meta[kMcpCredential]["challenge"]["id"].Text());
   return {{"org.paymentauth/receipt", std::move(receipt)}};
 }

@@ -1,13 +1,34 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
-#include "payment-svc/protocols/mpp_charges.h"
+#include "payment-svc/protocols/mpp_challenge.h"
 #include "payment-svc/protocols/protocol.h"
 #include "payment-svc/records/clock.h"
 
 namespace tollbox::payment {
+
+// How a rail is offered and paid in MPP, with the intent `charge`.
+struct Charge {
+  // The method, as MPP names it and as our records do.
+  std::string name;
+  std::string_view method;
+  // Completes "Answer a challenge ...".
+  std::string description;
+  // The challenge's request for an amount. Null if this method cannot pay it.
+  std::function<json::Value(int64_t amount)> request;
+  // Reads a payload into the credential that the rail stores, and checks that it answers this
+  // challenge, whose request asked for `asked` in the method's own units.
+  Answer<std::string> (*read)(const Challenge& challenge, int64_t asked,
+                              const json::Value& payload);
+};
+
+// For charges: the request for a token's transfer, and the refusal of another amount.
+json::Value TransferRequest(const evm::Domain& token, const evm::Address& pay_to, int64_t amount,
+                            json::Value details);
+std::unexpected<Problem> WrongAmount(int64_t asked);
 
 // The Machine Payments Protocol: HTTP's `Payment` authentication scheme, with the intent `charge`.
 class Mpp final : public Protocol {
@@ -27,6 +48,7 @@ class Mpp final : public Protocol {
  private:
   std::vector<Challenge> Challenges(const Quote& quote) const;
   Problem Unsupported() const;
+  json::Value ReceiptOf(const Payment& paid) const;
 
   const std::string secret_;
   const std::vector<Charge> charges_;

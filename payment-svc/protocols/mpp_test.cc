@@ -11,7 +11,9 @@
 #include "common/testing/support.h"
 #include "libs/evm/networks.h"
 #include "libs/json/json.h"
-#include "payment-svc/methods/stripe.h"
+#include "payment-svc/rails/eip3009/charge.h"
+#include "payment-svc/rails/stripe/stripe.h"
+#include "payment-svc/rails/tempo/tempo.h"
 #include "payment-svc/records/reasons.h"
 
 namespace tollbox::payment {
@@ -72,7 +74,7 @@ TEST(MppVectors, EvmTakesBothFormsOfNonce) {
     const Value vector = Vector(folder / file);
     const Value& expected = vector["expected"];
     const auto payment =
-        std::get<SignedAuthorization>(Read(vector["value"].Text()).value().credential);
+        SignedAuthorization::Deserialize(Read(vector["value"].Text()).value().credential);
     EXPECT_EQ(payment.authorization.Digest(Usdc()).ToHex(), expected["digest"].Text());
     EXPECT_EQ(payment.authorization.from.ToString(), expected["signer"].Text());
     EXPECT_TRUE(payment.IsSignedByKey(Usdc()));
@@ -90,7 +92,7 @@ TEST(MppVectors, TempoGivesTheSignerTheHashAndTheMemo) {
   const Value vector = Vector(folder / "mpp-tempo-pull.json");
   const Value& expected = vector["expected"];
   const auto transfer =
-      std::get<evm::TempoTransfer>(Read(vector["authorization"].Text()).value().credential);
+      Must(evm::TempoTransfer::Decode(Read(vector["authorization"].Text()).value().credential));
   EXPECT_EQ(transfer.digest.ToHex(), expected["signPayload"].Text());
   EXPECT_EQ(transfer.from.ToString(), expected["signer"].Text());
   EXPECT_EQ(evm::Hash(transfer.bytes).ToHex(), expected["txHash"].Text());
@@ -104,8 +106,8 @@ TEST(MppVectors, StripeIsSentWhatMppxSendsIt) {
   REQUIRE_TEST_SET(folder, "payment-vectors");
   const Value vector = Vector(folder / "mpp-stripe.json");
   const Value& expected = vector["expected"]["stripeRequest"];
-  const auto card = std::get<CardToken>(Read(vector["authorization"].Text()).value().credential);
-  const auto request = Stripe::ChargeRequest({}, CardToken::Deserialize(card.Serialize()));
+  const auto card = CardToken::Deserialize(Read(vector["authorization"].Text()).value().credential);
+  const auto request = Stripe::ChargeRequest({}, card);
 
   EXPECT_EQ(request.url, expected["path"].Text());
   std::map<std::string, std::string> headers(request.headers.begin(), request.headers.end());
@@ -161,7 +163,7 @@ TEST(Mpp, ReadsOrRefusesAnyMangledCredential) {
     text.replace(random() % text.size(), random() % 4, random() % 3, static_cast<char>(random()));
     const Answer<Presented> read = Read("Payment " + absl::WebSafeBase64Escape(text));
     if (read) {
-      EXPECT_EQ(std::get<CardToken>(read->credential).cents, 50) << text;
+      EXPECT_EQ(CardToken::Deserialize(read->credential).cents, 50) << text;
     } else {
       EXPECT_THAT(read.error().status(), testing::AnyOf(400, 402)) << text;
     }

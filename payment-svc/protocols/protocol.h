@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "libs/json/value.h"
-#include "payment-svc/methods/credential.h"
+#include "payment-svc/protocols/authorization.h"
 #include "payment-svc/records/payment.h"
 #include "tollbox/payment/v1/payment.pb.h"
 
@@ -32,7 +32,9 @@ struct Presented {
   // client would pay the fresh offer.
   Answer<> CheckCaller(const job::v1::Caller& caller) const;
 
-  Credential credential;
+  // The method of the rail that takes it, and the credential in the form that this rail stores.
+  std::string method;
+  std::string credential;
   // The protocol's own form of an idempotency key, if it has one.
   std::string identifier;
   // A random value of the offer, which the client echoed and no rail is told. Empty if it did not.

@@ -159,7 +159,8 @@ Answer<Presented> X402::Read(const Headers& headers) const {
   const std::string_view secret = chosen["extra"][kReplaySecret].Text();
   return ReadIdentifier(*payment).transform([&](std::string id) {
     return Presented{
-        .credential = *std::move(credential),
+        .method = std::string(kEip3009Method),
+        .credential = credential->Serialize(),
         .identifier = std::move(id),
         .offer_secret = std::string(secret.size() < 2 * kReplaySecretBytes ? "" : secret)};
   });

@@ -49,7 +49,7 @@ TEST_P(X402Vectors, GiveTheExpectedDigestAndSigner) {
   AddHeader(headers, absl::AsciiStrToLower(vector["header"].Text()), vector["value"].Text());
   const X402 protocol(GetParam(), Sepolia(), {});
   ASSERT_TRUE(protocol.IsIn(headers));
-  const auto read = std::get<SignedAuthorization>(protocol.Read(headers).value().credential);
+  const auto read = SignedAuthorization::Deserialize(protocol.Read(headers).value().credential);
 
   const auto stored = SignedAuthorization::Deserialize(read.Serialize());
   const evm::Word digest = stored.authorization.Digest(Sepolia().usdc);

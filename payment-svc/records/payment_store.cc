@@ -59,6 +59,41 @@ std::vector<Payment> Queue(Transaction& sql, const std::vector<std::string>& ids
   return {std::from_range, rows | std::views::transform(Payment::FromRow)};
 }
 
+bool LockIfAllQueued(Transaction& sql, const std::vector<std::string>& ids) {
+  const std::vector<postgres::Row> queued = sql.Query(
+      "SELECT FROM payments WHERE id = ANY($1) AND state = $2 ORDER BY id FOR NO KEY UPDATE",
+      {ids, NameOf(State::kQueued)});
+  return queued.size() == ids.size();
+}
+
+void MarkSent(Transaction& sql, const std::vector<std::string>& ids, int64_t transaction_id,
+              absl::Time next_look) {
+  sql.Execute(
+      "UPDATE payments SET state = 'sent', transaction_id = $2, due_at = $3 WHERE id = ANY($1)",
+      {ids, transaction_id, next_look});
+}
+
+void QueueAgain(Transaction& sql, const std::vector<std::string>& ids, int64_t transaction_id,
+                absl::Time now) {
+  sql.Execute(R"(
+      UPDATE payments SET state = 'queued', due_at = $3
+      WHERE id = ANY($1) AND transaction_id = $2 AND state = 'sent')",
+              {ids, transaction_id, now});
+}
+
+std::vector<Payment> TakeDue(Transaction& sql, const std::string& method, const std::string& rail,
+                             int count, absl::Time now, absl::Time turn_ends) {
+  const std::vector<postgres::Row> rows = sql.Query(R"(
+      WITH due AS (
+        SELECT id FROM payments WHERE method = $1 AND rail = $2 AND due_at <= $3
+        ORDER BY state <> 'queued', due_at LIMIT $5 FOR UPDATE SKIP LOCKED)
+      UPDATE payments
+      SET state = CASE WHEN state = 'queued' THEN 'sent' ELSE state END, due_at = $4
+      FROM due WHERE payments.id = due.id RETURNING payments.*)",
+                                                    {method, rail, now, turn_ends, count});
+  return {std::from_range, rows | std::views::transform(Payment::FromRow)};
+}
+
 void Postpone(Transaction& sql, const Payment& payment, absl::Time next_look) {
   sql.Execute("UPDATE payments SET due_at = $3 WHERE id = $1 AND state = $2",
               {payment.claim.id, NameOf(payment.state), next_look});

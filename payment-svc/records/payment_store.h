@@ -17,6 +17,19 @@ void Release(postgres::Transaction& sql, const std::vector<std::string>& ids);
 std::vector<Payment> Queue(postgres::Transaction& sql, const std::vector<std::string>& ids,
                            absl::Time now);
 
+// For a rail that sends them in a transaction of the gas key.
+bool LockIfAllQueued(postgres::Transaction& sql, const std::vector<std::string>& ids);
+void MarkSent(postgres::Transaction& sql, const std::vector<std::string>& ids,
+              int64_t transaction_id, absl::Time next_look);
+// Only those that this transaction still carries.
+void QueueAgain(postgres::Transaction& sql, const std::vector<std::string>& ids,
+                int64_t transaction_id, absl::Time now);
+// For a rail that hands them over one by one: takes up to `count` that are due, until `turn_ends`,
+// and marks the queued ones as sent.
+std::vector<Payment> TakeDue(postgres::Transaction& sql, const std::string& method,
+                             const std::string& rail, int count, absl::Time now,
+                             absl::Time turn_ends);
+
 // Has its rail look again at that time, unless the payment has changed since it was read.
 void Postpone(postgres::Transaction& sql, const Payment& payment, absl::Time next_look);
 // Also posts them to the outbox. It gives the `index` in `ids` of each that it changed, and the

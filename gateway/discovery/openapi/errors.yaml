@@ -33,8 +33,8 @@
         maxTimeoutSeconds: 300
 403:
   description: >-
-    `denied` by the operator's policy, `approval_required`, `payer_blocked`, `allowance_revoked`, or
-    at /mcp `origin_not_allowed`. Nothing was charged.
+    `denied` by the operator's policy, `approval_required`, `payer_blocked`, `allowance_revoked`,
+    `credit_frozen`, or at /mcp `origin_not_allowed`. Nothing was charged.
   schema: Problem
   example:
     status: 403

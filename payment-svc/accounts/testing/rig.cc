@@ -3,7 +3,8 @@
 #include <absl/strings/str_cat.h>
 
 #include "libs/crypto/crypto.h"
-#include "payment-svc/settler/transactions.h"
+#include "payment-svc/chain/transactions.h"
+#include "payment-svc/rails/erc7710/application.h"
 
 namespace tollbox::payment {
 
@@ -24,14 +25,13 @@ std::string AccountsRig::OpenCredit(int64_t amount) {
 
 std::string AccountsRig::OpenAllowance(int64_t daily_limit, int64_t wallet_balance, int salt,
                                        absl::Time expires) {
-  return Must(accounts.OpenAllowance({.hash = evm::Word(salt),
-                                      .daily_limit = daily_limit,
-                                      .starts = now,
-                                      .expires = expires},
-                                     {.time = now,
-                                      .redeemable = true,
-                                      .available = daily_limit,
-                                      .wallet_balance = wallet_balance}))
+  const erc7710::Grant grant{
+      .hash = evm::Word(salt), .daily_limit = daily_limit, .starts = now, .expires = expires};
+  const Sighting seen{
+      .time = now, .redeemable = true, .available = daily_limit, .wallet_balance = wallet_balance};
+  return Must(database->Transact([&](postgres::Transaction& sql) {
+           return payment::OpenAllowance(sql, holds.options().allowances, grant, seen, now);
+         }))
       .value_or("");
 }
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "payment-svc/accounts/accounts.h"
-#include "payment-svc/accounts/redemptions.h"
 #include "payment-svc/holds/testing/rig.h"
+#include "payment-svc/rails/erc7710/redemptions.h"
 
 namespace tollbox::payment {
 

@@ -1,0 +1,81 @@
+#include "payment-svc/rails/eip3009/screening.h"
+
+#include <absl/status/status_macros.h>
+#include <absl/time/clock.h>
+
+#include "payment-svc/rails/eip3009/authorizations.h"
+
+namespace tollbox::payment {
+namespace {
+
+constexpr int64_t kGasForARead = 20'000;
+// About as long as a hosted node takes to answer, so asking again would give no fresher news.
+constexpr absl::Duration kHeadLife = absl::Milliseconds(40);
+// An eighth of a block on Base.
+constexpr absl::Duration kPassLife = absl::Milliseconds(250);
+
+std::optional<evm::Word> WordIn(const evm::multicall::Outcome& outcome) {
+  return outcome.and_then(evm::DecodeWord);
+}
+
+}  // namespace
+
+std::optional<Block> Screening::JustPassedAt(std::string_view credential) const {
+  const absl::MutexLock lock(mutex_);
+  const Pass& pass = last_lone_pass_;
+  if (pass.credential != credential || absl::Now() - pass.time > kHeadLife) return std::nullopt;
+  return pass.head;
+}
+
+bool Screening::PassedLately(const std::string& credential) const {
+  const absl::MutexLock lock(mutex_);
+  const auto pass = passed_.find(credential);
+  return pass != passed_.end() && absl::Now() - pass->second <= kPassLife;
+}
+
+absl::StatusOr<std::vector<std::optional<Funds>>> Screening::Ask(Round round) {
+  const size_t count = round.size();
+  std::vector<std::optional<Funds>> found(count);
+  ABSL_RETURN_IF_ERROR(token_.CheckIdentity());
+  ABSL_ASSIGN_OR_RETURN(const bool deployed, multicall_.IsDeployed());
+  if (!deployed) return found;
+
+  // Balances come before the trials, which change them.
+  std::vector<Multicall::Call> calls;
+  for (const SignedAuthorization* payment : round) {
+    calls.push_back(
+        {token_.domain().contract, Token::BalanceCallData(payment->authorization.from)});
+  }
+  for (const SignedAuthorization* payment : round) {
+    calls.push_back({token_.domain().contract, payment->KeyCallData()});
+  }
+  calls.push_back(evm::multicall::EtherBalance(gas_.address()));
+
+  ABSL_ASSIGN_OR_RETURN(const Block head, node_.GetBlock(At::Latest()));
+  const int64_t gas = GasForTransfers(count) + kGasForARead * (std::ssize(round) + 1);
+  ABSL_ASSIGN_OR_RETURN(const std::optional<Multicall::Outcomes> outcomes,
+                        multicall_.Try(calls, gas, At::Number(head.number)));
+  const std::optional<evm::Word> wei = outcomes ? WordIn(outcomes->back()) : std::nullopt;
+  if (!wei) return found;
+  ABSL_ASSIGN_OR_RETURN(const std::optional<Problem> obstacle, gas_.Obstacle(head, *wei));
+  for (size_t i = 0; i < count; ++i) {
+    const std::optional<evm::Word> balance = WordIn((*outcomes)[i]);
+    if (!balance || !(*outcomes)[count + i]) continue;
+    found[i] = Funds{.unpayable = obstacle, .balance = balance->Saturated(), .block = head.number};
+  }
+  Remember(round, found, head);
+  return found;
+}
+
+void Screening::Remember(Round round, const std::vector<std::optional<Funds>>& found,
+                         const Block& head) {
+  const absl::Time now = absl::Now();
+  const absl::MutexLock lock(mutex_);
+  std::erase_if(passed_, [&](const auto& pass) { return now - pass.second > kPassLife; });
+  for (size_t i = 0; i < round.size(); ++i) {
+    if (found[i]) passed_[round[i]->Serialize()] = now;
+  }
+  if (round.size() == 1 && found.front()) last_lone_pass_ = {round.front()->Serialize(), head, now};
+}
+
+}  // namespace tollbox::payment

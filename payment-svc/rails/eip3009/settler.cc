@@ -1,0 +1,218 @@
+#include "payment-svc/rails/eip3009/settler.h"
+
+#include <absl/status/status_macros.h>
+#include <absl/strings/match.h>
+
+#include "common/telemetry/log.h"
+#include "payment-svc/records/reasons.h"
+
+namespace tollbox::payment {
+namespace {
+
+constexpr absl::Duration kShortestPause = absl::Milliseconds(2);
+constexpr absl::Duration kLongestPause = absl::Milliseconds(250);
+// How long a round waits to see what it sent mined.
+constexpr absl::Duration kMiningPatience = absl::Milliseconds(100);
+// One payment that fails must not hold up the others, but several mean that the node is gone.
+constexpr int kFailuresPerRound = 3;
+
+const std::string& IdOf(const Payment& payment) { return payment.claim.id; }
+int64_t PriceOf(const Payment& payment) { return payment.claim.terms.amount(); }
+
+}  // namespace
+
+Settler::Settler(const Backend& backend)
+    : chain_(backend.chain),
+      sender_(*chain_.sender()),
+      gas_(sender_.gas()),
+      rail_(chain_.settings().Name()),
+      multicall_(chain_.node(), gas_.address(), chain_.settings().replace_after),
+      screening_(chain_.node(), chain_.token(), multicall_, gas_),
+      authorizations_(chain_.node(), chain_.token()),
+      packer_(chain_.node(), chain_.token(), multicall_, screening_, gas_.address()),
+      settlements_(backend.settlements),
+      clock_(backend.clock),
+      loop_([this] { return Step(); }) {}
+
+absl::Duration Settler::Step() {
+  const absl::StatusOr<absl::Duration> pause = Round();
+  if (!pause.ok() || !sent_.empty()) none_in_transit_at_ = absl::InfinitePast();
+  sent_.clear();
+  if (pause.ok()) return *pause;
+  log::Warning("settling is held up", {{"cause", pause.status()}});
+  return kLongestPause;
+}
+
+absl::StatusOr<absl::Duration> Settler::Round() {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<int64_t> in_transit, InTransit());
+  absl::Status status = sender_.Follow(in_transit, std::bind_front(&Settler::Conclude, this));
+  ABSL_ASSIGN_OR_RETURN(std::vector<Payment> due, settlements_.Due(kEip3009Method, rail_));
+  const bool more_to_do = !in_transit.empty() || due.size() == Settlements::kMostDue;
+
+  if (in_transit.empty() && due.size() == 1) {
+    ABSL_ASSIGN_OR_RETURN(const bool sent, SubmitFresh(due.front()));
+    if (sent) due.clear();
+  }
+  if (!due.empty()) status.Update(Attend(std::move(due)));
+  ABSL_RETURN_IF_ERROR(status);
+  ABSL_ASSIGN_OR_RETURN(const bool collected, Collect());
+  if (collected && !more_to_do) return kLongestPause;
+  // Quick for a chain that mines at once, and gentle on one that does not.
+  return std::clamp(clock_() - last_sent_, kShortestPause, kLongestPause);
+}
+
+// What other replicas have sent can wait for as long as it would if this loop were idle.
+absl::StatusOr<std::vector<int64_t>> Settler::InTransit() {
+  if (clock_() - none_in_transit_at_ < kLongestPause) return std::vector<int64_t>();
+  absl::StatusOr<std::vector<int64_t>> ids = settlements_.TransactionsInTransit(rail_);
+  if (ids.ok() && ids->empty()) none_in_transit_at_ = clock_();
+  return ids;
+}
+
+absl::StatusOr<bool> Settler::SubmitFresh(const Payment& payment) {
+  const std::optional<Block> head = screening_.JustPassedAt(payment.claim.credential);
+  if (!head || !Packer::IsOrdinary(payment, clock_())) return false;
+  ABSL_ASSIGN_OR_RETURN(const std::optional<Fees> fees, gas_.MarketFees(*head));
+  if (!fees) return false;
+  ABSL_RETURN_IF_ERROR(Send(packer_.LoadOf({payment}), *fees));
+  return true;
+}
+
+absl::Status Settler::Attend(std::vector<Payment> due) {
+  ABSL_RETURN_IF_ERROR(chain_.token().CheckIdentity());
+  ABSL_ASSIGN_OR_RETURN(const Block head, chain_.node().GetBlock(At::Latest()));
+  ABSL_ASSIGN_OR_RETURN(const std::optional<Fees> fees, gas_.MarketFees(head));
+  absl::Status status = fees ? SubmitOrdinary(due, *fees) : absl::OkStatus();
+  int failures = status.ok() ? 0 : 1;
+  for (const Payment& payment : due) {
+    const absl::Status step = fees && payment.state == State::kQueued ? Submit(payment, head, *fees)
+                                                                      : Review(payment, head);
+    if (step.ok()) continue;
+    status.Update(step);
+    status.Update(settlements_.Record(payment, Undecided{}));
+    if (++failures == kFailuresPerRound) break;
+  }
+  return status;
+}
+
+absl::Status Settler::SubmitOrdinary(std::vector<Payment>& due, const Fees& fees) {
+  std::vector<Payment> ordinary;
+  std::ranges::copy_if(due, std::back_inserter(ordinary), [now = clock_()](const Payment& payment) {
+    return Packer::IsOrdinary(payment, now);
+  });
+  const int64_t max_batch = chain_.settings().max_batch;
+  bool together = ordinary.size() > 1 && max_batch > 1;
+  if (together) {
+    ABSL_ASSIGN_OR_RETURN(together, multicall_.IsDeployed());
+  }
+  for (const auto& batch : ordinary | std::views::chunk(together ? max_batch : 1)) {
+    ABSL_ASSIGN_OR_RETURN(Load load, packer_.Pack(batch));
+    if (load.payments.empty()) continue;
+    std::erase_if(due, [&](const Payment& payment) {
+      return std::ranges::contains(load.payments, payment.claim.id, IdOf);
+    });
+    ABSL_RETURN_IF_ERROR(Send(std::move(load), fees));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Settler::Submit(const Payment& payment, const Block& head, const Fees& fees) {
+  const ContractCall call = authorizations_.Transfer(
+      gas_.address(), SignedAuthorization::Deserialize(payment.claim.credential));
+  const absl::StatusOr<int64_t> gas = chain_.node().EstimateGas(call);
+  if (absl::IsAborted(gas.status())) {
+    // It may have paid us, though the next node that we ask does not know that yet.
+    const bool used = absl::StrContains(gas.status().message(), "authorization is used");
+    return used ? Review(payment, head) : RecordRefusal(payment, head);
+  }
+  ABSL_RETURN_IF_ERROR(gas.status());
+  if (*gas > kMostTransferGas) {
+    return settlements_.Record(
+        payment, Refused{.reason = std::string(reason::kRejected), .payers_fault = true});
+  }
+  return Send({{payment}, call, WithMargin(*gas)}, fees);
+}
+
+absl::Status Settler::Send(Load load, const Fees& fees) {
+  const auto record = [&](Sender::Store store) {
+    return settlements_.MarkSent(load.payments, store);
+  };
+  ABSL_ASSIGN_OR_RETURN(std::optional<SentTransaction> transaction,
+                        sender_.Send(load.call, load.gas_limit, fees, record));
+  if (!transaction) {
+    // Another replica took some of them, and may have left the rest.
+    loop_.Wake();
+    return absl::OkStatus();
+  }
+  last_sent_ = clock_();
+  sent_.push_back({*std::move(transaction), std::move(load.payments)});
+  return absl::OkStatus();
+}
+
+absl::StatusOr<bool> Settler::Collect() {
+  const absl::Time deadline = clock_() + kMiningPatience;
+  for (Sent& sent : sent_) {
+    const int64_t dearest = std::ranges::max(sent.payments | std::views::transform(PriceOf));
+    if (chain_.settings().ConfirmationsFor(dearest) > 1) return false;
+    ABSL_ASSIGN_OR_RETURN(const std::optional<Receipt> receipt,
+                          sender_.AwaitReceipt(sent.transaction, deadline));
+    if (!receipt) return false;
+    ABSL_ASSIGN_OR_RETURN(const std::vector<Payment> unpaid,
+                          RecordPaid(*receipt, std::move(sent.payments)));
+    if (!unpaid.empty()) return false;
+  }
+  sent_.clear();
+  return true;
+}
+
+// The token takes an authorization once, so it is always safe to send a payment again.
+absl::Status Settler::Conclude(const Sender::Outcome& outcome) {
+  const SentTransaction& transaction = outcome.transaction;
+  ABSL_ASSIGN_OR_RETURN(std::vector<Payment> payments, settlements_.SentIn(transaction.id));
+  if (outcome.kind != Sender::Outcome::kMined) {
+    log::Warning(outcome.kind == Sender::Outcome::kDisplaced
+                     ? "another sender took a nonce of the gas wallet"
+                     : "a transaction of an earlier gas key is not mined",
+                 {{"nonce", transaction.nonce}});
+    return settlements_.QueueAgain(payments, transaction.id);
+  }
+  std::erase_if(payments, [&](const Payment& payment) {
+    return !chain_.IsConfirmed(outcome.receipt, outcome.head, PriceOf(payment));
+  });
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Payment> unpaid,
+                        RecordPaid(outcome.receipt, std::move(payments)));
+  // What failed in a batch may have failed by another's fault. It is queued again, to go alone.
+  if (transaction.call.to != evm::multicall::Contract()) {
+    for (const Payment& payment : unpaid)
+      ABSL_RETURN_IF_ERROR(RecordRefusal(payment, outcome.head));
+  }
+  return settlements_.QueueAgain(unpaid, transaction.id);
+}
+
+absl::StatusOr<std::vector<Payment>> Settler::RecordPaid(const Receipt& receipt,
+                                                         std::vector<Payment> payments) {
+  std::vector<Payment> paid;
+  std::vector<Payment> unpaid;
+  for (Payment& payment : payments) {
+    const auto authorization =
+        SignedAuthorization::Deserialize(payment.claim.credential).authorization;
+    (authorizations_.PaidIn(receipt, authorization) ? paid : unpaid).push_back(std::move(payment));
+  }
+  ABSL_RETURN_IF_ERROR(settlements_.RecordArrivals(paid, {receipt.transaction, receipt.block}));
+  return unpaid;
+}
+
+absl::Status Settler::Review(const Payment& payment, const Block& head) {
+  ABSL_ASSIGN_OR_RETURN(const Block confirmed, chain_.ConfirmedBlock(head, PriceOf(payment)));
+  ABSL_ASSIGN_OR_RETURN(const Fate fate, authorizations_.FateAt(payment, confirmed));
+  return settlements_.Record(payment, fate);
+}
+
+absl::Status Settler::RecordRefusal(const Payment& payment, const Block& head) {
+  ABSL_ASSIGN_OR_RETURN(const Block confirmed, chain_.ConfirmedBlock(head, PriceOf(payment)));
+  ABSL_ASSIGN_OR_RETURN(const Fate fate,
+                        authorizations_.ExplainRefusal(payment, confirmed, clock_()));
+  return settlements_.Record(payment, fate);
+}
+
+}  // namespace tollbox::payment
