@@ -74,7 +74,7 @@ const guards = {
     "payment-svc/rails/erc7710/redemptions.cc",
     "if (taken) return false;",
     "",
-    ["payment_test", "ALumpIsSentOnceAndAgainOnlyAfterItFailedAndAPause"],
+    ["payment_test", "ABatchIsSentOnceAndAgainOnlyAfterItFailedAndAPause"],
   ],
   "an older attempt cannot capture": [
     jobStore,

@@ -53,8 +53,8 @@ std::map<std::string, Position> Position::Of(Transaction& sql, const std::vector
                                              const AllowanceRules& rules, absl::Time now,
                                              const std::string& job_id) {
   std::map<std::string, Position> positions;
-  // All that the sighting does not reflect. Debt from an earlier day is among it, since the chain
-  // will count it against the day on which it is redeemed. What our change of gas key has
+  // All that the observation does not reflect. Debt from an earlier day is among it, since the
+  // chain will count it against the day on which it is redeemed. What our change of gas key has
   // stranded does not count against the wallet's cap.
   for (const Row& row : sql.Query(R"(
       SELECT own.*, drawn.* FROM allowances AS own, LATERAL (

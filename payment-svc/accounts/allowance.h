@@ -16,7 +16,7 @@ namespace tollbox::payment {
 inline constexpr absl::Duration kDay = absl::Hours(24);
 
 // What the chain said of an allowance, at one block.
-struct Sighting {
+struct Observation {
   int64_t block = 0;
   absl::Time time;
   // False if it is revoked, has expired, or fails for some other cause that no amount would cure.
@@ -47,7 +47,7 @@ struct Allowance {
   int64_t daily_limit = 0;
   absl::Time starts;
   absl::Time expires = absl::InfiniteFuture();
-  Sighting seen;
+  Observation seen;
   bool urgent = false;
   absl::Time retry_at = absl::InfinitePast();
   // Charged to it, and not yet redeemed.

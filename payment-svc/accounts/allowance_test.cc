@@ -6,11 +6,11 @@ namespace {
 // The rig's cap on a wallet's debt is six cents.
 class AllowanceTest : public testing::Test, public AccountsRig {
  protected:
-  Sighting Seen(int64_t block, int available_cents, int wallet_cents = 100) const {
+  Observation Seen(int64_t block, int available_cents, int wallet_cents = 100) const {
     return {block, now, true, available_cents * kCent, wallet_cents * kCent};
   }
-  int64_t RipeCents(const std::string& account, const Sighting& seen) {
-    return Review(account, seen).value_or(Lump()).amount / kCent;
+  int64_t RipeCents(const std::string& account, const Observation& seen) {
+    return Review(account, seen).value_or(RedemptionBatch()).amount / kCent;
   }
 };
 
@@ -41,7 +41,7 @@ TEST_F(AllowanceTest, ANodeThatLagsGivesNothingBack) {
   Spend(account, 3);
   const Redemption sent = Send(account, Review(account, Seen(1, 3)).value()).value();
   ASSERT_OK(redemptions.RecordArrival(sent, {"hash", 5}));
-  for (const Sighting& seen : {Seen(4, 3), Seen(5, 0), Seen(4, 3)}) {
+  for (const Observation& seen : {Seen(4, 3), Seen(5, 0), Seen(4, 3)}) {
     Review(account, seen);
     EXPECT_EQ(Summary(Hold(Drawing(account))), "allowance_exhausted");
   }
@@ -134,18 +134,18 @@ TEST_F(AllowanceTest, EnablingADelegationAgainDoesNotRefillItsDay) {
   EXPECT_EQ(spend_revoke_and_enable(1), 4);
 }
 
-TEST_F(AllowanceTest, ALumpIsSentOnceAndAgainOnlyAfterItFailedAndAPause) {
+TEST_F(AllowanceTest, ABatchIsSentOnceAndAgainOnlyAfterItFailedAndAPause) {
   const std::string account = OpenAllowance(50 * kCent);
   Spend(account, 3);
-  const Lump lump = Review(account, Seen(1, 50)).value();
-  const Redemption sent = Send(account, lump).value();
-  EXPECT_FALSE(Send(account, lump));
+  const RedemptionBatch batch = Review(account, Seen(1, 50)).value();
+  const Redemption sent = Send(account, batch).value();
+  EXPECT_FALSE(Send(account, batch));
   ASSERT_OK(redemptions.RecordFailure(sent));
   EXPECT_EQ(RipeCents(account, Seen(2, 50)), 0);
 
   now += absl::Seconds(10);
-  ASSERT_OK(redemptions.RecordArrival(Send(account, lump).value(), {"hash", 3}));
-  EXPECT_FALSE(Send(account, lump));
+  ASSERT_OK(redemptions.RecordArrival(Send(account, batch).value(), {"hash", 3}));
+  EXPECT_FALSE(Send(account, batch));
   EXPECT_EQ(Query("SELECT FROM outbox").size(), 3);
 }
 

@@ -117,14 +117,14 @@ class Simulation : AccountsRig {
   }
 
   void Look(const std::string& account, bool lagging) {
-    const Sighting fresh = {block_, now, account != revoked_,
-                            kDailyLimit - redeemed_[{account, Today()}], kWallet - moved_};
-    const Sighting seen = lagging ? last_seen_.try_emplace(account, fresh).first->second : fresh;
+    const Observation fresh = {block_, now, account != revoked_,
+                               kDailyLimit - redeemed_[{account, Today()}], kWallet - moved_};
+    const Observation seen = lagging ? last_seen_.try_emplace(account, fresh).first->second : fresh;
     last_seen_[account] = seen;
-    const std::optional<Lump> lump = Review(account, seen);
-    if (!lump || !Send(account, *lump)) return;
+    const std::optional<RedemptionBatch> batch = Review(account, seen);
+    if (!batch || !Send(account, *batch)) return;
     sender_ = account;
-    ASSERT_FALSE(Send(account, *lump)) << "a second replica sent it too";
+    ASSERT_FALSE(Send(account, *batch)) << "a second replica sent it too";
   }
 
   void Mine(bool succeeds) {
@@ -154,7 +154,7 @@ class Simulation : AccountsRig {
   int64_t block_ = 0;
   int64_t moved_ = 0;
   std::map<std::pair<std::string, int64_t>, int64_t> redeemed_;
-  std::map<std::string, Sighting> last_seen_;
+  std::map<std::string, Observation> last_seen_;
   std::string revoked_;
   // The allowance whose redemption is on its way.
   std::string sender_;

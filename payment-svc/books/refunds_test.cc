@@ -188,8 +188,8 @@ TEST_F(RefundsTest, ARefundComesOffADebtThatIsNotRedeemed) {
   const std::string account = OpenAllowance(10 * kCent);
   const v1::Attempt whole = Start(Drawing(account)), half = Start(Drawing(account));
   now += absl::Hours(1);
-  const Sighting seen = AllowanceOf(account).seen;
-  const Lump stale = Review(account, seen).value();
+  const Observation seen = AllowanceOf(account).seen;
+  const RedemptionBatch stale = Review(account, seen).value();
 
   End(whole);
   ASSERT_OK(GiveBack(half, 1, 2));

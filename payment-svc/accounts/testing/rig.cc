@@ -27,7 +27,7 @@ std::string AccountsRig::OpenAllowance(int64_t daily_limit, int64_t wallet_balan
                                        absl::Time expires) {
   const erc7710::Grant grant{
       .hash = evm::Word(salt), .daily_limit = daily_limit, .starts = now, .expires = expires};
-  const Sighting seen{
+  const Observation seen{
       .time = now, .redeemable = true, .available = daily_limit, .wallet_balance = wallet_balance};
   return Must(database->Transact([&](postgres::Transaction& sql) {
            return payment::OpenAllowance(sql, holds.options().allowances, grant, seen, now);
@@ -61,15 +61,17 @@ Allowance AccountsRig::AllowanceOf(const std::string& account) {
   }));
 }
 
-std::optional<Lump> AccountsRig::Review(const std::string& account, const Sighting& seen) {
+std::optional<RedemptionBatch> AccountsRig::Review(const std::string& account,
+                                                   const Observation& seen) {
   return Must(redemptions.Review(AllowanceOf(account), seen));
 }
 
-std::optional<Redemption> AccountsRig::Send(const std::string& account, const Lump& lump) {
+std::optional<Redemption> AccountsRig::Send(const std::string& account,
+                                            const RedemptionBatch& batch) {
   const evm::PrivateKey key = evm::PrivateKey::Parse(evm::Word(1).ToHex()).value();
   Transactions transactions(*database, "chain/1", 1, key, [this] { return now; });
   const bool begun =
-      Must(redemptions.Begin(AllowanceOf(account), lump, 0, [&](postgres::Transaction& sql) {
+      Must(redemptions.Begin(AllowanceOf(account), batch, 0, [&](postgres::Transaction& sql) {
         return transactions.Add(sql, {}, 1, {}, 0).id;
       }));
   return begun ? std::optional(Must(redemptions.UnderWay()).back()) : std::nullopt;

@@ -27,8 +27,8 @@ class AccountsRig : public HoldsRig {
 
   Allowance AllowanceOf(const std::string& account);
   // As the redeemer does, when the chain has said `seen`.
-  std::optional<Lump> Review(const std::string& account, const Sighting& seen);
-  std::optional<Redemption> Send(const std::string& account, const Lump& lump);
+  std::optional<RedemptionBatch> Review(const std::string& account, const Observation& seen);
+  std::optional<Redemption> Send(const std::string& account, const RedemptionBatch& batch);
 
   Accounts accounts{*database, holds.options().allowances, [this] { return now; }};
   Redemptions redemptions{*database, holds.options().allowances, absl::Hours(1),

@@ -14,8 +14,8 @@ Facilitator::Facilitator(const FacilitatorSettings& settings, const Backend& bac
       authorizations_(chain_.node(), chain_.token()),
       client_(settings, chain_.settings().network, backend.clock),
       clock_(backend.clock),
-      courier_(backend, kEip3009Method, chain_.settings().Name(),
-               std::bind_front(&Facilitator::Carry, this)) {}
+      settling_(backend, kEip3009Method, chain_.settings().Name(),
+                std::bind_front(&Facilitator::Settle, this)) {}
 
 absl::StatusOr<std::optional<Problem>> Facilitator::Obstacle(const SignedAuthorization& payment,
                                                              const Block& /*head*/) const {
@@ -30,7 +30,7 @@ absl::StatusOr<std::optional<Problem>> Facilitator::Obstacle(const SignedAuthori
   });
 }
 
-absl::StatusOr<Fate> Facilitator::Carry(const Payment& payment) const {
+absl::StatusOr<Fate> Facilitator::Settle(const Payment& payment) const {
   absl::Status settled;
   if (payment.state == State::kSent) {
     const auto authorization = SignedAuthorization::Deserialize(payment.claim.credential);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "payment-svc/rails/core/courier.h"
+#include "payment-svc/rails/core/settlement_loop.h"
 #include "payment-svc/rails/eip3009/authorizations.h"
 #include "payment-svc/rails/eip3009/facilitator_client.h"
 #include "payment-svc/rails/eip3009/submitter.h"
@@ -16,20 +16,20 @@ class Facilitator final : public Submitter {
   absl::Status CheckSetup() const override { return client_.CheckSupport(); }
   absl::StatusOr<std::optional<Problem>> Obstacle(const SignedAuthorization& payment,
                                                   const Block& head) const override;
-  void Wake() override { courier_.Wake(); }
+  void Wake() override { settling_.Wake(); }
   absl::Status Resubmit(const SignedAuthorization& payment) override {
     return client_.Settle(payment);
   }
 
  private:
-  absl::StatusOr<Fate> Carry(const Payment& payment) const;
+  absl::StatusOr<Fate> Settle(const Payment& payment) const;
   absl::StatusOr<Block> ConfirmedBlock(const Payment& payment) const;
 
   const Chain& chain_;
   const Authorizations authorizations_;
   const FacilitatorClient client_;
   const Clock clock_;
-  Courier courier_;
+  SettlementLoop settling_;
 };
 
 }  // namespace tollbox::payment

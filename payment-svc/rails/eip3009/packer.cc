@@ -23,30 +23,30 @@ bool Packer::IsOrdinary(const Payment& payment, absl::Time now) {
          evm::Signature::FromBytes(SignedOf(payment).signature).has_value();
 }
 
-absl::StatusOr<Load> Packer::Pack(std::span<const Payment> payments) const {
+absl::StatusOr<SettlementBatch> Packer::Pack(std::span<const Payment> payments) const {
   if (payments.size() == 1) return PackOne(payments.front());
   ABSL_ASSIGN_OR_RETURN(std::vector<Payment> plain, WithoutCode(payments));
-  if (plain.empty()) return Load{};
+  if (plain.empty()) return SettlementBatch{};
   const auto tried = [&](const Payment& payment) {
     return screening_.PassedLately(payment.claim.credential);
   };
-  if (std::ranges::all_of(plain, tried)) return LoadOf(std::move(plain));
+  if (std::ranges::all_of(plain, tried)) return BatchOf(std::move(plain));
   ABSL_ASSIGN_OR_RETURN(
       const std::optional<Multicall::Outcomes> outcomes,
       multicall_.Try(TransfersOf(plain), GasForTransfers(plain.size()), At::Latest()));
-  if (!outcomes) return Load{};
+  if (!outcomes) return SettlementBatch{};
   std::vector<Payment> sound;
   for (size_t i = 0; i < plain.size(); ++i) {
     if ((*outcomes)[i]) sound.push_back(std::move(plain[i]));
   }
-  return LoadOf(std::move(sound));
+  return BatchOf(std::move(sound));
 }
 
-absl::StatusOr<Load> Packer::PackOne(const Payment& payment) const {
-  Load load = LoadOf({payment});
+absl::StatusOr<SettlementBatch> Packer::PackOne(const Payment& payment) const {
+  SettlementBatch batch = BatchOf({payment});
   ABSL_ASSIGN_OR_RETURN(const std::optional<std::string> returned,
-                        node_.Try(load.call, GasForTransfers(1), At::Latest()));
-  return returned ? load : Load{};
+                        node_.Try(batch.call, GasForTransfers(1), At::Latest()));
+  return returned ? batch : SettlementBatch{};
 }
 
 absl::StatusOr<std::vector<Payment>> Packer::WithoutCode(std::span<const Payment> payments) const {
@@ -70,13 +70,13 @@ std::vector<Multicall::Call> Packer::TransfersOf(std::span<const Payment> paymen
   return calls;
 }
 
-Load Packer::LoadOf(std::vector<Payment> payments) const {
-  Load load{.payments = std::move(payments)};
-  std::vector<Multicall::Call> calls = TransfersOf(load.payments);
-  load.call = calls.size() == 1 ? ContractCall{sender_, calls[0].to, std::move(calls[0].data)}
-                                : multicall_.Aggregate(calls);
-  load.gas_limit = WithMargin(GasForTransfers(calls.size()));
-  return load;
+SettlementBatch Packer::BatchOf(std::vector<Payment> payments) const {
+  SettlementBatch batch{.payments = std::move(payments)};
+  std::vector<Multicall::Call> calls = TransfersOf(batch.payments);
+  batch.call = calls.size() == 1 ? ContractCall{sender_, calls[0].to, std::move(calls[0].data)}
+                                 : multicall_.Aggregate(calls);
+  batch.gas_limit = WithMargin(GasForTransfers(calls.size()));
+  return batch;
 }
 
 }  // namespace tollbox::payment

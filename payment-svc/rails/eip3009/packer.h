@@ -13,7 +13,7 @@
 namespace tollbox::payment {
 
 // What one transaction is to carry.
-struct Load {
+struct SettlementBatch {
   std::vector<Payment> payments;
   ContractCall call;
   int64_t gas_limit = 0;
@@ -33,14 +33,14 @@ class Packer {
   // spoil two batches with one payment.
   static bool IsOrdinary(const Payment& payment, absl::Time now);
 
-  // The load lacks the payments that need a closer look, and so may be empty.
+  // The batch lacks the payments that need a closer look, and so may be empty.
   // REQUIRES: they are ordinary, and Multicall3 is deployed if there are several.
-  absl::StatusOr<Load> Pack(std::span<const Payment> payments) const;
+  absl::StatusOr<SettlementBatch> Pack(std::span<const Payment> payments) const;
   // The same for payments that have had their trial.
-  Load LoadOf(std::vector<Payment> payments) const;
+  SettlementBatch BatchOf(std::vector<Payment> payments) const;
 
  private:
-  absl::StatusOr<Load> PackOne(const Payment& payment) const;
+  absl::StatusOr<SettlementBatch> PackOne(const Payment& payment) const;
   absl::StatusOr<std::vector<Payment>> WithoutCode(std::span<const Payment> payments) const;
   Multicall::Call TransferOf(const Payment& payment) const;
   std::vector<Multicall::Call> TransfersOf(std::span<const Payment> payments) const;

@@ -74,7 +74,7 @@ absl::StatusOr<bool> Settler::SubmitFresh(const Payment& payment) {
   if (!head || !Packer::IsOrdinary(payment, clock_())) return false;
   ABSL_ASSIGN_OR_RETURN(const std::optional<Fees> fees, gas_.MarketFees(*head));
   if (!fees) return false;
-  ABSL_RETURN_IF_ERROR(Send(packer_.LoadOf({payment}), *fees));
+  ABSL_RETURN_IF_ERROR(Send(packer_.BatchOf({payment}), *fees));
   return true;
 }
 
@@ -105,13 +105,13 @@ absl::Status Settler::SubmitOrdinary(std::vector<Payment>& due, const Fees& fees
   if (together) {
     ABSL_ASSIGN_OR_RETURN(together, multicall_.IsDeployed());
   }
-  for (const auto& batch : ordinary | std::views::chunk(together ? max_batch : 1)) {
-    ABSL_ASSIGN_OR_RETURN(Load load, packer_.Pack(batch));
-    if (load.payments.empty()) continue;
+  for (const auto& group : ordinary | std::views::chunk(together ? max_batch : 1)) {
+    ABSL_ASSIGN_OR_RETURN(SettlementBatch batch, packer_.Pack(group));
+    if (batch.payments.empty()) continue;
     std::erase_if(due, [&](const Payment& payment) {
-      return std::ranges::contains(load.payments, payment.claim.id, IdOf);
+      return std::ranges::contains(batch.payments, payment.claim.id, IdOf);
     });
-    ABSL_RETURN_IF_ERROR(Send(std::move(load), fees));
+    ABSL_RETURN_IF_ERROR(Send(std::move(batch), fees));
   }
   return absl::OkStatus();
 }
@@ -133,19 +133,19 @@ absl::Status Settler::Submit(const Payment& payment, const Block& head, const Fe
   return Send({{payment}, call, WithMargin(*gas)}, fees);
 }
 
-absl::Status Settler::Send(Load load, const Fees& fees) {
+absl::Status Settler::Send(SettlementBatch batch, const Fees& fees) {
   const auto record = [&](Sender::Store store) {
-    return settlements_.MarkSent(load.payments, store);
+    return settlements_.MarkSent(batch.payments, store);
   };
   ABSL_ASSIGN_OR_RETURN(std::optional<SentTransaction> transaction,
-                        sender_.Send(load.call, load.gas_limit, fees, record));
+                        sender_.Send(batch.call, batch.gas_limit, fees, record));
   if (!transaction) {
     // Another replica took some of them, and may have left the rest.
     loop_.Wake();
     return absl::OkStatus();
   }
   last_sent_ = clock_();
-  sent_.push_back({*std::move(transaction), std::move(load.payments)});
+  sent_.push_back({*std::move(transaction), std::move(batch.payments)});
   return absl::OkStatus();
 }
 

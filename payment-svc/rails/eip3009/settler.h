@@ -54,7 +54,7 @@ class Settler final : public Submitter {
   absl::Status SubmitOrdinary(std::vector<Payment>& due, const Fees& fees);
   // Sends any payment by itself, or finds out why the token will not take it.
   absl::Status Submit(const Payment& payment, const Block& head, const Fees& fees);
-  absl::Status Send(Load load, const Fees& fees);
+  absl::Status Send(SettlementBatch batch, const Fees& fees);
 
   // On a chain that mines at once, sees this round's transactions through. Returns whether all are.
   absl::StatusOr<bool> Collect();

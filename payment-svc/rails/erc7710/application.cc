@@ -88,7 +88,7 @@ json::Value DescribeProof(int64_t chain_id, const evm::Address& manager, std::st
 }
 
 Answer<std::string> OpenAllowance(postgres::Transaction& sql, const AllowanceRules& rules,
-                                  const erc7710::Grant& grant, const Sighting& seen,
+                                  const erc7710::Grant& grant, const Observation& seen,
                                   absl::Time now) {
   const std::string wallet = grant.wallet.ToString();
   LockAllowances(sql, wallet);

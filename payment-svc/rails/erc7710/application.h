@@ -28,7 +28,7 @@ json::Value DescribeProof(int64_t chain_id, const evm::Address& manager, std::st
 // Stores a grant that the chain has vouched for, and gives its account's id, which is the same for
 // the same delegation. It refuses a wallet that has opened too many of late.
 Answer<std::string> OpenAllowance(postgres::Transaction& sql, const AllowanceRules& rules,
-                                  const erc7710::Grant& grant, const Sighting& seen,
+                                  const erc7710::Grant& grant, const Observation& seen,
                                   absl::Time now);
 
 }  // namespace tollbox::payment

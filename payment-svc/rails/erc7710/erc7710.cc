@@ -87,7 +87,7 @@ class OpenErc7710 final : public ClosedErc7710, public AllowanceIssuer {
                                                  std::string_view url) override;
 
  private:
-  absl::StatusOr<Answer<Sighting>> Examine(const Application& application) const;
+  absl::StatusOr<Answer<Observation>> Examine(const Application& application) const;
 
   const AllowanceRules rules_;
   const Clock clock_;
@@ -174,8 +174,8 @@ Task<absl::StatusOr<Answer<std::string>>> OpenErc7710::Open(const json::Value& b
   co_return id;
 }
 
-absl::StatusOr<Answer<Sighting>> OpenErc7710::Examine(const Application& application) const {
-  using Examined = Answer<Sighting>;
+absl::StatusOr<Answer<Observation>> OpenErc7710::Examine(const Application& application) const {
+  using Examined = Answer<Observation>;
   const erc7710::Grant& grant = application.grant;
   ABSL_RETURN_IF_ERROR(chain_.token().CheckIdentity());
   ABSL_ASSIGN_OR_RETURN(const bool owns,
@@ -196,7 +196,7 @@ absl::StatusOr<Answer<Sighting>> OpenErc7710::Examine(const Application& applica
                      text::Quote(trial.message()), ".")));
   }
   ABSL_ASSIGN_OR_RETURN(const Block head, chain_.node().GetBlock(At::Latest()));
-  ABSL_ASSIGN_OR_RETURN(const Sighting seen, manager_.Look(grant, head));
+  ABSL_ASSIGN_OR_RETURN(const Observation seen, manager_.Look(grant, head));
   return Examined(seen);
 }
 

@@ -30,7 +30,7 @@ absl::Status Manager::Try(const Grant& grant) const {
   return node_.Read(Redeem(grant, 0), At::Pending()).status();
 }
 
-absl::StatusOr<Sighting> Manager::Look(const Grant& grant, const Block& block) const {
+absl::StatusOr<Observation> Manager::Look(const Grant& grant, const Block& block) const {
   const At at = At::Number(block.number);
   const evm::Address& manager = terms_.contracts.manager;
   // Unlike the trial, this fails where the manager's address has no code.
@@ -48,11 +48,11 @@ absl::StatusOr<Sighting> Manager::Look(const Grant& grant, const Block& block) c
       const Word available,
       node_.ReadWord({.to = terms_.contracts.period_transfer, .data = ask_available}, at));
   ABSL_ASSIGN_OR_RETURN(const int64_t balance, token_.Balance(grant.wallet, at));
-  return Sighting{.block = block.number,
-                  .time = block.time,
-                  .redeemable = trial.ok() && disabled == Word(),
-                  .available = available.Saturated(),
-                  .wallet_balance = balance};
+  return Observation{.block = block.number,
+                     .time = block.time,
+                     .redeemable = trial.ok() && disabled == Word(),
+                     .available = available.Saturated(),
+                     .wallet_balance = balance};
 }
 
 }  // namespace tollbox::payment::erc7710

@@ -26,7 +26,7 @@ class Manager {
 
   // Aborted, with the contract's reason, if the grant could not be redeemed for any amount.
   absl::Status Try(const Grant& grant) const;
-  absl::StatusOr<Sighting> Look(const Grant& grant, const Block& block) const;
+  absl::StatusOr<Observation> Look(const Grant& grant, const Block& block) const;
 
  private:
   const Node& node_;

@@ -50,23 +50,24 @@ absl::Status Redeemer::Review(const Allowance& allowance) {
   ABSL_ASSIGN_OR_RETURN(const Block head, node_.GetBlock(At::Latest()));
   // One that no longer fits was granted for a payee or contracts that the config has since dropped.
   const Answer<erc7710::Grant> grant = erc7710::Grant::Read(allowance.context, manager_.terms());
-  Sighting seen{.block = head.number, .time = head.time};
+  Observation seen{.block = head.number, .time = head.time};
   if (grant) {
     ABSL_ASSIGN_OR_RETURN(seen, manager_.Look(*grant, head));
   }
   if (allowance.seen.redeemable && !seen.redeemable) {
     log::Info("an allowance can no longer be redeemed", {{"account_id", allowance.id}});
   }
-  ABSL_ASSIGN_OR_RETURN(const std::optional<Lump> lump, redemptions_.Review(allowance, seen));
-  return lump ? Send(allowance, *grant, *lump, head) : absl::OkStatus();
+  ABSL_ASSIGN_OR_RETURN(const std::optional<RedemptionBatch> batch,
+                        redemptions_.Review(allowance, seen));
+  return batch ? Send(allowance, *grant, *batch, head) : absl::OkStatus();
 }
 
 absl::Status Redeemer::Send(const Allowance& allowance, const erc7710::Grant& grant,
-                            const Lump& lump, const Block& head) {
+                            const RedemptionBatch& batch, const Block& head) {
   ABSL_ASSIGN_OR_RETURN(const std::optional<Problem> obstacle, sender_.gas().Obstacle(head));
   ABSL_ASSIGN_OR_RETURN(const std::optional<Fees> fees, sender_.gas().MarketFees(head));
   if (obstacle || !fees) return absl::UnavailableError("we cannot pay for gas");
-  const ContractCall call = manager_.Redeem(grant, lump.amount);
+  const ContractCall call = manager_.Redeem(grant, batch.amount);
   const absl::StatusOr<int64_t> gas = node_.EstimateGas(call);
   if (absl::IsAborted(gas.status()) || gas.value_or(0) > kMostGas) {
     log::Warning("a wallet would not pay its debt", {{"account_id", allowance.id}});
@@ -74,7 +75,7 @@ absl::Status Redeemer::Send(const Allowance& allowance, const erc7710::Grant& gr
   }
   ABSL_RETURN_IF_ERROR(gas.status());
   const auto record = [&](Sender::Store store) {
-    return redemptions_.Begin(allowance, lump, head.number, store);
+    return redemptions_.Begin(allowance, batch, head.number, store);
   };
   return sender_.Send(call, WithMargin(*gas), *fees, record).status();
 }

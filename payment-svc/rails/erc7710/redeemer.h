@@ -21,8 +21,8 @@ class Redeemer {
 
   absl::Duration Step();
   absl::Status Review(const Allowance& allowance);
-  absl::Status Send(const Allowance& allowance, const erc7710::Grant& grant, const Lump& lump,
-                    const Block& head);
+  absl::Status Send(const Allowance& allowance, const erc7710::Grant& grant,
+                    const RedemptionBatch& batch, const Block& head);
   absl::Status FollowAll();
   absl::Status Conclude(const Redemption& redemption, const Sender::Outcome& outcome);
   // For one that the sender takes to be displaced: whether it is certain to have paid nothing.

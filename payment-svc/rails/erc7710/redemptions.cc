@@ -14,7 +14,7 @@ constexpr absl::Duration kWatchInterval = absl::Minutes(1);
 // This close to the end of a day or of a delegation, no debt waits.
 constexpr absl::Duration kClosingTime = absl::Minutes(10);
 // So that a redemption's rows are written well within a statement's time.
-constexpr int kMostDebtsInLump = 20'000;
+constexpr int kMostDebtsInBatch = 20'000;
 
 // What a wallet owes on a delegation that it revoked, it pays through its next one.
 void AdoptDebts(Transaction& sql, const Allowance& heir, absl::Time now) {
@@ -36,14 +36,14 @@ void AdoptDebts(Transaction& sql, const Allowance& heir, absl::Time now) {
 }
 
 // As many as fit, oldest first.
-Lump Gather(const std::vector<Row>& debts, int64_t most) {
-  Lump lump;
+RedemptionBatch Gather(const std::vector<Row>& debts, int64_t most) {
+  RedemptionBatch batch;
   for (const Row& debt : debts) {
-    if (debt.Integer("amount") > most - lump.amount) continue;
-    lump.payment_ids.push_back(debt.Text("payment_id"));
-    lump.amount += debt.Integer("amount");
+    if (debt.Integer("amount") > most - batch.amount) continue;
+    batch.payment_ids.push_back(debt.Text("payment_id"));
+    batch.amount += debt.Integer("amount");
   }
-  return lump;
+  return batch;
 }
 
 }  // namespace
@@ -78,9 +78,10 @@ absl::StatusOr<std::optional<Allowance>> Redemptions::TakeDue() {
   });
 }
 
-absl::StatusOr<std::optional<Lump>> Redemptions::Review(Allowance allowance, const Sighting& seen) {
+absl::StatusOr<std::optional<RedemptionBatch>> Redemptions::Review(Allowance allowance,
+                                                                   const Observation& seen) {
   allowance.seen = seen;
-  return database_.Transact([&](Transaction& sql) -> std::optional<Lump> {
+  return database_.Transact([&](Transaction& sql) -> std::optional<RedemptionBatch> {
     LockAllowances(sql, allowance.wallet);
     // In the order in which captures lock them, since adopting a debt changes two.
     sql.Execute(
@@ -104,19 +105,19 @@ absl::StatusOr<std::optional<Lump>> Redemptions::Review(Allowance allowance, con
     if (debt.IsNull("total")) return std::nullopt;
     sql.Execute("UPDATE allowances SET due_at = coalesce(due_at, $2) WHERE id = $1",
                 {allowance.id, now + std::min(kWatchInterval, redeem_after_)});
-    if (!IsRipe(allowance, debt.Integer("total"), debt.Time("oldest"))) return std::nullopt;
-    Lump lump = Gather(sql.Query(R"(
+    if (!ShouldRedeem(allowance, debt.Integer("total"), debt.Time("oldest"))) return std::nullopt;
+    RedemptionBatch batch = Gather(sql.Query(R"(
         SELECT payment_id, amount FROM debts
         WHERE allowance_id = $1 AND paid_block IS NULL AND transaction_id IS NULL
         ORDER BY created_at LIMIT $2)",
-                                 {allowance.id, kMostDebtsInLump}),
-                       std::min(allowance.Available(now), seen.wallet_balance));
-    return lump.amount > 0 ? std::optional(std::move(lump)) : std::nullopt;
+                                             {allowance.id, kMostDebtsInBatch}),
+                                   std::min(allowance.Available(now), seen.wallet_balance));
+    return batch.amount > 0 ? std::optional(std::move(batch)) : std::nullopt;
   });
 }
 
 // A redemption costs the same whatever it moves, so a debt waits for as long as that is safe.
-bool Redemptions::IsRipe(const Allowance& allowance, int64_t debt, absl::Time oldest) const {
+bool Redemptions::ShouldRedeem(const Allowance& allowance, int64_t debt, absl::Time oldest) const {
   const absl::Time now = clock_();
   if (now < allowance.retry_at) return false;
   const absl::Time chain_time = allowance.ChainTime(now);
@@ -127,7 +128,7 @@ bool Redemptions::IsRipe(const Allowance& allowance, int64_t debt, absl::Time ol
 }
 
 absl::StatusOr<bool> Redemptions::Begin(
-    const Allowance& allowance, const Lump& lump, int64_t block,
+    const Allowance& allowance, const RedemptionBatch& batch, int64_t block,
     absl::FunctionRef<int64_t(Transaction&)> store_transaction) {
   return database_.Transact([&](Transaction& sql) {
     LockAllowances(sql, allowance.wallet);
@@ -139,13 +140,14 @@ absl::StatusOr<bool> Redemptions::Begin(
         WHERE payment_id = ANY($3) AND (transaction_id IS NOT NULL OR allowance_id <> $4)
         UNION ALL -- A refund has lowered one of the debts.
         SELECT FROM debts WHERE payment_id = ANY($3) HAVING coalesce(sum(amount), 0) <> $5 LIMIT 1)",
-        {allowance.rail, allowance.wallet, lump.payment_ids, allowance.id, lump.amount});
+        {allowance.rail, allowance.wallet, batch.payment_ids, allowance.id, batch.amount});
     if (taken) return false;
     const int64_t id = store_transaction(sql);
-    sql.Execute("INSERT INTO redemptions VALUES ($1, $2, $3, $4, $5, 'sent', $6, $7)",
-                {id, allowance.id, allowance.rail, allowance.wallet, lump.amount, block, clock_()});
+    sql.Execute(
+        "INSERT INTO redemptions VALUES ($1, $2, $3, $4, $5, 'sent', $6, $7)",
+        {id, allowance.id, allowance.rail, allowance.wallet, batch.amount, block, clock_()});
     sql.Execute("UPDATE debts SET transaction_id = $2 WHERE payment_id = ANY($1)",
-                {lump.payment_ids, id});
+                {batch.payment_ids, id});
     return true;
   });
 }

@@ -15,12 +15,12 @@
 namespace tollbox::payment {
 
 // Debts of one allowance, to be redeemed in one transfer.
-struct Lump {
+struct RedemptionBatch {
   std::vector<std::string> payment_ids;
   int64_t amount = 0;
 };
 
-// A lump that is on its way.
+// A batch that is on its way.
 struct Redemption {
   int64_t transaction_id = 0;
   std::string wallet;
@@ -42,11 +42,13 @@ class Redemptions {
   absl::StatusOr<std::optional<Allowance>> TakeDue();
 
   // Stores what the chain says of it, and gives what should be redeemed now, if anything.
-  absl::StatusOr<std::optional<Lump>> Review(Allowance allowance, const Sighting& seen);
+  absl::StatusOr<std::optional<RedemptionBatch>> Review(Allowance allowance,
+                                                        const Observation& seen);
 
   // `store_transaction` gives the id of the transaction that it signed and stored. It is not
   // called, and false is returned, if another replica got there first.
-  absl::StatusOr<bool> Begin(const Allowance& allowance, const Lump& lump, int64_t block,
+  absl::StatusOr<bool> Begin(const Allowance& allowance, const RedemptionBatch& batch,
+                             int64_t block,
                              absl::FunctionRef<int64_t(postgres::Transaction&)> store_transaction);
 
   // Whichever gas key sent them.
@@ -59,7 +61,7 @@ class Redemptions {
   absl::StatusOr<bool> RecordFailure(const Redemption& redemption);
 
  private:
-  bool IsRipe(const Allowance& allowance, int64_t debt, absl::Time oldest) const;
+  bool ShouldRedeem(const Allowance& allowance, int64_t debt, absl::Time oldest) const;
 
   postgres::Database& database_;
   const AllowanceRules rules_;

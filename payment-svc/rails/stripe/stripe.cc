@@ -70,8 +70,8 @@ Stripe::Stripe(const StripeSettings& settings, const Backend& backend)
                   .refund_unit = kUnitsPerCent}),
       settings_(settings),
       clock_(backend.clock),
-      courier_(backend, traits().charge.method, traits().name,
-               std::bind_front(&Stripe::Carry, this)) {}
+      settling_(backend, traits().charge.method, traits().name,
+                std::bind_front(&Stripe::Settle, this)) {}
 
 Task<Answer<Claim>> Stripe::Verify(const std::string& credential) {
   const CardToken card = CardToken::Deserialize(credential);
@@ -116,7 +116,7 @@ http_client::Request Stripe::ChargeRequest(const StripeSettings& settings, const
                           std::move(form));
 }
 
-absl::StatusOr<Fate> Stripe::Carry(const Payment& payment) const {
+absl::StatusOr<Fate> Stripe::Settle(const Payment& payment) const {
   if (clock_() - payment.captured_at > kKeyLifetime) {
     return absl::DeadlineExceededError("it is too late to ask Stripe: look in its dashboard");
   }

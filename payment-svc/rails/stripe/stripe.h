@@ -1,6 +1,6 @@
 #pragma once
 
-#include "payment-svc/rails/core/courier.h"
+#include "payment-svc/rails/core/settlement_loop.h"
 #include "payment-svc/rails/stripe/api.h"
 #include "payment-svc/rails/stripe/charge.h"
 
@@ -16,7 +16,7 @@ class Stripe final : public DirectRail {
   Task<Answer<Claim>> Verify(const std::string& credential) override;
   void Attribute(Claim& claim, std::string_view idempotency_key) const override;
   Task<Funds> Inspect(const Claim& claim, const Bill& bill) override;
-  void Wake() override { courier_.Wake(); }
+  void Wake() override { settling_.Wake(); }
   absl::StatusOr<std::optional<Arrived>> PayRefund(const Refund& refund) override;
   absl::StatusOr<bool> ShowsPayment(const Payment& paid, int64_t block) const override;
   absl::StatusOr<bool> ShowsRefund(const Refund& paid) const override;
@@ -25,11 +25,11 @@ class Stripe final : public DirectRail {
   static http_client::Request ChargeRequest(const StripeSettings& settings, const CardToken& card);
 
  private:
-  absl::StatusOr<Fate> Carry(const Payment& payment) const;
+  absl::StatusOr<Fate> Settle(const Payment& payment) const;
 
   const StripeSettings settings_;
   const Clock clock_;
-  Courier courier_;
+  SettlementLoop settling_;
 };
 
 }  // namespace tollbox::payment

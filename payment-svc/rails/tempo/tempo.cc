@@ -46,8 +46,8 @@ Tempo::Tempo(const TempoSettings& settings, const Backend& backend)
       node_(settings.rpc_urls, backend.chain.settings().rpc_timeout),
       token_(node_, settings.token),
       clock_(backend.clock),
-      courier_(backend, traits().charge.method, traits().name,
-               std::bind_front(&Tempo::Carry, this)) {}
+      settling_(backend, traits().charge.method, traits().name,
+                std::bind_front(&Tempo::Settle, this)) {}
 
 absl::Status Tempo::CheckSetup() const {
   if (identified_) return absl::OkStatus();
@@ -125,7 +125,7 @@ absl::StatusOr<Funds> Tempo::AskChain(const evm::TempoTransfer& transfer) const 
   return funds;
 }
 
-absl::StatusOr<Fate> Tempo::Carry(const Payment& payment) const {
+absl::StatusOr<Fate> Tempo::Settle(const Payment& payment) const {
   ABSL_RETURN_IF_ERROR(CheckSetup());
   ABSL_ASSIGN_OR_RETURN(const auto transfer, evm::TempoTransfer::Decode(payment.claim.credential));
   // A failure here says nothing: a node may have taken it all the same, or have it already.

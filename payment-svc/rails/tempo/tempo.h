@@ -3,7 +3,7 @@
 #include <atomic>
 
 #include "libs/evm/tempo.h"
-#include "payment-svc/rails/core/courier.h"
+#include "payment-svc/rails/core/settlement_loop.h"
 #include "payment-svc/rails/tempo/charge.h"
 
 namespace tollbox::payment {
@@ -24,14 +24,14 @@ class Tempo final : public DirectRail {
 
   Task<Answer<Claim>> Verify(const std::string& credential) override;
   Task<Funds> Inspect(const Claim& claim, const Bill& bill) override;
-  void Wake() override { courier_.Wake(); }
+  void Wake() override { settling_.Wake(); }
   absl::Status CheckSetup() const override;
   absl::StatusOr<bool> ShowsPayment(const Payment& paid, int64_t block) const override;
 
  private:
   std::optional<Problem> CheckTerms(const evm::TempoTransfer& transfer, const Bill& bill) const;
   absl::StatusOr<Funds> AskChain(const evm::TempoTransfer& transfer) const;
-  absl::StatusOr<Fate> Carry(const Payment& payment) const;
+  absl::StatusOr<Fate> Settle(const Payment& payment) const;
   // Undecided if it is not mined.
   absl::StatusOr<Fate> ReadReceipt(const evm::TempoTransfer& transfer) const;
 
@@ -41,7 +41,7 @@ class Tempo final : public DirectRail {
   const Clock clock_;
   mutable std::atomic<bool> identified_ = false;
   WorkerPool readers_{8, 256};
-  Courier courier_;
+  SettlementLoop settling_;
 };
 
 }  // namespace tollbox::payment

@@ -1,4 +1,4 @@
-#include "payment-svc/rails/core/courier.h"
+#include "payment-svc/rails/core/settlement_loop.h"
 
 #include "common/telemetry/log.h"
 #include "payment-svc/records/payment_store.h"
@@ -13,14 +13,15 @@ constexpr absl::Duration kTurn = absl::Seconds(10);
 
 }  // namespace
 
-Courier::Courier(Backend backend, std::string_view method, std::string rail, Carry carry)
+SettlementLoop::SettlementLoop(Backend backend, std::string_view method, std::string rail,
+                               Settle settle)
     : backend_(std::move(backend)),
       method_(method),
       rail_(std::move(rail)),
-      carry_(std::move(carry)),
+      settle_(std::move(settle)),
       loop_([this] { return Step(); }) {}
 
-absl::Duration Courier::Step() {
+absl::Duration SettlementLoop::Step() {
   const auto due = backend_.database.Transact([&](postgres::Transaction& sql) {
     const absl::Time now = backend_.clock();
     return payment_store::TakeDue(sql, method_, rail_, kAtOnce - busy_, now, now + kTurn);
@@ -42,8 +43,8 @@ absl::Duration Courier::Step() {
   return busy_ == kAtOnce ? kBusyPause : kIdlePause;
 }
 
-absl::Status Courier::Follow(const Payment& payment) {
-  const absl::StatusOr<Fate> fate = carry_(payment);
+absl::Status SettlementLoop::Follow(const Payment& payment) {
+  const absl::StatusOr<Fate> fate = settle_(payment);
   absl::Status status = fate.status();
   status.Update(backend_.settlements.Record(payment, fate.value_or(Undecided{})));
   return status;

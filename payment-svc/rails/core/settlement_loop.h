@@ -14,14 +14,14 @@ namespace tollbox::payment {
 
 // Follows the captured payments of a rail that needs no gas key of ours, several at a time, until
 // each is decided. All that it knows is in the database, so it can die at any point.
-class Courier {
+class SettlementLoop {
  public:
   // Hands over a payment in State::kSent, or only looks at a declined one, and says what is known.
   // It is called again while the payment is undecided, perhaps by two replicas at once, so handing
   // over twice must move the money once.
-  using Carry = std::function<absl::StatusOr<Fate>(const Payment&)>;
+  using Settle = std::function<absl::StatusOr<Fate>(const Payment&)>;
 
-  Courier(Backend backend, std::string_view method, std::string rail, Carry carry);
+  SettlementLoop(Backend backend, std::string_view method, std::string rail, Settle settle);
 
   void Wake() { loop_.Wake(); }
 
@@ -34,7 +34,7 @@ class Courier {
   const Backend backend_;
   const std::string method_;
   const std::string rail_;
-  const Carry carry_;
+  const Settle settle_;
   std::atomic<int> busy_ = 0;
   WorkerPool workers_{kAtOnce, kAtOnce};
   Periodic loop_;
