@@ -192,7 +192,7 @@ class Simulation : HoldsRig {
   std::map<std::string, int> started_by_;
   ReceiptTerms results_;
   std::set<std::string> ended_;
-  Refunds refunds_{*database, {"chain/1"}, metrics, [this] { return now; }};
+  Refunds refunds_{*database, {{"chain/1", 1}}, metrics, [this] { return now; }};
 };
 
 TEST(HoldsStateMachine, NoCaptureIsDoubledOrLost) {
