@@ -25,7 +25,9 @@ class Chain {
   // The newest block that is deep enough, below `head`, for a transfer of this amount to count.
   absl::StatusOr<Block> ConfirmedBlock(const Block& head, int64_t amount) const;
   bool IsConfirmed(const Receipt& receipt, const Block& head, int64_t amount) const {
-    return head.number - receipt.block + 1 >= settings_.ConfirmationsFor(amount);
+    // The head may come from a node that lags behind the receipt.
+    return std::max(head.number, receipt.block) - receipt.block + 1 >=
+           settings_.ConfirmationsFor(amount);
   }
 
  private:

@@ -118,9 +118,11 @@ absl::StatusOr<std::optional<Sender::Outcome>> Sender::OutcomeOf(const SentTrans
   for (int round = 0; round < 2; ++round) {
     for (const Signing& signing : transaction.signings) {
       ABSL_ASSIGN_OR_RETURN(std::optional<Receipt> receipt, node_.GetReceipt(signing.hash));
-      if (receipt)
-        return Outcome{
-            .kind = Outcome::kMined, .transaction = transaction, .receipt = *std::move(receipt)};
+      if (!receipt) continue;
+      const absl::MutexLock lock(mutex_);
+      receipt_missed_.erase(transaction.id);
+      return Outcome{
+          .kind = Outcome::kMined, .transaction = transaction, .receipt = *std::move(receipt)};
     }
   }
   // The node lags, or someone else has used the key. Only time tells which.

@@ -179,14 +179,17 @@ absl::Status Settler::Conclude(const Sender::Outcome& outcome) {
   std::erase_if(payments, [&](const Payment& payment) {
     return !chain_.IsConfirmed(outcome.receipt, outcome.head, PriceOf(payment));
   });
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Payment> unpaid,
+  ABSL_ASSIGN_OR_RETURN(std::vector<Payment> unpaid,
                         RecordPaid(outcome.receipt, std::move(payments)));
-  // What failed in a batch may have failed by another's fault. It is queued again, to go alone.
-  if (transaction.call.to != evm::multicall::Contract()) {
-    for (const Payment& payment : unpaid)
-      ABSL_RETURN_IF_ERROR(RecordRefusal(payment, outcome.head));
+  ABSL_RETURN_IF_ERROR(settlements_.QueueAgain(unpaid, transaction.id));
+  // What failed in a batch may have failed by another's fault, and goes again at once, alone. What
+  // failed alone is declined or put off, since each try burns gas.
+  if (transaction.call.to == evm::multicall::Contract()) return absl::OkStatus();
+  for (Payment& payment : unpaid) {
+    payment.state = State::kQueued;
+    ABSL_RETURN_IF_ERROR(RecordRefusal(payment, outcome.head));
   }
-  return settlements_.QueueAgain(unpaid, transaction.id);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<Payment>> Settler::RecordPaid(const Receipt& receipt,
