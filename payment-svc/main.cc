@@ -10,7 +10,7 @@
 #include "payment-svc/books/credit_watcher.h"
 #include "payment-svc/books/gauges.h"
 #include "payment-svc/books/grpc_service.h"
-#include "payment-svc/books/outbox.h"
+#include "payment-svc/books/ledger/outbox.h"
 #include "payment-svc/books/pruner.h"
 #include "payment-svc/checkout.h"
 #include "payment-svc/holds/handles.h"

@@ -45,8 +45,9 @@ Task<absl::StatusOr<books::v1::RefundJobResponse>> BooksService::RefundJob(
   if (!IsJobId(job_id)) {
     co_return absl::InvalidArgumentError("a job's id is a UUID, as in its reply's jobId");
   }
-  CO_ASSIGN_OR_RETURN(const bool stored,
-                      co_await workers_.Run([&] { return OwnFailure(refunder_.Order(job_id)); }));
+  CO_ASSIGN_OR_RETURN(const bool stored, co_await workers_.Run([&] {
+    return OwnFailure(refunder_.RecordForOperator(job_id));
+  }));
 
   const absl::Time deadline = sources_.clock() + settle_timeout_;
   std::optional<Refund> refund;

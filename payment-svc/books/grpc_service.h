@@ -2,8 +2,8 @@
 
 #include "common/async/worker_pool.h"
 #include "common/rpc/server.h"
-#include "payment-svc/books/audit.h"
-#include "payment-svc/books/refunder.h"
+#include "payment-svc/books/audit/audit.h"
+#include "payment-svc/books/refunds/refunder.h"
 #include "payment-svc/settings.h"
 
 namespace tollbox::payment {

@@ -3,7 +3,7 @@
 #include <absl/status/status_macros.h>
 
 #include "common/telemetry/log.h"
-#include "payment-svc/books/audit.h"
+#include "payment-svc/books/audit/audit.h"
 #include "payment-svc/records/draw_store.h"
 #include "payment-svc/records/job_store.h"
 #include "payment-svc/records/lock.h"

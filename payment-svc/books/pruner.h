@@ -5,7 +5,7 @@
 #include <string>
 
 #include "common/postgres/database.h"
-#include "payment-svc/books/receipts.h"
+#include "payment-svc/books/ledger/receipts.h"
 #include "payment-svc/records/clock.h"
 
 namespace tollbox::payment {

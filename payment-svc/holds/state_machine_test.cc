@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <random>
 
-#include "payment-svc/books/refunds.h"
+#include "payment-svc/books/refunds/refunds.h"
 #include "payment-svc/holds/testing/rig.h"
 
 namespace tollbox::payment {

@@ -16,8 +16,7 @@ std::string_view UsualDetail(std::string_view cause) {
   if (cause == reason::kSpent)
     return "The payment was cancelled or spent elsewhere. Sign a new one.";
   if (cause == reason::kCard) {
-    return "Stripe would not charge this token. Check the card and the token's limits, and make a "
-           "new one.";
+    return "The card was declined. Check the card and the token's limits, and make a new one.";
   }
   return "The transfer was refused. Check that the wallet may send USDC, and sign a new payment.";
 }

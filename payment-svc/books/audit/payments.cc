@@ -3,8 +3,8 @@
 
 #include "libs/json/json.h"
 #include "payment-svc/accounts/account.h"
-#include "payment-svc/books/audit.h"
-#include "payment-svc/books/refunds.h"
+#include "payment-svc/books/audit/audit.h"
+#include "payment-svc/books/refunds/refunds.h"
 
 namespace tollbox::payment::audit {
 namespace {

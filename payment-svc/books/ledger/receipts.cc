@@ -1,4 +1,4 @@
-#include "payment-svc/books/receipts.h"
+#include "payment-svc/books/ledger/receipts.h"
 
 #include <absl/status/status_macros.h>
 

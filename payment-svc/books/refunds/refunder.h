@@ -6,7 +6,7 @@
 
 #include "common/async/periodic.h"
 #include "common/rpc/client.h"
-#include "payment-svc/books/refunds.h"
+#include "payment-svc/books/refunds/refunds.h"
 #include "payment-svc/rails/rails.h"
 
 namespace tollbox::payment {
@@ -23,7 +23,7 @@ class Refunder {
   absl::StatusOr<v1::RefundResponse> Record(const v1::RefundRequest& request);
   // The operator's refund. False if the job had one already, which is then tried at once.
   // It fails as Refunds::Draft and DirectRail::PrepareRefund do, and then stores nothing.
-  absl::StatusOr<bool> Order(const std::string& job_id);
+  absl::StatusOr<bool> RecordForOperator(const std::string& job_id);
   absl::StatusOr<std::optional<Refund>> Find(const std::string& job_id) {
     return refunds_.Find(job_id);
   }

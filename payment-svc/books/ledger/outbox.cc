@@ -1,4 +1,4 @@
-#include "payment-svc/books/outbox.h"
+#include "payment-svc/books/ledger/outbox.h"
 
 #include <absl/status/status_macros.h>
 

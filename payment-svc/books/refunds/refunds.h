@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "common/postgres/database.h"
-#include "payment-svc/books/receipts.h"
+#include "payment-svc/books/ledger/receipts.h"
 #include "payment-svc/holds/settlements.h"
 #include "payment-svc/records/refund.h"
 #include "tollbox/payment/v1/payment.pb.h"
@@ -39,7 +39,7 @@ class Refunds {
   absl::StatusOr<Refund> Draft(const std::string& job_id);
   // Stores that refund, and ends what the job's payment buys. False if the job has a refund
   // already. It fails as Draft does.
-  absl::StatusOr<bool> Order(const std::string& job_id);
+  absl::StatusOr<bool> RecordForOperator(const std::string& job_id);
   // Makes a stored refund due now, whatever the gas costs. False if the job has none.
   absl::StatusOr<bool> Expedite(const std::string& job_id);
 
@@ -58,7 +58,7 @@ class Refunds {
   absl::Status RecordEntry(const Refund& refund, const std::string& proof_hash);
 
  private:
-  absl::Status CheckOrder(const std::optional<postgres::Row>& job) const;
+  absl::Status CheckRefundable(const std::optional<postgres::Row>& job) const;
   // Gives the amount, or zero if there is nothing to give back or the job has its refund.
   int64_t Store(postgres::Transaction& sql, const postgres::Row& job, std::string_view reason,
                 int64_t amount) const;

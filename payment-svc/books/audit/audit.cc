@@ -1,4 +1,4 @@
-#include "payment-svc/books/audit.h"
+#include "payment-svc/books/audit/audit.h"
 
 #include <absl/status/status_macros.h>
 #include <absl/strings/numbers.h>

@@ -1,4 +1,4 @@
-#include "payment-svc/books/refunds.h"
+#include "payment-svc/books/refunds/refunds.h"
 
 #include <thread>
 
@@ -167,7 +167,7 @@ TEST_F(RefundsTest, UnusedTimeGoesBackOnceAndLeavesTheReplyToBeReplayed) {
   ASSERT_OK(GiveBack(attempt, 3, 3));
 
   EXPECT_EQ(RefundOf(attempt).amount, 3334);
-  EXPECT_FALSE(test::Must(refunds_.Order(attempt.job_id())));
+  EXPECT_FALSE(test::Must(refunds_.RecordForOperator(attempt.job_id())));
   EXPECT_TRUE(Grant(Paying("a")).delivered);
 }
 

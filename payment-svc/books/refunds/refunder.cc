@@ -1,4 +1,4 @@
-#include "payment-svc/books/refunder.h"
+#include "payment-svc/books/refunds/refunder.h"
 
 #include <absl/status/status_macros.h>
 #include <absl/time/clock.h>
@@ -44,7 +44,7 @@ absl::StatusOr<v1::RefundResponse> Refunder::Record(const v1::RefundRequest& req
   return response;
 }
 
-absl::StatusOr<bool> Refunder::Order(const std::string& job_id) {
+absl::StatusOr<bool> Refunder::RecordForOperator(const std::string& job_id) {
   ABSL_ASSIGN_OR_RETURN(const bool had_one, refunds_.Expedite(job_id));
   bool stored = false;
   if (!had_one) {
@@ -53,7 +53,7 @@ absl::StatusOr<bool> Refunder::Order(const std::string& job_id) {
     if (!draft.IsToAccount() && !draft.paid_in.empty()) {
       ABSL_RETURN_IF_ERROR(Prepare(draft));
     }
-    ABSL_ASSIGN_OR_RETURN(stored, refunds_.Order(job_id));
+    ABSL_ASSIGN_OR_RETURN(stored, refunds_.RecordForOperator(job_id));
   }
   Wake();
   return stored;

@@ -3,8 +3,8 @@
 #include <absl/strings/str_cat.h>
 
 #include "libs/json/json.h"
-#include "payment-svc/books/audit.h"
-#include "payment-svc/books/refunds.h"
+#include "payment-svc/books/audit/audit.h"
+#include "payment-svc/books/refunds/refunds.h"
 #include "tollbox/ledger/v1/ledger.pb.h"
 
 namespace tollbox::payment::audit {

@@ -3,7 +3,7 @@
 
 #include "libs/evm/dollars.h"
 #include "payment-svc/accounts/account.h"
-#include "payment-svc/books/audit.h"
+#include "payment-svc/books/audit/audit.h"
 
 namespace tollbox::payment::audit {
 namespace {

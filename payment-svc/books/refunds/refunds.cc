@@ -1,4 +1,4 @@
-#include "payment-svc/books/refunds.h"
+#include "payment-svc/books/refunds/refunds.h"
 
 #include <absl/numeric/int128.h>
 #include <absl/status/status_macros.h>
@@ -192,8 +192,9 @@ absl::Status Refunds::Sweep(const FindReceipts& find_receipts) {
   return status;
 }
 
-absl::Status Refunds::CheckOrder(const std::optional<Row>& job) const {
-  if (!job) return absl::NotFoundError("there is no job with that id");
+absl::Status Refunds::CheckRefundable(const std::optional<Row>& job) const {
+  if (!job)
+    return absl::NotFoundError("nothing was charged for it: the books have no job with that id");
   if (job->Integer("amount") == 0) {
     return Cannot("nothing was charged here for this job: its protocol is ", job->Text("protocol"));
   }
@@ -211,7 +212,7 @@ absl::Status Refunds::CheckOrder(const std::optional<Row>& job) const {
 absl::StatusOr<Refund> Refunds::Draft(const std::string& job_id) {
   ABSL_ASSIGN_OR_RETURN(const std::optional<Row> job,
                         database_.Transact([&](Transaction& sql) { return LockJob(sql, job_id); }));
-  ABSL_RETURN_IF_ERROR(CheckOrder(job));
+  ABSL_RETURN_IF_ERROR(CheckRefundable(job));
   return Refund{.job_id = job_id,
                 .amount = job->Integer("amount"),
                 .recipient = job->Text("payer"),
@@ -220,16 +221,16 @@ absl::StatusOr<Refund> Refunds::Draft(const std::string& job_id) {
                 .paid_in = job->Text("reference")};
 }
 
-absl::StatusOr<bool> Refunds::Order(const std::string& job_id) {
-  const auto order = [&](Transaction& sql) -> absl::StatusOr<int64_t> {
+absl::StatusOr<bool> Refunds::RecordForOperator(const std::string& job_id) {
+  const auto record = [&](Transaction& sql) -> absl::StatusOr<int64_t> {
     const std::optional<Row> job = LockJob(sql, job_id);
     if (job && job->Flag("has_refund")) return 0;
-    ABSL_RETURN_IF_ERROR(CheckOrder(job));
+    ABSL_RETURN_IF_ERROR(CheckRefundable(job));
     ABSL_RETURN_IF_ERROR(TakeBackCredit(sql, *job));
     return Store(sql, *job, kByOperator, job->Integer("amount"));
   };
   absl::StatusOr<int64_t> stored;
-  ABSL_RETURN_IF_ERROR(database_.Transact([&](Transaction& sql) { stored = order(sql); }));
+  ABSL_RETURN_IF_ERROR(database_.Transact([&](Transaction& sql) { stored = record(sql); }));
   ABSL_RETURN_IF_ERROR(stored.status());
   Count(*stored);
   return *stored > 0;
