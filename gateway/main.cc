@@ -9,13 +9,10 @@
 #include "gateway/admin/books_service.h"
 #include "gateway/discovery/routes.h"
 #include "gateway/grpc/door.h"
-#include "gateway/grpc/gateway_service.h"
-#include "gateway/grpc/session_service.h"
+#include "gateway/grpc/services.h"
 #include "gateway/http/server.h"
 #include "gateway/mcp/server.h"
-#include "gateway/rest/account_routes.h"
 #include "gateway/rest/routes.h"
-#include "gateway/rest/session_routes.h"
 #include "gateway/web/routes.h"
 
 namespace tollbox::gateway {
@@ -29,7 +26,7 @@ absl::Status CheckServices(const Services& services) {
 }
 
 absl::Status Run(service::Runtime& runtime) {
-  Doorman doorman(OverloadLimits::Read(runtime.config), runtime.metrics);
+  AdmissionController admission(OverloadLimits::Read(runtime.config), runtime.metrics);
   const std::shared_ptr<tls::Identity> tls = service::ReadPublicTls(runtime.config);
   // The certificate names the public host, so a client on this machine could not check it.
   const auto tls_for = [&](const std::string& door) {
@@ -58,17 +55,15 @@ absl::Status Run(service::Runtime& runtime) {
   rest::AddJobRoutes(router, pipeline);
   rest::AddSessionRoutes(router, pipeline, sessions);
   rest::AddAccountRoutes(router, pipeline, services);
-  rest::AddImageRoutes(router, pipeline);
   rest::AddLogRoutes(router, pipeline);
-  rest::AddApprovalRoutes(router, pipeline, services);
   web::AddRoutes(router);
   discovery::AddDocumentRoutes(router, pipeline, services);
   discovery::AddStatusRoutes(router, pipeline, services);
-  rest::AddHealthRoutes(router, services);
+  rest::AddStatusRoutes(router, pipeline, services);
   const mcp::Server mcp_server(mcp_settings, pipeline, sessions, services, leases);
   mcp_server.AddTo(router);
-  ABSL_ASSIGN_OR_RETURN(const auto http_server,
-                        http::Server::Start(runtime.listen, tls, router, doorman, runtime.metrics));
+  ABSL_ASSIGN_OR_RETURN(const auto http_server, http::Server::Start(runtime.listen, tls, router,
+                                                                    admission, runtime.metrics));
   log::Info("serving HTTP", {{"address", runtime.listen}, {"public_url", settings.public_url}});
 
   GatewayService door(pipeline, sessions);
@@ -77,10 +72,10 @@ absl::Status Run(service::Runtime& runtime) {
   door.AddTo(grpc_server);
   session_door.AddTo(grpc_server);
   runtime.listen = settings.grpc_listen;
-  runtime.options = PublicDoorOptions(doorman, tls_for(settings.grpc_listen));
+  runtime.options = PublicDoorOptions(admission, tls_for(settings.grpc_listen));
   runtime.public_identity = tls;
   runtime.probes_follow_health = false;
-  const std::stop_callback on_drain(runtime.draining.get_token(), [&] { doorman.Drain(); });
+  const std::stop_callback on_drain(runtime.draining.get_token(), [&] { admission.Drain(); });
   const std::stop_callback on_close(runtime.closing.get_token(), [&] { http_server->Close(); });
   const absl::Status served = runtime.Serve(grpc_server, [&] { return CheckServices(services); });
 

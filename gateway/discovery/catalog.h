@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "gateway/discovery/catalog.h"
 #include "operations/catalog/usage.h"
 #include "tollbox/discovery/v1/discovery.pb.h"
 
@@ -38,5 +39,12 @@ json::Value Summary(const Catalog& catalog);
 
 // /.well-known/x402: the URLs that answer a directory's probe with an offer.
 json::Value PaidResources(const Catalog& catalog);
+
+// /llms.txt: all that a model needs in order to call this server, in Markdown.
+std::string LlmsText(const Catalog& catalog);
+
+// The OpenAPI 3.1 document: what openapi/*.yaml says, completed from the catalog.
+// openapi/base.yaml explains which parts come from where.
+json::Value OpenApi(const Catalog& catalog);
 
 }  // namespace tollbox::gateway::discovery

@@ -1,6 +1,4 @@
 #include "gateway/discovery/catalog.h"
-#include "gateway/discovery/llms.h"
-#include "gateway/discovery/openapi.h"
 #include "gateway/discovery/routes.h"
 #include "operations/accounts/credits.h"
 

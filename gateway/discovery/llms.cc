@@ -1,5 +1,3 @@
-#include "gateway/discovery/llms.h"
-
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
@@ -7,7 +5,7 @@
 
 #include <algorithm>
 
-#include "gateway/discovery/openapi.h"
+#include "gateway/discovery/catalog.h"
 #include "gateway/embedded.h"
 #include "libs/evm/dollars.h"
 #include "libs/json/json.h"

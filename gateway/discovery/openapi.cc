@@ -1,11 +1,10 @@
-#include "gateway/discovery/openapi.h"
-
 #include <absl/log/absl_check.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
+#include "gateway/discovery/catalog.h"
 #include "gateway/discovery/openapi_operation.h"
 #include "gateway/embedded.h"
 #include "libs/policy/yaml.h"

@@ -1,8 +1,7 @@
-#include "gateway/discovery/openapi.h"
 
 #include <gmock/gmock.h>
 
-#include "gateway/discovery/llms.h"
+#include "gateway/discovery/catalog.h"
 #include "libs/json/json.h"
 
 namespace tollbox::gateway::discovery {

@@ -48,17 +48,17 @@ std::string AddressOf(std::string_view peer) {
 // a quarter of those. For one thread.
 class ConnectionLimiter {
  public:
-  explicit ConnectionLimiter(const Doorman& doorman) : doorman_(doorman) {}
+  explicit ConnectionLimiter(const AdmissionController& admission) : admission_(admission) {}
 
   bool operator()(int socket, const std::string& address) {
-    const std::string client = HouseholdOf(address);
-    const bool is_proxy = IsAmong(address, doorman_.limits().trusted_proxies);
+    const std::string client = ClientNetworkOf(address);
+    const bool is_proxy = IsAmong(address, admission_.limits().trusted_proxies);
     if (LimitMet(client, is_proxy)) {
       // gRPC does not say when it closes one, but its descriptor then names another file or none.
       std::erase_if(open_, [](const auto& old) { return InodeOf(old.first) != old.second.inode; });
     }
-    const std::optional<Shed> limit = LimitMet(client, is_proxy);
-    if (limit) doorman_.Count(*limit);
+    const std::optional<ShedReason> limit = LimitMet(client, is_proxy);
+    if (limit) admission_.Count(*limit);
     if (!limit) open_[socket] = {InodeOf(socket), client};
     return !limit;
   }
@@ -74,33 +74,33 @@ class ConnectionLimiter {
     return fstat(socket, &file) == 0 && S_ISSOCK(file.st_mode) ? file.st_ino : 0;
   }
 
-  std::optional<Shed> LimitMet(const std::string& client, bool is_proxy) const {
-    const int64_t most = std::max<int64_t>(doorman_.limits().max_connections / 4, 4);
+  std::optional<ShedReason> LimitMet(const std::string& client, bool is_proxy) const {
+    const int64_t most = std::max<int64_t>(admission_.limits().max_connections / 4, 4);
     const int64_t own =
         std::ranges::count_if(open_, [&](const auto& old) { return old.second.client == client; });
-    if (!is_proxy && own >= most / 4) return Shed::kClientConnections;
-    return std::ssize(open_) >= most ? std::optional(Shed::kConnections) : std::nullopt;
+    if (!is_proxy && own >= most / 4) return ShedReason::kClientConnections;
+    return std::ssize(open_) >= most ? std::optional(ShedReason::kConnections) : std::nullopt;
   }
 
-  const Doorman& doorman_;
+  const AdmissionController& admission_;
   std::map<int, Connection> open_;
 };
 
-Task<absl::Status> AdmitCall(Doorman& doorman, rpc::Context& context,
+Task<absl::Status> AdmitCall(AdmissionController& admission, rpc::Context& context,
                              rpc::AwaitRequest await_request) {
   // The JSON inside is not in sight yet, so this is a guess at what it will take once parsed.
   constexpr size_t kGrowth = 32;
   Origin origin{.headers = context.metadata, .address = AddressOf(context.peer)};
-  Answer<> admitted = doorman.Admit(origin, 0).and_then([&] { return origin.ticket->Begin(0); });
+  Answer<> admitted = admission.Admit(origin, 0).and_then([&] { return origin.ticket->Begin(0); });
   if (!admitted) co_return ToStatus(admitted.error(), context);
 
   // A message's size is not known until all of it is here.
-  const absl::Duration timeout = doorman.limits().client_timeout;
-  MemoryPool::Owner client{.caller = HouseholdOf(origin.address)};
-  const auto room = co_await doorman.arriving().Reserve(std::move(client), kMaxRequestBytes,
-                                                        timeout, context.cancelled);
+  const absl::Duration timeout = admission.limits().client_timeout;
+  MemoryPool::Owner client{.caller = ClientNetworkOf(origin.address)};
+  const auto room = co_await admission.arriving().Reserve(std::move(client), kMaxRequestBytes,
+                                                          timeout, context.cancelled);
   if (room == nullptr) {
-    doorman.Count(Shed::kMemory);
+    admission.Count(ShedReason::kMemory);
     co_return ToStatus(MakeProblem(503, "overloaded",
                                    "Too many requests are still arriving. Send this one again."),
                        context);
@@ -118,11 +118,12 @@ Task<absl::Status> AdmitCall(Doorman& doorman, rpc::Context& context,
 
 }  // namespace
 
-rpc::Server::Options PublicDoorOptions(Doorman& doorman, std::shared_ptr<tls::Identity> identity) {
+rpc::Server::Options PublicDoorOptions(AdmissionController& admission,
+                                       std::shared_ptr<tls::Identity> identity) {
   return {.identity = std::move(identity),
           .max_request_bytes = kMaxRequestBytes,
-          .accept = ConnectionLimiter(doorman),
-          .admit = std::bind_front(AdmitCall, std::ref(doorman))};
+          .accept = ConnectionLimiter(admission),
+          .admit = std::bind_front(AdmitCall, std::ref(admission))};
 }
 
 absl::Status KeepReply(const google::protobuf::Message& reply, rpc::Context& context) {

@@ -3,7 +3,7 @@
 #include <absl/status/status.h>
 
 #include "common/rpc/server.h"
-#include "gateway/overload/doorman.h"
+#include "gateway/overload/admission.h"
 #include "gateway/request/request.h"
 #include "operations/problem.h"
 
@@ -12,7 +12,8 @@ namespace tollbox::gateway {
 
 // Holds each client of the public server to its share: of connections, of calls from the moment
 // that their headers come, and of the memory for requests that are still arriving.
-rpc::Server::Options PublicDoorOptions(Doorman& doorman, std::shared_ptr<tls::Identity> identity);
+rpc::Server::Options PublicDoorOptions(AdmissionController& admission,
+                                       std::shared_ptr<tls::Identity> identity);
 
 // Counts a reply until it has left. If that is refused, send the refusal in its place.
 absl::Status KeepReply(const google::protobuf::Message& reply, rpc::Context& context);

@@ -1,8 +1,7 @@
-#include "gateway/grpc/gateway_service.h"
-
 #include <absl/strings/ascii.h>
 
 #include "gateway/grpc/door.h"
+#include "gateway/grpc/services.h"
 #include "gateway/request/credentials.h"
 #include "gateway/request/qualify.h"
 #include "libs/json/json.h"

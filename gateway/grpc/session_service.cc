@@ -1,6 +1,5 @@
-#include "gateway/grpc/session_service.h"
-
 #include "gateway/grpc/door.h"
+#include "gateway/grpc/services.h"
 #include "gateway/sessions/views.h"
 #include "libs/json/json.h"
 

@@ -7,9 +7,8 @@
 
 #include "common/telemetry/log.h"
 #include "common/telemetry/trace.h"
-#include "gateway/http/asio.h"
-#include "gateway/http/cors.h"
 #include "gateway/http/framing.h"
+#include "gateway/http/socket.h"
 #include "gateway/overload/reply_memory.h"
 #include "gateway/request/credentials.h"
 
@@ -42,8 +41,8 @@ std::string Head(const Response& response, std::string_view request_id, bool kee
 // One request and its reply.
 class Exchange {
  public:
-  Exchange(Site& site, Framing& framing, const std::string& peer)
-      : site_(site), framing_(framing), origin_{.address = peer} {}
+  Exchange(ServerState& state, Framing& framing, const std::string& peer)
+      : server_(state), framing_(framing), origin_{.address = peer} {}
 
   // Returns whether the connection is fit for another.
   Task<bool> Run(Answer<Framing::Head> head) {
@@ -58,7 +57,8 @@ class Exchange {
     }
     Response response = answer ? *std::move(answer) : ProblemResponse(answer.error());
 
-    const bool keep_alive = framing_.MayContinue() && !site_.stopping && !site_.doorman.draining();
+    const bool keep_alive =
+        framing_.MayContinue() && !server_.stopping && !server_.admission.draining();
     const std::string top = Head(response, origin_.request_id, keep_alive);
     const bool written = co_await (head_only ? framing_.Write(top) : Send(top, response));
     if (written && !origin_.hung_up.IsSet() && response.on_delivered) response.on_delivered();
@@ -75,15 +75,15 @@ class Exchange {
     request.origin = origin_;
     if (head) request.origin.headers = std::move(head->headers);
     request.origin.request_id = ChooseRequestId(request.origin.headers);
-    const Answer<const Route*> route = head
-                                           ? site_.router.Match(head->method, head->target, request)
-                                           : std::unexpected(head.error());
+    const Answer<const Route*> route =
+        head ? server_.router.Match(head->method, head->target, request)
+             : std::unexpected(head.error());
     if (route) route_name_ = (*route)->path;
     // A body that is too large for its route is told so, however full we are.
     const bool fits = route && head->body_bytes <= (*route)->max_body_bytes;
     if (fits) request.body_bytes = head->body_bytes;
-    const Answer<> admitted =
-        site_.doorman.Admit(request.origin, fits && !(*route)->streams_body ? head->body_bytes : 0);
+    const Answer<> admitted = server_.admission.Admit(
+        request.origin, fits && !(*route)->streams_body ? head->body_bytes : 0);
     origin_.request_id = request.origin.request_id;
     origin_.address = request.origin.address;
     origin_.ticket = request.origin.ticket;
@@ -114,12 +114,12 @@ class Exchange {
     if (request.body_bytes == 0) request.body_bytes = route.max_body_bytes;
     request.rest_of_body = std::bind_front(&Exchange::ReadPiece, this);
     Answer<Response> response = co_await route.handler(std::move(request));
-    co_await ReturnTo{site_.io};
+    co_await ReturnTo{server_.io};
     co_return response;
   }
 
   Task<Answer<std::string>> ReadPiece() {
-    co_await ReturnTo{site_.io};
+    co_await ReturnTo{server_.io};
     co_return co_await framing_.ReadBody(kStreamedPieceBytes, nullptr);
   }
 
@@ -128,7 +128,7 @@ class Exchange {
   Task<T> WatchingClient(Task<T> work) {
     framing_.WatchForHangUp(origin_.hung_up);
     T result = co_await std::move(work);
-    co_await ReturnTo{site_.io};
+    co_await ReturnTo{server_.io};
     framing_.WatchForHangUp(std::nullopt);
     co_return result;
   }
@@ -155,7 +155,7 @@ class Exchange {
   }
 
   void Record(int status) const {
-    site_.metrics
+    server_.metrics
         .GetCounter("tollbox_gateway_http_requests_total", "HTTP requests answered.",
                     {{"route", route_name_}, {"status", std::to_string(status)}})
         .Increment();
@@ -168,7 +168,7 @@ class Exchange {
                           {"ms", absl::ToInt64Milliseconds(absl::Now() - origin_.arrived)}});
   }
 
-  Site& site_;
+  ServerState& server_;
   Framing& framing_;
   // All but its headers, which go to the handler.
   Origin origin_;
@@ -178,13 +178,13 @@ class Exchange {
 
 }  // namespace
 
-Task<> ServeConnection(Site& site, std::shared_ptr<Wire> wire, std::string peer) {
-  const auto framing = std::make_shared<Framing>(site, wire);
-  while (!site.stopping) {
+Task<> ServeConnection(ServerState& state, std::shared_ptr<ClientSocket> socket, std::string peer) {
+  const auto framing = std::make_shared<Framing>(state, socket);
+  while (!state.stopping) {
     std::optional<Answer<Framing::Head>> head = co_await framing->ReadHead();
-    if (!head || !co_await Exchange(site, *framing, peer).Run(*std::move(head))) break;
+    if (!head || !co_await Exchange(state, *framing, peer).Run(*std::move(head))) break;
   }
-  wire->Close();
+  socket->Close();
 }
 
 }  // namespace tollbox::gateway::http

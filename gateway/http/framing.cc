@@ -7,7 +7,7 @@
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 
-#include "gateway/http/asio.h"
+#include "gateway/http/socket.h"
 
 namespace tollbox::gateway::http {
 namespace {
@@ -51,11 +51,12 @@ struct Framing::Parser : beast::http::request_parser<beast::http::string_body> {
   }
 };
 
-Framing::Framing(Site& site, std::shared_ptr<Wire> wire) : site_(site), wire_(std::move(wire)) {}
+Framing::Framing(ServerState& state, std::shared_ptr<ClientSocket> socket)
+    : server_(state), socket_(std::move(socket)) {}
 Framing::~Framing() = default;
 
 Task<std::optional<Answer<Framing::Head>>> Framing::ReadHead() {
-  const absl::Duration timeout = site_.doorman.limits().client_timeout;
+  const absl::Duration timeout = server_.admission.limits().client_timeout;
   const absl::Time idle_until = absl::Now() + (parser_ ? kIdleTimeout : timeout);
   parser_ = std::make_unique<Parser>();
   parser_->header_limit(kMaxHeaderBytes);
@@ -67,7 +68,7 @@ Task<std::optional<Answer<Framing::Head>>> Framing::ReadHead() {
     if (const Error error = parser_->Take(unparsed_)) co_return Malformed(error);
     if (parser_->is_header_done()) break;
     if (co_await Fill(deadline)) continue;
-    if (wire_->timed_out()) co_return TooSlow();
+    if (socket_->timed_out()) co_return TooSlow();
     co_return std::nullopt;
   }
   const auto& message = parser_->get();
@@ -102,8 +103,8 @@ Task<Answer<std::string>> Framing::ReadBody(size_t enough, Ticket* ticket) {
     if (error) co_return Malformed(error);
     CO_RETURN_IF_REFUSED(ticket != nullptr ? ticket->Receive(body.size() - before) : Answer<>());
     if (parser_->is_done() || body.size() >= enough) co_return std::exchange(body, {});
-    if (!co_await Fill(Pace(start, body.size()))) {
-      co_return wire_->timed_out() ? TooSlow() : Malformed(beast::http::error::partial_message);
+    if (!co_await Fill(StallDeadline(start, body.size()))) {
+      co_return socket_->timed_out() ? TooSlow() : Malformed(beast::http::error::partial_message);
     }
   }
 }
@@ -114,22 +115,22 @@ bool Framing::MayContinue() const { return parser_->is_done() && parser_->keep_a
 
 Task<bool> Framing::Fill(absl::Time deadline, bool idle) {
   std::array<char, kPieceBytes> piece;
-  const auto entry = site_.waiting.insert(site_.waiting.end(), {wire_.get(), idle});
-  const size_t got = co_await wire_->Read(piece, deadline);
-  site_.waiting.erase(entry);
+  const auto entry = server_.waiting.insert(server_.waiting.end(), {socket_.get(), idle});
+  const size_t got = co_await socket_->Read(piece, deadline);
+  server_.waiting.erase(entry);
   unparsed_.append(piece.data(), got);
   co_return got > 0;
 }
 
-absl::Time Framing::Pace(absl::Time start, size_t bytes) const {
+absl::Time Framing::StallDeadline(absl::Time start, size_t bytes) const {
   return std::min(start + absl::Seconds(bytes / kLeastBytesPerSecond), absl::Now()) +
-         site_.doorman.limits().client_timeout;
+         server_.admission.limits().client_timeout;
 }
 
 void Framing::WatchForHangUp(std::optional<Latch> hung_up) {
   hung_up_ = std::move(hung_up);
   if (!hung_up_ || std::exchange(watching_, true)) return;
-  wire_->OnceReadable([weak = weak_from_this()] {
+  socket_->OnceReadable([weak = weak_from_this()] {
     if (const std::shared_ptr<Framing> self = weak.lock()) self->ReadAhead();
   });
 }
@@ -140,7 +141,7 @@ void Framing::ReadAhead() {
   if (!hung_up_) return;
   const Latch hung_up = *hung_up_;
   std::array<char, kPieceBytes> piece;
-  const std::optional<size_t> got = wire_->TryRead(piece);
+  const std::optional<size_t> got = socket_->TryRead(piece);
   unparsed_.append(piece.data(), got.value_or(0));
   // A client that sends more than we have room for counts as gone too: its result stays owed.
   if (got == 0 || unparsed_.size() > kMaxUnparsedBytes) return hung_up.Set();
@@ -150,7 +151,7 @@ void Framing::ReadAhead() {
 Task<bool> Framing::Write(std::string_view bytes) {
   const absl::Time start = absl::Now();
   for (size_t done = 0; done < bytes.size();) {
-    const size_t sent = co_await wire_->Write(bytes.substr(done), Pace(start, done));
+    const size_t sent = co_await socket_->Write(bytes.substr(done), StallDeadline(start, done));
     if (sent == 0) co_return false;
     done += sent;
   }
@@ -160,7 +161,7 @@ Task<bool> Framing::Write(std::string_view bytes) {
 Task<> Framing::Linger() {
   // What was read of a refused body is no longer accounted for.
   parser_.reset();
-  wire_->EndWriting();
+  socket_->EndWriting();
   const absl::Time deadline = absl::Now() + kLingerTimeout;
   while (absl::Now() < deadline && co_await Fill(deadline, /*idle=*/true)) unparsed_.clear();
 }

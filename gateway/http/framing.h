@@ -2,13 +2,36 @@
 
 #include <absl/time/time.h>
 
+#include <boost/asio/io_context.hpp>
+#include <list>
 #include <memory>
 #include <optional>
 #include <string>
 
-#include "gateway/http/site.h"
+#include "common/telemetry/metrics.h"
+#include "gateway/http/router.h"
+#include "gateway/http/socket.h"
+#include "gateway/overload/admission.h"
 
 namespace tollbox::gateway::http {
+
+// What a server's connections share. Use it in the I/O thread only.
+struct ServerState {
+  // A connection on which it is the client's turn.
+  struct Waiting {
+    ClientSocket* socket;
+    // No request has begun on it, so a stop closes it.
+    bool idle;
+  };
+
+  boost::asio::io_context& io;
+  const Router& router;
+  AdmissionController& admission;
+  telemetry::Registry& metrics;
+  bool stopping = false;
+  // The one that has been silent longest is first, and makes way when the server is full.
+  std::list<Waiting> waiting;
+};
 
 // Reads and writes HTTP/1.1 messages on one connection, and gives up on a client that is too slow.
 // Use it in the I/O thread only.
@@ -22,7 +45,7 @@ class Framing : public std::enable_shared_from_this<Framing> {
     size_t body_bytes = 0;
   };
 
-  Framing(Site& site, std::shared_ptr<Wire> wire);
+  Framing(ServerState& state, std::shared_ptr<ClientSocket> socket);
   ~Framing();
 
   // Begins the next request. Nothing if the client has left or sends none.
@@ -51,10 +74,10 @@ class Framing : public std::enable_shared_from_this<Framing> {
   Task<bool> Fill(absl::Time deadline, bool idle = false);
   void ReadAhead();
   // By when more must move, in a transfer that has moved `bytes` since `start`.
-  absl::Time Pace(absl::Time start, size_t bytes) const;
+  absl::Time StallDeadline(absl::Time start, size_t bytes) const;
 
-  Site& site_;
-  const std::shared_ptr<Wire> wire_;
+  ServerState& server_;
+  const std::shared_ptr<ClientSocket> socket_;
   std::unique_ptr<Parser> parser_;
   size_t body_limit_ = 0;
   std::string unparsed_;

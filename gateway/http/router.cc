@@ -3,7 +3,6 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
-#include "gateway/http/cors.h"
 #include "libs/text/text.h"
 
 namespace tollbox::gateway::http {
@@ -32,11 +31,28 @@ std::optional<std::vector<std::string_view>> ParametersOf(std::string_view patte
   return pattern == path ? std::optional(parameters) : std::nullopt;
 }
 
+constexpr std::string_view kAskedMethod = "access-control-request-method";
+
+// The headers are echoed because a wildcard does not cover Authorization.
+Task<Answer<Response>> AllowPreflight(Request request) {
+  const auto asked = [&](std::string_view name) {
+    return std::string(FindHeader(request.origin.headers, name));
+  };
+  co_return Response{
+      .headers = {{"Access-Control-Allow-Methods", asked(kAskedMethod)},
+                  {"Access-Control-Allow-Headers", asked("access-control-request-headers")},
+                  {"Access-Control-Max-Age", "7200"}}};
+}
+
 }  // namespace
 
 Answer<const Route*> Router::Match(std::string_view method, std::string_view target,
                                    Request& request) const {
-  if (const Route* preflight = MatchPreflight(method, request)) return preflight;
+  // A browser's preflight may name any path, so that its script gets to read the real request's
+  // 404.
+  static const Route& preflight = *new Route{"OPTIONS", "preflight", 0, AllowPreflight};
+  if (method == "OPTIONS" && !FindHeader(request.origin.headers, kAskedMethod).empty())
+    return &preflight;
   const std::string_view path = PathOf(target);
   request.origin.path = text::ToValidUtf8(path);
   if (const size_t mark = target.find('?'); mark != std::string_view::npos) {

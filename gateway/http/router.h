@@ -9,6 +9,11 @@
 
 namespace tollbox::gateway::http {
 
+// Any page may call, pay and read every header. That is safe because no route takes a cookie: a
+// call carries only the key or the payment that its script put there.
+inline constexpr std::string_view kCorsHeaders =
+    "Access-Control-Allow-Origin: *\r\nAccess-Control-Expose-Headers: *\r\n";
+
 struct Route {
   std::string method;
   // The placeholder {id} matches one segment. Any other must be last, and matches the rest.

@@ -13,8 +13,8 @@
 #include "common/async/cork.h"
 #include "common/async/latch.h"
 #include "common/async/scope.h"
-#include "gateway/http/asio.h"
 #include "gateway/http/connection.h"
+#include "gateway/http/socket.h"
 
 namespace tollbox::gateway::http {
 namespace {
@@ -59,12 +59,12 @@ void RunInBursts(asio::io_context& io) {
 }  // namespace
 
 struct Server::Impl {
-  Impl(const Router& router, Doorman& doorman, telemetry::Registry& metrics)
-      : site{.io = io, .router = router, .doorman = doorman, .metrics = metrics},
-        max_connections(MaxConnections(doorman.limits().max_connections)) {}
+  Impl(const Router& router, AdmissionController& admission, telemetry::Registry& metrics)
+      : state{.io = io, .router = router, .admission = admission, .metrics = metrics},
+        max_connections(MaxConnections(admission.limits().max_connections)) {}
 
   Task<> Accept() {
-    while (!site.stopping) {
+    while (!state.stopping) {
       tcp::socket socket(io);
       tcp::endpoint peer;
       if (co_await Completion([&](auto done) { acceptor.async_accept(socket, peer, done); })) {
@@ -79,11 +79,12 @@ struct Server::Impl {
   }
 
   Task<> Serve(tcp::socket socket, std::string peer) {
-    const std::string client = HouseholdOf(peer);
-    if (!MakeRoom(client, IsAmong(peer, site.doorman.limits().trusted_proxies))) co_return;
+    const std::string client = ClientNetworkOf(peer);
+    if (!MakeRoom(client, IsAmong(peer, state.admission.limits().trusted_proxies))) co_return;
     ++connections;
     ++connections_of[client];
-    co_await ServeConnection(site, std::make_shared<Wire>(std::move(socket), tls.get()), peer);
+    co_await ServeConnection(state, std::make_shared<ClientSocket>(std::move(socket), tls.get()),
+                             peer);
     --connections;
     if (--connections_of[client] == 0) connections_of.erase(client);
   }
@@ -92,14 +93,14 @@ struct Server::Impl {
   bool MakeRoom(const std::string& client, bool is_proxy) {
     const auto own = connections_of.find(client);
     if (!is_proxy && own != connections_of.end() && own->second >= max_connections / 4) {
-      site.doorman.Count(Shed::kClientConnections);
+      state.admission.Count(ShedReason::kClientConnections);
       return false;
     }
     if (connections < max_connections) return true;
-    site.doorman.Count(Shed::kConnections);
-    if (site.waiting.empty()) return false;
-    site.waiting.front().wire->Interrupt();
-    site.waiting.splice(site.waiting.end(), site.waiting, site.waiting.begin());
+    state.admission.Count(ShedReason::kConnections);
+    if (state.waiting.empty()) return false;
+    state.waiting.front().socket->Interrupt();
+    state.waiting.splice(state.waiting.end(), state.waiting, state.waiting.begin());
     return true;
   }
 
@@ -107,7 +108,7 @@ struct Server::Impl {
   asio::executor_work_guard<asio::io_context::executor_type> busy{io.get_executor()};
   tcp::acceptor acceptor{io};
   int port = 0;
-  Site site;
+  ServerState state;
   Scope scope;
   std::unique_ptr<TlsContext> tls;
   const int64_t max_connections;
@@ -118,10 +119,11 @@ struct Server::Impl {
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const std::string& address,
                                                       std::shared_ptr<tls::Identity> identity,
-                                                      const Router& router, Doorman& doorman,
+                                                      const Router& router,
+                                                      AdmissionController& admission,
                                                       telemetry::Registry& metrics) {
   ABSL_ASSIGN_OR_RETURN(const tcp::endpoint endpoint, ParseAddress(address));
-  auto impl = std::make_unique<Impl>(router, doorman, metrics);
+  auto impl = std::make_unique<Impl>(router, admission, metrics);
   if (identity) impl->tls = std::make_unique<TlsContext>(std::move(identity));
   if (impl->tls && impl->tls->Current() == nullptr) {
     return absl::InvalidArgumentError("gateway.tls is not usable");
@@ -149,10 +151,10 @@ int Server::port() const { return impl_->port; }
 
 void Server::Close() {
   asio::post(impl_->io, [&impl = *impl_] {
-    impl.site.stopping = true;
+    impl.state.stopping = true;
     impl.acceptor.close();
-    for (const auto& [wire, idle] : impl.site.waiting) {
-      if (idle) wire->Interrupt();
+    for (const auto& [socket, idle] : impl.state.waiting) {
+      if (idle) socket->Interrupt();
     }
   });
 }

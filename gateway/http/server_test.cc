@@ -24,7 +24,7 @@ class HttpServerTest : public testing::Test {
     router_.Add({"GET", "/quiet", 0, std::bind_front(&HttpServerTest::StreamNothing, this)});
     router_.Add({"PUT", "/measure", 1 << 20, Measure, /*streams_body=*/true});
     router_.Add({"GET", "/sized/{to}", 0, CountInThreeBytes});
-    server_ = test::Must(Server::Start("127.0.0.1:0", nullptr, router_, doorman_, metrics_));
+    server_ = test::Must(Server::Start("127.0.0.1:0", nullptr, router_, admission_, metrics_));
   }
 
   static Task<Answer<Response>> Echo(Request request) {
@@ -104,7 +104,7 @@ class HttpServerTest : public testing::Test {
   std::atomic<bool> delivered_ = false;
   Router router_;
   telemetry::Registry metrics_;
-  Doorman doorman_{{}, metrics_};
+  AdmissionController admission_{{}, metrics_};
   std::unique_ptr<Server> server_;
 };
 

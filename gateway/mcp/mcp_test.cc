@@ -3,9 +3,9 @@
 #include <random>
 
 #include "common/testing/support.h"
-#include "gateway/mcp/origins.h"
 #include "gateway/mcp/protocol.h"
-#include "gateway/mcp/shorten.h"
+#include "gateway/mcp/settings.h"
+#include "gateway/mcp/tools/shorten.h"
 #include "libs/json/json.h"
 #include "libs/text/text.h"
 

@@ -2,9 +2,8 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "gateway/mcp/job_tools.h"
-#include "gateway/mcp/origins.h"
-#include "gateway/mcp/session_tools.h"
+#include "gateway/mcp/settings.h"
+#include "gateway/mcp/tools/tools.h"
 #include "gateway/overload/reply_memory.h"
 #include "gateway/request/credentials.h"
 #include "gateway/request/qualify.h"
@@ -171,16 +170,16 @@ Task<Answer<Value>> Server::ListTools(job::v1::Caller caller) const {
   *request.mutable_caller() = caller;
   auto listed = co_await services_.payment.Ask<payment::v1::ListPricesResponse>(request);
   CO_RETURN_IF_REFUSED(listed);
-  const Terms terms{.prices = {listed->prices().begin(), listed->prices().end()},
-                    .caller = std::move(caller),
-                    .ceilings = pipeline_.settings().ceilings};
+  const Listing listing{.prices = {listed->prices().begin(), listed->prices().end()},
+                        .caller = std::move(caller),
+                        .ceilings = pipeline_.settings().ceilings};
 
   json::Array tools;
   for (const Tool& tool : tools_) {
     if (std::ranges::contains(hidden->always_refused(), tool.operation)) continue;
     if (tool.operation.empty() && tools.empty()) continue;
     tools.emplace_back(Object{{"name", tool.name},
-                              {"description", tool.describe(terms)},
+                              {"description", tool.describe(listing)},
                               {"inputSchema", tool.input_schema},
                               {"outputSchema", OutputSchema(tool.gives)},
                               {"annotations", tool.annotations}});

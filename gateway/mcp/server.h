@@ -5,10 +5,10 @@
 
 #include "gateway/agent/agent.h"
 #include "gateway/http/router.h"
-#include "gateway/mcp/handles.h"
 #include "gateway/mcp/protocol.h"
 #include "gateway/mcp/settings.h"
-#include "gateway/mcp/tool.h"
+#include "gateway/mcp/tools/handles.h"
+#include "gateway/mcp/tools/tool.h"
 #include "gateway/pipeline/pipeline.h"
 
 namespace tollbox::gateway::mcp {

@@ -2,7 +2,9 @@
 
 #include <absl/time/time.h>
 
+#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "common/config/config.h"
@@ -21,5 +23,12 @@ struct Settings {
   std::vector<std::string> allowed_origins;
   agent::Settings agent;
 };
+
+// A page on any site can make a browser post to a server on its user's machine. The Origin header,
+// which the page cannot forge, tells them apart.
+// The gateway's own origin passes, and those `allowed`. For a gateway on loopback, so does any
+// page that is served from loopback.
+bool IsApproved(std::string_view origin, std::string_view public_url,
+                std::span<const std::string> allowed);
 
 }  // namespace tollbox::gateway::mcp

@@ -47,7 +47,7 @@ std::optional<absl::uint128> ParseHop(std::string_view hop) {
 
 }  // namespace
 
-std::optional<Network> Network::Parse(std::string_view text) {
+std::optional<AddressRange> AddressRange::Parse(std::string_view text) {
   const size_t slash = text.find('/');
   const std::optional<absl::uint128> first = ParseAddress(text.substr(0, slash));
   const uint32_t width = text.contains(':') ? 128 : 32;
@@ -57,20 +57,21 @@ std::optional<Network> Network::Parse(std::string_view text) {
     return std::nullopt;
   }
   const int free_bits = static_cast<int>(width - fixed);
-  return Network(*first, free_bits == 128 ? 0 : absl::Uint128Max() << free_bits);
+  return AddressRange(*first, free_bits == 128 ? 0 : absl::Uint128Max() << free_bits);
 }
 
-bool Network::Contains(std::string_view address) const {
+bool AddressRange::Contains(std::string_view address) const {
   const std::optional<absl::uint128> parsed = ParseAddress(address);
   return parsed && (*parsed & mask_) == first_;
 }
 
-bool IsAmong(std::string_view address, std::span<const Network> networks) {
-  return std::ranges::any_of(networks, [&](const Network& one) { return one.Contains(address); });
+bool IsAmong(std::string_view address, std::span<const AddressRange> networks) {
+  return std::ranges::any_of(networks,
+                             [&](const AddressRange& one) { return one.Contains(address); });
 }
 
 std::string FindClient(std::string_view peer, const Headers& headers,
-                       std::span<const Network> trusted_proxies) {
+                       std::span<const AddressRange> trusted_proxies) {
   std::string client = ParseAddress(peer).transform(ToText).value_or(std::string(peer));
   for (const auto& [name, value] : headers | std::views::reverse) {
     if (name != "x-forwarded-for") continue;
@@ -84,7 +85,7 @@ std::string FindClient(std::string_view peer, const Headers& headers,
   return client;
 }
 
-std::string HouseholdOf(std::string_view address) {
+std::string ClientNetworkOf(std::string_view address) {
   const std::optional<absl::uint128> parsed = ParseAddress(address);
   if (!parsed) return std::string(address);
   return ToText(IsV4(*parsed) ? *parsed : *parsed >> 64 << 64);

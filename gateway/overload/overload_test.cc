@@ -3,13 +3,14 @@
 #include <random>
 
 #include "common/testing/support.h"
-#include "gateway/overload/doorman.h"
+#include "gateway/overload/admission.h"
 
 namespace tollbox::gateway {
 namespace {
 
 TEST(Address, OnlyTrustedProxiesAreBelievedAndOnlyFromTheRight) {
-  const std::vector proxies = {*Network::Parse("10.0.0.0/8"), *Network::Parse("fd00::/8")};
+  const std::vector proxies = {*AddressRange::Parse("10.0.0.0/8"),
+                               *AddressRange::Parse("fd00::/8")};
   const auto client = [&](std::string_view peer, std::initializer_list<const char*> lines) {
     Headers headers;
     for (const char* line : lines) headers.emplace_back("x-forwarded-for", line);
@@ -25,22 +26,22 @@ TEST(Address, OnlyTrustedProxiesAreBelievedAndOnlyFromTheRight) {
   EXPECT_EQ(client("local", {"192.0.2.9"}), "local");
 }
 
-TEST(Address, RangesAndHouseholds) {
+TEST(Address, RangesAndClientNetworks) {
   for (const char* bad : {"", "10.0.0.0/33", "10.0.0.0/", "::/129", "proxy", "10.0.0/8", "::/-1"}) {
-    EXPECT_FALSE(Network::Parse(bad)) << bad;
+    EXPECT_FALSE(AddressRange::Parse(bad)) << bad;
   }
-  EXPECT_TRUE(Network::Parse("::/0")->Contains("2001:db8::1"));
-  EXPECT_FALSE(Network::Parse("0.0.0.0/0")->Contains("2001:db8::1"));
-  EXPECT_TRUE(Network::Parse("192.0.2.5/30")->Contains("192.0.2.7"));
-  EXPECT_FALSE(Network::Parse("192.0.2.5/30")->Contains("192.0.2.8"));
-  EXPECT_EQ(HouseholdOf("2001:db8:0:1:2::3"), "2001:db8:0:1::");
-  EXPECT_EQ(HouseholdOf("::ffff:192.0.2.1"), "192.0.2.1");
+  EXPECT_TRUE(AddressRange::Parse("::/0")->Contains("2001:db8::1"));
+  EXPECT_FALSE(AddressRange::Parse("0.0.0.0/0")->Contains("2001:db8::1"));
+  EXPECT_TRUE(AddressRange::Parse("192.0.2.5/30")->Contains("192.0.2.7"));
+  EXPECT_FALSE(AddressRange::Parse("192.0.2.5/30")->Contains("192.0.2.8"));
+  EXPECT_EQ(ClientNetworkOf("2001:db8:0:1:2::3"), "2001:db8:0:1::");
+  EXPECT_EQ(ClientNetworkOf("::ffff:192.0.2.1"), "192.0.2.1");
 }
 
-TEST(Rate, NoMixOfNamesOutspendsItsAllowances) {
+TEST(RateLimiter, NoMixOfNamesOutspendsItsAllowances) {
   std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp,bugprone-random-generator-seed)
   constexpr int kNames = 3;
-  Rate rate(10, absl::Minutes(1), kNames);
+  RateLimiter rate(10, absl::Minutes(1), kNames);
   absl::Time now = absl::UnixEpoch();
   int spent = 0;
   for (; now < absl::UnixEpoch() + absl::Minutes(10); now += absl::Milliseconds(random() % 20)) {
@@ -53,13 +54,13 @@ TEST(Rate, NoMixOfNamesOutspendsItsAllowances) {
               testing::AllOf(testing::Gt(100 * (kNames + 1)), testing::Le(110 * (kNames + 1))));
 }
 
-class DoormanTest : public testing::Test {
+class AdmissionTest : public testing::Test {
  protected:
   Answer<std::shared_ptr<Ticket>> Enter(int client, std::string key = "", std::string path = "/") {
     Origin origin{.headers = {{"x-api-key", std::move(key)}},
                   .address = absl::StrCat("192.0.2.", client),
                   .path = std::move(path)};
-    return doorman_.Admit(origin, 0).transform([&] { return origin.ticket; });
+    return admission_.Admit(origin, 0).transform([&] { return origin.ticket; });
   }
   template <typename T>
   static int StatusOf(const Answer<T>& answer) {
@@ -75,16 +76,16 @@ class DoormanTest : public testing::Test {
 
   absl::Time now_ = absl::UnixEpoch();
   telemetry::Registry metrics_;
-  Doorman doorman_{{.max_calls = 8,
-                    .max_memory_bytes = 3200,
-                    .free_requests_per_minute = 10,
-                    .failed_payments_per_minute = 2,
-                    .free_jobs_per_hour = 4},
-                   metrics_,
-                   [this] { return now_; }};
+  AdmissionController admission_{{.max_calls = 8,
+                                  .max_memory_bytes = 3200,
+                                  .free_requests_per_minute = 10,
+                                  .failed_payments_per_minute = 2,
+                                  .free_jobs_per_hour = 4},
+                                 metrics_,
+                                 [this] { return now_; }};
 };
 
-TEST_F(DoormanTest, OnlyUnpaidRequestsOfStrangersCount) {
+TEST_F(AdmissionTest, OnlyUnpaidRequestsOfStrangersCount) {
   job::v1::Caller caller;
   caller.set_key_id("issued");
   for (int i = 0; i < 30; ++i) (*Enter(1))->NotePaid();
@@ -102,7 +103,7 @@ TEST_F(DoormanTest, OnlyUnpaidRequestsOfStrangersCount) {
   EXPECT_EQ(StatusOf(Enter(1)), 200);
 }
 
-TEST_F(DoormanTest, NoClientTakesAllTheCalls) {
+TEST_F(AdmissionTest, NoClientTakesAllTheCalls) {
   std::vector<std::shared_ptr<Ticket>> open;
   for (int client = 1; client <= 4; ++client) {
     for (int i = 0; i < 2; ++i) ASSERT_TRUE(open.emplace_back(*Enter(client))->Begin(0));
@@ -112,11 +113,11 @@ TEST_F(DoormanTest, NoClientTakesAllTheCalls) {
   EXPECT_EQ(StatusOf(Enter(5, "", "/readyz")), 200);
   open.pop_back();
   EXPECT_EQ(StatusOf(Enter(5)), 200);
-  doorman_.Drain();
+  admission_.Drain();
   EXPECT_EQ(StatusOf(Enter(5, "", "/readyz")), 503);
 }
 
-TEST_F(DoormanTest, MemoryIsSharedAndAHugeRequestRunsAlone) {
+TEST_F(AdmissionTest, MemoryIsSharedAndAHugeRequestRunsAlone) {
   std::shared_ptr<Ticket> first = *Enter(1);
   ASSERT_TRUE(first->Receive(700));
   EXPECT_EQ(StatusOf((*Enter(1))->Receive(200)), 503);
@@ -128,7 +129,7 @@ TEST_F(DoormanTest, MemoryIsSharedAndAHugeRequestRunsAlone) {
   EXPECT_GT(ParsedSize("[0,0,0,0]"), 10 * ParsedSize(R"("\",0,0,")"));
 }
 
-TEST_F(DoormanTest, FailedPaymentsAreBoundedForEachAndForAll) {
+TEST_F(AdmissionTest, FailedPaymentsAreBoundedForEachAndForAll) {
   (*Enter(99))->NotePaid();
   EXPECT_THAT((std::array{Fail(1), Fail(1), Fail(1)}), testing::ElementsAre(200, 200, 429));
   int failures = 2;
@@ -140,7 +141,7 @@ TEST_F(DoormanTest, FailedPaymentsAreBoundedForEachAndForAll) {
   EXPECT_EQ(Fail(99), 200);
 }
 
-TEST_F(DoormanTest, EachFreshPaymentForAReplayCountsOnceAndAPaidCallMakesUpForOne) {
+TEST_F(AdmissionTest, EachFreshPaymentForAReplayCountsOnceAndAPaidCallMakesUpForOne) {
   const std::shared_ptr<Ticket> ticket = *Enter(1);
   for (int i = 0; i < 16; ++i) ticket->NoteReplay({{"payment", "first"}});
   EXPECT_EQ(StatusOf(ticket->MayTryPayment()), 200);
@@ -150,7 +151,7 @@ TEST_F(DoormanTest, EachFreshPaymentForAReplayCountsOnceAndAPaidCallMakesUpForOn
   EXPECT_THAT((std::array{Fail(1), Fail(1), Fail(1)}), testing::ElementsAre(200, 200, 429));
 }
 
-TEST_F(DoormanTest, FreeJobsCountBySizeForEachAndForAll) {
+TEST_F(AdmissionTest, FreeJobsCountBySizeForEachAndForAll) {
   for (int client = 1; client <= 5; ++client) {
     ASSERT_TRUE((*Enter(client))->TakeFreeJob(32 << 10));
     (*Enter(client))->NoteFreeResult(16 << 10);
@@ -161,7 +162,7 @@ TEST_F(DoormanTest, FreeJobsCountBySizeForEachAndForAll) {
   EXPECT_TRUE((*Enter(1))->MayRunFreeJob());
 }
 
-TEST_F(DoormanTest, LogLinesAboutStrangersRunOut) {
+TEST_F(AdmissionTest, LogLinesAboutStrangersRunOut) {
   int lines = 0;
   for (int i = 0; i < 7000; ++i) lines += (*Enter(1, "", "/healthz"))->MayLog();
   EXPECT_EQ(lines, 6000);

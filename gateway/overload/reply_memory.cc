@@ -156,7 +156,7 @@ const MemoryPool::Owner& ReplyMemory::OwnerFor(const job::v1::Caller& caller) {
 Answer<> ReplyMemory::RefuseUnless(const Reservation& reserved) const {
   if (reserved) return {};
   pools_->refusals.Increment();
-  return Refuse(503, "overloaded",
+  return Refuse(ProblemKind::kUnavailable, "overloaded",
                 "There is no room for this reply now. Read your open replies to their end, and "
                 "send the same request again: it cannot be charged twice.");
 }

@@ -2,7 +2,7 @@
 
 #include "common/rpc/time.h"
 #include "common/telemetry/log.h"
-#include "gateway/overload/doorman.h"
+#include "gateway/overload/admission.h"
 #include "gateway/pipeline/attempt.h"
 #include "gateway/pipeline/one_shot.h"
 #include "gateway/pipeline/strangers.h"

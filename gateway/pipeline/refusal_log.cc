@@ -13,7 +13,7 @@ constexpr absl::Duration kAppendTimeout = absl::Seconds(5);
 
 std::string NameOf(const job::v1::Caller& caller) {
   if (!caller.key_id().empty()) return caller.key_id();
-  return caller.payer().empty() ? HouseholdOf(caller.address()) : caller.payer();
+  return caller.payer().empty() ? ClientNetworkOf(caller.address()) : caller.payer();
 }
 
 }  // namespace

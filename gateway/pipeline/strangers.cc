@@ -1,6 +1,6 @@
 #include "gateway/pipeline/strangers.h"
 
-#include "gateway/overload/doorman.h"
+#include "gateway/overload/admission.h"
 #include "libs/json/json.h"
 
 namespace tollbox::gateway::strangers {

@@ -1,10 +1,9 @@
-#include "gateway/rest/account_routes.h"
-
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 
-#include "gateway/overload/doorman.h"
+#include "gateway/overload/admission.h"
 #include "gateway/request/qualify.h"
+#include "gateway/rest/routes.h"
 #include "libs/json/json.h"
 #include "operations/accounts/credits.h"
 #include "tollbox/account/v1/account.pb.h"

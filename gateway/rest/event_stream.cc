@@ -1,4 +1,3 @@
-#include "gateway/rest/event_stream.h"
 
 #include <absl/strings/str_cat.h>
 

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include "gateway/http/message.h"
 #include "gateway/pipeline/pipeline.h"
+#include "gateway/sessions/feed.h"
 
 // What all routes that run a job share.
 namespace tollbox::gateway::rest {
@@ -18,5 +20,9 @@ Task<Answer<Request>> ReadJobRequest(const Pipeline& pipeline, const operations:
 // The result in its envelope, as one line of JSON.
 std::string ReplyText(const Request& request, const Reply& reply);
 http::Response JobResponse(const Request& request, Reply reply);
+
+// A job's feed as server-sent events: `start`, `stdout` and `stderr`, and last `result` or `error`.
+// A refusal that comes before the command starts is given as itself, so that stock clients can pay.
+Task<Answer<http::Response>> StreamEvents(Request request, std::shared_ptr<Feed> feed);
 
 }  // namespace tollbox::gateway::rest

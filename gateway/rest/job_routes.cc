@@ -1,5 +1,4 @@
 #include "gateway/request/qualify.h"
-#include "gateway/rest/account_routes.h"
 #include "gateway/rest/job_exchange.h"
 #include "gateway/rest/routes.h"
 #include "libs/json/json.h"

@@ -2,14 +2,21 @@
 
 #include "gateway/http/router.h"
 #include "gateway/pipeline/pipeline.h"
+#include "gateway/sessions/sessions.h"
 
 // The REST door. What the routes are given must outlive the router.
 namespace tollbox::gateway::rest {
 
 void AddJobRoutes(http::Router& router, Pipeline& pipeline);
-void AddImageRoutes(http::Router& router, const Pipeline& pipeline);
 void AddLogRoutes(http::Router& router, const Pipeline& pipeline);
-void AddApprovalRoutes(http::Router& router, const Pipeline& pipeline, const Services& services);
-void AddHealthRoutes(http::Router& router, const Services& services);
+// Probes, images and approvals.
+void AddStatusRoutes(http::Router& router, const Pipeline& pipeline, const Services& services);
+void AddAccountRoutes(http::Router& router, Pipeline& pipeline, const Services& services);
+
+// Serves a private operation at its route. `issue_secrets` makes what is secret in each reply.
+void AddPrivateJobRoute(http::Router& router, Pipeline& pipeline,
+                        const operations::Operation& operation, IssueSecrets issue_secrets);
+
+void AddSessionRoutes(http::Router& router, const Pipeline& pipeline, Sessions& sessions);
 
 }  // namespace tollbox::gateway::rest

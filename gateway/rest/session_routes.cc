@@ -1,5 +1,3 @@
-#include "gateway/rest/session_routes.h"
-
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/match.h>
@@ -8,8 +6,8 @@
 #include <absl/strings/str_split.h>
 
 #include "common/rpc/time.h"
-#include "gateway/rest/event_stream.h"
 #include "gateway/rest/job_exchange.h"
+#include "gateway/rest/routes.h"
 #include "gateway/sessions/views.h"
 #include "libs/text/text.h"
 #include "operations/sessions/sessions.h"

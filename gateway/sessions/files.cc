@@ -15,7 +15,8 @@ constexpr size_t kUploadPieceBytes = 256 << 10;
 
 Answer<std::string> ReadPath(std::string_view path) {
   absl::StatusOr<std::string> relative = operations::WorkspacePath(path);
-  if (!relative.ok()) return Refuse(400, "invalid_request", relative.status().message());
+  if (!relative.ok())
+    return Refuse(ProblemKind::kInvalid, "invalid_request", relative.status().message());
   return *std::move(relative);
 }
 
@@ -95,7 +96,8 @@ Task<Answer<ReadFileResponse>> Sessions::ReadFile(Visit visit, ReadFileRequest r
 Task<Answer<int64_t>> Sessions::WriteFile(Visit visit, Upload upload) {
   const Answer<std::string> path = ReadPath(upload.path);
   CO_RETURN_IF_REFUSED(path);
-  if (path->empty()) co_return Refuse(400, "invalid_request", "path must name a file.");
+  if (path->empty())
+    co_return Refuse(ProblemKind::kInvalid, "invalid_request", "path must name a file.");
   json::Value arguments =
       json::Object{{"path", *path}, {"bytes", upload.rest ? upload.bytes : upload.content.size()}};
   Answer<Session> session = co_await Enter(visit, operations::SandboxWriteFile(), arguments);

@@ -1,8 +1,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 
-#include "gateway/mcp/job_tools.h"
-#include "gateway/mcp/session_tools.h"
+#include "gateway/mcp/tools/tools.h"
 #include "operations/schema.h"
 #include "operations/sessions/kinds.h"
 #include "operations/sessions/sessions.h"
@@ -66,18 +65,18 @@ Task<Answer<Result>> Exec(Sessions& sessions, agent::Agent& agent, const Ceiling
   co_return Result::Of(*reply);
 }
 
-std::string DescribeExec(const agent::Agent& agent, const Terms& terms) {
+std::string DescribeExec(const agent::Agent& agent, const Listing& listing) {
   const Operation& exec = operations::SandboxExec();
   std::string purpose =
       "Works in your session, so call sandbox_start first. Files in /workspace and processes last "
       "between calls; cd and export do not. Kind bash runs `command`. Kind mcp lists or calls the "
       "tools of the MCP server at `endpoint`. ";
-  std::string price = terms.Price(exec.price_classes[0]);
-  std::string limits = LimitsOf(exec, terms);
+  std::string price = listing.Price(exec.price_classes[0]);
+  std::string limits = LimitsOf(exec, listing);
   if (agent.has_model()) {
     purpose +=
         "Kind agent has another model carry out `instruction`, and gives its steps and answer.";
-    const std::string own = terms.Price(operations::SandboxExecAgent().price_classes[0]);
+    const std::string own = listing.Price(operations::SandboxExecAgent().price_classes[0]);
     if (own != price) absl::StrAppend(&price, ", or ", own, " for agent");
     absl::StrAppend(&limits, "; ", agent.settings().max_steps, " commands for agent");
   } else {

@@ -1,9 +1,8 @@
-#include "gateway/mcp/job_tools.h"
-
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
+#include "gateway/mcp/tools/tools.h"
 #include "gateway/request/qualify.h"
 #include "operations/catalog/catalog.h"
 
@@ -29,14 +28,14 @@ json::Value SchemaOf(const Operation& operation) {
                       Object{{"type", "boolean"}, {"default", true}, {"description", advice}});
 }
 
-std::string PriceOf(const Operation& operation, const Terms& terms) {
+std::string PriceOf(const Operation& operation, const Listing& listing) {
   const std::vector<std::string>& classes = operation.price_classes;
-  const std::string usual = terms.Price(classes[0]);
+  const std::string usual = listing.Price(classes[0]);
   std::vector<std::string> prices = {usual};
   for (const std::string& other : classes | std::views::drop(1)) {
-    if (terms.Price(other) == usual) continue;
+    if (listing.Price(other) == usual) continue;
     prices.push_back(absl::StrCat(
-        terms.Price(other), operation.is_tool ? " with dryRun false" : " in the class " + other));
+        listing.Price(other), operation.is_tool ? " with dryRun false" : " in the class " + other));
   }
   return absl::StrJoin(prices, ", or ");
 }
@@ -66,11 +65,11 @@ Task<Answer<Result>> RunJob(Pipeline& pipeline, const Operation& operation, Tool
 }
 
 // The example, with no limits of its own, under the caller's grant.
-Request UsualRequest(const Operation& operation, const Terms& terms) {
+Request UsualRequest(const Operation& operation, const Listing& listing) {
   Request request{
-      .caller = terms.caller,
+      .caller = listing.caller,
       .operation = &operation,
-      .call = {.arguments = operation.example, .dry_run = true, .ceilings = terms.ceilings}};
+      .call = {.arguments = operation.example, .dry_run = true, .ceilings = listing.ceilings}};
   request.call.arguments.Erase("limits");
   // A grant may be too narrow even for that, and then the job has no limits to tell.
   if (!Qualify(request)) request.job.Clear();
@@ -85,9 +84,9 @@ Tool ToolOf(Pipeline& pipeline, const Operation& operation) {
             .annotations = {{"destructiveHint", false}}};
   if (operation.is_tool) tool.annotations.emplace_back("openWorldHint", operation.captures_first);
   tool.run = std::bind_front(RunJob, std::ref(pipeline), std::cref(operation));
-  tool.describe = [&operation](const Terms& terms) {
-    return Describe(operation.description, PriceOf(operation, terms), LimitsOf(operation, terms),
-                    operation.example);
+  tool.describe = [&operation](const Listing& listing) {
+    return Describe(operation.description, PriceOf(operation, listing),
+                    LimitsOf(operation, listing), operation.example);
   };
   return tool;
 }
@@ -100,12 +99,12 @@ std::vector<Tool> JobTools(Pipeline& pipeline) {
   return tools;
 }
 
-operations::Ceilings CeilingsOf(const Operation& operation, const Terms& terms) {
-  return UsualRequest(operation, terms).call.ceilings;
+operations::Ceilings CeilingsOf(const Operation& operation, const Listing& listing) {
+  return UsualRequest(operation, listing).call.ceilings;
 }
 
-std::string LimitsOf(const Operation& operation, const Terms& terms) {
-  const Request request = UsualRequest(operation, terms);
+std::string LimitsOf(const Operation& operation, const Listing& listing) {
+  const Request request = UsualRequest(operation, listing);
   const job::v1::Limits& limits = request.job.limits();
   std::string text = absl::StrCat(limits.wall_time().seconds(), " s");
   if (!operation.schema["properties"]["timeout_ms"].IsNull()) {

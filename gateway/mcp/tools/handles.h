@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/async/scope.h"
-#include "gateway/mcp/tool.h"
+#include "gateway/mcp/tools/tool.h"
 #include "gateway/services/services.h"
 
 namespace tollbox::gateway::mcp {

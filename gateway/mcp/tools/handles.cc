@@ -1,9 +1,8 @@
-#include "gateway/mcp/handles.h"
+#include "gateway/mcp/tools/handles.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
-
-#include <mutex>
+#include <absl/synchronization/mutex.h>
 
 #include "gateway/overload/reply_memory.h"
 #include "libs/crypto/crypto.h"
@@ -31,26 +30,26 @@ constexpr std::string_view kSchema = R"({
 })";
 
 // A call that may outlast its request. A result that nobody takes from here stays owed.
-struct Pending {
-  static Task<> Do(std::shared_ptr<Pending> self, const Tool& tool, ToolCall call) {
+struct PendingCall {
+  static Task<> Do(std::shared_ptr<PendingCall> self, const Tool& tool, ToolCall call) {
     self->answer = co_await tool.run(std::move(call));
     self->done.Set();
   }
 
   void SetJobId(const std::string& id) {
-    const std::scoped_lock lock(mutex);
+    const absl::MutexLock lock(mutex);
     job_id = id;
   }
   std::string JobId() {
-    const std::scoped_lock lock(mutex);
+    const absl::MutexLock lock(mutex);
     return job_id;
   }
 
   Latch done;
   // Is read only once `done` is set.
   Answer<Result> answer;
-  std::mutex mutex;
-  std::string job_id;
+  absl::Mutex mutex;
+  std::string job_id ABSL_GUARDED_BY(mutex);
 };
 
 Result StillRunning(std::string_view handle, std::string_view job_id) {
@@ -104,10 +103,10 @@ Task<Answer<Reply>> Fetch(const Service& ledger, const PaidJob& paid) {
 Task<Answer<Result>> Handles::RunInTime(const Tool& tool, ToolCall call) const {
   const absl::Time arrived = call.origin.arrived;
   const Latch hung_up = call.origin.hung_up;
-  const auto pending = std::make_shared<Pending>();
+  const auto pending = std::make_shared<PendingCall>();
   call.deadline = arrived + kWaitingShare * answer_within_;
-  call.on_held = std::bind_front(&Pending::SetJobId, pending.get());
-  scope_.Spawn(Pending::Do(pending, tool, std::move(call)));
+  call.on_held = std::bind_front(&PendingCall::SetJobId, pending.get());
+  scope_.Spawn(PendingCall::Do(pending, tool, std::move(call)));
   if (co_await pending->done.WaitFor(arrived + kWorkingShare * answer_within_ - absl::Now())) {
     co_return std::move(pending->answer);
   }
@@ -160,7 +159,7 @@ Tool Handles::Collector() const {
       .input_schema = operations::Literal(kSchema),
       .annotations = {{"readOnlyHint", true}, {"openWorldHint", false}},
       .describe =
-          [this](const Terms&) {
+          [this](const Listing&) {
             return Describe(
                 "Waits for a call that answered with a handle because it was still running, and "
                 "gives its result. If that takes longer still, call this again.",

@@ -1,10 +1,10 @@
-#include "gateway/mcp/result.h"
+#include "gateway/mcp/tools/result.h"
 
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
 
 #include "gateway/http/message.h"
-#include "gateway/mcp/shorten.h"
+#include "gateway/mcp/tools/shorten.h"
 #include "libs/json/json.h"
 #include "libs/text/text.h"
 #include "operations/mcp_meta.h"

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "gateway/mcp/result.h"
+#include "gateway/mcp/tools/result.h"
 #include "gateway/request/request.h"
 
 namespace tollbox::gateway::mcp {
@@ -27,7 +27,7 @@ struct ToolCall {
 };
 
 // What a description tells one caller.
-struct Terms {
+struct Listing {
   // Such as "$0.01" or "free".
   std::string Price(const std::string& price_class) const;
 
@@ -47,7 +47,7 @@ struct Tool {
   // MCP's hints on what it does to the world.
   json::Object annotations = {};
   // For a model: what it does, its price, its limits and an example.
-  std::function<std::string(const Terms&)> describe;
+  std::function<std::string(const Listing&)> describe;
   std::function<Task<Answer<Result>>(ToolCall)> run;
 };
 

@@ -1,4 +1,4 @@
-#include "gateway/http/wire.h"
+#include "gateway/http/socket.h"
 
 #include <absl/time/clock.h>
 #include <openssl/err.h>
@@ -8,7 +8,6 @@
 #include <boost/asio/post.hpp>
 
 #include "common/telemetry/log.h"
-#include "gateway/http/asio.h"
 
 namespace tollbox::gateway::http {
 namespace {
@@ -55,7 +54,7 @@ SSL_CTX* TlsContext::Current() {
   return context_.get();
 }
 
-Wire::Wire(boost::asio::ip::tcp::socket socket, TlsContext* tls)
+ClientSocket::ClientSocket(boost::asio::ip::tcp::socket socket, TlsContext* tls)
     : socket_(std::move(socket)), timer_(socket_.get_executor()), secure_(tls != nullptr) {
   Error error;
   interrupted_ = socket_.non_blocking(true, error).failed();
@@ -68,7 +67,7 @@ Wire::Wire(boost::asio::ip::tcp::socket socket, TlsContext* tls)
   SSL_set_accept_state(ssl_.get());
 }
 
-Task<size_t> Wire::Read(std::span<char> room, absl::Time deadline) {
+Task<size_t> ClientSocket::Read(std::span<char> room, absl::Time deadline) {
   // A client that always has more to say must not keep the thread to itself.
   co_await Completion(
       [&](auto done) { boost::asio::post(socket_.get_executor(), [done] { done(Error()); }); });
@@ -78,14 +77,14 @@ Task<size_t> Wire::Read(std::span<char> room, absl::Time deadline) {
   co_return 0;
 }
 
-Task<size_t> Wire::Write(std::string_view bytes, absl::Time deadline) {
+Task<size_t> ClientSocket::Write(std::string_view bytes, absl::Time deadline) {
   do {
     if (const std::optional<size_t> sent = TryWrite(bytes)) co_return *sent;
   } while (!interrupted_ && co_await Await(deadline));
   co_return 0;
 }
 
-std::optional<size_t> Wire::TryRead(std::span<char> room) {
+std::optional<size_t> ClientSocket::TryRead(std::span<char> room) {
   if (interrupted_) return 0;
   ERR_clear_error();
   return Interpret(secure_ ? SSL_read(ssl_.get(), room.data(), static_cast<int>(room.size()))
@@ -93,7 +92,7 @@ std::optional<size_t> Wire::TryRead(std::span<char> room) {
                    Wait::wait_read);
 }
 
-std::optional<size_t> Wire::TryWrite(std::string_view bytes) {
+std::optional<size_t> ClientSocket::TryWrite(std::string_view bytes) {
   ERR_clear_error();
   return Interpret(secure_
                        ? SSL_write(ssl_.get(), bytes.data(), static_cast<int>(bytes.size()))
@@ -101,7 +100,7 @@ std::optional<size_t> Wire::TryWrite(std::string_view bytes) {
                    Wait::wait_write);
 }
 
-std::optional<size_t> Wire::Interpret(ssize_t result, Wait usual) {
+std::optional<size_t> ClientSocket::Interpret(ssize_t result, Wait usual) {
   if (result > 0) return result;
   wanted_ = usual;
   if (!secure_) {
@@ -114,7 +113,7 @@ std::optional<size_t> Wire::Interpret(ssize_t result, Wait usual) {
   return std::nullopt;
 }
 
-Task<bool> Wire::Await(absl::Time deadline) {
+Task<bool> ClientSocket::Await(absl::Time deadline) {
   timer_.expires_after(absl::ToChronoNanoseconds(deadline - absl::Now()));
   timer_.async_wait([self = shared_from_this()](Error error) {
     // It may have been on its way here when its wait ended.
@@ -127,22 +126,22 @@ Task<bool> Wire::Await(absl::Time deadline) {
   co_return !error;
 }
 
-void Wire::OnceReadable(std::function<void()> callback) {
+void ClientSocket::OnceReadable(std::function<void()> callback) {
   socket_.async_wait(Wait::wait_read, [callback = std::move(callback)](Error) { callback(); });
 }
 
-void Wire::Interrupt() {
+void ClientSocket::Interrupt() {
   interrupted_ = true;
   Error error;
   std::ignore = socket_.cancel(error);
 }
 
-void Wire::EndWriting() {
+void ClientSocket::EndWriting() {
   if (ssl_ != nullptr && SSL_is_init_finished(ssl_.get()) == 1) SSL_shutdown(ssl_.get());
   shutdown(socket_.native_handle(), SHUT_WR);
 }
 
-void Wire::Close() {
+void ClientSocket::Close() {
   EndWriting();
   interrupted_ = true;
   Error error;

@@ -1,22 +1,46 @@
 #pragma once
 
+#include <absl/synchronization/mutex.h>
+#include <absl/time/time.h>
+
 #include <atomic>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <string>
 #include <unordered_map>
+#include <vector>
 
+#include "common/config/config.h"
 #include "common/telemetry/metrics.h"
-#include "gateway/overload/limits.h"
-#include "gateway/overload/rate.h"
+#include "gateway/overload/address.h"
+#include "gateway/overload/rate_limiter.h"
 #include "gateway/overload/reply_memory.h"
 #include "gateway/request/request.h"
 #include "operations/problem.h"
 
 namespace tollbox::gateway {
 
-enum class Shed {
+// `gateway.overload` and `gateway.trusted_proxies`. Each replica counts for itself.
+struct OverloadLimits {
+  // Faults are noted in the gateway's section.
+  static OverloadLimits Read(const config::Section& gateway);
+
+  std::vector<AddressRange> trusted_proxies;
+  // One client may have a quarter of each of these three.
+  int64_t max_calls = 1024;
+  int64_t max_memory_bytes = 256 << 20;
+  int64_t max_connections = 4096;
+  absl::Duration client_timeout = absl::Seconds(15);
+  // For each client. All of them together may fail ten times as often, and have five times the
+  // jobs.
+  int64_t free_requests_per_minute = 6000;
+  int64_t failed_payments_per_minute = 120;
+  int64_t free_jobs_per_hour = 600;
+};
+
+enum class ShedReason {
   kCalls,
   kMemory,
   kConnections,
@@ -28,10 +52,10 @@ enum class Shed {
 
 // Decides which requests the public doors take on, from memory and before any service is asked.
 // A full gateway is a 503, and a client past its own rate a 429. Thread-safe.
-class Doorman {
+class AdmissionController {
  public:
   using Clock = std::function<absl::Time()>;
-  Doorman(OverloadLimits limits, telemetry::Registry& metrics, Clock clock = absl::Now);
+  AdmissionController(OverloadLimits limits, telemetry::Registry& metrics, Clock clock = absl::Now);
 
   // Puts the client's address in `origin`, in place of a proxy's, and gives it a ticket.
   // `body_bytes` is what the request says that it will send.
@@ -44,7 +68,7 @@ class Doorman {
   const OverloadLimits& limits() const { return limits_; }
   // For gRPC messages that are still arriving.
   MemoryPool& arriving() { return arriving_; }
-  void Count(Shed reason) const { shed_[reason].Increment(); }
+  void Count(ShedReason reason) const { shed_[reason].Increment(); }
 
  private:
   friend class Ticket;
@@ -53,16 +77,12 @@ class Doorman {
     int64_t bytes = 0;
   };
 
-  // These need the mutex.
-  Answer<> CheckRoom(const Ticket& ticket, Load more) const;
-  void AddLoad(Ticket& ticket, Load more);
-
-  std::unexpected<Problem> Turn(Shed reason, int status, std::string_view detail,
+  std::unexpected<Problem> Shed(ShedReason reason, int status, std::string_view detail,
                                 absl::Duration wait = absl::Seconds(1)) const;
 
   const OverloadLimits limits_;
   const Clock clock_;
-  const telemetry::CounterBy<Shed> shed_;
+  const telemetry::CounterBy<ShedReason> shed_;
   telemetry::Gauge& calls_gauge_;
   telemetry::Gauge& bytes_gauge_;
   ReplyPools reply_pools_;
@@ -70,28 +90,28 @@ class Doorman {
   std::atomic<bool> draining_ = false;
   std::once_flag warned_of_proxy_;
 
-  std::mutex mutex_;
-  Load load_;
-  std::unordered_map<std::string, Load> load_of_;
-  Rate requests_;
-  Rate log_lines_;
-  Rate free_jobs_;
-  Rate all_free_jobs_;
-  Rate failures_;
-  Rate all_failures_;
-  Deadlines failed_lately_;
-  Deadlines paid_lately_;
+  absl::Mutex mutex_;
+  Load load_ ABSL_GUARDED_BY(mutex_);
+  std::unordered_map<std::string, Load> load_of_ ABSL_GUARDED_BY(mutex_);
+  RateLimiter requests_ ABSL_GUARDED_BY(mutex_);
+  RateLimiter log_lines_ ABSL_GUARDED_BY(mutex_);
+  RateLimiter free_jobs_ ABSL_GUARDED_BY(mutex_);
+  RateLimiter all_free_jobs_ ABSL_GUARDED_BY(mutex_);
+  RateLimiter failures_ ABSL_GUARDED_BY(mutex_);
+  RateLimiter all_failures_ ABSL_GUARDED_BY(mutex_);
+  ExpiryTable failed_lately_ ABSL_GUARDED_BY(mutex_);
+  ExpiryTable paid_lately_ ABSL_GUARDED_BY(mutex_);
   // The digests of the headers that brought replays.
-  Deadlines replayed_lately_;
+  ExpiryTable replayed_lately_ ABSL_GUARDED_BY(mutex_);
   // The digests of keys that the operator issued.
-  Deadlines known_keys_;
+  ExpiryTable known_keys_ ABSL_GUARDED_BY(mutex_);
 };
 
 // One request's place in the gateway, until the last copy of its Origin is gone. Its sender is a
 // stranger, and is held to the rates, unless it brings a key that the operator issued. Thread-safe.
 class Ticket {
  public:
-  Ticket(Doorman& doorman, const Origin& origin);
+  Ticket(AdmissionController& admission, const Origin& origin);
   Ticket(const Ticket&) = delete;
   ~Ticket();
 
@@ -103,9 +123,9 @@ class Ticket {
   bool MayLog() const;
 
   // Accounts for bytes of the request as they arrive.
-  Answer<> Receive(size_t bytes);
+  Answer<> Receive(size_t bytes) { return Take({.bytes = static_cast<int64_t>(bytes)}); }
   // Once it is whole, takes a place among the calls, and the memory that parsing will need.
-  Answer<> Begin(size_t parsed_bytes);
+  Answer<> Begin(size_t parsed_bytes) { return Take({1, static_cast<int64_t>(parsed_bytes)}); }
 
   // An empty caller if its key was refused.
   void NoteCaller(const job::v1::Caller& caller);
@@ -125,24 +145,29 @@ class Ticket {
   void NoteFreeResult(size_t bytes);
 
  private:
-  friend class Doorman;
-  // These need the mutex. Excuse says that it was not a free request after all.
-  void Excuse();
-  Answer<> CheckFreeJobs();
-  void SpendFreeJobs(size_t units);
+  friend class AdmissionController;
+  using Load = AdmissionController::Load;
 
-  Doorman& doorman_;
+  Answer<> Admit(std::string_view path, size_t body_bytes);
+  Answer<> Take(Load more);
+  Answer<> CheckRoom(Load more) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(admission_.mutex_);
+  void AddLoad(Load more) ABSL_EXCLUSIVE_LOCKS_REQUIRED(admission_.mutex_);
+  // It was not a free request after all.
+  void RefundFreeRequest() ABSL_EXCLUSIVE_LOCKS_REQUIRED(admission_.mutex_);
+  Answer<> CheckFreeJobs() ABSL_EXCLUSIVE_LOCKS_REQUIRED(admission_.mutex_);
+  void SpendFreeJobs(size_t units) ABSL_EXCLUSIVE_LOCKS_REQUIRED(admission_.mutex_);
+
+  AdmissionController& admission_;
   const std::string address_;
   const std::string client_;
   const std::string key_digest_;
   const bool is_probe_;
-  // The doorman's mutex guards the rest.
-  Doorman::Load load_;
-  bool trusted_ = false;
-  bool counted_ = false;
-  bool took_log_line_ = false;
-  bool excused_ = false;
-  bool rationed_ = false;
+  Load load_ ABSL_GUARDED_BY(admission_.mutex_);
+  bool trusted_ ABSL_GUARDED_BY(admission_.mutex_) = false;
+  bool counted_ ABSL_GUARDED_BY(admission_.mutex_) = false;
+  bool took_log_line_ ABSL_GUARDED_BY(admission_.mutex_) = false;
+  bool refunded_ ABSL_GUARDED_BY(admission_.mutex_) = false;
+  bool rationed_ ABSL_GUARDED_BY(admission_.mutex_) = false;
 };
 
 }  // namespace tollbox::gateway

@@ -1,9 +1,7 @@
-#include "gateway/mcp/session_tools.h"
-
 #include <absl/strings/str_cat.h>
 
 #include "common/rpc/time.h"
-#include "gateway/mcp/job_tools.h"
+#include "gateway/mcp/tools/tools.h"
 #include "gateway/sessions/views.h"
 #include "operations/schema.h"
 #include "operations/sessions/sessions.h"
@@ -27,8 +25,8 @@ constexpr std::string_view kPollSchema = R"({
   }
 })";
 
-std::string PriceOfTime(const Terms& terms) {
-  const std::string price = terms.Price(std::string(operations::kSessionPriceClass));
+std::string PriceOfTime(const Listing& listing) {
+  const std::string price = listing.Price(std::string(operations::kSessionPriceClass));
   return price == "free" ? price : price + " for each 15 minutes";
 }
 
@@ -82,14 +80,14 @@ Tool StartTool(Sessions& sessions, const Ceilings& ceilings) {
       .input_schema = start.schema,
       .annotations = {{"destructiveHint", false}},
       .describe =
-          [&start](const Terms& terms) {
-            const Ceilings granted = CeilingsOf(start, terms);
+          [&start](const Listing& listing) {
+            const Ceilings granted = CeilingsOf(start, listing);
             return Describe(
                 absl::StrCat(start.description,
                              " Then use sandbox_exec. It has bash, Python, Node, git and jq; the "
                              "image \"data\" adds numpy, pandas and matplotlib. Unless you have an "
                              "API key, keep the session_token: the file tools need it."),
-                PriceOfTime(terms),
+                PriceOfTime(listing),
                 absl::StrCat("a day; ", granted.memory_bytes >> 20, " MiB of memory; ",
                              granted.disk_bytes >> 20, " MiB of files"),
                 Object{{"image", "data"}, {"ttlSeconds", 900}});
@@ -106,8 +104,8 @@ Tool ExtendTool(Sessions& sessions, const Ceilings& ceilings) {
       .input_schema = WithSessionProperties(extend.schema),
       .annotations = {{"destructiveHint", false}},
       .describe =
-          [&extend](const Terms& terms) {
-            return Describe(extend.description, PriceOfTime(terms), "it must not have expired",
+          [&extend](const Listing& listing) {
+            return Describe(extend.description, PriceOfTime(listing), "it must not have expired",
                             extend.example);
           },
       .run = std::bind_front(Extend, std::ref(sessions), std::cref(ceilings)),
@@ -121,7 +119,7 @@ Tool PollTool(Sessions& sessions) {
       .input_schema = WithSessionProperties(operations::Literal(kPollSchema)),
       .gives = {"commandId", "running"},
       .describe =
-          [](const Terms&) {
+          [](const Listing&) {
             return Describe(
                 "Gives the output of a command that sandbox_exec started with params.background, "
                 "and its exit code once it has ended. It can also wait for it, or kill it.",
@@ -140,7 +138,7 @@ Tool StopTool(Sessions& sessions) {
       .input_schema = WithSessionProperties(stop.schema),
       .gives = {"sessionId", "state"},
       .describe =
-          [&stop](const Terms&) {
+          [&stop](const Listing&) {
             return Describe(stop.description + " Read what you need first.", "free",
                             "time that is left is not refunded", stop.example);
           },

@@ -2,8 +2,11 @@
 
 #include <absl/time/time.h>
 
+#include <boost/asio/dispatch.hpp>
+#include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/steady_timer.hpp>
+#include <coroutine>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -17,6 +20,36 @@ struct ssl_ctx_st;
 
 // Use these in the I/O thread only.
 namespace tollbox::gateway::http {
+
+using Error = boost::system::error_code;
+
+// Awaits an operation: `start` is given the completion handler. Use it in the I/O thread only.
+template <typename Start>
+class Completion {
+ public:
+  explicit Completion(Start start) : start_(std::move(start)) {}
+  bool await_ready() const { return false; }
+  void await_suspend(std::coroutine_handle<> task) {
+    start_([this, task](Error error, size_t = 0) {
+      error_ = error;
+      task.resume();
+    });
+  }
+  Error await_resume() const { return error_; }
+
+ private:
+  Start start_;
+  Error error_;
+};
+
+// Goes on in the I/O thread.
+struct ReturnTo {
+  bool await_ready() const { return io.get_executor().running_in_this_thread(); }
+  void await_suspend(std::coroutine_handle<> task) const { boost::asio::dispatch(io, task); }
+  void await_resume() const {}
+
+  boost::asio::io_context& io;
+};
 
 // OpenSSL's settings for whatever certificate an identity holds now.
 class TlsContext {
@@ -33,9 +66,9 @@ class TlsContext {
 };
 
 // A client's socket, with or without TLS. The handshake is part of the first read.
-class Wire : public std::enable_shared_from_this<Wire> {
+class ClientSocket : public std::enable_shared_from_this<ClientSocket> {
  public:
-  Wire(boost::asio::ip::tcp::socket socket, TlsContext* tls);
+  ClientSocket(boost::asio::ip::tcp::socket socket, TlsContext* tls);
 
   // These give how many bytes moved, or 0 if the client left, was too slow or was interrupted.
   Task<size_t> Read(std::span<char> room, absl::Time deadline);

@@ -1,4 +1,4 @@
-#include "gateway/mcp/shorten.h"
+#include "gateway/mcp/tools/shorten.h"
 
 #include <absl/strings/str_cat.h>
 

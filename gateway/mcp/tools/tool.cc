@@ -1,4 +1,4 @@
-#include "gateway/mcp/tool.h"
+#include "gateway/mcp/tools/tool.h"
 
 #include <absl/strings/str_cat.h>
 
@@ -7,7 +7,7 @@
 
 namespace tollbox::gateway::mcp {
 
-std::string Terms::Price(const std::string& price_class) const {
+std::string Listing::Price(const std::string& price_class) const {
   const auto price = prices.find(price_class);
   if (price == prices.end() || price->second == 0) return "free";
   return "$" + evm::FormatDollars(price->second);

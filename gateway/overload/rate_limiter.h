@@ -10,9 +10,9 @@
 namespace tollbox::gateway {
 
 // A time for each of a bounded number of names. One that has passed is forgotten.
-class Deadlines {
+class ExpiryTable {
  public:
-  explicit Deadlines(size_t capacity = 65'536) : capacity_(capacity) {}
+  explicit ExpiryTable(size_t capacity = 65'536) : capacity_(capacity) {}
 
   // `now`, if it has none that is later.
   absl::Time Of(const std::string& name, absl::Time now) const;
@@ -30,9 +30,9 @@ class Deadlines {
 // Lets each name spend `count` units a period, all at once if it likes. A cost may be known only
 // afterwards, so spending past the limit is possible, and is waited off. Names that find the table
 // full share one allowance.
-class Rate {
+class RateLimiter {
  public:
-  Rate(int64_t count, absl::Duration period, size_t names = 65'536)
+  RateLimiter(int64_t count, absl::Duration period, size_t names = 65'536)
       : period_(period), per_unit_(period / count), repaid_(names) {}
 
   // How long until it may spend one more. Zero if it may now.
@@ -44,7 +44,7 @@ class Rate {
   const absl::Duration period_;
   const absl::Duration per_unit_;
   // When all that each name has spent will have been made up.
-  Deadlines repaid_;
+  ExpiryTable repaid_;
   absl::Time others_repaid_ = absl::InfinitePast();
 };
 

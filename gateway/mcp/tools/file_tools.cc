@@ -1,7 +1,7 @@
 #include <absl/strings/escaping.h>
 
-#include "gateway/mcp/session_tools.h"
-#include "gateway/mcp/shorten.h"
+#include "gateway/mcp/tools/shorten.h"
+#include "gateway/mcp/tools/tools.h"
 #include "gateway/sessions/views.h"
 #include "libs/text/text.h"
 #include "operations/sandbox/arguments.h"
@@ -134,7 +134,7 @@ Tool WriteFileTool(Sessions& sessions) {
       .gives = {"path", "bytes"},
       .annotations = {{"openWorldHint", false}},
       .describe =
-          [&write](const Terms&) {
+          [&write](const Listing&) {
             return Describe(write.description, "free", "16 MiB in one call; append for more",
                             Object{{"path", "data.csv"}, {"content", "day,sales\n1,20\n"}});
           },
@@ -151,7 +151,7 @@ Tool ReadFileTool(Sessions& sessions) {
       .gives = {"path"},
       .annotations = {{"readOnlyHint", true}, {"openWorldHint", false}},
       .describe =
-          [&read](const Terms&) {
+          [&read](const Listing&) {
             return Describe(read.description + " A PNG, JPEG, GIF or WebP is shown as a picture.",
                             "free", "16 KiB at a time, or up to 4 MiB with length", read.example);
           },
