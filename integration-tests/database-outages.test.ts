@@ -106,6 +106,7 @@ test("health says that the disk is full, until there is room", { skip: await can
   // Its tables are empty, so the first row of each needs a new page.
   expectProblem(await buy(stack, wallet), 503, "unavailable");
   await expectHealth(stack, false, ["payment"]);
+  await waitFor("the alert's gauge to fall", async () => (await stack.metric("payment", "tollbox_postgres_up")) === 0);
   assert.deepEqual(await wallet.charges(), []);
 
   rmSync(ballast);

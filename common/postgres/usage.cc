@@ -26,7 +26,7 @@ telemetry::Gauge& Connections(telemetry::Registry& metrics, const char* state) {
 
 UsageGauges::UsageGauges(Database& database, telemetry::Registry& metrics)
     : database_(database),
-      up_(metrics.GetGauge("tollbox_postgres_up", "1 if the database answered the last look.")),
+      up_(metrics.GetGauge("tollbox_postgres_up", "1 if the database answers and takes writes.")),
       busy_(Connections(metrics, "busy")),
       idle_(Connections(metrics, "idle")),
       free_(metrics.GetGauge("tollbox_postgres_free_connections",
@@ -44,7 +44,7 @@ absl::Duration UsageGauges::Sample() {
     free_.Set(static_cast<double>(row->Integer("free")));
     schema_bytes_.Set(static_cast<double>(row->Integer("bytes")));
   }
-  up_.Set(row.ok() ? 1 : 0);
+  up_.Set(row.ok() && database_.Health().ok() ? 1 : 0);
   return kInterval;
 }
 
