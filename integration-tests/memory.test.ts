@@ -27,6 +27,7 @@ function peakMib(service: "gateway" | "executor"): number {
 
 const payer = async () => (await stack.wallet(500)).stockClient(stack.http);
 const bystander = await payer();
+const key = { "X-API-Key": String((await (await payer()).post("/credits", { amount: 1 })).json.apiKey) };
 
 /** Runs the load while others, from the same address, must be served at their first try. */
 async function underLoad<T>(t: TestContext, load: () => Promise<T>): Promise<T> {
@@ -93,8 +94,6 @@ test("files move in pieces, so slow readers and writers take little memory", asy
   await waitFor("their room to come back", async () => (await stack.metric("gateway", 'tollbox_gateway_reply_bytes{pool="output"}')) === 0);
   for (const session of sessions) await session.send("DELETE");
 });
-
-const key = { "X-API-Key": String((await (await payer()).post("/credits", { amount: 1 })).json.apiKey) };
 
 test("80 calls on one credit key, each with 2 MiB of zeros to escape", async (t) => {
   const whole = await underLoad(t, () => atOnce(80, async () => isWhole(await send("POST", "/exec", key, loud))));
