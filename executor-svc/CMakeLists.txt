@@ -4,7 +4,7 @@ tollbox_library(executor EXCLUDE "(^|/)guest/(init|zygote)/"
                 TEST_DEPS test_support)
 tollbox_program(tollbox-executor main.cc executor service)
 
-# Embeds each script that runs in a guest, for runtimes/guest_scripts.cc.
+# Embeds each script that runs in a guest, for runtimes/program.cc.
 file(GLOB guest_scripts CONFIGURE_DEPENDS runtimes/*.py runtimes/*.js)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${guest_scripts})
 foreach(path ${guest_scripts})
@@ -12,7 +12,7 @@ foreach(path ${guest_scripts})
   cmake_path(GET path FILENAME file)
   string(APPEND embedded "{\"${file}\", R\"script(${script})script\"},\n")
 endforeach()
-file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/executor-svc/guest_scripts.inc
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/executor-svc/runtimes/guest_scripts.inc
      CONTENT "@embedded@" @ONLY)
 
 # Programs find these from their own folder, so that the tree can be packaged.

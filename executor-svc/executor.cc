@@ -4,9 +4,9 @@
 
 #include "common/rpc/time.h"
 #include "common/telemetry/log.h"
-#include "executor-svc/runtimes/staged_job.h"
+#include "executor-svc/jobs/staged_job.h"
 #include "executor-svc/runtimes/validate.h"
-#include "executor-svc/stopwatch.h"
+#include "executor-svc/telemetry/stopwatch.h"
 #include "libs/text/text.h"
 #include "operations/sandbox/run.h"
 
@@ -42,60 +42,65 @@ Executor::Executor(Launchers& launchers, Images& images, Capacity capacity, Metr
       gate_{.allowed = outbound_.hosts, .requests = metrics.proxy_requests},
       slots_(capacity, {metrics.slots_in_use, metrics.queued, metrics.memory_admitted}),
       pool_(
-          capacity.pool, [this](const Shape& shape) { return Booted::Start(shape, &gate_); },
+          capacity.pool, [this](const Shape& shape) { return Booted::Start(shape, &gate_, guests_); },
           metrics),
       reservations_(metrics.reservations),
       workers_(capacity.slots, capacity.slots),
       tools_(outbound_.http_get),
-      sessions_(capacity.sessions, slots_, gate_, metrics) {
+      sessions_(capacity.sessions, slots_, pool_, metrics) {
   metrics.slots.Set(capacity.slots);
   metrics.memory.Set(static_cast<double>(capacity.memory_bytes));
 }
 
-Task<absl::StatusOr<Outcome>> Executor::Run(Order order, std::string reservation_id) {
+Task<absl::StatusOr<Outcome>> Executor::Run(JobRequest request, std::string reservation_id) {
   absl::StatusOr<Outcome> outcome;
-  if (order.job.has_tool()) {
-    outcome = co_await tools_.Run(order.job, order.cancelled, ShareOf(order.caller));
+  if (request.job.has_tool()) {
+    outcome = co_await tools_.Run(request.job, request.cancelled, ShareOf(request.caller));
   } else {
-    outcome = co_await RunInSandbox(order, reservation_id);
+    outcome = co_await RunInSandbox(request, reservation_id);
   }
-  outcome.ok() ? Report(order, *outcome) : Report(order, outcome.status());
+  outcome.ok() ? Report(request, *outcome) : Report(request, outcome.status());
   co_return outcome;
 }
 
-Task<absl::StatusOr<v1::ReserveSandboxResponse>> Executor::Reserve(Order order,
+Task<absl::StatusOr<v1::ReserveSandboxResponse>> Executor::Reserve(JobRequest request,
                                                                    absl::Duration ttl) {
   v1::ReserveSandboxResponse reserved;
-  if (order.job.has_tool()) {
-    CO_RETURN_IF_ERROR(tools_.Admit(order.job, ShareOf(order.caller)));
+  if (request.job.has_tool()) {
+    CO_RETURN_IF_ERROR(tools_.Admit(request.job, ShareOf(request.caller)));
     co_return reserved;
   }
-  absl::StatusOr<Claim> claim = co_await Admit(order);
+  absl::StatusOr<AdmittedJob> admitted = co_await Admit(request);
   // Nobody would learn the id, and the slot would be idle until it lapsed.
-  if (claim.ok() && order.cancelled.stop_requested()) {
-    claim = absl::CancelledError("the job was cancelled");
+  if (admitted.ok() && request.cancelled.stop_requested()) {
+    admitted = absl::CancelledError("the job was cancelled");
   }
-  if (claim.ok()) {
-    reserved.set_rejected(claim->staged.rejected());
-    reserved.set_reservation_id(reservations_.Add(*std::move(claim), ttl));
+  if (admitted.ok()) {
+    reserved.set_rejected(admitted->staged.rejected());
+    reserved.set_reservation_id(reservations_.Add(*std::move(admitted), ttl));
     co_return reserved;
   }
-  Report(order, claim.status());
-  co_return claim.status();
+  Report(request, admitted.status());
+  co_return admitted.status();
 }
 
-Task<absl::StatusOr<std::shared_ptr<Session>>> Executor::OpenSession(Order order) {
-  const job::v1::Command& command = order.job.command();
-  CO_RETURN_IF_ERROR(ValidateLimits(order.job.limits()));
+Task<absl::StatusOr<std::shared_ptr<Session>>> Executor::OpenSession(JobRequest request) {
+  const job::v1::Command& command = request.job.command();
+  CO_RETURN_IF_ERROR(ValidateLimits(request.job.limits()));
   CO_ASSIGN_OR_RETURN(Launcher * launcher, launchers_.Find(LauncherFor(command)));
   CO_ASSIGN_OR_RETURN(const Image* image,
-                      co_await images_.Find(command.image(), order.queue_timeout));
-  Shape shape = Shape::For(order.job, *launcher, *image, HasNetwork(order.caller));
-  shape.allowance.yields = true;
+                      co_await images_.Find(command.image(), request.queue_timeout));
+  Shape shape = Shape::For(request.job, *launcher, *image, HasNetwork(request.caller));
+  shape.options.yields = true;
   absl::StatusOr<std::shared_ptr<Session>> session =
-      co_await sessions_.Open(order.job_id, shape, ShareOf(order.caller), order.queue_timeout);
-  if (!session.ok()) Report(order, session.status());
+      co_await sessions_.Open(request.job_id, shape, ShareOf(request.caller), request.queue_timeout);
+  if (!session.ok()) Report(request, session.status());
   co_return session;
+}
+
+void Executor::Halt(const std::string& job_id, bool kill) {
+  halts_.Halt(job_id, kill);
+  if (kill) sessions_.Kill(job_id);
 }
 
 std::string_view Executor::LauncherFor(const job::v1::Command& command) const {
@@ -114,57 +119,44 @@ bool Executor::HasNetwork(const job::v1::Caller& caller) const {
   return caller.network() == job::v1::NETWORK_PERMISSION_ALLOWED;
 }
 
-Task<absl::StatusOr<Claim>> Executor::Admit(Order& order) {
-  const job::v1::Command& command = order.job.command();
-  CO_RETURN_IF_ERROR(ValidateCommand(command, order.job.limits()));
+Task<absl::StatusOr<AdmittedJob>> Executor::Admit(JobRequest& request) {
+  const job::v1::Command& command = request.job.command();
+  CO_RETURN_IF_ERROR(ValidateCommand(command, request.job.limits()));
   CO_ASSIGN_OR_RETURN(Launcher * launcher, launchers_.Find(LauncherFor(command)));
   const Stopwatch queued;
   CO_ASSIGN_OR_RETURN(const Image* image,
-                      co_await images_.Find(command.image(), order.queue_timeout));
-  const bool network = HasNetwork(order.caller) && !command.forbid_network();
-  const Shape shape = Shape::For(order.job, *launcher, *image, network);
+                      co_await images_.Find(command.image(), request.queue_timeout));
+  const bool network = HasNetwork(request.caller) && !command.forbid_network();
+  const Shape shape = Shape::For(request.job, *launcher, *image, network);
   CO_ASSIGN_OR_RETURN(
       Slots::Grant grant,
-      co_await slots_.Acquire({ShareOf(order.caller), shape.MemoryBytes()},
-                              order.queue_timeout - queued.Elapsed(), order.cancelled));
+      co_await slots_.Acquire({ShareOf(request.caller), shape.MemoryBytes()},
+                              request.queue_timeout - queued.Elapsed(), request.cancelled));
   Observe(metrics_.queue_seconds, queued);
 
   const Stopwatch launching;
-  const auto stage = [&]() -> absl::StatusOr<StagedJob> {
-    ABSL_ASSIGN_OR_RETURN(Booted booted, pool_.Take(shape));
-    booted.memory = std::move(grant.memory);
-    return StagedJob::Stage(shape, std::move(booted), order.job);
-  };
-  CO_ASSIGN_OR_RETURN(StagedJob staged, co_await workers_.Run(stage));
+  CO_ASSIGN_OR_RETURN(Booted booted, co_await workers_.Run([&] { return pool_.Take(shape); }));
+  booted.guest->Hold(std::move(grant.memory));
+  CO_ASSIGN_OR_RETURN(StagedJob staged, co_await StagedJob::Stage(std::move(booted), request.job));
   Observe(metrics_.launch_seconds, launching);
-  co_return Claim{std::move(grant.slot), std::move(staged)};
+  co_return AdmittedJob{std::move(grant.slot), std::move(staged)};
 }
 
-Task<absl::StatusOr<Outcome>> Executor::RunInSandbox(Order& order, const std::string& reservation) {
-  Halts::Entry entry(halts_, order.job_id, order.cancelled);
-  order.cancelled = entry.cancelled();
-  std::optional<Claim> claim = reservations_.Take(reservation, order.job);
-  const bool reserved = claim.has_value();
-  if (!reserved) {
-    CO_ASSIGN_OR_RETURN(claim, co_await Admit(order));
+Task<absl::StatusOr<Outcome>> Executor::RunInSandbox(JobRequest& request, const std::string& reservation) {
+  Halts::Entry entry(halts_, request.job_id, request.cancelled);
+  request.cancelled = entry.cancelled();
+  std::optional<AdmittedJob> admitted = reservations_.Take(reservation, request.job);
+  if (!admitted) {
+    CO_ASSIGN_OR_RETURN(admitted, co_await Admit(request));
   }
   const Stopwatch running;
-  const auto run = [&] {
-    entry.Start();
-    absl::StatusOr<Outcome> outcome = claim->staged.Run(order.cancelled, entry.killed());
-    Booted used = std::move(claim->staged).Release();
-    // The reply of sandbox.run says that its sandbox is gone. No other waits for that.
-    if (outcome.ok() && (order.job.operation() == operations::kSandboxRun || !pool_.Bury(used))) {
-      outcome->set_sandbox_destroyed(used.sandbox->Destroy());
-    }
-    return outcome;
-  };
-  absl::StatusOr<Outcome> ran;
-  if (reserved) {
-    ran = co_await workers_.Run(run);
-  } else {
-    // Admit has left us on a worker's thread.
-    ran = run();
+  entry.Start();
+  absl::StatusOr<Outcome> ran = co_await admitted->staged.Run(request.cancelled, entry.killed());
+  // The reply of sandbox.run says that its sandbox is gone. Others leave that to the background,
+  // unless the operator allows no sandbox beyond the slots.
+  if (!ran.ok() || request.job.operation() == operations::kSandboxRun || pool_.size() == 0) {
+    const bool destroyed = co_await admitted->staged.AwaitDestroyed();
+    if (ran.ok()) ran->set_sandbox_destroyed(destroyed);
   }
   CO_ASSIGN_OR_RETURN(Outcome outcome, std::move(ran));
   Observe(metrics_.run_seconds, running);
@@ -198,12 +190,12 @@ absl::Status Executor::CheckHealth() {
   return health;
 }
 
-void Executor::Report(const Order& order, const Outcome& outcome) {
+void Executor::Report(const JobRequest& request, const Outcome& outcome) {
   metrics_.jobs[JobResult::kFinished].Increment();
   // A line would cost more than most tools do, and say nothing that the receipt does not.
-  if (order.job.has_tool() && !outcome.isolation().network()) return;
+  if (request.job.has_tool() && !outcome.isolation().network()) return;
   log::Info("job finished",
-            {{"job_id", order.job_id},
+            {{"job_id", request.job_id},
              {"launcher", outcome.isolation().launcher()},
              {"exit_code", outcome.exit_code()},
              {"limit", job::v1::Limit_Name(outcome.limit_exceeded())},
@@ -211,16 +203,16 @@ void Executor::Report(const Order& order, const Outcome& outcome) {
              {"cpu_ms", absl::ToInt64Milliseconds(rpc::FromProto(outcome.cpu_time()))}});
 }
 
-void Executor::Report(const Order& order, const absl::Status& failure) {
+void Executor::Report(const JobRequest& request, const absl::Status& failure) {
   const JobResult result = Classify(failure);
   metrics_.jobs[result].Increment();
   if (result == JobResult::kFault) {
-    if (order.job.has_command()) launchers_.Suspect(LauncherFor(order.job.command()));
-    log::Error("job failed", {{"job_id", order.job_id}, {"error", failure}});
+    if (request.job.has_command()) launchers_.Suspect(LauncherFor(request.job.command()));
+    log::Error("job failed", {{"job_id", request.job_id}, {"error", failure}});
   } else {
     // The message may quote the caller's arguments.
     log::Info("job has no outcome",
-              {{"job_id", order.job_id}, {"code", absl::StatusCodeToString(failure.code())}});
+              {{"job_id", request.job_id}, {"code", absl::StatusCodeToString(failure.code())}});
   }
 }
 

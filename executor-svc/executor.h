@@ -8,12 +8,12 @@
 
 #include "common/async/task.h"
 #include "common/async/worker_pool.h"
-#include "executor-svc/capacity/halts.h"
-#include "executor-svc/capacity/reservations.h"
+#include "executor-svc/jobs/halts.h"
+#include "executor-svc/jobs/reservations.h"
 #include "executor-svc/capacity/slots.h"
 #include "executor-svc/images/images.h"
 #include "executor-svc/launchers/launchers.h"
-#include "executor-svc/metrics.h"
+#include "executor-svc/telemetry/metrics.h"
 #include "executor-svc/pool/pool.h"
 #include "executor-svc/sessions/session_table.h"
 #include "executor-svc/tools/toolbox.h"
@@ -30,7 +30,7 @@ struct Outbound {
   egress::FetchRules http_get;
 };
 
-struct Order {
+struct JobRequest {
   std::string job_id;
   job::v1::Job job;
   job::v1::Caller caller;
@@ -53,19 +53,19 @@ class Executor {
            Outbound outbound = {});
 
   // Without a live reservation for this very job, it queues like any other.
-  Task<absl::StatusOr<job::v1::Outcome>> Run(Order order, std::string reservation_id = "");
+  Task<absl::StatusOr<job::v1::Outcome>> Run(JobRequest request, std::string reservation_id = "");
 
   // Does all but start the command, and keeps the sandbox for `ttl`. A built-in tool needs
   // nothing set aside, so its id is empty.
-  Task<absl::StatusOr<v1::ReserveSandboxResponse>> Reserve(Order order, absl::Duration ttl);
+  Task<absl::StatusOr<v1::ReserveSandboxResponse>> Reserve(JobRequest request, absl::Duration ttl);
   void CancelReservation(const std::string& id) { reservations_.Cancel(id); }
 
   // Keeps a sandboxed job that Run has from starting. With `kill` it also ends one that has
-  // started, which then has an outcome.
-  void Halt(std::string_view job_id, bool kill) { halts_.Halt(job_id, kill); }
+  // started, here or in a session, which then has an outcome.
+  void Halt(const std::string& job_id, bool kill);
 
-  // Starts a session in the image and with the limits of the order's job, under that job's id.
-  Task<absl::StatusOr<std::shared_ptr<Session>>> OpenSession(Order order);
+  // Starts a session in the image and with the limits of the request's job, under that job's id.
+  Task<absl::StatusOr<std::shared_ptr<Session>>> OpenSession(JobRequest request);
   SessionTable& sessions() { return sessions_; }
 
   v1::DescribeSandboxesResponse Describe(const job::v1::Caller& caller) const;
@@ -77,10 +77,10 @@ class Executor {
  private:
   std::string_view LauncherFor(const job::v1::Command& command) const;
   bool HasNetwork(const job::v1::Caller& caller) const;
-  Task<absl::StatusOr<Claim>> Admit(Order& order);
-  Task<absl::StatusOr<job::v1::Outcome>> RunInSandbox(Order& order, const std::string& reservation);
-  void Report(const Order& order, const job::v1::Outcome& outcome);
-  void Report(const Order& order, const absl::Status& failure);
+  Task<absl::StatusOr<AdmittedJob>> Admit(JobRequest& request);
+  Task<absl::StatusOr<job::v1::Outcome>> RunInSandbox(JobRequest& request, const std::string& reservation);
+  void Report(const JobRequest& request, const job::v1::Outcome& outcome);
+  void Report(const JobRequest& request, const absl::Status& failure);
 
   Launchers& launchers_;
   Images& images_;
@@ -88,10 +88,12 @@ class Executor {
   const Outbound outbound_;
   const egress::Gate gate_;
   Slots slots_;
+  // After all that a sandbox uses, and before all that can hold one.
+  Scope guests_;
   Pool pool_;
   Reservations reservations_;
   Halts halts_;
-  // One thread for each slot, so a job that has a slot never waits for a thread.
+  // For starting sandboxes. One thread for each slot, so a job that has one never waits for these.
   WorkerPool workers_;
   tools::Toolbox tools_;
   SessionTable sessions_;

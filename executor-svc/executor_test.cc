@@ -13,13 +13,13 @@ using test::Must;
 class Scheduling : public SandboxFixture {
  protected:
   absl::StatusOr<std::string> Reserve(job::v1::Job job, absl::Duration ttl = absl::Hours(1)) {
-    const auto reserved = SyncWait(executor_->Reserve(OrderFor(std::move(job)), ttl));
+    const auto reserved = SyncWait(executor_->Reserve(RequestFor(std::move(job)), ttl));
     if (!reserved.ok()) return reserved.status();
     return reserved->reservation_id();
   }
   absl::StatusOr<Outcome> RunWithoutWaiting(job::v1::Job job, std::string reservation = "") {
     return SyncWait(
-        executor_->Run(OrderFor(std::move(job), absl::ZeroDuration()), std::move(reservation)));
+        executor_->Run(RequestFor(std::move(job), absl::ZeroDuration()), std::move(reservation)));
   }
 };
 FOR_LAUNCHERS(Scheduling, LauncherKind::kNamespaces, LauncherKind::kNamespacesWithoutCgroups);
@@ -69,7 +69,7 @@ TEST_P(Scheduling, AReservationEndsWhenCancelledLapsedOrMisused) {
   executor_->CancelReservation(Must(Reserve(Shell("true"))));
   ASSERT_OK(Reserve(Shell("true"), absl::Milliseconds(10)));
   const std::string id = Must(Reserve(Shell("echo reserved")));
-  EXPECT_EQ(Must(SyncWait(executor_->Run(OrderFor(Shell("echo other")), id))).standard_output(),
+  EXPECT_EQ(Must(SyncWait(executor_->Run(RequestFor(Shell("echo other")), id))).standard_output(),
             "other\n");
   EXPECT_EQ(metrics_.reservations.Value(), 0);
 }
@@ -120,7 +120,7 @@ TEST_P(Scheduling, EachKeyAndPayerHasAShareOfItsOwn) {
   Restart({.slots = 4, .slots_per_caller = 1});
   std::vector<std::string> ids;
   const auto admitted = [&](const std::string& key, const std::string& payer) {
-    Order order = OrderFor(Shell("true"));
+    JobRequest order = RequestFor(Shell("true"));
     order.caller.set_key_id(key);
     order.caller.set_payer(payer);
     const auto reserved = SyncWait(executor_->Reserve(std::move(order), absl::Hours(1)));

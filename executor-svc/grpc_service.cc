@@ -8,14 +8,14 @@ namespace tollbox::executor {
 namespace {
 
 // The most that a request can wait in the queue, or keep a slot idle.
-constexpr absl::Duration kMaxWait = absl::Hours(1);
+constexpr absl::Duration kMaxQueueTime = absl::Hours(1);
 
 template <typename Request>
-Order ToOrder(Request& request, const rpc::Context& context) {
+JobRequest ToJobRequest(Request& request, const rpc::Context& context) {
   return {.job_id = request.job_id(),
           .job = std::move(*request.mutable_job()),
           .caller = request.caller(),
-          .queue_timeout = std::min(rpc::FromProto(request.queue_timeout()), kMaxWait),
+          .queue_timeout = std::min(rpc::FromProto(request.queue_timeout()), kMaxQueueTime),
           .cancelled = context.cancelled};
 }
 
@@ -31,14 +31,14 @@ Task<absl::StatusOr<v1::RunJobResponse>> GrpcService::RunJob(v1::RunJobRequest r
                                                              rpc::Context& context) {
   v1::RunJobResponse response;
   CO_ASSIGN_OR_RETURN(*response.mutable_outcome(),
-                      co_await executor_.Run(ToOrder(request, context), request.reservation_id()));
+                      co_await executor_.Run(ToJobRequest(request, context), request.reservation_id()));
   co_return response;
 }
 
 Task<absl::StatusOr<v1::ReserveSandboxResponse>> GrpcService::ReserveSandbox(
     v1::ReserveSandboxRequest request, rpc::Context& context) {
-  const absl::Duration ttl = std::min(rpc::FromProto(request.ttl()), kMaxWait);
-  co_return co_await executor_.Reserve(ToOrder(request, context), ttl);
+  const absl::Duration ttl = std::min(rpc::FromProto(request.ttl()), kMaxQueueTime);
+  co_return co_await executor_.Reserve(ToJobRequest(request, context), ttl);
 }
 
 Task<absl::StatusOr<v1::CancelReservationResponse>> GrpcService::CancelReservation(

@@ -10,7 +10,7 @@
 #include "executor-svc/launchers/gvisor/gvisor_launcher.h"
 #include "executor-svc/launchers/namespaces/namespaces_launcher.h"
 #include "executor-svc/launchers/zygote/zygote_launcher.h"
-#include "executor-svc/sessions/sandbox_service.h"
+#include "executor-svc/sandbox_service.h"
 #include "executor-svc/settings.h"
 
 namespace tollbox::executor {

@@ -49,7 +49,7 @@ class Guard {
   absl::Status Check(const Destination& destination, Address address) const;
 
  private:
-  struct Allowance {
+  struct SandboxOptions {
     std::optional<AddressRange> range;
     // With a leading dot, it stands for the names below it.
     std::string name;
@@ -57,10 +57,10 @@ class Guard {
     uint16_t port = 0;
   };
 
-  static std::optional<Allowance> ParseAllowance(std::string_view entry);
+  static std::optional<SandboxOptions> ParseAllowance(std::string_view entry);
   bool AllowsName(const Destination& destination) const;
 
-  std::vector<Allowance> allowances_;
+  std::vector<SandboxOptions> allowances_;
 };
 
 // When to give up.

@@ -9,7 +9,7 @@
 
 #include "common/files/unique_fd.h"
 #include "executor-svc/egress/allow_list.h"
-#include "executor-svc/metrics.h"
+#include "executor-svc/telemetry/metrics.h"
 
 namespace tollbox::executor::egress {
 

@@ -35,8 +35,10 @@ inline constexpr const char* kWorkspace = "/workspace";
 inline constexpr const char* kScratchFolders[] = {kWorkspace, "/tmp", "/dev/shm"};
 
 inline constexpr size_t kMaxPayloadBytes = 2 << 20;
-// Files and streams travel in pieces no larger than this.
+// Streams travel in pieces no larger than the first, and files than the second. The init holds a
+// piece at a time, within the sandbox's memory limit.
 inline constexpr size_t kChunkBytes = 64 << 10;
+inline constexpr size_t kFilePieceBytes = 256 << 10;
 // The most entries of one folder that are listed.
 inline constexpr size_t kMaxListed = 2000;
 // The id with which kKill means every process but the init.
@@ -49,7 +51,7 @@ enum class Type : uint8_t {
   kStdin,        // Bytes, which kStdinTaken acknowledges. An empty payload closes the stream.
   kKill,         // Kills the command's process group, or all that a kept one started. No answer.
   kPut,          // [path, offset, bytes] in the workspace. Gives kDone or kFailed.
-  kGet,          // [path, offset]. Gives kFailed, or kDone with a chunk that is short if last.
+  kGet,          // [path, offset, length]. Gives kFailed, or kDone with bytes, fewer at the end.
   kCheckFolder,  // A path. Gives kDone if a command could start there, or kFailed.
   kList,         // A path in the workspace. Gives kFailed, or kDone with a Listing.
   kCull,         // If tasks are scarce, kills the kept command that has the most. No answer.

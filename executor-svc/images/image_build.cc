@@ -11,7 +11,7 @@
 
 #include "common/files/files.h"
 #include "common/process/child.h"
-#include "executor-svc/stopwatch.h"
+#include "executor-svc/telemetry/stopwatch.h"
 
 namespace tollbox::executor {
 namespace {

@@ -24,6 +24,7 @@ constexpr absl::Duration kRetryInterval = absl::Minutes(1);
 
 absl::StatusOr<std::unique_ptr<Images>> Images::Open(const ImageOptions& options) {
   std::unique_ptr<Images> images(new Images());
+  const absl::MutexLock filling(images->mutex_);
   const fs::path script = options.prefix / "libexec/provide-image";
   std::error_code error;
   for (const auto& entry : fs::directory_iterator(options.prefix / "share/locks", error)) {
@@ -49,16 +50,17 @@ absl::StatusOr<std::unique_ptr<Images>> Images::Open(const ImageOptions& options
 }
 
 Task<absl::StatusOr<const Image*>> Images::Find(std::string name, absl::Duration patience) {
-  const auto found = entries_.find(name.empty() ? kDefaultName : name);
-  if (found == entries_.end()) {
-    co_return absl::InvalidArgumentError(
-        absl::StrCat("There is no image ", text::Quote(name),
-                     ". Use one of: ", absl::StrJoin(std::views::keys(entries_), ", "), "."));
-  }
-  Entry& entry = found->second;
+  if (name.empty()) name = kDefaultName;
   std::optional<Latch> built;
   {
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(mutex_);
+    const auto found = entries_.find(name);
+    if (found == entries_.end()) {
+      co_return absl::InvalidArgumentError(
+          absl::StrCat("There is no image ", text::Quote(name),
+                       ". Use one of: ", absl::StrJoin(std::views::keys(entries_), ", "), "."));
+    }
+    Entry& entry = found->second;
     if (entry.image) co_return &*entry.image;
     if (!entry.built && clock_.Elapsed() >= entry.retry_at) entry.built.emplace();
     built = entry.built;
@@ -68,23 +70,23 @@ Task<absl::StatusOr<const Image*>> Images::Find(std::string name, absl::Duration
     co_return absl::ResourceExhaustedError(
         absl::StrCat("the image ", name, " is still being built"));
   }
-  const std::scoped_lock lock(mutex_);
-  if (entry.image) co_return &*entry.image;
+  const absl::MutexLock lock(mutex_);
+  if (const std::optional<Image>& image = entries_.at(name).image) co_return &*image;
   co_return absl::UnavailableError(
       absl::StrCat("the image ", name, " could not be built: see the executor's log"));
 }
 
 absl::Duration Images::BuildNext() {
-  std::unique_lock lock(mutex_);
+  absl::ReleasableMutexLock choosing(mutex_);
   const auto next =
       std::ranges::find_if(entries_, [](const auto& one) { return one.second.built.has_value(); });
   if (next == entries_.end() || stop_.stop_requested()) return absl::Hours(1);
   auto& [name, entry] = *next;
-  lock.unlock();
+  choosing.Release();
   log::Info("preparing an image", {{"image", name}});
   absl::StatusOr<BuiltImage> result = BuildImage(entry.build_command, stop_.get_token());
 
-  lock.lock();
+  absl::ReleasableMutexLock lock(mutex_);
   if (result.ok()) {
     log::Info("an image is ready", {{"image", name}, {"digest", result->image.digest}});
     entry.packages = ReadPackages(result->lock);
@@ -94,13 +96,13 @@ absl::Duration Images::BuildNext() {
     entry.retry_at = clock_.Elapsed() + kRetryInterval;
   }
   const std::optional<Latch> built = std::exchange(entry.built, std::nullopt);
-  lock.unlock();
+  lock.Release();
   if (built) built->Set();
   return absl::ZeroDuration();
 }
 
 void Images::Describe(v1::DescribeSandboxesResponse& offer) const {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   for (const auto& [name, entry] : entries_) {
     v1::ImageState& state = *offer.add_images();
     state.set_name(name);

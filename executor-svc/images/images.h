@@ -1,12 +1,12 @@
 #pragma once
 
+#include <absl/synchronization/mutex.h>
 #include <absl/status/statusor.h>
 #include <absl/time/time.h>
 
 #include <filesystem>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -16,7 +16,7 @@
 #include "common/async/periodic.h"
 #include "common/async/task.h"
 #include "executor-svc/images/image.h"
-#include "executor-svc/stopwatch.h"
+#include "executor-svc/telemetry/stopwatch.h"
 #include "tollbox/executor/v1/executor.pb.h"
 
 namespace tollbox::executor {
@@ -64,9 +64,9 @@ class Images {
 
   const Stopwatch clock_;
   std::stop_source stop_;
-  mutable std::mutex mutex_;
-  // Only the values change after Open.
-  std::map<std::string, Entry> entries_;
+  mutable absl::Mutex mutex_;
+  // None is added or removed after Open.
+  std::map<std::string, Entry> entries_ ABSL_GUARDED_BY(mutex_);
   const Image* default_ = nullptr;
   std::optional<Periodic> builder_;
 };

@@ -10,7 +10,7 @@
 #include <cerrno>
 #include <csignal>
 
-#include "executor-svc/stopwatch.h"
+#include "executor-svc/telemetry/stopwatch.h"
 
 namespace tollbox::executor {
 
@@ -76,15 +76,9 @@ absl::StatusOr<std::optional<guest::Frame>> Channel::Receive(absl::Duration time
   }
 }
 
-absl::StatusOr<guest::Frame> Channel::Call(guest::Type type, std::string payload,
-                                           absl::Duration timeout) {
-  const uint32_t id = NewId();
-  Send({type, id, std::move(payload)});
-  for (const Stopwatch waited; waited.Elapsed() < timeout;) {
-    ABSL_ASSIGN_OR_RETURN(std::optional<guest::Frame> frame, Receive(timeout - waited.Elapsed()));
-    if (frame && frame->id == id) return *std::move(frame);
-  }
-  return absl::UnavailableError("the sandbox did not answer in time");
+bool Channel::HasHungUp() const {
+  pollfd watched = {.fd = socket_.get(), .events = POLLRDHUP};
+  return poll(&watched, 1, 0) == 1;
 }
 
 }  // namespace tollbox::executor

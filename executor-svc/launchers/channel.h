@@ -36,9 +36,7 @@ class Channel {
   // Gives nothing if no frame came in time. Unavailable: the init is gone or broke the protocol.
   absl::StatusOr<std::optional<guest::Frame>> Receive(absl::Duration timeout);
 
-  // Sends a request and gives the first frame with its id, dropping all others.
-  // Unavailable: as for Receive, or there was no answer in time.
-  absl::StatusOr<guest::Frame> Call(guest::Type type, std::string payload, absl::Duration timeout);
+  bool HasHungUp() const;
 
   // For a caller that does its own waiting: once Receive has given nothing, this tells when it is
   // worth calling again.

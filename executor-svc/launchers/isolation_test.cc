@@ -10,7 +10,6 @@
 #include "common/files/files.h"
 #include "common/process/privileges.h"
 #include "executor-svc/launchers/bubblewrap/bubblewrap_launcher.h"
-#include "executor-svc/runtimes/command_run.h"
 #include "executor-svc/testing/sandbox_fixture.h"
 
 namespace tollbox::executor {
@@ -33,8 +32,10 @@ std::string StatusOf(pid_t pid, const std::string& name) {
 
 // Leaves whatever the script starts running.
 void RunIn(const Booted& booted, const std::string& script) {
-  EXPECT_EQ(Must(RunCommand(*booted.sandbox, {}, Shell(script), /*network=*/false, {})).exit_code(),
-            0);
+  const job::v1::Job job = Shell(script);
+  const Guest::ProcessId id = Must(booted.guest->Start(
+      Must(StartFor(job.command(), booted.options)), Assignment{.limits = job.limits()}));
+  EXPECT_EQ(Must(SyncWait(booted.guest->Read(id, {}))).outcome().exit_code(), 0);
 }
 
 class Isolation : public SandboxFixture {};

@@ -16,56 +16,58 @@ constexpr absl::Duration kZygoteRetryInterval = absl::Minutes(1);
 
 }  // namespace
 
-Launchers::Launchers(std::vector<std::unique_ptr<Launcher>> launchers) {
-  for (auto& launcher : launchers) entries_.push_back({.launcher = std::move(launcher)});
+Launchers::Launchers(std::vector<std::unique_ptr<Launcher>> launchers)
+    : launchers_(std::move(launchers)) {
+  for (const auto& launcher : launchers_) states_[launcher->name()] = {};
 }
 
 bool Launchers::Has(std::string_view name) const {
-  return std::ranges::any_of(entries_,
-                             [&](const Entry& entry) { return entry.launcher->name() == name; });
+  return std::ranges::contains(launchers_, name, &Launcher::name);
 }
 
 absl::StatusOr<Launcher*> Launchers::Find(std::string_view name) const {
-  const std::scoped_lock lock(mutex_);
-  for (const Entry& entry : entries_) {
-    if (entry.launcher->name() != name) continue;
-    if (!entry.health.ok()) return absl::UnavailableError(entry.health.message());
-    return entry.launcher.get();
+  const auto found = std::ranges::find(launchers_, name, &Launcher::name);
+  if (found == launchers_.end()) {
+    return absl::UnavailableError(
+        absl::StrCat("This executor does not use the ", name, " launcher. See executor.launcher."));
   }
-  return absl::UnavailableError(
-      absl::StrCat("This executor does not use the ", name, " launcher. See executor.launcher."));
+  const absl::MutexLock lock(mutex_);
+  const absl::Status& health = states_.at(name).health;
+  if (!health.ok()) return absl::UnavailableError(health.message());
+  return found->get();
 }
 
 void Launchers::Suspect(std::string_view name) {
-  const std::scoped_lock lock(mutex_);
-  for (Entry& entry : entries_) {
-    if (entry.launcher->name() == name && entry.health.ok()) entry.next_probe_at = {};
-  }
+  const absl::MutexLock lock(mutex_);
+  const auto found = states_.find(name);
+  if (found != states_.end() && found->second.health.ok()) found->second.next_probe_at = {};
 }
 
-bool Launchers::TakeTurn(Entry& entry) {
-  const std::scoped_lock lock(mutex_);
-  if (clock_.Elapsed() < entry.next_probe_at) return false;
-  entry.next_probe_at = absl::InfiniteDuration();
+bool Launchers::TakeTurn(std::string_view name) {
+  const absl::MutexLock lock(mutex_);
+  State& state = states_.at(name);
+  if (clock_.Elapsed() < state.next_probe_at) return false;
+  state.next_probe_at = absl::InfiniteDuration();
   return true;
 }
 
 absl::Status Launchers::Check(const std::function<absl::Status(Launcher&)>& probe) {
-  for (Entry& entry : entries_) {
-    if (!TakeTurn(entry)) continue;
-    const absl::Status health = probe(*entry.launcher);
-    const std::scoped_lock lock(mutex_);
-    const bool zygote = entry.launcher->name() == kZygote;
-    if (entry.health.ok() && !health.ok()) {
+  for (const auto& launcher : launchers_) {
+    if (!TakeTurn(launcher->name())) continue;
+    const absl::Status health = probe(*launcher);
+    const absl::MutexLock lock(mutex_);
+    State& state = states_.at(launcher->name());
+    const bool zygote = launcher->name() == kZygote;
+    if (state.health.ok() && !health.ok()) {
       log::Error(zygote ? "the zygote does not work, so the Python route starts Python for each job"
                         : "a launcher does not work, so its jobs are refused",
-                 {{"launcher", entry.launcher->name()}, {"cause", health.message()}});
+                 {{"launcher", launcher->name()}, {"cause", health.message()}});
     }
-    entry.health = health;
+    state.health = health;
     if (health.ok()) continue;
-    const bool needed = &entry == &entries_.front();
+    const bool needed = launcher == launchers_.front();
     const absl::Duration pause = zygote ? kZygoteRetryInterval : kRetryInterval;
-    entry.next_probe_at = needed ? absl::ZeroDuration() : clock_.Elapsed() + pause;
+    state.next_probe_at = needed ? absl::ZeroDuration() : clock_.Elapsed() + pause;
   }
   return Find(preferred().name()).status();
 }

@@ -1,14 +1,15 @@
 #pragma once
 
+#include <absl/synchronization/mutex.h>
 #include <absl/status/statusor.h>
 
 #include <functional>
+#include <map>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "executor-svc/launchers/launcher.h"
-#include "executor-svc/stopwatch.h"
+#include "executor-svc/telemetry/stopwatch.h"
 
 namespace tollbox::executor {
 
@@ -18,7 +19,7 @@ class Launchers {
   // The first is the default.
   explicit Launchers(std::vector<std::unique_ptr<Launcher>> launchers);
 
-  Launcher& preferred() const { return *entries_.front().launcher; }
+  Launcher& preferred() const { return *launchers_.front(); }
   // Whether or not it works.
   bool Has(std::string_view name) const;
   // Unavailable, with the cure: there is none of that name, or it failed its last probe.
@@ -31,17 +32,17 @@ class Launchers {
   absl::Status Check(const std::function<absl::Status(Launcher&)>& probe);
 
  private:
-  struct Entry {
-    std::unique_ptr<Launcher> launcher;
+  struct State {
     absl::Status health;
     absl::Duration next_probe_at;
   };
 
-  bool TakeTurn(Entry& entry);
+  bool TakeTurn(std::string_view name);
 
+  const std::vector<std::unique_ptr<Launcher>> launchers_;
   const Stopwatch clock_;
-  mutable std::mutex mutex_;
-  std::vector<Entry> entries_;
+  mutable absl::Mutex mutex_;
+  std::map<std::string_view, State> states_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tollbox::executor

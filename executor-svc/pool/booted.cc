@@ -2,7 +2,15 @@
 
 #include <absl/status/status_macros.h>
 
+#include "libs/text/text.h"
+
 namespace tollbox::executor {
+namespace {
+
+constexpr absl::Duration kRuntimeStartTimeout = absl::Seconds(30);
+constexpr std::string_view kReady = "ready\n";
+
+}  // namespace
 
 Shape Shape::For(const job::v1::Job& job, Launcher& launcher, const Image& image, bool network) {
   const job::v1::Command& command = job.command();
@@ -12,39 +20,58 @@ Shape Shape::For(const job::v1::Job& job, Launcher& launcher, const Image& image
       (command.working_directory().empty() || command.working_directory() == guest::kWorkspace);
   Shape shape = {.launcher = &launcher,
                  .image = &image,
-                 .allowance = Allowance::For(job, network),
+                 .options = SandboxOptions::For(job, network),
                  .runtime = ordinary ? command.runtime() : job::v1::RUNTIME_UNSPECIFIED};
   // Variables could give Node options that its snapshot was not made with.
-  shape.allowance.snapshots = shape.runtime == job::v1::RUNTIME_NODE && !network &&
-                              launcher.name() == kGvisor && !image.snapshots.empty();
+  shape.options.snapshots = shape.runtime == job::v1::RUNTIME_NODE && !network &&
+                            launcher.name() == kGvisor && !image.snapshots.empty();
   return shape;
 }
 
-absl::StatusOr<Booted> Booted::Start(const Shape& shape, const egress::Gate* gate) {
-  const Allowance& allowance = shape.allowance;
+absl::StatusOr<Booted> Booted::Start(const Shape& shape, const egress::Gate* gate, Scope& scope) {
+  const SandboxOptions& options = shape.options;
   SandboxSpec spec = {.image = *shape.image,
-                      .resources = {allowance.memory_bytes, allowance.tasks, allowance.yields},
-                      .disk_bytes = allowance.disk_bytes,
-                      .snapshots = allowance.snapshots};
-  Booted booted;
+                      .resources = {options.memory_bytes, options.tasks, options.yields},
+                      .disk_bytes = options.disk_bytes,
+                      .snapshots = options.snapshots};
+  std::unique_ptr<egress::Proxy> proxy;
   UniqueFd door;
-  if (allowance.network) {
-    ABSL_ASSIGN_OR_RETURN(booted.proxy, egress::Proxy::Start(*gate));
-    door = booted.proxy->TakeDoor();
+  if (options.network) {
+    ABSL_ASSIGN_OR_RETURN(proxy, egress::Proxy::Start(*gate));
+    door = proxy->TakeDoor();
     spec.door = door.get();
     spec.forwarded_ports = gate->allowed.LoopbackPorts();
   }
-  ABSL_ASSIGN_OR_RETURN(booted.sandbox, shape.launcher->Launch(spec));
+  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Sandbox> sandbox, shape.launcher->Launch(spec));
+  job::v1::Isolation isolation;
+  isolation.set_launcher(shape.launcher->name());
+  isolation.set_image_digest(shape.image->digest);
+  isolation.set_network(options.network);
+  Booted booted = {
+      .options = options,
+      .guest = Guest::Attach(std::move(sandbox), std::move(proxy), std::move(isolation), scope)};
   if (shape.runtime == job::v1::RUNTIME_UNSPECIFIED) return booted;
 
   job::v1::Command command;
   command.set_runtime(shape.runtime);
-  const absl::StatusOr<uint32_t> runtime = StartRuntime(*booted.sandbox, command, allowance);
-  if (booted.sandbox->Measure().value_or(Usage()).out_of_memory) {
+  const absl::Status started = SyncWait(booted.StartRuntime(command));
+  ABSL_ASSIGN_OR_RETURN(const Usage usage, booted.guest->Measure());
+  if (usage.memory_events > 0) {
     return absl::InvalidArgumentError("The runtime does not fit in the memory limit. Raise it.");
   }
-  ABSL_ASSIGN_OR_RETURN(booted.runtime, runtime);
+  ABSL_RETURN_IF_ERROR(started);
   return booted;
+}
+
+Task<absl::Status> Booted::StartRuntime(const job::v1::Command& command) {
+  CO_ASSIGN_OR_RETURN(const guest::Start start, StartFor(command, options));
+  CO_ASSIGN_OR_RETURN(runtime, guest->Start(start, std::nullopt));
+  CO_ASSIGN_OR_RETURN(const job::v1::Outcome said,
+                      co_await guest->ReadLine(*runtime, {}, Guest::Stream::kStdout,
+                                               kRuntimeStartTimeout));
+  if (said.standard_output() == kReady) co_return absl::OkStatus();
+  co_return absl::UnavailableError("the runtime did not start, and said " +
+                                   text::Quote(said.standard_error()));
 }
 
 }  // namespace tollbox::executor

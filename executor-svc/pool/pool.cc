@@ -25,32 +25,14 @@ Pool::Pool(int size, Boot boot, Metrics& metrics, absl::Duration idle_time)
 absl::StatusOr<Booted> Pool::Take(const Shape& shape) {
   while (std::optional<Booted> booted = TakeReady(shape)) {
     tender_.Wake();
-    if (!IsWaiting(*booted->sandbox)) continue;
+    if (!booted->guest->IsIntact()) continue;
     metrics_.pool_takes[PoolResult::kHit].Increment();
     return *std::move(booted);
   }
   metrics_.pool_takes[PoolResult::kMiss].Increment();
   ABSL_ASSIGN_OR_RETURN(Booted booted, boot_(shape));
-  if (size_ > 0) AddPlace(shape, booted.sandbox->origin());
+  if (size_ > 0) AddPlace(shape, booted.guest->origin());
   return booted;
-}
-
-bool Pool::Bury(Booted& used) {
-  const std::scoped_lock lock(mutex_);
-  if (used_.size() >= size_) return false;
-  used_.push_back(std::move(used));
-  undertaker_.Wake();
-  return true;
-}
-
-absl::Duration Pool::DestroyUsed() {
-  // Declared before the lock, so that it is destroyed without it.
-  Booted oldest;
-  const std::scoped_lock lock(mutex_);
-  if (used_.empty()) return absl::InfiniteDuration();
-  oldest = std::move(used_.front());
-  used_.pop_front();
-  return absl::ZeroDuration();
 }
 
 std::list<Pool::Stock>::iterator Pool::Find(const Shape& shape) {
@@ -58,7 +40,7 @@ std::list<Pool::Stock>::iterator Pool::Find(const Shape& shape) {
 }
 
 std::optional<Booted> Pool::TakeReady(const Shape& shape) {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   const auto stock = Find(shape);
   if (stock == stocks_.end()) return std::nullopt;
   const absl::Duration now = clock_.Elapsed();
@@ -73,7 +55,7 @@ std::optional<Booted> Pool::TakeReady(const Shape& shape) {
 }
 
 void Pool::AddPlace(const Shape& shape, std::shared_ptr<const void> origin) {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   auto stock = Find(shape);
   if (stock == stocks_.end()) {
     stock = stocks_.emplace(stocks_.begin());
@@ -94,13 +76,11 @@ void Pool::AddPlace(const Shape& shape, std::shared_ptr<const void> origin) {
 std::expected<Shape, absl::Duration> Pool::Trim() {
   // Declared before the lock, so that they are destroyed without it.
   std::vector<std::shared_ptr<const void>> origins;
-  std::vector<Booted> surplus;
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   for (Stock& stock : stocks_) {
     if (clock_.Elapsed() - stock.used_at > idle_time_) stock.places = 0;
     if (stock.places == 0) origins.push_back(std::move(stock.origin));
     for (; stock.ready.size() > stock.places; stock.ready.pop_front()) {
-      surplus.push_back(std::move(stock.ready.front()));
       metrics_.pooled.Decrement();
     }
   }
@@ -124,12 +104,12 @@ absl::Duration Pool::Tend() {
   const std::expected<Shape, absl::Duration> wanted = Trim();
   if (!wanted) return wanted.error();
   absl::StatusOr<Booted> booted = boot_(*wanted);
-  std::shared_ptr<const void> origin = booted.ok() ? booted->sandbox->origin() : nullptr;
-  const std::scoped_lock lock(mutex_);
+  std::shared_ptr<const void> origin = booted.ok() ? booted->guest->origin() : nullptr;
+  const absl::MutexLock lock(mutex_);
   // Only this thread removes a stock, so it is still there.
   Stock& stock = *Find(*wanted);
   if (booted.ok()) {
-    booted->sandbox->init().Freeze();
+    booted->guest->Freeze();
     stock.origin.swap(origin);
     stock.ready.push_back(*std::move(booted));
     metrics_.pooled.Increment();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <absl/synchronization/mutex.h>
 #include <absl/status/statusor.h>
 #include <absl/time/time.h>
 
@@ -8,17 +9,16 @@
 #include <functional>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <optional>
 
 #include "common/async/periodic.h"
-#include "executor-svc/metrics.h"
+#include "executor-svc/telemetry/metrics.h"
 #include "executor-svc/pool/booted.h"
-#include "executor-svc/stopwatch.h"
+#include "executor-svc/telemetry/stopwatch.h"
 
 namespace tollbox::executor {
 
-// Sandboxes that are started before their jobs, each used once. Thread-safe.
+// Sandboxes that are started before their jobs and sessions, each used once. Thread-safe.
 //
 // It learns what to keep. Each job that finds none of its shape earns that shape one more place,
 // up to half of all. When there are too many, the shape that was used least lately gives one up.
@@ -31,9 +31,7 @@ class Pool {
 
   // Gives one that waits, or blocks to start one. Errors are those of `boot`.
   absl::StatusOr<Booted> Take(const Shape& shape);
-  // Takes a sandbox that has been killed, and waits for its end in the background. Returns false,
-  // and leaves it with the caller, if as many are waiting as the pool has places.
-  bool Bury(Booted& used);
+  size_t size() const { return size_; }
 
  private:
   struct Stock {
@@ -52,20 +50,16 @@ class Pool {
   absl::Duration Tend();
   // Destroys what has lost its place. Gives a shape to start now, or else how long to rest.
   std::expected<Shape, absl::Duration> Trim();
-  absl::Duration DestroyUsed();
-  // Needs the lock.
-  std::list<Stock>::iterator Find(const Shape& shape);
+  std::list<Stock>::iterator Find(const Shape& shape) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const size_t size_;
   const Boot boot_;
   Metrics& metrics_;
   const absl::Duration idle_time_;
   const Stopwatch clock_;
-  std::mutex mutex_;
+  absl::Mutex mutex_;
   // The most lately used is first.
-  std::list<Stock> stocks_;
-  std::deque<Booted> used_;
-  Periodic undertaker_{[this] { return DestroyUsed(); }};
+  std::list<Stock> stocks_ ABSL_GUARDED_BY(mutex_);
   Periodic tender_{[this] { return Tend(); }};
 };
 

@@ -4,41 +4,92 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 
+#include <map>
 #include <vector>
-
-#include "executor-svc/runtimes/environment.h"
-#include "executor-svc/runtimes/guest_scripts.h"
-#include "executor-svc/stopwatch.h"
-#include "libs/text/text.h"
 
 namespace tollbox::executor {
 namespace {
 
-using guest::Type;
 using enum job::v1::Runtime;
 
-constexpr absl::Duration kStartTimeout = absl::Seconds(30);
 // Node makes these for itself, and aborts without a word if it cannot.
 constexpr int kNodeThreads = 10;
-constexpr std::string_view kReady = "ready\n";
 
+using Variables = std::map<std::string, std::string>;
+
+Variables Defaults() {
+  return {
+      {"HOME", guest::kWorkspace},
+      {"LANG", "C.UTF-8"},
+      {"USER", "user"},
+      {"XDG_CACHE_HOME", "/tmp/.cache"},
+      // So that a job which is stopped keeps what it has printed.
+      {"PYTHONUNBUFFERED", "1"},
+      // NumPy would start a thread for each of the host's cores, and threads count as processes.
+      {"OPENBLAS_NUM_THREADS", "1"},
+      // The image is read-only, so `pip install` and `npm install -g` write to ~/.local.
+      {"PATH", "/workspace/.local/bin:/usr/bin:/bin"},
+      {"NODE_PATH", "/workspace/.local/lib/node_modules"},
+      {"NPM_CONFIG_PREFIX", "/workspace/.local"},
+      {"NPM_CONFIG_CACHE", "/tmp/.cache/npm"},
+      // Neither should make requests that nobody asked for, or keep trying a refused one.
+      {"NPM_CONFIG_AUDIT", "false"},
+      {"NPM_CONFIG_UPDATE_NOTIFIER", "false"},
+      {"NPM_CONFIG_FETCH_RETRIES", "0"},
+      {"PIP_DISABLE_PIP_VERSION_CHECK", "1"},
+      {"PIP_RETRIES", "1"},
+  };
+}
+
+// They are set even with no network, so that a client is told why it has none.
+Variables ProxySettings(bool network) {
+  const std::string proxy = absl::StrCat("http://127.0.0.1:", guest::kProxyPort);
+  const std::string own = "localhost,127.0.0.1,0.0.0.0,sandbox";
+  Variables variables = {{"http_proxy", proxy}, {"https_proxy", proxy}, {"no_proxy", own},
+                         {"HTTP_PROXY", proxy}, {"HTTPS_PROXY", proxy}, {"NO_PROXY", own}};
+  if (network) {
+    // For fetch(). It slows Node's start, and Node warns that it is new.
+    variables["NODE_USE_ENV_PROXY"] = "1";
+    variables["NODE_OPTIONS"] = "--disable-warning=UNDICI-EHPA";
+  }
+  return variables;
+}
+
+// Each is "NAME=value": our defaults, overridden by the command's own.
+std::vector<std::string> EnvironmentFor(const job::v1::Command& command, bool network) {
+  Variables variables(command.environment().begin(), command.environment().end());
+  variables.merge(Defaults());
+  variables.merge(ProxySettings(network));
+  std::vector<std::string> environment;
+  environment.reserve(variables.size());
+  for (const auto& [name, value] : variables) environment.push_back(absl::StrCat(name, "=", value));
+  return environment;
+}
+
+// `script` is a .py or .js file in this folder, which the build embeds.
 absl::StatusOr<std::vector<std::string>> Interpret(std::vector<std::string> interpreter,
                                                    std::string_view script) {
-  ABSL_ASSIGN_OR_RETURN(const std::string_view text, GuestScript(script));
-  interpreter.emplace_back(text);
-  return interpreter;
+  static constexpr std::pair<std::string_view, std::string_view> kScripts[] = {
+#include "executor-svc/runtimes/guest_scripts.inc"
+  };
+  for (const auto& [name, text] : kScripts) {
+    if (name != script) continue;
+    interpreter.emplace_back(text);
+    return interpreter;
+  }
+  return absl::InternalError(absl::StrCat("the build has no guest script ", script));
 }
 
 absl::StatusOr<std::vector<std::string>> ArgumentsFor(const job::v1::Command& command,
-                                                      const Allowance& allowance) {
+                                                      const SandboxOptions& options) {
   switch (command.runtime()) {
     case RUNTIME_PYTHON:
       return Interpret({"/usr/bin/python3", "-c"}, "run_code.py");
     case RUNTIME_NODE: {
       // Node would size its heap by the host's memory, and collect garbage too late.
       std::vector<std::string> node = {
-          "/usr/bin/node", absl::StrCat("--max-old-space-size=", allowance.memory_bytes >> 20)};
-      if (allowance.snapshots) node.emplace_back("--snapshot-blob=/run/node.snapshot");
+          "/usr/bin/node", absl::StrCat("--max-old-space-size=", options.memory_bytes >> 20)};
+      if (options.snapshots) node.emplace_back("--snapshot-blob=/run/node.snapshot");
       node.emplace_back("-e");
       return Interpret(std::move(node), "run_code.js");
     }
@@ -49,22 +100,9 @@ absl::StatusOr<std::vector<std::string>> ArgumentsFor(const job::v1::Command& co
   }
 }
 
-absl::Status AwaitReady(Channel& init) {
-  std::string output, errors;
-  for (const Stopwatch waited; kReady.starts_with(output) && output != kReady;) {
-    ABSL_ASSIGN_OR_RETURN(const std::optional<guest::Frame> frame,
-                          init.Receive(kStartTimeout - waited.Elapsed()));
-    if (!frame || frame->type == Type::kExited || waited.Elapsed() > kStartTimeout) break;
-    if (frame->type == Type::kStdout) output += frame->payload;
-    if (frame->type == Type::kStderr && errors.empty()) errors = frame->payload;
-  }
-  if (output == kReady) return absl::OkStatus();
-  return absl::UnavailableError("the runtime did not start, and said " + text::Quote(errors));
-}
-
 }  // namespace
 
-Allowance Allowance::For(const job::v1::Job& job, bool network) {
+SandboxOptions SandboxOptions::For(const job::v1::Job& job, bool network) {
   const int own_threads = job.command().runtime() == RUNTIME_NODE ? kNodeThreads : 0;
   return {.memory_bytes = job.limits().memory_bytes(),
           .tasks = job.limits().processes() + own_threads,
@@ -72,35 +110,13 @@ Allowance Allowance::For(const job::v1::Job& job, bool network) {
           .network = network};
 }
 
-absl::StatusOr<guest::Start> StartFor(const job::v1::Command& command, const Allowance& allowance) {
+absl::StatusOr<guest::Start> StartFor(const job::v1::Command& command, const SandboxOptions& options) {
   // One task is the init. The other lets the sandbox's meter see the limit passed.
-  guest::Start start = {.environment = EnvironmentFor(command, allowance.network),
+  guest::Start start = {.environment = EnvironmentFor(command, options.network),
                         .folder = command.working_directory(),
-                        .max_tasks = static_cast<uint32_t>(allowance.tasks + 2)};
-  ABSL_ASSIGN_OR_RETURN(start.argv, ArgumentsFor(command, allowance));
+                        .max_tasks = static_cast<uint32_t>(options.tasks + 2)};
+  ABSL_ASSIGN_OR_RETURN(start.argv, ArgumentsFor(command, options));
   return start;
-}
-
-absl::StatusOr<uint32_t> StartProgram(Sandbox& sandbox, const job::v1::Command& command,
-                                      const Allowance& allowance) {
-  ABSL_ASSIGN_OR_RETURN(const guest::Start start, StartFor(command, allowance));
-  ABSL_ASSIGN_OR_RETURN(const guest::Frame answer,
-                        sandbox.init().Call(Type::kStart, start.Encode(), kStartTimeout));
-  if (answer.type == Type::kStarted) return answer.id;
-  return absl::UnavailableError(absl::StrCat("the sandbox could not start a process: errno ",
-                                             guest::ParseNumber(answer.payload).value_or(0)));
-}
-
-absl::StatusOr<uint32_t> StartRuntime(Sandbox& sandbox, const job::v1::Command& command,
-                                      const Allowance& allowance) {
-  ABSL_ASSIGN_OR_RETURN(const uint32_t id, StartProgram(sandbox, command, allowance));
-  ABSL_RETURN_IF_ERROR(AwaitReady(sandbox.init()));
-  return id;
-}
-
-bool IsWaiting(Sandbox& sandbox) {
-  const auto news = sandbox.init().Receive(absl::ZeroDuration());
-  return news.ok() && !news->has_value();
 }
 
 std::string InputFor(const job::v1::Command& command) {

@@ -118,7 +118,7 @@ TEST_P(Runtimes, OneThatCannotStartIsOurFault) {
 
   const auto our_fault = FailsWith(absl::StatusCode::kUnavailable, "the runtime did not start");
   EXPECT_THAT(TryRun(Code(RUNTIME_NODE, "1")), our_fault);
-  EXPECT_THAT(SyncWait(executor_->Reserve(OrderFor(Code(RUNTIME_PYTHON, "1")), kPatience)),
+  EXPECT_THAT(SyncWait(executor_->Reserve(RequestFor(Code(RUNTIME_PYTHON, "1")), kPatience)),
               our_fault);
   EXPECT_EQ(metrics_.jobs[JobResult::kFault].Value(), 2);
 }

@@ -2,13 +2,13 @@
 
 #include <absl/status/status_macros.h>
 #include <absl/strings/str_cat.h>
-#include <sys/eventfd.h>
 
 #include <algorithm>
-#include <array>
+#include <ranges>
 
 #include "common/rpc/time.h"
 #include "common/telemetry/log.h"
+#include "executor-svc/engine/files.h"
 
 namespace tollbox::executor {
 namespace {
@@ -17,232 +17,178 @@ using sandbox::v1::ReadCommandResponse;
 
 // Longer than a capture can take.
 constexpr absl::Duration kReservationTime = absl::Minutes(3);
-constexpr absl::Duration kAnswerTimeout = absl::Seconds(30);
-constexpr absl::Duration kCancelInterval = absl::Milliseconds(500);
 constexpr size_t kMaxCommands = 16;
-constexpr size_t kMaxQuestions = 64;
-// So that a flood of output does not keep the lock, or hold up the limits.
-constexpr int kFramesPerTurn = 16;
+// Of ended commands, counting those of the background apart.
+constexpr size_t kMaxRemembered = 64;
+constexpr size_t kMaxRememberedBytes = 8 << 20;
 
 }  // namespace
 
-absl::Status NoSession() { return absl::FailedPreconditionError("The session has ended."); }
-
-Session::Session(std::string id, const Shape& shape, Booted booted, Metrics& metrics)
+Session::Session(std::string id, Booted booted, Scope& scope, Metrics& metrics)
     : id_(std::move(id)),
-      allowance_(shape.allowance),
+      options_(booted.options),
+      guest_(std::move(booted.guest)),
+      scope_(scope),
       metrics_(metrics),
-      wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
-      booted_(std::move(booted)),
-      commands_(*booted_.sandbox, metrics),
       reservations_{{id_, {.lapses_at = kReservationTime}}} {
-  isolation_.set_launcher(shape.launcher->name());
-  isolation_.set_image_digest(shape.image->digest);
-  isolation_.set_network(allowance_.network);
-  metrics_.sessions.Increment();
-  listener_ = std::jthread([this] { Listen(); });
+  guest_->ExpireIn(kReservationTime).IgnoreError();
 }
 
-Session::~Session() { BeginToClose(); }
-
-absl::Status Session::CheckAlive() const { return ending_ ? end_status_ : absl::OkStatus(); }
+Task<> Session::Run() {
+  metrics_.sessions.Increment();
+  log::Info("session opened", {{"session_id", id_}, {"launcher", guest_->isolation().launcher()}});
+  const SessionEnd cause = (co_await guest_->AwaitGone()).cause;
+  metrics_.sessions.Decrement();
+  metrics_.sessions_ended[cause].Increment();
+  if (cause == SessionEnd::kLost) {
+    log::Warning("a session is lost", {{"session_id", id_}, {"cause", guest_->Check()}});
+  }
+  log::Info("session ended", {{"session_id", id_}});
+  gone_.Set();
+}
 
 absl::Status Session::Check() const {
-  const std::scoped_lock lock(mutex_);
-  return ending_ || clock_.Elapsed() < expires_at_ ? CheckAlive() : NoSession();
+  ABSL_RETURN_IF_ERROR(guest_->Check());
+  const absl::MutexLock lock(mutex_);
+  return clock_.Elapsed() < expires_at_ ? absl::OkStatus() : SessionEnded();
 }
 
 absl::Status Session::CheckRoom(const std::string& job_id) const {
   const size_t reserved = std::ranges::count_if(reservations_, [&](const auto& entry) {
-    return entry.second.for_command && entry.first != job_id;
+    return entry.second.for_command && entry.first != job_id &&
+           clock_.Elapsed() < entry.second.lapses_at;
   });
-  if (commands_.CountRunning() + reserved < kMaxCommands) return absl::OkStatus();
+  const size_t running = std::ranges::count(commands_, false, &Command::ended);
+  if (running + reserved < kMaxCommands) return absl::OkStatus();
   return absl::ResourceExhaustedError(absl::StrCat(
       "A session runs at most ", kMaxCommands, " commands at once. Wait for one, or kill one."));
 }
 
+absl::Status Session::UpdateExpiry() {
+  const absl::Duration now = clock_.Elapsed();
+  std::erase_if(reservations_, [&](const auto& entry) { return entry.second.lapses_at <= now; });
+  absl::Duration until = expires_at_;
+  for (const Reservation& reservation : reservations_ | std::views::values) {
+    until = std::max(until, reservation.lapses_at);
+  }
+  for (const Command& command : commands_) {
+    if (!command.ended && !command.background) until = absl::InfiniteDuration();
+  }
+  return guest_->ExpireIn(until - now);
+}
+
 absl::Status Session::Reserve(const std::string& job_id, bool for_command) {
-  const std::scoped_lock lock(mutex_);
-  ABSL_RETURN_IF_ERROR(CheckAlive());
-  if (clock_.Elapsed() >= expires_at_ && !reservations_.contains(job_id)) return NoSession();
-  if (for_command && !commands_.Find(job_id)) ABSL_RETURN_IF_ERROR(CheckRoom(job_id));
+  // Under cgroups v1, nothing announces a kill for the whole machine's lack of memory.
+  ABSL_RETURN_IF_ERROR(guest_->Measure().status());
+  const absl::MutexLock lock(mutex_);
+  ABSL_RETURN_IF_ERROR(guest_->Check());
+  if (clock_.Elapsed() >= expires_at_ && !reservations_.contains(job_id)) return SessionEnded();
+  if (for_command && !std::ranges::contains(commands_, job_id, &Command::job_id)) {
+    ABSL_RETURN_IF_ERROR(CheckRoom(job_id));
+  }
   reservations_[job_id] = {clock_.Elapsed() + kReservationTime, for_command};
-  return absl::OkStatus();
+  return UpdateExpiry();
 }
 
 absl::Status Session::Release(const std::string& job_id, absl::Duration ttl) {
-  const std::scoped_lock lock(mutex_);
-  ABSL_RETURN_IF_ERROR(CheckAlive());
+  const absl::MutexLock lock(mutex_);
+  ABSL_RETURN_IF_ERROR(guest_->Check());
   reservations_.erase(job_id);
   expires_at_ = std::max(expires_at_, clock_.Elapsed() + ttl);
-  Wake();
-  return absl::OkStatus();
-}
-
-void Session::BeginToClose() {
-  const std::scoped_lock lock(mutex_);
-  if (!ending_) ending_ = SessionEnd::kClosed;
-  Wake();
+  return UpdateExpiry();
 }
 
 Task<> Session::Close() {
-  BeginToClose();
+  guest_->Close();
   co_await gone_.Wait();
 }
 
 absl::Status Session::Start(const sandbox::v1::StartCommandRequest& request) {
-  ABSL_ASSIGN_OR_RETURN(guest::Start start, StartFor(request.job().command(), allowance_));
+  const job::v1::Job& job = request.job();
+  ABSL_ASSIGN_OR_RETURN(guest::Start start, StartFor(job.command(), options_));
   start.kept = true;
-  const std::scoped_lock lock(mutex_);
-  const bool reserved = reservations_.erase(request.job_id()) > 0;
-  if (commands_.Find(request.job_id())) return absl::OkStatus();
-  ABSL_RETURN_IF_ERROR(CheckAlive());
-  if (!reserved && clock_.Elapsed() >= expires_at_) return NoSession();
-  ABSL_RETURN_IF_ERROR(CheckRoom(request.job_id()));
-  commands_.Start(start, request);
-  Wake();
+  Command command = {.job_id = request.job_id(), .background = request.background()};
+  *command.job.mutable_limits() = job.limits();
+  *command.job.mutable_command()->mutable_artifact_paths() = job.command().artifact_paths();
+  {
+    const absl::MutexLock lock(mutex_);
+    const bool reserved = reservations_.erase(command.job_id) > 0;
+    if (std::ranges::contains(commands_, command.job_id, &Command::job_id)) {
+      UpdateExpiry().IgnoreError();
+      return absl::OkStatus();
+    }
+    ABSL_RETURN_IF_ERROR(guest_->Check());
+    if (!reserved && clock_.Elapsed() >= expires_at_) return SessionEnded();
+    ABSL_RETURN_IF_ERROR(CheckRoom(command.job_id));
+    const auto keep = command.background ? Transcript::Keep::kLatest : Transcript::Keep::kFirst;
+    ABSL_ASSIGN_OR_RETURN(command.process,
+                          guest_->Start(start, Assignment{job.limits(), InputFor(job.command()), keep}));
+    commands_.push_front(command);
+    UpdateExpiry().IgnoreError();
+  }
+  scope_.Spawn(Follow(shared_from_this(), std::move(command)));
   return absl::OkStatus();
 }
 
+Task<> Session::Follow(std::shared_ptr<Session> self, Command command) {
+  Guest& guest = self->guest();
+  if (const auto read = co_await guest.Read(command.process, {.from = {INT64_MAX, INT64_MAX}});
+      read.ok()) {
+    const job::v1::Outcome& outcome = read->outcome();
+    self->metrics_.commands[outcome.limit_exceeded()].Increment();
+    log::Info("command finished", {{"job_id", command.job_id},
+                                   {"exit_code", outcome.exit_code()},
+                                   {"limit", job::v1::Limit_Name(outcome.limit_exceeded())}});
+  }
+  const absl::MutexLock lock(self->mutex_);
+  std::list<Command>& commands = self->commands_;
+  commands.splice(commands.begin(), commands,
+                  std::ranges::find(commands, command.process, &Command::process));
+  commands.front().ended = true;
+  size_t count = 0, bytes = 0;
+  commands.remove_if([&](const Command& old) {
+    if (!old.ended || old.background != command.background) return false;
+    bytes += guest.KeptBytes(old.process);
+    if (++count == 1 || (count <= kMaxRemembered && bytes <= kMaxRememberedBytes)) return false;
+    guest.Forget(old.process);
+    return true;
+  });
+  self->UpdateExpiry().IgnoreError();
+}
+
+std::optional<Session::Command> Session::Find(const std::string& job_id) const {
+  const absl::MutexLock lock(mutex_);
+  const auto found = std::ranges::find(commands_, job_id, &Command::job_id);
+  return found == commands_.end() ? std::nullopt : std::optional(*found);
+}
+
 Task<absl::StatusOr<ReadCommandResponse>> Session::Read(
-    const sandbox::v1::ReadCommandRequest& request, job::v1::Job& job, std::stop_token cancelled) {
-  const absl::Duration give_up_at = clock_.Elapsed() + rpc::FromProto(request.wait());
-  const int64_t out = request.stdout_offset(), err = request.stderr_offset();
-  std::unique_lock lock(mutex_);
-  const std::shared_ptr<SessionCommand> command = commands_.Find(request.command_id());
+    const sandbox::v1::ReadCommandRequest& request, std::stop_token cancelled) {
+  const std::optional<Command> command = Find(request.command_id());
   if (!command) {
     co_return absl::NotFoundError(
         "This session has no command with that id. Only the latest that have ended are kept.");
   }
-  if (request.kill() && !ending_) {
-    command->Stop(job::v1::LIMIT_UNSPECIFIED);
-    Wake();
+  if (request.kill()) guest_->Kill(command->process);
+  CO_ASSIGN_OR_RETURN(ReadCommandResponse response,
+                      co_await guest_->Read(command->process,
+                                            {{request.stdout_offset(), request.stderr_offset()},
+                                             rpc::FromProto(request.wait()),
+                                             request.wake_on_output(),
+                                             std::move(cancelled)}));
+  if (response.ended() && request.collect_artifacts()) {
+    co_await workspace::CollectArtifacts(*guest_, command->job, *response.mutable_outcome());
   }
-  while (!command->ended() && !gone_at_ && clock_.Elapsed() < give_up_at &&
-         !cancelled.stop_requested() &&
-         !(request.wake_on_output() && command->HasOutputPast(out, err))) {
-    const Latch changed = changed_;
-    lock.unlock();
-    co_await changed.WaitFor(std::min(give_up_at - clock_.Elapsed(), kCancelInterval));
-    lock.lock();
-  }
-  if (gone_at_ && !command->ended()) co_return end_status_;
-  job = command->job();
-  ReadCommandResponse response = command->Read(out, err);
-  *response.mutable_outcome()->mutable_isolation() = isolation_;
-  lock.unlock();
   co_return response;
 }
 
-bool Session::HasStarted(const std::string& job_id) const {
-  const std::scoped_lock lock(mutex_);
-  return commands_.Find(job_id) != nullptr;
+void Session::Kill(const std::string& job_id) {
+  if (const auto command = Find(job_id)) guest_->Kill(command->process, kOperatorNotice);
 }
 
-Task<absl::StatusOr<guest::Frame>> Session::Ask(guest::Type type, std::string payload) {
-  Question question;
-  std::unique_lock lock(mutex_);
-  CO_RETURN_IF_ERROR(CheckAlive());
-  if (questions_.size() >= kMaxQuestions) {
-    co_return absl::ResourceExhaustedError("Too many of this session's files are on the move.");
-  }
-  Channel& init = booted_.sandbox->init();
-  const uint32_t id = init.NewId();
-  questions_[id] = &question;
-  init.Send({type, id, std::move(payload)});
-  if ((init.Watch().events & POLLOUT) != 0) Wake();
-  lock.unlock();
-
-  co_await question.answered.WaitFor(kAnswerTimeout);
-  lock.lock();
-  questions_.erase(id);
-  if (question.answer) co_return *std::move(question.answer);
-  // An init that does not answer would let requests pile up.
-  if (!ending_) ending_ = SessionEnd::kLost;
-  Wake();
-  co_return end_status_;
-}
-
-std::optional<absl::Duration> Session::GoneFor() const {
-  const std::scoped_lock lock(mutex_);
-  return gone_at_.transform([&](absl::Duration then) { return clock_.Elapsed() - then; });
-}
-
-bool Session::IsOwedTime() const {
-  const std::scoped_lock lock(mutex_);
-  return absl::IsDataLoss(end_status_) && clock_.Elapsed() < expires_at_;
-}
-
-void Session::Wake() const { eventfd_write(wake_.get(), 1); }
-
-void Session::Listen() {
-  for (;;) {
-    std::vector<Latch> news;
-    std::unique_lock lock(mutex_);
-    const absl::StatusOr<absl::Duration> wait = ending_ ? absl::ZeroDuration() : Turn(news);
-    if (!wait.ok()) {
-      log::Warning("a session is lost", {{"session_id", id_}, {"cause", wait.status()}});
-      ending_ = SessionEnd::kLost;
-      const absl::Status measured = booted_.sandbox->Measure().status();
-      if (absl::IsDataLoss(measured)) end_status_ = measured;
-    }
-    const bool ending = ending_.has_value();
-    std::array<pollfd, 2> watched = {booted_.sandbox->init().Watch(),
-                                     pollfd{.fd = wake_.get(), .events = POLLIN}};
-    lock.unlock();
-
-    for (const Latch& latch : news) latch.Set();
-    if (ending) return End();
-    const timespec patience = absl::ToTimespec(std::max(*wait, absl::ZeroDuration()));
-    ppoll(watched.data(), watched.size(), &patience, nullptr);
-    eventfd_t wakes = 0;
-    eventfd_read(wake_.get(), &wakes);
-  }
-}
-
-absl::StatusOr<absl::Duration> Session::Turn(std::vector<Latch>& news) {
-  int frames = 0;
-  for (; frames < kFramesPerTurn; ++frames) {
-    ABSL_ASSIGN_OR_RETURN(std::optional<guest::Frame> frame,
-                          booted_.sandbox->init().Receive(absl::ZeroDuration()));
-    if (!frame) break;
-    if (auto asked = questions_.extract(frame->id)) {
-      asked.mapped()->answer = std::move(frame);
-      news.push_back(asked.mapped()->answered);
-    } else {
-      commands_.Handle(*frame);
-    }
-  }
-  if (frames > 0) news.push_back(std::exchange(changed_, Latch()));
-  ABSL_ASSIGN_OR_RETURN(absl::Duration wait, commands_.Enforce());
-
-  const absl::Duration now = clock_.Elapsed();
-  std::erase_if(reservations_, [&](const auto& entry) { return entry.second.lapses_at <= now; });
-  if (now < expires_at_) {
-    wait = std::min(wait, expires_at_ - now);
-  } else if (reservations_.empty() && !commands_.HasForeground()) {
-    ending_ = SessionEnd::kExpired;
-  }
-  return frames == kFramesPerTurn ? absl::ZeroDuration() : wait;
-}
-
-void Session::End() {
-  std::unique_lock lock(mutex_);
-  if (!absl::IsDataLoss(end_status_)) commands_.FinishAll();
-  std::vector<Latch> news = {changed_, gone_};
-  for (const auto& [id, question] : questions_) news.push_back(question->answered);
-  std::optional<Booted> booted = std::move(booted_);
-  const SessionEnd ending = *ending_;
-  lock.unlock();
-
-  booted.reset();
-  metrics_.sessions.Decrement();
-  metrics_.sessions_ended[ending].Increment();
-  log::Info("session ended", {{"session_id", id_}});
-  lock.lock();
-  gone_at_ = clock_.Elapsed();
-  lock.unlock();
-  for (const Latch& latch : news) latch.Set();
+absl::Duration Session::TimeOwed() const {
+  const absl::MutexLock lock(mutex_);
+  return absl::IsDataLoss(guest_->Check()) ? expires_at_ - clock_.Elapsed() : absl::ZeroDuration();
 }
 
 }  // namespace tollbox::executor

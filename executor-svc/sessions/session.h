@@ -1,36 +1,33 @@
 #pragma once
 
 #include <absl/status/statusor.h>
+#include <absl/synchronization/mutex.h>
 #include <absl/time/time.h>
 
 #include <atomic>
+#include <list>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <stop_token>
 #include <string>
-#include <thread>
 
-#include "common/async/latch.h"
-#include "common/async/task.h"
 #include "executor-svc/pool/booted.h"
-#include "executor-svc/sessions/commands.h"
 
 namespace tollbox::executor {
 
-// What every call gives for a session that is not here.
-absl::Status NoSession();
-
-// A sandbox that lasts for many commands, and the thread that listens to its init. It ends when it
-// is closed, when its sandbox dies, or when its time is up and it has neither a reservation nor a
-// command in the foreground. Errors are those of sandbox.proto. Thread-safe, and no call blocks.
-class Session {
+// A sandbox that lasts for many commands. Its Guest runs them; this adds their ids and the time
+// that was paid for. It ends when it is closed, when its sandbox dies, or when its time is up and it
+// has neither a reservation nor a command in the foreground. Errors are those of sandbox.proto.
+// Thread-safe, and no call blocks.
+class Session : public std::enable_shared_from_this<Session> {
  public:
-  // It starts with no time, and one reservation, whose id is `id`.
-  Session(std::string id, const Shape& shape, Booted booted, Metrics& metrics);
-  // Blocks. It must not run in a coroutine that this session resumed.
-  ~Session();
+  // It starts with no time, and one reservation, whose id is `id`. `scope` gets a task for each
+  // command.
+  Session(std::string id, Booted booted, Scope& scope, Metrics& metrics);
+
+  // Completes once it has ended and its sandbox is gone. Its owner awaits this once.
+  Task<> Run();
 
   // Whether it has time left.
   absl::Status Check() const;
@@ -43,69 +40,59 @@ class Session {
 
   // REQUIRES: ValidateCommand accepts it.
   absl::Status Start(const sandbox::v1::StartCommandRequest& request);
-  // Works for a while after the session has ended, too. Also gives the command's limits and
-  // artifact paths.
+  // Works for a while after the session has ended, too.
   Task<absl::StatusOr<sandbox::v1::ReadCommandResponse>> Read(
-      const sandbox::v1::ReadCommandRequest& request, job::v1::Job& job, std::stop_token cancelled);
-  bool HasStarted(const std::string& job_id) const;
+      const sandbox::v1::ReadCommandRequest& request, std::stop_token cancelled);
+  bool HasStarted(const std::string& job_id) const { return Find(job_id).has_value(); }
+  // Ends a command for the operator. An unknown one is no error.
+  void Kill(const std::string& job_id);
 
-  // Puts a request about files to the init, and gives its kDone or kFailed.
-  Task<absl::StatusOr<guest::Frame>> Ask(guest::Type type, std::string payload);
-
-  const job::v1::Isolation& isolation() const { return isolation_; }
   // The highest that iam-svc has placed it here with.
   int64_t epoch() const { return epoch_; }
   void RaiseEpoch(int64_t epoch) {
     for (int64_t old = epoch_; old < epoch && !epoch_.compare_exchange_weak(old, epoch);) {
     }
   }
-  // How long ago its sandbox went, if it has.
-  std::optional<absl::Duration> GoneFor() const;
-  // Whether it was lost by our fault, and the time that it had is not yet over.
-  bool IsOwedTime() const;
+  Guest& guest() const { return *guest_; }
+  bool gone() const { return gone_.IsSet(); }
+  // The time that it had left, if it was lost by our fault.
+  absl::Duration TimeOwed() const;
 
  private:
   struct Reservation {
     absl::Duration lapses_at;
     bool for_command = false;
   };
-  struct Question {
-    Latch answered;
-    std::optional<guest::Frame> answer;
+  struct Command {
+    std::string job_id;
+    Guest::ProcessId process = 0;
+    bool background = false;
+    // Only its limits and artifact paths.
+    job::v1::Job job;
+    bool ended = false;
   };
 
-  void Listen();
-  void BeginToClose();
-  void End();
-  void Wake() const;
-  // These need the lock. Turn gives the time until it is next needed, and adds whom to wake.
-  absl::StatusOr<absl::Duration> Turn(std::vector<Latch>& news);
-  absl::Status CheckAlive() const;
-  absl::Status CheckRoom(const std::string& job_id) const;
+  std::optional<Command> Find(const std::string& job_id) const;
+  // Counts its end, and forgets the oldest that have ended.
+  static Task<> Follow(std::shared_ptr<Session> self, Command command);
+  absl::Status CheckRoom(const std::string& job_id) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Tells the guest how long it is to last. Errors are those of Guest::Check.
+  absl::Status UpdateExpiry() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::string id_;
-  const Allowance allowance_;
-  job::v1::Isolation isolation_;
+  const SandboxOptions options_;
+  const std::shared_ptr<Guest> guest_;
+  Scope& scope_;
   Metrics& metrics_;
   const Stopwatch clock_;
-  const UniqueFd wake_;
   const Latch gone_;
   std::atomic<int64_t> epoch_ = 0;
 
-  mutable std::mutex mutex_;
-  // Not to be used once `ending_` is set.
-  Booted booted_;
-  Commands commands_;
-  absl::Duration expires_at_;
-  std::map<std::string, Reservation> reservations_;
-  std::map<uint32_t, Question*> questions_;
-  // Set, and replaced, whenever a command has news.
-  Latch changed_;
-  std::optional<SessionEnd> ending_;
-  // What every call gives once it is ending.
-  absl::Status end_status_ = NoSession();
-  std::optional<absl::Duration> gone_at_;
-  std::jthread listener_;
+  mutable absl::Mutex mutex_;
+  absl::Duration expires_at_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, Reservation> reservations_ ABSL_GUARDED_BY(mutex_);
+  // The newest is first, and one that has ended counts from then.
+  std::list<Command> commands_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tollbox::executor

@@ -1,26 +1,26 @@
 #include "executor-svc/sessions/session_table.h"
 
 #include <algorithm>
-
-#include "common/telemetry/log.h"
+#include <ranges>
 
 namespace tollbox::executor {
 namespace {
 
 constexpr int kStarterThreads = 2;
 constexpr absl::Duration kAfterlife = absl::Seconds(10);
-constexpr absl::Duration kReapInterval = absl::Seconds(2);
 
 }  // namespace
 
-SessionTable::SessionTable(int places, Slots& slots, const egress::Gate& gate, Metrics& metrics)
+SessionTable::SessionTable(int places, Slots& slots, Pool& pool, Metrics& metrics)
     : places_(places),
       slots_(slots),
-      gate_(gate),
+      pool_(pool),
       metrics_(metrics),
       starters_(kStarterThreads, places + 1) {
   metrics.session_places.Set(places);
 }
+
+SessionTable::~SessionTable() { stopping_.request_stop(); }
 
 Task<absl::StatusOr<std::shared_ptr<Session>>> SessionTable::Open(std::string id, Shape shape,
                                                                   std::string caller,
@@ -30,27 +30,33 @@ Task<absl::StatusOr<std::shared_ptr<Session>>> SessionTable::Open(std::string id
   }
   CO_RETURN_IF_ERROR(TakePlace());
   absl::StatusOr<Booted> booted = co_await Boot(shape, std::move(caller), patience);
-  const std::scoped_lock lock(mutex_);
-  --starting_;
-  CO_RETURN_IF_ERROR(booted.status());
-  log::Info("session opened", {{"session_id", id}, {"launcher", shape.launcher->name()}});
-  co_return Add(id, std::make_shared<Session>(id, shape, *std::move(booted), metrics_));
+  std::shared_ptr<Session> session;
+  {
+    const absl::MutexLock lock(mutex_);
+    --starting_;
+    CO_RETURN_IF_ERROR(booted.status());
+    std::shared_ptr<Session>& listed = sessions_[id];
+    // A repeat of this call has won the race.
+    if (listed && listed->Reserve(id, /*for_command=*/false).ok()) co_return listed;
+    if (listed) listed->guest().Close();
+    listed = session = std::make_shared<Session>(id, *std::move(booted), scope_, metrics_);
+  }
+  scope_.Spawn(Keep(std::move(id), session));
+  co_return session;
 }
 
 Task<absl::StatusOr<Booted>> SessionTable::Boot(const Shape& shape, std::string caller,
                                                 absl::Duration patience) {
   const Demand demand = {std::move(caller), shape.MemoryBytes(), /*session=*/true};
   CO_ASSIGN_OR_RETURN(Slots::Grant grant, co_await slots_.Acquire(demand, patience, {}));
-  CO_ASSIGN_OR_RETURN(Booted booted,
-                      co_await starters_.Run([&] { return Booted::Start(shape, &gate_); }));
-  booted.memory = std::move(grant.memory);
+  CO_ASSIGN_OR_RETURN(Booted booted, co_await starters_.Run([&] { return pool_.Take(shape); }));
+  booted.guest->Hold(std::move(grant.memory));
   co_return booted;
 }
 
 absl::Status SessionTable::TakePlace() {
-  const std::scoped_lock lock(mutex_);
-  const auto taken =
-      std::ranges::count_if(sessions_, [](const auto& entry) { return !entry.second->GoneFor(); });
+  const absl::MutexLock lock(mutex_);
+  const auto taken = std::ranges::count(sessions_ | std::views::values, false, &Session::gone);
   if (taken + starting_ >= places_) {
     return absl::ResourceExhaustedError("Every place for a session is taken.");
   }
@@ -58,35 +64,25 @@ absl::Status SessionTable::TakePlace() {
   return absl::OkStatus();
 }
 
-std::shared_ptr<Session> SessionTable::Add(const std::string& id,
-                                           std::shared_ptr<Session> session) {
-  std::shared_ptr<Session>& listed = sessions_[id];
-  if (!listed || !listed->Reserve(id, /*for_command=*/false).ok()) std::swap(listed, session);
-  if (session) retired_.push_back(std::move(session));
-  return listed;
+Task<> SessionTable::Keep(std::string id, std::shared_ptr<Session> session) {
+  const std::stop_callback on_stop(stopping_.get_token(), [&] { session->guest().Close(); });
+  co_await session->Run();
+  co_await Sleep(std::max(kAfterlife, session->TimeOwed()), stopping_.get_token());
+  const absl::MutexLock lock(mutex_);
+  const auto listed = sessions_.find(id);
+  if (listed != sessions_.end() && listed->second == session) sessions_.erase(listed);
 }
 
 absl::StatusOr<std::shared_ptr<Session>> SessionTable::Find(const std::string& id) const {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   const auto found = sessions_.find(id);
-  if (found == sessions_.end()) return NoSession();
+  if (found == sessions_.end()) return SessionEnded();
   return found->second;
 }
 
-absl::Duration SessionTable::Reap() {
-  // Declared before the lock, so that they are destroyed without it.
-  std::vector<std::shared_ptr<Session>> unused;
-  const std::scoped_lock lock(mutex_);
-  std::erase_if(sessions_, [&](const auto& entry) {
-    const bool forgotten = entry.second->GoneFor() > kAfterlife && !entry.second->IsOwedTime();
-    if (forgotten) retired_.push_back(entry.second);
-    return forgotten;
-  });
-  for (std::shared_ptr<Session>& session : retired_) {
-    if (session.use_count() == 1) unused.push_back(std::move(session));
-  }
-  std::erase(retired_, nullptr);
-  return kReapInterval;
+void SessionTable::Kill(const std::string& job_id) {
+  const absl::MutexLock lock(mutex_);
+  for (const auto& session : sessions_ | std::views::values) session->Kill(job_id);
 }
 
 }  // namespace tollbox::executor

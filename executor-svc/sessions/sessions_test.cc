@@ -1,7 +1,7 @@
 #include <random>
 
 #include "common/rpc/time.h"
-#include "executor-svc/sessions/sandbox_service.h"
+#include "executor-svc/sandbox_service.h"
 #include "executor-svc/testing/sandbox_fixture.h"
 #include "libs/crypto/crypto.h"
 
@@ -232,6 +232,28 @@ TEST_P(Sessions, FreezeOnlyWhileTheyHaveNoProcessAndThawForAnyUse) {
   ASSERT_TRUE(freezes());
   Close("one");
   EXPECT_THAT(Descendants(getpid()), testing::IsEmpty());
+}
+
+TEST_P(Sessions, TakeTheirSandboxesFromThePool) {
+  Restart({.pool = 2, .sessions = 2});
+  ASSERT_OK(Open("one"));
+  ASSERT_TRUE(Eventually([&] { return metrics_.pooled.Value() == 1; }));
+  ASSERT_OK(Open(session_ = "two"));
+  EXPECT_EQ(metrics_.pool_takes[PoolResult::kHit].Value(), 1);
+  Release("two", absl::Hours(1));
+  EXPECT_EQ(Do("ls -A; echo new").standard_output(), "new\n");
+}
+
+TEST_P(Sessions, TheOperatorsKillSaysSoAndSparesTheSession) {
+  const std::string id = Must(Begin(Shell("echo so far >&2; sleep 300")));
+  ASSERT_TRUE(ComesTo("300 "));
+  executor_->Halt(id, /*kill=*/false);
+  EXPECT_EQ(Sleeps(), "300 ");
+  executor_->Halt(id, /*kill=*/true);
+  const Outcome killed = Await(id);
+  EXPECT_EQ(killed.exit_code(), 137);
+  EXPECT_EQ(killed.standard_error(), "so far\ntollbox: the operator ended this job\n");
+  EXPECT_EQ(Sleeps(), "");
 }
 
 TEST_P(Sessions, HavePlacesOfTheirOwn) {

@@ -10,7 +10,7 @@
 #include <stdexcept>
 
 #include "common/files/files.h"
-#include "executor-svc/stopwatch.h"
+#include "executor-svc/telemetry/stopwatch.h"
 
 namespace tollbox::executor {
 

@@ -48,7 +48,7 @@ void SandboxFixture::UseLibexec(const std::filesystem::path& libexec) {
 Booted SandboxFixture::Boot() {
   const Shape shape =
       Shape::For(Shell(""), launchers_->preferred(), images_->default_image(), /*network=*/false);
-  return test::Must(Booted::Start(shape, nullptr));
+  return test::Must(Booted::Start(shape, nullptr, guests_));
 }
 
 void SandboxFixture::TearDown() {
@@ -61,6 +61,7 @@ void SandboxFixture::ExpectNothingLeft() {
   EXPECT_EQ(metrics_.queued.Value(), 0);
   // The pool goes with it.
   executor_.reset();
+  guests_.Drain();
   EXPECT_EQ(metrics_.memory_admitted.Value(), 0);
   EXPECT_EQ(waitpid(-1, nullptr, WNOHANG), -1) << "a child process is left";
   if (!cgroups_) return;
@@ -73,17 +74,17 @@ void SandboxFixture::Restart(Capacity capacity, Outbound outbound) {
   executor_.emplace(*launchers_, *images_, capacity, metrics_, std::move(outbound));
 }
 
-Order SandboxFixture::OrderFor(job::v1::Job job, absl::Duration queue_timeout) {
+JobRequest SandboxFixture::RequestFor(job::v1::Job job, absl::Duration queue_timeout) {
   return {.job_id = "test", .job = std::move(job), .queue_timeout = queue_timeout};
 }
 
 absl::StatusOr<job::v1::Outcome> SandboxFixture::TryRun(job::v1::Job job) {
-  return SyncWait(executor_->Run(OrderFor(std::move(job))));
+  return SyncWait(executor_->Run(RequestFor(std::move(job))));
 }
 
 SandboxFixture::Pending SandboxFixture::Start(job::v1::Job job) {
   std::stop_source stop;
-  Order order = OrderFor(std::move(job));
+  JobRequest order = RequestFor(std::move(job));
   order.cancelled = stop.get_token();
   auto promise = std::make_shared<std::promise<absl::StatusOr<Outcome>>>();
   std::future<absl::StatusOr<Outcome>> result = promise->get_future();

@@ -51,7 +51,7 @@ class SandboxFixture : public testing::TestWithParam<LauncherKind> {
   Booted Boot();
   void ExpectNothingLeft();
 
-  static Order OrderFor(job::v1::Job job, absl::Duration queue_timeout = kPatience);
+  static JobRequest RequestFor(job::v1::Job job, absl::Duration queue_timeout = kPatience);
   absl::StatusOr<Outcome> TryRun(job::v1::Job job);
   Outcome Run(job::v1::Job job) { return test::Must(TryRun(std::move(job))); }
   Pending Start(job::v1::Job job);
@@ -63,6 +63,8 @@ class SandboxFixture : public testing::TestWithParam<LauncherKind> {
   std::unique_ptr<Images> images_ = test::Must(Images::Open({.prefix = BuildFolder()}));
   std::unique_ptr<cgroups::Tree> cgroups_;
   std::optional<Launchers> launchers_;
+  // For the sandboxes that a test starts by itself.
+  Scope guests_;
   std::optional<Executor> executor_;
 };
 

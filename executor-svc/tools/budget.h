@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <string_view>
 
-#include "executor-svc/stopwatch.h"
+#include "executor-svc/telemetry/stopwatch.h"
 
 namespace re2 {
 class RE2;

@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "common/rpc/time.h"
-#include "executor-svc/stopwatch.h"
+#include "executor-svc/telemetry/stopwatch.h"
 #include "executor-svc/tools/budget.h"
 #include "executor-svc/tools/http_get.h"
 #include "executor-svc/tools/pure.h"
@@ -105,7 +105,7 @@ Toolbox::Toolbox(egress::FetchRules outbound)
 
 absl::Status Toolbox::Admit(const Job& job, const std::string& share) const {
   if (Fetches(job)) {
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(mutex_);
     const int all = std::ranges::fold_left(fetches_ | std::views::values, 0, std::plus());
     const int own = fetches_.contains(share) ? fetches_.at(share) : 0;
     if (all >= kMaxAdmittedFetches || own >= ShareOf(kMaxAdmittedFetches)) {
@@ -129,7 +129,7 @@ Task<absl::StatusOr<Outcome>> Toolbox::Run(const Job& job, std::stop_token cance
 }
 
 void Toolbox::CountFetch(const std::string& share, int change) {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   fetches_[share] += change;
   if (fetches_[share] == 0) fetches_.erase(share);
 }

@@ -1,9 +1,9 @@
 #pragma once
 
+#include <absl/synchronization/mutex.h>
 #include <absl/status/statusor.h>
 
 #include <map>
-#include <mutex>
 #include <stop_token>
 #include <string>
 
@@ -46,9 +46,9 @@ class Toolbox {
                                            const std::stop_token& cancelled) const;
 
   const egress::FetchRules outbound_;
-  mutable std::mutex mutex_;
+  mutable absl::Mutex mutex_;
   // Running or waiting, by share.
-  std::map<std::string, int> fetches_;
+  std::map<std::string, int> fetches_ ABSL_GUARDED_BY(mutex_);
   // Apart, so that slow servers hold up no other tool.
   Threads computing_;
   Threads fetching_;

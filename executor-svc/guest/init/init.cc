@@ -37,9 +37,11 @@ Result<std::string> Answer(const Frame& request) {
   if (request.type == Type::kList) return List(request.payload).transform(&Listing::Encode);
 
   const auto fields = Unpack(request.payload).value_or(std::vector<std::string>());
-  const auto offset = fields.size() >= 2 ? ParseNumber(fields[1]) : std::nullopt;
-  if (offset && request.type == Type::kGet) return Get(fields[0], *offset);
-  if (offset && request.type == Type::kPut && fields.size() == 3) {
+  const auto offset = fields.size() == 3 ? ParseNumber(fields[1]) : std::nullopt;
+  if (offset && request.type == Type::kGet) {
+    return Get(fields[0], *offset, ParseNumber(fields[2]).value_or(0));
+  }
+  if (offset && request.type == Type::kPut) {
     return Put(fields[0], *offset, fields[2]).transform(nothing);
   }
   return std::unexpected(EPROTO);

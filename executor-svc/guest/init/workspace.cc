@@ -70,10 +70,10 @@ Result<void> Put(std::string_view path, off_t offset, std::string_view bytes) {
   return {};
 }
 
-Result<std::string> Get(std::string_view path, off_t offset) {
+Result<std::string> Get(std::string_view path, off_t offset, size_t length) {
   const Result<UniqueFd> file = OpenPath(path, O_RDONLY);
   if (!file) return std::unexpected(file.error());
-  std::string chunk(kChunkBytes, '\0');
+  std::string chunk(std::min(length, kFilePieceBytes), '\0');
   const ssize_t count = pread(file->get(), chunk.data(), chunk.size(), offset);
   if (count < 0) return std::unexpected(errno);
   chunk.resize(count);

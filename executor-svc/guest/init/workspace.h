@@ -17,7 +17,7 @@ using Result = std::expected<T, int>;
 // a job has made there. ELOOP: a link is in the way. ENODEV: it is a pipe or a socket.
 // Put makes missing folders, and empties the file when the offset is zero.
 Result<void> Put(std::string_view path, off_t offset, std::string_view bytes);
-Result<std::string> Get(std::string_view path, off_t offset);
+Result<std::string> Get(std::string_view path, off_t offset, size_t length);
 // The same for a file or a folder. An empty path is the workspace.
 Result<Listing> List(std::string_view path);
 

@@ -103,6 +103,7 @@ class BubblewrapSandbox final : public Sandbox {
 
   Channel& init() override { return channel_; }
   absl::StatusOr<Usage> Measure() override { return meter_->Measure(); }
+  std::vector<pollfd> Alarms() const override { return meter_->Alarms(); }
 
  private:
   // First, so that a cgroup is removed last.

@@ -133,8 +133,7 @@ absl::StatusOr<Usage> ProcessWatch::Measure() {
       (fstat(memory_file_.get(), &file) == 0 && file.st_blocks * S_BLKSIZE > limits_.memory_bytes);
   if (over_memory) ++usage_.memory_events;
   if (Sum(processes, &Process::threads) > limits_.tasks) ++usage_.task_events;
-  usage_.out_of_memory = usage_.memory_events > 0;
-  usage_.out_of_tasks = usage_.task_events > 0;
+  usage_.must_sample = true;
   usage_.memory_enforced = false;
   return usage_;
 }

@@ -16,7 +16,7 @@
 
 #include "common/files/files.h"
 #include "common/files/unique_fd.h"
-#include "executor-svc/stopwatch.h"
+#include "executor-svc/telemetry/stopwatch.h"
 
 namespace tollbox::executor::cgroups {
 namespace {

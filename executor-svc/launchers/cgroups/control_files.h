@@ -1,6 +1,7 @@
 #pragma once
 
 #include <absl/status/statusor.h>
+#include <poll.h>
 
 #include <filesystem>
 #include <string_view>
@@ -20,6 +21,8 @@ class Counter {
  public:
   Counter(std::filesystem::path file, std::string_view key) : path_(std::move(file)), key_(key) {}
   absl::StatusOr<int64_t> Read();
+  // For a file of events: ready once it has changed since the last Read.
+  pollfd Watch() const { return {.fd = file_.get(), .events = POLLPRI}; }
 
  private:
   const std::filesystem::path path_;

@@ -80,6 +80,7 @@ absl::StatusOr<int64_t> Group::CountOwnOoms() {
   if (!v1()) return ooms_.Read();
   // In this order, since the kernel tells a parent before its children.
   const int64_t all = notices_->Count();
+  if (std::exchange(seen_notices_, all) != all) since_notice_.emplace();
   return all - (notices_above_->Count() - earlier_notices_above_);
 }
 
@@ -100,10 +101,13 @@ absl::StatusOr<Usage> Group::Measure() {
         "the sandbox was within its limit, and was killed because the machine ran out of memory");
   }
   return Usage{.cpu_time = v1() ? absl::Nanoseconds(cpu) : absl::Microseconds(cpu),
-               .out_of_memory = kills > 0,
-               .out_of_tasks = refusals > 0,
                .memory_events = kills,
-               .task_events = refusals};
+               .task_events = refusals,
+               .must_sample = since_notice_ && since_notice_->Elapsed() < kOomAftermath};
+}
+
+std::vector<pollfd> Group::Alarms() const {
+  return {refusals_.Watch(), v1() ? notices_->Watch() : kills_.Watch()};
 }
 
 }  // namespace tollbox::executor::cgroups

@@ -11,7 +11,7 @@
 #include "executor-svc/launchers/cgroups/layout.h"
 #include "executor-svc/launchers/cgroups/memory.h"
 #include "executor-svc/launchers/meter.h"
-#include "executor-svc/stopwatch.h"
+#include "executor-svc/telemetry/stopwatch.h"
 
 namespace tollbox::executor::cgroups {
 
@@ -27,6 +27,7 @@ class Group final : public Meter {
   // For process::Command::cgroups.
   absl::StatusOr<std::vector<UniqueFd>> OpenMembershipFiles() const;
   absl::StatusOr<Usage> Measure() override;
+  std::vector<pollfd> Alarms() const override;
   bool Remove() override;
 
  private:
@@ -46,8 +47,10 @@ class Group final : public Meter {
   OomNotices* notices_above_ = nullptr;
   int64_t earlier_notices_above_ = 0;
 
-  int64_t seen_kills_ = 0, seen_ooms_ = 0;
+  int64_t seen_kills_ = 0, seen_ooms_ = 0, seen_notices_ = 0;
   std::optional<Stopwatch> since_own_oom_;
+  // A notice comes before its kill is counted, and nothing announces that.
+  std::optional<Stopwatch> since_notice_;
   bool killed_by_others_ = false;
 };
 

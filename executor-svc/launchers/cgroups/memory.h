@@ -2,6 +2,7 @@
 
 #include <absl/status/statusor.h>
 #include <absl/synchronization/mutex.h>
+#include <poll.h>
 
 #include <cstdint>
 #include <memory>
@@ -28,6 +29,8 @@ class OomNotices {
  public:
   static absl::StatusOr<std::unique_ptr<OomNotices>> Open(const Layout& group);
   int64_t Count();
+  // Ready once there has been another since the last Count.
+  pollfd Watch() const { return {.fd = events_.get(), .events = POLLIN}; }
 
  private:
   explicit OomNotices(UniqueFd events) : events_(std::move(events)) {}

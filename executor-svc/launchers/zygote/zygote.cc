@@ -79,8 +79,6 @@ absl::StatusOr<Zygote::Child> Zygote::Fork(const SandboxSpec& spec,
   return AwaitChild(std::move(control.first));
 }
 
-bool Zygote::HasCollapsed() const {
-  return Await(home_->init().Watch().fd, POLLRDHUP, absl::ZeroDuration());
-}
+bool Zygote::HasCollapsed() const { return home_->init().HasHungUp(); }
 
 }  // namespace tollbox::executor

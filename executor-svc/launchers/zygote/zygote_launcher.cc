@@ -1,10 +1,10 @@
 #include "executor-svc/launchers/zygote/zygote_launcher.h"
 
+#include <absl/synchronization/mutex.h>
 #include <absl/status/status_macros.h>
 #include <absl/strings/str_cat.h>
 
 #include <map>
-#include <mutex>
 
 #include "executor-svc/guest/zygote/contract.h"
 #include "executor-svc/launchers/bubblewrap/process_watch.h"
@@ -13,7 +13,7 @@
 #include "executor-svc/launchers/namespaces/seccomp_filter.h"
 #include "executor-svc/launchers/zygote/zygote.h"
 #include "executor-svc/runtimes/program.h"
-#include "executor-svc/stopwatch.h"
+#include "executor-svc/telemetry/stopwatch.h"
 
 namespace tollbox::executor {
 namespace {
@@ -84,6 +84,7 @@ class ForkedSandbox final : public Sandbox {
     return meter_->Measure();
   }
 
+  std::vector<pollfd> Alarms() const override { return meter_->Alarms(); }
   std::shared_ptr<const void> origin() const override { return zygote_; }
 
   void Kill() override { KillInit(child_.process); }
@@ -129,7 +130,7 @@ class ZygoteLauncher final : public Launcher {
 
   // Gives one that is not `failed`, and counts a fork against it.
   absl::StatusOr<std::shared_ptr<Zygote>> ZygoteFor(const Image& image, const Zygote* failed) {
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(mutex_);
     Current& current = current_[image.root];
     std::shared_ptr<Zygote> zygote = current.zygote.lock();
     if (!zygote || zygote.get() == failed || current.forks_left == 0 ||
@@ -160,9 +161,9 @@ class ZygoteLauncher final : public Launcher {
   const ZygoteLifetime lifetime_;
   const Stopwatch clock_;
   HomeLauncher home_;
-  std::mutex mutex_;
+  absl::Mutex mutex_;
   // By the root of its image.
-  std::map<fs::path, Current> current_;
+  std::map<fs::path, Current> current_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace

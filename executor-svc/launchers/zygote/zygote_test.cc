@@ -53,6 +53,7 @@ class Zygotes : public SandboxFixture {
   // As the executor's main does.
   void UseBoth(const fs::path& libexec, ZygoteLifetime lifetime = {}) {
     executor_.reset();
+    guests_.Drain();
     const LauncherOptions options = {.libexec = libexec, .cgroups = cgroups_.get()};
     std::vector<std::unique_ptr<Launcher>> both;
     both.push_back(NewNamespacesLauncher(options));
@@ -65,7 +66,7 @@ class Zygotes : public SandboxFixture {
   Booted Sibling() {
     const Shape shape = Shape::For(Python(""), *Must(launchers_->Find(kZygote)),
                                    images_->default_image(), /*network=*/false);
-    return Must(Booted::Start(shape, nullptr));
+    return Must(Booted::Start(shape, nullptr, guests_));
   }
 };
 FOR_LAUNCHERS(Zygotes, LauncherKind::kZygote, LauncherKind::kZygoteWithoutCgroups);
@@ -174,12 +175,9 @@ TEST_P(Zygotes, OneIsReplacedByCountAndByAge) {
   for (const ZygoteLifetime lifetime :
        {ZygoteLifetime{.sandboxes = 1}, ZygoteLifetime{.age = absl::ZeroDuration()}}) {
     UseBoth(BuildFolder() / "libexec", lifetime);
-    Booted old = Sibling();
-    StagedJob staged = Must(StagedJob::Stage(
-        {.launcher = Must(launchers_->Find(kZygote)), .image = &images_->default_image()},
-        std::move(old), Python("print(hash('a'))")));
+    StagedJob staged = Must(SyncWait(StagedJob::Stage(Sibling(), Python("print(hash('a'))"))));
     const std::string younger = Printed("print(hash('a'))");
-    const Outcome older = Must(staged.Run({}));
+    const Outcome older = Must(SyncWait(staged.Run({})));
     EXPECT_EQ(older.exit_code(), 0);
     EXPECT_NE(older.standard_output(), younger);
   }
@@ -198,8 +196,10 @@ TEST_P(Zygotes, OneOutlastsAPoolThatRunsDry) {
     Pool pool(2, boot, metrics_);
     const absl::Cleanup release = [&] { may_refill.Notify(); };
     ASSERT_OK(pool.Take({}));
+    guests_.Drain();
     EXPECT_EQ(zygotes(), 1);
   }
+  guests_.Drain();
   EXPECT_EQ(zygotes(), 0);
 }
 

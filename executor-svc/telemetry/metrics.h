@@ -26,7 +26,7 @@ struct Metrics {
       {"none", "wall_time", "cpu", "memory", "processes", "disk", "output"}};
   telemetry::CounterBy<PoolResult> pool_takes{registry,
                                               "tollbox_executor_pool_takes_total",
-                                              "Jobs, by whether a sandbox was waiting for them.",
+                                              "Jobs and sessions, by whether a sandbox was waiting.",
                                               "result",
                                               {"hit", "miss"}};
   telemetry::CounterBy<ProxyResult> proxy_requests{registry,

@@ -116,8 +116,9 @@ TEST_P(Commands, ReadAllSomeOrNoneOfTheirInput) {
 }
 
 TEST_P(Commands, TakeFilesAndGiveArtifacts) {
-  for (const size_t size : {size_t{0}, guest::kChunkBytes, size_t{1} << 20}) {
+  for (const size_t size : {size_t{0}, guest::kFilePieceBytes, 10 * guest::kFilePieceBytes + 1}) {
     job::v1::Job job = Shell("mkdir out; cp 'in/a b/é' out/copy; exit 1");
+    job.mutable_limits()->set_artifact_bytes(static_cast<int64_t>(size));
     AddFile(job, "in/a b/é", EveryByte(size));
     job.mutable_command()->add_artifact_paths("out/copy");
     job.mutable_command()->add_artifact_paths("out/copy");

@@ -1,4 +1,4 @@
-#include "executor-svc/sessions/sandbox_service.h"
+#include "executor-svc/sandbox_service.h"
 
 #include <absl/strings/str_cat.h>
 
@@ -6,7 +6,7 @@
 
 #include "common/rpc/time.h"
 #include "executor-svc/runtimes/validate.h"
-#include "executor-svc/sessions/files.h"
+#include "executor-svc/engine/files.h"
 #include "libs/text/text.h"
 #include "operations/sessions/sessions.h"
 
@@ -16,7 +16,6 @@ namespace {
 using namespace sandbox::v1;
 
 constexpr absl::Duration kMaxWait = absl::Minutes(10);
-constexpr int64_t kFilePieceBytes = 256 << 10;
 
 absl::Status Validate(const job::v1::Job& job) {
   if (job.command().runtime() != job::v1::RUNTIME_UNSPECIFIED) {
@@ -36,7 +35,7 @@ void SandboxService::AddTo(rpc::Server& server) {
 }
 
 Task<absl::StatusOr<OpenSessionResponse>> SandboxService::OpenSession(OpenSessionRequest request) {
-  Order order{.job_id = request.session_id(),
+  JobRequest order{.job_id = request.session_id(),
               .caller = request.caller(),
               .queue_timeout = std::min(rpc::FromProto(request.patience()), kMaxWait)};
   order.job.mutable_command()->set_image(request.image());
@@ -44,7 +43,7 @@ Task<absl::StatusOr<OpenSessionResponse>> SandboxService::OpenSession(OpenSessio
   CO_ASSIGN_OR_RETURN(const auto session, co_await executor_.OpenSession(std::move(order)));
   session->RaiseEpoch(request.epoch());
   OpenSessionResponse response;
-  *response.mutable_isolation() = session->isolation();
+  *response.mutable_isolation() = session->guest().isolation();
   response.set_instance(instance_);
   co_return response;
 }
@@ -85,14 +84,14 @@ Task<absl::StatusOr<ReserveSessionResponse>> SandboxService::ReserveSession(
   absl::Status prepared;
   // A repeat must not write the files again under a command that has them.
   if (request.has_job() && !session->HasStarted(request.job_id())) {
-    prepared = co_await session_files::Prepare(*session, job.command());
+    prepared = co_await workspace::Prepare(session->guest(), job.command());
   }
   if (!prepared.ok()) {
     session->Release(request.job_id(), absl::ZeroDuration()).IgnoreError();
     co_return prepared;
   }
   ReserveSessionResponse response;
-  *response.mutable_isolation() = session->isolation();
+  *response.mutable_isolation() = session->guest().isolation();
   co_return response;
 }
 
@@ -122,13 +121,7 @@ Task<absl::StatusOr<ReadCommandResponse>> SandboxService::ReadCommand(ReadComman
                                                                       rpc::Context& context) {
   CO_ASSIGN_OR_RETURN(const auto session, Find(request));
   *request.mutable_wait() = rpc::ToProto(std::min(rpc::FromProto(request.wait()), kMaxWait));
-  job::v1::Job job;
-  CO_ASSIGN_OR_RETURN(ReadCommandResponse response,
-                      co_await session->Read(request, job, context.cancelled));
-  if (response.ended() && request.collect_artifacts()) {
-    co_await session_files::CollectArtifacts(*session, job, *response.mutable_outcome());
-  }
-  co_return response;
+  co_return co_await session->Read(request, context.cancelled);
 }
 
 // Both transfers look their session up for each piece, so that a slow client does not keep it.
@@ -138,7 +131,7 @@ Task<absl::StatusOr<WriteFileResponse>> SandboxService::WriteFile(
   int64_t size = 0;
   if (request.append()) {
     CO_ASSIGN_OR_RETURN(const auto session, Find(request));
-    const auto found = co_await session_files::List(*session, path);
+    const auto found = co_await workspace::List(session->guest(), path);
     if (found.ok()) size = found->entry().size();
     if (!found.ok() && !absl::IsNotFound(found.status())) co_return found.status();
   }
@@ -147,7 +140,7 @@ Task<absl::StatusOr<WriteFileResponse>> SandboxService::WriteFile(
   do {
     CO_ASSIGN_OR_RETURN(const auto session, Find(request));
     const std::string& content = piece.file().content();
-    CO_RETURN_IF_ERROR(co_await session_files::WriteAt(*session, path, size, content));
+    CO_RETURN_IF_ERROR(co_await workspace::WriteAt(session->guest(), path, size, content));
     size += std::ssize(content);
   } while (co_await rest.Read(piece));
   WriteFileResponse response;
@@ -163,7 +156,7 @@ Task<absl::Status> SandboxService::ReadFile(ReadFileRequest request,
   ReadFileResponse response;
   {
     CO_ASSIGN_OR_RETURN(const auto session, Find(request));
-    CO_ASSIGN_OR_RETURN(response, co_await session_files::List(*session, request.path()));
+    CO_ASSIGN_OR_RETURN(response, co_await workspace::List(session->guest(), request.path()));
   }
   int64_t left = response.entry().size() - request.offset();
   if (request.length() > 0) left = std::min(left, request.length());
@@ -173,11 +166,11 @@ Task<absl::Status> SandboxService::ReadFile(ReadFileRequest request,
         " bytes, and at most 32 MiB can be read at once. Read it in parts, by offset and length."));
   }
   for (int64_t offset = request.offset();; response.Clear()) {
-    const int64_t wanted = std::min(left, kFilePieceBytes);
+    const int64_t wanted = std::min<int64_t>(left, guest::kFilePieceBytes);
     if (wanted > 0) {
       CO_ASSIGN_OR_RETURN(const auto session, Find(request));
       CO_ASSIGN_OR_RETURN(*response.mutable_content(),
-                          co_await session_files::ReadAt(*session, request.path(), offset, wanted));
+                          co_await workspace::ReadAt(session->guest(), request.path(), offset, wanted));
     }
     if (!co_await out.Write(response)) co_return absl::CancelledError("the reader has gone");
     offset += wanted;

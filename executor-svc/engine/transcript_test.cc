@@ -1,4 +1,4 @@
-#include "executor-svc/sessions/transcript.h"
+#include "executor-svc/engine/transcript.h"
 
 #include <gtest/gtest.h>
 

@@ -1,13 +1,14 @@
 // A job may take its init over. These tests play such an init, over a socket of their own.
 #include <sys/socket.h>
 
+#include <array>
 #include <random>
 #include <thread>
 
 #include "common/rpc/time.h"
 #include "common/testing/support.h"
-#include "executor-svc/runtimes/command_run.h"
-#include "executor-svc/runtimes/workspace.h"
+#include "executor-svc/engine/files.h"
+#include "executor-svc/jobs/staged_job.h"
 #include "executor-svc/testing/jobs.h"
 
 namespace tollbox::executor {
@@ -20,19 +21,24 @@ using test::Must;
 constexpr uint32_t kFirstId = 1;
 const std::string kStarted = Encode({.type = Type::kStarted, .id = kFirstId});
 
-// Says `opening`, then `refrain` for as long as anyone listens. It never reads.
+// Says each of `replies` once it has been sent something, and then `refrain` for as long as anyone
+// listens.
 class ScriptedSandbox final : public Sandbox {
  public:
-  explicit ScriptedSandbox(std::string opening, std::string refrain = "") {
+  explicit ScriptedSandbox(std::vector<std::string> replies, std::string refrain) {
     int ends[2];
     ABSL_CHECK_EQ(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), 0);
     channel_.emplace(UniqueFd(ends[0]));
     speaker_ = std::jthread(
-        [socket = UniqueFd(ends[1]), opening = std::move(opening), refrain = std::move(refrain)] {
+        [socket = UniqueFd(ends[1]), replies = std::move(replies), refrain = std::move(refrain)] {
           const auto say = [&](const std::string& bytes) {
             return send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) > 0;
           };
-          for (bool heard = say(opening); heard;) heard = say(refrain);
+          for (std::array<char, 4096> request; const std::string& reply : replies) {
+            if (read(socket.get(), request.data(), request.size()) > 0) say(reply);
+          }
+          while (say(refrain)) {
+          }
           shutdown(socket.get(), SHUT_WR);
         });
   }
@@ -47,42 +53,51 @@ class ScriptedSandbox final : public Sandbox {
   std::optional<Channel> channel_;
 };
 
-absl::StatusOr<job::v1::Outcome> RunIn(Sandbox& sandbox, const job::v1::Job& job = Shell("")) {
-  return RunCommand(sandbox, std::nullopt, job, /*network=*/false, {});
-}
+class Distrust : public testing::Test {
+ protected:
+  std::shared_ptr<Guest> Play(std::vector<std::string> replies, std::string refrain = "") {
+    return Guest::Attach(std::make_unique<ScriptedSandbox>(std::move(replies), std::move(refrain)),
+                         nullptr, {}, scope_);
+  }
+  static absl::StatusOr<job::v1::Outcome> RunIn(std::shared_ptr<Guest> guest,
+                                                const job::v1::Job& job = Shell("")) {
+    return SyncWait(Must(SyncWait(StagedJob::Stage({.guest = std::move(guest)}, job))).Run({}));
+  }
 
-TEST(Distrust, DeathBeforeTheStartIsAFaultAndAfterItAnOutcome) {
-  ScriptedSandbox early("");
-  EXPECT_THAT(RunIn(early), test::FailsWith(absl::StatusCode::kUnavailable, "ended"));
+  Scope scope_;
+};
 
-  ScriptedSandbox late(kStarted + Encode({Type::kStdout, kFirstId, "so far"}));
-  const job::v1::Outcome outcome = Must(RunIn(late));
+TEST_F(Distrust, DeathBeforeTheStartIsAFaultAndAfterItAnOutcome) {
+  EXPECT_THAT(RunIn(Play({""})), test::FailsWith(absl::StatusCode::kUnavailable, "ended"));
+
+  const job::v1::Outcome outcome = Must(RunIn(Play({kStarted + Encode({Type::kStdout, kFirstId, "so far"})})));
   EXPECT_EQ(outcome.exit_code(), 137);
   EXPECT_EQ(outcome.standard_output(), "so far");
 }
 
-TEST(Distrust, AnInitThatChattersAndWillNotStopStillTimesOut) {
+TEST_F(Distrust, AnInitThatChattersAndWillNotStopStillTimesOut) {
   job::v1::Job job = Shell("");
   *job.mutable_limits()->mutable_wall_time() = rpc::ToProto(absl::Milliseconds(1));
   job.mutable_command()->set_standard_input(std::string(1 << 20, 'x'));
-  ScriptedSandbox sandbox(kStarted, Encode({.type = Type::kStdinTaken, .id = kFirstId}));
-  EXPECT_EQ(Must(RunIn(sandbox, job)).limit_exceeded(), job::v1::LIMIT_WALL_TIME);
+  const std::string chatter = Encode({.type = Type::kStdinTaken, .id = kFirstId});
+  EXPECT_EQ(Must(RunIn(Play({kStarted}, chatter), job)).limit_exceeded(), job::v1::LIMIT_WALL_TIME);
 }
 
-TEST(Distrust, ItsWordsAndOversizedAnswersDoNotReachTheCaller) {
-  ScriptedSandbox sandbox(Encode({Type::kFailed, kFirstId, "\xff its own words"}) +
-                          Encode({Type::kDone, kFirstId + 1, std::string(11, 'x')}));
-  job::v1::Command command;
-  for (const char* path : {"a", "b", "c"}) command.add_artifact_paths(path);
+TEST_F(Distrust, ItsWordsAndOversizedAnswersDoNotReachTheCaller) {
+  const auto guest = Play({Encode({Type::kFailed, kFirstId, "\xff its own words"}),
+                           Encode({Type::kDone, kFirstId + 1, std::string(99, 'x')})});
+  job::v1::Job job;
+  job.mutable_limits()->set_artifact_bytes(10);
+  for (const char* path : {"a", "b", "c"}) job.mutable_command()->add_artifact_paths(path);
   job::v1::Outcome outcome;
-  CollectArtifacts(sandbox.init(), command, 10, outcome);
+  SyncWait(workspace::CollectArtifacts(*guest, job, outcome));
   EXPECT_EQ(outcome.artifacts_size(), 0);
   EXPECT_EQ(outcome.missing_artifacts().at("a"), "the sandbox refused it");
   EXPECT_THAT(outcome.missing_artifacts().at("b"), testing::HasSubstr("limit"));
   EXPECT_THAT(outcome.missing_artifacts().at("c"), testing::HasSubstr("ended"));
 }
 
-TEST(Distrust, WhateverFollowsTheStartGivesAnOutcomeWithinTheLimits) {
+TEST_F(Distrust, WhateverFollowsTheStartGivesAnOutcomeWithinTheLimits) {
   job::v1::Job job = Shell("");
   job.mutable_limits()->set_kept_output_bytes(20);
   job.mutable_limits()->set_output_bytes(30);
@@ -94,8 +109,7 @@ TEST(Distrust, WhateverFollowsTheStartGivesAnOutcomeWithinTheLimits) {
       script += Encode({static_cast<Type>(1 + random() % 15), static_cast<uint32_t>(random() % 2),
                         std::string(random() % 25, static_cast<char>(random()))});
     }
-    ScriptedSandbox sandbox(script);
-    const job::v1::Outcome outcome = Must(RunIn(sandbox, job));
+    const job::v1::Outcome outcome = Must(RunIn(Play({script}), job));
     const size_t out = outcome.standard_output().size(), err = outcome.standard_error().size();
     ASSERT_TRUE(out <= 20 && err <= 20 && out + err <= 30) << "seed " << seed;
     ASSERT_TRUE(outcome.exit_code() >= 0 && outcome.exit_code() <= 255) << "seed " << seed;

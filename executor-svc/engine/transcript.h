@@ -9,7 +9,8 @@ namespace tollbox::executor {
 // A bounded part of one output stream, read by offsets that count from the stream's start.
 class Transcript {
  public:
-  enum class Keep { kFirst, kLatest };
+  // kFirstBytes is for output that need not be text, so it may end within a character.
+  enum class Keep { kFirst, kFirstBytes, kLatest };
 
   struct Excerpt {
     std::string_view bytes;
@@ -21,7 +22,10 @@ class Transcript {
 
   Transcript(Keep keep, size_t capacity) : keep_(keep), capacity_(capacity) {}
 
-  void Append(std::string_view bytes);
+  // Any bytes past the first `most` count as dropped.
+  void Append(std::string_view bytes, size_t most = SIZE_MAX);
+  // Our own last words, which need no room.
+  void AddNotice(std::string_view notice) { bytes_ += notice; }
   // Leaves out a character that was cut by a drop, or whose rest may be yet to come. The excerpt
   // lasts until the next Append.
   Excerpt Read(int64_t offset, bool ended) const;
@@ -29,8 +33,8 @@ class Transcript {
   size_t size() const { return bytes_.size(); }
 
  private:
-  const Keep keep_;
-  const size_t capacity_;
+  Keep keep_;
+  size_t capacity_;
   std::string bytes_;
   int64_t dropped_before_ = 0;
   bool dropped_after_ = false;

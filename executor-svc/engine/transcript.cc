@@ -1,4 +1,4 @@
-#include "executor-svc/sessions/transcript.h"
+#include "executor-svc/engine/transcript.h"
 
 #include <algorithm>
 
@@ -13,14 +13,10 @@ bool IsContinuation(unsigned char byte) { return (byte & 0xC0) == 0x80; }
 
 }  // namespace
 
-void Transcript::Append(std::string_view bytes) {
-  if (keep_ == Keep::kFirst) {
-    const size_t room = capacity_ - bytes_.size();
-    bytes_ += bytes.substr(0, room);
-    dropped_after_ |= bytes.size() > room;
-    return;
-  }
-  bytes_ += bytes;
+void Transcript::Append(std::string_view bytes, size_t most) {
+  if (keep_ != Keep::kLatest) most = std::min(most, capacity_ - bytes_.size());
+  bytes_ += bytes.substr(0, most);
+  dropped_after_ |= bytes.size() > most;
   if (bytes_.size() <= capacity_) return;
   size_t cut = bytes_.size() - capacity_;
   const size_t last_cut = std::min(cut + kMaxContinuationBytes, bytes_.size());
@@ -32,7 +28,7 @@ void Transcript::Append(std::string_view bytes) {
 Transcript::Excerpt Transcript::Read(int64_t offset, bool ended) const {
   const int64_t start = std::clamp(offset, dropped_before_, dropped_before_ + std::ssize(bytes_));
   std::string_view bytes = std::string_view(bytes_).substr(start - dropped_before_);
-  if (!ended || dropped_after_) bytes = text::DropCutCharacter(bytes);
+  if (!ended || (dropped_after_ && keep_ != Keep::kFirstBytes)) bytes = text::DropCutCharacter(bytes);
   return {.bytes = bytes,
           .end = start + std::ssize(bytes),
           .truncated = dropped_after_ || offset < dropped_before_};

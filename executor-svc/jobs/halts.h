@@ -1,8 +1,9 @@
 #pragma once
 
+#include <absl/synchronization/mutex.h>
+
 #include <functional>
 #include <list>
-#include <mutex>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -44,8 +45,8 @@ class Halts {
   void Halt(std::string_view job_id, bool kill);
 
  private:
-  std::mutex mutex_;
-  std::list<Entry*> entries_;
+  absl::Mutex mutex_;
+  std::list<Entry*> entries_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tollbox::executor

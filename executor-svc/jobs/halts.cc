@@ -1,4 +1,4 @@
-#include "executor-svc/capacity/halts.h"
+#include "executor-svc/jobs/halts.h"
 
 #include <vector>
 
@@ -9,28 +9,28 @@ Halts::Entry::Entry(Halts& halts, std::string job_id, const std::stop_token& aba
     : halts_(halts),
       job_id_(std::move(job_id)),
       on_abandoned_(abandoned, [this] { std::stop_source(cancel_).request_stop(); }) {
-  const std::scoped_lock lock(halts_.mutex_);
+  const absl::MutexLock lock(halts_.mutex_);
   place_ = halts_.entries_.insert(halts_.entries_.end(), this);
 }
 
 Halts::Entry::~Entry() {
-  const std::scoped_lock lock(halts_.mutex_);
+  const absl::MutexLock lock(halts_.mutex_);
   halts_.entries_.erase(place_);
 }
 
 void Halts::Entry::Start() {
-  std::unique_lock lock(halts_.mutex_);
+  absl::ReleasableMutexLock lock(halts_.mutex_);
   if (state_ == State::kWaiting) {
     state_ = State::kStarted;
     return;
   }
-  lock.unlock();
+  lock.Release();
   cancel_.request_stop();
 }
 
 void Halts::Halt(std::string_view job_id, bool kill) {
   std::vector<std::stop_source> stops;
-  std::unique_lock lock(mutex_);
+  absl::ReleasableMutexLock lock(mutex_);
   for (Entry* entry : entries_) {
     if (entry->job_id_ != job_id) continue;
     if (entry->state_ != Entry::State::kStarted) {
@@ -40,7 +40,7 @@ void Halts::Halt(std::string_view job_id, bool kill) {
       stops.push_back(entry->kill_);
     }
   }
-  lock.unlock();
+  lock.Release();
   for (std::stop_source& stop : stops) stop.request_stop();
 }
 

@@ -1,4 +1,4 @@
-#include "executor-svc/capacity/reservations.h"
+#include "executor-svc/jobs/reservations.h"
 
 #include <google/protobuf/util/message_differencer.h>
 
@@ -9,23 +9,23 @@
 
 namespace tollbox::executor {
 
-std::string Reservations::Add(Claim claim, absl::Duration ttl) {
+std::string Reservations::Add(AdmittedJob admitted, absl::Duration ttl) {
   std::string id = crypto::RandomUuid();
-  const std::scoped_lock lock(mutex_);
-  entries_.emplace(id, Entry{std::move(claim), clock_.Elapsed() + ttl});
+  const absl::MutexLock lock(mutex_);
+  entries_.emplace(id, Entry{std::move(admitted), clock_.Elapsed() + ttl});
   open_.Increment();
   reaper_.Wake();
   return id;
 }
 
-std::optional<Claim> Reservations::Take(const std::string& id, const job::v1::Job& job) {
+std::optional<AdmittedJob> Reservations::Take(const std::string& id, const job::v1::Job& job) {
   {
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(mutex_);
     const auto found = entries_.find(id);
     if (found == entries_.end()) return std::nullopt;
-    if (google::protobuf::util::MessageDifferencer::Equals(found->second.claim.staged.job(), job)) {
+    if (google::protobuf::util::MessageDifferencer::Equals(found->second.admitted.staged.job(), job)) {
       open_.Decrement();
-      return std::move(entries_.extract(found).mapped().claim);
+      return std::move(entries_.extract(found).mapped().admitted);
     }
   }
   Cancel(id);
@@ -33,7 +33,7 @@ std::optional<Claim> Reservations::Take(const std::string& id, const job::v1::Jo
 }
 
 void Reservations::Cancel(const std::string& id) {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   const auto found = entries_.find(id);
   if (found == entries_.end()) return;
   found->second.lapses_at = absl::ZeroDuration();
@@ -41,9 +41,9 @@ void Reservations::Cancel(const std::string& id) {
 }
 
 absl::Duration Reservations::DropLapsed() {
-  // Declared before the lock, so that sandboxes are destroyed without it.
-  std::vector<Claim> lapsed;
-  const std::scoped_lock lock(mutex_);
+  // Declared before the lock, so that their slots are given back without it.
+  std::vector<AdmittedJob> lapsed;
+  const absl::MutexLock lock(mutex_);
   const absl::Duration now = clock_.Elapsed();
   absl::Duration wait = absl::Minutes(1);
   for (auto entry = entries_.begin(); entry != entries_.end();) {
@@ -52,7 +52,7 @@ absl::Duration Reservations::DropLapsed() {
       ++entry;
       continue;
     }
-    lapsed.push_back(std::move(entry->second.claim));
+    lapsed.push_back(std::move(entry->second.admitted));
     entry = entries_.erase(entry);
     open_.Decrement();
   }

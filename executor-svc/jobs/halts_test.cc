@@ -1,4 +1,4 @@
-#include "executor-svc/capacity/halts.h"
+#include "executor-svc/jobs/halts.h"
 
 #include <gtest/gtest.h>
 

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <string>
+#include <string_view>
+
+#include "executor-svc/engine/guest.h"
+
+// The files in a sandbox's workspace, for one-shot jobs and sessions alike. No link is followed.
+// Errors are those of sandbox.proto, and their words are ours: nothing that the init says reaches
+// the caller as text. Whatever it says, these take bounded time and memory.
+namespace tollbox::executor::workspace {
+
+// What the path names, and a folder's children. An empty path is the workspace.
+Task<absl::StatusOr<sandbox::v1::ReadFileResponse>> List(Guest& guest, const std::string& path);
+
+// Short only at the end of the file.
+Task<absl::StatusOr<std::string>> ReadAt(Guest& guest, const std::string& path, int64_t offset,
+                                         int64_t length);
+
+// At offset zero, it makes the file and its folders, or empties it.
+Task<absl::Status> WriteAt(Guest& guest, const std::string& path, int64_t offset,
+                           std::string_view bytes);
+
+// Writes the command's files, and checks its working directory.
+Task<absl::Status> Prepare(Guest& guest, const job::v1::Command& command);
+
+// Adds each of the job's artifacts to the outcome, or the reason why it is missing.
+Task<> CollectArtifacts(Guest& guest, const job::v1::Job& job, job::v1::Outcome& outcome);
+
+}  // namespace tollbox::executor::workspace

@@ -1,0 +1,171 @@
+#include "executor-svc/engine/process.h"
+
+#include <absl/status/status_macros.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "common/rpc/time.h"
+
+namespace tollbox::executor {
+namespace {
+
+using guest::Type;
+using enum job::v1::Limit;
+
+constexpr int kTimedOutCode = 124;
+constexpr int kKilledCode = 128 + SIGKILL;
+// A process that idles just short of its CPU limit is looked at no more often than this.
+constexpr absl::Duration kLeastCpuWait = absl::Milliseconds(20);
+
+}  // namespace
+
+Process::Process(Channel& init, const guest::Start& start, std::vector<Latch>& news)
+    : init_(init), news_(news), id_(init.NewId()), exclusive_(!start.kept) {
+  init_.Send({Type::kStart, id_, start.Encode()});
+}
+
+void Process::Assign(Assignment assignment, absl::Duration cpu_time) {
+  limits_ = std::move(assignment.limits);
+  stdout_ = stderr_ = Transcript(assignment.keep, limits_->kept_output_bytes());
+  earlier_cpu_time_ = cpu_time;
+  running_ = Stopwatch();
+  AddInput(assignment.input);
+}
+
+void Process::AddInput(std::string_view bytes) {
+  input_.erase(0, std::exchange(input_sent_, 0)) += bytes;
+  SendInput();
+}
+
+// One piece at a time, so that input which is not read takes none of the sandbox's memory.
+void Process::SendInput() {
+  if (input_closed_) return;
+  if (!awaiting_input_taken_ && input_sent_ < input_.size()) {
+    std::string piece = input_.substr(input_sent_, guest::kChunkBytes);
+    input_sent_ += piece.size();
+    awaiting_input_taken_ = true;
+    init_.Send({Type::kStdin, id_, std::move(piece)});
+  }
+  input_closed_ = limits_ && input_sent_ == input_.size();
+  if (input_closed_) init_.Send({.type = Type::kStdin, .id = id_});
+}
+
+void Process::Handle(const guest::Frame& frame) {
+  if (frame.type == Type::kStarted) started_ = true;
+  if (frame.type == Type::kStdout) Record(frame.payload, stdout_);
+  if (frame.type == Type::kStderr) Record(frame.payload, stderr_);
+  if (frame.type == Type::kStdinTaken) {
+    awaiting_input_taken_ = false;
+    SendInput();
+  }
+  // In a shared sandbox, it is the other processes that have made the start fail.
+  if (frame.type == Type::kFailed && !started_) {
+    notice_ =
+        "tollbox: cannot start the command: the session has no room for a process, or the working "
+        "directory is gone\n";
+  }
+}
+
+void Process::Record(std::string_view bytes, Transcript& stream) {
+  const int64_t room = limits_ ? limits_->output_bytes() - written_bytes_ : INT64_MAX;
+  if (limits_) written_bytes_ += std::ssize(bytes);
+  // What it left running may go on writing. That is dropped, and still counts.
+  if (!ended_) {
+    stream.Append(bytes, std::max<int64_t>(room, 0));
+    news_.push_back(std::exchange(on_output_, Latch()));
+  }
+  if (std::ssize(bytes) > room) Stop(LIMIT_OUTPUT);
+}
+
+absl::Duration Process::EnforceTimes(absl::Duration cpu_time) {
+  if (!working() || stopped_at_) return absl::InfiniteDuration();
+  const absl::Duration wall_left = rpc::FromProto(limits_->wall_time()) - running_.Elapsed();
+  const absl::Duration cpu_left =
+      exclusive_ ? rpc::FromProto(limits_->cpu_time()) - (cpu_time - earlier_cpu_time_)
+                 : absl::InfiniteDuration();
+  if (cpu_left < absl::ZeroDuration()) Stop(LIMIT_CPU);
+  if (wall_left <= absl::ZeroDuration()) Stop(LIMIT_WALL_TIME);
+  static const int64_t cores = std::max(sysconf(_SC_NPROCESSORS_CONF), 1L);
+  return std::min(wall_left, std::max(cpu_left / cores, kLeastCpuWait));
+}
+
+void Process::Stop(job::v1::Limit limit, std::string_view notice) {
+  if (stopped_at_) return;
+  stopped_at_ = running_.Elapsed();
+  if (!ended_) {
+    outcome_.set_limit_exceeded(limit);
+    notice_ = notice;
+  }
+  init_.Send({.type = Type::kKill, .id = exclusive_ ? guest::kEverything : id_});
+}
+
+std::optional<absl::Duration> Process::Overdue() const {
+  if (!stopped_at_ || ended_) return std::nullopt;
+  return running_.Elapsed() - *stopped_at_;
+}
+
+void Process::Finish(std::optional<guest::Exited> exited, job::v1::Limit shared,
+                     absl::Duration cpu_time) {
+  if (ended_) return;
+  if (exclusive_ && !started_) {
+    return Fail(absl::UnavailableError(exited ? "the sandbox could not start a process"
+                                              : "the sandbox ended before its process started"));
+  }
+  End();
+  stderr_.AddNotice(notice_);
+  *outcome_.mutable_wall_time() = rpc::ToProto(running_.Elapsed());
+  *outcome_.mutable_cpu_time() = rpc::ToProto(cpu_time - earlier_cpu_time_);
+  outcome_.set_sandbox_destroyed(!exited);
+
+  const bool by_itself = exited && !exited->out_of_tasks && !stopped_at_;
+  outcome_.set_exit_code(by_itself ? static_cast<int>(exited->code) : kKilledCode);
+  if (outcome_.limit_exceeded() == LIMIT_WALL_TIME) outcome_.set_exit_code(kTimedOutCode);
+  if (stopped_at_ || outcome_.exit_code() == 0) return;
+  if (exited && exited->out_of_tasks) {
+    outcome_.set_limit_exceeded(LIMIT_PROCESSES);
+  } else if (shared != LIMIT_UNSPECIFIED) {
+    outcome_.set_limit_exceeded(shared);
+  } else if (exited && exited->disk_full) {
+    outcome_.set_limit_exceeded(LIMIT_DISK);
+  }
+}
+
+void Process::Fail(absl::Status fault) {
+  if (ended_) return;
+  fault_ = std::move(fault);
+  End();
+}
+
+void Process::End() {
+  ended_ = input_closed_ = true;
+  input_ = std::string();
+  news_.insert(news_.end(), {on_end_, on_output_});
+}
+
+absl::StatusOr<sandbox::v1::ReadCommandResponse> Process::Read(OutputOffsets from) const {
+  ABSL_RETURN_IF_ERROR(fault_);
+  sandbox::v1::ReadCommandResponse response;
+  response.set_ended(ended_);
+  job::v1::Outcome& outcome = *response.mutable_outcome();
+  if (ended_) outcome = outcome_;
+  const Transcript::Excerpt out = stdout_.Read(from.out, ended_);
+  outcome.set_standard_output(out.bytes);
+  outcome.set_standard_output_truncated(out.truncated);
+  response.set_stdout_offset(out.end);
+  const Transcript::Excerpt err = stderr_.Read(from.err, ended_);
+  outcome.set_standard_error(err.bytes);
+  outcome.set_standard_error_truncated(err.truncated);
+  response.set_stderr_offset(err.end);
+  return response;
+}
+
+std::optional<Latch> Process::NextChange(OutputOffsets from, bool on_output) const {
+  const bool has_output = !stdout_.Read(from.out, ended_).bytes.empty() ||
+                          !stderr_.Read(from.err, ended_).bytes.empty();
+  if (ended_ || (on_output && has_output)) return std::nullopt;
+  return on_output ? on_output_ : on_end_;
+}
+
+}  // namespace tollbox::executor

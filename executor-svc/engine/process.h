@@ -1,0 +1,101 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/async/latch.h"
+#include "executor-svc/engine/transcript.h"
+#include "executor-svc/launchers/channel.h"
+#include "executor-svc/telemetry/stopwatch.h"
+#include "tollbox/sandbox/v1/sandbox.pb.h"
+
+namespace tollbox::executor {
+
+// What a job gives a process. A runtime starts before its job, and gets this later.
+struct Assignment {
+  job::v1::Limits limits;
+  // All of its standard input, or the rest.
+  std::string input;
+  Transcript::Keep keep = Transcript::Keep::kFirstBytes;
+};
+
+// How much of each stream a reader has had.
+struct OutputOffsets {
+  int64_t out = 0, err = 0;
+};
+
+// The executor's record of one process in a sandbox: its input, output, own limits and outcome. Its
+// memory is bounded whatever the init says. The Guest that owns it does all the locking.
+//
+// An exclusive process has the sandbox to itself. All that the sandbox uses is then its own, and
+// stopping it stops everything. Any other shares the sandbox, and the init tracks its descendants.
+class Process {
+ public:
+  // Sends the start. It adds to `news` each latch that its owner is to set.
+  Process(Channel& init, const guest::Start& start, std::vector<Latch>& news);
+
+  // Starts its clocks, and forgets its output so far. `cpu_time` is what the sandbox has used.
+  void Assign(Assignment assignment, absl::Duration cpu_time);
+  void AddInput(std::string_view bytes);
+
+  // Takes any of its frames but kExited.
+  void Handle(const guest::Frame& frame);
+  // Stops it if it has used up either of its times, and gives the soonest that it could.
+  absl::Duration EnforceTimes(absl::Duration cpu_time);
+  // Ends every process that it started, even if it has ended itself. The first cause is reported:
+  // `limit` in the outcome, and `notice` at the end of standard error.
+  void Stop(job::v1::Limit limit, std::string_view notice = "");
+  // `exited` is absent if the sandbox went first. `shared` is a limit that the sandbox just met.
+  void Finish(std::optional<guest::Exited> exited, job::v1::Limit shared, absl::Duration cpu_time);
+  // Ends it with no outcome, by our fault.
+  void Fail(absl::Status fault);
+
+  absl::StatusOr<sandbox::v1::ReadCommandResponse> Read(OutputOffsets from) const;
+  // What to wait on for its end, or with `on_output` also for output past `from`. Nothing, if that
+  // has come.
+  std::optional<Latch> NextChange(OutputOffsets from, bool on_output) const;
+
+  uint32_t id() const { return id_; }
+  bool exclusive() const { return exclusive_; }
+  bool ended() const { return ended_; }
+  // It has its job, and has not ended.
+  bool working() const { return limits_ && !ended_; }
+  size_t kept_bytes() const { return stdout_.size() + stderr_.size(); }
+  // How long it has outlived being stopped.
+  std::optional<absl::Duration> Overdue() const;
+
+ private:
+  void SendInput();
+  void Record(std::string_view bytes, Transcript& stream);
+  void End();
+
+  Channel& init_;
+  std::vector<Latch>& news_;
+  const uint32_t id_;
+  const bool exclusive_;
+  std::optional<job::v1::Limits> limits_;
+  absl::Duration earlier_cpu_time_;
+  Stopwatch running_;
+
+  std::string input_;
+  size_t input_sent_ = 0;
+  bool awaiting_input_taken_ = false, input_closed_ = false;
+
+  Transcript stdout_{Transcript::Keep::kFirst, guest::kChunkBytes};
+  Transcript stderr_{Transcript::Keep::kFirst, guest::kChunkBytes};
+  int64_t written_bytes_ = 0;
+
+  bool started_ = false, ended_ = false;
+  std::optional<absl::Duration> stopped_at_;
+  std::string notice_;
+  job::v1::Outcome outcome_;
+  absl::Status fault_;
+  Latch on_output_;
+  const Latch on_end_;
+};
+
+}  // namespace tollbox::executor
