@@ -4,6 +4,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "libs/json/value.h"
+#include "operations/tools/tools.h"
 
 // The tools whose output depends on their arguments alone. Each takes arguments that its entry in
 // operations/tools has qualified, and has a bounded cost.
@@ -12,14 +13,10 @@ namespace tollbox::executor::tools {
 
 using Output = absl::StatusOr<json::Value>;
 
-Output DataFilter(const json::Value& arguments);
-Output HashGenerate(const json::Value& arguments);
-Output JsonParse(const json::Value& arguments);
-Output MathCompute(const json::Value& arguments);
-Output MockApiCall(const json::Value& arguments);
-Output RegexMatch(const json::Value& arguments);
-Output StringTransform(const json::Value& arguments);
-Output TimestampParse(const json::Value& arguments);
+#define TOLLBOX_SKIP(Name)
+#define TOLLBOX_DECLARE(Name) Output Name(const json::Value& arguments);
+TOLLBOX_TOOLS(TOLLBOX_DECLARE, TOLLBOX_SKIP)
+#undef TOLLBOX_DECLARE
 
 absl::Status Fail(const auto&... reason) {
   return absl::InvalidArgumentError(absl::StrCat(reason...));

@@ -32,21 +32,16 @@ constexpr int kMaxAdmittedFetches = 128;
 
 constexpr std::string_view kHttpGet = "http_get";
 
-struct PureTool {
-  std::string_view name;
-  Output (*run)(const json::Value& arguments);
-};
+using PureTool = Output (*)(const json::Value& arguments);
 
-constexpr PureTool kPureTools[] = {
-    {"data_filter", DataFilter},
-    {"hash_generate", HashGenerate},
-    {"json_parse", JsonParse},
-    {"math_compute", MathCompute},
-    {"mock_api_call", MockApiCall},
-    {"regex_match", RegexMatch},
-    {"string_transform", StringTransform},
-    {"timestamp_parse", TimestampParse},
-};
+// By the name in each one's entry.
+const std::map<std::string, PureTool>& PureTools() {
+#define TOLLBOX_ENTRY(Name) {operations::Name().name, Name},
+  static const auto& all =
+      *new std::map<std::string, PureTool>{TOLLBOX_TOOLS(TOLLBOX_ENTRY, TOLLBOX_SKIP)};
+#undef TOLLBOX_ENTRY
+  return all;
+}
 
 constexpr auto ShareOf(auto whole) { return whole * 3 / 4; }
 
@@ -64,7 +59,7 @@ absl::StatusOr<json::Value> CheckedArguments(const Job& job, const egress::Guard
   ABSL_ASSIGN_OR_RETURN(json::Value arguments, json::Parse(job.tool().arguments_json()));
   if (job.operation() == kHttpGet) {
     ABSL_RETURN_IF_ERROR(CheckHttpGet(arguments, guard));
-  } else if (!std::ranges::contains(kPureTools, job.operation(), &PureTool::name)) {
+  } else if (!PureTools().contains(job.operation())) {
     return Fail("There is no tool ", text::Quote(job.operation()), ".");
   }
   return arguments;
@@ -145,7 +140,7 @@ absl::StatusOr<Outcome> Toolbox::RunHere(const Job& job, const std::stop_token& 
   } else if (job.operation() == kHttpGet) {
     output = absl::StrCat("Simulated GET ", arguments["urlAsWritten"].Text());
   } else {
-    output = std::ranges::find(kPureTools, job.operation(), &PureTool::name)->run(arguments);
+    output = PureTools().at(job.operation())(arguments);
   }
   ABSL_ASSIGN_OR_RETURN(Outcome outcome, ToOutcome(output));
   outcome.mutable_isolation()->set_launcher("builtin");

@@ -54,10 +54,10 @@ absl::StatusOr<const Operation*> FindAmong(std::string_view name, bool tools_onl
 }  // namespace
 
 std::span<const Operation> All() {
-  static const std::vector<Operation>& all = *new std::vector{
-      Exec(),           Compute(),        SandboxRun(),      HttpGet(),    JsonParse(),
-      SchemaValidate(), MathCompute(),    StringTransform(), DataFilter(), MockApiCall(),
-      HashGenerate(),   TimestampParse(), RegexMatch()};
+#define TOLLBOX_ENTRY(Name) Name(),
+  static const std::vector<Operation>& all =
+      *new std::vector{Exec(), Compute(), SandboxRun(), TOLLBOX_TOOLS(TOLLBOX_ENTRY, TOLLBOX_ENTRY)};
+#undef TOLLBOX_ENTRY
   return all;
 }
 
