@@ -38,7 +38,7 @@ set_target_properties(tollbox-init PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${libexec
 
 # The image's Python loads this, so it uses the image's C library.
 file(GLOB zygote_sources CONFIGURE_DEPENDS guest/zygote/*.cc)
-add_library(tollbox-zygote MODULE ${zygote_sources} guest/parcel.cc)
+add_library(tollbox-zygote MODULE ${zygote_sources} guest/packet.cc)
 set_target_properties(tollbox-zygote PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${libexec} PREFIX ""
                       LINK_OPTIONS "-fuse-ld=lld;-static-libstdc++;-static-libgcc;\
 -Wl,--gc-sections,--strip-all,--exclude-libs=ALL,-Bsymbolic,--no-undefined,-z,now")

@@ -39,10 +39,10 @@ Executor::Executor(Launchers& launchers, Images& images, Capacity capacity, Metr
       images_(images),
       metrics_(metrics),
       outbound_(std::move(outbound)),
-      gate_{.allowed = outbound_.hosts, .requests = metrics.proxy_requests},
+      proxies_{.allowed = outbound_.hosts, .requests = metrics.proxy_requests},
       slots_(capacity, {metrics.slots_in_use, metrics.queued, metrics.memory_admitted}),
       pool_(
-          capacity.pool, [this](const Shape& shape) { return Booted::Start(shape, &gate_, guests_); },
+          capacity.pool, [this](const Shape& shape) { return Booted::Start(shape, &proxies_, guests_); },
           metrics),
       reservations_(metrics.reservations),
       workers_(capacity.slots, capacity.slots),

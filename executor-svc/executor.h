@@ -86,7 +86,7 @@ class Executor {
   Images& images_;
   Metrics& metrics_;
   const Outbound outbound_;
-  const egress::Gate gate_;
+  const egress::ProxyContext proxies_;
   Slots slots_;
   // After all that a sandbox uses, and before all that can hold one.
   Scope guests_;

@@ -6,7 +6,8 @@
 #include <algorithm>
 #include <thread>
 
-#include "executor-svc/egress/fetch_settings.h"
+#include "common/files/certificates.h"
+#include "common/files/files.h"
 #include "executor-svc/launchers/gvisor/gvisor_launcher.h"
 #include "operations/operation.h"
 
@@ -26,6 +27,22 @@ int64_t ReadMemory(const config::Section& config, int64_t available_bytes) {
   constexpr int64_t kLeast = 128;
   return kMebibyte * config.Integer("memory_mib", std::max(usual, kLeast),
                                     {.min = kLeast, .max = std::max(available, kLeast)});
+}
+
+egress::FetchRules ReadFetchRules(const config::Section& section) {
+  egress::FetchRules rules = {.ca_file = files::TrustedCertificates()};
+  if (absl::StatusOr<egress::Guard> guard = egress::Guard::Allowing(section.List("allow")); guard.ok()) {
+    rules.guard = *std::move(guard);
+  } else {
+    section.Reject("allow", absl::StrCat("has a bad entry: ", guard.status().message()));
+  }
+  if (const std::optional<std::filesystem::path> file = section.Path("ca_file")) {
+    rules.ca_file = *file;
+    if (!files::Read(*file).value_or("").contains("-----BEGIN")) {
+      section.Reject("ca_file", "must name a readable file of PEM certificates");
+    }
+  }
+  return rules;
 }
 
 // Three quarters, but never none.
@@ -120,7 +137,7 @@ Settings Settings::Read(const config::Section& root, const config::Section& conf
           .runsc = config.Path("runsc").value_or(prefix / "libexec/runsc"),
           .outbound = {.hosts = ReadNetwork(config),
                        .needs_grant = config.Flag("network_needs_grant", false),
-                       .http_get = egress::ReadFetchRules(config.Child("http_get"))},
+                       .http_get = ReadFetchRules(config.Child("http_get"))},
           .images = ReadImages(config, prefix)};
 }
 

@@ -81,8 +81,8 @@ void Carry(guest::Splice splice, const UniqueFd& stopping) {
   }
 }
 
-// Never waits, so an init that does not read its answers loses its door.
-bool SendConnection(const UniqueFd& door, const UniqueFd& connection) {
+// Never waits, so an init that does not read its answers loses its proxy socket.
+bool SendConnection(const UniqueFd& proxy_socket, const UniqueFd& connection) {
   char byte = 0;
   iovec data = {.iov_base = &byte, .iov_len = 1};
   alignas(cmsghdr) char space[CMSG_SPACE(sizeof(int))] = {};
@@ -95,7 +95,7 @@ bool SendConnection(const UniqueFd& door, const UniqueFd& connection) {
     message.msg_control = space;
     message.msg_controllen = sizeof space;
   }
-  return sendmsg(door.get(), &message, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
+  return sendmsg(proxy_socket.get(), &message, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
 }
 
 // Both are invalid if it fails.
@@ -107,20 +107,20 @@ std::pair<UniqueFd, UniqueFd> SocketPair() {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Proxy>> Proxy::Start(Gate gate) {
-  std::unique_ptr<Proxy> proxy(new Proxy(gate));
+absl::StatusOr<std::unique_ptr<Proxy>> Proxy::Start(ProxyContext context) {
+  std::unique_ptr<Proxy> proxy(new Proxy(context));
   std::tie(proxy->ours_, proxy->theirs_) = SocketPair();
   proxy->stopping_ = UniqueFd(eventfd(0, EFD_CLOEXEC));
   if (!proxy->ours_.valid() || !proxy->stopping_.valid()) {
     return absl::UnavailableError("cannot open a sandbox's proxy: out of descriptors");
   }
-  proxy->doorman_ = std::jthread([self = proxy.get()] { self->AnswerDoor(); });
+  proxy->acceptor_ = std::jthread([self = proxy.get()] { self->Accept(); });
   return proxy;
 }
 
 Proxy::~Proxy() { eventfd_write(stopping_.get(), 1); }
 
-void Proxy::AnswerDoor() {
+void Proxy::Accept() {
   char byte = 0;
   while (Await({{.fd = ours_.get(), .events = POLLIN}}, stopping_) &&
          recv(ours_.get(), &byte, 1, MSG_DONTWAIT) == 1 &&
@@ -137,8 +137,8 @@ UniqueFd Proxy::OpenConnection() {
   Connection& connection = connections_.emplace_back();
   connection.thread = std::jthread(
       [this, &connection](const std::stop_token& stop, UniqueFd client) {
-        absl::StatusOr<guest::Splice> joined = Join(client, gate_.allowed, stopping_, stop);
-        gate_.requests[Classify(joined.status())].Increment();
+        absl::StatusOr<guest::Splice> joined = Join(client, context_.allowed, stopping_, stop);
+        context_.requests[Classify(joined.status())].Increment();
         Carry(joined.ok() ? *std::move(joined)
                           : guest::Splice(std::move(client), {}, "", Refusal(joined.status())),
               stopping_);

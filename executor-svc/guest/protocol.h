@@ -18,7 +18,7 @@ namespace tollbox::executor::guest {
 inline constexpr int kControlDescriptor = 3;
 // With network, a second socket. For each byte that the init writes there, the executor answers
 // with a byte that carries a new connection to its proxy.
-inline constexpr int kDoorDescriptor = 6;
+inline constexpr int kProxyDescriptor = 6;
 // The port on the sandbox's loopback that leads to the proxy.
 inline constexpr uint16_t kProxyPort = 3128;
 // How the proxy's refusals start. The init copies the rest of the line to standard error, since

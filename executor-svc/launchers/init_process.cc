@@ -16,7 +16,7 @@ constexpr int kExitTimeoutMs = 10'000;
 
 std::vector<std::string> InitArguments(const SandboxSpec& spec) {
   std::vector<std::string> arguments;
-  if (spec.door) arguments.emplace_back(guest::kNetworkFlag);
+  if (spec.proxy_socket) arguments.emplace_back(guest::kNetworkFlag);
   for (const uint16_t port : spec.forwarded_ports) arguments.push_back(absl::StrCat(port));
   return arguments;
 }

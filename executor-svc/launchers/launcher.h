@@ -23,8 +23,8 @@ struct SandboxSpec {
   Resources resources;
   // The size of each of guest::kScratchFolders.
   int64_t disk_bytes = 0;
-  // For a sandbox with network: the init's guest::kDoorDescriptor, and the ports that it forwards.
-  std::optional<int> door;
+  // For a sandbox with network: the init's guest::kProxyDescriptor, and the ports that it forwards.
+  std::optional<int> proxy_socket;
   std::vector<uint16_t> forwarded_ports;
   // Whether the image's snapshots are to appear at /run. Only gVisor is asked for that.
   bool snapshots = false;

@@ -28,19 +28,19 @@ Shape Shape::For(const job::v1::Job& job, Launcher& launcher, const Image& image
   return shape;
 }
 
-absl::StatusOr<Booted> Booted::Start(const Shape& shape, const egress::Gate* gate, Scope& scope) {
+absl::StatusOr<Booted> Booted::Start(const Shape& shape, const egress::ProxyContext* proxies, Scope& scope) {
   const SandboxOptions& options = shape.options;
   SandboxSpec spec = {.image = *shape.image,
                       .resources = {options.memory_bytes, options.tasks, options.yields},
                       .disk_bytes = options.disk_bytes,
                       .snapshots = options.snapshots};
   std::unique_ptr<egress::Proxy> proxy;
-  UniqueFd door;
+  UniqueFd proxy_socket;
   if (options.network) {
-    ABSL_ASSIGN_OR_RETURN(proxy, egress::Proxy::Start(*gate));
-    door = proxy->TakeDoor();
-    spec.door = door.get();
-    spec.forwarded_ports = gate->allowed.LoopbackPorts();
+    ABSL_ASSIGN_OR_RETURN(proxy, egress::Proxy::Start(*proxies));
+    proxy_socket = proxy->TakeSocket();
+    spec.proxy_socket = proxy_socket.get();
+    spec.forwarded_ports = proxies->allowed.LoopbackPorts();
   }
   ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Sandbox> sandbox, shape.launcher->Launch(spec));
   job::v1::Isolation isolation;

@@ -100,7 +100,7 @@ struct Streams {
 
 // The child waits at a gate until kStarted has been sent.
 Result<pid_t> Fork(uint32_t id, const Start& start, int folder, const Streams& streams,
-                   const Habitat& habitat) {
+                   const Platform& platform) {
   Pipe gate;
   const pid_t pid = gate.Open() ? fork() : -1;
   if (pid < 0) return std::unexpected(errno);
@@ -109,8 +109,8 @@ Result<pid_t> Fork(uint32_t id, const Start& start, int folder, const Streams& s
     streams.Adopt();
     if (read(gate.reader.get(), &go, 1) != 1) _exit(126);
     if (start.kept) ForkUnderKeeper(streams.report.writer.get());
-    if (!habitat.gvisor) VolunteerForOomKiller();
-    Execute(start, folder, habitat.preloaded);
+    if (!platform.gvisor) VolunteerForOomKiller();
+    Execute(start, folder, platform.preloaded);
   }
   Send(Type::kStarted, id);
   if (write(gate.writer.get(), &go, 1) != 1) kill(pid, SIGKILL);
@@ -131,15 +131,15 @@ Result<pid_t> ForkInPlace(uint32_t id, const Start& start, int folder, const Str
 
 }  // namespace
 
-Result<Command> Command::Launch(uint32_t id, const Start& start, const Habitat& habitat) {
+Result<Command> Command::Launch(uint32_t id, const Start& start, const Platform& platform) {
   const Result<UniqueFd> folder = OpenFolder(start.folder);
   if (!folder) return std::unexpected(folder.error());
   Streams streams;
   if (!streams.Open(start.kept)) return std::unexpected(errno);
   // A keeper never executes.
-  const Result<pid_t> pid = habitat.gvisor && !start.kept
+  const Result<pid_t> pid = platform.gvisor && !start.kept
                                 ? ForkInPlace(id, start, folder->get(), streams)
-                                : Fork(id, start, folder->get(), streams, habitat);
+                                : Fork(id, start, folder->get(), streams, platform);
   if (!pid) return std::unexpected(pid.error());
 
   Command command;

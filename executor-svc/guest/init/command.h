@@ -23,7 +23,7 @@ struct Preloaded {
 };
 
 // What sets one init apart from another.
-struct Habitat {
+struct Platform {
   // No cgroup sees the tasks in gVisor, it has no OOM killer, and an address space is costly there.
   bool gvisor = false;
   const Preloaded* preloaded = nullptr;
@@ -33,7 +33,7 @@ struct Habitat {
 class Command {
  public:
   // Sends kStarted. A program that cannot be executed still starts, and fails as in a shell.
-  static Result<Command> Launch(uint32_t id, const Start& start, const Habitat& habitat);
+  static Result<Command> Launch(uint32_t id, const Start& start, const Platform& platform);
 
   // Adds the streams that are worth waiting for.
   void Watch(std::vector<pollfd>& descriptors) const;

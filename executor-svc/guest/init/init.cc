@@ -55,8 +55,8 @@ bool HasChildren() {
 
 class Init {
  public:
-  Init(int child_signals, Relay relay, Habitat habitat)
-      : child_signals_(child_signals), habitat_(habitat), relay_(std::move(relay)) {}
+  Init(int child_signals, Relay relay, Platform platform)
+      : child_signals_(child_signals), platform_(platform), relay_(std::move(relay)) {}
 
   // Waits for something to do, and does it. Returns false when it is time to exit.
   bool Step() {
@@ -70,7 +70,7 @@ class Init {
     if (ready < 0) return errno == EINTR;
     quiet_ = ready == 0 && commands_.empty();
     if (quiet_ && !HasChildren()) Send(Type::kIdle, frames_taken_);
-    if (habitat_.gvisor && patience_ms >= 0 && !commands_.empty()) CountTasks();
+    if (platform_.gvisor && patience_ms >= 0 && !commands_.empty()) CountTasks();
     for (Command& command : commands_) {
       if (command.dying()) command.Kill();
     }
@@ -87,7 +87,7 @@ class Init {
  private:
   int PatienceMs() const {
     if (std::ranges::any_of(commands_, &Command::dying)) return kKillIntervalMs;
-    if (!habitat_.gvisor) return -1;
+    if (!platform_.gvisor) return -1;
     if (commands_.empty()) return quiet_ ? -1 : kIdleDelayMs;
     if (std::ranges::any_of(commands_, &Command::at_work)) return kCountIntervalMs;
     return std::ranges::any_of(commands_, &Command::has_family) ? kSlowCountIntervalMs : -1;
@@ -145,7 +145,7 @@ class Init {
   void Launch(const Frame& request) {
     const std::optional<Start> start = Start::Decode(request.payload);
     if (!start) return SendFailure(request.id, EPROTO);
-    Result<Command> command = Command::Launch(request.id, *start, habitat_);
+    Result<Command> command = Command::Launch(request.id, *start, platform_);
     if (!command) return SendFailure(request.id, command.error());
     commands_.push_back(*std::move(command));
   }
@@ -162,7 +162,7 @@ class Init {
   }
 
   const int child_signals_;
-  const Habitat habitat_;
+  const Platform platform_;
   Relay relay_;
   Decoder decoder_;
   std::vector<Command> commands_;

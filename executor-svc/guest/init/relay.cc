@@ -33,8 +33,8 @@ UniqueFd AskForConnection() {
   alignas(cmsghdr) char space[CMSG_SPACE(sizeof(int))] = {};
   msghdr message = {
       .msg_iov = &data, .msg_iovlen = 1, .msg_control = space, .msg_controllen = sizeof space};
-  if (write(kDoorDescriptor, &byte, 1) != 1 ||
-      recvmsg(kDoorDescriptor, &message, MSG_CMSG_CLOEXEC) != 1) {
+  if (write(kProxyDescriptor, &byte, 1) != 1 ||
+      recvmsg(kProxyDescriptor, &message, MSG_CMSG_CLOEXEC) != 1) {
     return {};
   }
   int connection = -1;
@@ -46,10 +46,10 @@ UniqueFd AskForConnection() {
 
 }  // namespace
 
-Result<Relay> Relay::Open(std::span<const uint16_t> ports, bool has_door) {
+Result<Relay> Relay::Open(std::span<const uint16_t> ports, bool has_proxy) {
   Relay relay;
-  relay.has_door_ = has_door;
-  if (has_door && fcntl(kDoorDescriptor, F_SETFD, FD_CLOEXEC) != 0) return std::unexpected(errno);
+  relay.has_proxy_ = has_proxy;
+  if (has_proxy && fcntl(kProxyDescriptor, F_SETFD, FD_CLOEXEC) != 0) return std::unexpected(errno);
   for (const uint16_t port : ports) {
     UniqueFd listener(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     const sockaddr_in address = {
@@ -93,7 +93,7 @@ void Relay::Accept(const Listener& listener) {
   if (!client.valid()) return;
   const int on = 1;
   setsockopt(client.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  if (!has_door_) {
+  if (!has_proxy_) {
     connections_.emplace_back(std::move(client), UniqueFd(), "", Refusal(kNoNetwork));
   } else if (UniqueFd proxy = AskForConnection(); proxy.valid()) {
     const std::string forward = "FORWARD " + std::to_string(listener.port) + " HTTP/1.1\r\n\r\n";

@@ -15,10 +15,10 @@
 namespace tollbox::executor::guest {
 
 // Listens on the sandbox's loopback, and carries each connection to the executor's proxy. It
-// decides nothing. In a sandbox with no network there is no door, and it only says so.
+// decides nothing. In a sandbox with no network there is no proxy socket, and it only says so.
 class Relay {
  public:
-  static Result<Relay> Open(std::span<const uint16_t> ports, bool has_door);
+  static Result<Relay> Open(std::span<const uint16_t> ports, bool has_proxy);
 
   void Watch(std::vector<pollfd>& descriptors) const;
   // Takes the entries that Watch added, once polled. Gives a line for each new kind of refusal.
@@ -32,7 +32,7 @@ class Relay {
 
   void Accept(const Listener& listener);
 
-  bool has_door_ = false;
+  bool has_proxy_ = false;
   std::vector<Listener> listeners_;
   std::vector<Splice> connections_;
   std::set<std::string> refusals_;

@@ -7,12 +7,12 @@
 // A zygote starts with three descriptors:
 //   kControlDescriptor  where it sends kReady. It closes just before the zygote's sandboxes die.
 //   kSetupDescriptor    a file of [seccomp filter, the Start that the loaded program stands for]
-//   kDoorDescriptor     a packet socket, where each parcel asks for one sandbox
+//   kProxyDescriptor     a packet socket, where each packet asks for one sandbox
 //
 // A request holds [the size of each scratch folder, the init's arguments...]. Its descriptors are
-// the init's control socket, its door if it has network, and the cgroup files to join.
+// the init's control socket, its proxy socket if it has network, and the cgroup files to join.
 //
-// On the control socket, the new sandbox first sends a parcel of one byte and its own pidfd. Then
+// On the control socket, the new sandbox first sends a packet of one byte and its own pidfd. Then
 // comes kReady, as from any init, or kFailed with the cause in words.
 namespace tollbox::executor::guest {
 

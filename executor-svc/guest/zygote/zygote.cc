@@ -21,7 +21,7 @@
 
 #include "executor-svc/guest/init/control.h"
 #include "executor-svc/guest/init/init.h"
-#include "executor-svc/guest/parcel.h"
+#include "executor-svc/guest/packet.h"
 #include "executor-svc/guest/zygote/confine.h"
 #include "executor-svc/guest/zygote/contract.h"
 
@@ -67,19 +67,19 @@ std::optional<Setup> ReadSetup() {
   _exit(1);
 }
 
-// Leaves open only what any init starts with. Both may be anywhere, and `door` is -1 for none.
-bool KeepOnly(int control, int door) {
-  constexpr int kSpare = kDoorDescriptor + 1;
-  const int spare_door = door >= 0 ? fcntl(door, F_DUPFD, kSpare) : -1;
+// Leaves open only what any init starts with. Both may be anywhere, and `proxy_socket` is -1 for none.
+bool KeepOnly(int control, int proxy_socket) {
+  constexpr int kSpare = kProxyDescriptor + 1;
+  const int spare_proxy = proxy_socket >= 0 ? fcntl(proxy_socket, F_DUPFD, kSpare) : -1;
   if (dup2(control, kControlDescriptor) < 0) return false;
   // The zygote's standard error is a file that all its children would share.
   if (dup2(STDOUT_FILENO, STDERR_FILENO) < 0) return false;
-  if (door < 0) return CloseFrom(kControlDescriptor + 1);
-  return dup2(spare_door, kDoorDescriptor) >= 0 && CloseFrom(kSpare) &&
-         syscall(SYS_close_range, kControlDescriptor + 1, kDoorDescriptor - 1, 0) == 0;
+  if (proxy_socket < 0) return CloseFrom(kControlDescriptor + 1);
+  return dup2(spare_proxy, kProxyDescriptor) >= 0 && CloseFrom(kSpare) &&
+         syscall(SYS_close_range, kControlDescriptor + 1, kProxyDescriptor - 1, 0) == 0;
 }
 
-[[noreturn]] void BecomeInit(const Setup& setup, const Parcel& request) {
+[[noreturn]] void BecomeInit(const Setup& setup, const Packet& request) {
   const std::vector<std::string> fields =
       Unpack(request.bytes).value_or(std::vector<std::string>());
   const bool network = std::ranges::contains(fields, kNetworkFlag);
@@ -87,7 +87,7 @@ bool KeepOnly(int control, int door) {
   if (fields.empty() || request.descriptors.size() < sockets) _exit(1);
   const int control = request.descriptors[0].get();
   const int self = static_cast<int>(syscall(SYS_pidfd_open, getpid(), 0));
-  if (!SendParcel(control, "+", {&self, 1})) _exit(1);
+  if (!SendPacket(control, "+", {&self, 1})) _exit(1);
 
   const std::span cgroups = std::span(request.descriptors).subspan(sockets);
   if (const char* step = Confine(cgroups, fields[0], setup.filter)) Fail(control, step);
@@ -99,7 +99,7 @@ bool KeepOnly(int control, int door) {
 [[noreturn]] void ForkOnRequest(const Setup& setup) {
   close(kControlDescriptor);
   prctl(PR_SET_NAME, "zygote");
-  while (const std::optional<Parcel> request = ReceiveParcel(kDoorDescriptor, kMaxRequestBytes)) {
+  while (const std::optional<Packet> request = ReceivePacket(kProxyDescriptor, kMaxRequestBytes)) {
     const long child =
         syscall(SYS_clone, CLONE_NEWUSER | CLONE_NEWPID | CLONE_PARENT | SIGCHLD, 0, 0, 0, 0);
     if (child == 0) BecomeInit(setup, *request);
@@ -121,7 +121,7 @@ bool KeepOnly(int control, int door) {
   if (zygote < 0) Die("tollbox-zygote: fork");
   if (zygote == 0) ForkOnRequest(*setup);
 
-  close(kDoorDescriptor);
+  close(kProxyDescriptor);
   prctl(PR_SET_NAME, "zygote-keeper");
   Send(Type::kReady, 0);
   while (TEMP_FAILURE_RETRY(waitpid(-1, nullptr, __WALL)) > 0) {

@@ -187,7 +187,7 @@ absl::StatusOr<std::unique_ptr<Sandbox>> BubblewrapLauncher::Boot(const SandboxS
                          {guest::kControlDescriptor, theirs.get()},
                          {kDataDescriptor, data.get()},
                          {kInfoDescriptor, info.get()}};
-  if (spec.door) command.descriptors[guest::kDoorDescriptor] = *spec.door;
+  if (spec.proxy_socket) command.descriptors[guest::kProxyDescriptor] = *spec.proxy_socket;
   for (const UniqueFd& file : memberships) command.cgroups.push_back(file.get());
   ABSL_ASSIGN_OR_RETURN(process::Child bwrap,
                         SyncWait(starters_.Run([&] { return process::Child::Start(command); })));

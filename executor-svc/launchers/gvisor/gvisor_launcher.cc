@@ -76,7 +76,7 @@ class GvisorLauncher final : public BubblewrapLauncher {
     add({"/image/init", std::string(guest::kEncloseFlag)});
     add({"/runsc", "--root=/tmp/state", "--rootless", "--ignore-cgroups", "--platform=systrap"});
     add({"--network=none", "--overlay2=none", "run", PassOn(guest::kControlDescriptor)});
-    if (spec.door) add({PassOn(guest::kDoorDescriptor)});
+    if (spec.proxy_socket) add({PassOn(guest::kProxyDescriptor)});
     add({"--bundle=/bundle", "sandbox"});
 
     init_command.emplace_back(guest::kGvisorFlag);

@@ -6,7 +6,7 @@
 
 #include <cerrno>
 
-#include "executor-svc/guest/parcel.h"
+#include "executor-svc/guest/packet.h"
 #include "executor-svc/launchers/init_process.h"
 
 namespace tollbox::executor {
@@ -37,8 +37,8 @@ bool Await(int descriptor, short events, absl::Duration timeout) {
 }
 
 absl::StatusOr<Zygote::Child> AwaitChild(UniqueFd socket) {
-  std::optional<guest::Parcel> greeting;
-  if (Await(socket.get(), POLLIN, kForkTimeout)) greeting = guest::ReceiveParcel(socket.get(), 1);
+  std::optional<guest::Packet> greeting;
+  if (Await(socket.get(), POLLIN, kForkTimeout)) greeting = guest::ReceivePacket(socket.get(), 1);
   if (!greeting) return absl::UnavailableError("the zygote did not answer");
   if (greeting->descriptors.size() != 1) {
     return absl::UnavailableError("the zygote could not fork into a new user namespace");
@@ -57,7 +57,7 @@ absl::StatusOr<std::shared_ptr<Zygote>> Zygote::Start(Launcher& home, const Imag
   ABSL_ASSIGN_OR_RETURN(auto requests, SocketPair(SOCK_SEQPACKET));
   ABSL_ASSIGN_OR_RETURN(
       std::unique_ptr<Sandbox> sandbox,
-      home.Launch({.image = image, .resources = kHomeResources, .door = requests.second.get()}));
+      home.Launch({.image = image, .resources = kHomeResources, .proxy_socket = requests.second.get()}));
   return std::shared_ptr<Zygote>(new Zygote(std::move(sandbox), std::move(requests.first)));
 }
 
@@ -69,10 +69,10 @@ absl::StatusOr<Zygote::Child> Zygote::Fork(const SandboxSpec& spec,
   }
   ABSL_ASSIGN_OR_RETURN(auto control, SocketPair(SOCK_STREAM));
   std::vector<int> descriptors = {control.second.get()};
-  if (spec.door) descriptors.push_back(*spec.door);
+  if (spec.proxy_socket) descriptors.push_back(*spec.proxy_socket);
   for (const UniqueFd& file : memberships) descriptors.push_back(file.get());
   if (!Await(requests_.get(), POLLOUT, kForkTimeout) ||
-      !guest::SendParcel(requests_.get(), RequestFor(spec), descriptors)) {
+      !guest::SendPacket(requests_.get(), RequestFor(spec), descriptors)) {
     return absl::UnavailableError("the zygote takes no request");
   }
   control.second = UniqueFd();

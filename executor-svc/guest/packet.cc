@@ -1,4 +1,4 @@
-#include "executor-svc/guest/parcel.h"
+#include "executor-svc/guest/packet.h"
 
 #include <sys/socket.h>
 #include <unistd.h>
@@ -14,7 +14,7 @@ constexpr size_t kControlBytes = CMSG_SPACE(kMaxDescriptors * sizeof(int));
 
 }  // namespace
 
-bool SendParcel(int socket, std::string_view bytes, std::span<const int> descriptors) {
+bool SendPacket(int socket, std::string_view bytes, std::span<const int> descriptors) {
   if (descriptors.empty() || descriptors.size() > kMaxDescriptors) return false;
   iovec data = {.iov_base = const_cast<char*>(bytes.data()), .iov_len = bytes.size()};
   alignas(cmsghdr) char control[kControlBytes] = {};
@@ -30,26 +30,26 @@ bool SendParcel(int socket, std::string_view bytes, std::span<const int> descrip
   return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) == std::ssize(bytes);
 }
 
-std::optional<Parcel> ReceiveParcel(int socket, size_t max_bytes) {
-  Parcel parcel;
-  parcel.bytes.resize(max_bytes);
-  iovec data = {.iov_base = parcel.bytes.data(), .iov_len = max_bytes};
+std::optional<Packet> ReceivePacket(int socket, size_t max_bytes) {
+  Packet packet;
+  packet.bytes.resize(max_bytes);
+  iovec data = {.iov_base = packet.bytes.data(), .iov_len = max_bytes};
   alignas(cmsghdr) char control[kControlBytes] = {};
   msghdr message = {
       .msg_iov = &data, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
   const ssize_t count = TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC));
   if (count <= 0) return std::nullopt;
-  parcel.bytes.resize(count);
+  packet.bytes.resize(count);
   const cmsghdr* header = CMSG_FIRSTHDR(&message);
   if (header != nullptr && header->cmsg_type == SCM_RIGHTS) {
     for (size_t at = 0; CMSG_LEN(at) < header->cmsg_len; at += sizeof(int)) {
       int descriptor = -1;
       memcpy(&descriptor, CMSG_DATA(header) + at, sizeof descriptor);
-      parcel.descriptors.emplace_back(descriptor);
+      packet.descriptors.emplace_back(descriptor);
     }
   }
   if ((message.msg_flags & (MSG_TRUNC | MSG_CTRUNC)) != 0) return std::nullopt;
-  return parcel;
+  return packet;
 }
 
 }  // namespace tollbox::executor::guest
