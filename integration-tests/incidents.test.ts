@@ -100,7 +100,7 @@ test("a block reaches the payer's credit, its sessions, and its command in anoth
   await started(guest);
 
   await admin("block", `wallet:${wallet.address}`);
-  expectResult(await visiting, { exitCode: 137, charged: true });
+  expectResult(await visiting, { ...killed, charged: true });
   assert.deepEqual([...sleepers, guest].flatMap((sleeper) => sleeper.pids()), []);
   assert.equal(bystander.pids().length, 1);
   expectProblem(await holder.exec(randomJob()), 403, "payer_blocked");

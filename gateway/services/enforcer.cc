@@ -18,10 +18,9 @@ constexpr absl::Duration kRoundPatience = absl::Seconds(2);
 
 }  // namespace
 
-void Watch::RunsAt(Service executor, std::string session_id) {
+void Watch::RunsAt(Service executor) {
   const absl::MutexLock lock(mutex_);
   executor_ = std::move(executor);
-  session_id_ = std::move(session_id);
 }
 
 Answer<> Watch::Check() const {
@@ -35,25 +34,15 @@ Task<> Watch::Obey(std::optional<Problem> refusal, bool kill, absl::Duration pat
   const bool is_news = refusal && !refusal_;
   refusal_ = refusal;
   const std::optional<Service> executor = refusal ? executor_ : std::nullopt;
-  const std::string session_id = session_id_;
   mutex_.unlock();
   if (is_news && kill) log::Info("ending a job", {{"job_id", job_id_}, {"cause", refusal->code()}});
   if (!executor) co_return;
 
-  const rpc::Client& client = executor->client();
-  if (session_id.empty()) {
-    HaltJobRequest request;
-    request.set_job_id(job_id_);
-    request.set_kill(kill);
-    (co_await client.Call<HaltJobResponse>(request, patience)).IgnoreError();
-  } else if (kill) {
-    // The session may be another caller's, who keeps it.
-    sandbox::v1::ReadCommandRequest request;
-    request.set_session_id(session_id);
-    request.set_command_id(job_id_);
-    request.set_kill(true);
-    (co_await client.Call<sandbox::v1::ReadCommandResponse>(request, patience)).IgnoreError();
-  }
+  // In a session this ends only the command: the session may be another caller's, who keeps it.
+  HaltJobRequest request;
+  request.set_job_id(job_id_);
+  request.set_kill(kill);
+  (co_await executor->client().Call<HaltJobResponse>(request, patience)).IgnoreError();
 }
 
 std::shared_ptr<Watch> Enforcer::Begin(std::string job_id, job::v1::Caller caller,

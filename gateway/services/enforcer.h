@@ -21,8 +21,8 @@ class Watch {
   Watch(std::string job_id, job::v1::Caller caller, std::string operation)
       : job_id_(std::move(job_id)), caller_(std::move(caller)), operation_(std::move(operation)) {}
 
-  // Says where its code can be stopped: on that executor, and in that session if it has one.
-  void RunsAt(Service executor, std::string session_id = "");
+  // Says where its code can be stopped.
+  void RunsAt(Service executor);
   // Refuses once the operator has stopped its caller or its operation.
   Answer<> Check() const;
 
@@ -35,7 +35,6 @@ class Watch {
   const std::string operation_;
   mutable absl::Mutex mutex_;
   std::optional<Service> executor_ ABSL_GUARDED_BY(mutex_);
-  std::string session_id_ ABSL_GUARDED_BY(mutex_);
   std::optional<Problem> refusal_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -135,7 +135,7 @@ Task<Answer<Outcome>> ExecWork::Perform(const Assignment& assignment, Session& s
     *start.mutable_job()->mutable_limits()->mutable_wall_time() =
         rpc::ToProto(operations::BackgroundTime(request.call));
   }
-  assignment.watch.RunsAt(directory_.services().executor.At(session.executor()), session.id());
+  assignment.watch.RunsAt(directory_.services().executor.At(session.executor()));
   const auto started = co_await directory_.Ask<StartCommandResponse>(session, start);
   may_have_started_ = started || !IsCallersFault(started.error());
   CO_RETURN_IF_REFUSED(started);
@@ -146,7 +146,7 @@ Task<Answer<Outcome>> ExecWork::Perform(const Assignment& assignment, Session& s
 Task<Answer<Outcome>> ExecWork::Recover(const Assignment& assignment) {
   if (driver_) co_return co_await Work::Recover(assignment);
   Session& session = placed();
-  assignment.watch.RunsAt(directory_.services().executor.At(session.executor()), session.id());
+  assignment.watch.RunsAt(directory_.services().executor.At(session.executor()));
   if (!operations::RunsInBackground(assignment.request.call)) {
     co_return co_await Follow(assignment, session);
   }
