@@ -42,8 +42,8 @@ Executor::Executor(Launchers& launchers, Images& images, Capacity capacity, Metr
       proxies_{.allowed = outbound_.hosts, .requests = metrics.proxy_requests},
       slots_(capacity, {metrics.slots_in_use, metrics.queued, metrics.memory_admitted}),
       pool_(
-          capacity.pool, [this](const Shape& shape) { return Booted::Start(shape, &proxies_, guests_); },
-          metrics),
+          capacity.pool,
+          [this](const Shape& shape) { return Booted::Start(shape, &proxies_, guests_); }, metrics),
       reservations_(metrics.reservations),
       workers_(capacity.slots, capacity.slots),
       tools_(outbound_.http_get),
@@ -92,8 +92,8 @@ Task<absl::StatusOr<std::shared_ptr<Session>>> Executor::OpenSession(JobRequest 
                       co_await images_.Find(command.image(), request.queue_timeout));
   Shape shape = Shape::For(request.job, *launcher, *image, HasNetwork(request.caller));
   shape.options.yields = true;
-  absl::StatusOr<std::shared_ptr<Session>> session =
-      co_await sessions_.Open(request.job_id, shape, ShareOf(request.caller), request.queue_timeout);
+  absl::StatusOr<std::shared_ptr<Session>> session = co_await sessions_.Open(
+      request.job_id, shape, ShareOf(request.caller), request.queue_timeout);
   if (!session.ok()) Report(request, session.status());
   co_return session;
 }
@@ -142,7 +142,8 @@ Task<absl::StatusOr<AdmittedJob>> Executor::Admit(JobRequest& request) {
   co_return AdmittedJob{std::move(grant.slot), std::move(staged)};
 }
 
-Task<absl::StatusOr<Outcome>> Executor::RunInSandbox(JobRequest& request, const std::string& reservation) {
+Task<absl::StatusOr<Outcome>> Executor::RunInSandbox(JobRequest& request,
+                                                     const std::string& reservation) {
   Halts::Entry entry(halts_, request.job_id, request.cancelled);
   request.cancelled = entry.cancelled();
   std::optional<AdmittedJob> admitted = reservations_.Take(reservation, request.job);

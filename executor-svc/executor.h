@@ -8,14 +8,14 @@
 
 #include "common/async/task.h"
 #include "common/async/worker_pool.h"
-#include "executor-svc/jobs/halts.h"
-#include "executor-svc/jobs/reservations.h"
 #include "executor-svc/capacity/slots.h"
 #include "executor-svc/images/images.h"
+#include "executor-svc/jobs/halts.h"
+#include "executor-svc/jobs/reservations.h"
 #include "executor-svc/launchers/launchers.h"
-#include "executor-svc/telemetry/metrics.h"
 #include "executor-svc/pool/pool.h"
 #include "executor-svc/sessions/session_table.h"
+#include "executor-svc/telemetry/metrics.h"
 #include "executor-svc/tools/toolbox.h"
 #include "tollbox/executor/v1/executor.pb.h"
 #include "tollbox/job/v1/job.pb.h"
@@ -78,7 +78,8 @@ class Executor {
   std::string_view LauncherFor(const job::v1::Command& command) const;
   bool HasNetwork(const job::v1::Caller& caller) const;
   Task<absl::StatusOr<AdmittedJob>> Admit(JobRequest& request);
-  Task<absl::StatusOr<job::v1::Outcome>> RunInSandbox(JobRequest& request, const std::string& reservation);
+  Task<absl::StatusOr<job::v1::Outcome>> RunInSandbox(JobRequest& request,
+                                                      const std::string& reservation);
   void Report(const JobRequest& request, const job::v1::Outcome& outcome);
   void Report(const JobRequest& request, const absl::Status& failure);
 

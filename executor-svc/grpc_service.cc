@@ -30,8 +30,9 @@ void GrpcService::AddTo(rpc::Server& server) {
 Task<absl::StatusOr<v1::RunJobResponse>> GrpcService::RunJob(v1::RunJobRequest request,
                                                              rpc::Context& context) {
   v1::RunJobResponse response;
-  CO_ASSIGN_OR_RETURN(*response.mutable_outcome(),
-                      co_await executor_.Run(ToJobRequest(request, context), request.reservation_id()));
+  CO_ASSIGN_OR_RETURN(
+      *response.mutable_outcome(),
+      co_await executor_.Run(ToJobRequest(request, context), request.reservation_id()));
   co_return response;
 }
 

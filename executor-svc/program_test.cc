@@ -220,7 +220,8 @@ TEST(Program, KeepsItsSandboxesWithinItsContainersLimit) {
       cgroups::FindOwnGroup(Must(files::Read(absl::StrCat("/proc/", sleep, "/cgroup"))),
                             Must(files::Read("/proc/self/mountinfo")))
           .value();
-  EXPECT_EQ(cgroups::EffectiveMemoryLimit({.version = sandbox.version, .memory = sandbox.memory.parent_path()}),
+  EXPECT_EQ(cgroups::EffectiveMemoryLimit(
+                {.version = sandbox.version, .memory = sandbox.memory.parent_path()}),
             1 << 30);
 
   // Three slots are free, and there is no memory for a second job.

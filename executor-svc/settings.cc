@@ -31,7 +31,8 @@ int64_t ReadMemory(const config::Section& config, int64_t available_bytes) {
 
 egress::FetchRules ReadFetchRules(const config::Section& section) {
   egress::FetchRules rules = {.ca_file = files::TrustedCertificates()};
-  if (absl::StatusOr<egress::Guard> guard = egress::Guard::Allowing(section.List("allow")); guard.ok()) {
+  if (absl::StatusOr<egress::Guard> guard = egress::Guard::Allowing(section.List("allow"));
+      guard.ok()) {
     rules.guard = *std::move(guard);
   } else {
     section.Reject("allow", absl::StrCat("has a bad entry: ", guard.status().message()));

@@ -69,42 +69,42 @@ absl::StatusOr<Destination> Destination::Parse(std::string_view host, uint16_t p
   return Destination{name, port, std::nullopt};
 }
 
-std::optional<Guard::SandboxOptions> Guard::ParseAllowance(std::string_view entry) {
-  SandboxOptions options;
+std::optional<Guard::Rule> Guard::ParseRule(std::string_view entry) {
+  Rule rule;
   if (entry.contains("]:") || std::ranges::count(entry, ':') == 1) {
     const size_t colon = entry.rfind(':');
     uint32_t port = 0;
     if (!absl::SimpleAtoi(entry.substr(colon + 1), &port) || port == 0 || port > UINT16_MAX) {
       return std::nullopt;
     }
-    options.port = static_cast<uint16_t>(port);
+    rule.port = static_cast<uint16_t>(port);
     entry = entry.substr(0, colon);
   }
-  options.range = AddressRange::Parse(WithoutBrackets(entry));
-  if (options.range) return options;
+  rule.range = AddressRange::Parse(WithoutBrackets(entry));
+  if (rule.range) return rule;
 
   const bool below = absl::ConsumePrefix(&entry, "*.");
   const absl::StatusOr<Destination> named = Destination::Parse(entry, 1);
   if (!named.ok() || named->address) return std::nullopt;
-  options.name = absl::StrCat(below ? "." : "", named->host);
-  return options;
+  rule.name = absl::StrCat(below ? "." : "", named->host);
+  return rule;
 }
 
 absl::StatusOr<Guard> Guard::Allowing(std::span<const std::string> entries) {
   Guard guard;
   for (const std::string& entry : entries) {
-    std::optional<SandboxOptions> options = ParseAllowance(entry);
-    if (!options) {
+    std::optional<Rule> rule = ParseRule(entry);
+    if (!rule) {
       return absl::InvalidArgumentError(absl::StrCat(
           text::Quote(entry), " must be like 10.0.0.0/8, 127.0.0.1:8080, wiki.corp or *.corp"));
     }
-    guard.allowances_.push_back(*std::move(options));
+    guard.rules_.push_back(*std::move(rule));
   }
   return guard;
 }
 
 bool Guard::AllowsName(const Destination& destination) const {
-  return std::ranges::any_of(allowances_, [&](const SandboxOptions& allowed) {
+  return std::ranges::any_of(rules_, [&](const Rule& allowed) {
     if (allowed.range || (allowed.port != 0 && allowed.port != destination.port)) return false;
     return allowed.name.starts_with('.') ? destination.host.ends_with(allowed.name)
                                          : destination.host == allowed.name;
@@ -115,7 +115,7 @@ absl::Status Guard::Check(const Destination& destination) const {
   if (destination.address) return Check(destination, *destination.address);
   // Such a name may yet lead into an allowed range.
   const bool has_ranges =
-      std::ranges::any_of(allowances_, [](const SandboxOptions& one) { return one.range.has_value(); });
+      std::ranges::any_of(rules_, [](const Rule& one) { return one.range.has_value(); });
   if (!IsLocalName(destination.host) || has_ranges || AllowsName(destination)) {
     return absl::OkStatus();
   }
@@ -124,12 +124,12 @@ absl::Status Guard::Check(const Destination& destination) const {
 
 absl::Status Guard::Check(const Destination& destination, Address address) const {
   const Reach reach = Classify(address);
-  const auto holds = [&](const SandboxOptions& allowed) {
+  const auto holds = [&](const Rule& allowed) {
     return allowed.range && allowed.range->Contains(address) &&
            (allowed.port == 0 || allowed.port == destination.port);
   };
   if (reach == Reach::kPublic || (reach == Reach::kPrivate && AllowsName(destination)) ||
-      std::ranges::any_of(allowances_, holds)) {
+      std::ranges::any_of(rules_, holds)) {
     return absl::OkStatus();
   }
   return NotPublic(destination);

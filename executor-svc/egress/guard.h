@@ -49,7 +49,7 @@ class Guard {
   absl::Status Check(const Destination& destination, Address address) const;
 
  private:
-  struct SandboxOptions {
+  struct Rule {
     std::optional<AddressRange> range;
     // With a leading dot, it stands for the names below it.
     std::string name;
@@ -57,10 +57,10 @@ class Guard {
     uint16_t port = 0;
   };
 
-  static std::optional<SandboxOptions> ParseAllowance(std::string_view entry);
+  static std::optional<Rule> ParseRule(std::string_view entry);
   bool AllowsName(const Destination& destination) const;
 
-  std::vector<SandboxOptions> allowances_;
+  std::vector<Rule> rules_;
 };
 
 // When to give up.

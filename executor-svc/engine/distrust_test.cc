@@ -70,7 +70,8 @@ class Distrust : public testing::Test {
 TEST_F(Distrust, DeathBeforeTheStartIsAFaultAndAfterItAnOutcome) {
   EXPECT_THAT(RunIn(Play({""})), test::FailsWith(absl::StatusCode::kUnavailable, "ended"));
 
-  const job::v1::Outcome outcome = Must(RunIn(Play({kStarted + Encode({Type::kStdout, kFirstId, "so far"})})));
+  const job::v1::Outcome outcome =
+      Must(RunIn(Play({kStarted + Encode({Type::kStdout, kFirstId, "so far"})})));
   EXPECT_EQ(outcome.exit_code(), 137);
   EXPECT_EQ(outcome.standard_output(), "so far");
 }

@@ -67,9 +67,9 @@ Task<absl::StatusOr<std::expected<std::string, Frame>>> Get(Guest& guest, const 
     Requests requests;
     for (int64_t at = std::ssize(content); at < length && requests.size() < window;
          at += kPieceBytes) {
-      requests.push_back(guest.Ask(guest::Type::kGet,
-                                   guest::Pack({path, absl::StrCat(offset + at),
-                                                absl::StrCat(std::min(kPieceBytes, length - at))})));
+      requests.push_back(guest.Ask(
+          guest::Type::kGet, guest::Pack({path, absl::StrCat(offset + at),
+                                          absl::StrCat(std::min(kPieceBytes, length - at))})));
     }
     for (absl::StatusOr<Frame>& answer : co_await WhenAll(std::move(requests))) {
       CO_RETURN_IF_ERROR(answer.status());

@@ -107,7 +107,8 @@ Task<absl::StatusOr<sandbox::v1::ReadCommandResponse>> Guest::Read(ProcessId id,
     std::optional<Latch> change;
     {
       const absl::MutexLock lock(mutex_);
-      if (const auto found = processes_.find(id); found != processes_.end()) process = found->second;
+      if (const auto found = processes_.find(id); found != processes_.end())
+        process = found->second;
       if (!process) co_return absl::NotFoundError("The command is forgotten.");
       change = process->NextChange(options.from, options.wake_on_output);
       if (!change || waited.Elapsed() >= options.wait || options.cancelled.stop_requested()) {
@@ -126,8 +127,9 @@ Task<absl::StatusOr<job::v1::Outcome>> Guest::ReadLine(ProcessId id, OutputOffse
   const std::string& line =
       stream == Stream::kStdout ? *said.mutable_standard_output() : *said.mutable_standard_error();
   for (const Stopwatch waited; !line.ends_with('\n') && waited.Elapsed() < wait;) {
-    CO_ASSIGN_OR_RETURN(const auto more,
-                        co_await Read(id, {.from = from, .wait = wait - waited.Elapsed(), .wake_on_output = true}));
+    CO_ASSIGN_OR_RETURN(
+        const auto more,
+        co_await Read(id, {.from = from, .wait = wait - waited.Elapsed(), .wake_on_output = true}));
     *said.mutable_standard_output() += more.outcome().standard_output();
     *said.mutable_standard_error() += more.outcome().standard_error();
     from = {more.stdout_offset(), more.stderr_offset()};
@@ -182,9 +184,7 @@ absl::Status Guest::Check() const {
   return CheckLocked();
 }
 
-absl::Status Guest::CheckLocked() const {
-  return ending_ && fault_.ok() ? SessionEnded() : fault_;
-}
+absl::Status Guest::CheckLocked() const { return ending_ && fault_.ok() ? SessionEnded() : fault_; }
 
 bool Guest::IsIntact() const {
   const absl::MutexLock lock(mutex_);
@@ -318,7 +318,8 @@ absl::StatusOr<absl::Duration> Guest::Enforce() {
       if (overdue > (process->exclusive() ? kStopGrace : kLastGrace)) {
         return absl::UnavailableError("a process will not end");
       }
-      if (overdue > kStopGrace) sandbox_->init().Send({.type = Type::kKill, .id = guest::kEverything});
+      if (overdue > kStopGrace)
+        sandbox_->init().Send({.type = Type::kKill, .id = guest::kEverything});
     }
   }
   // The next reading only ever comes forward, so that frames cannot put it off.

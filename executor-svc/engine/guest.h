@@ -38,8 +38,8 @@ inline constexpr std::string_view kOperatorNotice = "tollbox: the operator ended
 // Once a process has started, even the death of the sandbox is an outcome. Only a fault of ours,
 // such as a kill for memory that others used, leaves it with an error.
 //
-// Thread-safe, and no call blocks. A thread of its own sleeps until the init speaks, the meter rings
-// or a deadline comes. Waiters go on in that thread, and it destroys the sandbox at the end.
+// Thread-safe, and no call blocks. A thread of its own sleeps until the init speaks, the meter
+// rings or a deadline comes. Waiters go on in that thread, and it destroys the sandbox at the end.
 class Guest {
  public:
   using ProcessId = uint32_t;

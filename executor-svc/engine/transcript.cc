@@ -28,7 +28,8 @@ void Transcript::Append(std::string_view bytes, size_t most) {
 Transcript::Excerpt Transcript::Read(int64_t offset, bool ended) const {
   const int64_t start = std::clamp(offset, dropped_before_, dropped_before_ + std::ssize(bytes_));
   std::string_view bytes = std::string_view(bytes_).substr(start - dropped_before_);
-  if (!ended || (dropped_after_ && keep_ != Keep::kFirstBytes)) bytes = text::DropCutCharacter(bytes);
+  if (!ended || (dropped_after_ && keep_ != Keep::kFirstBytes))
+    bytes = text::DropCutCharacter(bytes);
   return {.bytes = bytes,
           .end = start + std::ssize(bytes),
           .truncated = dropped_after_ || offset < dropped_before_};

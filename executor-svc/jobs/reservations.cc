@@ -23,7 +23,8 @@ std::optional<AdmittedJob> Reservations::Take(const std::string& id, const job::
     const absl::MutexLock lock(mutex_);
     const auto found = entries_.find(id);
     if (found == entries_.end()) return std::nullopt;
-    if (google::protobuf::util::MessageDifferencer::Equals(found->second.admitted.staged.job(), job)) {
+    if (google::protobuf::util::MessageDifferencer::Equals(found->second.admitted.staged.job(),
+                                                           job)) {
       open_.Decrement();
       return std::move(entries_.extract(found).mapped().admitted);
     }

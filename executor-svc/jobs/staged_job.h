@@ -18,10 +18,11 @@ class StagedJob {
   // REQUIRES: ValidateCommand accepts it, and it has the shape that `booted` was started in.
   static Task<absl::StatusOr<StagedJob>> Stage(Booted booted, job::v1::Job job);
 
-  // Runs it, collects its artifacts and kills its sandbox. Call it once. If `killed` is stopped, the
-  // operator has ended the command, and that is its outcome.
-  // Cancelled: `cancelled` was stopped. Any other error is our fault.
-  Task<absl::StatusOr<job::v1::Outcome>> Run(std::stop_token cancelled, std::stop_token killed = {});
+  // Runs it, collects its artifacts and kills its sandbox. Call it once. If `killed` is stopped,
+  // the operator has ended the command, and that is its outcome. Cancelled: `cancelled` was
+  // stopped. Any other error is our fault.
+  Task<absl::StatusOr<job::v1::Outcome>> Run(std::stop_token cancelled,
+                                             std::stop_token killed = {});
   // Gives whether the sandbox is known to be gone.
   Task<bool> AwaitDestroyed() const;
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <absl/synchronization/mutex.h>
 #include <absl/status/statusor.h>
+#include <absl/synchronization/mutex.h>
 
 #include <functional>
 #include <map>

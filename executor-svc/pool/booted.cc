@@ -28,7 +28,8 @@ Shape Shape::For(const job::v1::Job& job, Launcher& launcher, const Image& image
   return shape;
 }
 
-absl::StatusOr<Booted> Booted::Start(const Shape& shape, const egress::ProxyContext* proxies, Scope& scope) {
+absl::StatusOr<Booted> Booted::Start(const Shape& shape, const egress::ProxyContext* proxies,
+                                     Scope& scope) {
   const SandboxOptions& options = shape.options;
   SandboxSpec spec = {.image = *shape.image,
                       .resources = {options.memory_bytes, options.tasks, options.yields},
@@ -66,9 +67,9 @@ absl::StatusOr<Booted> Booted::Start(const Shape& shape, const egress::ProxyCont
 Task<absl::Status> Booted::StartRuntime(const job::v1::Command& command) {
   CO_ASSIGN_OR_RETURN(const guest::Start start, StartFor(command, options));
   CO_ASSIGN_OR_RETURN(runtime, guest->Start(start, std::nullopt));
-  CO_ASSIGN_OR_RETURN(const job::v1::Outcome said,
-                      co_await guest->ReadLine(*runtime, {}, Guest::Stream::kStdout,
-                                               kRuntimeStartTimeout));
+  CO_ASSIGN_OR_RETURN(
+      const job::v1::Outcome said,
+      co_await guest->ReadLine(*runtime, {}, Guest::Stream::kStdout, kRuntimeStartTimeout));
   if (said.standard_output() == kReady) co_return absl::OkStatus();
   co_return absl::UnavailableError("the runtime did not start, and said " +
                                    text::Quote(said.standard_error()));

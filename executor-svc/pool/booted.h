@@ -27,8 +27,10 @@ struct Shape {
 // A sandbox that has seen nothing of any job.
 struct Booted {
   // Blocks. InvalidArgument, in words for the caller: the runtime does not fit in the memory.
-  // Any other error is our fault. Only a shape with network needs `proxies`. `scope` is the Guest's.
-  static absl::StatusOr<Booted> Start(const Shape& shape, const egress::ProxyContext* proxies, Scope& scope);
+  // Any other error is our fault. Only a shape with network needs `proxies`. `scope` is the
+  // Guest's.
+  static absl::StatusOr<Booted> Start(const Shape& shape, const egress::ProxyContext* proxies,
+                                      Scope& scope);
 
   // Leaves the command's runtime loaded and waiting for InputFor(command). Only the runtime, the
   // environment and the working directory are read here.

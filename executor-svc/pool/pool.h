@@ -1,7 +1,7 @@
 #pragma once
 
-#include <absl/synchronization/mutex.h>
 #include <absl/status/statusor.h>
+#include <absl/synchronization/mutex.h>
 #include <absl/time/time.h>
 
 #include <deque>
@@ -12,8 +12,8 @@
 #include <optional>
 
 #include "common/async/periodic.h"
-#include "executor-svc/telemetry/metrics.h"
 #include "executor-svc/pool/booted.h"
+#include "executor-svc/telemetry/metrics.h"
 #include "executor-svc/telemetry/stopwatch.h"
 
 namespace tollbox::executor {

@@ -110,7 +110,8 @@ SandboxOptions SandboxOptions::For(const job::v1::Job& job, bool network) {
           .network = network};
 }
 
-absl::StatusOr<guest::Start> StartFor(const job::v1::Command& command, const SandboxOptions& options) {
+absl::StatusOr<guest::Start> StartFor(const job::v1::Command& command,
+                                      const SandboxOptions& options) {
   // One task is the init. The other lets the sandbox's meter see the limit passed.
   guest::Start start = {.environment = EnvironmentFor(command, options.network),
                         .folder = command.working_directory(),

@@ -28,7 +28,8 @@ struct SandboxOptions {
 };
 
 // What the init is told, to start the command's program.
-absl::StatusOr<guest::Start> StartFor(const job::v1::Command& command, const SandboxOptions& options);
+absl::StatusOr<guest::Start> StartFor(const job::v1::Command& command,
+                                      const SandboxOptions& options);
 
 // All that the program is to read from standard input.
 std::string InputFor(const job::v1::Command& command);

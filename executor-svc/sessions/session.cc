@@ -121,8 +121,9 @@ absl::Status Session::Start(const sandbox::v1::StartCommandRequest& request) {
     if (!reserved && clock_.Elapsed() >= expires_at_) return SessionEnded();
     ABSL_RETURN_IF_ERROR(CheckRoom(command.job_id));
     const auto keep = command.background ? Transcript::Keep::kLatest : Transcript::Keep::kFirst;
-    ABSL_ASSIGN_OR_RETURN(command.process,
-                          guest_->Start(start, Assignment{job.limits(), InputFor(job.command()), keep}));
+    ABSL_ASSIGN_OR_RETURN(
+        command.process,
+        guest_->Start(start, Assignment{job.limits(), InputFor(job.command()), keep}));
     commands_.push_front(command);
     UpdateExpiry().IgnoreError();
   }
@@ -170,12 +171,12 @@ Task<absl::StatusOr<ReadCommandResponse>> Session::Read(
         "This session has no command with that id. Only the latest that have ended are kept.");
   }
   if (request.kill()) guest_->Kill(command->process);
-  CO_ASSIGN_OR_RETURN(ReadCommandResponse response,
-                      co_await guest_->Read(command->process,
-                                            {{request.stdout_offset(), request.stderr_offset()},
-                                             rpc::FromProto(request.wait()),
-                                             request.wake_on_output(),
-                                             std::move(cancelled)}));
+  CO_ASSIGN_OR_RETURN(
+      ReadCommandResponse response,
+      co_await guest_->Read(command->process, {{request.stdout_offset(), request.stderr_offset()},
+                                               rpc::FromProto(request.wait()),
+                                               request.wake_on_output(),
+                                               std::move(cancelled)}));
   if (response.ended() && request.collect_artifacts()) {
     co_await workspace::CollectArtifacts(*guest_, command->job, *response.mutable_outcome());
   }

@@ -17,8 +17,8 @@
 namespace tollbox::executor {
 
 // A sandbox that lasts for many commands. Its Guest runs them; this adds their ids and the time
-// that was paid for. It ends when it is closed, when its sandbox dies, or when its time is up and it
-// has neither a reservation nor a command in the foreground. Errors are those of sandbox.proto.
+// that was paid for. It ends when it is closed, when its sandbox dies, or when its time is up and
+// it has neither a reservation nor a command in the foreground. Errors are those of sandbox.proto.
 // Thread-safe, and no call blocks.
 class Session : public std::enable_shared_from_this<Session> {
  public:

@@ -24,11 +24,12 @@ struct Metrics {
       "Commands that ran in a sandbox, by the limit that stopped them.",
       "limit",
       {"none", "wall_time", "cpu", "memory", "processes", "disk", "output"}};
-  telemetry::CounterBy<PoolResult> pool_takes{registry,
-                                              "tollbox_executor_pool_takes_total",
-                                              "Jobs and sessions, by whether a sandbox was waiting.",
-                                              "result",
-                                              {"hit", "miss"}};
+  telemetry::CounterBy<PoolResult> pool_takes{
+      registry,
+      "tollbox_executor_pool_takes_total",
+      "Jobs and sessions, by whether a sandbox was waiting.",
+      "result",
+      {"hit", "miss"}};
   telemetry::CounterBy<ProxyResult> proxy_requests{registry,
                                                    "tollbox_executor_proxy_requests_total",
                                                    "Connections that jobs asked the proxy for.",

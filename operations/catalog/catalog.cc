@@ -55,8 +55,8 @@ absl::StatusOr<const Operation*> FindAmong(std::string_view name, bool tools_onl
 
 std::span<const Operation> All() {
 #define TOLLBOX_ENTRY(Name) Name(),
-  static const std::vector<Operation>& all =
-      *new std::vector{Exec(), Compute(), SandboxRun(), TOLLBOX_TOOLS(TOLLBOX_ENTRY, TOLLBOX_ENTRY)};
+  static const std::vector<Operation>& all = *new std::vector{
+      Exec(), Compute(), SandboxRun(), TOLLBOX_TOOLS(TOLLBOX_ENTRY, TOLLBOX_ENTRY)};
 #undef TOLLBOX_ENTRY
   return all;
 }

@@ -67,7 +67,8 @@ std::optional<Setup> ReadSetup() {
   _exit(1);
 }
 
-// Leaves open only what any init starts with. Both may be anywhere, and `proxy_socket` is -1 for none.
+// Leaves open only what any init starts with. Both may be anywhere, and `proxy_socket` is -1 for
+// none.
 bool KeepOnly(int control, int proxy_socket) {
   constexpr int kSpare = kProxyDescriptor + 1;
   const int spare_proxy = proxy_socket >= 0 ? fcntl(proxy_socket, F_DUPFD, kSpare) : -1;

@@ -57,7 +57,8 @@ absl::StatusOr<std::shared_ptr<Zygote>> Zygote::Start(Launcher& home, const Imag
   ABSL_ASSIGN_OR_RETURN(auto requests, SocketPair(SOCK_SEQPACKET));
   ABSL_ASSIGN_OR_RETURN(
       std::unique_ptr<Sandbox> sandbox,
-      home.Launch({.image = image, .resources = kHomeResources, .proxy_socket = requests.second.get()}));
+      home.Launch(
+          {.image = image, .resources = kHomeResources, .proxy_socket = requests.second.get()}));
   return std::shared_ptr<Zygote>(new Zygote(std::move(sandbox), std::move(requests.first)));
 }
 

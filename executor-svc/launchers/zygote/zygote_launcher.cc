@@ -1,8 +1,8 @@
 #include "executor-svc/launchers/zygote/zygote_launcher.h"
 
-#include <absl/synchronization/mutex.h>
 #include <absl/status/status_macros.h>
 #include <absl/strings/str_cat.h>
+#include <absl/synchronization/mutex.h>
 
 #include <map>
 
