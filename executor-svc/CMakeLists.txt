@@ -27,7 +27,7 @@ file(CREATE_LINK ${PROJECT_SOURCE_DIR}/env ${PROJECT_BINARY_DIR}/share/locks SYM
 # What runs inside an image needs no library of the host's, and is never sanitized.
 file(GLOB init_sources CONFIGURE_DEPENDS guest/init/*.cc)
 list(FILTER init_sources EXCLUDE REGEX "/main\\.cc$")
-add_library(guest OBJECT ${init_sources} guest/protocol.cc guest/splice.cc)
+add_library(guest OBJECT ${init_sources} guest/packet.cc guest/protocol.cc guest/splice.cc)
 target_include_directories(guest PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_options(guest PUBLIC -std=gnu++23 -Os -fPIC -fvisibility=hidden
                        -fstack-protector-strong -D_GLIBCXX_ASSERTIONS ${TOLLBOX_WARNINGS})
@@ -38,7 +38,7 @@ set_target_properties(tollbox-init PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${libexec
 
 # The image's Python loads this, so it uses the image's C library.
 file(GLOB zygote_sources CONFIGURE_DEPENDS guest/zygote/*.cc)
-add_library(tollbox-zygote MODULE ${zygote_sources} guest/packet.cc)
+add_library(tollbox-zygote MODULE ${zygote_sources})
 set_target_properties(tollbox-zygote PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${libexec} PREFIX ""
                       LINK_OPTIONS "-fuse-ld=lld;-static-libstdc++;-static-libgcc;\
 -Wl,--gc-sections,--strip-all,--exclude-libs=ALL,-Bsymbolic,--no-undefined,-z,now")

@@ -2,6 +2,8 @@
 
 #include <absl/status/status_macros.h>
 
+#include <algorithm>
+
 #include "common/rpc/time.h"
 #include "common/telemetry/log.h"
 #include "executor-svc/jobs/staged_job.h"
@@ -168,8 +170,12 @@ Task<absl::StatusOr<Outcome>> Executor::RunInSandbox(JobRequest& request,
 v1::DescribeSandboxesResponse Executor::Describe(const job::v1::Caller& caller) const {
   v1::DescribeSandboxesResponse offer;
   offer.set_default_launcher(launchers_.preferred().name());
-  for (const std::string_view name : {kNamespaces, kGvisor, kZygote}) {
-    if (name == kZygote && !launchers_.Has(name)) continue;
+  // These two are listed even where they are not used.
+  std::vector<std::string_view> names = {kNamespaces, kGvisor};
+  for (const auto& launcher : launchers_.all()) {
+    if (!std::ranges::contains(names, launcher->name())) names.push_back(launcher->name());
+  }
+  for (const std::string_view name : names) {
     const absl::Status health = launchers_.Find(name).status();
     v1::LauncherState& state = *offer.add_launchers();
     state.set_name(name);

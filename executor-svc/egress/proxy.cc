@@ -8,9 +8,9 @@
 #include <sys/socket.h>
 
 #include <cerrno>
-#include <cstring>
 
 #include "executor-svc/egress/proxy_request.h"
+#include "executor-svc/guest/packet.h"
 #include "executor-svc/guest/protocol.h"
 #include "executor-svc/guest/splice.h"
 
@@ -83,19 +83,8 @@ void Carry(guest::Splice splice, const UniqueFd& stopping) {
 
 // Never waits, so an init that does not read its answers loses its proxy socket.
 bool SendConnection(const UniqueFd& proxy_socket, const UniqueFd& connection) {
-  char byte = 0;
-  iovec data = {.iov_base = &byte, .iov_len = 1};
-  alignas(cmsghdr) char space[CMSG_SPACE(sizeof(int))] = {};
-  msghdr message = {.msg_iov = &data, .msg_iovlen = 1};
-  if (const int descriptor = connection.get(); connection.valid()) {
-    const cmsghdr header = {
-        .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    memcpy(space, &header, sizeof header);
-    memcpy(space + CMSG_LEN(0), &descriptor, sizeof descriptor);
-    message.msg_control = space;
-    message.msg_controllen = sizeof space;
-  }
-  return sendmsg(proxy_socket.get(), &message, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
+  const int descriptor = connection.get();
+  return guest::SendPacket(proxy_socket.get(), "+", {&descriptor, connection.valid() ? 1U : 0U});
 }
 
 // Both are invalid if it fails.

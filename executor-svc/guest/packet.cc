@@ -15,18 +15,20 @@ constexpr size_t kControlBytes = CMSG_SPACE(kMaxDescriptors * sizeof(int));
 }  // namespace
 
 bool SendPacket(int socket, std::string_view bytes, std::span<const int> descriptors) {
-  if (descriptors.empty() || descriptors.size() > kMaxDescriptors) return false;
+  if (descriptors.size() > kMaxDescriptors) return false;
   iovec data = {.iov_base = const_cast<char*>(bytes.data()), .iov_len = bytes.size()};
   alignas(cmsghdr) char control[kControlBytes] = {};
-  const msghdr message = {.msg_iov = &data,
-                          .msg_iovlen = 1,
-                          .msg_control = control,
-                          .msg_controllen = CMSG_SPACE(descriptors.size_bytes())};
-  cmsghdr* header = CMSG_FIRSTHDR(&message);
-  header->cmsg_len = CMSG_LEN(descriptors.size_bytes());
-  header->cmsg_level = SOL_SOCKET;
-  header->cmsg_type = SCM_RIGHTS;
-  memcpy(CMSG_DATA(header), descriptors.data(), descriptors.size_bytes());
+  const msghdr message = {
+      .msg_iov = &data,
+      .msg_iovlen = 1,
+      .msg_control = control,
+      .msg_controllen = descriptors.empty() ? 0 : CMSG_SPACE(descriptors.size_bytes())};
+  if (cmsghdr* header = CMSG_FIRSTHDR(&message)) {
+    header->cmsg_len = CMSG_LEN(descriptors.size_bytes());
+    header->cmsg_level = SOL_SOCKET;
+    header->cmsg_type = SCM_RIGHTS;
+    memcpy(CMSG_DATA(header), descriptors.data(), descriptors.size_bytes());
+  }
   return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) == std::ssize(bytes);
 }
 

@@ -16,7 +16,7 @@ struct Packet {
   std::vector<UniqueFd> descriptors;
 };
 
-// Never waits. REQUIRES: there is a byte at least, and from one to eight descriptors.
+// Never waits. REQUIRES: there is a byte at least, and at most eight descriptors.
 bool SendPacket(int socket, std::string_view bytes, std::span<const int> descriptors);
 // Waits. Gives nothing at the socket's end, after an error, or if a part was cut off.
 std::optional<Packet> ReceivePacket(int socket, size_t max_bytes);

@@ -21,10 +21,6 @@ Launchers::Launchers(std::vector<std::unique_ptr<Launcher>> launchers)
   for (const auto& launcher : launchers_) states_[launcher->name()] = {};
 }
 
-bool Launchers::Has(std::string_view name) const {
-  return std::ranges::contains(launchers_, name, &Launcher::name);
-}
-
 absl::StatusOr<Launcher*> Launchers::Find(std::string_view name) const {
   const auto found = std::ranges::find(launchers_, name, &Launcher::name);
   if (found == launchers_.end()) {

@@ -20,8 +20,8 @@ class Launchers {
   explicit Launchers(std::vector<std::unique_ptr<Launcher>> launchers);
 
   Launcher& preferred() const { return *launchers_.front(); }
-  // Whether or not it works.
-  bool Has(std::string_view name) const;
+  // Whether or not they work.
+  const std::vector<std::unique_ptr<Launcher>>& all() const { return launchers_; }
   // Unavailable, with the cure: there is none of that name, or it failed its last probe.
   absl::StatusOr<Launcher*> Find(std::string_view name) const;
 

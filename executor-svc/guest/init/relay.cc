@@ -6,8 +6,8 @@
 #include <sys/socket.h>
 
 #include <cerrno>
-#include <cstring>
 
+#include "executor-svc/guest/packet.h"
 #include "executor-svc/guest/protocol.h"
 
 namespace tollbox::executor::guest {
@@ -28,20 +28,10 @@ std::string Refusal(std::string_view reason) {
 
 // Gives an invalid descriptor if the executor has none to spare.
 UniqueFd AskForConnection() {
-  char byte = 0;
-  iovec data = {.iov_base = &byte, .iov_len = 1};
-  alignas(cmsghdr) char space[CMSG_SPACE(sizeof(int))] = {};
-  msghdr message = {
-      .msg_iov = &data, .msg_iovlen = 1, .msg_control = space, .msg_controllen = sizeof space};
-  if (write(kProxyDescriptor, &byte, 1) != 1 ||
-      recvmsg(kProxyDescriptor, &message, MSG_CMSG_CLOEXEC) != 1) {
-    return {};
-  }
-  int connection = -1;
-  if (const cmsghdr* header = CMSG_FIRSTHDR(&message)) {
-    memcpy(&connection, CMSG_DATA(header), sizeof connection);
-  }
-  return UniqueFd(connection);
+  if (write(kProxyDescriptor, "+", 1) != 1) return {};
+  std::optional<Packet> answer = ReceivePacket(kProxyDescriptor, 1);
+  if (!answer || answer->descriptors.empty()) return {};
+  return std::move(answer->descriptors.front());
 }
 
 }  // namespace
