@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "common/rpc/time.h"
-#include "executor-svc/runtimes/validate.h"
 #include "executor-svc/engine/files.h"
+#include "executor-svc/runtimes/validate.h"
 #include "libs/text/text.h"
 #include "operations/sessions/sessions.h"
 
@@ -36,8 +36,8 @@ void SandboxService::AddTo(rpc::Server& server) {
 
 Task<absl::StatusOr<OpenSessionResponse>> SandboxService::OpenSession(OpenSessionRequest request) {
   JobRequest order{.job_id = request.session_id(),
-              .caller = request.caller(),
-              .queue_timeout = std::min(rpc::FromProto(request.patience()), kMaxWait)};
+                   .caller = request.caller(),
+                   .queue_timeout = std::min(rpc::FromProto(request.patience()), kMaxWait)};
   order.job.mutable_command()->set_image(request.image());
   *order.job.mutable_limits() = request.limits();
   CO_ASSIGN_OR_RETURN(const auto session, co_await executor_.OpenSession(std::move(order)));
@@ -169,8 +169,9 @@ Task<absl::Status> SandboxService::ReadFile(ReadFileRequest request,
     const int64_t wanted = std::min<int64_t>(left, guest::kFilePieceBytes);
     if (wanted > 0) {
       CO_ASSIGN_OR_RETURN(const auto session, Find(request));
-      CO_ASSIGN_OR_RETURN(*response.mutable_content(),
-                          co_await workspace::ReadAt(session->guest(), request.path(), offset, wanted));
+      CO_ASSIGN_OR_RETURN(
+          *response.mutable_content(),
+          co_await workspace::ReadAt(session->guest(), request.path(), offset, wanted));
     }
     if (!co_await out.Write(response)) co_return absl::CancelledError("the reader has gone");
     offset += wanted;

@@ -2,6 +2,7 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <atomic>
 #include <random>
 #include <thread>
 
@@ -46,7 +47,12 @@ class ScriptedSandbox final : public Sandbox {
   Channel& init() override { return *channel_; }
   void Kill() override {}
   bool Destroy() override { return true; }
-  absl::StatusOr<Usage> Measure() override { return Usage(); }
+  absl::StatusOr<Usage> Measure() override {
+    ++readings;
+    return Usage();
+  }
+
+  static inline std::atomic<int> readings = 0;
 
  private:
   std::jthread speaker_;
@@ -74,6 +80,17 @@ TEST_F(Distrust, DeathBeforeTheStartIsAFaultAndAfterItAnOutcome) {
       Must(RunIn(Play({kStarted + Encode({Type::kStdout, kFirstId, "so far"})})));
   EXPECT_EQ(outcome.exit_code(), 137);
   EXPECT_EQ(outcome.standard_output(), "so far");
+}
+
+TEST_F(Distrust, AQuietProcessIsNotPolled) {
+  ScriptedSandbox::readings = 0;
+  const auto guest = Play({kStarted, "", "", ""});
+  job::v1::Limits limits;
+  *limits.mutable_wall_time() = *limits.mutable_cpu_time() = rpc::ToProto(absl::Hours(24));
+  const Guest::ProcessId id = Must(guest->Start({}, Assignment{.limits = limits}));
+  EXPECT_FALSE(Must(SyncWait(guest->Read(id, {.wait = absl::Milliseconds(300)}))).ended());
+  // Once for the sandbox, and once for the process.
+  EXPECT_LE(ScriptedSandbox::readings, 2);
 }
 
 TEST_F(Distrust, AnInitThatChattersAndWillNotStopStillTimesOut) {
