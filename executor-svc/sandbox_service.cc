@@ -109,12 +109,16 @@ Task<absl::StatusOr<CloseSessionResponse>> SandboxService::CloseSession(
   co_return CloseSessionResponse();
 }
 
-Task<absl::StatusOr<StartCommandResponse>> SandboxService::StartCommand(
-    StartCommandRequest request) {
+Task<absl::StatusOr<StartCommandResponse>> SandboxService::StartCommand(StartCommandRequest request,
+                                                                        rpc::Context& context) {
   CO_ASSIGN_OR_RETURN(const auto session, Find(request));
   CO_RETURN_IF_ERROR(Validate(request.job()));
   CO_RETURN_IF_ERROR(session->Start(request));
-  co_return StartCommandResponse();
+  StartCommandResponse response;
+  if (!request.has_read()) co_return response;
+  absl::StatusOr<ReadCommandResponse> read = co_await ReadCommand(request.read(), context);
+  if (read.ok()) *response.mutable_read() = *std::move(read);
+  co_return response;
 }
 
 Task<absl::StatusOr<ReadCommandResponse>> SandboxService::ReadCommand(ReadCommandRequest request,

@@ -29,7 +29,7 @@ class SandboxService {
   Task<absl::StatusOr<sandbox::v1::CloseSessionResponse>> CloseSession(
       sandbox::v1::CloseSessionRequest request);
   Task<absl::StatusOr<sandbox::v1::StartCommandResponse>> StartCommand(
-      sandbox::v1::StartCommandRequest request);
+      sandbox::v1::StartCommandRequest request, rpc::Context& context);
   Task<absl::StatusOr<sandbox::v1::ReadCommandResponse>> ReadCommand(
       sandbox::v1::ReadCommandRequest request, rpc::Context& context);
   Task<absl::StatusOr<sandbox::v1::WriteFileResponse>> WriteFile(

@@ -19,8 +19,9 @@ set(parsers
     executor-svc/tools/math/expression.cc
     libs/evm/abi.cc libs/evm/multicall.cc libs/evm/rlp.cc libs/evm/tempo.cc libs/evm/types.cc
     libs/json/number.cc libs/json/parse.cc
-    libs/policy/condition.cc libs/policy/document.cc libs/policy/field.cc libs/policy/parse.cc
-    libs/policy/read_condition.cc libs/policy/read_limits.cc libs/policy/yaml.cc
+    libs/policy/condition.cc libs/policy/document/document.cc libs/policy/document/field.cc
+    libs/policy/document/yaml.cc libs/policy/parse/parse.cc libs/policy/parse/read_condition.cc
+    libs/policy/parse/read_limits.cc
     payment-svc/rails/erc7710/delegation.cc
     payment-svc/rails/eip3009/charge.cc payment-svc/rails/stripe/charge.cc
     payment-svc/rails/tempo/charge.cc payment-svc/protocols/mpp.cc

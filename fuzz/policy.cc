@@ -6,7 +6,7 @@
 #include "fuzz/target.h"
 #include "libs/json/json.h"
 #include "libs/policy/decide.h"
-#include "libs/policy/parse.h"
+#include "libs/policy/parse/parse.h"
 #include "libs/policy/warnings.h"
 #include "operations/catalog/policy_view.h"
 

@@ -5,7 +5,7 @@
 #include "common/telemetry/log.h"
 #include "iam-svc/approvals/approvals.h"
 #include "iam-svc/keys/keys.h"
-#include "iam-svc/policies/rulebook.h"
+#include "iam-svc/policies/rule_set.h"
 
 namespace tollbox::iam {
 namespace {

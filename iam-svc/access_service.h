@@ -3,7 +3,7 @@
 #include <absl/status/statusor.h>
 
 #include "common/async/task.h"
-#include "iam-svc/store.h"
+#include "iam-svc/store/store.h"
 #include "tollbox/iam/v1/iam.pb.h"
 
 namespace tollbox::iam {

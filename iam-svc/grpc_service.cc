@@ -6,7 +6,7 @@
 
 #include "common/telemetry/log.h"
 #include "iam-svc/keys/grant.h"
-#include "iam-svc/rows.h"
+#include "iam-svc/store/rows.h"
 #include "libs/json/json.h"
 #include "operations/catalog/policy_view.h"
 #include "operations/problem.h"
@@ -17,7 +17,7 @@ namespace {
 using postgres::Transaction;
 
 // What a verdict counts as, and how it is put to the caller.
-struct Wording {
+struct Explanation {
   DecisionResult result;
   std::optional<Problem> refusal;
 };
@@ -29,21 +29,23 @@ Problem Forbidden(std::string_view code, std::string_view detail, json::Value fi
   return problem;
 }
 
-Wording Word(const Allowed&, std::string_view) { return {DecisionResult::kAllowed, std::nullopt}; }
+Explanation Explain(const Allowed&, std::string_view) {
+  return {DecisionResult::kAllowed, std::nullopt};
+}
 
-Wording Word(const Denied& denied, std::string_view rule) {
+Explanation Explain(const Denied& denied, std::string_view rule) {
   json::Value fields = json::Object{{"rule", rule}};
   if (!denied.approval_id.empty()) fields.Set("approvalId", denied.approval_id);
   return {DecisionResult::kDenied, Forbidden("denied", denied.message, std::move(fields))};
 }
 
-Wording Word(const Limited& limited, std::string_view rule) {
+Explanation Explain(const Limited& limited, std::string_view rule) {
   Problem problem = MakeProblem(429, "rate_limited", limited.message, limited.retry_after);
   problem.set_fields_json(json::Write(json::Object{{"rule", rule}}));
   return {DecisionResult::kLimited, std::move(problem)};
 }
 
-Wording Word(const AwaitingApproval& waiting, std::string_view rule) {
+Explanation Explain(const AwaitingApproval& waiting, std::string_view rule) {
   const std::string& id = waiting.approval.id();
   const std::string expiry =
       google::protobuf::util::TimeUtil::ToString(waiting.approval.expire_time());
@@ -54,11 +56,18 @@ Wording Word(const AwaitingApproval& waiting, std::string_view rule) {
                     json::Object{{"rule", rule}, {"approvalId", id}, {"expiresAt", expiry}})};
 }
 
-Wording Word(const CheckBroken& broken, std::string_view) {
+Explanation Explain(const CheckBroken& broken, std::string_view) {
   return {DecisionResult::kFailed,
           MakeProblem(503, "unavailable",
                       absl::StrCat("The check \"", broken.name,
                                    "\" gave no verdict, so nothing ran. Try again shortly."))};
+}
+
+v1::AuthorizeResponse Restricted(const incident::v1::Verdict& verdict) {
+  v1::AuthorizeResponse response;
+  *response.mutable_refusal() = verdict.refusal();
+  response.mutable_grounds()->set_rule("operator");
+  return response;
 }
 
 }  // namespace
@@ -83,9 +92,22 @@ Task<absl::StatusOr<v1::AuthenticateResponse>> GrpcService::Authenticate(
   co_return response;
 }
 
+Task<absl::StatusOr<incident::v1::ScreenResponse>> GrpcService::Screen(
+    incident::v1::ScreenRequest request) {
+  return screens_.Submit(std::move(*request.mutable_call()));
+}
+
 Task<absl::StatusOr<v1::AuthorizeResponse>> GrpcService::Authorize(v1::AuthorizeRequest request) {
   CO_RETURN_IF_ERROR(CheckId("job_id", request.job_id()));
-  const absl::StatusOr<Decision> decision = co_await authorizer_.Authorize(request);
+  incident::v1::Call call;
+  *call.mutable_caller() = request.caller();
+  call.set_operation(request.operation());
+  const absl::StatusOr<incident::v1::ScreenResponse> screened =
+      co_await screens_.Submit(std::move(call));
+  if (screened.ok() && screened->verdict().has_refusal()) co_return Restricted(screened->verdict());
+  const absl::StatusOr<Decision> decision = screened.ok()
+                                                ? co_await authorizer_.Authorize(request)
+                                                : absl::StatusOr<Decision>(screened.status());
   if (!decision.ok()) {
     metrics_.decisions[DecisionResult::kFailed].Increment();
     log::Warning("cannot decide", {{"job_id", request.job_id()}, {"error", decision.status()}});
@@ -93,7 +115,7 @@ Task<absl::StatusOr<v1::AuthorizeResponse>> GrpcService::Authorize(v1::Authorize
   }
   const job::v1::Decision& grounds = decision->grounds;
   const auto [result, refusal] =
-      std::visit([&](const auto& it) { return Word(it, grounds.rule()); }, decision->verdict);
+      std::visit([&](const auto& it) { return Explain(it, grounds.rule()); }, decision->verdict);
   metrics_.decisions[result].Increment();
   log::Info("decided", {{"job_id", request.job_id()},
                         {"attempt", request.attempt()},
@@ -113,7 +135,7 @@ Task<absl::StatusOr<v1::CancelAuthorizationResponse>> GrpcService::CancelAuthori
   const Attempt attempt{request.job_id(), request.attempt()};
   const absl::StatusOr<bool> given_back =
       co_await store_.Transact([&](Transaction& transaction, absl::Time now) {
-        return absl::StatusOr<bool>(CancelAdmission(transaction, attempt, now));
+        return absl::StatusOr<bool>(CancelDecision(transaction, attempt, now));
       });
   if (!given_back.ok()) {
     log::Warning("cannot give counts back",

@@ -8,11 +8,10 @@
 #include "common/telemetry/log.h"
 #include "iam-svc/access_service.h"
 #include "iam-svc/grpc_service.h"
-#include "iam-svc/incidents/incident_service.h"
-#include "iam-svc/incidents/outbox_service.h"
 #include "iam-svc/migrations.h"
-#include "iam-svc/sessions/session_service.h"
+#include "iam-svc/sessions/sessions.h"
 #include "iam-svc/settings.h"
+#include "iam-svc/store_service.h"
 
 namespace tollbox::iam {
 namespace {
@@ -22,7 +21,7 @@ constexpr absl::Duration kReloadInterval = absl::Milliseconds(250);
 
 absl::Duration Sweep(postgres::Database& database) {
   const absl::StatusOr<bool> more = database.Transact([](postgres::Transaction& transaction) {
-    const bool more_counts = Tally::DeleteExpired(transaction, absl::Now());
+    const bool more_counts = CounterTable::DeleteExpired(transaction, absl::Now());
     const bool more_sessions = sessions::DeleteExpired(transaction, absl::Now());
     return approvals::DeleteExpired(transaction, absl::Now()) || more_counts || more_sessions;
   });
@@ -34,8 +33,8 @@ absl::Status Run(service::Runtime& runtime) {
   const postgres::Migrating migrating = postgres::Schema::ReadMode(runtime.config);
   ABSL_ASSIGN_OR_RETURN(const Settings settings, ReadSettings(runtime.config));
   Metrics metrics(runtime.metrics);
-  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Rulebook> rulebook,
-                        Rulebook::Open(settings.files, metrics));
+  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<RuleSet> rule_set,
+                        RuleSet::Open(settings.files, metrics));
   if (!settings.files.policy) {
     log::Warning("there is no policy, so every operation is allowed; set iam.policy_file for one");
   }
@@ -48,22 +47,18 @@ absl::Status Run(service::Runtime& runtime) {
   const postgres::UsageGauges usage(*database, runtime.metrics);
   const Periodic sweeper([&] { return Sweep(*database); });
   const Periodic reloader([&] {
-    rulebook->Reload();
+    rule_set->Reload();
     return kReloadInterval;
   });
 
   Store store(*database, absl::Now);
-  Authorizer authorizer(settings.terms, *rulebook, store, metrics);
+  Authorizer authorizer(settings.authorizer, *rule_set, store, metrics);
   GrpcService service(store, authorizer, metrics);
-  AccessService access(store, settings.terms.approval_ttl);
-  SessionService sessions(store, settings.sessions_per_caller);
-  IncidentService incidents(store);
-  OutboxService outbox(store);
+  AccessService access(store, settings.authorizer.approval_ttl);
+  StoreService store_service(store, settings.sessions_per_caller);
   rpc::Server server(runtime.metrics);
-  outbox.AddTo(server);
-  sessions.AddTo(server);
-  incidents.AddTo(server);
-  server.Handle(service, &GrpcService::Authenticate, &GrpcService::Authorize,
+  store_service.AddTo(server);
+  server.Handle(service, &GrpcService::Authenticate, &GrpcService::Screen, &GrpcService::Authorize,
                 &GrpcService::CancelAuthorization, &GrpcService::ListHidden,
                 &GrpcService::GetApproval);
   server.Handle(access, &AccessService::CreateKey, &AccessService::ListKeys,

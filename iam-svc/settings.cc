@@ -9,7 +9,7 @@
 #include "common/files/files.h"
 #include "common/rpc/time.h"
 #include "iam-svc/keys/grant.h"
-#include "iam-svc/rows.h"
+#include "iam-svc/store/rows.h"
 
 namespace tollbox::iam {
 namespace {
@@ -107,10 +107,10 @@ absl::StatusOr<Settings> ReadSettings(const config::Section& config) {
                               .checks = ReadablePath(config, "checks_file")}};
   if (settings.database_url.empty()) config.Reject("database_url", "must be set");
   ReadKeys(config.Child("keys"), settings);
-  Terms& terms = settings.terms;
-  terms.free_calls_per_minute = config.Integer("free_calls_per_minute", terms.free_calls_per_minute,
-                                               {.min = 0, .max = 1'000'000'000});
-  terms.approval_ttl = config.Duration("approval_ttl", terms.approval_ttl);
+  AuthorizerOptions& options = settings.authorizer;
+  options.free_calls_per_minute = config.Integer(
+      "free_calls_per_minute", options.free_calls_per_minute, {.min = 0, .max = 1'000'000'000});
+  options.approval_ttl = config.Duration("approval_ttl", options.approval_ttl);
   settings.sessions_per_caller =
       config.Integer("sessions_per_caller", settings.sessions_per_caller, {.min = 0, .max = 1000});
   ABSL_RETURN_IF_ERROR(config.Finish());

@@ -8,7 +8,7 @@
 #include "common/config/config.h"
 #include "iam-svc/decisions/authorizer.h"
 #include "iam-svc/keys/keys.h"
-#include "iam-svc/policies/rulebook.h"
+#include "iam-svc/policies/rule_set.h"
 
 namespace tollbox::iam {
 
@@ -16,7 +16,7 @@ struct Settings {
   std::string database_url;
   std::vector<keys::NewKey> keys;
   RuleFiles files;
-  Terms terms;
+  AuthorizerOptions authorizer;
   int64_t sessions_per_caller = 4;
 };
 

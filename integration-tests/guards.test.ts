@@ -90,8 +90,8 @@ const guards = {
   ],
   "a job whose capture has begun is not authorized again": [
     plan,
-    "if (!capture_began) return Step::kReauthorize;",
-    "return Step::kReauthorize;",
+    "if (stage.money == Money::kHeld) return Step::kAuthorize;",
+    "return Step::kAuthorize;",
     ["pipeline-rules.test.ts", "is not authorized again"],
   ],
   "a later attempt asks the ledger first": [
@@ -108,7 +108,7 @@ const guards = {
   ],
   "a stored result leaves only when its hold is paid": [
     plan,
-    "if (!capture_began) return Step::kReauthorize;",
+    "if (stage.money == Money::kHeld) return Step::kAuthorize;",
     "return Step::kDeliver;",
     ["pipeline-rules.test.ts", "is paid, on every path"],
   ],

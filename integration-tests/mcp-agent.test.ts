@@ -155,13 +155,14 @@ test("a model that fails leaves the job owed, or ends one that has begun", async
 test("a pause ends a task, and leaves owed one that has run nothing", async () => {
   const wallet = await stack.wallet();
   const interrupted = async (commandsFirst: number) => {
-    const screenings = stack.taps.iam.hold("before", "Screen");
+    const authorizations = stack.taps.iam.hold("before", "Authorize");
     const result = pay(wallet, "sandbox_exec", task());
-    // The task's own, and then one for each command.
-    for (let count = 1; count <= 1 + commandsFirst; count++) (await screenings.reached(count)).pass();
-    await screenings.reached(2 + commandsFirst);
+    // The task's own unless it is paid for already, and then one for each command.
+    const passing = commandsFirst || 1;
+    for (let count = 1; count <= passing; count++) (await authorizations.reached(count)).pass();
+    await authorizations.reached(passing + 1);
     await administer(stack, "pause", "sandbox_exec");
-    screenings.lift();
+    authorizations.lift();
     return result.finally(() => administer(stack, "resume", "sandbox_exec"));
   };
   model.script = [runs("true"), runs("true"), runs("true"), runs("never asked for")];

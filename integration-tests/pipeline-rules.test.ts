@@ -222,7 +222,7 @@ test("a paid command whose session has ended before it could start is refunded",
 
 test("a result that was given up as lost does not leave", async () => {
   const { session, call } = await paidCommand();
-  const read = taps.executor.hold("after", "ReadCommand");
+  const read = taps.executor.hold("after", "StartCommand");
   const older = onceSettled(call);
   const outcome = await read.reached();
   // The first attempt outlives its lease, and by then the executor has forgotten the command.
@@ -241,12 +241,12 @@ test("a result that was given up as lost does not leave", async () => {
 test("a free command whose result is out of reach invites a retry only if it has a key", async () => {
   const session = await Session.start(stack, stack.internal);
   const keyed = session.as(stack.internal.with({ "Idempotency-Key": randomUUID() }));
-  const unread = taps.executor.drop("after", "ReadCommand");
+  const unread = ["StartCommand", "ReadCommand"].map((method) => taps.executor.drop("after", method));
 
   expectProblem(await session.exec("true"), 410, "result_lost");
   expectProblem(await keyed.exec("echo ran >> log; cat log"), 503, "result_pending");
 
-  unread.lift();
+  for (const trap of unread) trap.lift();
   expectResult(await retrying(() => keyed.exec("echo ran >> log; cat log")), { stdout: "ran\n" });
   await session.send("DELETE");
 });

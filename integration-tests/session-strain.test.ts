@@ -3,8 +3,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { sql } from "./harness/books.ts";
-import { expectCharges, expectProblem, expectResult, retrying, useStack } from "./harness/index.ts";
+import { quiet, sql } from "./harness/books.ts";
+import { type Client, expectCharges, expectProblem, expectResult, retrying, useStack } from "./harness/index.ts";
 import { Session } from "./harness/sessions.ts";
 
 const stack = await useStack();
@@ -19,13 +19,30 @@ test("a retry gets the result of a command that changed its files and removed it
     cwd: "/workspace/scratch",
     files: [{ path: "note", content: "before" }],
   };
-  const lost = stack.taps.executor.drop("after", "ReadCommand");
+  const lost = ["StartCommand", "ReadCommand"].map((method) => stack.taps.executor.drop("after", method));
   expectProblem(await paying.exec(request), 503, "result_pending");
-  lost.lift();
+  for (const trap of lost) trap.lift();
 
   expectResult(await retrying(() => paying.exec(request)), { stdout: "done\n" });
   assert.equal((await session.download("note")).toString(), "after\n");
   await expectCharges(wallet, 1);
+});
+
+test("a command makes only the calls that its terms need", async () => {
+  const { iam, payment, executor, ledger } = stack.taps;
+  const callsOf = async (client: Client) => {
+    await quiet(stack);
+    await stack.reset();
+    expectResult(await session.as(client).exec("true"));
+    await quiet(stack);
+    const periodic = /Patrol|Renew|Report|Settlement|Events|^(Check|Watch)$/;
+    return [iam, payment, executor, ledger].flatMap((tap) => tap.forwarded).filter((name) => !periodic.test(name));
+  };
+  const [finding, running] = [["FindSession", "Authorize"], ["ReserveSession", "StartCommand", "AppendJob"]];
+  const paying = ["Hold", "Capture", "MarkStarted", "Capture", "Release"];
+  assert.deepEqual(await callsOf(stack.internal), ["Authenticate", ...finding, ...running]);
+  const wallet = await stack.wallet();
+  assert.deepEqual(await callsOf(stack.http.with(await wallet.sign())), [...finding, ...paying, ...running]);
 });
 
 test("a token that is sent along with any job is not stored", async () => {

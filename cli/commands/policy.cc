@@ -11,7 +11,7 @@
 #include "libs/json/json.h"
 #include "libs/policy/check.h"
 #include "libs/policy/decide.h"
-#include "libs/policy/parse.h"
+#include "libs/policy/parse/parse.h"
 #include "libs/policy/warnings.h"
 #include "operations/catalog/catalog.h"
 #include "operations/catalog/policy_view.h"

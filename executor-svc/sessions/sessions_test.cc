@@ -54,7 +54,8 @@ class Sessions : public SandboxFixture {
     request.set_job_id(id);
     *request.mutable_job() = std::move(job);
     request.set_background(background);
-    const absl::Status started = SyncWait(service().StartCommand(request)).status();
+    rpc::Context context;
+    const absl::Status started = SyncWait(service().StartCommand(request, context)).status();
     return started.ok() ? absl::StatusOr<std::string>(std::move(id)) : started;
   }
   Outcome Await(const std::string& id, bool kill = false) {

@@ -7,7 +7,7 @@
 #include "gateway/discovery/catalog.h"
 #include "gateway/discovery/openapi_operation.h"
 #include "gateway/embedded.h"
-#include "libs/policy/yaml.h"
+#include "libs/policy/document/yaml.h"
 
 namespace tollbox::gateway::discovery {
 namespace {

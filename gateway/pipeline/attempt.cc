@@ -117,7 +117,6 @@ Task<Answer<>> Attempt::Take(Step step) {
     case Step::kRecall: return Recall();
     case Step::kAdmit: return Admit();
     case Step::kAuthorize: return Authorize();
-    case Step::kReauthorize: return Reauthorize();
     case Step::kReserve: return Reserve();
     case Step::kCapture: return Capture();
     case Step::kMarkStarted: return MarkStarted();
@@ -154,8 +153,10 @@ Task<Answer<>> Attempt::Admit() {
   if (outlook_.obstacle) co_return std::unexpected(*outlook_.obstacle);
   CO_RETURN_IF_REFUSED(co_await work_.Place(request_, caller_));
   CO_RETURN_IF_REFUSED(co_await ReserveOutput());
-  // Under a pause or a block no code starts, even if it is paid for.
-  CO_RETURN_IF_REFUSED(co_await Screen());
+  // Under a pause or a block no code starts, even if it is paid for and so is not authorized again.
+  if (stage_.money != Money::kHeld) {
+    CO_RETURN_IF_REFUSED(co_await services_.enforcer->Screen(caller_, request_.operation->name));
+  }
   stage_.progress = Progress::kAdmitted;
   co_return {};
 }
@@ -163,19 +164,6 @@ Task<Answer<>> Attempt::Admit() {
 Task<Answer<>> Attempt::ReserveOutput() {
   return ReplyMemoryOf(request_.origin)
       .ReserveOutput(caller_, request_.job, terms_.has_effects, QueueTimeout());
-}
-
-Task<Answer<>> Attempt::Screen() {
-  const std::string& operation = request_.operation->name;
-  Answer<> screened = co_await services_.enforcer->Screen(caller_, operation);
-  if (screened || stage_.money != Money::kHeld || screened.error().code() == "paused") {
-    co_return screened;
-  }
-  job::v1::Decision grounds;
-  if (IsCallersFault(screened.error())) grounds.set_rule("operator");
-  co_return std::unexpected(co_await shared_.refusals.Record(
-      {request_.origin.request_id, caller_, operation, job_id(), std::move(grounds)},
-      std::move(screened.error())));
 }
 
 Task<Answer<>> Attempt::Authorize() {
@@ -203,11 +191,6 @@ Task<Answer<>> Attempt::Authorize() {
       {request_.origin.request_id, caller_, request.operation(), job_id(),
        response ? response->grounds() : job::v1::Decision()},
       response ? response->refusal() : response.error()));
-}
-
-Task<Answer<>> Attempt::Reauthorize() {
-  CO_RETURN_IF_REFUSED(co_await Screen());
-  co_return co_await shared_.metrics.Time(Step::kAuthorize, Authorize());
 }
 
 Task<Answer<>> Attempt::Reserve() {

@@ -42,7 +42,6 @@ class Attempt {
   Task<Answer<>> Recall();
   Task<Answer<>> Admit();
   Task<Answer<>> Authorize();
-  Task<Answer<>> Reauthorize();
   Task<Answer<>> Reserve();
   Task<Answer<>> Capture();
   Task<Answer<>> MarkStarted();
@@ -58,7 +57,6 @@ class Attempt {
   Task<> CancelAuthorization() const;
 
   Task<Answer<>> ReserveOutput();
-  Task<Answer<>> Screen();
   Assignment Assign();
   absl::Duration QueueTimeout() const;
   void KeepOutcome(job::v1::Outcome outcome);

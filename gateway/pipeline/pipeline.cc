@@ -143,8 +143,11 @@ Task<Answer<Reply>> Pipeline::Serve(const Request& request) {
   if (!held) {
     strangers::NoteRefusedHold(request, held.error());
     // No offer is made for what cannot run.
-    const bool is_offer = KindOf(held.error()) == ProblemKind::kUnpaid;
-    co_return std::unexpected(is_offer && obstacle ? *obstacle : held.error());
+    if (KindOf(held.error()) == ProblemKind::kUnpaid) {
+      if (obstacle) co_return std::unexpected(*obstacle);
+      CO_RETURN_IF_REFUSED(co_await work->CheckOffer());
+    }
+    co_return std::unexpected(held.error());
   }
   const payment::v1::Attempt id = held->attempt();
   if (request.on_held) request.on_held(id.job_id());

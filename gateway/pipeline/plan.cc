@@ -31,7 +31,7 @@ Step NextStep(const Stage& stage, const JobTerms& terms) {
     case Progress::kRan:
       return Step::kAppend;
     case Progress::kRecalled:
-      if (!capture_began) return Step::kReauthorize;
+      if (stage.money == Money::kHeld) return Step::kAuthorize;
       [[fallthrough]];
     case Progress::kStored:
       if (must_capture) return Step::kCapture;

@@ -72,11 +72,10 @@ enum class Step {
   kHold,
   // Asks the ledger for a result.
   kRecall,
-  // Checks that the job has somewhere to run, and that the operator has not stopped it.
+  // Checks that the job has somewhere to run.
   kAdmit,
+  // Asks about the operator's restrictions and the policy, also for a result that is not paid for.
   kAuthorize,
-  // Asks both the operator and the policy again, about a result that nobody has paid for.
-  kReauthorize,
   kReserve,
   kCapture,
   kMarkStarted,

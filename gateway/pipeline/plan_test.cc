@@ -87,7 +87,7 @@ constexpr StepRow kStepTable[] = {
     {kRejected,    kHeld,      kAny,   kPriced,    kAny,  kAny,  kWaive},
     {kRejected,    kAny,       kAny,   kAny,       kAny,  kAny,  kAppend},
     {kRan,         kAny,       kAny,   kAny,       kAny,  kAny,  kAppend},
-    {kRecalled,    kHeld,      kAny,   kAny,       kAny,  kAny,  kReauthorize},
+    {kRecalled,    kHeld,      kAny,   kAny,       kAny,  kAny,  kAuthorize},
     {kRecalled,    kAny,       kAny,   kUnclaimed, kAny,  kAny,  kDeliver},
     {kRecalled,    kCapturing, kAny,   kAny,       kAny,  kAny,  kCapture},
     {kRecalled,    kPaid,      true,   kPriced,    kAny,  kAny,  kCapture},
@@ -199,7 +199,6 @@ class ModelJob {
         stage.progress = kAdmitted;
         break;
       case kAuthorize:
-      case kReauthorize:
         EXPECT_EQ(money_, kHeld);
         stage.progress = stored_ ? kStored : kAuthorized;
         break;

@@ -40,6 +40,8 @@ void EventBudget::Omit(int64_t count) {
 }
 
 Task<Problem> RefusalLog::Record(Refusal refusal, Problem problem) {
+  // The log has the pause itself, and a call that meets it is neither denied nor failed.
+  if (problem.code() == "paused") co_return problem;
   const bool is_fault = !IsCallersFault(problem);
   EventBudget& budget = is_fault ? faults_ : denials_;
   const std::optional<int64_t> omitted = budget.Take(NameOf(refusal.caller), absl::Now());

@@ -46,6 +46,8 @@ class Work {
 
   // Before Hold.
   virtual Task<Outlook> Foresee(const Request&) { co_return {}; }
+  // Before an offer of payment. It looks for obstacles that Reserve would meet in any case.
+  virtual Task<Answer<>> CheckOffer() { co_return {}; }
   // After Hold, when the payer is known. It may change whose policy decides the job.
   virtual Task<Answer<>> Place(const Request&, job::v1::Caller&) { co_return {}; }
   // Sets aside all that Run needs. It is called for every job that pays first.

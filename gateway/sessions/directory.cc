@@ -18,20 +18,21 @@ using namespace session::v1;
 
 std::unexpected<Problem> NotFound(const SessionRef& named) {
   if (named.id.empty() && named.token.empty()) {
-    return Refuse(404, "no_active_sandbox", "No active sandbox. Call sandbox_start first.");
+    return Refuse(ProblemKind::kNotFound, "no_active_sandbox",
+                  "No active sandbox. Call sandbox_start first.");
   }
   return Refuse(
-      404, "not_found",
+      ProblemKind::kNotFound, "not_found",
       "There is no such session of yours. Check its id, token and label, or start a new one.");
 }
 
 std::unexpected<Problem> Gone(std::string_view code, std::string_view what) {
-  return Refuse(410, code,
+  return Refuse(ProblemKind::kGone, code,
                 absl::StrCat("This session ", what, ", and its files are gone. Start a new one."));
 }
 
 Problem ExecutorSilent() {
-  return MakeProblem(503, "unavailable",
+  return MakeProblem(ProblemKind::kUnavailable, "unavailable",
                      "The executor that has this session did not answer. Try again shortly; if it "
                      "stays so, stop the session and start a new one.");
 }
@@ -136,8 +137,9 @@ Task<Answer<Session>> Directory::Find(const job::v1::Caller& caller,
   // Or one key's policy and another's network could be had together.
   const std::string& owner = found->session().owner().key_id();
   if (!owner.empty() && !caller.key_id().empty() && caller.key_id() != owner) {
-    Problem denied = MakeProblem(
-        403, "denied", "Another key started this session. Send that key, or the token with none.");
+    Problem denied =
+        MakeProblem(ProblemKind::kDenied, "denied",
+                    "Another key started this session. Send that key, or the token with none.");
     denied.set_fields_json(json::Write(json::Object{{"iamApproved", false}}));
     co_return std::unexpected(std::move(denied));
   }
@@ -221,13 +223,13 @@ Task<Problem> Directory::Explain(Session& session, const google::protobuf::Messa
   using enum absl::StatusCode;
   switch (failure.code()) {
     case kInvalidArgument:
-      co_return MakeProblem(400, "invalid_request", failure.message());
+      co_return MakeProblem(ProblemKind::kInvalid, "invalid_request", failure.message());
     case kNotFound:
-      co_return MakeProblem(404, "not_found", failure.message());
+      co_return MakeProblem(ProblemKind::kNotFound, "not_found", failure.message());
     case kOutOfRange:
-      co_return MakeProblem(413, "too_large", failure.message());
+      co_return MakeProblem(ProblemKind::kTooLarge, "too_large", failure.message());
     case kResourceExhausted:
-      co_return MakeProblem(429, "session_busy", failure.message());
+      co_return MakeProblem(ProblemKind::kRateLimited, "session_busy", failure.message());
     case kUnavailable:
       static_cast<void>(services_.executor.Broken(request, failure));
       co_return ExecutorSilent();
@@ -247,7 +249,8 @@ Answer<> CheckActive(const Session& session) {
     case STATE_ACTIVE:
       return {};
     case STATE_STARTING:
-      return Refuse(503, "in_progress", "This session is still starting. Try again shortly.");
+      return Refuse(ProblemKind::kUnavailable, "in_progress",
+                    "This session is still starting. Try again shortly.");
     case STATE_EXPIRED:
       return Gone("session_expired", "expired at " + operations::TimeText(ExpiryOf(session)));
     case STATE_STOPPED:

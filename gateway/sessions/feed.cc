@@ -3,25 +3,31 @@
 namespace tollbox::gateway {
 
 void Feed::Push(Event event) {
-  std::unique_lock lock(mutex_);
+  absl::ReleasableMutexLock lock(mutex_);
   events_.push_back(std::move(event));
-  const Latch pushed = std::exchange(pushed_, Latch());
-  lock.unlock();
-  pushed.Set();
+  const Latch ready = ready_;
+  lock.Release();
+  ready.Set();
 }
 
 Task<std::optional<Feed::Event>> Feed::Next(absl::Duration patience) {
-  std::unique_lock lock(mutex_);
-  if (events_.empty()) {
-    const Latch pushed = pushed_;
-    lock.unlock();
-    co_await pushed.WaitFor(patience);
-    lock.lock();
-  }
-  if (events_.empty()) co_return std::nullopt;
+  const Latch ready = Ready();
+  co_await ready.WaitFor(patience);
+  co_return Take();
+}
+
+Latch Feed::Ready() {
+  const absl::MutexLock lock(mutex_);
+  return ready_;
+}
+
+std::optional<Feed::Event> Feed::Take() {
+  const absl::MutexLock lock(mutex_);
+  if (events_.empty()) return std::nullopt;
   Event event = std::move(events_.front());
   events_.pop_front();
-  co_return event;
+  if (events_.empty()) ready_ = Latch();
+  return event;
 }
 
 }  // namespace tollbox::gateway

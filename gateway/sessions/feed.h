@@ -1,7 +1,8 @@
 #pragma once
 
+#include <absl/synchronization/mutex.h>
+
 #include <deque>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <variant>
@@ -34,9 +35,13 @@ class Feed {
   Task<std::optional<Event>> Next(absl::Duration patience);
 
  private:
-  std::mutex mutex_;
-  std::deque<Event> events_;
-  Latch pushed_;
+  Latch Ready();
+  std::optional<Event> Take();
+
+  absl::Mutex mutex_;
+  std::deque<Event> events_ ABSL_GUARDED_BY(mutex_);
+  // Set while there is an event to take.
+  Latch ready_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tollbox::gateway

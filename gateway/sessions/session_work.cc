@@ -30,15 +30,18 @@ void Accumulate(Outcome& whole, Outcome part) {
 
 }  // namespace
 
-Task<Answer<>> SessionWork::Examine(const Request& request) {
-  if (!*found_) co_return std::unexpected(found_->error());
-  CO_RETURN_IF_REFUSED(co_await directory_.Check(**found_));
-  co_return Suit(request, **found_);
+Answer<> SessionWork::Examine(const Request& request) const {
+  if (!*found_) return std::unexpected(found_->error());
+  return CheckActive(**found_).and_then([&] { return Suit(request, **found_); });
+}
+
+Task<Answer<>> SessionWork::CheckOffer() {
+  co_return found_ ? co_await directory_.Check(**found_) : Answer<>();
 }
 
 Task<Outlook> SessionWork::Foresee(const Request& request) {
   if (!found_) co_return {};
-  Answer<> examined = co_await Examine(request);
+  Answer<> examined = Examine(request);
   if (examined) co_return {};
   co_return {.obstacle = std::move(examined.error())};
 }
@@ -46,7 +49,7 @@ Task<Outlook> SessionWork::Foresee(const Request& request) {
 Task<Answer<>> SessionWork::Place(const Request& request, job::v1::Caller& caller) {
   if (!found_) {
     found_ = co_await directory_.Find(caller, named_);
-    CO_RETURN_IF_REFUSED(co_await Examine(request));
+    CO_RETURN_IF_REFUSED(Examine(request));
   }
   if (!*found_) co_return std::unexpected(found_->error());
   caller = ActingCaller(caller, **found_);
@@ -136,10 +139,17 @@ Task<Answer<Outcome>> ExecWork::Perform(const Assignment& assignment, Session& s
         rpc::ToProto(operations::BackgroundTime(request.call));
   }
   assignment.watch.RunsAt(directory_.services().executor.At(session.executor()));
-  const auto started = co_await directory_.Ask<StartCommandResponse>(session, start);
+  // A feed must hear of the start before the command has written anything.
+  if (!start.background() && feed_ == nullptr) {
+    *start.mutable_read() = NextRead(assignment, session);
+  }
+  auto started =
+      co_await directory_.Ask<StartCommandResponse>(session, start, kLongestRead + kCallTimeout);
   may_have_started_ = started || !IsCallersFault(started.error());
   CO_RETURN_IF_REFUSED(started);
   if (start.background()) co_return Outcome();
+  if (started->has_read() && Keep(std::move(*started->mutable_read())))
+    co_return std::move(so_far_);
   co_return co_await Follow(assignment, session);
 }
 
@@ -150,41 +160,50 @@ Task<Answer<Outcome>> ExecWork::Recover(const Assignment& assignment) {
   if (!operations::RunsInBackground(assignment.request.call)) {
     co_return co_await Follow(assignment, session);
   }
-  next_read_.set_session_id(session.id());
-  next_read_.set_command_id(assignment.job_id);
-  const auto read = co_await directory_.Ask<ReadCommandResponse>(session, next_read_);
+  ReadCommandRequest glance;
+  glance.set_session_id(session.id());
+  glance.set_command_id(assignment.job_id);
+  const auto read = co_await directory_.Ask<ReadCommandResponse>(session, glance);
   CO_RETURN_IF_REFUSED(read);
   *so_far_.mutable_isolation() = read->outcome().isolation();
   co_return so_far_;
+}
+
+const ReadCommandRequest& ExecWork::NextRead(const Assignment& assignment, const Session& session) {
+  next_read_.set_session_id(session.id());
+  next_read_.set_command_id(assignment.job_id);
+  *next_read_.mutable_wait() = rpc::ToProto(kLongestRead);
+  next_read_.set_wake_on_output(feed_ != nullptr);
+  next_read_.set_collect_artifacts(true);
+  return next_read_;
+}
+
+bool ExecWork::Keep(ReadCommandResponse read) {
+  Outcome& part = *read.mutable_outcome();
+  if (feed_ != nullptr) {
+    feed_->Push(Feed::Output{text::ToValidUtf8(part.standard_output()),
+                             text::ToValidUtf8(part.standard_error())});
+  }
+  Accumulate(so_far_, std::move(part));
+  next_read_.set_stdout_offset(read.stdout_offset());
+  next_read_.set_stderr_offset(read.stderr_offset());
+  return read.ended();
 }
 
 Task<Answer<Outcome>> ExecWork::Follow(const Assignment& assignment, Session& session) {
   if (feed_ != nullptr && next_read_.command_id().empty()) {
     feed_->Push(Feed::Started{assignment.job_id, assignment.reply_headers});
   }
-  next_read_.set_session_id(session.id());
-  next_read_.set_command_id(assignment.job_id);
-  *next_read_.mutable_wait() = rpc::ToProto(kLongestRead);
-  next_read_.set_wake_on_output(feed_ != nullptr);
-  next_read_.set_collect_artifacts(true);
   const absl::Time give_up =
       absl::Now() + rpc::FromProto(assignment.request.job.limits().wall_time()) + kStoppingTime;
   // Output that trickles is gathered, so that it costs no call for each byte.
   for (; absl::Now() < give_up; co_await Sleep(kGatherTime)) {
-    auto read = co_await directory_.Ask<ReadCommandResponse>(session, next_read_,
+    auto read = co_await directory_.Ask<ReadCommandResponse>(session, NextRead(assignment, session),
                                                              kLongestRead + kCallTimeout);
     // Or a caller who keeps the session busy would have the command's price back.
     if (!read && KindOf(read.error()) == ProblemKind::kRateLimited) continue;
     CO_RETURN_IF_REFUSED(read);
-    Outcome& part = *read->mutable_outcome();
-    if (feed_ != nullptr) {
-      feed_->Push(Feed::Output{text::ToValidUtf8(part.standard_output()),
-                               text::ToValidUtf8(part.standard_error())});
-    }
-    Accumulate(so_far_, std::move(part));
-    if (read->ended()) co_return std::move(so_far_);
-    next_read_.set_stdout_offset(read->stdout_offset());
-    next_read_.set_stderr_offset(read->stderr_offset());
+    if (Keep(*std::move(read))) co_return std::move(so_far_);
   }
   co_return Refuse(ProblemKind::kUnavailable, "unavailable",
                    "The command did not end in time. Try again shortly.");

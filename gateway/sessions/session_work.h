@@ -19,6 +19,7 @@ class SessionWork : public Work {
       : directory_(directory), named_(std::move(named)), found_(std::move(found)) {}
 
   Task<Outlook> Foresee(const Request& request) override;
+  Task<Answer<>> CheckOffer() override;
   Task<Answer<>> Place(const Request& request, job::v1::Caller& caller) override;
   Task<Answer<Readiness>> Reserve(const Assignment& assignment) override;
   Task<> Cancel(const Assignment& assignment) override;
@@ -42,7 +43,7 @@ class SessionWork : public Work {
   const Directory& directory_;
 
  private:
-  Task<Answer<>> Examine(const Request& request);
+  Answer<> Examine(const Request& request) const;
 
   const SessionRef named_;
   std::optional<Answer<Session>> found_;
@@ -79,6 +80,10 @@ class ExecWork final : public SessionWork {
   bool RunsCommand() const override { return !driver_; }
   Task<Answer<job::v1::Outcome>> Perform(const Assignment& assignment, Session& session) override;
   Task<Answer<job::v1::Outcome>> Follow(const Assignment& assignment, Session& session);
+  const sandbox::v1::ReadCommandRequest& NextRead(const Assignment& assignment,
+                                                  const Session& session);
+  // Adds it to the outcome so far, and says whether the command has ended.
+  bool Keep(sandbox::v1::ReadCommandResponse read);
 
   const Driver driver_;
   Feed* const feed_;

@@ -140,7 +140,6 @@ Task<Answer<Session>> Sessions::Enter(const Visit& visit, const operations::Oper
   CO_RETURN_IF_REFUSED(session);
   CO_RETURN_IF_REFUSED(CheckActive(*session));
   const job::v1::Caller caller = ActingCaller(visit.caller, *session);
-  CO_RETURN_IF_REFUSED(co_await directory_.services().enforcer->Screen(caller, operation.name));
   CO_RETURN_IF_REFUSED(
       co_await pipeline_.Permit(visit.origin, caller, operation, std::move(arguments)));
   co_return session;

@@ -14,7 +14,7 @@ namespace {
 
 Answer<> CheckOwnEpoch(const Session& session, const Assignment& assignment) {
   if (session.epoch() <= assignment.attempt) return {};
-  return Refuse(503, "in_progress",
+  return Refuse(ProblemKind::kUnavailable, "in_progress",
                 "A repeat of this request is starting the session. Send it again shortly.");
 }
 

@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "iam-svc/rows.h"
+#include "iam-svc/store/rows.h"
 #include "libs/crypto/crypto.h"
 #include "libs/json/json.h"
 
@@ -58,14 +58,14 @@ absl::StatusOr<v1::Approval> WithRequest(const Row& row, absl::Time now) {
   return absl::DataLossError(absl::StrCat("the request of ", approval.id(), " is damaged"));
 }
 
-bool IsCrowded(Transaction& transaction, const Petition& petition, absl::Time now) {
+bool IsCrowded(Transaction& transaction, const BoundRequest& bound, absl::Time now) {
   const Row waiting = *transaction.QueryOne(R"(
       SELECT count(*) FILTER (WHERE caller = $1) AS own,
              count(*) FILTER (WHERE NOT has_key) AS without_key
       FROM approvals WHERE approved IS NULL AND expires_at > $2)",
-                                            {petition.caller, now});
+                                            {bound.caller, now});
   return waiting.Integer("own") >= kMostPendingPerCaller ||
-         (petition.request.key_id().empty() &&
+         (bound.request.key_id().empty() &&
           waiting.Integer("without_key") >= kMostPendingWithoutKey);
 }
 
@@ -75,30 +75,29 @@ absl::Status NoSuchApproval() {
 
 }  // namespace
 
-Petition::Petition(v1::ApprovalRequest shown, const json::Value& arguments)
+BoundRequest::BoundRequest(v1::ApprovalRequest shown, const json::Value& arguments)
     : request(std::move(shown)),
       caller(request.key_id().empty() ? request.grant() : request.key_id()),
       digest(crypto::Sha256(
           {json::Write(json::Array{request.operation(), request.dry_run(), Sorted(arguments)})})) {}
 
-std::optional<v1::Approval> Claim(Transaction& transaction, const Petition& petition,
+std::optional<v1::Approval> Spend(Transaction& transaction, const BoundRequest& bound,
                                   std::string_view job_id, absl::Time now,
                                   absl::Duration lifetime) {
-  Lock(transaction, {"approvals " + petition.caller});
-  std::optional<Row> row =
-      transaction.QueryOne(R"(
+  Lock(transaction, {"approvals " + bound.caller});
+  std::optional<Row> row = transaction.QueryOne(R"(
       SELECT id, approved, note, job_id, expires_at FROM approvals
       WHERE caller = $1 AND digest = $2 AND (job_id = $3 OR (job_id IS NULL AND expires_at > $4))
       ORDER BY job_id NULLS LAST, approved NULLS LAST LIMIT 1 FOR UPDATE)",
-                           {petition.caller, Bytes{petition.digest}, job_id, now});
+                                                {bound.caller, Bytes{bound.digest}, job_id, now});
   if (!row) {
-    if (IsCrowded(transaction, petition, now)) return std::nullopt;
+    if (IsCrowded(transaction, bound, now)) return std::nullopt;
     row = transaction.QueryOne(
         R"(INSERT INTO approvals (id, caller, has_key, digest, request, expires_at)
            VALUES ($1, $2, $3, $4, $5, $6) RETURNING id, approved, note, job_id, expires_at)",
-        {"apr_" + absl::BytesToHexString(crypto::RandomBytes(16)), petition.caller,
-         !petition.request.key_id().empty(), Bytes{petition.digest},
-         Bytes{petition.request.SerializeAsString()}, now + lifetime});
+        {"apr_" + absl::BytesToHexString(crypto::RandomBytes(16)), bound.caller,
+         !bound.request.key_id().empty(), Bytes{bound.digest},
+         Bytes{bound.request.SerializeAsString()}, now + lifetime});
   }
   v1::Approval approval = Summary(*row, now);
   if (approval.state() == v1::APPROVAL_STATE_APPROVED) {

@@ -21,18 +21,18 @@ namespace tollbox::iam::approvals {
 inline constexpr int kMostPendingPerCaller = 20;
 inline constexpr int kMostPendingWithoutKey = 200;
 
-struct Petition {
+struct BoundRequest {
   // `arguments` are those of `shown`, with nothing redacted.
-  Petition(v1::ApprovalRequest shown, const json::Value& arguments);
+  BoundRequest(v1::ApprovalRequest shown, const json::Value& arguments);
 
   v1::ApprovalRequest request;
   std::string caller;
   std::string digest;
 };
 
-// Spends the petition's approval on the job, and gives it as USED; so too for later attempts.
+// Spends the request's approval on the job, and gives it as USED; so too for later attempts.
 // Otherwise it is DENIED, or PENDING, perhaps newly. Nothing: too many requests are waiting.
-std::optional<v1::Approval> Claim(postgres::Transaction& transaction, const Petition& petition,
+std::optional<v1::Approval> Spend(postgres::Transaction& transaction, const BoundRequest& bound,
                                   std::string_view job_id, absl::Time now, absl::Duration lifetime);
 // For a job that never ran.
 void GiveBack(postgres::Transaction& transaction, std::string_view job_id);

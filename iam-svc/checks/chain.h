@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "iam-svc/metrics.h"
+#include "iam-svc/telemetry/metrics.h"
 #include "libs/policy/check.h"
 #include "tollbox/job/v1/job.pb.h"
 

@@ -14,7 +14,7 @@ namespace tollbox::iam {
 namespace {
 
 constexpr char kFreeCallsRule[] = "free_calls_per_minute";
-constexpr int kAskerThreads = 32;
+constexpr int kCheckThreads = 32;
 constexpr size_t kMaxQueuedQuestions = 1024;
 
 json::Value Redacted(const policy::Call& call) {
@@ -22,8 +22,8 @@ json::Value Redacted(const policy::Call& call) {
   return operation.ok() ? (*operation)->Redact(call.arguments) : call.arguments;
 }
 
-approvals::Petition PetitionFor(const job::v1::Caller& caller, const policy::Call& call,
-                                std::string_view rule) {
+approvals::BoundRequest RequestToApprove(const job::v1::Caller& caller, const policy::Call& call,
+                                         std::string_view rule) {
   v1::ApprovalRequest shown;
   shown.set_grant(call.grant);
   shown.set_key_id(caller.key_id());
@@ -35,11 +35,11 @@ approvals::Petition PetitionFor(const job::v1::Caller& caller, const policy::Cal
   return {std::move(shown), call.arguments};
 }
 
-json::Value FactsForChecks(const policy::Call& call, const Admission& admission) {
+json::Value FactsForChecks(const policy::Call& call, const PendingDecision& pending) {
   json::Value facts = call.Facts();
   facts.Set("redactedArgs", Redacted(call));
-  facts.Set("jobId", admission.attempt.job_id);
-  facts.Set("policyDigest", admission.grounds.policy_digest());
+  facts.Set("jobId", pending.attempt.job_id);
+  facts.Set("policyDigest", pending.grounds.policy_digest());
   return facts;
 }
 
@@ -67,12 +67,12 @@ Decision Conclude(const ChainResult& chain, const job::v1::Decision& grounds) {
 
 }  // namespace
 
-Authorizer::Authorizer(Terms terms, Rulebook& rulebook, Store& store, Metrics& metrics)
-    : terms_(terms),
-      rulebook_(rulebook),
+Authorizer::Authorizer(AuthorizerOptions options, RuleSet& rule_set, Store& store, Metrics& metrics)
+    : options_(options),
+      rule_set_(rule_set),
       store_(store),
       metrics_(metrics),
-      askers_(kAskerThreads, kMaxQueuedQuestions) {}
+      check_threads_(kCheckThreads, kMaxQueuedQuestions) {}
 
 Task<absl::StatusOr<Decision>> Authorizer::Authorize(const v1::AuthorizeRequest& request) {
   const job::v1::Caller& caller = request.caller();
@@ -86,62 +86,62 @@ Task<absl::StatusOr<Decision>> Authorizer::Authorize(const v1::AuthorizeRequest&
   CO_ASSIGN_OR_RETURN(call.arguments, json::Parse(request.arguments_json()));
   policy::Verdict verdict = policy::Decide(*policy, call);
   if (verdict.outcome != policy::Outcome::kDeny && IsAnonymous(caller) &&
-      terms_.free_calls_per_minute == 0) {
+      options_.free_calls_per_minute == 0) {
     verdict = {.outcome = policy::Outcome::kDeny,
                .rule = kFreeCallsRule,
                .message = "free calls are turned off here; send an API key or a paid call"};
   }
 
-  Admission admission = Prepare(request, call, verdict);
-  admission.grounds.set_policy_digest(policy->digest);
+  PendingDecision pending = Prepare(request, call, verdict);
+  pending.grounds.set_policy_digest(policy->digest);
   if (verdict.outcome == policy::Outcome::kDeny) {
-    co_return Decision{Denied{verdict.message}, admission.grounds};
+    co_return Decision{Denied{verdict.message}, pending.grounds};
   }
-  CO_ASSIGN_OR_RETURN(Decision decision, co_await Consult(*policy, call, admission));
-  const bool needs_store = !admission.counts.empty() || admission.petition;
+  CO_ASSIGN_OR_RETURN(Decision decision, co_await RunChecks(*policy, call, pending));
+  const bool needs_store = !pending.counts.empty() || pending.to_approve;
   if (!std::holds_alternative<Allowed>(decision.verdict) || !needs_store) co_return decision;
-  if (!admission.petition) co_return Flatten(co_await admissions_.Submit(&admission));
+  if (!pending.to_approve) co_return Flatten(co_await commits_.Submit(&pending));
   // An approval takes a lock of its own, which a batch could not take in order.
   co_return co_await store_.Transact([&](postgres::Transaction& transaction, absl::Time now) {
-    return Admission::Commit(transaction, std::array{&std::as_const(admission)}, now).front();
+    return PendingDecision::Commit(transaction, std::array{&std::as_const(pending)}, now).front();
   });
 }
 
 Task<absl::StatusOr<std::shared_ptr<const policy::Policy>>> Authorizer::PolicyOf(
     const job::v1::Caller& caller) {
-  if (auto known = rulebook_.Find(caller.policy())) co_return known;
-  co_return co_await store_.Run(
-      std::bind_front(&Rulebook::PolicyOf, &rulebook_, std::cref(caller)));
+  if (auto known = rule_set_.Find(caller.policy())) co_return known;
+  co_return co_await store_.Run(std::bind_front(&RuleSet::PolicyOf, &rule_set_, std::cref(caller)));
 }
 
-Admission Authorizer::Prepare(const v1::AuthorizeRequest& request, const policy::Call& call,
-                              const policy::Verdict& verdict) const {
+PendingDecision Authorizer::Prepare(const v1::AuthorizeRequest& request, const policy::Call& call,
+                                    const policy::Verdict& verdict) const {
   const job::v1::Caller& caller = request.caller();
-  Admission admission{.attempt = {request.job_id(), request.attempt()},
-                      .reason = verdict.message,
-                      .approval_ttl = terms_.approval_ttl};
-  admission.grounds.set_rule(verdict.rule);
+  PendingDecision pending{.attempt = {request.job_id(), request.attempt()},
+                          .reason = verdict.message,
+                          .approval_ttl = options_.approval_ttl};
+  pending.grounds.set_rule(verdict.rule);
   for (const auto& [limit, amount] : verdict.charges) {
-    admission.counts.push_back({limit, SubjectOf(caller, limit.scope), amount});
+    pending.counts.push_back({limit, SubjectOf(caller, limit.scope), amount});
   }
   if (IsAnonymous(caller)) {
     const policy::Limit free_calls{.place = kFreeCallsRule,
                                    .counter = kFreeCallsRule,
                                    .window = absl::Minutes(1),
-                                   .max = terms_.free_calls_per_minute,
+                                   .max = options_.free_calls_per_minute,
                                    .message = "Or send an API key or a paid call."};
-    admission.counts.push_back({free_calls, call.grant, 1});
+    pending.counts.push_back({free_calls, call.grant, 1});
   }
   if (verdict.outcome == policy::Outcome::kRequireApproval) {
-    admission.petition = PetitionFor(caller, call, verdict.rule);
+    pending.to_approve = RequestToApprove(caller, call, verdict.rule);
   }
-  return admission;
+  return pending;
 }
 
-Task<absl::StatusOr<Decision>> Authorizer::Consult(const policy::Policy& policy,
-                                                   const policy::Call& call, Admission& admission) {
+Task<absl::StatusOr<Decision>> Authorizer::RunChecks(const policy::Policy& policy,
+                                                     const policy::Call& call,
+                                                     PendingDecision& pending) {
   const absl::Time deadline = absl::Now() + policy::kMostTimeForChecks + absl::Seconds(2);
-  const std::shared_ptr<const std::vector<policy::Check>> all = rulebook_.checks();
+  const std::shared_ptr<const std::vector<policy::Check>> all = rule_set_.checks();
   const std::span<const policy::Tool> tools = operations::PolicyTools();
   const auto tool = std::ranges::find(tools, call.tool, &policy::Tool::name);
   const bool under_shell =
@@ -151,24 +151,24 @@ Task<absl::StatusOr<Decision>> Authorizer::Consult(const policy::Policy& policy,
     const bool is_own = check.tools.contains(call.tool);
     if (!is_own && !(under_shell && check.tools.contains(policy::kShell))) continue;
     const std::optional<policy::Call> asked = is_own ? call : policy::AsShellCall(*tool, call);
-    if (!asked) co_return CannotAsk(check, call, admission.grounds);
-    questions.push_back({&check, FactsForChecks(*asked, admission)});
+    if (!asked) co_return CannotAsk(check, call, pending.grounds);
+    questions.push_back({&check, FactsForChecks(*asked, pending)});
   }
-  if (questions.empty()) co_return Decision{Allowed(), admission.grounds};
+  if (questions.empty()) co_return Decision{Allowed(), pending.grounds};
 
   // A caller who is over a limit must not be able to flood the operator's other services.
-  if (!admission.counts.empty()) {
-    CO_ASSIGN_OR_RETURN(Decision preview,
-                        co_await store_.Transact(std::bind_front(&Admission::Preview, &admission)));
+  if (!pending.counts.empty()) {
+    CO_ASSIGN_OR_RETURN(Decision preview, co_await store_.Transact(std::bind_front(
+                                              &PendingDecision::Preview, &pending)));
     if (!std::holds_alternative<Allowed>(preview.verdict)) co_return preview;
   }
   const std::string_view trace = co_await CurrentTrace();
   const auto ask = [&]() -> absl::StatusOr<ChainResult> {
     return AskChecks(questions, trace, deadline, metrics_);
   };
-  CO_ASSIGN_OR_RETURN(const ChainResult chain, co_await askers_.Run(ask));
-  admission.grounds.mutable_checks()->Assign(chain.results.begin(), chain.results.end());
-  co_return Conclude(chain, admission.grounds);
+  CO_ASSIGN_OR_RETURN(const ChainResult chain, co_await check_threads_.Run(ask));
+  pending.grounds.mutable_checks()->Assign(chain.results.begin(), chain.results.end());
+  co_return Conclude(chain, pending.grounds);
 }
 
 }  // namespace tollbox::iam

@@ -5,15 +5,15 @@
 
 #include <cstdint>
 
-#include "iam-svc/decisions/admission.h"
-#include "iam-svc/policies/rulebook.h"
-#include "iam-svc/store.h"
+#include "iam-svc/decisions/decision.h"
+#include "iam-svc/policies/rule_set.h"
+#include "iam-svc/store/store.h"
 #include "libs/policy/decide.h"
 #include "tollbox/iam/v1/iam.pb.h"
 
 namespace tollbox::iam {
 
-struct Terms {
+struct AuthorizerOptions {
   // For each address that brings neither a key nor a payment. Zero refuses such calls.
   int64_t free_calls_per_minute = 60;
   // How long a request waits for an operator, and then how long the decision stands.
@@ -24,7 +24,7 @@ struct Terms {
 // an operator, who is so asked only about what could run. Safe to call from any thread.
 class Authorizer {
  public:
-  Authorizer(Terms terms, Rulebook& rulebook, Store& store, Metrics& metrics);
+  Authorizer(AuthorizerOptions options, RuleSet& rule_set, Store& store, Metrics& metrics);
 
   // An allowed job counts against its limits once, however many attempts ask; a refused one does
   // not count. An error means that we could not find out.
@@ -34,19 +34,20 @@ class Authorizer {
       const job::v1::Caller& caller);
 
  private:
-  Admission Prepare(const v1::AuthorizeRequest& request, const policy::Call& call,
-                    const policy::Verdict& verdict) const;
-  // Adds the checks' verdicts to the admission's grounds.
-  Task<absl::StatusOr<Decision>> Consult(const policy::Policy& policy, const policy::Call& call,
-                                         Admission& admission);
+  PendingDecision Prepare(const v1::AuthorizeRequest& request, const policy::Call& call,
+                          const policy::Verdict& verdict) const;
+  // Adds the checks' verdicts to the pending decision's grounds.
+  Task<absl::StatusOr<Decision>> RunChecks(const policy::Policy& policy, const policy::Call& call,
+                                           PendingDecision& pending);
 
-  const Terms terms_;
-  Rulebook& rulebook_;
+  const AuthorizerOptions options_;
+  RuleSet& rule_set_;
   Store& store_;
   Metrics& metrics_;
   // Apart from the store's threads, so that a slow check delays no other call.
-  WorkerPool askers_;
-  Batcher<const Admission*, absl::StatusOr<Decision>> admissions_{store_.ByKey(Admission::Commit)};
+  WorkerPool check_threads_;
+  Batcher<const PendingDecision*, absl::StatusOr<Decision>> commits_{
+      store_.ByKey(PendingDecision::Commit)};
 };
 
 }  // namespace tollbox::iam

@@ -69,7 +69,7 @@ TEST_F(AuthorizerTest, EachGrantWalletAndAddressHasItsOwnCount) {
 }
 
 TEST_F(AuthorizerTest, FreeCallsAreLimitedByAddress) {
-  Replica iam(*this, {.terms = {.free_calls_per_minute = 1}});
+  Replica iam(*this, {.authorizer = {.free_calls_per_minute = 1}});
   const std::pair<const char*, int> calls[] = {
       {"192.0.2.1", 200},   {"192.0.2.1", 429},       {"::ffff:192.0.2.1", 429}, {"192.0.2.2", 200},
       {"2001:db8::1", 200}, {"[2001:DB8::9:2]", 429}, {"2001:db8:0:1::1", 200},
@@ -84,7 +84,7 @@ TEST_F(AuthorizerTest, FreeCallsAreLimitedByAddress) {
 }
 
 TEST_F(AuthorizerTest, FreeCallsCanBeTurnedOff) {
-  Replica iam(*this, {.terms = {.free_calls_per_minute = 0}});
+  Replica iam(*this, {.authorizer = {.free_calls_per_minute = 0}});
   EXPECT_EQ(iam.Call(FromAddress("192.0.2.1")), 403);
   EXPECT_EQ(iam.Call(WithKey("a")), 200);
 }
@@ -92,15 +92,15 @@ TEST_F(AuthorizerTest, FreeCallsCanBeTurnedOff) {
 TEST_F(AuthorizerTest, AnEditIsTakenUpOnceItIsStillAndABadOneChangesNothing) {
   Replica iam(*this, {"version: 1\ndefault: deny"});
   iam.folder.Write("policy", "version: 1\ndefault: allow");
-  iam.rulebook->Reload();
+  iam.rule_set->Reload();
   EXPECT_EQ(iam.Call(WithKey("a")), 403);
-  iam.rulebook->Reload();
+  iam.rule_set->Reload();
   EXPECT_EQ(iam.Call(WithKey("a")), 200);
 
   iam.folder.Write("policy", "version: 1\ndefault: deny\ntols: {}");
-  for (int poll = 0; poll < 4; ++poll) iam.rulebook->Reload();
+  for (int poll = 0; poll < 4; ++poll) iam.rule_set->Reload();
   std::filesystem::remove(iam.folder.path() / "policy");
-  for (int poll = 0; poll < 4; ++poll) iam.rulebook->Reload();
+  for (int poll = 0; poll < 4; ++poll) iam.rule_set->Reload();
   EXPECT_EQ(iam.Call(WithKey("a")), 200);
   EXPECT_EQ(iam.metrics.reloads[ReloadResult::kRefused].Value(), 2);
   EXPECT_EQ(iam.metrics.refused_files.Value(), 1);

@@ -2,7 +2,6 @@
 
 #include <set>
 
-#include "iam-svc/incidents/patrol.h"
 #include "iam-svc/incidents/restrictions.h"
 #include "iam-svc/sessions/sessions.h"
 #include "iam-svc/testing/iam_fixture.h"

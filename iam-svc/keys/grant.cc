@@ -7,7 +7,7 @@
 
 #include <algorithm>
 
-#include "iam-svc/rows.h"
+#include "iam-svc/store/rows.h"
 
 namespace tollbox::iam {
 namespace {

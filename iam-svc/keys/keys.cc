@@ -8,7 +8,7 @@
 
 #include "common/postgres/column.h"
 #include "iam-svc/keys/grant.h"
-#include "iam-svc/rows.h"
+#include "iam-svc/store/rows.h"
 #include "libs/crypto/crypto.h"
 
 namespace tollbox::iam::keys {

@@ -24,7 +24,7 @@ class KeysTest : public IamTest {
         folder_.Write("config.yaml", absl::StrCat("database_url: x\n", lines))};
     const absl::StatusOr<Settings> settings = ReadSettings(Must(config::Section::Load(files)));
     if (!settings.ok()) return settings.status();
-    const absl::Status loaded = Rulebook::Open(settings->files, iam_.metrics).status();
+    const absl::Status loaded = RuleSet::Open(settings->files, iam_.metrics).status();
     if (!loaded.ok()) return loaded;
     return database_->Transact([&](postgres::Transaction& transaction) {
       keys::Import(transaction, settings->keys, now_);

@@ -13,11 +13,11 @@ std::string Count::KeyAt(absl::Time now) const {
 
 const Count* Reservation::FindFull(std::span<const Count> counts) const {
   if (share_.held) return nullptr;
-  const absl::Time now = tally_.now();
+  const absl::Time now = table_.now();
   const Count* full = nullptr;
   for (const Count& count : counts) {
     const policy::Limit& limit = count.limit;
-    if (count.amount == 0 || count.amount <= limit.max - tally_.Used(count.KeyAt(now))) continue;
+    if (count.amount == 0 || count.amount <= limit.max - table_.Used(count.KeyAt(now))) continue;
     if (full == nullptr || limit.WindowEnd(now) > full->limit.WindowEnd(now)) full = &count;
   }
   return full;
@@ -26,9 +26,9 @@ const Count* Reservation::FindFull(std::span<const Count> counts) const {
 void Reservation::Take(std::span<const Count> counts) {
   if (!std::exchange(share_.held, true)) {
     for (const Count& count : counts) {
-      share_.counters.push_back(count.KeyAt(tally_.now()));
+      share_.counters.push_back(count.KeyAt(table_.now()));
       share_.amounts.push_back(count.amount);
-      tally_.Add(share_.counters.back(), count.amount, count.limit.WindowEnd(tally_.now()));
+      table_.Add(share_.counters.back(), count.amount, count.limit.WindowEnd(table_.now()));
     }
   }
   if (attempt_.number > share_.latest_attempt) Save();
@@ -36,9 +36,9 @@ void Reservation::Take(std::span<const Count> counts) {
 
 bool Reservation::GiveBack() {
   if (attempt_.number < share_.latest_attempt) return false;
-  tally_.LockCounters(share_.counters);
+  table_.LockCounters(share_.counters);
   for (size_t i = 0; i < share_.counters.size(); ++i) {
-    tally_.Subtract(share_.counters[i], share_.amounts[i]);
+    table_.Subtract(share_.counters[i], share_.amounts[i]);
   }
   share_.counters.clear();
   share_.amounts.clear();

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "iam-svc/limits/tally.h"
+#include "iam-svc/limits/counter_table.h"
 #include "libs/policy/policy.h"
 
 namespace tollbox::iam {
@@ -30,14 +30,14 @@ struct Count {
 // One attempt's dealings with its job's share of the counters.
 class Reservation {
  public:
-  Reservation(Tally& tally, Attempt attempt)
-      : tally_(tally), share_(tally.ShareOf(attempt.job_id)), attempt_(attempt) {}
+  Reservation(CounterTable& table, Attempt attempt)
+      : table_(table), share_(table.ShareOf(attempt.job_id)), attempt_(attempt) {}
 
   // This attempt or a later one was cancelled already, so it must not run.
   bool IsCancelled() const { return !share_.held && attempt_.number <= share_.latest_attempt; }
 
   // The full counter that will take longest to clear. Null if all have room, or if an earlier
-  // attempt has counted the job. REQUIRES: the tally has locked them.
+  // attempt has counted the job. REQUIRES: the table has locked them.
   const Count* FindFull(std::span<const Count> counts) const;
   // Counts the job, unless an earlier attempt has. REQUIRES: FindFull gave null for these.
   void Take(std::span<const Count> counts);
@@ -48,8 +48,8 @@ class Reservation {
  private:
   void Save();
 
-  Tally& tally_;
-  Tally::Share& share_;
+  CounterTable& table_;
+  CounterTable::Share& share_;
   const Attempt attempt_;
 };
 

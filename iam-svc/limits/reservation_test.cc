@@ -42,18 +42,18 @@ TEST_F(ReservationTest, OfThirtyCallsAtOnceOnTwoReplicasExactlyTenRun) {
 TEST_F(ReservationTest, JobsThatShareATransactionCountInTurnAndOnceEach) {
   const policy::Limit limit{.counter = "c", .window = absl::Minutes(1), .max = 2};
   const Count mine{limit, "mine", 1}, ours{limit, "ours", 1};
-  const std::array<Admission, 5> admissions = {{{.attempt = {"a", 1}, .counts = {mine, ours}},
-                                                {.attempt = {"a", 2}, .counts = {mine, ours}},
-                                                {.attempt = {"b", 1}, .counts = {ours}},
-                                                {.attempt = {"c", 1}, .counts = {mine, ours}},
-                                                {.attempt = {"d", 1}, .counts = {mine}}}};
+  const std::array<PendingDecision, 5> queued = {{{.attempt = {"a", 1}, .counts = {mine, ours}},
+                                                 {.attempt = {"a", 2}, .counts = {mine, ours}},
+                                                 {.attempt = {"b", 1}, .counts = {ours}},
+                                                 {.attempt = {"c", 1}, .counts = {mine, ours}},
+                                                 {.attempt = {"d", 1}, .counts = {mine}}}};
   Replica iam(*this, {});
-  std::vector<const Admission*> batch;
-  batch.reserve(admissions.size());
-  for (const Admission& admission : admissions) batch.push_back(&admission);
+  std::vector<const PendingDecision*> batch;
+  batch.reserve(queued.size());
+  for (const PendingDecision& pending : queued) batch.push_back(&pending);
 
   std::string verdicts;
-  for (const auto& decision : Must(iam.store.ByKey(Admission::Commit)(batch))) {
+  for (const auto& decision : Must(iam.store.ByKey(PendingDecision::Commit)(batch))) {
     verdicts += std::holds_alternative<Allowed>(decision.value().verdict) ? "+" : "-";
   }
 
@@ -122,7 +122,7 @@ TEST_F(ReservationTest, OnlyWhatHasExpiredIsDeleted) {
   ASSERT_EQ(iam.Call(WithKey("a")), 200);
   for (const auto& [minutes, rows] : {std::pair{1, "1 1"}, {61, "0 1"}, {24 * 60, "0 0"}}) {
     ASSERT_OK(database_->Transact([&](postgres::Transaction& transaction) {
-      return Tally::DeleteExpired(transaction, now_ + absl::Minutes(minutes));
+      return CounterTable::DeleteExpired(transaction, now_ + absl::Minutes(minutes));
     }));
     EXPECT_EQ(RowCounts(), rows);
   }

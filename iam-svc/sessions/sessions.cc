@@ -9,8 +9,8 @@
 #include "iam-svc/decisions/subject.h"
 #include "iam-svc/keys/grant.h"
 #include "iam-svc/keys/keys.h"
-#include "iam-svc/rows.h"
 #include "iam-svc/sessions/lifecycle.h"
+#include "iam-svc/store/rows.h"
 #include "libs/crypto/crypto.h"
 #include "operations/problem.h"
 

@@ -45,12 +45,12 @@ void AtOnce(int count, const std::function<void(int)>& call) {
 
 IamTest::Replica::Replica(IamTest& test, const Rules& rules)
     : database(Must(test.database_.Reopen(kMigrations))),
-      rulebook(Must(Rulebook::Open({.policy = Save(folder, "policy", rules.policy),
-                                    .checks = Save(folder, "checks", rules.checks)},
-                                   metrics))),
+      rule_set(Must(RuleSet::Open({.policy = Save(folder, "policy", rules.policy),
+                                   .checks = Save(folder, "checks", rules.checks)},
+                                  metrics))),
       store(*database, [&test] { return test.now_; }),
-      authorizer(rules.terms, *rulebook, store, metrics),
-      access(store, rules.terms.approval_ttl) {}
+      authorizer(rules.authorizer, *rule_set, store, metrics),
+      access(store, rules.authorizer.approval_ttl) {}
 
 absl::StatusOr<v1::AuthorizeResponse> IamTest::Replica::Authorize(const job::v1::Caller& caller,
                                                                   std::string_view operation,

@@ -24,7 +24,7 @@ void AtOnce(int count, const std::function<void(int)>& call);
 struct Rules {
   std::string policy = {};
   std::string checks = {};
-  Terms terms = {};
+  AuthorizerOptions authorizer = {};
 };
 
 // A fresh schema on the real PostgreSQL, with a clock that the test moves.
@@ -50,7 +50,7 @@ class IamTest : public testing::Test {
     telemetry::Registry registry;
     Metrics metrics{registry};
     std::unique_ptr<postgres::Database> database;
-    std::unique_ptr<Rulebook> rulebook;
+    std::unique_ptr<RuleSet> rule_set;
     Store store;
     Authorizer authorizer;
     GrpcService service{store, authorizer, metrics};

@@ -84,6 +84,11 @@ export abstract class Tap {
     return this.hold(moment, method).dropping();
   }
 
+  /** The methods of the calls that were forwarded since the last reset, in order. */
+  get forwarded(): string[] {
+    return [...this.#forwarded];
+  }
+
   /** How many calls of the method were forwarded since the last reset. */
   count(method: string): number {
     return this.#forwarded.filter((name) => name === method).length;

@@ -3,10 +3,8 @@
 #include <absl/status/statusor.h>
 #include <absl/time/time.h>
 
-#include <functional>
 #include <optional>
 #include <set>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -43,15 +41,6 @@ struct Check {
   std::optional<Path> reason_from;
   std::string message;
 };
-
-// Gives the secret that a header's `file` or `env`, which is the `kind`, names.
-using SecretReader =
-    std::function<absl::StatusOr<std::string>(std::string_view kind, const std::string& name)>;
-
-// Reads {"checks": [...]}. InvalidArgument's message starts "<file_name>:<line>: ".
-absl::StatusOr<std::vector<Check>> ParseChecks(std::string_view file_name, std::string_view bytes,
-                                               std::span<const Tool> tools,
-                                               const SecretReader& read_secret);
 
 // Splits a template's string, so that the odd parts are the paths that stood in ${ }.
 std::vector<std::string_view> SplitTemplate(std::string_view text);

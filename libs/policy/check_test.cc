@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_replace.h>
 
+#include "libs/policy/parse/parse.h"
 #include "libs/policy/testing/tools.h"
 
 namespace tollbox::policy {

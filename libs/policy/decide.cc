@@ -62,12 +62,12 @@ const std::string& LeaderOf(const Policy& policy, const std::string& tool) {
   return leader == policy.leaders.end() ? tool : leader->second;
 }
 
-class Judge {
+class Evaluator {
  public:
   // `own` is tested against `own_facts`. If it is `borrowed`, only its rules about the caller
   // apply.
-  Judge(const Call& call, const Section& own, json::Value own_facts, const Section& shared,
-        bool borrowed)
+  Evaluator(const Call& call, const Section& own, json::Value own_facts, const Section& shared,
+            bool borrowed)
       : call_(call),
         own_facts_(std::move(own_facts)),
         shared_facts_(call.Facts()),
@@ -193,7 +193,8 @@ Verdict Decide(const Policy& policy, const Call& call) {
     if (as_shell) seen = *std::move(as_shell);
   }
   const Section none;
-  return Judge(call, section ? *section : none, seen.Facts(), policy.all_tools, leader != call.tool)
+  return Evaluator(call, section ? *section : none, seen.Facts(), policy.all_tools,
+                   leader != call.tool)
       .Run(listed ? "tools." + leader : "default");
 }
 

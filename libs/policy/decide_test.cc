@@ -1,6 +1,6 @@
 #include "libs/policy/decide.h"
 
-#include "libs/policy/parse.h"
+#include "libs/policy/parse/parse.h"
 #include "libs/policy/testing/tools.h"
 
 namespace tollbox::policy {

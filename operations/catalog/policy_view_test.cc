@@ -2,7 +2,7 @@
 
 #include "common/testing/support.h"
 #include "libs/policy/decide.h"
-#include "libs/policy/parse.h"
+#include "libs/policy/parse/parse.h"
 #include "operations/catalog/catalog.h"
 #include "operations/schema.h"
 

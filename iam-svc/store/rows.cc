@@ -1,4 +1,4 @@
-#include "iam-svc/rows.h"
+#include "iam-svc/store/rows.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>

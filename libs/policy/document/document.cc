@@ -1,4 +1,4 @@
-#include "libs/policy/document.h"
+#include "libs/policy/document/document.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
@@ -12,7 +12,7 @@
 
 #include "libs/json/json.h"
 #include "libs/json/locate.h"
-#include "libs/policy/yaml.h"
+#include "libs/policy/document/yaml.h"
 #include "libs/text/text.h"
 
 namespace tollbox::policy {

@@ -1,4 +1,4 @@
-#include "libs/policy/field.h"
+#include "libs/policy/document/field.h"
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>

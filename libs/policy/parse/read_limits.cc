@@ -1,4 +1,4 @@
-#include "libs/policy/read_limits.h"
+#include "libs/policy/parse/read_limits.h"
 
 #include <absl/status/status_macros.h>
 #include <absl/strings/numbers.h>
@@ -9,7 +9,7 @@
 #include <algorithm>
 
 #include "libs/evm/dollars.h"
-#include "libs/policy/read_condition.h"
+#include "libs/policy/parse/read_condition.h"
 
 namespace tollbox::policy {
 namespace {

@@ -1,19 +1,19 @@
 #pragma once
 
 #include <absl/status/statusor.h>
+#include <absl/synchronization/mutex.h>
 
 #include <filesystem>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "common/postgres/database.h"
-#include "iam-svc/metrics.h"
 #include "iam-svc/policies/watched_file.h"
+#include "iam-svc/telemetry/metrics.h"
 #include "libs/policy/check.h"
 #include "libs/policy/policy.h"
 #include "tollbox/iam/v1/iam.pb.h"
@@ -28,10 +28,10 @@ struct RuleFiles {
 };
 
 // The policies and outside checks in force. Safe to read from any thread while one reloads.
-class Rulebook {
+class RuleSet {
  public:
   // InvalidArgument gives the file and line of the first fault.
-  static absl::StatusOr<std::unique_ptr<Rulebook>> Open(const RuleFiles& files, Metrics& metrics);
+  static absl::StatusOr<std::unique_ptr<RuleSet>> Open(const RuleFiles& files, Metrics& metrics);
 
   // Takes up edits. A bad one is logged, and leaves what it would have replaced in force.
   void Reload();
@@ -45,7 +45,7 @@ class Rulebook {
   std::shared_ptr<const std::vector<policy::Check>> checks() const;
 
  private:
-  explicit Rulebook(Metrics& metrics);
+  explicit RuleSet(Metrics& metrics);
 
   absl::Status AdoptPolicy(const std::string& name, const std::string& file_name,
                            std::string_view bytes);
@@ -53,10 +53,10 @@ class Rulebook {
 
   Metrics& metrics_;
   std::vector<WatchedFile> files_;
-  mutable std::mutex mutex_;
+  mutable absl::Mutex mutex_;
   // By what Caller.policy calls them.
-  std::map<std::string, std::shared_ptr<const policy::Policy>> policies_;
-  std::shared_ptr<const std::vector<policy::Check>> checks_;
+  std::map<std::string, std::shared_ptr<const policy::Policy>> policies_ ABSL_GUARDED_BY(mutex_);
+  std::shared_ptr<const std::vector<policy::Check>> checks_ ABSL_GUARDED_BY(mutex_);
 };
 
 // Checks a key's own policy and stores it for every replica. Gives its name, for Caller.policy.

@@ -43,11 +43,11 @@ struct Decision {
 };
 
 // The part of a decision that rests on what has happened before: limits, and any approval.
-struct Admission {
+struct PendingDecision {
   // For each in turn, takes the counts and the approval, or neither. Later attempts at a job take
   // nothing more. Aborted: this attempt or a later one was cancelled already.
   static std::vector<absl::StatusOr<Decision>> Commit(postgres::Transaction& transaction,
-                                                      std::span<const Admission* const> admissions,
+                                                      std::span<const PendingDecision* const> batch,
                                                       absl::Time now);
   // Only says whether a limit is full.
   absl::StatusOr<Decision> Preview(postgres::Transaction& transaction, absl::Time now) const;
@@ -55,13 +55,13 @@ struct Admission {
   Attempt attempt;
   job::v1::Decision grounds;
   std::vector<Count> counts;
-  std::optional<approvals::Petition> petition;
+  std::optional<approvals::BoundRequest> to_approve;
   // Why the policy asks for approval.
   std::string reason;
   absl::Duration approval_ttl;
 };
 
-// Undoes an Admission, unless a later attempt has taken over. Says whether there was one.
-bool CancelAdmission(postgres::Transaction& transaction, Attempt attempt, absl::Time now);
+// Undoes a PendingDecision, unless a later attempt has taken over. Says whether there was one.
+bool CancelDecision(postgres::Transaction& transaction, Attempt attempt, absl::Time now);
 
 }  // namespace tollbox::iam

@@ -1,4 +1,4 @@
-#include "libs/policy/parse.h"
+#include "libs/policy/parse/parse.h"
 
 #include <absl/status/status_macros.h>
 #include <absl/strings/escaping.h>
@@ -9,8 +9,8 @@
 
 #include "libs/crypto/crypto.h"
 #include "libs/json/json.h"
-#include "libs/policy/read_condition.h"
-#include "libs/policy/read_limits.h"
+#include "libs/policy/parse/read_condition.h"
+#include "libs/policy/parse/read_limits.h"
 #include "libs/text/text.h"
 
 namespace tollbox::policy {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "libs/json/value.h"
-#include "libs/policy/document.h"
+#include "libs/policy/document/document.h"
 
 namespace tollbox::policy {
 

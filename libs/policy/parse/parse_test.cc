@@ -1,4 +1,4 @@
-#include "libs/policy/parse.h"
+#include "libs/policy/parse/parse.h"
 
 #include <absl/strings/str_replace.h>
 

@@ -1,4 +1,4 @@
-#include "libs/policy/yaml.h"
+#include "libs/policy/document/yaml.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>

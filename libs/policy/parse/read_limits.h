@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "libs/policy/field.h"
+#include "libs/policy/document/field.h"
 #include "libs/policy/policy.h"
 
 namespace tollbox::policy {

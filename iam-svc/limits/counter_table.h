@@ -15,7 +15,7 @@ namespace tollbox::iam {
 // Rows of `reservations` and `counters`, locked until the transaction ends. That makes counts
 // exact, however many threads and replicas share them. They change in memory, so that any number
 // of jobs take a few statements.
-class Tally {
+class CounterTable {
  public:
   // What one job was counted against.
   struct Share {
@@ -27,8 +27,8 @@ class Tally {
   };
 
   // Locks and reads these jobs' shares.
-  Tally(postgres::Transaction& transaction, const std::vector<std::string>& job_ids,
-        absl::Time now);
+  CounterTable(postgres::Transaction& transaction, const std::vector<std::string>& job_ids,
+               absl::Time now);
   // At most once, for every counter that will be used.
   void LockCounters(const std::vector<std::string>& keys);
 

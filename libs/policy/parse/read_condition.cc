@@ -1,4 +1,4 @@
-#include "libs/policy/read_condition.h"
+#include "libs/policy/parse/read_condition.h"
 
 #include <absl/status/status_macros.h>
 #include <absl/strings/ascii.h>

@@ -1,4 +1,4 @@
-#include "iam-svc/policies/rulebook.h"
+#include "iam-svc/policies/rule_set.h"
 
 #include <absl/status/status_macros.h>
 #include <absl/strings/ascii.h>
@@ -10,7 +10,7 @@
 
 #include "common/files/files.h"
 #include "common/telemetry/log.h"
-#include "libs/policy/parse.h"
+#include "libs/policy/parse/parse.h"
 #include "libs/policy/warnings.h"
 #include "operations/catalog/policy_view.h"
 
@@ -34,28 +34,28 @@ absl::StatusOr<std::string> ReadSecret(const std::filesystem::path& folder, std:
 
 }  // namespace
 
-Rulebook::Rulebook(Metrics& metrics)
+RuleSet::RuleSet(Metrics& metrics)
     : metrics_(metrics),
       policies_{{"", std::make_shared<policy::Policy>()}},
       checks_(std::make_shared<std::vector<policy::Check>>()) {}
 
-absl::StatusOr<std::unique_ptr<Rulebook>> Rulebook::Open(const RuleFiles& files, Metrics& metrics) {
-  std::unique_ptr<Rulebook> book(new Rulebook(metrics));
+absl::StatusOr<std::unique_ptr<RuleSet>> RuleSet::Open(const RuleFiles& files, Metrics& metrics) {
+  std::unique_ptr<RuleSet> rules(new RuleSet(metrics));
   const auto watch_policy = [&](const std::string& name, const std::string& file) {
-    book->files_.emplace_back(file,
-                              std::bind_front(&Rulebook::AdoptPolicy, book.get(), name, file));
+    rules->files_.emplace_back(file,
+                               std::bind_front(&RuleSet::AdoptPolicy, rules.get(), name, file));
   };
   if (files.policy) watch_policy("", *files.policy);
   for (const std::filesystem::path& file : files.key_policies) watch_policy(file, file);
   if (files.checks) {
-    book->files_.emplace_back(*files.checks,
-                              std::bind_front(&Rulebook::AdoptChecks, book.get(), *files.checks));
+    rules->files_.emplace_back(*files.checks,
+                               std::bind_front(&RuleSet::AdoptChecks, rules.get(), *files.checks));
   }
-  for (WatchedFile& file : book->files_) ABSL_RETURN_IF_ERROR(file.Load());
-  return book;
+  for (WatchedFile& file : rules->files_) ABSL_RETURN_IF_ERROR(file.Load());
+  return rules;
 }
 
-void Rulebook::Reload() {
+void RuleSet::Reload() {
   for (WatchedFile& file : files_) {
     if (!file.Poll()) continue;
     metrics_.reloads[file.status().ok() ? ReloadResult::kLoaded : ReloadResult::kRefused]
@@ -68,7 +68,7 @@ void Rulebook::Reload() {
       std::ranges::count_if(files_, [](const WatchedFile& file) { return !file.status().ok(); })));
 }
 
-absl::StatusOr<std::shared_ptr<const policy::Policy>> Rulebook::PolicyOf(
+absl::StatusOr<std::shared_ptr<const policy::Policy>> RuleSet::PolicyOf(
     const job::v1::Caller& caller, postgres::Database& database) {
   const std::string& name = caller.policy();
   if (std::shared_ptr<const policy::Policy> known = Find(name)) return known;
@@ -83,35 +83,35 @@ absl::StatusOr<std::shared_ptr<const policy::Policy>> Rulebook::PolicyOf(
                                           " is not usable: ", adopted.message()));
 }
 
-std::shared_ptr<const std::vector<policy::Check>> Rulebook::checks() const {
-  const std::scoped_lock lock(mutex_);
+std::shared_ptr<const std::vector<policy::Check>> RuleSet::checks() const {
+  const absl::MutexLock lock(mutex_);
   return checks_;
 }
 
-absl::Status Rulebook::AdoptPolicy(const std::string& name, const std::string& file_name,
-                                   std::string_view bytes) {
+absl::Status RuleSet::AdoptPolicy(const std::string& name, const std::string& file_name,
+                                  std::string_view bytes) {
   ABSL_ASSIGN_OR_RETURN(policy::Policy policy, policy::Parse(file_name, bytes, PolicyTools()));
   log::Info("policy loaded", {{"file", file_name}, {"digest", policy.digest}});
   for (const std::string& warning : policy::Warnings(policy, PolicyTools())) {
     log::Warning(warning, {{"file", file_name}});
   }
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   policies_[name] = std::make_shared<policy::Policy>(std::move(policy));
   return absl::OkStatus();
 }
 
-absl::Status Rulebook::AdoptChecks(const std::filesystem::path& file, std::string_view bytes) {
+absl::Status RuleSet::AdoptChecks(const std::filesystem::path& file, std::string_view bytes) {
   ABSL_ASSIGN_OR_RETURN(std::vector<policy::Check> checks,
                         policy::ParseChecks(file.native(), bytes, PolicyTools(),
                                             std::bind_front(ReadSecret, file.parent_path())));
   log::Info("checks loaded", {{"file", file.native()}, {"count", checks.size()}});
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   checks_ = std::make_shared<std::vector<policy::Check>>(std::move(checks));
   return absl::OkStatus();
 }
 
-std::shared_ptr<const policy::Policy> Rulebook::Find(const std::string& name) const {
-  const std::scoped_lock lock(mutex_);
+std::shared_ptr<const policy::Policy> RuleSet::Find(const std::string& name) const {
+  const absl::MutexLock lock(mutex_);
   const auto found = policies_.find(name);
   return found == policies_.end() ? nullptr : found->second;
 }

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "libs/policy/check.h"
-#include "libs/policy/parse.h"
-#include "libs/policy/read_condition.h"
+#include "libs/policy/parse/parse.h"
+#include "libs/policy/parse/read_condition.h"
 
 namespace tollbox::policy {
 namespace {

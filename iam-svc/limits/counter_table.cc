@@ -1,10 +1,10 @@
-#include "iam-svc/limits/tally.h"
+#include "iam-svc/limits/counter_table.h"
 
 #include <algorithm>
 #include <ranges>
 
 #include "common/postgres/column.h"
-#include "iam-svc/rows.h"
+#include "iam-svc/store/rows.h"
 
 namespace tollbox::iam {
 namespace {
@@ -19,8 +19,8 @@ constexpr absl::Duration kReservationLifetime = absl::Hours(24);
 
 }  // namespace
 
-Tally::Tally(postgres::Transaction& transaction, const std::vector<std::string>& job_ids,
-             absl::Time now)
+CounterTable::CounterTable(postgres::Transaction& transaction,
+                           const std::vector<std::string>& job_ids, absl::Time now)
     : transaction_(transaction), now_(now) {
   Lock(transaction, Column(job_ids, [](const std::string& id) { return "job " + id; }));
   for (const std::string& id : job_ids) shares_.try_emplace(id);
@@ -38,7 +38,7 @@ Tally::Tally(postgres::Transaction& transaction, const std::vector<std::string>&
   }
 }
 
-void Tally::LockCounters(const std::vector<std::string>& keys) {
+void CounterTable::LockCounters(const std::vector<std::string>& keys) {
   if (keys.empty()) return;
   for (const std::string& key : keys) counters_.try_emplace(key);
   const std::vector distinct(std::from_range, std::views::keys(counters_));
@@ -49,12 +49,12 @@ void Tally::LockCounters(const std::vector<std::string>& keys) {
   }
 }
 
-void Tally::Add(const std::string& key, int64_t amount, absl::Time window_end) {
+void CounterTable::Add(const std::string& key, int64_t amount, absl::Time window_end) {
   Counter& counter = counters_.at(key);
   counter = {counter.used + amount, window_end + kCounterGrace, /*changed=*/true};
 }
 
-void Tally::Subtract(const std::string& key, int64_t amount) {
+void CounterTable::Subtract(const std::string& key, int64_t amount) {
   Counter& counter = counters_.at(key);
   // It may have been swept.
   if (counter.used == 0) return;
@@ -62,12 +62,12 @@ void Tally::Subtract(const std::string& key, int64_t amount) {
   counter.changed = true;
 }
 
-void Tally::Write() const {
+void CounterTable::Write() const {
   WriteCounters();
   WriteShares();
 }
 
-void Tally::WriteCounters() const {
+void CounterTable::WriteCounters() const {
   std::vector<std::string> keys;
   std::vector<int64_t> used;
   std::vector<absl::Time> expiries;
@@ -85,7 +85,7 @@ void Tally::WriteCounters() const {
                        {keys, used, expiries});
 }
 
-void Tally::WriteShares() const {
+void CounterTable::WriteShares() const {
   std::vector<std::string> job_ids, counters;
   std::vector<int64_t> attempts, held, amounts, firsts, lasts;
   for (const auto& [job_id, share] : shares_) {
@@ -112,7 +112,7 @@ void Tally::WriteShares() const {
       {job_ids, attempts, held, firsts, lasts, counters, amounts, now_ + kReservationLifetime});
 }
 
-bool Tally::DeleteExpired(postgres::Transaction& transaction, absl::Time now) {
+bool CounterTable::DeleteExpired(postgres::Transaction& transaction, absl::Time now) {
   const int64_t counters = transaction.Execute(R"(
       DELETE FROM counters WHERE key = ANY(ARRAY(
         SELECT key FROM counters WHERE expires_at <= $1 LIMIT $2 FOR UPDATE SKIP LOCKED)))",
