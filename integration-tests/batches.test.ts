@@ -161,6 +161,8 @@ async function expectRefused(bad) {
 }
 
 test("payments that went bad in the queue are left out of the batch, and cost no gas", async () => {
+  const mined = () => node().getTransactionCount({ address: stack.about.gasAddress });
+  const before = await mined();
   const { purchases, go } = await queue(7);
   const bad = purchases.splice(1, 4);
   for (const [index, spoil] of Object.values(spoilers).entries()) await spoil(bad[index]);
@@ -170,7 +172,7 @@ test("payments that went bad in the queue are left out of the batch, and cost no
 
   assert.equal((await expectPaid(purchases)).length, 1);
   await expectRefused(bad);
-  assert.equal(taps.chain.count(send), 2);
+  assert.equal((await mined()) - before, 2);
 });
 
 for (const [how, spoil] of Object.entries(spoilers)) {

@@ -178,7 +178,8 @@ test("a draw goes back to its credit, and credit that is whole goes back to its 
 test("what cannot be refunded is refused, with the cause", async () => {
   await expectRefusal("'; DROP TABLE jobs; --", /is a UUID/, 2);
   await expectRefusal(randomUUID(), /no job with that id/);
-  await expectRefusal((await stack.internal.exec(randomJob())).json.jobId, /nothing was charged/);
+  const keyed = stack.internal.with({ "Idempotency-Key": randomUUID() });
+  await expectRefusal((await keyed.exec(randomJob())).json.jobId, /nothing was charged/);
 
   const [wallet, job] = [await stack.wallet(), new PausedJob()];
   const client = http.with(await wallet.sign());
