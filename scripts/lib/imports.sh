@@ -30,3 +30,22 @@ check_imports() {
   done < <(xargs grep -HoE '^#include "[^/"]+' | sort -u)
   return $status
 }
+
+# Prints "FOLDER FOLDER" for each include of the listed files, named at the level where the two paths
+# part: a/b/c.cc including a/d/e/f.h gives "a/b a/d". Files beside subfolders count as one folder.
+# Tests and main.cc are left out, since they wire a whole service together and nothing includes them.
+folder_imports() {
+  grep -vE '_test\.cc$|/testing/|(^|/)main\.cc$' | xargs grep -HoE '^#include "[^"]+' |
+    awk -F':#include "' '{
+      depth = split($1, from, "/"); other_depth = split($2, to, "/")
+      for (shared = ""; from[++level] == to[level] && level < depth && level < other_depth;)
+        shared = shared from[level] "/"
+      importer = shared (level < depth ? from[level] : "*")
+      imported = shared (level < other_depth ? to[level] : "*")
+      if (importer != imported) print importer, imported
+      level = 0 }' | sort -u
+}
+
+# Fails, naming the folders, if those of the files that standard input lists include one another in
+# a cycle of any length.
+check_cycles() { folder_imports | tsort >/dev/null; }
