@@ -44,16 +44,25 @@ bool DeniesAll(const Section& section) {
                              [](const Rule& rule) { return rule.conditions.empty(); });
 }
 
-bool TestsArguments(const Section& section) {
+bool TestsPath(const Section& section, std::string_view start) {
   for (const auto* rules : {&section.require, &section.deny_if, &section.require_approval_if}) {
     for (const Rule& rule : *rules) {
       for (const Condition& condition : rule.conditions) {
-        if (condition.path().text().starts_with("args")) return true;
+        if (condition.path().text().starts_with(start)) return true;
       }
     }
   }
-  return std::ranges::any_of(section.limits,
-                             [](const Limit& limit) { return limit.increment_from.has_value(); });
+  return std::ranges::any_of(section.limits, [&](const Limit& limit) {
+    return limit.increment_from && limit.increment_from->text().starts_with(start);
+  });
+}
+
+// The place in the policy that cannot judge this tool's code unless it is a command, if any.
+std::string NeedsCommand(const Policy& policy, const std::string& tool) {
+  if (!policy.under_shell.contains(tool)) return "";
+  const Section* section = SectionFor(policy, tool);
+  if (section != nullptr && TestsPath(*section, "args")) return absl::StrCat("tools.", kShell);
+  return TestsPath(policy.all_tools, "args.command") ? "all_tools" : "";
 }
 
 // The tool whose place in the policy says whether this one is allowed at all.
@@ -103,8 +112,11 @@ class Evaluator {
       Enter(section);
       for (const Rule& rule : section->*kind) {
         if (section == borrowed_ && !IsAboutTheCaller(rule)) continue;
-        verdict_.steps.push_back({&rule, Test(rule, *facts_)});
-        if (verdict_.steps.back().match != harmless) return &rule;
+        Match match = Test(rule, *facts_);
+        // A rule for all tools that would stop a command as `exec` stops it by any other route.
+        if (harmless == Match::kNo && match == harmless) match = Test(rule, own_facts_);
+        verdict_.steps.push_back({&rule, match});
+        if (match != harmless) return &rule;
       }
     }
     return nullptr;
@@ -180,11 +192,10 @@ Verdict Decide(const Policy& policy, const Call& call) {
   }
   const Section* section = SectionFor(policy, call.tool);
   Call seen = call;
-  if (const auto tool = policy.under_shell.find(call.tool);
-      section && tool != policy.under_shell.end()) {
+  if (const auto tool = policy.under_shell.find(call.tool); tool != policy.under_shell.end()) {
     std::optional<Call> as_shell = AsShellCall(tool->second, call);
-    if (!as_shell && TestsArguments(*section)) {
-      return {.rule = absl::StrCat("tools.", kShell),
+    if (!as_shell && RefusesBareCode(policy, call.tool)) {
+      return {.rule = NeedsCommand(policy, call.tool),
               .message = absl::StrCat("the policy's rules on ", kShell,
                                       " cannot be applied to this code; ask the operator to list ",
                                       text::Quote(call.tool), " under \"tools\"")};
@@ -208,14 +219,12 @@ bool AlwaysRefuses(const Policy& policy, const std::string& tool) {
   if (policy.hidden.contains(tool) || DeniesAll(policy.all_tools)) return true;
   if (!policy.allow_by_default && !policy.tools.contains(LeaderOf(policy, tool))) return true;
   const Section* section = SectionFor(policy, tool);
-  return section != nullptr &&
-         (DeniesAll(*section) ||
-          (RefusesBareCode(policy, tool) && policy.under_shell.at(tool).as_shell == nullptr));
+  return (section != nullptr && DeniesAll(*section)) ||
+         (RefusesBareCode(policy, tool) && policy.under_shell.at(tool).as_shell == nullptr);
 }
 
 bool RefusesBareCode(const Policy& policy, const std::string& tool) {
-  const Section* section = SectionFor(policy, tool);
-  return policy.under_shell.contains(tool) && section != nullptr && TestsArguments(*section);
+  return !NeedsCommand(policy, tool).empty();
 }
 
 std::optional<Call> AsShellCall(const Tool& tool, Call call) {

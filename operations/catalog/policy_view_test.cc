@@ -55,6 +55,20 @@ TEST(RulesOnExec, SeeACommandAsItWillRun) {
   }
 }
 
+TEST(RulesOnExec, IncludeThoseForAllTools) {
+  for (const std::string also : {"", "{path: tool, op: eq, value: exec}, "}) {
+    const std::string lines = "default: allow\nall_tools: {deny_if: [{conditions: [" + also +
+                              "{path: args.command, op: contains, value: rm -rf}]}]}";
+    EXPECT_EQ(RefusingRule(lines, "sandbox_exec", R"({"command": "rm -rf x"})"),
+              "all_tools.deny_if[0]");
+    EXPECT_EQ(RefusingRule(lines, "sandbox.run", R"({"command": ["sh", "-c", "rm -rf x"]})"),
+              "all_tools.deny_if[0]");
+    EXPECT_EQ(RefusingRule(lines, "sandbox.run", R"({"command": ["ls"]})"), "");
+    EXPECT_EQ(RefusingRule(lines, "tool_compute_sandbox", R"({"python_code": "result = 1"})"),
+              "all_tools");
+  }
+}
+
 TEST(RulesOnExec, RefuseCodeOnlyWhereTheyCannotBeApplied) {
   const auto python = [](const std::string& lines) {
     return RefusingRule(lines, "tool_compute_sandbox", R"({"python_code": "result = 1"})");
