@@ -27,11 +27,11 @@ absl::Status Validate(const job::v1::Job& job) {
 }  // namespace
 
 void SandboxService::AddTo(rpc::Server& server) {
-  server.Handle(*this, &SandboxService::OpenSession, &SandboxService::CheckSession,
-                &SandboxService::RenewSessions, &SandboxService::ReserveSession,
-                &SandboxService::ReleaseSession, &SandboxService::CloseSession,
-                &SandboxService::StartCommand, &SandboxService::ReadCommand,
-                &SandboxService::WriteFile, &SandboxService::ReadFile);
+  server.Handle(*this, &SandboxService::OpenSession, &SandboxService::RenewSessions,
+                &SandboxService::ReserveSession, &SandboxService::ReleaseSession,
+                &SandboxService::CloseSession, &SandboxService::StartCommand,
+                &SandboxService::ReadCommand, &SandboxService::WriteFile,
+                &SandboxService::ReadFile);
 }
 
 Task<absl::StatusOr<OpenSessionResponse>> SandboxService::OpenSession(OpenSessionRequest request) {
@@ -46,13 +46,6 @@ Task<absl::StatusOr<OpenSessionResponse>> SandboxService::OpenSession(OpenSessio
   *response.mutable_isolation() = session->guest().isolation();
   response.set_instance(instance_);
   co_return response;
-}
-
-Task<absl::StatusOr<CheckSessionResponse>> SandboxService::CheckSession(
-    CheckSessionRequest request) {
-  CO_ASSIGN_OR_RETURN(const auto session, Find(request));
-  CO_RETURN_IF_ERROR(session->Check());
-  co_return CheckSessionResponse();
 }
 
 Task<absl::StatusOr<RenewSessionsResponse>> SandboxService::RenewSessions(
@@ -128,28 +121,35 @@ Task<absl::StatusOr<ReadCommandResponse>> SandboxService::ReadCommand(ReadComman
   co_return co_await session->Read(request, context.cancelled);
 }
 
-// Both transfers look their session up for each piece, so that a slow client does not keep it.
 Task<absl::StatusOr<WriteFileResponse>> SandboxService::WriteFile(
     WriteFileRequest request, rpc::Reader<WriteFileRequest> rest) {
-  const std::string path = request.file().path();
-  int64_t size = 0;
-  if (request.append()) {
-    CO_ASSIGN_OR_RETURN(const auto session, Find(request));
-    const auto found = co_await workspace::List(session->guest(), path);
-    if (found.ok()) size = found->entry().size();
-    if (!found.ok() && !absl::IsNotFound(found.status())) co_return found.status();
-  }
-  WriteFileRequest piece;
-  piece.mutable_file()->Swap(request.mutable_file());
-  do {
-    CO_ASSIGN_OR_RETURN(const auto session, Find(request));
-    const std::string& content = piece.file().content();
-    CO_RETURN_IF_ERROR(co_await workspace::WriteAt(session->guest(), path, size, content));
-    size += std::ssize(content);
-  } while (co_await rest.Read(piece));
+  const workspace::Upload upload(request.file().path());
+  const absl::Status received = co_await Receive(upload, request, rest);
+  CO_ASSIGN_OR_RETURN(const auto session, Find(request));
+  absl::StatusOr<int64_t> size = 0;
+  if (received.ok()) size = co_await upload.Commit(session->guest(), request.append());
+  if (!received.ok() || !size.ok()) co_await upload.Discard(session->guest());
+  CO_RETURN_IF_ERROR(received);
+  CO_RETURN_IF_ERROR(size.status());
   WriteFileResponse response;
-  response.set_size(size);
+  response.set_size(*size);
   co_return response;
+}
+
+// Both transfers look their session up for each piece, so that a slow client does not keep it.
+Task<absl::Status> SandboxService::Receive(const workspace::Upload& upload,
+                                           const WriteFileRequest& first,
+                                           const rpc::Reader<WriteFileRequest>& rest) {
+  WriteFileRequest piece = first;
+  for (int64_t offset = 0;;) {
+    {
+      CO_ASSIGN_OR_RETURN(const auto session, Find(first));
+      CO_RETURN_IF_ERROR(co_await upload.Write(session->guest(), offset, piece.file().content()));
+    }
+    offset += std::ssize(piece.file().content());
+    if (!piece.more()) co_return absl::OkStatus();
+    if (!co_await rest.Read(piece)) co_return absl::CancelledError("the upload was cut off");
+  }
 }
 
 Task<absl::Status> SandboxService::ReadFile(ReadFileRequest request,

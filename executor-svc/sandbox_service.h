@@ -3,6 +3,7 @@
 #include <absl/status/statusor.h>
 
 #include "common/rpc/server.h"
+#include "executor-svc/engine/files.h"
 #include "executor-svc/executor.h"
 #include "libs/crypto/crypto.h"
 #include "tollbox/sandbox/v1/sandbox.pb.h"
@@ -18,8 +19,6 @@ class SandboxService {
 
   Task<absl::StatusOr<sandbox::v1::OpenSessionResponse>> OpenSession(
       sandbox::v1::OpenSessionRequest request);
-  Task<absl::StatusOr<sandbox::v1::CheckSessionResponse>> CheckSession(
-      sandbox::v1::CheckSessionRequest request);
   Task<absl::StatusOr<sandbox::v1::RenewSessionsResponse>> RenewSessions(
       sandbox::v1::RenewSessionsRequest request);
   Task<absl::StatusOr<sandbox::v1::ReserveSessionResponse>> ReserveSession(
@@ -39,6 +38,9 @@ class SandboxService {
                               rpc::Context& context);
 
  private:
+  Task<absl::Status> Receive(const workspace::Upload& upload,
+                             const sandbox::v1::WriteFileRequest& first,
+                             const rpc::Reader<sandbox::v1::WriteFileRequest>& rest);
   absl::StatusOr<std::shared_ptr<Session>> Find(const auto& request) {
     return executor_.sessions().Find(request.session_id());
   }

@@ -67,6 +67,34 @@ async function isWhole(body: AsyncIterable<Buffer>, refusal = () => ""): Promise
   return false;
 }
 
+async function isUploading(session: Session): Promise<boolean> {
+  return (await session.send("GET", "/files/")).text.includes(".upload-");
+}
+
+test("a write that is cut off changes nothing, and a slow append loses nothing", async () => {
+  const session = await Session.start(stack, await payer());
+  expectResult(await session.exec("echo old > notes; chmod 755 notes"));
+  const half = Buffer.alloc(1 << 20, "x");
+  const begin = async (query = "") => {
+    const headers = { "X-Session-Token": session.token, "Content-Length": String(2 * half.length) };
+    const writer = open("PUT", `/sessions/${session.id}/files/notes${query}`, headers);
+    writer.write(half);
+    await waitFor("its start to arrive", () => isUploading(session));
+    return writer;
+  };
+
+  (await begin()).destroy();
+  await waitFor("its start to be removed", async () => !(await isUploading(session)));
+  const slow = await begin("?append=true");
+  expectResult(await session.exec("echo meanwhile >> notes"));
+  await once(slow.end(half), "response");
+  assert.ok((await session.download("notes")).equals(Buffer.concat([Buffer.from("old\nmeanwhile\n"), half, half])));
+
+  await once((await begin()).end(half), "response");
+  assert.equal((await session.exec("stat -c '%a %s' notes; ls -A")).json.stdout, `755 ${2 * half.length}\nnotes\n`);
+  await session.send("DELETE");
+});
+
 test("files move in pieces, so slow readers and writers take little memory", async (t) => {
   const owner = await payer();
   const sessions: Session[] = [];
@@ -84,7 +112,7 @@ test("files move in pieces, so slow readers and writers take little memory", asy
 
     const writer = open("PUT", at(0, "copy"), { ...tokenOf(0), "Content-Length": String(content.length) });
     writer.write(content.subarray(0, 1 << 20));
-    await waitFor("its start to arrive", async () => (await sessions[0].send("GET", "/files/copy?length=1")).status === 200);
+    await waitFor("its start to arrive", () => isUploading(sessions[0]));
     const [written] = (await once(writer.end(content.subarray(1 << 20)), "response")) as [IncomingMessage];
     assert.equal(written.resume().statusCode, 200);
     assert.ok((await sessions[0].download("copy")).equals(content));

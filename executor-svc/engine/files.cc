@@ -1,5 +1,6 @@
 #include "executor-svc/engine/files.h"
 
+#include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
 #include <sys/stat.h>
 
@@ -11,6 +12,7 @@
 
 #include "common/async/when.h"
 #include "executor-svc/runtimes/validate.h"
+#include "libs/crypto/crypto.h"
 #include "libs/text/text.h"
 
 namespace tollbox::executor::workspace {
@@ -48,6 +50,11 @@ absl::Status CannotRead(std::string_view path, const Frame& failure) {
           absl::StrCat("The file ", text::Quote(path), " cannot be read: ", Reason(failure), ".")};
 }
 
+absl::Status CannotWrite(std::string_view path, const Frame& failure) {
+  return absl::InvalidArgumentError(
+      absl::StrCat("The file ", text::Quote(path), " cannot be written: ", Reason(failure), "."));
+}
+
 Entry ToProto(const guest::Entry& found) {
   Entry entry;
   entry.set_name(text::ToValidUtf8(found.name));
@@ -81,6 +88,30 @@ Task<absl::StatusOr<std::expected<std::string, Frame>>> Get(Guest& guest, const 
   co_return content;
 }
 
+// Writes to `target` what is meant for `path`. At offset zero, it makes or empties the file.
+Task<absl::Status> Put(Guest& guest, const std::string& path, const std::string& target,
+                       int64_t offset, std::string_view bytes) {
+  CO_RETURN_IF_ERROR(ValidatePath(path));
+  if (offset > kMaxFileBytes - std::ssize(bytes)) {
+    co_return absl::OutOfRangeError("A file must be less than 4 GB.");
+  }
+  do {
+    Requests requests;
+    do {
+      const std::string_view piece = bytes.substr(0, kPieceBytes);
+      requests.push_back(
+          guest.Ask(guest::Type::kPut, guest::Pack({target, absl::StrCat(offset), piece})));
+      bytes.remove_prefix(piece.size());
+      offset += std::ssize(piece);
+    } while (!bytes.empty() && requests.size() < kWindow);
+    for (const absl::StatusOr<Frame>& answer : co_await WhenAll(std::move(requests))) {
+      CO_RETURN_IF_ERROR(answer.status());
+      if (answer->type != guest::Type::kDone) co_return CannotWrite(path, *answer);
+    }
+  } while (!bytes.empty());
+  co_return absl::OkStatus();
+}
+
 }  // namespace
 
 Task<absl::StatusOr<sandbox::v1::ReadFileResponse>> List(Guest& guest, const std::string& path) {
@@ -109,34 +140,28 @@ Task<absl::StatusOr<std::string>> ReadAt(Guest& guest, const std::string& path, 
   co_return *std::move(content);
 }
 
-Task<absl::Status> WriteAt(Guest& guest, const std::string& path, int64_t offset,
-                           std::string_view bytes) {
-  CO_RETURN_IF_ERROR(ValidatePath(path));
-  if (offset > kMaxFileBytes - std::ssize(bytes)) {
-    co_return absl::OutOfRangeError("A file must be less than 4 GB.");
-  }
-  do {
-    Requests requests;
-    do {
-      const std::string_view piece = bytes.substr(0, kPieceBytes);
-      requests.push_back(
-          guest.Ask(guest::Type::kPut, guest::Pack({path, absl::StrCat(offset), piece})));
-      bytes.remove_prefix(piece.size());
-      offset += std::ssize(piece);
-    } while (!bytes.empty() && requests.size() < kWindow);
-    for (const absl::StatusOr<Frame>& answer : co_await WhenAll(std::move(requests))) {
-      CO_RETURN_IF_ERROR(answer.status());
-      if (answer->type == guest::Type::kDone) continue;
-      co_return absl::InvalidArgumentError(absl::StrCat(
-          "The file ", text::Quote(path), " cannot be written: ", Reason(*answer), "."));
-    }
-  } while (!bytes.empty());
-  co_return absl::OkStatus();
+Upload::Upload(std::string path)
+    : path_(std::move(path)),
+      staged_(".upload-" + absl::BytesToHexString(crypto::RandomBytes(8))) {}
+
+Task<absl::Status> Upload::Write(Guest& guest, int64_t offset, std::string_view bytes) const {
+  return Put(guest, path_, staged_, offset, bytes);
+}
+
+Task<absl::StatusOr<int64_t>> Upload::Commit(Guest& guest, bool append) const {
+  const guest::Type how = append ? guest::Type::kAppend : guest::Type::kReplace;
+  CO_ASSIGN_OR_RETURN(const Frame answer, co_await guest.Ask(how, guest::Pack({path_, staged_})));
+  if (answer.type != guest::Type::kDone) co_return CannotWrite(path_, answer);
+  co_return guest::ParseNumber(answer.payload).value_or(kMaxFileBytes);
+}
+
+Task<> Upload::Discard(Guest& guest) const {
+  (co_await guest.Ask(guest::Type::kRemove, staged_)).IgnoreError();
 }
 
 Task<absl::Status> Prepare(Guest& guest, const job::v1::Command& command) {
   for (const job::v1::File& file : command.files()) {
-    CO_RETURN_IF_ERROR(co_await WriteAt(guest, file.path(), 0, file.content()));
+    CO_RETURN_IF_ERROR(co_await Put(guest, file.path(), file.path(), 0, file.content()));
   }
   const std::string& folder = command.working_directory();
   CO_ASSIGN_OR_RETURN(const Frame answer, co_await guest.Ask(guest::Type::kCheckFolder, folder));

@@ -19,9 +19,21 @@ Task<absl::StatusOr<sandbox::v1::ReadFileResponse>> List(Guest& guest, const std
 Task<absl::StatusOr<std::string>> ReadAt(Guest& guest, const std::string& path, int64_t offset,
                                          int64_t length);
 
-// At offset zero, it makes the file and its folders, or empties it.
-Task<absl::Status> WriteAt(Guest& guest, const std::string& path, int64_t offset,
-                           std::string_view bytes);
+// A file that arrives in pieces. They gather in a hidden file, so the path changes only on Commit.
+class Upload {
+ public:
+  explicit Upload(std::string path);
+
+  Task<absl::Status> Write(Guest& guest, int64_t offset, std::string_view bytes) const;
+  // Replaces the file or adds to it, making it and its folders if need be. Gives its size.
+  Task<absl::StatusOr<int64_t>> Commit(Guest& guest, bool append) const;
+  Task<> Discard(Guest& guest) const;
+
+ private:
+  const std::string path_;
+  // A name at the top of the workspace.
+  const std::string staged_;
+};
 
 // Writes the command's files, and checks its working directory.
 Task<absl::Status> Prepare(Guest& guest, const job::v1::Command& command);

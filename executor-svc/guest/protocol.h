@@ -55,6 +55,9 @@ enum class Type : uint8_t {
   kCheckFolder,  // A path. Gives kDone if a command could start there, or kFailed.
   kList,         // A path in the workspace. Gives kFailed, or kDone with a Listing.
   kCull,         // If tasks are scarce, kills the kept command that has the most. No answer.
+  kReplace,      // [path, name]: moves a file from the workspace's top. kDone has the path's size.
+  kAppend,       // The same, but adds it to what the path holds.
+  kRemove,       // The name of such a file. Gives kDone or kFailed.
   // From the init.
   kReady,  // Sent once, first.
   kDone,

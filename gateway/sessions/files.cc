@@ -110,28 +110,26 @@ Task<Answer<int64_t>> Sessions::WriteFile(Visit visit, Upload upload) {
   request.mutable_file()->set_path(*path);
   request.set_append(upload.append);
   std::optional<rpc::Stream> stream;
-  int64_t sent = 0;
   for (std::string_view unsent = upload.content;; request.Clear()) {
     request.mutable_file()->set_content(unsent.substr(0, kUploadPieceBytes));
     unsent.remove_prefix(request.file().content().size());
-    sent += std::ssize(request.file().content());
-    if (!stream) {
-      stream = co_await OpenTransfer<WriteFileResponse>(directory_, *session, request);
-    } else if (!co_await stream->Write(request)) {
-      break;
-    }
     if (unsent.empty() && upload.rest) {
       Answer<std::string> piece = co_await upload.rest();
       CO_RETURN_IF_REFUSED(piece);
       unsent = upload.content = *std::move(piece);
     }
-    if (unsent.empty()) break;
+    request.set_more(!unsent.empty());
+    if (!stream) {
+      stream = co_await OpenTransfer<WriteFileResponse>(directory_, *session, request);
+    } else if (!co_await stream->Write(request)) {
+      break;
+    }
+    if (!request.more()) break;
   }
   stream->EndWrites();
   WriteFileResponse written;
   co_await stream->Read(written);
-  absl::Status status = co_await stream->Finish();
-  if (status.ok() && written.size() < sent) status = absl::InternalError("it took only a part");
+  const absl::Status status = co_await stream->Finish();
   if (!status.ok())
     co_return std::unexpected(co_await directory_.Explain(*session, request, status));
   co_return written.size();

@@ -35,8 +35,13 @@ Result<std::string> Answer(const Frame& request) {
   const auto nothing = [](const auto&...) { return std::string(); };
   if (request.type == Type::kCheckFolder) return OpenFolder(request.payload).transform(nothing);
   if (request.type == Type::kList) return List(request.payload).transform(&Listing::Encode);
+  if (request.type == Type::kRemove) return Remove(request.payload).transform(nothing);
 
   const auto fields = Unpack(request.payload).value_or(std::vector<std::string>());
+  if (fields.size() == 2 && (request.type == Type::kReplace || request.type == Type::kAppend)) {
+    const auto commit = request.type == Type::kReplace ? Replace : Append;
+    return commit(fields[0], fields[1]).transform([](off_t size) { return std::to_string(size); });
+  }
   const auto offset = fields.size() == 3 ? ParseNumber(fields[1]) : std::nullopt;
   if (offset && request.type == Type::kGet) {
     return Get(fields[0], *offset, ParseNumber(fields[2]).value_or(0));

@@ -4,9 +4,11 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdio>
 #include <set>
 
 namespace tollbox::executor::guest {
@@ -25,16 +27,28 @@ Result<UniqueFd> OpenEntry(int folder, const std::string& name, int flags, mode_
   return std::unexpected(S_ISDIR(info.st_mode) ? EISDIR : ENODEV);
 }
 
-Result<UniqueFd> OpenPath(std::string_view path, int flags, mode_t type = S_IFREG) {
+// Opens the folder that holds the path's last name.
+Result<UniqueFd> OpenParent(std::string_view path, bool make) {
   Result<UniqueFd> folder = OpenEntry(AT_FDCWD, kWorkspace, O_RDONLY, S_IFDIR);
   while (folder && path.contains('/')) {
     const std::string name(path.substr(0, path.find('/')));
     path.remove_prefix(name.size() + 1);
-    if ((flags & O_CREAT) != 0) mkdirat(folder->get(), name.c_str(), 0755);
+    if (make) mkdirat(folder->get(), name.c_str(), 0755);
     folder = OpenEntry(folder->get(), name, O_RDONLY, S_IFDIR);
   }
-  if (!folder) return folder;
-  return OpenEntry(folder->get(), std::string(path), flags, type);
+  return folder;
+}
+
+std::string LastName(std::string_view path) {
+  return std::string(path.substr(path.rfind('/') + 1));
+}
+
+std::string InWorkspace(const std::string& name) { return kWorkspace + ("/" + name); }
+
+Result<UniqueFd> OpenPath(std::string_view path, int flags, mode_t type = S_IFREG) {
+  const Result<UniqueFd> folder = OpenParent(path, (flags & O_CREAT) != 0);
+  if (!folder) return std::unexpected(folder.error());
+  return OpenEntry(folder->get(), LastName(path), flags, type);
 }
 
 Entry Describe(std::string name, const struct stat& info) {
@@ -59,7 +73,7 @@ Result<std::set<std::string>> FirstNames(int folder) {
 }  // namespace
 
 Result<void> Put(std::string_view path, off_t offset, std::string_view bytes) {
-  const Result<UniqueFd> file = OpenPath(path, O_WRONLY | O_CREAT | (offset == 0 ? O_TRUNC : 0));
+  const Result<UniqueFd> file = OpenPath(path, O_WRONLY | (offset == 0 ? O_CREAT | O_TRUNC : 0));
   if (!file) return std::unexpected(file.error());
   while (!bytes.empty()) {
     const ssize_t written = pwrite(file->get(), bytes.data(), bytes.size(), offset);
@@ -97,6 +111,43 @@ Result<Listing> List(std::string_view path) {
     listing.children.push_back(Describe(name, info));
   }
   return listing;
+}
+
+Result<off_t> Replace(std::string_view path, const std::string& staged) {
+  const Result<UniqueFd> source = OpenPath(staged, O_RDONLY);
+  if (!source) return std::unexpected(source.error());
+  const Result<UniqueFd> folder = OpenParent(path, /*make=*/true);
+  if (!folder) return std::unexpected(folder.error());
+  // Only what could be written is replaced, and it keeps its mode.
+  const Result<UniqueFd> old = OpenEntry(folder->get(), LastName(path), O_WRONLY, S_IFREG);
+  if (!old && old.error() != ENOENT) return std::unexpected(old.error());
+  if (struct stat info{}; old && fstat(old->get(), &info) == 0) fchmod(source->get(), info.st_mode);
+  if (renameat(AT_FDCWD, InWorkspace(staged).c_str(), folder->get(), LastName(path).c_str()) != 0) {
+    return std::unexpected(errno);
+  }
+  return lseek(source->get(), 0, SEEK_END);
+}
+
+Result<off_t> Append(std::string_view path, const std::string& staged) {
+  const Result<UniqueFd> source = OpenPath(staged, O_RDONLY);
+  if (!source) return std::unexpected(source.error());
+  const Result<UniqueFd> file = OpenPath(path, O_WRONLY | O_CREAT | O_APPEND);
+  if (!file) return std::unexpected(file.error());
+  const off_t before = lseek(file->get(), 0, SEEK_END);
+  std::string piece(kFilePieceBytes, '\0');
+  for (ssize_t count = 0; (count = read(source->get(), piece.data(), piece.size())) != 0;) {
+    // A short write sets no errno.
+    if (count > 0) errno = ENOSPC;
+    if (count > 0 && write(file->get(), piece.data(), count) == count) continue;
+    const int error = errno;
+    return std::unexpected(ftruncate(file->get(), before) == 0 ? error : errno);
+  }
+  return Remove(staged).transform([&] { return lseek(file->get(), 0, SEEK_END); });
+}
+
+Result<void> Remove(const std::string& staged) {
+  if (unlink(InWorkspace(staged).c_str()) != 0) return std::unexpected(errno);
+  return {};
 }
 
 Result<UniqueFd> OpenFolder(const std::string& path) {
