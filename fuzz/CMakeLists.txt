@@ -1,5 +1,5 @@
 # libFuzzer programs, which scripts/fuzz builds and runs. Only the parsers are compiled again, with
-# coverage and sanitizers. They come first in the link, so the libraries supply just the rest.
+# coverage and sanitizers. The libraries hold them too, but the link keeps its first copy.
 
 add_custom_target(fuzzers)
 if(NOT TOLLBOX_FLAVOR STREQUAL "release")
@@ -27,29 +27,22 @@ set(parsers
     payment-svc/rails/tempo/charge.cc payment-svc/protocols/mpp.cc
     payment-svc/protocols/protocol.cc payment-svc/protocols/x402.cc)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)
-add_library(fuzzed STATIC EXCLUDE_FROM_ALL ${parsers})
+add_library(fuzzed OBJECT EXCLUDE_FROM_ALL ${parsers})
 instrument(fuzzed)
 target_precompile_headers(fuzzed PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.h)
 add_dependencies(fuzzed payment_proto)
 # Or clang-tidy would check each file twice.
 set_target_properties(fuzzed PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
-# fuzzer(NAME LIBRARY...) makes NAME.cc a program.
-function(fuzzer name)
+foreach(name evm expression init_protocol payment_headers policy)
   add_executable(fuzz_${name} EXCLUDE_FROM_ALL ${name}.cc)
   instrument(fuzz_${name})
   target_precompile_headers(fuzz_${name} REUSE_FROM fuzzed)
-  target_link_options(fuzz_${name} PRIVATE ${TOLLBOX_SANITIZERS} -fsanitize=fuzzer)
+  target_link_options(fuzz_${name} PRIVATE ${TOLLBOX_SANITIZERS} -fsanitize=fuzzer
+                      LINKER:--allow-multiple-definition)
   # Their link flags alone: their definitions would not match the precompiled header's.
-  list(TRANSFORM ARGN REPLACE ".+" "$<LINK_ONLY:\\0>")
-  target_link_libraries(fuzz_${name} PRIVATE fuzzed ${ARGN})
+  target_link_libraries(fuzz_${name} PRIVATE fuzzed $<LINK_ONLY:executor> $<LINK_ONLY:payment>)
   set_target_properties(fuzz_${name} PROPERTIES OUTPUT_NAME ${name}
                         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/fuzzers)
   add_dependencies(fuzzers fuzz_${name})
-endfunction()
-
-fuzzer(evm payment)
-fuzzer(expression executor)
-fuzzer(init_protocol)
-fuzzer(payment_headers payment)
-fuzzer(policy operations)
+endforeach()
