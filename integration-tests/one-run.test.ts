@@ -5,6 +5,7 @@ import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { createServer } from "node:http";
 import { after, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 
 import { cleanAudit, quiet } from "./harness/books.ts";
 import {
@@ -61,7 +62,9 @@ test("a command that its executor has forgotten is not run again, and is refunde
   await stack.kill("gateway");
   assert.equal(await cutOff, undefined);
   sleeper.wake();
-  await stack.ready();
+  await waitFor("the command to end", () => !sleeper.pids().length);
+  // For ten seconds, the executor keeps an outcome for the gateway that has not collected it.
+  await Promise.all([stack.ready(), sleep(10_000)]);
   for (let round = 0; round < 7; round++) {
     for (const reply of await atOnce(10, () => session.as(keyed()).exec("true"))) expectResult(reply);
   }

@@ -4,6 +4,7 @@
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
+#include <functional>
 #include <ranges>
 
 #include "common/rpc/time.h"
@@ -18,6 +19,8 @@ using sandbox::v1::ReadCommandResponse;
 // Longer than a capture can take.
 constexpr absl::Duration kReservationTime = absl::Minutes(3);
 constexpr size_t kMaxCommands = 16;
+// A gateway that lives reads again within milliseconds.
+constexpr absl::Duration kCollectionTime = absl::Seconds(10);
 // Of ended commands, counting those of the background apart.
 constexpr size_t kMaxRemembered = 64;
 constexpr size_t kMaxRememberedBytes = 8 << 20;
@@ -53,13 +56,30 @@ absl::Status Session::Check() const {
   return clock_.Elapsed() < expires_at_ ? absl::OkStatus() : SessionEnded();
 }
 
+bool Session::HoldsPlace(const Command& command) const {
+  if (!command.ended) return true;
+  return !command.background && !command.collected &&
+         clock_.Elapsed() < command.ended_at + kCollectionTime;
+}
+
+void Session::ForgetOldest(bool background) {
+  size_t count = 0, bytes = 0;
+  commands_.remove_if([&](const Command& old) {
+    if (old.background != background || HoldsPlace(old)) return false;
+    bytes += guest_->KeptBytes(old.process);
+    if (++count == 1 || (count <= kMaxRemembered && bytes <= kMaxRememberedBytes)) return false;
+    guest_->Forget(old.process);
+    return true;
+  });
+}
+
 absl::Status Session::CheckRoom(const std::string& job_id) const {
   const size_t reserved = std::ranges::count_if(reservations_, [&](const auto& entry) {
     return entry.second.for_command && entry.first != job_id &&
            clock_.Elapsed() < entry.second.lapses_at;
   });
-  const size_t running = std::ranges::count(commands_, false, &Command::ended);
-  if (running + reserved < kMaxCommands) return absl::OkStatus();
+  const size_t held = std::ranges::count_if(commands_, std::bind_front(&Session::HoldsPlace, this));
+  if (held + reserved < kMaxCommands) return absl::OkStatus();
   return absl::ResourceExhaustedError(absl::StrCat(
       "A session runs at most ", kMaxCommands, " commands at once. Wait for one, or kill one."));
 }
@@ -120,6 +140,8 @@ absl::Status Session::Start(const sandbox::v1::StartCommandRequest& request) {
     ABSL_RETURN_IF_ERROR(guest_->Check());
     if (!reserved && clock_.Elapsed() >= expires_at_) return SessionEnded();
     ABSL_RETURN_IF_ERROR(CheckRoom(command.job_id));
+    // Its place may be that of a command whose output is not yet counted.
+    ForgetOldest(/*background=*/false);
     const auto keep = command.background ? Transcript::Keep::kLatest : Transcript::Keep::kFirst;
     ABSL_ASSIGN_OR_RETURN(
         command.process,
@@ -146,14 +168,8 @@ Task<> Session::Follow(std::shared_ptr<Session> self, Command command) {
   commands.splice(commands.begin(), commands,
                   std::ranges::find(commands, command.process, &Command::process));
   commands.front().ended = true;
-  size_t count = 0, bytes = 0;
-  commands.remove_if([&](const Command& old) {
-    if (!old.ended || old.background != command.background) return false;
-    bytes += guest.KeptBytes(old.process);
-    if (++count == 1 || (count <= kMaxRemembered && bytes <= kMaxRememberedBytes)) return false;
-    guest.Forget(old.process);
-    return true;
-  });
+  commands.front().ended_at = self->clock_.Elapsed();
+  self->ForgetOldest(command.background);
   self->UpdateExpiry().IgnoreError();
 }
 
@@ -179,6 +195,9 @@ Task<absl::StatusOr<ReadCommandResponse>> Session::Read(
                                                std::move(cancelled)}));
   if (response.ended() && request.collect_artifacts()) {
     co_await workspace::CollectArtifacts(*guest_, command->job, *response.mutable_outcome());
+    const absl::MutexLock lock(mutex_);
+    const auto found = std::ranges::find(commands_, command->process, &Command::process);
+    if (found != commands_.end()) found->collected = true;
   }
   co_return response;
 }

@@ -40,7 +40,8 @@ class Session : public std::enable_shared_from_this<Session> {
 
   // REQUIRES: ValidateCommand accepts it.
   absl::Status Start(const sandbox::v1::StartCommandRequest& request);
-  // Works for a while after the session has ended, too.
+  // Works for a while after the session has ended, too. Only the reader for a command's own job
+  // sets `collect_artifacts`, so that is how its outcome is known to be collected.
   Task<absl::StatusOr<sandbox::v1::ReadCommandResponse>> Read(
       const sandbox::v1::ReadCommandRequest& request, std::stop_token cancelled);
   bool HasStarted(const std::string& job_id) const { return Find(job_id).has_value(); }
@@ -70,11 +71,19 @@ class Session : public std::enable_shared_from_this<Session> {
     // Only its limits and artifact paths.
     job::v1::Job job;
     bool ended = false;
+    // Its job's gateway has read its end.
+    bool collected = false;
+    absl::Duration ended_at = absl::ZeroDuration();
   };
 
   std::optional<Command> Find(const std::string& job_id) const;
-  // Counts its end, and forgets the oldest that have ended.
+  // Records its end.
   static Task<> Follow(std::shared_ptr<Session> self, Command command);
+  // It runs, or its gateway is about to collect its outcome. Such a command is never forgotten,
+  // which would refund it, and so it counts against the limit on commands at once.
+  bool HoldsPlace(const Command& command) const;
+  // Of the commands of that kind that hold no place.
+  void ForgetOldest(bool background) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status CheckRoom(const std::string& job_id) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Tells the guest how long it is to last. Errors are those of Guest::Check.
   absl::Status UpdateExpiry() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

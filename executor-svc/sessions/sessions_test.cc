@@ -58,11 +58,13 @@ class Sessions : public SandboxFixture {
     const absl::Status started = SyncWait(service().StartCommand(request, context)).status();
     return started.ok() ? absl::StatusOr<std::string>(std::move(id)) : started;
   }
-  Outcome Await(const std::string& id, bool kill = false) {
+  // As its job's gateway does; or without `collect`, as a caller's poll does.
+  Outcome Await(const std::string& id, bool kill = false, bool collect = true) {
     ReadCommandRequest request;
     request.set_session_id(session_);
     request.set_command_id(id);
     request.set_kill(kill);
+    request.set_collect_artifacts(collect);
     *request.mutable_wait() = rpc::ToProto(kPatience);
     rpc::Context context;
     const ReadCommandResponse read = Must(SyncWait(service().ReadCommand(request, context)));
@@ -162,6 +164,24 @@ TEST_P(Sessions, OutputIsBoundedEvenAfterTheCommandHasEnded) {
   EXPECT_TRUE(ComesTo("300 "));
   Do("touch go");
   EXPECT_TRUE(ComesTo(""));
+}
+
+TEST_P(Sessions, AnOutcomeKeepsItsPlaceUntilItIsCollected) {
+  const Stopwatch clock;
+  std::vector<std::string> ids;
+  for (int i = 0; i < 16; ++i) {
+    // The last five are over the limit on remembered output.
+    ids.push_back(Must(Begin(Shell(i < 11 ? "true" : "printf %1000000s; printf %1000000s >&2"))));
+    Await(ids.back(), /*kill=*/false, /*collect=*/false);
+  }
+  const absl::Status one_more = Begin(Shell("true")).status();
+  if (clock.Elapsed() >= absl::Seconds(10)) GTEST_SKIP() << "so slow that the first place lapsed";
+  EXPECT_TRUE(absl::IsResourceExhausted(one_more)) << one_more;
+
+  for (const std::string& id : ids) EXPECT_EQ(Await(id).exit_code(), 0);
+  Do("true");
+  EXPECT_FALSE(Find("one")->HasStarted(ids[11]));
+  EXPECT_TRUE(Find("one")->HasStarted(ids[15]));
 }
 
 TEST_P(Sessions, TooManyProcessesCostOnlyTheCommandThatMadeThem) {
