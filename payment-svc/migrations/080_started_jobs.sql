@@ -3,10 +3,16 @@ ALTER TABLE jobs
   ADD decision bytea NOT NULL DEFAULT '',
   -- For a job with effects, the number of the one attempt that may have started it.
   ADD started_by integer,
-  -- The ledger was seen to have the result of a job that started and was not delivered.
+  -- The ledger was seen to have the result of a job that was not delivered.
   ADD result_stored boolean NOT NULL DEFAULT false,
   -- Why a job is `refunded`: it may have run, and its result is gone.
   ADD result_lost boolean NOT NULL DEFAULT false;
+-- Nothing recorded whether an earlier job started, so any that was captured may have. These three
+-- operations are safe to repeat, and no repeat can find a free job that has no key.
+UPDATE jobs SET started_by = attempt FROM payments
+WHERE payments.id = payment_id AND state = 'paid' AND NOT delivered AND NOT refunded
+  AND operation NOT IN ('sandbox_start', 'sandbox_extend', 'credits')
+  AND (method <> 'free' OR jobs.id IN (SELECT job_id FROM idempotency_keys));
 CREATE INDEX jobs_started ON jobs (alive_at)
   WHERE started_by IS NOT NULL AND NOT delivered AND NOT refunded AND NOT result_stored;
 

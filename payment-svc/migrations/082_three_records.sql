@@ -6,10 +6,15 @@ ALTER TABLE jobs
   ALTER payment_id DROP NOT NULL,
   -- What a free job's receipt calls its payment, such as 'internal'. Null for any other job.
   ADD free_protocol text,
-  -- For a free job, which has no payment to say so: it was captured, and is not authorized again.
+  -- Its capture has begun. A free job has no payment to say so, and is then not authorized again.
   ADD captured boolean NOT NULL DEFAULT false;
 UPDATE jobs SET payment_id = NULL, free_protocol = protocol, captured = (state = 'paid')
 FROM payments WHERE payments.id = payment_id AND method = 'free';
+UPDATE jobs SET captured = true FROM payments
+WHERE payments.id = payment_id AND state NOT IN ('held', 'released') AND NOT delivered;
+CREATE INDEX jobs_unstarted ON jobs (alive_at)
+  WHERE captured AND payment_id IS NOT NULL AND started_by IS NULL
+    AND NOT delivered AND NOT refunded AND NOT result_stored;
 ALTER TABLE jobs ADD CHECK (num_nulls(payment_id, free_protocol) = 1);
 DROP INDEX jobs_undelivered;
 CREATE INDEX jobs_undelivered ON jobs (payer, request_digest, alive_at)

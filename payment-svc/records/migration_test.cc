@@ -42,13 +42,16 @@ constexpr std::string_view kOneTableOfEverything = R"(
     INSERT INTO debts VALUES ('allowance:1', 'a', 20, now());
     INSERT INTO outbox VALUES ('moved'), ('credit:2'))";
 
-TEST(Migrations, KeepEachJobsChargeAndDecision) {
+std::span<const postgres::Migration> ReleasedMigrations() {
   const std::span<const postgres::Migration> all = kMigrations;
-  const auto unreleased = std::ranges::find_if(all, [](auto& one) { return one.name >= "080"; });
-  const postgres::TestDatabase released({all.begin(), unreleased});
+  return {all.begin(), std::ranges::find_if(all, [](auto& one) { return one.name >= "080"; })};
+}
+
+TEST(Migrations, KeepEachJobsChargeAndDecision) {
+  const postgres::TestDatabase released(ReleasedMigrations());
   ASSERT_OK(released->Transact([](auto& sql) { sql.ExecuteScript(kOneTableOfEverything); }));
 
-  const auto database = test::Must(released.Reopen(all));
+  const auto database = test::Must(released.Reopen(kMigrations));
 
   ASSERT_OK(database->Transact([](postgres::Transaction& sql) {
     std::vector<std::string> charges;
@@ -70,6 +73,38 @@ TEST(Migrations, KeepEachJobsChargeAndDecision) {
                                               ",free,internal,0,,,paid,", ",free,none,0,,,held,"));
     EXPECT_EQ(sql.Query("SELECT FROM payments").size(), 2U);
     EXPECT_EQ(sql.Query("SELECT FROM outbox JOIN charges ON id = payment_id").size(), 2U);
+  }));
+}
+
+constexpr std::string_view kUnfinishedJobs = R"(
+    CREATE TEMP TABLE old ON COMMIT DROP AS
+    SELECT *, md5(id)::uuid AS job_id FROM (VALUES
+      ('command', 'sandbox_exec', 'eip3009', 'paid'), ('delivered', 'exec', 'eip3009', 'paid'),
+      ('refunded', 'exec', 'eip3009', 'paid'), ('unpaid', 'sandbox_exec', 'eip3009', 'sent'),
+      ('start', 'sandbox_start', 'eip3009', 'paid'), ('credit', 'credits', 'eip3009', 'paid'),
+      ('keyed', 'sandbox_exec', 'free', 'paid'), ('keyless', 'sandbox_exec', 'free', 'paid'))
+    AS rows (id, operation, method, state);
+    INSERT INTO jobs (id, payer, operation, request_digest, payment_id, attempt, alive_at, created_at,
+                      delivered, refunded)
+    SELECT job_id, id, operation, '', id, 2, now(), now(), id = 'delivered', id = 'refunded' FROM old;
+    INSERT INTO payments (id, job_id, payer, idempotency_key, method, rail, protocol, amount, details,
+                          credential, state, checked_block)
+    SELECT id, job_id, id, '', method, '', '', 0, '{}', '', state, 0 FROM old;
+    INSERT INTO idempotency_keys SELECT id, 'key', job_id FROM old WHERE id = 'keyed')";
+
+TEST(Migrations, MarkTheJobsThatMayHaveStarted) {
+  const postgres::TestDatabase released(ReleasedMigrations());
+  ASSERT_OK(released->Transact([](auto& sql) { sql.ExecuteScript(kUnfinishedJobs); }));
+
+  const auto database = test::Must(released.Reopen(kMigrations));
+
+  ASSERT_OK(database->Transact([](postgres::Transaction& sql) {
+    const postgres::Row jobs = *sql.QueryOne(R"(
+        SELECT string_agg(payer, ' ' ORDER BY payer) FILTER (WHERE started_by = 2) AS started,
+               bool_and(captured OR delivered) AS captured
+        FROM jobs)");
+    EXPECT_EQ(jobs.Text("started"), "command keyed");
+    EXPECT_TRUE(jobs.Flag("captured"));
   }));
 }
 

@@ -1,0 +1,72 @@
+// Sessions as the last release stored them, of which the released database has none.
+#include <absl/strings/str_cat.h>
+
+#include "common/postgres/testing/test_database.h"
+#include "common/rpc/time.h"
+#include "common/testing/support.h"
+#include "iam-svc/migrations.h"
+#include "iam-svc/sessions/sessions.h"
+
+namespace tollbox::iam {
+namespace {
+
+// Each began an hour ago.
+constexpr std::string_view kReleasedSessions = R"(
+    INSERT INTO sessions (id, key_id, payer, grant_name, label, executor, state, closed, created_at,
+                          expires_at)
+    SELECT id, '', '0xa1', 'wallet:0xa1', '', 'executor', 'STATE_' || state, closed,
+           now() - interval '1 hour', now() + minutes * interval '1 minute'
+    FROM (VALUES ('active', 'ACTIVE', false, 180), ('expired', 'ACTIVE', false, -1),
+                 ('starting', 'STARTING', false, 5), ('lapsed', 'STARTING', false, -1),
+                 ('stopped', 'STOPPED', false, 60), ('killed', 'KILLED', true, 60),
+                 ('lost', 'LOST', false, 60)) AS rows (id, state, closed, minutes);
+    INSERT INTO session_tokens (hash, session_id) VALUES ('hash', 'active');
+    INSERT INTO session_extensions VALUES ('active', 'extension'), ('stopped', 'wasted'))";
+
+TEST(SessionMigration, KeepsEachStateAndRefundsOnlyTheSessionThatTheUpgradeTook) {
+  using testing::UnorderedElementsAre;
+  const std::span<const postgres::Migration> all = kMigrations;
+  const auto unreleased = std::ranges::find_if(all, [](auto& one) { return one.name >= "050"; });
+  const postgres::TestDatabase released({all.begin(), unreleased});
+  ASSERT_OK(released->Transact([](auto& sql) { sql.ExecuteScript(kReleasedSessions); }));
+
+  const auto database = test::Must(released.Reopen(all));
+
+  ASSERT_OK(database->Transact([](postgres::Transaction& sql) {
+    std::vector<std::string> states;
+    for (const postgres::Row& row : sql.Query("SELECT * FROM sessions")) {
+      states.push_back(absl::StrCat(row.Text("id"), " ", row.Text("state"),
+                                    row.Flag("delivered") ? " delivered" : "",
+                                    row.Flag("closed") ? " closed" : ""));
+    }
+    EXPECT_THAT(states,
+                UnorderedElementsAre("active STATE_ACTIVE delivered",
+                                     "expired STATE_EXPIRED closed", "starting STATE_STARTING",
+                                     "lapsed STATE_EXPIRED closed", "stopped STATE_STOPPED",
+                                     "killed STATE_KILLED closed", "lost STATE_LOST closed"));
+
+    // The new executor has none of the sandboxes that the patrol asks about.
+    const absl::Time now = absl::Now();
+    session::v1::ReportSessionsRequest report;
+    const auto before = test::Must(sessions::Patrol(sql, {}, now));
+    for (const auto& due : before.sessions()) {
+      session::v1::Observation& seen = *report.add_observations();
+      seen.set_session_id(due.id());
+      seen.set_epoch(due.epoch());
+      seen.set_sandbox(session::v1::SANDBOX_STATE_LOST);
+    }
+    ASSERT_OK(sessions::Report(sql, report, now));
+
+    std::vector<std::string> refunded;
+    const auto after = test::Must(sessions::Patrol(sql, {}, now));
+    for (const auto& time : after.refunds()) {
+      refunded.push_back(time.job_id());
+      EXPECT_NEAR(absl::FDivDuration(rpc::FromProto(time.unused()), rpc::FromProto(time.bought())),
+                  0.75, 0.05);
+    }
+    EXPECT_THAT(refunded, UnorderedElementsAre("active", "extension"));
+  }));
+}
+
+}  // namespace
+}  // namespace tollbox::iam
