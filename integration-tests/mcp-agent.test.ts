@@ -24,13 +24,16 @@ class ScriptedModel extends JsonService {
   script = [];
   asked = [];
   caps = [];
+  /** What happens while it thinks. */
+  meanwhile;
 
-  answer(request, body) {
+  async answer(request, body) {
     assert.equal(request.url, "/v1/chat/completions");
     if (request.headers.authorization !== `Bearer ${modelKey}`) return { status: 401, body: {} };
     const { messages, max_completion_tokens } = JSON.parse(body);
     this.caps.push(max_completion_tokens);
     this.asked.push(messages);
+    await this.meanwhile?.();
     let line = this.script.shift() ?? 400;
     if (typeof line === "function") line = line(JSON.parse(messages.at(-1).content));
     if (typeof line === "number") return { status: line, body: { error: `bad key ${modelKey}` } };
@@ -57,7 +60,7 @@ const stack = await useStack({
   },
 });
 stack.secrets.add(modelKey);
-beforeEach(() => void Object.assign(model, { asked: [], caps: [] }));
+beforeEach(() => void Object.assign(model, { asked: [], caps: [], meanwhile: undefined }));
 
 const client = await connect2025(stack);
 const call = (name, args, _meta) => client.callTool({ name, arguments: args, _meta });
@@ -172,6 +175,31 @@ test("a pause ends a task, and leaves owed one that has run nothing", async () =
   await expectCharges(wallet, 25);
 });
 
+/** A wallet with a session of its own, and a task that names no session. */
+async function owner() {
+  const wallet = await stack.wallet();
+  const { session_token } = expectAnswer(await pay(wallet, "sandbox_start", {}));
+  return {
+    delegate: () => pay(wallet, "sandbox_exec", { ...task(), session_token: undefined }),
+    stop: async () => expectAnswer(await call("sandbox_stop", { session_token })),
+  };
+}
+
+test("a caller who stops the session once the model is asked pays for the task", async () => {
+  const { delegate, stop } = await owner();
+  Object.assign(model, { script: [runs("true")], meanwhile: stop });
+  const { steps } = expectAnswer(await delegate(), { stopReason: "session_ended", charged: true }, true);
+  assert.equal(steps[0].refused.code, "session_stopped");
+});
+
+test("an owed task that names no session is refunded once there is none", async () => {
+  const { delegate, stop } = await owner();
+  model.script = [401];
+  const { jobId } = expectRefusal(await delegate(), "paid_not_run");
+  await stop();
+  assert.equal(expectRefusal(await delegate(), "refunded", /No active sandbox/).jobId, jobId);
+});
+
 test("a task's commands have its payer, also when it comes with a key", async () => {
   const wallet = await stack.wallet();
   const { apiKey } = await administer(stack, "keys", "create", "team", "--billing", "per_call");
@@ -234,4 +262,18 @@ test("a task whose executor died under a later command is refunded", async () =>
 
   expectRefusal(await result, "result_lost", /refunded/);
   assert.equal(model.asked.length, 2);
+});
+
+test("a task whose session we lose while the model thinks is refunded", async () => {
+  for (const [answers, code] of [[1, "refunded"], [2, "result_lost"]] as const) {
+    await stack.ready();
+    const { delegate } = await owner();
+    const meanwhile = async () => {
+      if (model.asked.length < answers) return;
+      await stack.kill("executor");
+      await stack.ready();
+    };
+    Object.assign(model, { script: [runs("true"), runs("true")], asked: [], meanwhile });
+    expectRefusal(await delegate(), code, /refunded/);
+  }
 });

@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/rpc/time.h"
+#include "gateway/pipeline/work.h"
 #include "libs/json/json.h"
 #include "libs/text/shorten.h"
 #include "operations/sandbox/arguments.h"
@@ -101,6 +102,19 @@ bool IsOperatorsStop(const Problem& refusal) {
   return code == "paused" || code == "payer_blocked" || code == "invalid_api_key";
 }
 
+// What takes the place of the task's outcome, if a command's refusal leaves it none. The model has
+// been paid by now, so this is never so for an end that the caller can bring about.
+std::optional<Problem> RefusalOfTask(const Problem& refusal, bool is_first) {
+  const std::string& code = refusal.code();
+  if (code == "result_lost") return refusal;
+  if (code == "session_lost" &&
+      json::Parse(refusal.fields_json()).value_or(nullptr)["refunded"] == true) {
+    return is_first ? refusal : ResultLost();
+  }
+  if (is_first && (code == "paused" || code == "payer_blocked")) return refusal;
+  return std::nullopt;
+}
+
 struct Report {
   job::v1::Outcome End(std::string_view stop_reason, Value error = nullptr) const {
     const bool success = stop_reason == "finished";
@@ -180,10 +194,9 @@ Task<Answer<job::v1::Outcome>> Agent::Drive(const Request& request, const Seat& 
       const Answer<Reply> reply = co_await RunCommand(request, seat, command);
       const bool is_stopped = !reply && IsOperatorsStop(reply.error());
       const bool is_gone = !reply && KindOf(reply.error()) == ProblemKind::kGone;
-      // A task is no result if it could not run its first command, or if we lost a command's.
-      if (report.steps.empty() ? is_stopped || is_gone
-                               : is_gone && reply.error().code() == "result_lost") {
-        co_return std::unexpected(reply.error());
+      if (auto refusal =
+              reply ? std::nullopt : RefusalOfTask(reply.error(), report.steps.empty())) {
+        co_return std::unexpected(*std::move(refusal));
       }
       const Value step = StepOf(command.value_or(""), reply);
       report.steps.push_back(WithShortStreams(step, kShownInReport));

@@ -57,7 +57,9 @@ Ending EndingOf(const Stage& stage, const JobTerms& terms, ProblemKind refusal) 
   }
   if (stage.money == Money::kHeld || refusal == ProblemKind::kUnpaid) return Ending::kRefused;
   // Neither a session nor a key that has gone comes back.
-  const bool is_final = is_gone || refusal == ProblemKind::kUnauthenticated;
+  const bool has_no_session =
+      refusal == ProblemKind::kNotFound && NextStep(stage, terms) == Step::kAdmit;
+  const bool is_final = is_gone || has_no_session || refusal == ProblemKind::kUnauthenticated;
   if (is_final && !stage.started && !has_outcome) return Ending::kCannotRun;
   if (stage.money == Money::kCapturing) return Ending::kSettlementUnknown;
   return stage.started ? Ending::kResultPending : Ending::kPaidNotRun;

@@ -124,6 +124,7 @@ struct EndingRow {
   std::optional<bool> started, has_outcome;
   std::optional<ProblemKind> refusal;
   Ending ending;
+  std::optional<Step> only_at = kAny;
 };
 
 using enum Ending;
@@ -145,6 +146,7 @@ constexpr EndingRow kEndingTable[] = {
     {kPriced,      kAny,       kAny,   kAny,   kUnpaid,          kRefused},
     {kPriced,      kAny,       false,  false,  kGone,            kCannotRun},
     {kPriced,      kAny,       false,  false,  kUnauthenticated, kCannotRun},
+    {kPriced,      kAny,       false,  false,  kNotFound,        kCannotRun, kAdmit},
     {kPriced,      kCapturing, kAny,   kAny,   kAny,             kSettlementUnknown},
     {kPriced,      kPaid,      true,   kAny,   kAny,             kResultPending},
     {kPriced,      kPaid,      false,  kAny,   kAny,             kPaidNotRun},
@@ -160,7 +162,8 @@ TEST(Plan, EveryRefusalAtEveryStageHasItsEnding) {
         const EndingRow* row = std::ranges::find_if(kEndingTable, [&](const EndingRow& row) {
           return Fits(row.funding, terms.funding) && Fits(row.money, stage.money) &&
                  Fits(row.started, stage.started) && Fits(row.refusal, refusal) &&
-                 Fits(row.has_outcome, stage.progress >= kRejected);
+                 Fits(row.has_outcome, stage.progress >= kRejected) &&
+                 Fits(row.only_at, NextStep(stage, terms));
         });
         ASSERT_NE(row, std::end(kEndingTable)) << Describe(stage, terms);
         EXPECT_EQ(EndingOf(stage, terms, refusal), row->ending) << Describe(stage, terms);

@@ -31,6 +31,14 @@ std::unexpected<Problem> Gone(std::string_view code, std::string_view what) {
                 absl::StrCat("This session ", what, ", and its files are gone. Start a new one."));
 }
 
+std::unexpected<Problem> Lost(bool refunded) {
+  std::unexpected<Problem> lost =
+      Gone("session_lost", refunded ? "was lost by our fault, so its unused time is refunded"
+                                    : "was lost when its sandbox died, as from a lack of memory");
+  lost.error().set_fields_json(json::Write(json::Object{{"refunded", refunded}}));
+  return lost;
+}
+
 Problem ExecutorSilent() {
   return MakeProblem(ProblemKind::kUnavailable, "unavailable",
                      "The executor that has this session did not answer. Try again shortly; if it "
@@ -258,9 +266,7 @@ Answer<> CheckActive(const Session& session) {
     case STATE_KILLED:
       return Gone("session_killed", "was ended by the operator, or lost its key");
     default:
-      return Gone("session_lost", session.refundable()
-                                      ? "was lost by our fault, so its unused time is refunded"
-                                      : "was lost when its sandbox died, as from a lack of memory");
+      return Lost(session.refundable());
   }
 }
 

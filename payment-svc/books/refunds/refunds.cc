@@ -27,6 +27,9 @@ constexpr std::string_view kResultLost = "result_lost";
 constexpr std::string_view kCannotRun = "cannot_run";
 constexpr std::string_view kUnusedTime = "unused_time";
 
+// How long a paid job that has not started waits for its caller to come back.
+constexpr absl::Duration kOwedTime = absl::Hours(24);
+
 absl::Status Cannot(const auto&... words) {
   return absl::FailedPreconditionError(absl::StrCat(words...));
 }
@@ -167,11 +170,20 @@ absl::StatusOr<v1::RefundResponse> Refunds::Record(const v1::RefundRequest& requ
 absl::Status Refunds::Sweep(const FindReceipts& find_receipts) {
   ABSL_ASSIGN_OR_RETURN(const std::vector<Row> silent, database_.Transact([&](Transaction& sql) {
     return sql.Query(R"(
-        SELECT id, attempt FROM jobs
-        WHERE started_by IS NOT NULL AND NOT delivered AND NOT refunded AND NOT result_stored
-          AND alive_at < $1 AND lease_until IS NULL
-        ORDER BY alive_at LIMIT $2)",
-                     {clock_() - kRetryWindow, kMostReceipts});
+        (SELECT id, attempt, true AS started FROM jobs
+         WHERE started_by IS NOT NULL AND NOT delivered AND NOT refunded AND NOT result_stored
+           AND alive_at < $1 AND lease_until IS NULL
+         ORDER BY alive_at LIMIT $3)
+        UNION ALL
+        (SELECT id, attempt, false FROM jobs
+         WHERE captured AND payment_id IS NOT NULL AND started_by IS NULL
+           AND NOT delivered AND NOT refunded AND NOT result_stored
+           AND alive_at < $2 AND lease_until IS NULL
+           AND (SELECT state = 'paid' FROM charges WHERE charges.id = payment_id)
+           AND NOT EXISTS (SELECT FROM credits WHERE job_id = jobs.id)
+         ORDER BY alive_at LIMIT $3)
+        LIMIT $3)",
+                     {clock_() - kRetryWindow, clock_() - kOwedTime, kMostReceipts});
   }));
   if (silent.empty()) return absl::OkStatus();
   ABSL_ASSIGN_OR_RETURN(
@@ -182,10 +194,11 @@ absl::Status Refunds::Sweep(const FindReceipts& find_receipts) {
   });
   for (const Row& job : silent) {
     if (receipts.contains(job.Text("id"))) continue;
-    log::Warning("a job started, and left no result", {{"job_id", job.Text("id")}});
+    log::Warning("a job left no result, and nobody retries it", {{"job_id", job.Text("id")}});
     v1::RefundRequest request;
     request.set_job_id(job.Text("id"));
-    request.set_reason(v1::REFUND_REASON_RESULT_LOST);
+    request.set_reason(job.Flag("started") ? v1::REFUND_REASON_RESULT_LOST
+                                           : v1::REFUND_REASON_CANNOT_RUN);
     request.set_attempt(static_cast<int>(job.Integer("attempt")));
     status.Update(Record(request).status());
   }

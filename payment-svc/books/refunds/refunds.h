@@ -31,7 +31,8 @@ class Refunds {
 
   // PaymentService.Refund.
   absl::StatusOr<v1::RefundResponse> Record(const v1::RefundRequest& request);
-  // Refunds started jobs that have had no result and no attempt for kRetryWindow.
+  // Refunds jobs that have no result, and have had no attempt for kRetryWindow if they started, or
+  // for a day if they are only paid for.
   absl::Status Sweep(const FindReceipts& find_receipts);
 
   // What the operator's refund of the job would be. It stores nothing.

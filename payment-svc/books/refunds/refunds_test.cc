@@ -159,6 +159,30 @@ TEST_F(RefundsTest, TheSweepRefundsOnlyAStartedJobWithNoResultThatNobodyRetries)
   EXPECT_EQ(Summary(Hold(Paying("lost", "1"))), "result_lost");
 }
 
+TEST_F(RefundsTest, TheSweepRefundsAPaidJobThatNobodyCollectsInADay) {
+  const auto owe = [&](const Order& order) {
+    const v1::Attempt attempt = Start(order);
+    ReleaseUnstarted(attempt);
+    return attempt;
+  };
+  Order credit = Paying("credit", "3");
+  credit.credit_for = "";
+  const v1::Attempt owed = owe(Paying("owed", "1")), stored = owe(Paying("stored", "2"));
+  owe(credit);
+  Capture(Grant(Paying("unpaid", "4")).attempt);
+  Pass(absl::Hours(24));
+  Sweep();
+  EXPECT_EQ(DueCount(), 0);
+
+  Pass(absl::Seconds(1));
+  Sweep({{stored.job_id(), {}}});
+  ASSERT_OK(refunds_.Sweep([](const auto&) { return absl::InternalError("nothing is left"); }));
+
+  EXPECT_EQ(RefundOf(owed).amount, kCent);
+  EXPECT_EQ(Query("SELECT FROM jobs WHERE refunded").size(), 1);
+  EXPECT_EQ(Summary(Hold(Paying("owed", "1"))), "refunded");
+}
+
 TEST_F(RefundsTest, UnusedTimeGoesBackOnceAndLeavesTheReplyToBeReplayed) {
   const v1::Attempt attempt = Complete(Paying("a"), true).attempt;
   EXPECT_TRUE(absl::IsInvalidArgument(GiveBack(attempt, 1, 0)));
