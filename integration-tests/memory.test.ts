@@ -25,6 +25,10 @@ function peakMib(service: "gateway" | "executor"): number {
   return Math.round(Number(/VmHWM:\s+(\d+)/.exec(status)?.[1]) / 1024);
 }
 
+/** How many files one caller may move at once. */
+const share = maxMemoryMib / 16;
+const transfersMib = async () => (await stack.metric("gateway", 'tollbox_gateway_reply_bytes{pool="transfers"}')) / (1 << 20);
+
 const payer = async () => (await stack.wallet(500)).stockClient(stack.http);
 const bystander = await payer();
 const key = { "X-API-Key": String((await (await payer()).post("/credits", { amount: 1 })).json.apiKey) };
@@ -105,10 +109,12 @@ test("files move in pieces, so slow readers and writers take little memory", asy
   const [before, content] = [peakMib("executor"), randomBytes(32 << 20)];
 
   await underLoad(t, async () => {
-    const readers = await atOnce(32, (index) => send("GET", at(index, "large"), tokenOf(index)));
+    const readers = await atOnce(share, (index) => send("GET", at(index, "large"), tokenOf(index)));
     expectResult(await stack.internal.exec(randomJob()));
-    assert.deepEqual(readers.map(({ statusCode }) => statusCode), Array(32).fill(200));
-    assert.ok((await buffer(readers[0])).equals(Buffer.alloc(32 << 20)));
+    assert.deepEqual(readers.map(({ statusCode }) => statusCode), Array(share).fill(200));
+    assert.equal(await transfersMib(), share);
+    // This makes room for the writer, and for a look at its progress.
+    for (const reader of readers.slice(0, 2)) assert.ok((await buffer(reader)).equals(Buffer.alloc(32 << 20)));
 
     const writer = open("PUT", at(0, "copy"), { ...tokenOf(0), "Content-Length": String(content.length) });
     writer.write(content.subarray(0, 1 << 20));
@@ -119,8 +125,25 @@ test("files move in pieces, so slow readers and writers take little memory", asy
     for (const reader of readers) reader.destroy();
   });
   assert.ok(peakMib("executor") - before < 100);
-  await waitFor("their room to come back", async () => (await stack.metric("gateway", 'tollbox_gateway_reply_bytes{pool="output"}')) === 0);
+  await waitFor("their room to come back", async () => (await transfersMib()) === 0);
   for (const session of sessions) await session.send("DELETE");
+});
+
+test("a poll holds no memory while it waits, and reads nothing until it has room", async () => {
+  const session = await Session.start(stack, await payer());
+  const { json } = await session.exec({ command: "truncate -s 32M large; echo up; sleep 600", background: true });
+  const path = `/commands/${String(json.commandId)}`;
+  await waitFor("its output", async () => (await session.send("GET", path)).json.stdout === "up\n");
+  const waiting = atOnce(40, () => session.send("GET", `${path}?waitMs=50000`));
+  await waitFor("them to wait", async () => (await stack.metric("gateway", "tollbox_gateway_calls_in_flight")) >= 40);
+  assert.equal((await session.send("GET", path)).json.running, true);
+
+  const readers = await atOnce(share, () => send("GET", `/sessions/${session.id}/files/large`, { "X-Session-Token": session.token }));
+  const killed = session.send("DELETE", path);
+  assert.equal(await Promise.race([killed, sleep(1000, "no room")]), "no room");
+  for (const reader of readers) reader.destroy();
+  for (const { json } of [await killed, ...(await waiting)]) assert.deepEqual([json.running, json.stdout], [false, "up\n"]);
+  await session.send("DELETE");
 });
 
 test("80 calls on one credit key, each with 2 MiB of zeros to escape", async (t) => {

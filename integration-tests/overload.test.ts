@@ -168,6 +168,20 @@ test("gRPC calls whose requests never end count against their client, and are ti
   assert.deepEqual((await stalled).sort(), [...Array(0.75 * capacity).fill(unavailable), ...Array(capacity / 4).fill(deadlineExceeded)]);
 });
 
+test("a gRPC client that never reads its reply is timed out", async (t) => {
+  const url = `http://${stack.about.grpcAddress}`;
+  const client = http2.connect(url, { createConnection: () => dial("127.0.0.5", url), settings: { initialWindowSize: 0 } });
+  t.after(() => client.destroy());
+  const path = "/tollbox.gateway.v1.GatewayService/ListOperations";
+  const call = client.request({ ":method": "POST", ":path": path, "content-type": "application/grpc", te: "trailers" });
+  let bytes = 0;
+  call.on("error", () => undefined).on("data", (piece) => (bytes += piece.length)).end(Buffer.alloc(5));
+  await waitFor("it to be admitted", async () => (await gauge("calls_in_flight")) === 1);
+  await waitFor("it to be cancelled", () => call.closed);
+  await waitFor("its place to come free", async () => (await gauge("calls_in_flight")) === 0);
+  assert.equal(bytes, 0);
+});
+
 test("failed payments stop reaching the chain, and only for their sender", async () => {
   const [broke, funded] = [await stack.wallet(0), await stack.wallet()];
   const stranger = newClient();

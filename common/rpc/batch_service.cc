@@ -42,11 +42,12 @@ Task<absl::StatusOr<std::string>> Handle(const Server::Method& method, const std
 class BatchService::Stream final : public grpc::ServerBidiReactor<ByteBuffer, ByteBuffer>,
                                    public std::enable_shared_from_this<Stream> {
  public:
-  Stream(const BatchService& service, const grpc::CallbackServerContext& call)
+  Stream(BatchService& service, const grpc::CallbackServerContext& call)
       : service_(service), caller_(call, service.options_) {}
 
   void Start() {
     self_ = shared_from_this();
+    ++service_.open_streams_;
     const auto is_open = [this](const auto& named) { return named.second->IsOpenTo(caller_); };
     if (std::ranges::any_of(service_.endpoints_, is_open)) {
       StartRead(&received_);
@@ -159,9 +160,12 @@ class BatchService::Stream final : public grpc::ServerBidiReactor<ByteBuffer, By
     for (const auto& [id, source] : open) source.request_stop();
   }
 
-  void OnDone() override { self_.reset(); }
+  void OnDone() override {
+    --service_.open_streams_;
+    self_.reset();
+  }
 
-  const BatchService& service_;
+  BatchService& service_;
   const Caller caller_;
   // Until gRPC is done with it.
   std::shared_ptr<Stream> self_;

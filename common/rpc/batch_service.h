@@ -2,6 +2,7 @@
 
 #include <grpcpp/impl/service_type.h>
 
+#include <atomic>
 #include <string>
 #include <unordered_map>
 
@@ -16,6 +17,7 @@ class BatchService final : public grpc::Service {
 
   // Before the server starts. One that streams its reply is left out.
   void Add(const Endpoint& endpoint);
+  bool has_open_streams() const { return open_streams_ > 0; }
 
  private:
   class Stream;
@@ -23,6 +25,7 @@ class BatchService final : public grpc::Service {
   const Server::Options& options_;
   const std::string path_;
   std::unordered_map<std::string, const Endpoint*> endpoints_;
+  std::atomic<int> open_streams_ = 0;
 };
 
 }  // namespace tollbox::rpc

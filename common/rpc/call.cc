@@ -18,6 +18,9 @@ namespace {
 using google::protobuf::Message;
 using grpc::ByteBuffer;
 
+// gRPC does not show how far a message has got, so a stranger has a deadline for the whole of it.
+constexpr double kSlowestReadBytesPerSecond = 64 << 10;
+
 telemetry::Counter& CallCounter(telemetry::Registry& metrics, const std::string& path,
                                 absl::StatusCode code) {
   return metrics.GetCounter("tollbox_grpc_calls_total", "gRPC calls answered.",
@@ -42,7 +45,11 @@ std::string TraceIn(const Metadata& metadata) {
 // through OnDone.
 class Call final : public grpc::ServerBidiReactor<ByteBuffer, ByteBuffer> {
  public:
-  explicit Call(grpc::CallbackServerContext& call) : call_(call) {}
+  Call(grpc::CallbackServerContext& call, std::atomic<int>& open_calls)
+      : call_(call), open_calls_(open_calls) {
+    ++open_calls_;
+  }
+  ~Call() override { --open_calls_; }
 
   Task<> Answer(const Endpoint& endpoint) {
     const absl::Time start = absl::Now();
@@ -53,9 +60,10 @@ class Call final : public grpc::ServerBidiReactor<ByteBuffer, ByteBuffer> {
 
     AddMetadataOnce();
     endpoint.Record(status, start, trace);
-    if (reply_.Valid()) {
+    if (reply_.Valid() && !endpoint.options.admit) {
       StartWriteAndFinish(&reply_, {}, grpc::Status::OK);
     } else {
+      if (reply_.Valid()) co_await WriteBytes(reply_);
       Finish(ToGrpc(status));
     }
   }
@@ -70,7 +78,13 @@ class Call final : public grpc::ServerBidiReactor<ByteBuffer, ByteBuffer> {
     }
     if (!endpoint.IsOpenTo(caller)) co_return endpoint.Refuse(caller);
     if (!endpoint.options.admit) co_return (co_await Await(absl::InfiniteDuration())).status();
-    co_return co_await endpoint.options.admit(context_, std::bind_front(&Call::Await, this));
+    co_return co_await endpoint.options.admit(context_, std::bind_front(&Call::AwaitFirst, this));
+  }
+
+  // A client gets as long to take each message as it got to send its request.
+  Task<absl::StatusOr<size_t>> AwaitFirst(absl::Duration timeout) {
+    write_timeout_ = timeout;
+    return Await(timeout);
   }
 
   Task<absl::Status> Handle(const Server::Method& method) {
@@ -114,8 +128,16 @@ class Call final : public grpc::ServerBidiReactor<ByteBuffer, ByteBuffer> {
     if (!open_) co_return false;
     AddMetadataOnce();
     const ByteBuffer bytes = Serialize(message);
+    co_return co_await WriteBytes(bytes);
+  }
+
+  Task<bool> WriteBytes(const ByteBuffer& bytes) {
+    const absl::Duration timeout =
+        write_timeout_ +
+        absl::Seconds(static_cast<double>(bytes.Length()) / kSlowestReadBytesPerSecond);
     written_ = Latch();
     StartWrite(&bytes);
+    if (!co_await written_.WaitFor(timeout)) call_.TryCancel();
     co_await written_.Wait();
     co_return open_;
   }
@@ -138,10 +160,12 @@ class Call final : public grpc::ServerBidiReactor<ByteBuffer, ByteBuffer> {
   void OnDone() override { delete this; }
 
   grpc::CallbackServerContext& call_;
+  std::atomic<int>& open_calls_;
+  absl::Duration write_timeout_ = absl::InfiniteDuration();
   std::stop_source cancelled_;
   Context context_{.cancelled = cancelled_.get_token()};
   ByteBuffer received_;
-  // A reply that is not streamed leaves together with the status.
+  // A reply that is not streamed. Between services it leaves together with the status.
   ByteBuffer reply_;
   Latch read_;
   Latch written_;
@@ -149,10 +173,10 @@ class Call final : public grpc::ServerBidiReactor<ByteBuffer, ByteBuffer> {
   bool has_metadata_ = false;
 };
 
-grpc::internal::MethodHandler* NewHandler(const Endpoint& endpoint) {
+grpc::internal::MethodHandler* NewHandler(const Endpoint& endpoint, std::atomic<int>& open_calls) {
   return new grpc::internal::CallbackBidiHandler<ByteBuffer, ByteBuffer>(
-      [&endpoint](grpc::CallbackServerContext* context) {
-        auto* call = new Call(*context);
+      [&endpoint, &open_calls](grpc::CallbackServerContext* context) {
+        auto* call = new Call(*context, open_calls);
         Spawn(call->Answer(endpoint));
         return call;
       });
@@ -208,7 +232,7 @@ void Service::Add(Endpoint added) {
   const Endpoint& endpoint = endpoints_.emplace_back(std::move(added));
   AddMethod(new grpc::internal::RpcServiceMethod(
       endpoint.path.c_str(), grpc::internal::RpcMethod::BIDI_STREAMING, nullptr));
-  MarkMethodRawCallback(static_cast<int>(endpoints_.size()) - 1, NewHandler(endpoint));
+  MarkMethodRawCallback(static_cast<int>(endpoints_.size()) - 1, NewHandler(endpoint, open_calls_));
 }
 
 }  // namespace tollbox::rpc

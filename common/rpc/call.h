@@ -3,6 +3,7 @@
 #include <grpcpp/impl/service_type.h>
 #include <grpcpp/server_context.h>
 
+#include <atomic>
 #include <deque>
 #include <string>
 #include <vector>
@@ -46,9 +47,11 @@ class Service final : public grpc::Service {
  public:
   void Add(Endpoint added);
   std::deque<Endpoint>& endpoints() { return endpoints_; }
+  bool has_open_calls() const { return open_calls_ > 0; }
 
  private:
   std::deque<Endpoint> endpoints_;
+  std::atomic<int> open_calls_ = 0;
 };
 
 }  // namespace tollbox::rpc

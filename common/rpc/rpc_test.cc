@@ -1,7 +1,11 @@
+#include <grpcpp/create_channel.h>
+#include <grpcpp/impl/proto_utils.h>
+#include <grpcpp/support/sync_stream.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
 #include <future>
+#include <list>
 #include <random>
 #include <thread>
 
@@ -10,6 +14,7 @@
 #include "common/files/unique_fd.h"
 #include "common/rpc/client.h"
 #include "common/rpc/server.h"
+#include "common/rpc/wire.h"
 #include "common/testing/support.h"
 #include "tollbox/executor/v1/executor.pb.h"
 
@@ -95,6 +100,58 @@ TEST_P(RpcTest, ASlowCallHoldsUpNoOtherAndEndsWithItsServer) {
   EXPECT_TRUE(cancelled_.IsSet());
   const absl::Status status = slow.get_future().get();
   EXPECT_TRUE(absl::IsUnavailable(status) || absl::IsCancelled(status)) << status;
+}
+
+constexpr char kReflectionPath[] = "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo";
+
+// Sends one empty message to a method that gRPC serves itself, and stays open.
+class IdleStream {
+ public:
+  IdleStream(const std::string& address, const char* path)
+      : channel_(grpc::CreateChannel(ToTarget(address), grpc::InsecureChannelCredentials())),
+        stream_(grpc::internal::ClientReaderWriterFactory<Empty, Empty>::Create(
+            channel_.get(), {path, grpc::internal::RpcMethod::BIDI_STREAMING}, &context_)) {
+    stream_->Write(Empty());
+  }
+
+  bool Read() {
+    Empty reply;
+    return stream_->Read(&reply);
+  }
+
+ private:
+  // Whatever it does not know, it keeps as unknown fields.
+  using Empty = DescribeSandboxesRequest;
+
+  const std::shared_ptr<grpc::Channel> channel_;
+  grpc::ClientContext context_;
+  const std::unique_ptr<grpc::ClientReaderWriter<Empty, Empty>> stream_;
+};
+
+TEST_P(RpcTest, ReflectionHasFewThreadsAndStarvesNothingElse) {
+  std::list<IdleStream> streams;
+  int answered = 0;
+  while (streams.size() < 24) answered += streams.emplace_back(address_, kReflectionPath).Read();
+  EXPECT_GT(answered, 0);
+  EXPECT_LE(answered, 16);
+  EXPECT_OK(SyncWait(client_.CheckHealth(kPatience)));
+  EXPECT_OK(SyncWait(client_.Call<ReserveSandboxResponse>(ReserveSandboxRequest(), kPatience)));
+}
+
+TEST_P(RpcTest, AStopWaitsForOurCallsButNotForIdleStreams) {
+  IdleStream reflection(address_, kReflectionPath), watch(address_, "/grpc.health.v1.Health/Watch");
+  ASSERT_TRUE(reflection.Read() && watch.Read());
+  const RunJobRequest request;
+  std::promise<absl::Status> slow;
+  Spawn(client_.Call<RunJobResponse>(request, kPatience),
+        [&](const auto& response) { slow.set_value(response.status()); });
+  ASSERT_TRUE(SyncWait(running_.WaitFor(kPatience)));
+
+  const auto stopped = std::async(std::launch::async, [&] { server_.Stop(3 * kPatience); });
+  EXPECT_FALSE(SyncWait(cancelled_.WaitFor(absl::Seconds(3))));
+  cancelled_.Set();
+  EXPECT_OK(slow.get_future().get());
+  EXPECT_EQ(stopped.wait_for(absl::ToChronoSeconds(kPatience)), std::future_status::ready);
 }
 
 // Carries one connection to a server until it is frozen. Then it reads nothing and closes nothing,

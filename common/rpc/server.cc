@@ -3,12 +3,14 @@
 #include <absl/log/absl_check.h>
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
+#include <grpc/grpc.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/passive_listener.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/server_builder.h>
 
+#include <future>
 #include <map>
 
 #include "common/rpc/batch_service.h"
@@ -24,6 +26,11 @@ namespace {
 // A client looks its peer's name up again, and shows its certificate again, only when a connection
 // ends. Open calls finish on the old one.
 constexpr int kConnectionAgeMs = 60'000;
+// Only reflection is synchronous, and takes a thread for each open stream. Health checks and our
+// own methods are callbacks, which this does not count.
+constexpr int kMaxReflectionThreads = 16;
+// For the last reply to reach its client before a stop closes the connections.
+constexpr std::chrono::seconds kStopLinger(2);
 
 void TuneForServices(grpc::ServerBuilder& builder) {
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kPingIntervalMs);
@@ -35,9 +42,9 @@ void TuneForServices(grpc::ServerBuilder& builder) {
   builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS, kConnectionAgeMs);
 }
 
-void TuneForStrangers(grpc::ServerBuilder& builder) {
+void TuneForStrangers(grpc::ServerBuilder& builder, grpc::ResourceQuota& quota) {
   // A last resort. What bounds a call that `admit` keeps waiting is a window that cannot grow.
-  builder.SetResourceQuota(grpc::ResourceQuota().Resize(2 * Server::kMaxMessageBytes));
+  quota.Resize(2 * Server::kMaxMessageBytes);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, 256);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, 75'000);
@@ -50,6 +57,12 @@ struct Server::Impl {
   void Adopt(UniqueFd socket, const std::string& address) const {
     if (!options.accept(socket.get(), address)) return;
     adopter->AcceptConnectedFd(socket.release()).IgnoreError();
+  }
+
+  bool IsIdle() const {
+    return !batches.has_open_streams() && std::ranges::none_of(services, [](const auto& named) {
+      return named.second.has_open_calls();
+    });
   }
 
   telemetry::Registry& metrics;
@@ -107,7 +120,9 @@ absl::Status Server::Start(const std::string& address, Options options) {
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 10'000);
   if (!chosen.callers.empty()) TuneForServices(builder);
-  if (chosen.admit) TuneForStrangers(builder);
+  grpc::ResourceQuota quota;
+  if (chosen.admit) TuneForStrangers(builder, quota);
+  builder.SetResourceQuota(quota.SetMaxThreads(kMaxReflectionThreads));
   for (auto& [descriptor, service] : impl_->services) {
     ABSL_CHECK_EQ(std::ssize(service.endpoints()), descriptor->method_count())
         << descriptor->full_name();
@@ -147,7 +162,15 @@ void Server::Stop(absl::Duration grace) {
   if (impl_->server == nullptr) return;
   impl_->listener.reset();
   impl_->adopter.reset();
-  impl_->server->Shutdown(absl::ToChronoTime(absl::Now() + grace));
+  const auto deadline = absl::ToChronoTime(absl::Now() + grace);
+  const auto stopped = std::async(std::launch::async, [&] { impl_->server->Shutdown(deadline); });
+  // Shutdown also waits for streams of reflection and health, which anyone can leave open.
+  for (bool was_idle = impl_->IsIdle();
+       stopped.wait_for(kStopLinger) != std::future_status::ready;) {
+    const bool idle = impl_->IsIdle();
+    if (std::exchange(was_idle, idle) && idle)
+      grpc_server_cancel_all_calls(impl_->server->c_server());
+  }
   impl_->server.reset();
 }
 

@@ -40,9 +40,10 @@ Task<std::unique_ptr<MemoryPool::Reservation>> MemoryPool::Reserve(Owner owner, 
 }
 
 bool MemoryPool::HasRoom(const Owner& owner, int64_t bytes) const {
-  return FitsWithin(limit_, reserved_, bytes) &&
-         (owner.trusted || (FitsWithin(limit_ / 4, HeldBy(by_caller_, owner.caller), bytes) &&
-                            FitsWithin(limit_ / 2, HeldBy(by_address_, owner.address), bytes)));
+  if (owner.trusted) return FitsWithin(limit_, reserved_, bytes);
+  return FitsWithin(limit_ - kept_back_, reserved_, bytes) &&
+         FitsWithin(limit_ / 4, HeldBy(by_caller_, owner.caller), bytes) &&
+         FitsWithin(limit_ / 2, HeldBy(by_address_, owner.address), bytes);
 }
 
 void MemoryPool::Count(const Owner& owner, int64_t bytes) {

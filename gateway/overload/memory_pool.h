@@ -30,7 +30,7 @@ class MemoryPool {
   struct Owner {
     std::string caller;
     std::string address;
-    // No share applies, but it waits its turn.
+    // No share applies, and it may use what is kept back, but it waits its turn.
     bool trusted = false;
   };
 
@@ -53,9 +53,10 @@ class MemoryPool {
   };
 
   // `gauge` follows the bytes that are reserved. One that had to wait goes on in `resumer`, since
-  // whoever frees memory may be a thread that cannot spare the time.
-  MemoryPool(int64_t limit, telemetry::Gauge& gauge, WorkerPool& resumer)
-      : limit_(limit), gauge_(gauge), resumer_(resumer) {}
+  // whoever frees memory may be a thread that cannot spare the time. The last `kept_back` bytes of
+  // the limit are for trusted owners.
+  MemoryPool(int64_t limit, telemetry::Gauge& gauge, WorkerPool& resumer, int64_t kept_back = 0)
+      : limit_(limit), kept_back_(kept_back), gauge_(gauge), resumer_(resumer) {}
 
   // Null if there is no room now.
   std::unique_ptr<Reservation> TryReserve(const Owner& owner, int64_t bytes);
@@ -81,6 +82,7 @@ class MemoryPool {
   void Adjust(const Owner& owner, int64_t bytes);
 
   const int64_t limit_;
+  const int64_t kept_back_;
   telemetry::Gauge& gauge_;
   WorkerPool& resumer_;
   absl::Mutex mutex_;

@@ -71,8 +71,8 @@ class ReplyMemoryTest : public testing::Test {
     zeros_.set_standard_error(std::string(kMiB, '\0'));
   }
 
-  ReplyMemory& NewRequest() {
-    return requests_.emplace_back(pools_, "address", absl::ZeroDuration());
+  ReplyMemory& NewRequest(const std::string& address = "address") {
+    return requests_.emplace_back(pools_, address, absl::ZeroDuration());
   }
   bool Start(ReplyMemory& memory) const {
     return SyncWait(memory.ReserveOutput(caller_, command_, true, absl::ZeroDuration()))
@@ -93,7 +93,7 @@ class ReplyMemoryTest : public testing::Test {
 TEST_F(ReplyMemoryTest, OutputCountsBeforeAJobStartsAndASmallReplyNeedsNoMore) {
   for (int i = 0; i < 32; ++i) ASSERT_TRUE(Start(NewRequest()));
   EXPECT_FALSE(Start(NewRequest()));
-  EXPECT_FALSE(SyncWait(NewRequest().ReserveTransfer(caller_)));
+  EXPECT_TRUE(SyncWait(NewRequest().ReservePoll(caller_)));
   job::v1::Outcome small;
   small.set_standard_output(std::string(100'000, 'a'));
   EXPECT_TRUE(SyncWait(requests_.front().ReserveReply(caller_, small)));
@@ -129,6 +129,64 @@ TEST_F(ReplyMemoryTest, SlowReadersKeepNoResultFromBeingStored) {
   EXPECT_EQ(Reserved("output") + Reserved("overflow"), 0);
   requests_.clear();
   EXPECT_EQ(Reserved("replies"), 0);
+}
+
+TEST_F(ReplyMemoryTest, AReplyThatWaitsForItsReaderLeavesOverflow) {
+  for (const bool has_room : {true, false}) {
+    requests_.clear();
+    ASSERT_TRUE(SyncWait(NewRequest().ReserveWhole(caller_, (has_room ? 40 : 60) * kMiB)));
+    ReplyMemory& stream = NewRequest();
+    ASSERT_TRUE(Start(stream));
+    ASSERT_TRUE(SyncWait(stream.ReserveReply(caller_, zeros_)));
+    ASSERT_EQ(Reserved("overflow"), 48);
+    EXPECT_EQ(stream.LeaveOverflow(12 * kMiB).has_value(), has_room);
+    EXPECT_EQ(Reserved("overflow"), 0);
+    EXPECT_EQ(Reserved("replies"), has_room ? 52 : 60);
+    EXPECT_EQ(Reserved("output"), 2);
+  }
+}
+
+TEST_F(ReplyMemoryTest, WaitsForOverflowEndOnlyWhenAResultCannotBeStored) {
+  ASSERT_TRUE(SyncWait(NewRequest().ReserveWhole(caller_, 60 * kMiB)));
+  const auto reserve = [&](ReplyMemory& memory) {
+    EXPECT_TRUE(Start(memory));
+    auto reserved = Started(memory.ReserveReply(caller_, zeros_));
+    // By then it has given up on `replies`.
+    SyncWait(Sleep(absl::Milliseconds(1)));
+    SyncWait(pools_.resumer.Run(absl::OkStatus)).IgnoreError();
+    return reserved;
+  };
+  ReplyMemory &stored = NewRequest(), &failed = NewRequest();
+  ASSERT_TRUE(reserve(stored).get());
+  auto next = reserve(failed);
+  EXPECT_TRUE(stored.LeaveOverflow(0));
+  ASSERT_TRUE(next.get());
+
+  std::array waiting = {reserve(NewRequest()), reserve(NewRequest())};
+  failed.StoreFailed();
+  for (auto& reserved : waiting) EXPECT_FALSE(reserved.get());
+  EXPECT_TRUE(reserve(NewRequest()).get());
+}
+
+TEST_F(ReplyMemoryTest, TransfersStopNoJobAndStrangersDoNotStopTheOperator) {
+  const auto fill = [&](const auto& reserve) {
+    for (int i = 0; i < 8 * 64; ++i) {
+      caller_.set_payer(absl::StrCat("wallet ", i % 8));
+      static_cast<void>(reserve(NewRequest(caller_.payer())));
+    }
+  };
+  fill([&](ReplyMemory& memory) { return SyncWait(memory.ReserveTransfer(caller_)); });
+  EXPECT_EQ(Reserved("transfers"), 56);
+  EXPECT_TRUE(Start(NewRequest()));
+  fill([&](ReplyMemory& memory) { return Start(memory); });
+  fill([&](ReplyMemory& memory) { return SyncWait(memory.ReserveWhole(caller_, kMiB)); });
+  EXPECT_EQ(Reserved("output"), 224);
+  EXPECT_EQ(Reserved("replies"), 192);
+
+  caller_.set_key_id("the operator's");
+  EXPECT_TRUE(SyncWait(NewRequest().ReserveTransfer(caller_)));
+  EXPECT_TRUE(Start(NewRequest()));
+  EXPECT_TRUE(SyncWait(NewRequest().ReserveStored(caller_, command_)));
 }
 
 TEST_F(ReplyMemoryTest, AStoredResultCountsAtItsWorstUntilItIsFound) {

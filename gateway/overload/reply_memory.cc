@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "operations/operation.h"
+
 namespace tollbox::gateway {
 namespace {
 
@@ -50,6 +52,11 @@ int64_t MostOutputBytes(const job::v1::Job& job, int64_t growth) {
   return growth * 2 * job.limits().kept_output_bytes() + std::min<int64_t>(growth, 2) * artifacts;
 }
 
+std::stop_token NextStoreFailure(ReplyPools& pools) {
+  const absl::MutexLock lock(pools.mutex);
+  return pools.store_failed.get_token();
+}
+
 telemetry::Gauge& PoolGauge(telemetry::Registry& metrics, const char* pool) {
   return metrics.GetGauge("tollbox_gateway_reply_bytes", "Memory set aside for replies.",
                           {{"pool", pool}});
@@ -60,8 +67,10 @@ telemetry::Gauge& PoolGauge(telemetry::Registry& metrics, const char* pool) {
 ReplyPools::ReplyPools(int64_t limit, telemetry::Registry& metrics, telemetry::Counter& refusals)
     : refusals(refusals),
       resumer(1, SIZE_MAX),
-      output(limit, PoolGauge(metrics, "output"), resumer),
-      replies(limit, PoolGauge(metrics, "replies"), resumer),
+      output(limit, PoolGauge(metrics, "output"), resumer, limit / 8),
+      transfers(limit / 4, PoolGauge(metrics, "transfers"), resumer, limit / 32),
+      // At the default, what is kept back takes the largest reply of a command.
+      replies(limit, PoolGauge(metrics, "replies"), resumer, limit / 4),
       overflow(0, PoolGauge(metrics, "overflow"), resumer) {
   // Or each thread's arena would keep the largest replies that it ever held, which nothing counts.
   mallopt(M_MMAP_THRESHOLD, 1 << 20);
@@ -102,8 +111,20 @@ Task<Answer<>> ReplyMemory::ReserveReply(const job::v1::Caller& caller,
     CO_RETURN_IF_REFUSED(RefuseUnless(output_));
   }
   reply_ = co_await pools_->replies.Reserve(OwnerFor(caller), bytes, patience_);
-  if (!reply_) overflow_ = co_await pools_->overflow.Reserve({}, bytes, absl::InfiniteDuration());
-  co_return {};
+  if (reply_) co_return {};
+  // No time limit, since load alone must not lose a result. Each holder has the ledger's deadline.
+  overflow_ = co_await pools_->overflow.Reserve({}, bytes, absl::InfiniteDuration(),
+                                                NextStoreFailure(*pools_));
+  co_return RefuseUnless(overflow_);
+}
+
+void ReplyMemory::StoreFailed() {
+  if (!overflow_) return;
+  absl::ReleasableMutexLock lock(pools_->mutex);
+  std::stop_source waits = std::exchange(pools_->store_failed, std::stop_source());
+  lock.Release();
+  waits.request_stop();
+  overflow_.reset();
 }
 
 Task<Answer<>> ReplyMemory::ReserveStored(const job::v1::Caller& caller, const job::v1::Job& job) {
@@ -117,8 +138,16 @@ void ReplyMemory::Found(std::string_view reply_json) {
 }
 
 Task<Answer<>> ReplyMemory::ReserveTransfer(const job::v1::Caller& caller) {
+  return ReserveInTransfers(caller, kTransferBytes);
+}
+
+Task<Answer<>> ReplyMemory::ReservePoll(const job::v1::Caller& caller) {
+  return ReserveInTransfers(caller, 2 * operations::Ceilings().kept_output_bytes);
+}
+
+Task<Answer<>> ReplyMemory::ReserveInTransfers(const job::v1::Caller& caller, int64_t bytes) {
   if (pools_ == nullptr || output_) co_return {};
-  output_ = co_await pools_->output.Reserve(OwnerFor(caller), kTransferBytes, patience_);
+  output_ = co_await pools_->transfers.Reserve(OwnerFor(caller), bytes, patience_);
   co_return RefuseUnless(output_);
 }
 
@@ -140,6 +169,16 @@ Answer<> ReplyMemory::Keep(size_t bytes) {
   if (!reply_) reply_ = pools_->replies.TryReserve(owner_, size);
   if (reply_) reply_->Resize(size);
   output_.reset();
+  return RefuseUnless(reply_);
+}
+
+Answer<> ReplyMemory::LeaveOverflow(size_t bytes) {
+  if (!overflow_) return {};
+  overflow_.reset();
+  // `output_` stays, for the output that is still unread.
+  const auto size = static_cast<int64_t>(bytes);
+  if (size <= kSmallReplyBytes) return {};
+  reply_ = pools_->replies.TryReserve(owner_, size);
   return RefuseUnless(reply_);
 }
 

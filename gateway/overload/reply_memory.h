@@ -19,18 +19,24 @@ namespace tollbox::gateway {
 
 // What all requests share.
 struct ReplyPools {
-  // Each of the first two holds `limit` bytes. `refusals` counts what is turned away.
+  // `output` and `replies` hold `limit` bytes each, and `transfers` a quarter of that. Part of each
+  // is kept for the operator's keys. `refusals` counts what is turned away.
   ReplyPools(int64_t limit, telemetry::Registry& metrics, telemetry::Counter& refusals);
 
   telemetry::Counter& refusals;
   WorkerPool resumer;
-  // The output that running jobs may bring, and the pieces of files that are on their way.
+  // The output that running jobs may bring.
   MemoryPool output;
+  // What is read and written for free: the pieces of files on their way, and polled output.
+  MemoryPool transfers;
   // Large replies, from before they are made until they are written.
   MemoryPool replies;
   // One reply at a time, for a job that has run while slow readers have the rest. No client can
   // keep it, so every result gets stored.
   MemoryPool overflow;
+  absl::Mutex mutex;
+  // Ends the waits for `overflow`, and is then replaced.
+  std::stop_source store_failed ABSL_GUARDED_BY(mutex);
 };
 
 // One request's reservations, which last as long as it does. Take one step at a time. Every refusal
@@ -45,8 +51,12 @@ class ReplyMemory {
   // Before a job starts. A tool with no effects reserves nothing, since its answer can be dropped.
   Task<Answer<>> ReserveOutput(const job::v1::Caller& caller, const job::v1::Job& job,
                                bool has_effects, absl::Duration patience);
-  // Before an outcome becomes JSON. It refuses only a large one that nothing was reserved for.
+  // Before an outcome becomes JSON. It refuses a large one that nothing was reserved for, and one
+  // that waits behind a result that cannot be stored.
   Task<Answer<>> ReserveReply(const job::v1::Caller& caller, const job::v1::Outcome& outcome);
+  // The ledger has not taken the reply. If it is in `overflow`, those that wait there give up too,
+  // or each would wait out the ledger in turn.
+  void StoreFailed();
 
   // Before the ledger is asked for a job's result, whose size is not known. Found then gives back
   // what that did not need, and takes an empty text if there was none.
@@ -55,6 +65,8 @@ class ReplyMemory {
 
   // Before a file starts to move in pieces.
   Task<Answer<>> ReserveTransfer(const job::v1::Caller& caller);
+  // Before the executor is asked for the output that a command has so far.
+  Task<Answer<>> ReservePoll(const job::v1::Caller& caller);
   // Before a reply that is known to take this much is gathered.
   Task<Answer<>> ReserveWhole(const job::v1::Caller& caller, int64_t bytes);
 
@@ -62,16 +74,21 @@ class ReplyMemory {
   // reply's place: a job's result stays owed. A small reply changes nothing, so it may be sent
   // while its job goes on.
   Answer<> Keep(size_t bytes);
+  // For a stored reply that must wait, as behind a stream's unread output, before a door can Keep
+  // it. It refuses as Keep does, and frees `overflow` either way.
+  Answer<> LeaveOverflow(size_t bytes);
 
  private:
   using Reservation = std::unique_ptr<MemoryPool::Reservation>;
 
+  Task<Answer<>> ReserveInTransfers(const job::v1::Caller& caller, int64_t bytes);
   const MemoryPool::Owner& OwnerFor(const job::v1::Caller& caller);
   Answer<> RefuseUnless(const Reservation& reserved) const;
 
   ReplyPools* const pools_ = nullptr;
   const absl::Duration patience_;
   MemoryPool::Owner owner_;
+  // In `output` for a job, and in `transfers` for a file or a poll.
   Reservation output_;
   Reservation reply_;
   Reservation overflow_;

@@ -322,6 +322,7 @@ Task<Answer<>> Attempt::Append() {
     co_await Sleep(patience / 20);
     appended = co_await services_.ledger.Ask<ledger::v1::AppendJobResponse>(request);
   }
+  if (!appended) ReplyMemoryOf(request_.origin).StoreFailed();
   CO_RETURN_IF_REFUSED(appended);
   // If another attempt got there first, its result is the only one.
   replayed_ = appended->repeated();

@@ -42,7 +42,13 @@ std::shared_ptr<Feed> Sessions::Stream(Request request, SessionRef session) {
 }
 
 Task<> Sessions::FeedJob(Request request, SessionRef session, std::shared_ptr<Feed> feed) {
-  feed->Push(co_await RunJob(std::move(request), std::move(session), nullptr, feed.get()));
+  const Origin origin = request.origin;
+  Answer<Reply> reply =
+      co_await RunJob(std::move(request), std::move(session), nullptr, feed.get());
+  // The door comes to it only after its client has read all the output, which may be never.
+  const Answer<> kept = ReplyMemoryOf(origin).LeaveOverflow(reply ? reply->result.size() : 0);
+  if (!kept) reply = std::unexpected(kept.error());
+  feed->Push(std::move(reply));
 }
 
 Task<Answer<Reply>> Sessions::RunJob(Request request, SessionRef session, Driver driver,
@@ -97,6 +103,8 @@ Task<Answer<Reply>> Sessions::RunChild(const Request& parent, const Seat& seat,
   *session.mutable_owner() = seat.caller;
   request.work = std::make_shared<ExecWork>(directory_, SessionRef(), session, nullptr, nullptr);
   Answer<Reply> reply = co_await pipeline_.Run(request);
+  // The agent cuts the reply short at once, and then waits for its model.
+  static_cast<void>(ReplyMemoryOf(request.origin).LeaveOverflow(0));
   if (reply) reply->MarkDelivered();
   co_return reply;
 }
@@ -152,11 +160,23 @@ Task<Answer<ReadCommandResponse>> Sessions::ReadCommand(Visit visit, ReadCommand
   const absl::Duration wait =
       request.kill() ? kKillingTime : std::min(rpc::FromProto(request.wait()), kLongestWait);
   request.set_session_id(session->id());
-  *request.mutable_wait() = rpc::ToProto(wait);
-  auto read = co_await directory_.Ask<ReadCommandResponse>(*session, request, wait + kCallTimeout);
+  if (wait > absl::ZeroDuration()) {
+    // It asks for no output, so that a poll holds no memory while it waits.
+    ReadCommandRequest await_end = request;
+    await_end.set_stdout_offset(INT64_MAX);
+    await_end.set_stderr_offset(INT64_MAX);
+    *await_end.mutable_wait() = rpc::ToProto(wait);
+    CO_RETURN_IF_REFUSED(
+        co_await directory_.Ask<ReadCommandResponse>(*session, await_end, wait + kCallTimeout));
+  }
+  request.clear_wait();
+  request.clear_kill();
+  ReplyMemory& memory = ReplyMemoryOf(visit.origin);
+  const job::v1::Caller caller = ActingCaller(visit.caller, *session);
+  CO_RETURN_IF_REFUSED(co_await memory.ReservePoll(caller));
+  auto read = co_await directory_.Ask<ReadCommandResponse>(*session, request);
   CO_RETURN_IF_REFUSED(read);
-  CO_RETURN_IF_REFUSED(co_await ReplyMemoryOf(visit.origin)
-                           .ReserveReply(ActingCaller(visit.caller, *session), read->outcome()));
+  CO_RETURN_IF_REFUSED(co_await memory.ReserveReply(caller, read->outcome()));
   co_return read;
 }
 

@@ -161,7 +161,7 @@ std::vector<Tool> SessionTools(Sessions& sessions, agent::Agent& agent, const Ce
 json::Value WithSessionProperties(json::Value schema) {
   schema = WithProperty(std::move(schema), "wallet_address", operations::Literal(R"({
     "type": "string",
-    "description": "Picks, among your own sessions, the one started with this label. Any other text, such as anon, picks your newest."})"));
+    "description": "Picks, among your own sessions, the newest with this label, or if none had it, the newest with no label. anon is no label, and picks your newest of all."})"));
   return WithProperty(std::move(schema), "session_token", operations::Literal(R"({
     "type": "string", "description": "From sandbox_start. With an API key, leave it out."})"));
 }
