@@ -36,9 +36,10 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(const std::string& add
   const size_t colon = address.rfind(':');
   const std::string host(
       absl::StripSuffix(absl::StripPrefix(std::string_view(address).substr(0, colon), "["), "]"));
+  const bool is_any = host == "0.0.0.0" || host == "::";
   const addrinfo hints{.ai_flags = AI_PASSIVE | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
-  if (const int error = getaddrinfo(host == "0.0.0.0" || host == "::" ? nullptr : host.c_str(),
+  if (const int error = getaddrinfo(is_any ? nullptr : host.c_str(),
                                     address.substr(colon + 1).c_str(), &hints, &found)) {
     return absl::UnavailableError(gai_strerror(error));
   }
@@ -48,7 +49,8 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(const std::string& add
   for (const addrinfo* each = found; each != nullptr; each = each->ai_next) {
     UniqueFd bound(socket(each->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     SwitchOn(bound, SOL_SOCKET, SO_REUSEADDR);
-    if (each->ai_family == AF_INET6) SwitchOn(bound, IPPROTO_IPV6, IPV6_V6ONLY);
+    // IPv4 has a socket of its own then.
+    if (is_any && each->ai_family == AF_INET6) SwitchOn(bound, IPPROTO_IPV6, IPV6_V6ONLY);
     if (bind(bound.get(), each->ai_addr, each->ai_addrlen) == 0 &&
         listen(bound.get(), SOMAXCONN) == 0) {
       listener->sockets_.push_back(std::move(bound));
