@@ -69,7 +69,8 @@ TEST_F(Protocol, ABadHeaderBreaksTheStreamForGood) {
   sound.Feed(largest);
   EXPECT_EQ(sound.Next().value().payload.size(), kMaxPayloadBytes);
 
-  const std::pair<size_t, char> changes[] = {{0, 0}, {0, 18}, {0, -1}, {5, 1}, {8, -1}};
+  constexpr char kUnknownType = static_cast<char>(Type::kIdle) + 1;
+  const std::pair<size_t, char> changes[] = {{0, 0}, {0, kUnknownType}, {0, -1}, {5, 1}, {8, -1}};
   for (const auto& [place, byte] : changes) {
     std::string header = largest.substr(0, 9);
     header[place] = byte;
