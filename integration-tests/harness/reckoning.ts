@@ -107,7 +107,7 @@ export class Returns {
   /** An owed item may also be a result that was not seen to arrive, and that is no refund. */
   of(jobId: string): bigint {
     const owed = this.owed.get(jobId);
-    return this.refunded.get(jobId) ?? (owed && /refund/.test(owed.detail) ? owed.amount : 0n);
+    return this.refunded.get(jobId) ?? (owed?.detail.startsWith("its refund") ? owed.amount : 0n);
   }
 }
 
