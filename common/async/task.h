@@ -131,7 +131,7 @@ template <typename T>
 T SyncWait(Task<T> task) {
   auto done = std::make_shared<std::binary_semaphore>(0);
   task_internal::Promise<T> result;
-  Spawn(std::move(task), [&, done](auto... value) {
+  Spawn(std::move(task), [&, done]([[maybe_unused]] auto... value) {
     if constexpr (!std::is_void_v<T>) result.return_value(std::move(value)...);
     done->release();
   });

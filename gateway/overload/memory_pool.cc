@@ -12,7 +12,9 @@ int64_t HeldBy(const std::unordered_map<std::string, int64_t>& held, const std::
 
 void AddHeld(std::unordered_map<std::string, int64_t>& held, const std::string& name,
              int64_t bytes) {
-  if (!name.empty() && (held[name] += bytes) == 0) held.erase(name);
+  if (name.empty()) return;
+  held[name] += bytes;
+  if (held[name] == 0) held.erase(name);
 }
 
 }  // namespace

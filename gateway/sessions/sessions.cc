@@ -104,7 +104,7 @@ Task<Answer<Reply>> Sessions::RunChild(const Request& parent, const Seat& seat,
   request.work = std::make_shared<ExecWork>(directory_, SessionRef(), session, nullptr, nullptr);
   Answer<Reply> reply = co_await pipeline_.Run(request);
   // The agent cuts the reply short at once, and then waits for its model.
-  static_cast<void>(ReplyMemoryOf(request.origin).LeaveOverflow(0));
+  std::ignore = ReplyMemoryOf(request.origin).LeaveOverflow(0);
   if (reply) reply->MarkDelivered();
   co_return reply;
 }
@@ -120,10 +120,10 @@ Task<Answer<std::vector<Session>>> Sessions::List(job::v1::Caller caller) {
     co_return Refuse(401, "api_key_required",
                      "Send the key whose sessions you want, as X-API-Key.");
   }
-  Answer<std::vector<Session>> sessions = co_await directory_.List(caller.key_id());
-  CO_RETURN_IF_REFUSED(sessions);
-  *sessions = co_await directory_.Reconcile(*std::move(sessions));
-  std::erase_if(*sessions, [](const Session& session) { return !CheckActive(session); });
+  Answer<std::vector<Session>> listed = co_await directory_.List(caller.key_id());
+  CO_RETURN_IF_REFUSED(listed);
+  std::vector<Session> sessions = co_await directory_.Reconcile(*std::move(listed));
+  std::erase_if(sessions, [](const Session& session) { return !CheckActive(session); });
   co_return sessions;
 }
 

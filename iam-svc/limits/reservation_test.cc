@@ -43,10 +43,10 @@ TEST_F(ReservationTest, JobsThatShareATransactionCountInTurnAndOnceEach) {
   const policy::Limit limit{.counter = "c", .window = absl::Minutes(1), .max = 2};
   const Count mine{limit, "mine", 1}, ours{limit, "ours", 1};
   const std::array<PendingDecision, 5> queued = {{{.attempt = {"a", 1}, .counts = {mine, ours}},
-                                                 {.attempt = {"a", 2}, .counts = {mine, ours}},
-                                                 {.attempt = {"b", 1}, .counts = {ours}},
-                                                 {.attempt = {"c", 1}, .counts = {mine, ours}},
-                                                 {.attempt = {"d", 1}, .counts = {mine}}}};
+                                                  {.attempt = {"a", 2}, .counts = {mine, ours}},
+                                                  {.attempt = {"b", 1}, .counts = {ours}},
+                                                  {.attempt = {"c", 1}, .counts = {mine, ours}},
+                                                  {.attempt = {"d", 1}, .counts = {mine}}}};
   Replica iam(*this, {});
   std::vector<const PendingDecision*> batch;
   batch.reserve(queued.size());
