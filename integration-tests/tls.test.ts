@@ -1,7 +1,7 @@
 // The gateway with a certificate of its own, under `tollbox up`.
 
 import assert from "node:assert/strict";
-import { X509Certificate } from "node:crypto";
+import { randomUUID, X509Certificate } from "node:crypto";
 import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { Agent, request } from "node:https";
@@ -32,7 +32,7 @@ after(() => stack.close().finally(() => rmSync(folder, { recursive: true })));
 const port = Number(new URL(stack.about.gatewayUrl).port);
 
 function post(body: object, agent = new Agent({ ca: readFileSync(cert_file) })) {
-  const headers = { "X-API-Key": stack.about.internalApiKey };
+  const headers = { "X-API-Key": stack.about.internalApiKey, "Idempotency-Key": randomUUID() };
   return request(`${stack.about.gatewayUrl}/exec`, { method: "POST", headers, agent }).end(JSON.stringify(body));
 }
 
