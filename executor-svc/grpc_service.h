@@ -3,7 +3,7 @@
 #include <absl/status/statusor.h>
 
 #include "common/async/task.h"
-#include "common/rpc/server.h"
+#include "common/rpc/server/server.h"
 #include "executor-svc/executor.h"
 #include "tollbox/executor/v1/executor.pb.h"
 #include "tollbox/incident/v1/incident.pb.h"

@@ -9,7 +9,7 @@
 
 #include "common/files/files.h"
 #include "common/process/child.h"
-#include "common/rpc/client.h"
+#include "common/rpc/client/client.h"
 #include "common/testing/support.h"
 #include "executor-svc/launchers/cgroups/tree.h"
 #include "executor-svc/testing/jobs.h"

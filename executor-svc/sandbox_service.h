@@ -2,7 +2,7 @@
 
 #include <absl/status/statusor.h>
 
-#include "common/rpc/server.h"
+#include "common/rpc/server/server.h"
 #include "executor-svc/engine/files.h"
 #include "executor-svc/executor.h"
 #include "libs/crypto/crypto.h"

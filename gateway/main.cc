@@ -42,7 +42,7 @@ absl::Status Run(service::Runtime& runtime) {
 
   const AdminGate gate(pipeline, services);
   AdminService admin(gate, services);
-  AccessService access(gate, sessions.directory());
+  AccessService access(gate, sessions.client());
   BooksService books(gate, services);
   rpc::Server admin_server(runtime.metrics);
   admin.AddTo(admin_server);

@@ -23,7 +23,7 @@ struct Explanation {
 };
 
 Problem Forbidden(std::string_view code, std::string_view detail, json::Value fields) {
-  Problem problem = MakeProblem(403, code, detail);
+  Problem problem = MakeProblem(ProblemKind::kDenied, code, detail);
   fields.Set("iamApproved", false);
   problem.set_fields_json(json::Write(fields));
   return problem;
@@ -40,7 +40,8 @@ Explanation Explain(const Denied& denied, std::string_view rule) {
 }
 
 Explanation Explain(const Limited& limited, std::string_view rule) {
-  Problem problem = MakeProblem(429, "rate_limited", limited.message, limited.retry_after);
+  Problem problem =
+      MakeProblem(ProblemKind::kRateLimited, "rate_limited", limited.message, limited.retry_after);
   problem.set_fields_json(json::Write(json::Object{{"rule", rule}}));
   return {DecisionResult::kLimited, std::move(problem)};
 }
@@ -58,7 +59,7 @@ Explanation Explain(const AwaitingApproval& waiting, std::string_view rule) {
 
 Explanation Explain(const CheckBroken& broken, std::string_view) {
   return {DecisionResult::kFailed,
-          MakeProblem(503, "unavailable",
+          MakeProblem(ProblemKind::kUnavailable, "unavailable",
                       absl::StrCat("The check \"", broken.name,
                                    "\" gave no verdict, so nothing ran. Try again shortly."))};
 }
@@ -85,7 +86,7 @@ Task<absl::StatusOr<v1::AuthenticateResponse>> GrpcService::Authenticate(
   if (*key) {
     *response.mutable_caller() = CallerOf(**key);
   } else {
-    *response.mutable_refusal() = MakeProblem(401, "invalid_api_key",
+    *response.mutable_refusal() = MakeProblem(ProblemKind::kUnauthenticated, "invalid_api_key",
                                               "the API key is unknown, revoked or expired; check "
                                               "that all of it was sent, or ask for a new one");
   }

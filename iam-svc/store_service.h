@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/rpc/server.h"
+#include "common/rpc/server/server.h"
 #include "iam-svc/store/store.h"
 #include "tollbox/session/v1/session.pb.h"
 

@@ -1,16 +1,18 @@
 #include "operations/problem.h"
 
+#include <utility>
+
 #include "libs/text/text.h"
 
 namespace tollbox {
 
-Problem MakeProblem(int status, std::string_view code, std::string_view detail,
+Problem MakeProblem(ProblemKind kind, std::string_view code, std::string_view detail,
                     absl::Duration retry_after) {
   Problem problem;
-  problem.set_status(status);
+  problem.set_status(std::to_underlying(kind));
   problem.set_code(code);
   problem.set_detail(text::ToValidUtf8(detail));
-  if (status == 429 || status == 503) {
+  if (kind == ProblemKind::kRateLimited || kind == ProblemKind::kUnavailable) {
     problem.mutable_retry_after()->set_seconds(
         absl::ToInt64Seconds(absl::Ceil(retry_after, absl::Seconds(1))));
   }

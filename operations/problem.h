@@ -15,12 +15,46 @@ using Problem = job::v1::Problem;
 template <typename T = void>
 using Answer = std::expected<T, Problem>;
 
-// `detail` is made valid UTF-8. A 429 or a 503 gets `retry_after`.
-Problem MakeProblem(int status, std::string_view code, std::string_view detail,
+// What kind of "no" a Problem is. Code behind the doors decides by this, and each door turns it
+// into a status of its own protocol. The numbers are how a Problem carries it between services.
+enum class ProblemKind {
+  // The request can never work as it is written.
+  kInvalid = 400,
+  kUnauthenticated = 401,
+  // It brought no payment, or one that was declined.
+  kUnpaid = 402,
+  kDenied = 403,
+  kNotFound = 404,
+  kWrongMethod = 405,
+  kTooSlow = 408,
+  kConflict = 409,
+  // What it needs has ended, and will not come back.
+  kGone = 410,
+  kTooLarge = 413,
+  kRateLimited = 429,
+  kHeadersTooLarge = 431,
+  // This server is not set up for it.
+  kUnsupported = 501,
+  // We cannot do it now. The same request may work later.
+  kUnavailable = 503,
+};
+
+inline ProblemKind KindOf(const Problem& problem) {
+  return static_cast<ProblemKind>(problem.status());
+}
+
+inline bool IsCallersFault(const Problem& problem) {
+  return KindOf(problem) != ProblemKind::kUnavailable &&
+         KindOf(problem) != ProblemKind::kUnsupported;
+}
+
+// `detail` is made valid UTF-8. kRateLimited and kUnavailable get `retry_after`.
+Problem MakeProblem(ProblemKind kind, std::string_view code, std::string_view detail,
                     absl::Duration retry_after = absl::Seconds(1));
 
-inline std::unexpected<Problem> Refuse(int status, std::string_view code, std::string_view detail) {
-  return std::unexpected(MakeProblem(status, code, detail));
+inline std::unexpected<Problem> Refuse(ProblemKind kind, std::string_view code,
+                                       std::string_view detail) {
+  return std::unexpected(MakeProblem(kind, code, detail));
 }
 
 }  // namespace tollbox

@@ -14,7 +14,8 @@ constexpr absl::Duration kFatePollInterval = absl::Milliseconds(500);
 constexpr absl::Duration kUsualValidity = absl::Minutes(5);
 
 Problem Unpaid() {
-  return MakeProblem(402, "", "Pay with one of the offers in this reply, or send an API key.");
+  return MakeProblem(ProblemKind::kUnpaid, "",
+                     "Pay with one of the offers in this reply, or send an API key.");
 }
 
 Claim FreeClaim(const job::v1::Caller& caller) {
@@ -40,11 +41,12 @@ bool DrawsOnAccount(const v1::Purchase& purchase) {
 // Credit is never given away, and tops up only a key that has an account.
 std::optional<Problem> ObstacleToCredit(const v1::Purchase& purchase, bool selling) {
   if (!BuysCredit(purchase)) return std::nullopt;
-  if (!selling) return MakeProblem(404, "not_found", "This server takes no payments.");
+  if (!selling)
+    return MakeProblem(ProblemKind::kNotFound, "not_found", "This server takes no payments.");
   const job::v1::Caller& caller = purchase.caller();
   if (caller.key_id().empty() || !caller.account_id().empty()) return std::nullopt;
   return MakeProblem(
-      400, "invalid_request",
+      ProblemKind::kInvalid, "invalid_request",
       "This key has no credit to top up. To buy credit and a key for it, send no key.");
 }
 
@@ -237,8 +239,9 @@ Task<absl::StatusOr<v1::CaptureResponse>> Checkout::Capture(v1::CaptureRequest r
     response.mutable_paid()->set_reference(payment->reference);
   } else if (IsUnderWay(*payment)) {
     // Never a 402, which would tell the client to pay again.
-    *response.mutable_refusal() = MakeProblem(
-        503, "settlement_unknown", "The payment is on its way. Send the same request again.");
+    *response.mutable_refusal() =
+        MakeProblem(ProblemKind::kUnavailable, "settlement_unknown",
+                    "The payment is on its way. Send the same request again.");
   } else {
     *response.mutable_refusal() =
         WithOffers(Decline(payment->reason), request.purchase(), request.headers(),
@@ -291,7 +294,7 @@ Headers Checkout::Acknowledge(const Payment& paid, const Headers& request_header
 
 Problem Checkout::WithOffers(Problem problem, const v1::Purchase& purchase,
                              const Headers& request_headers, const Bill& bill) const {
-  if (problem.status() != 402 || rails_ == nullptr) return problem;
+  if (KindOf(problem) != ProblemKind::kUnpaid || rails_ == nullptr) return problem;
   return rails_->Offer({.purchase = purchase,
                         .amount = bill.amount,
                         .validity = std::max(kUsualValidity, 2 * bill.run_time),

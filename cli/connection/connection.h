@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "cli/framework/command.h"
-#include "common/rpc/client.h"
+#include "common/rpc/client/client.h"
 #include "libs/evm/signature.h"
 #include "libs/json/value.h"
 #include "libs/tlog/keys.h"

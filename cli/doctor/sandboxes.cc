@@ -4,7 +4,7 @@
 #include <csignal>
 
 #include "cli/doctor/checks.h"
-#include "common/rpc/client.h"
+#include "common/rpc/client/client.h"
 #include "local/servers/port.h"
 #include "tollbox/executor/v1/executor.pb.h"
 

@@ -10,6 +10,8 @@ class Identity;
 
 namespace tollbox::rpc {
 
+inline constexpr size_t kMaxMessageBytes = 64 << 20;
+
 // Another service, and how to reach it.
 struct Peer {
   // With an identity, its replicas must bear this service's certificate.

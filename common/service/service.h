@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "common/config/config.h"
-#include "common/rpc/server.h"
+#include "common/rpc/server/server.h"
 #include "common/telemetry/metrics.h"
 
 namespace tollbox::service {

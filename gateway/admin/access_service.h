@@ -1,8 +1,8 @@
 #pragma once
 
-#include "common/rpc/server.h"
+#include "common/rpc/server/server.h"
 #include "gateway/admin/gate.h"
-#include "gateway/sessions/directory.h"
+#include "gateway/sessions/session_client.h"
 #include "tollbox/iam/v1/iam.pb.h"
 
 namespace tollbox::gateway {
@@ -10,7 +10,7 @@ namespace tollbox::gateway {
 // Serves iam-svc's tollbox.iam.v1.AccessService to administrators.
 class AccessService {
  public:
-  AccessService(const AdminGate& gate, const Directory& sessions)
+  AccessService(const AdminGate& gate, const SessionClient& sessions)
       : gate_(gate), sessions_(sessions), iam_(sessions.services().iam) {}
   void AddTo(rpc::Server& server);
 
@@ -23,7 +23,7 @@ class AccessService {
                                                              rpc::Context& context);
 
   const AdminGate& gate_;
-  const Directory& sessions_;
+  const SessionClient& sessions_;
   const Service& iam_;
 };
 

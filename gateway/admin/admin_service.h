@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/rpc/server.h"
+#include "common/rpc/server/server.h"
 #include "gateway/admin/gate.h"
 #include "gateway/admin/history_service.h"
 #include "gateway/admin/incident_service.h"

@@ -17,9 +17,10 @@ Task<Answer<job::v1::Caller>> AdminGate::Admit(std::string_view action,
   Answer<job::v1::Caller> caller = co_await pipeline_.Identify(origin);
   const std::string key_id = caller ? caller->key_id() : "";
   if (caller && key_id.empty()) {
-    caller = Refuse(401, "api_key_required", "Send an admin key as x-api-key.");
+    caller = Refuse(ProblemKind::kUnauthenticated, "api_key_required",
+                    "Send an admin key as x-api-key.");
   } else if (caller && !caller->admin()) {
-    caller = Refuse(403, "denied", "This is not an admin key. Send one that is.");
+    caller = Refuse(ProblemKind::kDenied, "denied", "This is not an admin key. Send one that is.");
   }
   log::Info("admin call", {{"request_id", origin.request_id},
                            {"action", action},

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "common/rpc/server.h"
+#include "common/rpc/server/server.h"
 #include "gateway/admin/outbox.h"
 #include "gateway/pipeline/pipeline.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/rpc/server.h"
+#include "common/rpc/server/server.h"
 #include "gateway/admin/gate.h"
 
 namespace tollbox::gateway {

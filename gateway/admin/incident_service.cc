@@ -55,7 +55,7 @@ Task<absl::StatusOr<KillSessionResponse>> IncidentService::KillSession(KillSessi
   const std::string& id = request.session_id();
   CO_RETURN_IF_ERROR(co_await gate_.AdmitChange("KillSession", id, context));
   Answer<Session> ended = co_await sessions_.End(id, session::v1::STATE_KILLED);
-  if (!ended && ended.error().status() == 404) {
+  if (!ended && KindOf(ended.error()) == ProblemKind::kNotFound) {
     co_return absl::NotFoundError("no session has that id; `tollbox sessions list` shows them");
   }
   if (!ended) co_return ToStatus(ended.error(), context);

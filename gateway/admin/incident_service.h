@@ -1,9 +1,9 @@
 #pragma once
 
-#include "common/rpc/server.h"
+#include "common/rpc/server/server.h"
 #include "gateway/admin/gate.h"
 #include "gateway/services/enforcer.h"
-#include "gateway/sessions/directory.h"
+#include "gateway/sessions/session_client.h"
 #include "tollbox/incident/v1/incident.pb.h"
 
 namespace tollbox::gateway {
@@ -27,7 +27,7 @@ class IncidentService {
       incident::v1::KillSessionRequest request, rpc::Context& context);
 
   const AdminGate& gate_;
-  const Directory sessions_;
+  const SessionClient sessions_;
   const Service& iam_;
   Enforcer& enforcer_;
 };

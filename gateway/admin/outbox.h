@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/async/periodic.h"
-#include "common/rpc/client.h"
+#include "common/rpc/client/client.h"
 #include "tollbox/ledger/v1/ledger.pb.h"
 
 namespace tollbox::gateway {

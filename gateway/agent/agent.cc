@@ -150,7 +150,7 @@ Task<Answer<Reply>> Agent::Run(Request request, SessionRef session) {
                                    std::bind_front(&Agent::Drive, this));
 }
 
-Task<Answer<job::v1::Outcome>> Agent::Drive(const Request& request, const Seat& seat) {
+Task<Answer<job::v1::Outcome>> Agent::Drive(const Request& request, const ParentJob& task) {
   const int64_t max_steps =
       request.call.arguments["max_steps"].AsInteger().value_or(settings_.max_steps);
   const json::Array tools = {operations::Literal(kShell)};
@@ -191,7 +191,7 @@ Task<Answer<job::v1::Outcome>> Agent::Drive(const Request& request, const Seat& 
       }
       if (absl::Now() >= deadline) co_return report.End("timeout", "The task's time ran out.");
       const std::optional<std::string> command = CommandIn(tool_call);
-      const Answer<Reply> reply = co_await RunCommand(request, seat, command);
+      const Answer<Reply> reply = co_await RunCommand(request, task, command);
       const bool is_stopped = !reply && IsOperatorsStop(reply.error());
       const bool is_gone = !reply && KindOf(reply.error()) == ProblemKind::kGone;
       if (auto refusal =
@@ -210,7 +210,7 @@ Task<Answer<job::v1::Outcome>> Agent::Drive(const Request& request, const Seat& 
   co_return report.End("max_tokens", "The task used up its tokens.");
 }
 
-Task<Answer<Reply>> Agent::RunCommand(const Request& request, const Seat& seat,
+Task<Answer<Reply>> Agent::RunCommand(const Request& request, const ParentJob& task,
                                       std::optional<std::string> command) {
   if (!command) {
     co_return Refuse(ProblemKind::kInvalid, "invalid_request",
@@ -221,7 +221,7 @@ Task<Answer<Reply>> Agent::RunCommand(const Request& request, const Seat& seat,
     const Value& option = request.call.arguments[name];
     if (!option.IsNull()) arguments.Set(name, option);
   }
-  co_return co_await sessions_.RunChild(request, seat, std::move(arguments));
+  co_return co_await sessions_.RunChild(request, task, std::move(arguments));
 }
 
 }  // namespace tollbox::gateway::agent

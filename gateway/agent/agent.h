@@ -22,8 +22,8 @@ class Agent {
   Task<Answer<Reply>> Run(Request request, SessionRef session);
 
  private:
-  Task<Answer<job::v1::Outcome>> Drive(const Request& request, const Seat& seat);
-  Task<Answer<Reply>> RunCommand(const Request& request, const Seat& seat,
+  Task<Answer<job::v1::Outcome>> Drive(const Request& request, const ParentJob& task);
+  Task<Answer<Reply>> RunCommand(const Request& request, const ParentJob& task,
                                  std::optional<std::string> command);
 
   const Settings settings_;

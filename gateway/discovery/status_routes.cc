@@ -55,7 +55,8 @@ Task<Answer<http::Response>> GetHealth(const Pipeline& pipeline, const Services&
   for (const auto& [service, status] : co_await services.CheckHealth()) {
     each.emplace_back(service, status.ok() ? "ok" : "down");
     if (status.ok()) continue;
-    outage = MakeProblem(503, "unavailable", absl::StrCat("The ", service, " service is down."));
+    outage = MakeProblem(ProblemKind::kUnavailable, "unavailable",
+                         absl::StrCat("The ", service, " service is down."));
   }
   Value runtimes = co_await DescribeRuntimes(pipeline, outage);
   co_return http::JsonResponse(Object{{"status", outage ? "degraded" : "ok"},

@@ -13,28 +13,21 @@ namespace {
 
 constexpr size_t kMaxRequestBytes = 2 << 20;
 
-absl::StatusCode CodeFor(int http_status) {
-  using enum absl::StatusCode;
-  switch (http_status) {
-    case 400:
-    case 413:
-      return kInvalidArgument;
-    case 401:
-      return kUnauthenticated;
-    case 402:
-    case 410:
-      return kFailedPrecondition;
-    case 403:
-      return kPermissionDenied;
-    case 404:
-      return kNotFound;
-    case 409:
-      return kAlreadyExists;
-    case 429:
-      return kResourceExhausted;
-    default:
-      return kUnavailable;
+absl::StatusCode CodeFor(ProblemKind kind) {
+  using Code = absl::StatusCode;
+  using enum ProblemKind;
+  // clang-format off
+  switch (kind) {
+    case kInvalid: case kTooLarge: return Code::kInvalidArgument;
+    case kUnauthenticated: return Code::kUnauthenticated;
+    case kUnpaid: case kGone: return Code::kFailedPrecondition;
+    case kDenied: return Code::kPermissionDenied;
+    case kNotFound: return Code::kNotFound;
+    case kConflict: return Code::kAlreadyExists;
+    case kRateLimited: return Code::kResourceExhausted;
+    default: return Code::kUnavailable;
   }
+  // clang-format on
 }
 
 // From "ipv4:127.0.0.1:4000" or "ipv6:%5B::1%5D:4000".
@@ -101,7 +94,7 @@ Task<absl::Status> AdmitCall(AdmissionController& admission, rpc::Context& conte
                                                           timeout, context.cancelled);
   if (room == nullptr) {
     admission.Count(ShedReason::kMemory);
-    co_return ToStatus(MakeProblem(503, "overloaded",
+    co_return ToStatus(MakeProblem(ProblemKind::kUnavailable, "overloaded",
                                    "Too many requests are still arriving. Send this one again."),
                        context);
   }
@@ -149,7 +142,7 @@ absl::Status ToStatus(const Problem& problem, rpc::Context& context) {
     context.reply_metadata.emplace_back("retry-after",
                                         absl::StrCat(problem.retry_after().seconds()));
   }
-  return {CodeFor(problem.status()), absl::StrCat(problem.code(), ": ", problem.detail())};
+  return {CodeFor(KindOf(problem)), absl::StrCat(problem.code(), ": ", problem.detail())};
 }
 
 }  // namespace tollbox::gateway

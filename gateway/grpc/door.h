@@ -2,7 +2,7 @@
 
 #include <absl/status/status.h>
 
-#include "common/rpc/server.h"
+#include "common/rpc/server/server.h"
 #include "gateway/overload/admission.h"
 #include "gateway/request/request.h"
 #include "operations/problem.h"

@@ -88,10 +88,11 @@ Task<Answer<Request>> GatewayService::Read(const v1::RunJobRequest& received, Or
   CO_RETURN_IF_REFUSED(key);
   const bool is_tool = (*operation)->is_tool;
   if (received.dry_run() && !is_tool) {
-    co_return Refuse(400, "invalid_request", "dry_run is for tools only. Leave it out.");
+    co_return Refuse(ProblemKind::kInvalid, "invalid_request",
+                     "dry_run is for tools only. Leave it out.");
   }
   if (received.has_session() && !(*operation)->in_session) {
-    co_return Refuse(400, "invalid_request",
+    co_return Refuse(ProblemKind::kInvalid, "invalid_request",
                      "session is for sandbox_exec and sandbox_extend. Leave it out.");
   }
 
@@ -138,7 +139,8 @@ Task<absl::Status> GatewayService::StreamJob(v1::StreamJobRequest request,
   const auto watch = WatchForHangUp(context, origin);
   Answer<Request> job = co_await Read(request.job(), std::move(origin));
   if (job && job->operation != &operations::SandboxExec()) {
-    job = Refuse(400, "invalid_request", "Only sandbox_exec streams. Call RunJob for the rest.");
+    job = Refuse(ProblemKind::kInvalid, "invalid_request",
+                 "Only sandbox_exec streams. Call RunJob for the rest.");
   }
   if (!job) co_return ToStatus(job.error(), context);
 

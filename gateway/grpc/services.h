@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/rpc/server.h"
+#include "common/rpc/server/server.h"
 #include "gateway/sessions/sessions.h"
 #include "tollbox/gateway/v1/gateway.pb.h"
 

@@ -24,19 +24,22 @@ constexpr absl::Duration kIdleTimeout = absl::Seconds(75);
 constexpr absl::Duration kLingerTimeout = absl::Seconds(5);
 
 std::unexpected<Problem> TooLarge(size_t limit) {
-  return Refuse(413, "too_large", absl::StrCat("The body must be at most ", limit, " bytes here."));
+  return Refuse(ProblemKind::kTooLarge, "too_large",
+                absl::StrCat("The body must be at most ", limit, " bytes here."));
 }
 
 std::unexpected<Problem> Malformed(const Error& error) {
   if (error == beast::http::error::header_limit) {
-    return Refuse(431, "too_large", "The request's headers must be at most 32 KiB in all.");
+    return Refuse(ProblemKind::kHeadersTooLarge, "too_large",
+                  "The request's headers must be at most 32 KiB in all.");
   }
-  return Refuse(400, "invalid_request",
+  return Refuse(ProblemKind::kInvalid, "invalid_request",
                 absl::StrCat("The request must be HTTP/1.1: ", error.message(), "."));
 }
 
 std::unexpected<Problem> TooSlow() {
-  return Refuse(408, "timeout", "The request came too slowly. Send it again, at 8 KiB/s or more.");
+  return Refuse(ProblemKind::kTooSlow, "timeout",
+                "The request came too slowly. Send it again, at 8 KiB/s or more.");
 }
 
 }  // namespace

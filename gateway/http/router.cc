@@ -76,11 +76,11 @@ Answer<const Route*> Router::Match(std::string_view method, std::string_view tar
     std::vector<std::string> routes;
     for (const Route& route : routes_)
       routes.push_back(absl::StrCat(route.method, " ", route.path));
-    return Refuse(404, "not_found",
+    return Refuse(ProblemKind::kNotFound, "not_found",
                   absl::StrCat("There is no route ", text::Quote(path), ". The routes are ",
                                absl::StrJoin(routes, ", "), "."));
   }
-  Problem problem = MakeProblem(405, "method_not_allowed",
+  Problem problem = MakeProblem(ProblemKind::kWrongMethod, "method_not_allowed",
                                 absl::StrCat("Use ", absl::StrJoin(allowed, " or "), " here."));
   job::v1::Header& allow = *problem.add_headers();
   allow.set_name("Allow");

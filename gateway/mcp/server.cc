@@ -68,11 +68,11 @@ Answer<ToolCall> ReadCall(const Tool& tool, const Value& params, Origin origin,
                           job::v1::Caller caller) {
   const Value arguments = params["arguments"].IsNull() ? Object() : params["arguments"];
   const absl::Status fits = operations::CheckSchema(tool.input_schema, arguments);
-  if (!fits.ok()) return Refuse(400, "invalid_request", fits.message());
+  if (!fits.ok()) return Refuse(ProblemKind::kInvalid, "invalid_request", fits.message());
   const Value& meta = params["_meta"];
   std::string meta_text = meta.AsObject() ? json::Write(meta) : "{}";
   if (meta_text.size() > kMaxMetaBytes) {
-    return Refuse(413, "too_large", "_meta must be at most 32 KiB.");
+    return Refuse(ProblemKind::kTooLarge, "too_large", "_meta must be at most 32 KiB.");
   }
   const Value& own_key = meta["tollbox/idempotency-key"];
   Answer<std::string> key = ReadIdempotencyKey(
@@ -113,13 +113,14 @@ Task<Answer<http::Response>> Server::Serve(http::Request request) const {
   const std::string_view page = FindHeader(request.origin.headers, "origin");
   if (!page.empty() &&
       !IsApproved(page, pipeline_.settings().public_url, settings_.allowed_origins)) {
-    co_return Refuse(403, "origin_not_allowed",
+    co_return Refuse(ProblemKind::kDenied, "origin_not_allowed",
                      absl::StrCat("Pages of ", text::Quote(page),
                                   " may not call this server. Its operator can add them to "
                                   "gateway.mcp.allowed_origins."));
   }
   Answer<job::v1::Caller> caller = co_await pipeline_.Identify(request.origin);
-  if (!caller && caller.error().status() == 401) co_return std::unexpected(caller.error());
+  if (!caller && KindOf(caller.error()) == ProblemKind::kUnauthenticated)
+    co_return std::unexpected(caller.error());
   Message message;
   if (const auto read = ReadMessage(request.origin.headers, request.body, message); !read) {
     co_return Respond(message, read.error());
@@ -127,7 +128,7 @@ Task<Answer<http::Response>> Server::Serve(http::Request request) const {
   if (message.id.IsNull()) co_return http::Response{.status = 202};
   if (!caller) co_return Refusal(message, caller.error());
   if (request.body.size() > kMaxJsonBytes && message.params["name"] != "sandbox_write_file") {
-    co_return Refusal(message, MakeProblem(413, "too_large",
+    co_return Refusal(message, MakeProblem(ProblemKind::kTooLarge, "too_large",
                                            "A message must be at most 2 MiB. Send large data to a "
                                            "session, with sandbox_write_file."));
   }

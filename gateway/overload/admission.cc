@@ -55,12 +55,12 @@ Answer<> AdmissionController::Admit(Origin& origin, size_t body_bytes) {
   });
 }
 
-std::unexpected<Problem> AdmissionController::Shed(ShedReason reason, int status,
+std::unexpected<Problem> AdmissionController::Shed(ShedReason reason, ProblemKind kind,
                                                    std::string_view detail,
                                                    absl::Duration wait) const {
   Count(reason);
-  return std::unexpected(
-      MakeProblem(status, status == 429 ? "rate_limited" : "overloaded", detail, wait));
+  return std::unexpected(MakeProblem(
+      kind, kind == ProblemKind::kRateLimited ? "rate_limited" : "overloaded", detail, wait));
 }
 
 OverloadLimits OverloadLimits::Read(const config::Section& gateway) {

@@ -77,7 +77,7 @@ class AdmissionController {
     int64_t bytes = 0;
   };
 
-  std::unexpected<Problem> Shed(ShedReason reason, int status, std::string_view detail,
+  std::unexpected<Problem> Shed(ShedReason reason, ProblemKind kind, std::string_view detail,
                                 absl::Duration wait = absl::Seconds(1)) const;
 
   const OverloadLimits limits_;

@@ -54,7 +54,7 @@ Answer<> Ticket::Admit(std::string_view path, size_t body_bytes) {
   const absl::Duration wait = admission_.requests_.Wait(client_, now);
   if (counted_ && wait > absl::ZeroDuration()) {
     return admission_.Shed(
-        ShedReason::kFreeRequests, 429,
+        ShedReason::kFreeRequests, ProblemKind::kRateLimited,
         absl::StrCat("Your address may send ", admission_.limits_.free_requests_per_minute,
                      " requests a minute that pay for nothing. Slow down."),
         wait);
@@ -82,11 +82,11 @@ Answer<> Ticket::CheckRoom(Load more) const {
                                              std::string_view detail) -> Answer<> {
     const OverloadLimits& limits = admission_.limits_;
     if (more.calls > 0 && all.calls >= limits.max_calls / shares) {
-      return admission_.Shed(ShedReason::kCalls, 503, detail);
+      return admission_.Shed(ShedReason::kCalls, ProblemKind::kUnavailable, detail);
     }
     if (FitsWithin(limits.max_memory_bytes / shares, all.bytes - held, held + more.bytes))
       return {};
-    return admission_.Shed(ShedReason::kMemory, 503, detail);
+    return admission_.Shed(ShedReason::kMemory, ProblemKind::kUnavailable, detail);
   };
   if (const auto own = admission_.load_of_.find(client_);
       own != admission_.load_of_.end() && !trusted_) {
@@ -143,7 +143,7 @@ Answer<> Ticket::MayTryPayment() {
   if (trusted_) return {};
   if (const auto wait = admission_.failures_.Wait(client_, now); wait > absl::ZeroDuration()) {
     return admission_.Shed(
-        ShedReason::kFailedPayments, 429,
+        ShedReason::kFailedPayments, ProblemKind::kRateLimited,
         "Too many payments from your address failed, were refused or only brought "
         "a replay. Put right what the earlier replies named, and try again later.",
         wait);
@@ -152,7 +152,7 @@ Answer<> Ticket::MayTryPayment() {
       admission_.failed_lately_.Has(client_, now) ? "again" : "", now);
   if (wait == absl::ZeroDuration() || admission_.paid_lately_.Has(client_, now)) return {};
   rationed_ = true;
-  return admission_.Shed(ShedReason::kFailedPayments, 503,
+  return admission_.Shed(ShedReason::kFailedPayments, ProblemKind::kUnavailable,
                          "Too many payments are failing just now. Try again shortly.", wait);
 }
 
@@ -202,7 +202,7 @@ Answer<> Ticket::CheckFreeJobs() {
   if (trusted_) return {};
   if (const auto wait = admission_.free_jobs_.Wait(client_, now); wait > absl::ZeroDuration()) {
     return admission_.Shed(
-        ShedReason::kFreeJobs, 429,
+        ShedReason::kFreeJobs, ProblemKind::kRateLimited,
         absl::StrCat("Your address may run ", admission_.limits_.free_jobs_per_hour,
                      " free jobs an hour, where each 16 KiB counts as one more. "
                      "Try again later."),
@@ -211,7 +211,7 @@ Answer<> Ticket::CheckFreeJobs() {
   const absl::Duration wait = admission_.all_free_jobs_.Wait("", now);
   if (wait == absl::ZeroDuration()) return {};
   rationed_ = true;
-  return admission_.Shed(ShedReason::kFreeJobs, 503,
+  return admission_.Shed(ShedReason::kFreeJobs, ProblemKind::kUnavailable,
                          "All the free jobs for now are taken. Paid ones still run.", wait);
 }
 

@@ -6,7 +6,7 @@
 #include "common/async/when.h"
 #include "common/rpc/time.h"
 #include "gateway/overload/reply_memory.h"
-#include "gateway/pipeline/strangers.h"
+#include "gateway/pipeline/refusals/strangers.h"
 #include "gateway/request/credentials.h"
 #include "libs/crypto/crypto.h"
 #include "libs/json/json.h"

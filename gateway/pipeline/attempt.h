@@ -8,7 +8,7 @@
 #include "gateway/pipeline/lease.h"
 #include "gateway/pipeline/metrics.h"
 #include "gateway/pipeline/plan.h"
-#include "gateway/pipeline/refusal_log.h"
+#include "gateway/pipeline/refusals/refusal_log.h"
 #include "gateway/pipeline/work.h"
 #include "tollbox/ledger/v1/ledger.pb.h"
 #include "tollbox/payment/v1/payment.pb.h"

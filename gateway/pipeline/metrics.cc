@@ -1,6 +1,6 @@
 #include "gateway/pipeline/metrics.h"
 
-#include "gateway/pipeline/strangers.h"
+#include "gateway/pipeline/refusals/strangers.h"
 #include "operations/catalog/catalog.h"
 
 namespace tollbox::gateway {

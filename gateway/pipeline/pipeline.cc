@@ -5,7 +5,7 @@
 #include "gateway/overload/admission.h"
 #include "gateway/pipeline/attempt.h"
 #include "gateway/pipeline/one_shot.h"
-#include "gateway/pipeline/strangers.h"
+#include "gateway/pipeline/refusals/strangers.h"
 #include "gateway/request/credentials.h"
 #include "libs/crypto/crypto.h"
 #include "libs/json/json.h"

@@ -5,7 +5,7 @@
 
 #include "common/async/scope.h"
 #include "gateway/pipeline/metrics.h"
-#include "gateway/pipeline/refusal_log.h"
+#include "gateway/pipeline/refusals/refusal_log.h"
 #include "gateway/request/request.h"
 #include "gateway/services/sandboxes.h"
 #include "gateway/services/services.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gateway/request/refusal.h"
+#include "operations/problem.h"
 
 // The order of a job's steps, and what a refusal means at each, as pure functions. Attempt takes
 // the steps. A new job that meets no refusal goes one of four ways:

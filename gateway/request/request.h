@@ -12,9 +12,9 @@
 
 #include "common/async/latch.h"
 #include "common/async/task.h"
-#include "gateway/request/refusal.h"
 #include "libs/json/value.h"
 #include "operations/operation.h"
+#include "operations/problem.h"
 
 namespace tollbox::gateway {
 

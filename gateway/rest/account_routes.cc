@@ -74,11 +74,12 @@ Task<Answer<http::Response>> GetAccount(const Pipeline& pipeline, const Services
   Answer<job::v1::Caller> caller = co_await pipeline.Identify(received.origin);
   CO_RETURN_IF_REFUSED(caller);
   if (caller->key_id().empty()) {
-    co_return Refuse(401, "api_key_required",
+    co_return Refuse(ProblemKind::kUnauthenticated, "api_key_required",
                      "Send the key that POST /credits or POST /allowances gave, as X-API-Key.");
   }
   if (caller->account_id().empty()) {
-    co_return Refuse(404, "not_found", "This key draws on no credit and no allowance.");
+    co_return Refuse(ProblemKind::kNotFound, "not_found",
+                     "This key draws on no credit and no allowance.");
   }
   Answer<Account> account = co_await FindAccount(services, caller->account_id());
   CO_RETURN_IF_REFUSED(account);

@@ -30,7 +30,8 @@ Object Envelope(const Request& request, const Reply& reply) {
 Answer<> CheckQuery(const http::Request& received, const Operation* operation) {
   const bool strict = operation != nullptr && operation->schema["additionalProperties"] == false;
   if (!strict || received.query.empty()) return {};
-  return Refuse(400, "invalid_request", "This route takes no query. Put it all in the body.");
+  return Refuse(ProblemKind::kInvalid, "invalid_request",
+                "This route takes no query. Put it all in the body.");
 }
 
 }  // namespace

@@ -39,7 +39,7 @@ Answer<> QualifyToolCall(Request& request, bool simulated) {
     }
   })"));
   if (const absl::Status fits = operations::CheckSchema(schema, request.sent); !fits.ok()) {
-    return Refuse(400, "invalid_request", fits.message());
+    return Refuse(ProblemKind::kInvalid, "invalid_request", fits.message());
   }
   json::Value tool = request.sent["tool"];
   const Answer<const Operation*> operation = Resolve(operations::FindTool(tool["name"].Text()));

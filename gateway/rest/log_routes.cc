@@ -28,7 +28,7 @@ Task<Answer<Response>> AskLog(const Service& ledger, const google::protobuf::Mes
   if (!absl::IsNotFound(response.status())) {
     co_return std::unexpected(ledger.Broken(request, response.status()));
   }
-  co_return Refuse(404, "not_found",
+  co_return Refuse(ProblemKind::kNotFound, "not_found",
                    absl::StrCat("That is past the end: ", response.status().message(),
                                 ". /log/checkpoint gives its size."));
 }
@@ -48,7 +48,7 @@ Task<Answer<http::Response>> GetCheckpoint(const Pipeline& pipeline, const http:
 
 Task<Answer<http::Response>> GetTile(const Pipeline& pipeline, const http::Request& request) {
   if (!tlog::Tile::Parse(request.parameter)) {
-    co_return Refuse(404, "not_found",
+    co_return Refuse(ProblemKind::kNotFound, "not_found",
                      "No tile has that name. Tiles are named as in /log/tile/0/x001/234, "
                      "/log/tile/1/000.p/17 and /log/tile/entries/005.");
   }
@@ -71,7 +71,7 @@ Task<Answer<http::Response>> GetConsistency(const Pipeline& pipeline,
   const uint64_t from = sizes["from"];
   const uint64_t to = sizes["to"];
   if (from == 0 || from > to) {
-    co_return Refuse(400, "invalid_request",
+    co_return Refuse(ProblemKind::kInvalid, "invalid_request",
                      "Give two sizes of the log, as in ?from=3&to=7, with from between 1 and to.");
   }
   tiles::v1::GetConsistencyRequest wanted;

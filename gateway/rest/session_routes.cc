@@ -48,24 +48,25 @@ std::optional<std::string_view> Option(const http::Request& received, std::strin
 Answer<int64_t> Count(const http::Request& received, std::string_view name) {
   int64_t count = 0;
   if (absl::SimpleAtoi(Option(received, name).value_or("0"), &count) && count >= 0) return count;
-  return Refuse(400, "invalid_request", absl::StrCat(name, " must be a whole number, 0 or more."));
+  return Refuse(ProblemKind::kInvalid, "invalid_request",
+                absl::StrCat(name, " must be a whole number, 0 or more."));
 }
 
 Answer<SessionRef> SessionOf(const http::Request& received) {
   const std::string_view token = FindHeader(received.origin.headers, "x-session-token");
   if (token.empty()) {
-    return Refuse(401, "session_token_required",
+    return Refuse(ProblemKind::kUnauthenticated, "session_token_required",
                   "Send the sessionToken that POST /sessions gave, as X-Session-Token.");
   }
   return SessionRef{.id = received.first_parameter, .token = std::string(token)};
 }
 
-Task<Answer<Visit>> VisitOf(Door door, const http::Request& received) {
+Task<Answer<SessionAccess>> AccessOf(Door door, const http::Request& received) {
   Answer<job::v1::Caller> caller = co_await door.pipeline.Identify(received.origin);
   CO_RETURN_IF_REFUSED(caller);
   Answer<SessionRef> session = SessionOf(received);
   CO_RETURN_IF_REFUSED(session);
-  co_return Visit{received.origin, *std::move(caller), *std::move(session)};
+  co_return SessionAccess{received.origin, *std::move(caller), *std::move(session)};
 }
 
 Responding RunSessionJob(Door door, const Operation* operation, http::Request received) {
@@ -98,18 +99,18 @@ Responding ListSessions(Door door, http::Request received) {
   co_return http::JsonResponse(json::Object{{"sessions", std::move(views)}});
 }
 
-Responding Show(Door door, Task<Answer<Session>> (Sessions::*action)(Visit),
+Responding Show(Door door, Task<Answer<Session>> (Sessions::*action)(SessionAccess),
                 http::Request received) {
-  Answer<Visit> visit = co_await VisitOf(door, received);
-  CO_RETURN_IF_REFUSED(visit);
-  Answer<Session> session = co_await (door.sessions.*action)(*visit);
+  Answer<SessionAccess> access = co_await AccessOf(door, received);
+  CO_RETURN_IF_REFUSED(access);
+  Answer<Session> session = co_await (door.sessions.*action)(*access);
   CO_RETURN_IF_REFUSED(session);
   co_return http::JsonResponse(ViewOf(*session));
 }
 
 Responding ReadCommand(Door door, bool kill, http::Request received) {
-  Answer<Visit> visit = co_await VisitOf(door, received);
-  CO_RETURN_IF_REFUSED(visit);
+  Answer<SessionAccess> access = co_await AccessOf(door, received);
+  CO_RETURN_IF_REFUSED(access);
   Answer<int64_t> out = Count(received, "stdoutOffset"), err = Count(received, "stderrOffset"),
                   wait_ms = Count(received, "waitMs");
   for (Answer<int64_t>* count : {&out, &err, &wait_ms}) CO_RETURN_IF_REFUSED(*count);
@@ -119,17 +120,17 @@ Responding ReadCommand(Door door, bool kill, http::Request received) {
   request.set_stderr_offset(*err);
   *request.mutable_wait() = rpc::ToProto(absl::Milliseconds(*wait_ms));
   request.set_kill(kill);
-  auto command = co_await door.sessions.ReadCommand(*visit, request);
+  auto command = co_await door.sessions.ReadCommand(*access, request);
   CO_RETURN_IF_REFUSED(command);
   co_return http::JsonResponse(ViewOf(request.command_id(), *command));
 }
 
 Responding WriteFile(Door door, http::Request received) {
-  Answer<Visit> visit = co_await VisitOf(door, received);
-  CO_RETURN_IF_REFUSED(visit);
+  Answer<SessionAccess> access = co_await AccessOf(door, received);
+  CO_RETURN_IF_REFUSED(access);
   bool append = false;
   if (!absl::SimpleAtob(Option(received, "append").value_or("false"), &append)) {
-    co_return Refuse(400, "invalid_request", "append must be true or false.");
+    co_return Refuse(ProblemKind::kInvalid, "invalid_request", "append must be true or false.");
   }
   const std::string path = Unescape(received.parameter);
   Upload upload{.path = path,
@@ -137,7 +138,7 @@ Responding WriteFile(Door door, http::Request received) {
                 .content = std::move(received.body),
                 .rest = std::move(received.rest_of_body),
                 .bytes = received.body_bytes};
-  Answer<int64_t> size = co_await door.sessions.WriteFile(*visit, std::move(upload));
+  Answer<int64_t> size = co_await door.sessions.WriteFile(*access, std::move(upload));
   CO_RETURN_IF_REFUSED(size);
   co_return http::JsonResponse(
       json::Object{{"path", *operations::WorkspacePath(path)}, {"bytes", *size}});
@@ -150,15 +151,15 @@ Task<std::optional<std::string>> NextPieceOf(std::shared_ptr<Download> download)
 }
 
 Responding ReadFile(Door door, bool has_path, http::Request received) {
-  Answer<Visit> visit = co_await VisitOf(door, received);
-  CO_RETURN_IF_REFUSED(visit);
+  Answer<SessionAccess> access = co_await AccessOf(door, received);
+  CO_RETURN_IF_REFUSED(access);
   Answer<int64_t> offset = Count(received, "offset"), length = Count(received, "length");
   for (Answer<int64_t>* count : {&offset, &length}) CO_RETURN_IF_REFUSED(*count);
   sandbox::v1::ReadFileRequest request;
   if (has_path) request.set_path(Unescape(received.parameter));
   request.set_offset(*offset);
   request.set_length(*length);
-  auto opened = co_await door.sessions.OpenFile(*visit, request);
+  auto opened = co_await door.sessions.OpenFile(*access, request);
   CO_RETURN_IF_REFUSED(opened);
   const sandbox::v1::ReadFileResponse& found = (*opened)->found();
   if (found.entry().type() == sandbox::v1::ENTRY_TYPE_FOLDER) {

@@ -17,7 +17,7 @@ Task<Answer<http::Response>> Alive(http::Request) { co_return http::TextResponse
 Task<Answer<http::Response>> Ready(const Services& services, http::Request) {
   for (const auto& [service, status] : co_await services.CheckHealth()) {
     if (status.ok()) continue;
-    co_return Refuse(503, "unavailable",
+    co_return Refuse(ProblemKind::kUnavailable, "unavailable",
                      absl::StrCat("The ", service, " service is not serving. See its log."));
   }
   co_return http::TextResponse("ok\n");
@@ -52,7 +52,7 @@ Task<Answer<http::Response>> GetApproval(const Pipeline& pipeline, const Service
   const auto found =
       co_await iam.client().Call<iam::v1::GetApprovalResponse>(request, kCallTimeout);
   if (absl::IsNotFound(found.status())) {
-    co_return Refuse(404, "not_found",
+    co_return Refuse(ProblemKind::kNotFound, "not_found",
                      "There is no such approval. Send the request again for a new approvalId.");
   }
   if (!found.ok()) co_return std::unexpected(iam.Broken(request, found.status()));

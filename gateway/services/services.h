@@ -5,9 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include "common/rpc/client.h"
-#include "gateway/request/refusal.h"
+#include "common/rpc/client/client.h"
 #include "gateway/settings.h"
+#include "operations/problem.h"
 
 namespace tollbox::gateway {
 

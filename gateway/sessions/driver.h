@@ -4,12 +4,12 @@
 #include <string>
 
 #include "gateway/request/request.h"
-#include "gateway/sessions/directory.h"
+#include "gateway/sessions/session_client.h"
 
 namespace tollbox::gateway {
 
 // A job that is paid for, and the session that it has.
-struct Seat {
+struct ParentJob {
   std::string job_id;
   Session session;
   // Whose policy decides it.
@@ -19,6 +19,6 @@ struct Seat {
 // Does a sandbox_exec job's work in place of one command, such as by calling Sessions::RunChild.
 // The money has moved by then, so a refusal leaves the job owed, or has it refunded if it is final.
 // It may refuse only if it has started nothing, or else with `result_lost`.
-using Driver = std::function<Task<Answer<job::v1::Outcome>>(const Request&, const Seat&)>;
+using Driver = std::function<Task<Answer<job::v1::Outcome>>(const Request&, const ParentJob&)>;
 
 }  // namespace tollbox::gateway

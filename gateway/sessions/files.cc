@@ -21,21 +21,21 @@ Answer<std::string> ReadPath(std::string_view path) {
 }
 
 template <typename Response>
-Task<rpc::Stream> OpenTransfer(const Directory& directory, const Session& session,
+Task<rpc::Stream> OpenTransfer(const SessionClient& client, const Session& session,
                                const google::protobuf::Message& first) {
-  const Service executor = directory.services().executor.At(session.executor());
+  const Service executor = client.services().executor.At(session.executor());
   co_return co_await executor.client().Open<Response>(first, kPieceTimeout);
 }
 
 }  // namespace
 
-Task<Answer<std::shared_ptr<Download>>> Download::Start(const Directory& directory, Session session,
-                                                        ReadFileRequest request) {
+Task<Answer<std::shared_ptr<Download>>> Download::Start(const SessionClient& client,
+                                                        Session session, ReadFileRequest request) {
   request.set_session_id(session.id());
-  rpc::Stream stream = co_await OpenTransfer<ReadFileResponse>(directory, session, request);
+  rpc::Stream stream = co_await OpenTransfer<ReadFileResponse>(client, session, request);
   stream.EndWrites();
-  auto download = std::make_shared<Download>(directory, std::move(session), std::move(request),
-                                             std::move(stream));
+  auto download =
+      std::make_shared<Download>(client, std::move(session), std::move(request), std::move(stream));
   CO_RETURN_IF_REFUSED(co_await download->Receive(download->found_));
   co_return download;
 }
@@ -59,29 +59,30 @@ Task<Answer<bool>> Download::Receive(ReadFileResponse& message) {
   if (co_await stream_.Read(message)) co_return true;
   const absl::Status status = co_await stream_.Finish();
   if (status.ok()) co_return false;
-  co_return std::unexpected(co_await directory_.Explain(session_, request_, status));
+  co_return std::unexpected(co_await client_.Explain(session_, request_, status));
 }
 
-Task<Answer<std::shared_ptr<Download>>> Sessions::OpenFile(Visit visit, ReadFileRequest request) {
+Task<Answer<std::shared_ptr<Download>>> Sessions::OpenFile(SessionAccess access,
+                                                           ReadFileRequest request) {
   const Answer<std::string> path = ReadPath(request.path());
   CO_RETURN_IF_REFUSED(path);
   request.set_path(*path);
   json::Value arguments = json::Object{{"path", *path}};
-  Answer<Session> session = co_await Enter(visit, operations::SandboxReadFile(), arguments);
+  Answer<Session> session = co_await Enter(access, operations::SandboxReadFile(), arguments);
   CO_RETURN_IF_REFUSED(session);
   CO_RETURN_IF_REFUSED(
-      co_await ReplyMemoryOf(visit.origin).ReserveTransfer(ActingCaller(visit.caller, *session)));
-  co_return co_await Download::Start(directory_, *std::move(session), std::move(request));
+      co_await ReplyMemoryOf(access.origin).ReserveTransfer(ActingCaller(access.caller, *session)));
+  co_return co_await Download::Start(client_, *std::move(session), std::move(request));
 }
 
-Task<Answer<ReadFileResponse>> Sessions::ReadFile(Visit visit, ReadFileRequest request,
+Task<Answer<ReadFileResponse>> Sessions::ReadFile(SessionAccess access, ReadFileRequest request,
                                                   int64_t copies) {
-  auto opened = co_await OpenFile(visit, std::move(request));
+  auto opened = co_await OpenFile(access, std::move(request));
   CO_RETURN_IF_REFUSED(opened);
   Download& download = **opened;
-  CO_RETURN_IF_REFUSED(
-      co_await ReplyMemoryOf(visit.origin)
-          .ReserveWhole(ActingCaller(visit.caller, download.session()), copies * download.bytes()));
+  CO_RETURN_IF_REFUSED(co_await ReplyMemoryOf(access.origin)
+                           .ReserveWhole(ActingCaller(access.caller, download.session()),
+                                         copies * download.bytes()));
   ReadFileResponse whole = download.found();
   whole.clear_content();
   whole.mutable_content()->reserve(download.bytes());
@@ -93,17 +94,17 @@ Task<Answer<ReadFileResponse>> Sessions::ReadFile(Visit visit, ReadFileRequest r
   }
 }
 
-Task<Answer<int64_t>> Sessions::WriteFile(Visit visit, Upload upload) {
+Task<Answer<int64_t>> Sessions::WriteFile(SessionAccess access, Upload upload) {
   const Answer<std::string> path = ReadPath(upload.path);
   CO_RETURN_IF_REFUSED(path);
   if (path->empty())
     co_return Refuse(ProblemKind::kInvalid, "invalid_request", "path must name a file.");
   json::Value arguments =
       json::Object{{"path", *path}, {"bytes", upload.rest ? upload.bytes : upload.content.size()}};
-  Answer<Session> session = co_await Enter(visit, operations::SandboxWriteFile(), arguments);
+  Answer<Session> session = co_await Enter(access, operations::SandboxWriteFile(), arguments);
   CO_RETURN_IF_REFUSED(session);
   CO_RETURN_IF_REFUSED(
-      co_await ReplyMemoryOf(visit.origin).ReserveTransfer(ActingCaller(visit.caller, *session)));
+      co_await ReplyMemoryOf(access.origin).ReserveTransfer(ActingCaller(access.caller, *session)));
 
   WriteFileRequest request;
   request.set_session_id(session->id());
@@ -120,7 +121,7 @@ Task<Answer<int64_t>> Sessions::WriteFile(Visit visit, Upload upload) {
     }
     request.set_more(!unsent.empty());
     if (!stream) {
-      stream = co_await OpenTransfer<WriteFileResponse>(directory_, *session, request);
+      stream = co_await OpenTransfer<WriteFileResponse>(client_, *session, request);
     } else if (!co_await stream->Write(request)) {
       break;
     }
@@ -130,8 +131,7 @@ Task<Answer<int64_t>> Sessions::WriteFile(Visit visit, Upload upload) {
   WriteFileResponse written;
   co_await stream->Read(written);
   const absl::Status status = co_await stream->Finish();
-  if (!status.ok())
-    co_return std::unexpected(co_await directory_.Explain(*session, request, status));
+  if (!status.ok()) co_return std::unexpected(co_await client_.Explain(*session, request, status));
   co_return written.size();
 }
 

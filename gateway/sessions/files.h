@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "common/rpc/client.h"
-#include "gateway/sessions/directory.h"
+#include "common/rpc/client/client.h"
+#include "gateway/sessions/session_client.h"
 #include "tollbox/sandbox/v1/sandbox.pb.h"
 
 // A session's files on their way between a door and the executor. They move a piece at a time, and
@@ -27,11 +27,11 @@ struct Upload {
 class Download {
  public:
   // REQUIRES: the request's path is relative to the workspace.
-  static Task<Answer<std::shared_ptr<Download>>> Start(const Directory& directory, Session session,
+  static Task<Answer<std::shared_ptr<Download>>> Start(const SessionClient& client, Session session,
                                                        sandbox::v1::ReadFileRequest request);
-  Download(const Directory& directory, Session session, sandbox::v1::ReadFileRequest request,
+  Download(const SessionClient& client, Session session, sandbox::v1::ReadFileRequest request,
            rpc::Stream stream)
-      : directory_(directory),
+      : client_(client),
         session_(std::move(session)),
         request_(std::move(request)),
         stream_(std::move(stream)) {}
@@ -49,7 +49,7 @@ class Download {
   // False at the end.
   Task<Answer<bool>> Receive(sandbox::v1::ReadFileResponse& message);
 
-  const Directory& directory_;
+  const SessionClient& client_;
   Session session_;
   const sandbox::v1::ReadFileRequest request_;
   rpc::Stream stream_;

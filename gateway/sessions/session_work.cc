@@ -36,7 +36,7 @@ Answer<> SessionWork::Examine(const Request& request) const {
 }
 
 Task<Answer<>> SessionWork::CheckOffer() {
-  co_return found_ ? co_await directory_.Check(**found_) : Answer<>();
+  co_return found_ ? co_await client_.Check(**found_) : Answer<>();
 }
 
 Task<Outlook> SessionWork::Foresee(const Request& request) {
@@ -48,7 +48,7 @@ Task<Outlook> SessionWork::Foresee(const Request& request) {
 
 Task<Answer<>> SessionWork::Place(const Request& request, job::v1::Caller& caller) {
   if (!found_) {
-    found_ = co_await directory_.Find(caller, named_);
+    found_ = co_await client_.Find(caller, named_);
     CO_RETURN_IF_REFUSED(Examine(request));
   }
   if (!*found_) co_return std::unexpected(found_->error());
@@ -61,7 +61,7 @@ Task<Answer<Readiness>> SessionWork::Reserve(const Assignment& assignment) {
   request.set_session_id((*found_)->id());
   request.set_job_id(assignment.job_id);
   if (RunsCommand()) *request.mutable_job() = assignment.request.job;
-  auto reserved = co_await directory_.Ask<ReserveSessionResponse>(**found_, request);
+  auto reserved = co_await client_.Ask<ReserveSessionResponse>(**found_, request);
   CO_RETURN_IF_REFUSED(reserved);
   isolation_ = reserved->isolation();
   co_return Readiness::kReady;
@@ -76,7 +76,7 @@ Task<Answer<>> SessionWork::Release(const Assignment& assignment, absl::Duration
   request.set_session_id((*found_)->id());
   request.set_job_id(assignment.job_id);
   *request.mutable_ttl() = rpc::ToProto(ttl);
-  CO_RETURN_IF_REFUSED(co_await directory_.Ask<ReleaseSessionResponse>(**found_, request));
+  CO_RETURN_IF_REFUSED(co_await client_.Ask<ReleaseSessionResponse>(**found_, request));
   co_return {};
 }
 
@@ -101,8 +101,7 @@ Task<Answer<Outcome>> ExtendWork::Perform(const Assignment& assignment, Session&
   request.set_session_id(session.id());
   request.set_job_id(assignment.job_id);
   *request.mutable_ttl() = rpc::ToProto(operations::TimeBought(assignment.request.call));
-  auto extended =
-      co_await directory_.services().iam.Ask<session::v1::ExtendSessionResponse>(request);
+  auto extended = co_await client_.services().iam.Ask<session::v1::ExtendSessionResponse>(request);
   CO_RETURN_IF_REFUSED(extended);
   session = extended->session();
   CO_RETURN_IF_REFUSED(CheckActive(session));
@@ -122,8 +121,8 @@ Answer<> ExecWork::Suit(const Request& request, const Session& session) const {
 Task<Answer<Outcome>> ExecWork::Perform(const Assignment& assignment, Session& session) {
   const Request& request = assignment.request;
   if (driver_) {
-    const Seat seat{assignment.job_id, session, assignment.caller};
-    Answer<Outcome> outcome = co_await driver_(request, seat);
+    const ParentJob task{assignment.job_id, session, assignment.caller};
+    Answer<Outcome> outcome = co_await driver_(request, task);
     may_have_started_ = !outcome && outcome.error().code() == "result_lost";
     co_await Cancel(assignment);
     co_return outcome;
@@ -138,13 +137,13 @@ Task<Answer<Outcome>> ExecWork::Perform(const Assignment& assignment, Session& s
     *start.mutable_job()->mutable_limits()->mutable_wall_time() =
         rpc::ToProto(operations::BackgroundTime(request.call));
   }
-  assignment.watch.RunsAt(directory_.services().executor.At(session.executor()));
+  assignment.watch.RunsAt(client_.services().executor.At(session.executor()));
   // A feed must hear of the start before the command has written anything.
   if (!start.background() && feed_ == nullptr) {
     *start.mutable_read() = NextRead(assignment, session);
   }
   auto started =
-      co_await directory_.Ask<StartCommandResponse>(session, start, kLongestRead + kCallTimeout);
+      co_await client_.Ask<StartCommandResponse>(session, start, kLongestRead + kCallTimeout);
   may_have_started_ = started || !IsCallersFault(started.error());
   CO_RETURN_IF_REFUSED(started);
   if (start.background()) co_return Outcome();
@@ -156,14 +155,14 @@ Task<Answer<Outcome>> ExecWork::Perform(const Assignment& assignment, Session& s
 Task<Answer<Outcome>> ExecWork::Recover(const Assignment& assignment) {
   if (driver_) co_return co_await Work::Recover(assignment);
   Session& session = placed();
-  assignment.watch.RunsAt(directory_.services().executor.At(session.executor()));
+  assignment.watch.RunsAt(client_.services().executor.At(session.executor()));
   if (!operations::RunsInBackground(assignment.request.call)) {
     co_return co_await Follow(assignment, session);
   }
   ReadCommandRequest glance;
   glance.set_session_id(session.id());
   glance.set_command_id(assignment.job_id);
-  const auto read = co_await directory_.Ask<ReadCommandResponse>(session, glance);
+  const auto read = co_await client_.Ask<ReadCommandResponse>(session, glance);
   CO_RETURN_IF_REFUSED(read);
   *so_far_.mutable_isolation() = read->outcome().isolation();
   co_return so_far_;
@@ -198,8 +197,8 @@ Task<Answer<Outcome>> ExecWork::Follow(const Assignment& assignment, Session& se
       absl::Now() + rpc::FromProto(assignment.request.job.limits().wall_time()) + kStoppingTime;
   // Output that trickles is gathered, so that it costs no call for each byte.
   for (; absl::Now() < give_up; co_await Sleep(kGatherTime)) {
-    auto read = co_await directory_.Ask<ReadCommandResponse>(session, NextRead(assignment, session),
-                                                             kLongestRead + kCallTimeout);
+    auto read = co_await client_.Ask<ReadCommandResponse>(session, NextRead(assignment, session),
+                                                          kLongestRead + kCallTimeout);
     // Or a caller who keeps the session busy would have the command's price back.
     if (!read && KindOf(read.error()) == ProblemKind::kRateLimited) continue;
     CO_RETURN_IF_REFUSED(read);

@@ -3,9 +3,9 @@
 #include <optional>
 
 #include "gateway/pipeline/work.h"
-#include "gateway/sessions/directory.h"
 #include "gateway/sessions/driver.h"
 #include "gateway/sessions/feed.h"
+#include "gateway/sessions/session_client.h"
 #include "tollbox/sandbox/v1/sandbox.pb.h"
 
 namespace tollbox::gateway {
@@ -15,8 +15,8 @@ namespace tollbox::gateway {
 class SessionWork : public Work {
  public:
   // `found` is absent if only the payment can tell whose session is meant.
-  SessionWork(const Directory& directory, SessionRef named, std::optional<Answer<Session>> found)
-      : directory_(directory), named_(std::move(named)), found_(std::move(found)) {}
+  SessionWork(const SessionClient& client, SessionRef named, std::optional<Answer<Session>> found)
+      : client_(client), named_(std::move(named)), found_(std::move(found)) {}
 
   Task<Outlook> Foresee(const Request& request) override;
   Task<Answer<>> CheckOffer() override;
@@ -40,7 +40,7 @@ class SessionWork : public Work {
   // REQUIRES: Place has succeeded.
   Session& placed() { return **found_; }
 
-  const Directory& directory_;
+  const SessionClient& client_;
 
  private:
   Answer<> Examine(const Request& request) const;
@@ -65,9 +65,9 @@ class ExtendWork final : public SessionWork {
 // sandbox_exec. Both `driver` and `feed` may be null.
 class ExecWork final : public SessionWork {
  public:
-  ExecWork(const Directory& directory, SessionRef named, std::optional<Answer<Session>> found,
+  ExecWork(const SessionClient& client, SessionRef named, std::optional<Answer<Session>> found,
            Driver driver, Feed* feed)
-      : SessionWork(directory, std::move(named), std::move(found)),
+      : SessionWork(client, std::move(named), std::move(found)),
         driver_(std::move(driver)),
         feed_(feed) {}
 

@@ -24,7 +24,7 @@ constexpr absl::Duration kKillingTime = absl::Seconds(20);
 }  // namespace
 
 absl::Duration Sessions::Patrol() {
-  const absl::Status round = SyncWait(directory_.Patrol(kPatrolPatience));
+  const absl::Status round = SyncWait(client_.Patrol(kPatrolPatience));
   if (!std::exchange(patrol_failing_, !round.ok()) && !round.ok()) {
     log::Warning("sessions and their refunds are held up", {{"cause", round}});
   }
@@ -55,16 +55,15 @@ Task<Answer<Reply>> Sessions::RunJob(Request request, SessionRef session, Driver
                                      Feed* feed) {
   if (request.operation == &operations::SandboxStart()) {
     CO_RETURN_IF_REFUSED(Qualify(request));
-    request.work = std::make_shared<StartWork>(directory_, pipeline_.sandboxes());
-    request.issue_secrets =
-        std::bind_front(IssueSessionToken, std::cref(directory_.services().iam));
+    request.work = std::make_shared<StartWork>(client_, pipeline_.sandboxes());
+    request.issue_secrets = std::bind_front(IssueSessionToken, std::cref(client_.services().iam));
     co_return co_await pipeline_.Run(request);
   }
 
   if (session.label.empty()) session.label = request.call.arguments["wallet_address"].Text();
   std::optional<Answer<Session>> found;
   if (!session.token.empty() || !request.caller.key_id().empty()) {
-    found = co_await directory_.Find(request.caller, session);
+    found = co_await client_.Find(request.caller, session);
   }
   // A repeat of a request that names no session gets its result, whatever sessions there are now.
   if (found && (!session.token.empty() || !session.id.empty())) {
@@ -74,15 +73,15 @@ Task<Answer<Reply>> Sessions::RunJob(Request request, SessionRef session, Driver
   }
   CO_RETURN_IF_REFUSED(Qualify(request));
   if (request.operation == &operations::SandboxExtend()) {
-    request.work = std::make_shared<ExtendWork>(directory_, std::move(session), std::move(found));
+    request.work = std::make_shared<ExtendWork>(client_, std::move(session), std::move(found));
   } else {
-    request.work = std::make_shared<ExecWork>(directory_, std::move(session), std::move(found),
+    request.work = std::make_shared<ExecWork>(client_, std::move(session), std::move(found),
                                               std::move(driver), feed);
   }
   co_return co_await pipeline_.Run(request);
 }
 
-Task<Answer<Reply>> Sessions::RunChild(const Request& parent, const Seat& seat,
+Task<Answer<Reply>> Sessions::RunChild(const Request& parent, const ParentJob& task,
                                        json::Value arguments) {
   const operations::Operation& exec = operations::SandboxExec();
   Request request{.origin = {.request_id = parent.origin.request_id,
@@ -94,14 +93,14 @@ Task<Answer<Reply>> Sessions::RunChild(const Request& parent, const Seat& seat,
                   .call = {.arguments = arguments, .ceilings = parent.call.ceilings},
                   .sent = arguments,
                   .redacted = exec.Redact(arguments),
-                  .session_id = seat.session.id()};
+                  .session_id = task.session.id()};
   CO_RETURN_IF_REFUSED(Qualify(request));
   request.job.set_price_class(operations::kFreePriceClass);
   // It has no payment of its own, so the policy sees its parent's payer.
-  request.caller.set_payer(seat.caller.payer());
-  Session session = seat.session;
-  *session.mutable_owner() = seat.caller;
-  request.work = std::make_shared<ExecWork>(directory_, SessionRef(), session, nullptr, nullptr);
+  request.caller.set_payer(task.caller.payer());
+  Session session = task.session;
+  *session.mutable_owner() = task.caller;
+  request.work = std::make_shared<ExecWork>(client_, SessionRef(), session, nullptr, nullptr);
   Answer<Reply> reply = co_await pipeline_.Run(request);
   // The agent cuts the reply short at once, and then waits for its model.
   std::ignore = ReplyMemoryOf(request.origin).LeaveOverflow(0);
@@ -109,52 +108,54 @@ Task<Answer<Reply>> Sessions::RunChild(const Request& parent, const Seat& seat,
   co_return reply;
 }
 
-Task<Answer<Session>> Sessions::Get(Visit visit) {
-  Answer<Session> session = co_await directory_.Find(visit.caller, visit.session);
-  if (session) static_cast<void>(co_await directory_.Check(*session));
+Task<Answer<Session>> Sessions::Get(SessionAccess access) {
+  Answer<Session> session = co_await client_.Find(access.caller, access.session);
+  if (session) static_cast<void>(co_await client_.Check(*session));
   co_return session;
 }
 
 Task<Answer<std::vector<Session>>> Sessions::List(job::v1::Caller caller) {
   if (caller.key_id().empty()) {
-    co_return Refuse(401, "api_key_required",
+    co_return Refuse(ProblemKind::kUnauthenticated, "api_key_required",
                      "Send the key whose sessions you want, as X-API-Key.");
   }
-  Answer<std::vector<Session>> listed = co_await directory_.List(caller.key_id());
+  Answer<std::vector<Session>> listed = co_await client_.List(caller.key_id());
   CO_RETURN_IF_REFUSED(listed);
-  std::vector<Session> sessions = co_await directory_.Reconcile(*std::move(listed));
+  std::vector<Session> sessions = co_await client_.Reconcile(*std::move(listed));
   std::erase_if(sessions, [](const Session& session) { return !CheckActive(session); });
   co_return sessions;
 }
 
-Task<Answer<Session>> Sessions::Stop(Visit visit) {
-  Answer<Session> session = co_await directory_.Find(visit.caller, visit.session);
+Task<Answer<Session>> Sessions::Stop(SessionAccess access) {
+  Answer<Session> session = co_await client_.Find(access.caller, access.session);
   CO_RETURN_IF_REFUSED(session);
   const State state = session->state();
   if (state == STATE_STARTING) CO_RETURN_IF_REFUSED(CheckActive(*session));
   if (state == STATE_ACTIVE) {
-    CO_RETURN_IF_REFUSED(co_await pipeline_.Permit(visit.origin,
-                                                   ActingCaller(visit.caller, *session),
+    CO_RETURN_IF_REFUSED(co_await pipeline_.Permit(access.origin,
+                                                   ActingCaller(access.caller, *session),
                                                    operations::SandboxStop(), json::Object()));
   }
   // If we have lost it already, stopping it must not cost the caller their refund.
-  co_await directory_.Reconcile(*session, kPatrolPatience);
-  co_return co_await directory_.End(session->id(), state == STATE_KILLED ? state : STATE_STOPPED);
+  co_await client_.Reconcile(*session, kPatrolPatience);
+  co_return co_await client_.End(session->id(), state == STATE_KILLED ? state : STATE_STOPPED);
 }
 
-Task<Answer<Session>> Sessions::Enter(const Visit& visit, const operations::Operation& operation,
+Task<Answer<Session>> Sessions::Enter(const SessionAccess& access,
+                                      const operations::Operation& operation,
                                       json::Value arguments) {
-  Answer<Session> session = co_await directory_.Find(visit.caller, visit.session);
+  Answer<Session> session = co_await client_.Find(access.caller, access.session);
   CO_RETURN_IF_REFUSED(session);
   CO_RETURN_IF_REFUSED(CheckActive(*session));
-  const job::v1::Caller caller = ActingCaller(visit.caller, *session);
+  const job::v1::Caller caller = ActingCaller(access.caller, *session);
   CO_RETURN_IF_REFUSED(
-      co_await pipeline_.Permit(visit.origin, caller, operation, std::move(arguments)));
+      co_await pipeline_.Permit(access.origin, caller, operation, std::move(arguments)));
   co_return session;
 }
 
-Task<Answer<ReadCommandResponse>> Sessions::ReadCommand(Visit visit, ReadCommandRequest request) {
-  Answer<Session> session = co_await directory_.Find(visit.caller, visit.session);
+Task<Answer<ReadCommandResponse>> Sessions::ReadCommand(SessionAccess access,
+                                                        ReadCommandRequest request) {
+  Answer<Session> session = co_await client_.Find(access.caller, access.session);
   CO_RETURN_IF_REFUSED(session);
   CO_RETURN_IF_REFUSED(CheckActive(*session));
   const absl::Duration wait =
@@ -167,14 +168,14 @@ Task<Answer<ReadCommandResponse>> Sessions::ReadCommand(Visit visit, ReadCommand
     await_end.set_stderr_offset(INT64_MAX);
     *await_end.mutable_wait() = rpc::ToProto(wait);
     CO_RETURN_IF_REFUSED(
-        co_await directory_.Ask<ReadCommandResponse>(*session, await_end, wait + kCallTimeout));
+        co_await client_.Ask<ReadCommandResponse>(*session, await_end, wait + kCallTimeout));
   }
   request.clear_wait();
   request.clear_kill();
-  ReplyMemory& memory = ReplyMemoryOf(visit.origin);
-  const job::v1::Caller caller = ActingCaller(visit.caller, *session);
+  ReplyMemory& memory = ReplyMemoryOf(access.origin);
+  const job::v1::Caller caller = ActingCaller(access.caller, *session);
   CO_RETURN_IF_REFUSED(co_await memory.ReservePoll(caller));
-  auto read = co_await directory_.Ask<ReadCommandResponse>(*session, request);
+  auto read = co_await client_.Ask<ReadCommandResponse>(*session, request);
   CO_RETURN_IF_REFUSED(read);
   CO_RETURN_IF_REFUSED(co_await memory.ReserveReply(caller, read->outcome()));
   co_return read;

@@ -33,7 +33,7 @@ Task<Answer<Session>> StartWork::Admit(const Assignment& assignment) const {
   auto admitted = co_await services_.iam.Ask<AdmitSessionResponse>(request);
   if (admitted && admitted->has_refusal()) {
     // The patrol may not yet have noticed that one of them is lost.
-    co_await directory_.Reconcile(std::vector(std::from_range, admitted->occupants()));
+    co_await client_.Reconcile(std::vector(std::from_range, admitted->occupants()));
     admitted = co_await services_.iam.Ask<AdmitSessionResponse>(request);
   }
   CO_RETURN_IF_REFUSED(admitted);
@@ -79,7 +79,7 @@ Task<> StartWork::Cancel(const Assignment& assignment) {
   request.set_session_id(assignment.job_id);
   *request.mutable_placement() = placement_;
   auto abandoned = co_await services_.iam.Ask<AbandonSessionResponse>(request);
-  if (abandoned) co_await directory_.Reconcile(*abandoned->mutable_session());
+  if (abandoned) co_await client_.Reconcile(*abandoned->mutable_session());
 }
 
 Task<Answer<job::v1::Outcome>> StartWork::Run(const Assignment& assignment) {
@@ -94,7 +94,7 @@ Task<Answer<job::v1::Outcome>> StartWork::Run(const Assignment& assignment) {
   session_ = activated->session();
   CO_RETURN_IF_REFUSED(CheckOwnEpoch(session_, assignment));
   // Its key may have gone while the payment was captured, and a dead session is no result.
-  if (!CheckActive(session_)) co_await directory_.Reconcile(session_);
+  if (!CheckActive(session_)) co_await client_.Reconcile(session_);
   CO_RETURN_IF_REFUSED(CheckActive(session_));
 
   // Second, so that the sandbox outlasts the record, and an expiry is never taken for a loss.

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "gateway/pipeline/work.h"
-#include "gateway/sessions/directory.h"
+#include "gateway/sessions/session_client.h"
 
 namespace tollbox::gateway {
 
@@ -13,8 +13,8 @@ namespace tollbox::gateway {
 // change the session nor close its sandbox.
 class StartWork final : public Work {
  public:
-  StartWork(const Directory& directory, const Sandboxes& sandboxes)
-      : directory_(directory), services_(directory.services()), sandboxes_(sandboxes) {}
+  StartWork(const SessionClient& client, const Sandboxes& sandboxes)
+      : client_(client), services_(client.services()), sandboxes_(sandboxes) {}
 
   Task<Outlook> Foresee(const Request& request) override;
   Task<Answer<Readiness>> Reserve(const Assignment& assignment) override;
@@ -26,7 +26,7 @@ class StartWork final : public Work {
  private:
   Task<Answer<Session>> Admit(const Assignment& assignment) const;
 
-  const Directory& directory_;
+  const SessionClient& client_;
   const Services& services_;
   const Sandboxes& sandboxes_;
   session::v1::Placement placement_;

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "gateway/sessions/directory.h"
+#include "gateway/sessions/session_client.h"
 #include "libs/json/value.h"
 #include "tollbox/sandbox/v1/sandbox.pb.h"
 

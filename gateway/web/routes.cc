@@ -22,7 +22,8 @@ std::string_view TypeOf(std::string_view name) {
 
 Answer<http::Response> Serve(std::string_view name) {
   const std::optional<std::string_view> text = Embedded(absl::StrCat("web/", name));
-  if (!text) return Refuse(404, "not_found", "The page has no such asset. Load / again.");
+  if (!text)
+    return Refuse(ProblemKind::kNotFound, "not_found", "The page has no such asset. Load / again.");
   http::Response response = http::TextResponse(std::string(*text), TypeOf(name));
   response.headers.emplace_back("Content-Security-Policy", kContentPolicy);
   response.headers.emplace_back("Cross-Origin-Opener-Policy", "same-origin");

@@ -139,7 +139,7 @@ class RestrictionsInForce {
     const bool leaves = operation == operations::SandboxReadFile().name ||
                         operation == operations::SandboxStop().name;
     if (!(leaves ? paused_.contains(operation) : IsCovered(operation))) return std::nullopt;
-    return MakeProblem(503, "paused",
+    return MakeProblem(ProblemKind::kUnavailable, "paused",
                        absl::StrCat("The operator has paused ", operation, ". Try again later."),
                        kRetryPausedAfter);
   }
@@ -154,11 +154,12 @@ class RestrictionsInForce {
 
   std::optional<Problem> Ban(const job::v1::Caller& caller) const {
     if (revoked_.contains(caller.key_id())) {
-      return MakeProblem(401, "invalid_api_key", "The API key was revoked. Ask for a new one.");
+      return MakeProblem(ProblemKind::kUnauthenticated, "invalid_api_key",
+                         "The API key was revoked. Ask for a new one.");
     }
     const auto is_blocked = [&](const std::string& payer) { return blocked_.contains(payer); };
     if (std::ranges::none_of(PayersOf(caller), is_blocked)) return std::nullopt;
-    Problem problem = MakeProblem(403, "payer_blocked",
+    Problem problem = MakeProblem(ProblemKind::kDenied, "payer_blocked",
                                   "The operator has blocked this payer, and can lift the block.");
     problem.set_fields_json(json::Write(json::Object{{"iamApproved", false}}));
     return problem;

@@ -155,7 +155,7 @@ std::optional<Row> FindRow(Transaction& transaction, const v1::FindSessionReques
 }
 
 Problem NoPlaceLeft(int64_t places, absl::Duration until_one_ends) {
-  return MakeProblem(429, "too_many_sessions",
+  return MakeProblem(ProblemKind::kRateLimited, "too_many_sessions",
                      absl::StrCat("You may have ", places,
                                   " sessions at once here. Stop one, or wait for one to expire."),
                      until_one_ends);

@@ -2,7 +2,7 @@
 
 #include "common/async/worker_pool.h"
 #include "common/postgres/database.h"
-#include "common/rpc/server.h"
+#include "common/rpc/server/server.h"
 #include "tollbox/discovery/v1/discovery.pb.h"
 
 namespace tollbox::ledger {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/rpc/server.h"
+#include "common/rpc/server/server.h"
 #include "ledger-svc/log/readers.h"
 #include "tollbox/ledger/v1/ledger.pb.h"
 

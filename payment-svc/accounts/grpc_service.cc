@@ -9,7 +9,7 @@ namespace {
 namespace proto = account::v1;
 
 Problem NoAllowances() {
-  return MakeProblem(404, "not_found",
+  return MakeProblem(ProblemKind::kNotFound, "not_found",
                      "This server takes no allowances. Buy credit at POST /credits instead.");
 }
 

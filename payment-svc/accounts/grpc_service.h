@@ -3,7 +3,7 @@
 #include <absl/status/statusor.h>
 
 #include "common/async/worker_pool.h"
-#include "common/rpc/server.h"
+#include "common/rpc/server/server.h"
 #include "payment-svc/accounts/accounts.h"
 #include "tollbox/account/v1/account.pb.h"
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/async/periodic.h"
-#include "common/rpc/client.h"
+#include "common/rpc/client/client.h"
 #include "payment-svc/rails/rails.h"
 
 namespace tollbox::payment {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/async/worker_pool.h"
-#include "common/rpc/server.h"
+#include "common/rpc/server/server.h"
 #include "payment-svc/books/audit/audit.h"
 #include "payment-svc/books/refunds/refunder.h"
 #include "payment-svc/settings.h"

@@ -25,7 +25,9 @@ constexpr size_t kSecretKeyBytes = 16;
 // reply is among the newest, since a later request that is the same takes it up and starts no job.
 constexpr int kMostCandidates = 1000;
 
-Problem Conflict(std::string_view detail) { return MakeProblem(409, "conflict", detail); }
+Problem Conflict(std::string_view detail) {
+  return MakeProblem(ProblemKind::kConflict, "conflict", detail);
+}
 
 std::vector<Order> OrdersIn(std::span<const OrderAndFunds> requests) {
   std::vector<Order> orders;
@@ -246,9 +248,9 @@ class OrderJudge {
 
   // While our own fault keeps a caller from a result, their time to collect it must not run out.
   Problem KeepOwed(const Job& job, const Problem& refusal) {
-    if (refusal.status() != 503 || job.delivered) return refusal;
+    if (KindOf(refusal) != ProblemKind::kUnavailable || job.delivered) return refusal;
     job_store::KeepAlive(sql_, job.attempt.job_id(), now_);
-    Problem owed = MakeProblem(503, "settlement_unknown",
+    Problem owed = MakeProblem(ProblemKind::kUnavailable, "settlement_unknown",
                                "This request may be paid for already, but we cannot check payments "
                                "just now. Send it again: it will not be charged twice.");
     owed.set_fields_json(json::Write(json::Object{{"jobId", job.attempt.job_id()}}));

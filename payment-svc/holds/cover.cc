@@ -20,7 +20,7 @@ constexpr absl::Duration kPatience = absl::Seconds(45);
 Problem Exhausted(const Position& position, absl::Time now) {
   const Allowance& allowance = position.allowance;
   return MakeProblem(
-      429, "allowance_exhausted",
+      ProblemKind::kRateLimited, "allowance_exhausted",
       absl::StrCat("This call would pass the allowance's daily limit of $",
                    FormatDollars(allowance.daily_limit), ". It refills at ",
                    absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", position.refills_at, absl::UTCTimeZone()),
@@ -33,7 +33,7 @@ std::optional<Problem> ObstacleToAllowance(const Position& position, int64_t pri
                                            const AllowanceRules& rules, absl::Time now) {
   const Allowance& allowance = position.allowance;
   if (!position.active) {
-    return MakeProblem(403, "allowance_revoked",
+    return MakeProblem(ProblemKind::kDenied, "allowance_revoked",
                        "This key's delegation was revoked, is expiring, or can no longer be "
                        "redeemed here. Grant a new one at POST /allowances.");
   }
@@ -160,7 +160,7 @@ std::optional<Verdict> AccountCover::FromCredit(const Order& order, const std::s
   }
   if (const int64_t frozen = Find(order.claim.account_id)->frozen; frozen > 0) {
     return MakeProblem(
-        403, "credit_frozen",
+        ProblemKind::kDenied, "credit_frozen",
         absl::StrCat("$", FormatDollars(frozen),
                      " of this key's credit is frozen: the payment that bought it was undone, and "
                      "could not be collected again. Add $",
@@ -177,13 +177,13 @@ std::optional<Problem> ObstacleToTopUp(postgres::Transaction& sql, const std::st
   const std::optional<Account> account = Account::Find(sql, account_id);
   if (!account) return NoSuchAccount();
   if (!account->IsAllowance()) return std::nullopt;
-  return MakeProblem(400, "invalid_request",
+  return MakeProblem(ProblemKind::kInvalid, "invalid_request",
                      "This key draws on an allowance, and has no credit to top up. To buy credit "
                      "and a key for it, send no key.");
 }
 
 Problem NoSuchAccount() {
-  return MakeProblem(401, "invalid_api_key",
+  return MakeProblem(ProblemKind::kUnauthenticated, "invalid_api_key",
                      "This key names an account that does not exist. Ask for a new key.");
 }
 

@@ -26,8 +26,9 @@ v1::RedeemHandleResponse Redeem(Transaction& sql, const std::string& hash, absl:
       "jobs",
       {Bytes{hash}});
   if (!row) {
-    *response.mutable_refusal() = MakeProblem(
-        404, "not_found", "There is no such handle. Copy it exactly as the call gave it.");
+    *response.mutable_refusal() =
+        MakeProblem(ProblemKind::kNotFound, "not_found",
+                    "There is no such handle. Copy it exactly as the call gave it.");
     return response;
   }
   const Job job = Job::Read(sql, *row);
@@ -39,7 +40,7 @@ v1::RedeemHandleResponse Redeem(Transaction& sql, const std::string& hash, absl:
     response.mutable_busy()->set_job_id(payment.job_id);
   } else if (payment.state != State::kPaid) {
     *response.mutable_refusal() =
-        MakeProblem(409, "not_finished",
+        MakeProblem(ProblemKind::kConflict, "not_finished",
                     "This job ended with no result, and was not charged. Make the call again.");
   } else {
     v1::PaidJob& paid = *response.mutable_paid();

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/rpc/server.h"
+#include "common/rpc/server/server.h"
 #include "payment-svc/pricing/price_list.h"
 #include "payment-svc/rails/rails.h"
 #include "tollbox/discovery/v1/discovery.pb.h"

@@ -163,7 +163,7 @@ Problem Mpp::Unsupported() const {
   for (const Charge& charge : charges_)
     absl::StrAppend(&names, names.empty() ? "" : ", ", charge.name);
   Problem problem = MakeProblem(
-      400, "invalid_payment",
+      ProblemKind::kInvalid, "invalid_payment",
       absl::StrCat("The challenge's intent must be charge, and its method one of: ", names, "."));
   problem.set_fields_json(
       json::Write(Object{{"type", absl::StrCat(kProblemTypes, "method-unsupported")}}));

@@ -11,7 +11,7 @@ namespace tollbox::payment {
 namespace {
 
 std::unexpected<Problem> Malformed(std::string_view field, std::string_view form) {
-  return Refuse(400, "invalid_payment",
+  return Refuse(ProblemKind::kInvalid, "invalid_payment",
                 absl::StrCat("The payment's ", field, " must be ", form, "."));
 }
 
@@ -23,7 +23,7 @@ std::optional<evm::Word> DecimalOf(const json::Value& value) {
 
 Answer<> Presented::CheckCaller(const job::v1::Caller& caller) const {
   if (offered_to_key.empty() || offered_to_key == caller.key_id()) return {};
-  return Refuse(401, "api_key_required",
+  return Refuse(ProblemKind::kUnauthenticated, "api_key_required",
                 "This payment answers a challenge that was issued to an API key. Send that key "
                 "with it, as X-API-Key.");
 }
@@ -54,7 +54,8 @@ Answer<json::Value> DecodeObject(std::string_view base64, std::string_view what)
     absl::StatusOr<json::Value> value = json::Parse(text);
     if (value.ok() && value->AsObject()) return *std::move(value);
   }
-  return Refuse(400, "invalid_payment", absl::StrCat(what, " must be a JSON object in base64."));
+  return Refuse(ProblemKind::kInvalid, "invalid_payment",
+                absl::StrCat(what, " must be a JSON object in base64."));
 }
 
 Answer<SignedAuthorization> ReadAuthorization(const json::Value& fields,

@@ -46,7 +46,7 @@ Answer<std::string> ReadIdentifier(const Value& payment) {
         return absl::ascii_isalnum(c) || c == '_' || c == '-';
       });
   if (valid || id.IsNull()) return std::string(text);
-  return Refuse(400, "invalid_payment",
+  return Refuse(ProblemKind::kInvalid, "invalid_payment",
                 "The payment identifier must be 16 to 128 letters, digits, '_' or '-'.");
 }
 
@@ -138,7 +138,8 @@ Answer<Presented> X402::Read(const Headers& headers) const {
   if (!payment) return std::unexpected(payment.error());
   const int64_t version = (*payment)["x402Version"].AsInteger().value_or(0);
   if (version != 1 && version != 2) {
-    return Refuse(400, "invalid_payment", "The payment's x402Version must be 1 or 2.");
+    return Refuse(ProblemKind::kInvalid, "invalid_payment",
+                  "The payment's x402Version must be 1 or 2.");
   }
 
   // These are not signed, so they serve only to explain a mistake. The signature decides.

@@ -79,8 +79,8 @@ DirectRail* Rails::ForMethod(std::string_view method) const {
 }
 
 Problem Rails::Offer(const Quote& quote, std::string_view detail) const {
-  Problem problem =
-      MakeProblem(402, quote.reason.empty() ? "payment_required" : "payment_refused", detail);
+  Problem problem = MakeProblem(
+      ProblemKind::kUnpaid, quote.reason.empty() ? "payment_required" : "payment_refused", detail);
   json::Value body = json::Object{
       {"amount", evm::FormatDollars(quote.amount)},
       {"currency", "USDC"},

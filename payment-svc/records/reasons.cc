@@ -24,29 +24,29 @@ std::string_view UsualDetail(std::string_view cause) {
 }  // namespace
 
 Problem Decline(std::string_view reason, std::string_view detail) {
-  return MakeProblem(402, reason, detail.empty() ? UsualDetail(reason) : detail);
+  return MakeProblem(ProblemKind::kUnpaid, reason, detail.empty() ? UsualDetail(reason) : detail);
 }
 
 Problem CannotSettle(std::string_view cause) {
-  return MakeProblem(503, "settlement_unavailable",
+  return MakeProblem(ProblemKind::kUnavailable, "settlement_unavailable",
                      absl::StrCat("We cannot take payments just now: ", cause,
                                   ". Nothing ran and nothing was charged. Try again later."),
                      absl::Seconds(5));
 }
 
 Problem AttemptEnded() {
-  return MakeProblem(503, "unavailable",
+  return MakeProblem(ProblemKind::kUnavailable, "unavailable",
                      "This attempt took too long. Send the same request again.");
 }
 
 Problem Refunded(const std::string& job_id, bool result_lost) {
   Problem problem =
       result_lost
-          ? MakeProblem(410, "result_lost",
+          ? MakeProblem(ProblemKind::kGone, "result_lost",
                         "This job may have run, but its result is lost. It will not run again, and "
                         "whatever it cost is refunded. Check what it did before you send it anew, "
                         "with a new payment and a new Idempotency-Key.")
-          : MakeProblem(410, "refunded",
+          : MakeProblem(ProblemKind::kGone, "refunded",
                         "This job was refunded. To run it, send a new payment and a new "
                         "Idempotency-Key.");
   problem.set_fields_json(json::Write(json::Object{{"jobId", job_id}}));

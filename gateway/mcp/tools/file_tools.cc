@@ -56,11 +56,12 @@ absl::StatusOr<std::string> ContentOf(const Value& arguments) {
 
 Task<Answer<Result>> WriteFile(Sessions& sessions, ToolCall call) {
   absl::StatusOr<std::string> content = ContentOf(call.arguments);
-  if (!content.ok()) co_return Refuse(400, "invalid_request", content.status().message());
+  if (!content.ok())
+    co_return Refuse(ProblemKind::kInvalid, "invalid_request", content.status().message());
   Upload upload{.path = std::string(call.arguments["path"].Text()),
                 .append = call.arguments["append"] == true,
                 .content = *std::move(content)};
-  Answer<int64_t> size = co_await sessions.WriteFile(VisitOf(call), std::move(upload));
+  Answer<int64_t> size = co_await sessions.WriteFile(AccessOf(call), std::move(upload));
   CO_RETURN_IF_REFUSED(size);
   co_return Result{.fields = Object{{"path", call.arguments["path"]}, {"bytes", *size}}};
 }
@@ -90,13 +91,13 @@ Result PieceOf(const Value& arguments, const ReadFileResponse& read) {
 }
 
 Task<Answer<Result>> ReadFile(Sessions& sessions, ToolCall call) {
-  const Visit visit = VisitOf(call);
+  const SessionAccess access = AccessOf(call);
   const Value& arguments = call.arguments;
   ReadFileRequest request;
   request.set_path(arguments["path"].Text());
   request.set_offset(arguments["offset"].AsInteger().value_or(0));
   request.set_length(arguments["length"].AsInteger().value_or(2 * kShownBytes));
-  auto read = co_await sessions.ReadFile(visit, request, kCopiesOfFile);
+  auto read = co_await sessions.ReadFile(access, request, kCopiesOfFile);
   CO_RETURN_IF_REFUSED(read);
   if (read->entry().type() == ENTRY_TYPE_FOLDER) {
     co_return Result{.fields = ViewOf(request.path(), *read)};
@@ -108,13 +109,13 @@ Task<Answer<Result>> ReadFile(Sessions& sessions, ToolCall call) {
 
   const int64_t size = read->entry().size();
   if (size > kMaxImageBytes) {
-    co_return Refuse(413, "too_large",
+    co_return Refuse(ProblemKind::kTooLarge, "too_large",
                      "This picture is over 3.75 MiB, which is too large to show. Make a smaller "
                      "one, or set encoding to base64 for its bytes.");
   }
   if (size > std::ssize(read->content())) {
     request.set_length(size);
-    read = co_await sessions.ReadFile(visit, request, kCopiesOfFile);
+    read = co_await sessions.ReadFile(access, request, kCopiesOfFile);
     CO_RETURN_IF_REFUSED(read);
   }
   Result result{.fields =

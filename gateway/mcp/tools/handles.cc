@@ -82,13 +82,14 @@ Task<Answer<Reply>> Fetch(const Service& ledger, const PaidJob& paid) {
   request.set_job_id(paid.attempt().job_id());
   auto found = co_await ledger.client().Call<ledger::v1::GetJobResponse>(request, kCallTimeout);
   if (absl::IsNotFound(found.status())) {
-    co_return Refuse(503, "result_pending",
+    co_return Refuse(ProblemKind::kUnavailable, "result_pending",
                      "This job was cut off, and may have started. Make the first call again within "
                      "10 minutes: you get its result or your money back, and pay nothing more.");
   }
   if (!found.ok()) co_return std::unexpected(ledger.Broken(request, found.status()));
   const ledger::v1::StoredJob& job = found->job();
-  if (!job.has_result()) co_return Refuse(410, "result_expired", "This job's result has expired.");
+  if (!job.has_result())
+    co_return Refuse(ProblemKind::kGone, "result_expired", "This job's result has expired.");
   co_return Reply{.job_id = request.job_id(),
                   .proof_hash = crypto::ToHex(job.proof_hash()),
                   .proof_salt = crypto::ToHex(job.result().salt()),
@@ -121,7 +122,7 @@ Task<Answer<Result>> Handles::RunInTime(const Tool& tool, ToolCall call) const {
   // From here on the same call, even with a fresh payment, waits for this job and buys no other.
   hung_up.Set();
   if (created) co_return StillRunning(created->handle(), request.job_id());
-  co_return Refuse(503, "in_progress",
+  co_return Refuse(ProblemKind::kUnavailable, "in_progress",
                    "This call is still at work. Make it again, with the same arguments: it will "
                    "not be charged twice.");
 }

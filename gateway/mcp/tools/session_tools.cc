@@ -52,7 +52,7 @@ Task<Answer<Result>> Extend(Sessions& sessions, const Ceilings& ceilings, ToolCa
 }
 
 Task<Answer<Result>> Stop(Sessions& sessions, ToolCall call) {
-  Answer<Session> stopped = co_await sessions.Stop(VisitOf(call));
+  Answer<Session> stopped = co_await sessions.Stop(AccessOf(call));
   CO_RETURN_IF_REFUSED(stopped);
   co_return Result{.fields = ViewOf(*stopped)};
 }
@@ -67,7 +67,7 @@ Task<Answer<Result>> Poll(Sessions& sessions, ToolCall call) {
   request.set_stderr_offset(arguments["stderrOffset"].AsInteger().value_or(0));
   request.set_kill(arguments["kill"] == true);
   *request.mutable_wait() = rpc::ToProto(std::max(wait, absl::ZeroDuration()));
-  auto read = co_await sessions.ReadCommand(VisitOf(call), request);
+  auto read = co_await sessions.ReadCommand(AccessOf(call), request);
   CO_RETURN_IF_REFUSED(read);
   co_return Result{.fields = ViewOf(request.command_id(), *read)};
 }
@@ -176,6 +176,6 @@ SessionRef TakeSession(ToolCall& call) {
   return session;
 }
 
-Visit VisitOf(ToolCall& call) { return {call.origin, call.caller, TakeSession(call)}; }
+SessionAccess AccessOf(ToolCall& call) { return {call.origin, call.caller, TakeSession(call)}; }
 
 }  // namespace tollbox::gateway::mcp

@@ -29,7 +29,7 @@ class Shortener {
         cuts_.emplace_back(prefix + name, member.Text().size());
         members.emplace_back(name, nullptr);
       } else {
-        members.emplace_back(name, Visit(member, prefix + name, depth + 1));
+        members.emplace_back(name, SessionAccess(member, prefix + name, depth + 1));
       }
     }
     return members;
@@ -44,7 +44,7 @@ class Shortener {
   }
 
  private:
-  Value Visit(const Value& value, const std::string& path, int depth) {
+  Value SessionAccess(const Value& value, const std::string& path, int depth) {
     if (const std::string* text = value.AsString()) {
       return text->size() > 2 * kShownBytes ? Cut(*text, path) : value;
     }
@@ -55,7 +55,7 @@ class Shortener {
     } else if (depth < kMaxDepth && value.AsArray() && value.AsArray()->size() <= kMaxMembers) {
       json::Array items;
       for (const Value& item : *value.AsArray()) {
-        items.push_back(Visit(item, absl::StrCat(path, ".", items.size()), depth + 1));
+        items.push_back(SessionAccess(item, absl::StrCat(path, ".", items.size()), depth + 1));
       }
       shortened = std::move(items);
     }

@@ -31,6 +31,6 @@ json::Value WithSessionProperties(json::Value schema);
 // Reads them, and takes the token, which is a secret, out of the call's arguments.
 SessionRef TakeSession(ToolCall& call);
 // The same, for a call that is no job.
-Visit VisitOf(ToolCall& call);
+SessionAccess AccessOf(ToolCall& call);
 
 }  // namespace tollbox::gateway::mcp

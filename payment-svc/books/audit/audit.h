@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "common/postgres/database.h"
-#include "common/rpc/client.h"
+#include "common/rpc/client/client.h"
 #include "libs/json/value.h"
 #include "payment-svc/rails/rails.h"
 #include "tollbox/books/v1/books.pb.h"

@@ -6,7 +6,7 @@
 
 #include "common/async/periodic.h"
 #include "common/postgres/database.h"
-#include "common/rpc/client.h"
+#include "common/rpc/client/client.h"
 
 namespace tollbox::payment {
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "common/rpc/client.h"
+#include "common/rpc/client/client.h"
 #include "libs/json/value.h"
 
 // Asks the ledger which jobs have run.

@@ -5,7 +5,7 @@
 #include <list>
 
 #include "common/async/periodic.h"
-#include "common/rpc/client.h"
+#include "common/rpc/client/client.h"
 #include "payment-svc/books/refunds/refunds.h"
 #include "payment-svc/rails/rails.h"
 

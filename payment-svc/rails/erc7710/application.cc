@@ -18,7 +18,7 @@ evm::Domain ProofDomain(int64_t chain_id, const evm::Address& manager) {
 }
 
 std::unexpected<Problem> Invalid(const auto&... words) {
-  return Refuse(400, "invalid_request", absl::StrCat(words...));
+  return Refuse(ProblemKind::kInvalid, "invalid_request", absl::StrCat(words...));
 }
 
 int64_t SecondsIn(const json::Value& value) {
@@ -36,7 +36,7 @@ std::optional<Problem> ObstacleToAnother(postgres::Transaction& sql, const std::
       WHERE rail = $1 AND wallet = $2 AND created_at > $3)",
                                              {rail, wallet, now - kPeriod});
   if (recent.Integer("count") < kMost) return std::nullopt;
-  return MakeProblem(429, "rate_limited",
+  return MakeProblem(ProblemKind::kRateLimited, "rate_limited",
                      "A wallet may open 100 allowances in 30 days. For another key to one that it "
                      "has, send that delegation again.",
                      recent.Time("oldest") + kPeriod - now);

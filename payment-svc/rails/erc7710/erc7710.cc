@@ -183,13 +183,13 @@ absl::StatusOr<Answer<Observation>> OpenErc7710::Examine(const Application& appl
                                                     application.proof_signature));
   if (!owns) {
     return Examined(Refuse(
-        400, "invalid_proof",
+        ProblemKind::kInvalid, "invalid_proof",
         "The delegator does not take proof.signature as its own. It must be a smart account that "
         "is deployed, and sign the message that GET /allowances describes."));
   }
   if (const absl::Status trial = manager_.Try(grant); absl::IsAborted(trial)) {
     return Examined(Refuse(
-        400, "invalid_allowance",
+        ProblemKind::kInvalid, "invalid_allowance",
         absl::StrCat("The chain would not redeem this delegation. Check that it is signed for our "
                      "delegationManager, has started, and is neither revoked nor expired. The "
                      "chain says ",

@@ -14,7 +14,7 @@ constexpr int64_t kDaySeconds = 86'400;
 constexpr int64_t kNeverSeconds = 253'402'300'800;
 
 std::unexpected<Problem> Unfit(const auto&... words) {
-  return Refuse(400, "invalid_allowance", absl::StrCat(words...));
+  return Refuse(ProblemKind::kInvalid, "invalid_allowance", absl::StrCat(words...));
 }
 
 int64_t NumberIn(std::string_view terms, size_t offset, size_t size) {

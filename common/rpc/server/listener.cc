@@ -1,4 +1,4 @@
-#include "common/rpc/listener.h"
+#include "common/rpc/server/listener.h"
 
 #include <absl/strings/strip.h>
 #include <absl/time/clock.h>

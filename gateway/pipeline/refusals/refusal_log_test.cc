@@ -1,4 +1,4 @@
-#include "gateway/pipeline/refusal_log.h"
+#include "gateway/pipeline/refusals/refusal_log.h"
 
 #include <absl/strings/str_cat.h>
 #include <gtest/gtest.h>

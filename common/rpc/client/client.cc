@@ -1,10 +1,10 @@
-#include "common/rpc/client.h"
+#include "common/rpc/client/client.h"
 
 #include <absl/time/clock.h>
 #include <grpcpp/generic/generic_stub.h>
 
 #include "common/async/latch.h"
-#include "common/rpc/replicas.h"
+#include "common/rpc/client/replicas.h"
 #include "common/rpc/wire.h"
 #include "grpc/health/v1/health.pb.h"
 

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "common/rpc/batch_client.h"
+#include "common/rpc/client/batch_client.h"
 #include "common/rpc/peer.h"
 
 namespace tollbox::rpc {

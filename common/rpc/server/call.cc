@@ -1,4 +1,4 @@
-#include "common/rpc/call.h"
+#include "common/rpc/server/call.h"
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>

@@ -21,9 +21,9 @@ struct SessionRef {
 // The gateway's way to sessions. iam-svc decides what becomes of each, and the executors call
 // nobody, so this carries iam-svc's plan for a sandbox to its executor and reports what it finds
 // there. It decides nothing itself. Thread-safe.
-class Directory {
+class SessionClient {
  public:
-  explicit Directory(const Services& services) : services_(services) {}
+  explicit SessionClient(const Services& services) : services_(services) {}
 
   // In any state, if its id or token is given. Refuses with 404, or with 403 if the caller's key is
   // not the session's.

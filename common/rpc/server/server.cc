@@ -1,4 +1,4 @@
-#include "common/rpc/server.h"
+#include "common/rpc/server/server.h"
 
 #include <absl/log/absl_check.h>
 #include <absl/strings/str_cat.h>
@@ -13,10 +13,10 @@
 #include <future>
 #include <map>
 
-#include "common/rpc/batch_service.h"
-#include "common/rpc/call.h"
 #include "common/rpc/credentials.h"
-#include "common/rpc/listener.h"
+#include "common/rpc/server/batch_service.h"
+#include "common/rpc/server/call.h"
+#include "common/rpc/server/listener.h"
 #include "common/rpc/wire.h"
 #include "grpc/health/v1/health.pb.h"
 
@@ -44,7 +44,7 @@ void TuneForServices(grpc::ServerBuilder& builder) {
 
 void TuneForStrangers(grpc::ServerBuilder& builder, grpc::ResourceQuota& quota) {
   // A last resort. What bounds a call that `admit` keeps waiting is a window that cannot grow.
-  quota.Resize(2 * Server::kMaxMessageBytes);
+  quota.Resize(2 * kMaxMessageBytes);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, 256);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, 75'000);

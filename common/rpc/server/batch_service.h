@@ -6,7 +6,7 @@
 #include <string>
 #include <unordered_map>
 
-#include "common/rpc/call.h"
+#include "common/rpc/server/call.h"
 
 namespace tollbox::rpc {
 

@@ -1,4 +1,4 @@
-#include "gateway/pipeline/refusal_log.h"
+#include "gateway/pipeline/refusals/refusal_log.h"
 
 #include "gateway/overload/address.h"
 #include "libs/crypto/crypto.h"

@@ -1,4 +1,4 @@
-#include "gateway/sessions/directory.h"
+#include "gateway/sessions/session_client.h"
 
 #include <absl/strings/str_cat.h>
 
@@ -130,8 +130,8 @@ Task<absl::Status> RefundUnusedTime(const Services& services, const UnusedTime& 
 
 }  // namespace
 
-Task<Answer<Session>> Directory::Find(const job::v1::Caller& caller,
-                                      const SessionRef& named) const {
+Task<Answer<Session>> SessionClient::Find(const job::v1::Caller& caller,
+                                          const SessionRef& named) const {
   FindSessionRequest request;
   request.set_session_id(text::ToValidUtf8(named.id));
   request.set_token(named.token);
@@ -154,7 +154,7 @@ Task<Answer<Session>> Directory::Find(const job::v1::Caller& caller,
   co_return std::move(*found->mutable_session());
 }
 
-Task<Answer<std::vector<Session>>> Directory::List(std::string key_id) const {
+Task<Answer<std::vector<Session>>> SessionClient::List(std::string key_id) const {
   ListSessionsRequest request;
   request.set_key_id(std::move(key_id));
   std::vector<Session> sessions;
@@ -167,7 +167,7 @@ Task<Answer<std::vector<Session>>> Directory::List(std::string key_id) const {
   co_return sessions;
 }
 
-Task<Answer<>> Directory::Check(Session& session) const {
+Task<Answer<>> SessionClient::Check(Session& session) const {
   CO_RETURN_IF_REFUSED(CheckActive(session));
   const std::vector<SandboxState> states =
       co_await RenewSandboxes(services_.executor, {&session, 1}, kCallTimeout);
@@ -177,7 +177,7 @@ Task<Answer<>> Directory::Check(Session& session) const {
   co_return std::unexpected(ExecutorSilent());
 }
 
-Task<Answer<Session>> Directory::End(std::string id, State state) const {
+Task<Answer<Session>> SessionClient::End(std::string id, State state) const {
   EndSessionRequest request;
   request.set_session_id(id);
   request.set_state(state);
@@ -188,8 +188,8 @@ Task<Answer<Session>> Directory::End(std::string id, State state) const {
   co_return ended->session();
 }
 
-Task<std::vector<Session>> Directory::Reconcile(std::vector<Session> sessions,
-                                                absl::Duration patience) const {
+Task<std::vector<Session>> SessionClient::Reconcile(std::vector<Session> sessions,
+                                                    absl::Duration patience) const {
   std::map<std::pair<std::string, std::string>, std::vector<Session>> by_instance;
   for (const Session& session : sessions) {
     if (HasSandbox(session))
@@ -208,11 +208,11 @@ Task<std::vector<Session>> Directory::Reconcile(std::vector<Session> sessions,
   co_return sessions;
 }
 
-Task<> Directory::Reconcile(Session& session, absl::Duration patience) const {
+Task<> SessionClient::Reconcile(Session& session, absl::Duration patience) const {
   session = (co_await Reconcile(std::vector{session}, patience)).front();
 }
 
-Task<absl::Status> Directory::Patrol(absl::Duration patience) const {
+Task<absl::Status> SessionClient::Patrol(absl::Duration patience) const {
   CO_ASSIGN_OR_RETURN(const auto due, co_await services_.iam.client().Call<PatrolSessionsResponse>(
                                           PatrolSessionsRequest(), patience));
   std::vector<Task<absl::Status>> refunds;
@@ -226,8 +226,8 @@ Task<absl::Status> Directory::Patrol(absl::Duration patience) const {
   co_return status;
 }
 
-Task<Problem> Directory::Explain(Session& session, const google::protobuf::Message& request,
-                                 absl::Status failure) const {
+Task<Problem> SessionClient::Explain(Session& session, const google::protobuf::Message& request,
+                                     absl::Status failure) const {
   using enum absl::StatusCode;
   switch (failure.code()) {
     case kInvalidArgument:

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "common/rpc/server.h"
+#include "common/rpc/server/server.h"
 
 // How a server answers one call.
 namespace tollbox::rpc {

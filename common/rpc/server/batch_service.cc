@@ -1,4 +1,4 @@
-#include "common/rpc/batch_service.h"
+#include "common/rpc/server/batch_service.h"
 
 #include <absl/synchronization/mutex.h>
 #include <absl/time/clock.h>
@@ -20,7 +20,7 @@ using google::protobuf::Message;
 using grpc::ByteBuffer;
 
 // One that the client would refuse must not end the stream for the other calls.
-constexpr size_t kMaxResponseBytes = Server::kMaxMessageBytes - 64;
+constexpr size_t kMaxResponseBytes = kMaxMessageBytes - 64;
 
 Task<absl::StatusOr<std::string>> Handle(const Server::Method& method, const std::string& received,
                                          Context& context) {

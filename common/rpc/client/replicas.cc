@@ -1,4 +1,4 @@
-#include "common/rpc/replicas.h"
+#include "common/rpc/client/replicas.h"
 
 #include <absl/log/absl_check.h>
 #include <absl/strings/str_cat.h>
@@ -11,7 +11,6 @@
 #include <random>
 
 #include "common/rpc/credentials.h"
-#include "common/rpc/server.h"
 #include "common/rpc/wire.h"
 #include "common/tls/identity.h"
 
@@ -32,7 +31,7 @@ bool IsDnsName(const std::string& address) {
 
 grpc::ChannelArguments ArgumentsFor(const Peer& peer, const std::string& address) {
   grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(Server::kMaxMessageBytes);
+  arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 200);
   // A proxy in the environment is meant for the internet, not for our own services.

@@ -67,8 +67,6 @@ struct Writer {
 //   Task<absl::StatusOr<PutResponse>> Put(PutRequest first, Reader<PutRequest> rest);
 class Server {
  public:
-  static constexpr size_t kMaxMessageBytes = 64 << 20;
-
   struct Options {
     // Null for plain text.
     std::shared_ptr<tls::Identity> identity;

@@ -1,4 +1,4 @@
-#include "common/rpc/batch_client.h"
+#include "common/rpc/client/batch_client.h"
 
 #include <absl/synchronization/mutex.h>
 #include <grpcpp/generic/generic_stub.h>

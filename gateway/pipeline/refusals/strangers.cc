@@ -1,4 +1,4 @@
-#include "gateway/pipeline/strangers.h"
+#include "gateway/pipeline/refusals/strangers.h"
 
 #include "gateway/overload/admission.h"
 #include "libs/json/json.h"
