@@ -4,9 +4,7 @@
 #include "common/service/network.h"
 #include "common/service/service.h"
 #include "common/telemetry/log.h"
-#include "gateway/admin/access_service.h"
 #include "gateway/admin/admin_service.h"
-#include "gateway/admin/books_service.h"
 #include "gateway/discovery/routes.h"
 #include "gateway/grpc/door.h"
 #include "gateway/grpc/services.h"
@@ -41,13 +39,9 @@ absl::Status Run(service::Runtime& runtime) {
   Sessions sessions(pipeline, services, leases);
 
   const AdminGate gate(pipeline, services);
-  AdminService admin(gate, services);
-  AccessService access(gate, sessions.client());
-  BooksService books(gate, services);
+  AdminService admin(gate, sessions.client());
   rpc::Server admin_server(runtime.metrics);
   admin.AddTo(admin_server);
-  access.AddTo(admin_server);
-  books.AddTo(admin_server);
   ABSL_RETURN_IF_ERROR(
       admin_server.Start(settings.admin_listen, {.identity = tls_for(settings.admin_listen)}));
 

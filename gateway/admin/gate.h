@@ -3,16 +3,36 @@
 #include <string>
 #include <string_view>
 
+#include "common/async/periodic.h"
+#include "common/rpc/client/client.h"
 #include "common/rpc/server/server.h"
-#include "gateway/admin/outbox.h"
 #include "gateway/pipeline/pipeline.h"
+#include "tollbox/ledger/v1/ledger.pb.h"
 
 namespace tollbox::gateway {
 
+// Lets an `admin` entry wait for the ledger. iam-svc stores it meanwhile, so it outlives this
+// gateway, and every gateway offers the waiting ones to the ledger each second. Thread-safe.
+class AdminOutbox {
+ public:
+  AdminOutbox(rpc::Client iam, rpc::Client ledger)
+      : iam_(std::move(iam)), ledger_(std::move(ledger)) {}
+
+  // OK once the entry is sure to be appended: now if the ledger answers promptly, or else later.
+  Task<absl::Status> Add(const ledger::v1::AppendEventRequest& event) const;
+  // Appends all that wait, in order.
+  Task<absl::Status> Flush() const;
+
+ private:
+  const rpc::Client iam_;
+  const rpc::Client ledger_;
+  const Periodic retries_{[this] {
+    SyncWait(Flush()).IgnoreError();
+    return absl::Seconds(1);
+  }};
+};
+
 // What every call on the admin port goes through. Thread-safe.
-//
-//   CO_RETURN_IF_ERROR(co_await gate.AdmitChange("RevokeKey", request.key_id(), context));
-//   co_return co_await Forward<RevokeKeyResponse>(services.iam, request);
 class AdminGate {
  public:
   AdminGate(const Pipeline& pipeline, const Services& services)
@@ -35,17 +55,5 @@ class AdminGate {
   const Services& services_;
   const AdminOutbox outbox_;
 };
-
-// For the operator to repeat after a restore. Call it only once the change is made: until then
-// `target` may be a secret that was pasted in place of an id.
-void LogChange(std::string_view action, std::string_view target);
-
-// Calls a service for an administrator, who may see why it refused or failed.
-template <typename Response>
-Task<absl::StatusOr<Response>> Forward(const Service& service,
-                                       const google::protobuf::Message& request,
-                                       absl::Duration timeout = kCallTimeout) {
-  return service.client().Call<Response>(request, timeout);
-}
 
 }  // namespace tollbox::gateway
