@@ -10,7 +10,7 @@
 #include "common/process/child.h"
 #include "libs/json/value.h"
 #include "local/stack/plan.h"
-#include "local/supervisor/log_file.h"
+#include "local/supervisor/supervisor.h"
 
 namespace tollbox::cli::doctor {
 

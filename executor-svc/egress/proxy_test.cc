@@ -1,4 +1,6 @@
 // The proxy's decisions, with no traffic. Its wiring is tested on the whole stack.
+#include "executor-svc/egress/proxy.h"
+
 #include <absl/strings/str_split.h>
 #include <sys/socket.h>
 
@@ -6,7 +8,6 @@
 
 #include "common/testing/support.h"
 #include "executor-svc/egress/allow_list.h"
-#include "executor-svc/egress/proxy_request.h"
 #include "executor-svc/guest/splice.h"
 
 namespace tollbox::executor::egress {

@@ -34,6 +34,24 @@ absl::StatusOr<std::string> ReadSecret(const std::filesystem::path& folder, std:
 
 }  // namespace
 
+absl::Status WatchedFile::Load() {
+  seen_ = files::Read(path_);
+  Try();
+  return status_;
+}
+
+bool WatchedFile::Poll() {
+  const absl::StatusOr<std::string> before = std::exchange(seen_, files::Read(path_));
+  if (seen_ != before || seen_ == tried_) return false;
+  Try();
+  return true;
+}
+
+void WatchedFile::Try() {
+  tried_ = seen_;
+  status_ = seen_.ok() ? adopt_(*seen_) : absl::InvalidArgumentError(seen_.status().message());
+}
+
 RuleSet::RuleSet(Metrics& metrics)
     : metrics_(metrics),
       policies_{{"", std::make_shared<policy::Policy>()}},
