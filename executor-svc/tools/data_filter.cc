@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "executor-svc/tools/budget.h"
 #include "executor-svc/tools/pure.h"
 #include "libs/json/json.h"
 #include "operations/tools/row_query.h"

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "executor-svc/tools/budget.h"
 #include "executor-svc/tools/pure.h"
 #include "libs/text/text.h"
 

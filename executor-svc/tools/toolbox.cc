@@ -10,7 +10,6 @@
 
 #include "common/rpc/time.h"
 #include "executor-svc/telemetry/stopwatch.h"
-#include "executor-svc/tools/budget.h"
 #include "executor-svc/tools/http_get.h"
 #include "executor-svc/tools/pure.h"
 #include "libs/json/json.h"

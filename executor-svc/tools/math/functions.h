@@ -20,14 +20,7 @@ struct Function {
   Result (*apply)(Arguments);
 };
 
-// The operators, and all else that takes exact numbers to exact numbers.
-std::span<const Function> ExactFunctions();
-// Constants, logarithms and trigonometry.
-std::span<const Function> RealFunctions();
-
-// Exact if the result is a fraction that fits.
-Result Power(const Number& base, const Number& exponent);
-// Approximate. REQUIRES: `base` is positive.
-Result RealPower(const Rational& base, const Rational& exponent);
+// In any case. An operator goes by its sign.
+absl::StatusOr<const Function*> FindFunction(std::string_view name, bool constant);
 
 }  // namespace tollbox::executor::tools::math

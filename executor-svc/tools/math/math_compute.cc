@@ -1,30 +1,12 @@
 #include <absl/status/status_macros.h>
-#include <absl/strings/match.h>
 
-#include "executor-svc/tools/budget.h"
 #include "executor-svc/tools/math/expression.h"
 #include "executor-svc/tools/math/functions.h"
 #include "executor-svc/tools/pure.h"
-#include "libs/text/text.h"
 
 namespace tollbox::executor::tools {
 namespace math {
 namespace {
-
-absl::StatusOr<const Function*> FindFunction(std::string_view name, bool constant) {
-  std::vector<std::string> known;
-  for (const std::span<const Function> table : {ExactFunctions(), RealFunctions()}) {
-    for (const Function& function : table) {
-      if ((function.most_arguments == 0) != constant) continue;
-      if (absl::EqualsIgnoreCase(function.name, name)) return &function;
-      if (function.name.size() > 1) known.emplace_back(function.name);
-    }
-  }
-  if (constant) return Fail(text::Quote(name), " has no value. Give it one in variables.");
-  const std::optional<std::string> closest = text::Closest(name, known);
-  return Fail("There is no function ", text::Quote(name), ".",
-              closest ? absl::StrCat(" Did you mean ", *closest, "?") : "");
-}
 
 Result Evaluate(const Step& step, Arguments arguments, const json::Value& variables) {
   if (step.kind == Step::Kind::kLiteral) return Number::Parse(step.text);

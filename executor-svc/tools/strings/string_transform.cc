@@ -1,24 +1,78 @@
 #include <absl/status/status_macros.h>
+#include <absl/status/statusor.h>
+#include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
 
 #include <algorithm>
+#include <boost/url/encode.hpp>
+#include <boost/url/pct_string_view.hpp>
+#include <boost/url/rfc/unreserved_chars.hpp>
 #include <cstring>
 #include <map>
+#include <string>
+#include <string_view>
 
-#include "executor-svc/tools/budget.h"
 #include "executor-svc/tools/pure.h"
-#include "executor-svc/tools/strings/encodings.h"
 #include "executor-svc/tools/strings/unicode.h"
 #include "libs/text/text.h"
 
 namespace tollbox::executor::tools {
 namespace {
 
-using Parts = std::vector<std::string_view>;
 using unicode::Case;
+
+std::string WithoutSpace(std::string_view text) {
+  std::string compact(text);
+  std::erase_if(compact, absl::ascii_isspace);
+  return compact;
+}
+
+absl::StatusOr<std::string> AsText(std::string bytes) {
+  if (text::IsValidUtf8(bytes)) return bytes;
+  return Fail("The decoded bytes are not UTF-8 text. Handle binary data in a sandbox.");
+}
+
+// Takes both alphabets, with or without padding and line breaks.
+absl::StatusOr<std::string> DecodeBase64(std::string_view text) {
+  const std::string standard = absl::StrReplaceAll(WithoutSpace(text), {{"-", "+"}, {"_", "/"}});
+  std::string bytes;
+  if (standard.contains('\0') || !absl::Base64Unescape(standard, &bytes)) {
+    return Fail("The input is not valid base64.");
+  }
+  return AsText(std::move(bytes));
+}
+
+// Takes white space, and "0x" in front.
+absl::StatusOr<std::string> DecodeHex(std::string_view text) {
+  std::string bytes;
+  if (!absl::HexStringToBytes(absl::StripPrefix(WithoutSpace(text), "0x"), &bytes)) {
+    return Fail("The input must be pairs of hex digits.");
+  }
+  return AsText(std::move(bytes));
+}
+
+// Leaves "+" as it is.
+absl::StatusOr<std::string> DecodeUrl(std::string_view text) {
+  const auto escaped = boost::urls::make_pct_string_view(text);
+  if (!escaped) return Fail("Each % in the input must be followed by two hex digits.");
+  return AsText(escaped->decode());
+}
+
+// Escapes all but RFC 3986's unreserved characters.
+std::string EncodeUrl(std::string_view text) {
+  return boost::urls::encode(text, boost::urls::unreserved_chars);
+}
+
+std::string EscapeHtml(std::string_view text) {
+  return absl::StrReplaceAll(
+      text, {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"'", "&#39;"}});
+}
+
+using Parts = std::vector<std::string_view>;
 
 constexpr size_t kMaxListItems = 100'000;
 constexpr size_t kMaxNameBytes = 4096;
@@ -129,12 +183,12 @@ Output StringTransform(const json::Value& arguments) {
       {"pascal_case", [&] { return Name(input, kTitle, kTitle, ""); }},
       {"base64_encode", [&] { return absl::Base64Escape(input); }},
       {"base64url_encode", [&] { return absl::WebSafeBase64Escape(input); }},
-      {"base64_decode", [&] { return encodings::DecodeBase64(input); }},
+      {"base64_decode", [&] { return DecodeBase64(input); }},
       {"hex_encode", [&] { return absl::BytesToHexString(input); }},
-      {"hex_decode", [&] { return encodings::DecodeHex(input); }},
-      {"url_encode", [&] { return encodings::EncodeUrl(input); }},
-      {"url_decode", [&] { return encodings::DecodeUrl(input); }},
-      {"html_escape", [&] { return encodings::EscapeHtml(input); }},
+      {"hex_decode", [&] { return DecodeHex(input); }},
+      {"url_encode", [&] { return EncodeUrl(input); }},
+      {"url_decode", [&] { return DecodeUrl(input); }},
+      {"html_escape", [&] { return EscapeHtml(input); }},
   };
   const std::string_view name = arguments["operation"].Text();
   const auto operation = operations.find(name);

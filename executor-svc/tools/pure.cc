@@ -1,10 +1,8 @@
-#include "executor-svc/tools/budget.h"
+#include "executor-svc/tools/pure.h"
 
 #include <re2/re2.h>
 
 #include <ctime>
-
-#include "executor-svc/tools/pure.h"
 
 namespace tollbox::executor::tools {
 namespace {
