@@ -6,8 +6,7 @@
 #include "fuzz/target.h"
 #include "libs/evm/abi.h"
 #include "libs/evm/multicall.h"
-#include "libs/evm/rlp.h"
-#include "libs/evm/tempo.h"
+#include "libs/evm/transaction.h"
 #include "payment-svc/rails/erc7710/delegation.h"
 
 namespace tollbox::fuzz {
@@ -41,7 +40,7 @@ void CheckTempo(std::string_view input) {
 }
 
 void CheckAbi(std::string_view input) {
-  const std::string encoded = evm::Encode({Word(32)}) + payment::erc7710::EncodeBytes(input);
+  const std::string encoded = evm::Encode({Word(32)}) + evm::EncodeBytes(input);
   ABSL_CHECK(evm::DecodeString(encoded) == input);
   if (const auto text = evm::DecodeString(input)) ABSL_CHECK(input.contains(*text));
   for (const auto& outcome : evm::multicall::DecodeAggregate(input, 2).value_or({})) {

@@ -5,8 +5,7 @@
 
 #include "common/testing/support.h"
 #include "libs/crypto/crypto.h"
-#include "libs/evm/eip3009.h"
-#include "libs/evm/networks.h"
+#include "libs/evm/usdc.h"
 
 namespace tollbox::cli {
 namespace {

@@ -8,8 +8,7 @@
 
 #include "libs/crypto/crypto.h"
 #include "libs/evm/dollars.h"
-#include "libs/evm/eip3009.h"
-#include "libs/evm/networks.h"
+#include "libs/evm/usdc.h"
 #include "libs/json/json.h"
 
 namespace tollbox::cli {

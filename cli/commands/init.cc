@@ -11,7 +11,7 @@
 #include "cli/commands/commands.h"
 #include "cli/setup/templates.h"
 #include "common/files/files.h"
-#include "libs/evm/networks.h"
+#include "libs/evm/usdc.h"
 #include "local/stack/plan.h"
 
 namespace tollbox::cli {

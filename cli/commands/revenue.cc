@@ -9,7 +9,7 @@
 #include "cli/history/describe.h"
 #include "cli/history/period.h"
 #include "libs/evm/dollars.h"
-#include "libs/evm/networks.h"
+#include "libs/evm/usdc.h"
 
 namespace tollbox::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include <absl/strings/str_split.h>
 
 #include "cli/doctor/checks.h"
-#include "libs/evm/networks.h"
+#include "libs/evm/usdc.h"
 
 namespace tollbox::cli::doctor {
 namespace {

@@ -21,6 +21,10 @@ std::string Encode(std::initializer_list<Word> words) {
   return bytes;
 }
 
+std::string EncodeBytes(std::string_view bytes) {
+  return absl::StrCat(Word(bytes.size()).bytes(), bytes, std::string(-bytes.size() % 32, '\0'));
+}
+
 std::string EncodeCall(std::string_view function, std::initializer_list<Word> arguments) {
   return absl::StrCat(Hash(function).bytes().substr(0, 4), Encode(arguments));
 }
@@ -28,8 +32,7 @@ std::string EncodeCall(std::string_view function, std::initializer_list<Word> ar
 std::string EncodeCall(std::string_view function, std::initializer_list<Word> arguments,
                        std::string_view bytes) {
   const Word offset(32 * (arguments.size() + 1));
-  return absl::StrCat(EncodeCall(function, arguments), Encode({offset, Word(bytes.size())}), bytes,
-                      std::string((32 - bytes.size() % 32) % 32, '\0'));
+  return absl::StrCat(EncodeCall(function, arguments), offset.bytes(), EncodeBytes(bytes));
 }
 
 std::optional<Word> DecodeWord(std::string_view returned) {

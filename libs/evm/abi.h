@@ -14,6 +14,8 @@ namespace tollbox::evm {
 Word Hash(std::string_view bytes);
 
 std::string Encode(std::initializer_list<Word> words);
+// A `bytes` argument, less its offset.
+std::string EncodeBytes(std::string_view bytes);
 
 // `function` is a signature such as "balanceOf(address)".
 std::string EncodeCall(std::string_view function, std::initializer_list<Word> arguments);

@@ -3,9 +3,9 @@
 #include "common/testing/support.h"
 #include "libs/crypto/crypto.h"
 #include "libs/evm/dollars.h"
-#include "libs/evm/networks.h"
 #include "libs/evm/signature.h"
 #include "libs/evm/transaction.h"
+#include "libs/evm/usdc.h"
 
 namespace tollbox::evm {
 namespace {

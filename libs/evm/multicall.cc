@@ -40,9 +40,7 @@ std::string EncodeAggregate(std::span<const Call> calls) {
   std::string tuples;
   for (const auto& [to, data] : calls) {
     offsets += Word(kWordBytes * calls.size() + tuples.size()).bytes();
-    absl::StrAppend(&tuples, Encode({Word(to), may_fail, Word(3 * kWordBytes), Word(data.size())}),
-                    data);
-    tuples.append(-data.size() % kWordBytes, '\0');
+    tuples += Encode({Word(to), may_fail, Word(3 * kWordBytes)}) + EncodeBytes(data);
   }
   return absl::StrCat(
       EncodeCall("aggregate3((address,bool,bytes)[])", {Word(kWordBytes), Word(calls.size())}),

@@ -1,5 +1,3 @@
-#include "libs/evm/tempo.h"
-
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
@@ -7,9 +5,8 @@
 
 #include "common/testing/support.h"
 #include "libs/evm/abi.h"
-#include "libs/evm/eip1271.h"
-#include "libs/evm/rlp.h"
 #include "libs/evm/signature.h"
+#include "libs/evm/transaction.h"
 
 namespace tollbox::evm {
 namespace {

@@ -1,14 +1,142 @@
 #include "libs/evm/transaction.h"
 
+#include <absl/status/status_macros.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/strip.h>
 
 #include "libs/evm/abi.h"
-#include "libs/evm/rlp.h"
+#include "libs/evm/signature.h"
+
+namespace tollbox::evm::rlp {
+namespace {
+
+constexpr size_t kBytesTag = 0x80;
+constexpr size_t kListTag = 0xc0;
+constexpr size_t kMaxShort = 55;
+
+std::string WithoutLeadingZeros(const Word& number) {
+  const std::string_view bytes = number.bytes();
+  return std::string(bytes.substr(std::min(bytes.find_first_not_of('\0'), bytes.size())));
+}
+
+std::string Wrap(size_t tag, std::string_view payload) {
+  if (payload.size() <= kMaxShort) {
+    return static_cast<char>(tag + payload.size()) + std::string(payload);
+  }
+  const std::string size = WithoutLeadingZeros(Word(payload.size()));
+  return static_cast<char>(tag + kMaxShort + size.size()) + absl::StrCat(size, payload);
+}
+
+struct Item {
+  std::string_view encoded;
+  std::string_view payload;
+};
+
+// The item that `input` starts with.
+std::optional<Item> First(std::string_view input) {
+  if (input.empty()) return std::nullopt;
+  const size_t tag = static_cast<uint8_t>(input[0]);
+  if (tag < kBytesTag) return Item{input.substr(0, 1), input.substr(0, 1)};
+  size_t size = tag - (tag < kListTag ? kBytesTag : kListTag);
+  size_t start = 1;
+  if (size > kMaxShort) {
+    start += size - kMaxShort;
+    size = Word::FromBytes(input.substr(1, start - 1)).Saturated();
+  }
+  if (start > input.size() || size > input.size() - start) return std::nullopt;
+  return Item{input.substr(0, start + size), input.substr(start, size)};
+}
+
+}  // namespace
+
+std::string Bytes(std::string_view bytes) {
+  const bool stands_for_itself = bytes.size() == 1 && static_cast<uint8_t>(bytes[0]) < kBytesTag;
+  return stands_for_itself ? std::string(bytes) : Wrap(kBytesTag, bytes);
+}
+
+std::string Number(const Word& number) { return Bytes(WithoutLeadingZeros(number)); }
+
+std::string List(std::string_view encoded_items) { return Wrap(kListTag, encoded_items); }
+
+std::optional<std::string_view> ReadBytes(std::string_view encoded) {
+  const std::optional<Item> item = First(encoded);
+  if (!item || Bytes(item->payload) != encoded) return std::nullopt;
+  return item->payload;
+}
+
+std::optional<Word> ReadNumber(std::string_view encoded) {
+  const std::optional<std::string_view> bytes = ReadBytes(encoded);
+  if (!bytes || bytes->size() > 32 || bytes->starts_with('\0')) return std::nullopt;
+  return Word::FromBytes(*bytes);
+}
+
+std::optional<std::vector<std::string_view>> ReadList(std::string_view encoded) {
+  const std::optional<Item> list = First(encoded);
+  if (!list || List(list->payload) != encoded) return std::nullopt;
+  std::vector<std::string_view> items;
+  for (std::string_view rest = list->payload; !rest.empty();) {
+    const std::optional<Item> item = First(rest);
+    if (!item) return std::nullopt;
+    items.push_back(item->encoded);
+    rest.remove_prefix(item->encoded.size());
+  }
+  return items;
+}
+
+}  // namespace tollbox::evm::rlp
 
 namespace tollbox::evm {
 namespace {
 
 constexpr std::string_view kEip1559Type = "\x02";
+
+using Items = std::vector<std::string_view>;
+
+constexpr char kTypeByte = 0x76;
+constexpr std::string_view kType(&kTypeByte, 1);
+
+// Places in the transaction's list.
+constexpr size_t kChainId = 0;
+constexpr size_t kCalls = 4;
+constexpr size_t kValidBefore = 8;
+constexpr size_t kValidAfter = 9;
+constexpr size_t kFeePayerSignature = 11;
+constexpr size_t kSignature = 13;
+
+absl::Status ReadCall(std::string_view encoded_calls, TempoTransfer& transfer) {
+  const Items calls = rlp::ReadList(encoded_calls).value_or(Items());
+  const Items call = calls.size() == 1 ? rlp::ReadList(calls[0]).value_or(Items()) : Items();
+  if (call.size() == 3 && rlp::ReadNumber(call[1]) == Word()) {
+    const std::string_view token = rlp::ReadBytes(call[0]).value_or("");
+    const std::string_view data = rlp::ReadBytes(call[2]).value_or("");
+    if (token.size() == 20 && data.size() == transfer.CallData().size()) {
+      transfer.token = Address::FromBytes(token);
+      transfer.to = Address::FromBytes(data.substr(16, 20));
+      transfer.value = Word::FromBytes(data.substr(36, 32));
+      transfer.memo = Word::FromBytes(data.substr(68));
+      if (data == transfer.CallData()) return absl::OkStatus();
+    }
+  }
+  return absl::InvalidArgumentError("must make one call, to the token's transferWithMemo");
+}
+
+absl::Status ReadSignature(const Items& fields, TempoTransfer& transfer) {
+  const std::string signed_fields = absl::StrJoin(fields.begin(), fields.end() - 1, "");
+  transfer.digest = Hash(absl::StrCat(kType, rlp::List(signed_fields)));
+  const std::optional<Signature> signature =
+      rlp::ReadBytes(fields.back()).and_then(Signature::FromBytes);
+  const std::optional<Address> signer =
+      signature ? RecoverSigner(transfer.digest, *signature) : std::nullopt;
+  if (!signer || fields.size() != kSignature + 1) {
+    return absl::InvalidArgumentError(
+        "must be signed by the account's own secp256k1 key, not a passkey or an access key");
+  }
+  transfer.from = *signer;
+  // A node hashes the signature in its usual form.
+  transfer.bytes = absl::StrCat(kType, rlp::List(signed_fields + rlp::Bytes(signature->ToBytes())));
+  return absl::OkStatus();
+}
 
 }  // namespace
 
@@ -25,6 +153,31 @@ std::string Transaction::Sign(const PrivateKey& key) const {
   absl::StrAppend(&fields, rlp::Number(Word(signature.odd_y ? 1 : 0)), rlp::Number(signature.r),
                   rlp::Number(signature.s));
   return absl::StrCat(kEip1559Type, rlp::List(fields));
+}
+
+absl::StatusOr<TempoTransfer> TempoTransfer::Decode(std::string_view transaction) {
+  const absl::Status malformed =
+      absl::InvalidArgumentError("must be a signed Tempo transaction, of type 0x76");
+  if (!absl::ConsumePrefix(&transaction, kType)) return malformed;
+  const Items fields = rlp::ReadList(transaction).value_or(Items());
+  if (fields.size() <= kSignature) return malformed;
+  const std::optional<Word> chain_id = rlp::ReadNumber(fields[kChainId]);
+  const std::optional<Word> valid_after = rlp::ReadNumber(fields[kValidAfter]);
+  const std::optional<Word> valid_before = rlp::ReadNumber(fields[kValidBefore]);
+  if (!chain_id || !valid_after || !valid_before) return malformed;
+  if (fields[kFeePayerSignature] != rlp::Bytes("")) {
+    return absl::InvalidArgumentError("must pay its own fee");
+  }
+
+  TempoTransfer transfer{
+      .chain_id = *chain_id, .valid_after = *valid_after, .valid_before = *valid_before};
+  ABSL_RETURN_IF_ERROR(ReadCall(fields[kCalls], transfer));
+  ABSL_RETURN_IF_ERROR(ReadSignature(fields, transfer));
+  return transfer;
+}
+
+std::string TempoTransfer::CallData() const {
+  return EncodeCall("transferWithMemo(address,uint256,bytes32)", {Word(to), value, memo});
 }
 
 }  // namespace tollbox::evm

@@ -6,8 +6,8 @@
 
 #include "libs/crypto/crypto.h"
 #include "libs/evm/abi.h"
-#include "libs/evm/eip1271.h"
 #include "libs/evm/multicall.h"
+#include "libs/evm/signature.h"
 
 namespace tollbox::payment {
 namespace {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "common/config/config.h"
-#include "libs/evm/networks.h"
 #include "libs/evm/signature.h"
+#include "libs/evm/usdc.h"
 
 namespace tollbox::payment {
 

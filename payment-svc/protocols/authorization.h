@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "libs/evm/eip3009.h"
+#include "libs/evm/usdc.h"
 
 namespace tollbox::payment {
 

@@ -9,7 +9,7 @@
 
 #include "common/files/files.h"
 #include "common/testing/support.h"
-#include "libs/evm/networks.h"
+#include "libs/evm/usdc.h"
 #include "libs/json/json.h"
 #include "payment-svc/rails/eip3009/charge.h"
 #include "payment-svc/rails/stripe/stripe.h"

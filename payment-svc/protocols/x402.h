@@ -1,6 +1,6 @@
 #pragma once
 
-#include "libs/evm/networks.h"
+#include "libs/evm/usdc.h"
 #include "payment-svc/protocols/protocol.h"
 
 namespace tollbox::payment {

@@ -4,7 +4,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/telemetry/log.h"
-#include "libs/evm/eip1271.h"
+#include "libs/evm/signature.h"
 #include "payment-svc/rails/eip3009/charge.h"
 #include "payment-svc/rails/eip3009/facilitator.h"
 #include "payment-svc/rails/eip3009/settler.h"

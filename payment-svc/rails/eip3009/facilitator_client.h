@@ -7,7 +7,7 @@
 
 #include "common/config/config.h"
 #include "libs/crypto/jwt_key.h"
-#include "libs/evm/networks.h"
+#include "libs/evm/usdc.h"
 #include "libs/json/value.h"
 #include "payment-svc/protocols/authorization.h"
 #include "payment-svc/records/clock.h"

@@ -58,7 +58,7 @@ class Slots {
 
 // An array that holds one `bytes`, less its offset.
 std::string EncodeLoneBytes(std::string_view bytes) {
-  return evm::Encode({Word(1), Word(kWordBytes)}) + EncodeBytes(bytes);
+  return evm::Encode({Word(1), Word(kWordBytes)}) + evm::EncodeBytes(bytes);
 }
 
 }  // namespace
@@ -108,11 +108,6 @@ std::string RedeemCallData(std::string_view context, const evm::Address& token,
                                       {Word(head), Word(head + contexts.size()),
                                        Word(head + contexts.size() + modes.size())}),
                       contexts, modes, executions);
-}
-
-std::string EncodeBytes(std::string_view bytes) {
-  const std::string padding((kWordBytes - bytes.size() % kWordBytes) % kWordBytes, '\0');
-  return absl::StrCat(Word(bytes.size()).bytes(), bytes, padding);
 }
 
 }  // namespace tollbox::payment::erc7710

@@ -36,7 +36,4 @@ std::optional<std::vector<Delegation>> DecodeContext(std::string_view context);
 std::string RedeemCallData(std::string_view context, const evm::Address& token,
                            const evm::Address& payee, int64_t amount);
 
-// A `bytes` argument, less its offset.
-std::string EncodeBytes(std::string_view bytes);
-
 }  // namespace tollbox::payment::erc7710

@@ -67,9 +67,9 @@ class GrantTest : public testing::Test {
     std::string items;
     for (const auto& [enforcer, terms] : caveats) {
       offsets += Word(32 * caveats.size() + items.size()).bytes();
-      const std::string encoded = EncodeBytes(terms);
+      const std::string encoded = evm::EncodeBytes(terms);
       items += evm::Encode({Word(enforcer), Word(96), Word(96 + encoded.size())}) + encoded +
-               EncodeBytes("");
+               evm::EncodeBytes("");
     }
     const Word root = Word::FromBytes(std::string(32, '\xff'));
     return evm::Encode({Word(32), Word(1), Word(32), Word(delegate), Word(Numbered(20)), root,

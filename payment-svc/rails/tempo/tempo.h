@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "libs/evm/tempo.h"
+#include "libs/evm/transaction.h"
 #include "payment-svc/rails/core/settlement_loop.h"
 #include "payment-svc/rails/tempo/charge.h"
 
