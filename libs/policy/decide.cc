@@ -73,13 +73,12 @@ const std::string& LeaderOf(const Policy& policy, const std::string& tool) {
 
 class Evaluator {
  public:
-  // `own` is tested against `own_facts`. If it is `borrowed`, only its rules about the caller
-  // apply.
-  Evaluator(const Call& call, const Section& own, json::Value own_facts, const Section& shared,
+  // `shell_facts` are those of the call as kShell would take it, if the tool is under kShell's
+  // rules. If `own` is `borrowed`, only its rules about the caller apply.
+  Evaluator(const Call& call, const Section& own, json::Value shell_facts, const Section& shared,
             bool borrowed)
       : call_(call),
-        own_facts_(std::move(own_facts)),
-        shared_facts_(call.Facts()),
+        shell_facts_(std::move(shell_facts)),
         sections_{&own, &shared},
         borrowed_(borrowed ? &own : nullptr) {}
 
@@ -103,7 +102,7 @@ class Evaluator {
 
  private:
   void Enter(const Section* section) {
-    facts_ = section == sections_[0] ? &own_facts_ : &shared_facts_;
+    facts_ = section == sections_[0] && !shell_facts_.IsNull() ? &shell_facts_ : &call_facts_;
   }
 
   // The first rule of its kind that gives anything but `harmless`.
@@ -114,7 +113,10 @@ class Evaluator {
         if (section == borrowed_ && !IsAboutTheCaller(rule)) continue;
         Match match = Test(rule, *facts_);
         // A rule for all tools that would stop a command as `exec` stops it by any other route.
-        if (harmless == Match::kNo && match == harmless) match = Test(rule, own_facts_);
+        if (harmless == Match::kNo && match == harmless && section == sections_[1] &&
+            !shell_facts_.IsNull()) {
+          match = Test(rule, shell_facts_);
+        }
         verdict_.steps.push_back({&rule, match});
         if (match != harmless) return &rule;
       }
@@ -158,8 +160,8 @@ class Evaluator {
   }
 
   const Call& call_;
-  const json::Value own_facts_;
-  const json::Value shared_facts_;
+  const json::Value call_facts_ = call_.Facts();
+  const json::Value shell_facts_;
   // Those of the section that was last looked at.
   const json::Value* facts_ = nullptr;
   const Section* const sections_[2];
@@ -191,20 +193,20 @@ Verdict Decide(const Policy& policy, const Call& call) {
                              hidden ? "" : "; ask the operator to list it under \"tools\"")};
   }
   const Section* section = SectionFor(policy, call.tool);
-  Call seen = call;
+  json::Value shell_facts;
   if (const auto tool = policy.under_shell.find(call.tool); tool != policy.under_shell.end()) {
-    std::optional<Call> as_shell = AsShellCall(tool->second, call);
+    const std::optional<Call> as_shell = AsShellCall(tool->second, call);
     if (!as_shell && RefusesBareCode(policy, call.tool)) {
       return {.rule = NeedsCommand(policy, call.tool),
               .message = absl::StrCat("the policy's rules on ", kShell,
                                       " cannot be applied to this code; ask the operator to list ",
                                       text::Quote(call.tool), " under \"tools\"")};
     }
-    seen.tool = kShell;
-    if (as_shell) seen = *std::move(as_shell);
+    shell_facts = as_shell.value_or(call).Facts();
+    shell_facts.Set("tool", kShell);
   }
   const Section none;
-  return Evaluator(call, section ? *section : none, seen.Facts(), policy.all_tools,
+  return Evaluator(call, section ? *section : none, std::move(shell_facts), policy.all_tools,
                    leader != call.tool)
       .Run(listed ? "tools." + leader : "default");
 }

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "libs/policy/check.h"
-#include "libs/policy/document/field.h"
+#include "libs/policy/document/document.h"
 #include "libs/policy/policy.h"
 
 namespace tollbox::policy {

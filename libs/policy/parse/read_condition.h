@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "libs/policy/condition.h"
-#include "libs/policy/document/field.h"
+#include "libs/policy/document/document.h"
 #include "libs/policy/policy.h"
 
 namespace tollbox::policy {
