@@ -1,16 +1,66 @@
 #include "ledger-svc/ledger.h"
 
 #include <absl/status/status_macros.h>
+#include <absl/time/time.h>
 
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/postgres/transaction.h"
 #include "common/telemetry/log.h"
 #include "ledger-svc/index/private_index.h"
+#include "ledger-svc/log/entry.h"
 #include "ledger-svc/log/handover.h"
-#include "ledger-svc/results/results.h"
 
 namespace tollbox::ledger {
 namespace {
 
+using postgres::BytesArray;
 using postgres::Transaction;
+
+// Stores the jobs' replies and redacted requests, which are private and expire.
+void InsertResults(Transaction& transaction, std::span<const Written> written,
+                   absl::Time expires_at) {
+  std::vector<std::string> job_ids, salts, replies, requests;
+  for (const Written& each : written) {
+    const v1::AppendJobRequest* job = each.record->job;
+    if (job == nullptr) continue;
+    job_ids.push_back(job->job_id());
+    salts.push_back(job->result().salt());
+    replies.push_back(job->result().reply_json());
+    requests.push_back(job->request_json());
+  }
+  if (job_ids.empty()) return;
+  transaction.Execute(
+      R"(INSERT INTO results (job_id, salt, reply, request, expires_at)
+         SELECT *, $5::timestamptz FROM unnest($1::text[], $2::bytea[], $3::bytea[], $4::bytea[]))",
+      {job_ids, BytesArray{salts}, BytesArray{replies}, BytesArray{requests}, expires_at});
+}
+
+// Nothing once the result has expired, whether or not it has been deleted yet.
+std::optional<v1::Result> FindResult(Transaction& transaction, std::string_view job_id,
+                                     absl::Time now) {
+  const std::optional<postgres::Row> row = transaction.QueryOne(
+      "SELECT salt, reply FROM results WHERE job_id = $1 AND expires_at > $2", {job_id, now});
+  if (!row) return std::nullopt;
+  v1::Result result;
+  result.set_salt(row->Bytes("salt"));
+  result.set_reply_json(row->Bytes("reply"));
+  return result;
+}
+
+// Deletes up to `most` expired results, and says how many. Replicas do not wait for each other.
+int64_t DeleteExpiredResults(Transaction& transaction, absl::Time now, int64_t most) {
+  return transaction.Execute(
+      R"(DELETE FROM results WHERE job_id = ANY(ARRAY(
+           SELECT job_id FROM results WHERE expires_at <= $1
+           ORDER BY expires_at LIMIT $2 FOR UPDATE SKIP LOCKED)))",
+      {now, most});
+}
 
 constexpr int kReaderThreads = 4;
 constexpr size_t kMaxQueuedReads = 1024;
@@ -105,7 +155,7 @@ absl::StatusOr<tree::Growth> Ledger::Write(Transaction& transaction,
   for (size_t i = 0; i < records.size(); ++i) {
     if (!growth.leaves[i].repeated) written.push_back({records[i], growth.leaves[i].index});
   }
-  results::Insert(transaction, written, options_.clock() + options_.result_ttl);
+  InsertResults(transaction, written, options_.clock() + options_.result_ttl);
   private_index::Insert(transaction, written);
   return growth;
 }
@@ -117,7 +167,7 @@ Task<absl::StatusOr<v1::StoredJob>> Ledger::GetJob(std::string_view job_id) {
     if (!hash) return absl::NotFoundError("the job has no receipt");
     v1::StoredJob job;
     job.set_proof_hash(*hash);
-    if (std::optional<v1::Result> result = results::Find(transaction, job_id, options_.clock())) {
+    if (std::optional<v1::Result> result = FindResult(transaction, job_id, options_.clock())) {
       *job.mutable_result() = *std::move(result);
     }
     return job;
@@ -144,7 +194,7 @@ absl::Status Ledger::CheckHealth() {
 
 absl::Duration Ledger::SweepResults() {
   const absl::StatusOr<int64_t> deleted = database_.Transact([&](Transaction& transaction) {
-    return results::DeleteExpired(transaction, options_.clock(), kResultsPerSweep);
+    return DeleteExpiredResults(transaction, options_.clock(), kResultsPerSweep);
   });
   if (!deleted.ok()) {
     log::Warning("cannot delete expired results", {{"error", deleted.status()}});

@@ -7,10 +7,8 @@
 #include "common/postgres/usage.h"
 #include "common/service/service.h"
 #include "ledger-svc/grpc_service.h"
-#include "ledger-svc/index/history_service.h"
-#include "ledger-svc/index/stats_service.h"
-#include "ledger-svc/log/log_service.h"
-#include "ledger-svc/log/tile_service.h"
+#include "ledger-svc/index/read_services.h"
+#include "ledger-svc/log/read_services.h"
 #include "ledger-svc/migrations.h"
 
 namespace tollbox::ledger {

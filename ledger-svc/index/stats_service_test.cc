@@ -1,6 +1,5 @@
-#include "ledger-svc/index/stats_service.h"
-
 #include "common/rpc/time.h"
+#include "ledger-svc/index/read_services.h"
 #include "ledger-svc/testing/ledger_fixture.h"
 
 namespace tollbox::ledger {

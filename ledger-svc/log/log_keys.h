@@ -13,8 +13,6 @@ namespace tollbox::ledger {
 struct LogKeys {
   LogKeys(tlog::SignerKey key) : current(std::move(key)) {}
 
-  std::string SignCheckpoint(uint64_t size, std::string_view root) const;
-
   tlog::SignerKey current;
   // A log that is found under this key is handed over to the current one.
   std::optional<tlog::VerifierKey> previous;

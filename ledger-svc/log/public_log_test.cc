@@ -1,5 +1,5 @@
 #include "ledger-svc/log/handover.h"
-#include "ledger-svc/log/tile_service.h"
+#include "ledger-svc/log/read_services.h"
 #include "ledger-svc/testing/ledger_fixture.h"
 #include "libs/tlog/key_chain.h"
 #include "libs/tlog/merkle.h"

@@ -90,7 +90,11 @@ absl::StatusOr<Head> LockHead(Transaction& transaction, const tlog::VerifierKey&
 }
 
 std::string Sign(const tlog::Frontier& frontier, const LogKeys& keys) {
-  return keys.SignCheckpoint(frontier.size(), frontier.Root());
+  const std::string root = frontier.Root();
+  std::string note = tlog::SignCheckpoint(frontier.size(), root, keys.current);
+  if (!keys.cosigner) return note;
+  const std::string other = tlog::SignCheckpoint(frontier.size(), root, *keys.cosigner);
+  return note + other.substr(other.rfind("\n\n") + 2);
 }
 
 // By kind and subject.

@@ -1,10 +1,12 @@
-#include "ledger-svc/index/stats_service.h"
+#include "ledger-svc/index/read_services.h"
 
 #include <absl/status/status_macros.h>
+#include <absl/time/clock.h>
 
 #include <algorithm>
 
 #include "common/rpc/time.h"
+#include "ledger-svc/index/search.h"
 
 namespace tollbox::ledger {
 namespace {
@@ -36,6 +38,30 @@ GetStatsResponse Advance(Transaction& sql, GetStatsResponse stats, int64_t size)
 Row ReadHead(Transaction& sql) { return *sql.QueryOne("SELECT size, verifier_key FROM head"); }
 
 }  // namespace
+
+void HistoryService::AddTo(rpc::Server& server) {
+  server.Handle(*this, &HistoryService::SearchJobs, &HistoryService::GetStory,
+                &HistoryService::GetRevenue);
+}
+
+Task<absl::StatusOr<history::v1::SearchJobsResponse>> HistoryService::SearchJobs(
+    history::v1::SearchJobsRequest request) {
+  co_return co_await readers_.Read(
+      [&](Transaction& sql) { return private_index::Search(sql, request); });
+}
+
+Task<absl::StatusOr<history::v1::GetStoryResponse>> HistoryService::GetStory(
+    history::v1::GetStoryRequest request) {
+  co_return co_await readers_.Read([&](Transaction& sql) {
+    return private_index::Story(sql, request.proof_hash(), absl::Now());
+  });
+}
+
+Task<absl::StatusOr<history::v1::GetRevenueResponse>> HistoryService::GetRevenue(
+    history::v1::GetRevenueRequest request) {
+  co_return co_await readers_.Read(
+      [&](Transaction& sql) { return private_index::Revenue(sql, request.period()); });
+}
 
 void StatsService::AddTo(rpc::Server& server) { server.Handle(*this, &StatsService::GetStats); }
 
