@@ -6,14 +6,14 @@
 #include "common/postgres/usage.h"
 #include "common/service/service.h"
 #include "common/telemetry/log.h"
-#include "payment-svc/accounts/grpc_service.h"
+#include "payment-svc/accounts/accounts.h"
 #include "payment-svc/books/credit_watcher.h"
 #include "payment-svc/books/gauges.h"
 #include "payment-svc/books/grpc_service.h"
-#include "payment-svc/books/ledger/outbox.h"
+#include "payment-svc/books/ledger/ledger.h"
 #include "payment-svc/books/pruner.h"
 #include "payment-svc/checkout.h"
-#include "payment-svc/holds/handles.h"
+#include "payment-svc/holds/holds.h"
 #include "payment-svc/migrations.h"
 #include "payment-svc/pricing/tariff_service.h"
 
@@ -53,7 +53,7 @@ absl::Status Run(service::Runtime& runtime) {
                 std::bind_front(AskForReceiptTerms, rpc::Client(settings.ledger_address)), clock);
   const Periodic pruning([&] { return pruner.Step(); });
   const postgres::UsageGauges usage(*database, runtime.metrics);
-  const BookGauges book_gauges(*database, runtime.metrics, clock);
+  const Periodic sampling([&] { return SampleBooks(*database, runtime.metrics, clock); });
 
   Checkout checkout(settings, holds, settlements, settings.rails ? rails.get() : nullptr,
                     runtime.metrics, clock);

@@ -3,10 +3,13 @@
 #include <absl/status/statusor.h>
 
 #include "common/async/task.h"
+#include "common/async/worker_pool.h"
 #include "common/postgres/database.h"
+#include "common/rpc/server/server.h"
 #include "libs/json/value.h"
 #include "payment-svc/accounts/allowance.h"
-#include "payment-svc/records/clock.h"
+#include "payment-svc/records/payment.h"
+#include "tollbox/account/v1/account.pb.h"
 
 namespace tollbox::payment {
 
@@ -50,6 +53,30 @@ class Accounts {
   postgres::Database& database_;
   const AllowanceRules rules_;
   const Clock clock_;
+};
+
+// AccountService, whose proto gives the contracts.
+class AccountService {
+ public:
+  // `allowances` is null where none are taken.
+  AccountService(Accounts& accounts, AllowanceIssuer* allowances)
+      : accounts_(accounts), allowances_(allowances) {}
+
+  void AddTo(rpc::Server& server);
+
+ private:
+  Task<absl::StatusOr<account::v1::GetAccountResponse>> GetAccount(
+      account::v1::GetAccountRequest request);
+  Task<absl::StatusOr<account::v1::GetAllowanceTermsResponse>> GetAllowanceTerms(
+      account::v1::GetAllowanceTermsRequest request);
+  Task<absl::StatusOr<account::v1::OpenAllowanceResponse>> OpenAllowance(
+      account::v1::OpenAllowanceRequest request);
+
+  Task<absl::StatusOr<account::v1::Account>> Describe(const std::string& account_id);
+
+  Accounts& accounts_;
+  AllowanceIssuer* const allowances_;
+  WorkerPool store_{2, 1024};
 };
 
 }  // namespace tollbox::payment

@@ -23,37 +23,32 @@ constexpr std::string_view kBooks = R"(
 
 }  // namespace
 
-BookGauges::BookGauges(postgres::Database& database, telemetry::Registry& metrics, Clock clock)
-    : database_(database),
-      metrics_(metrics),
-      clock_(std::move(clock)),
-      loop_([this] { return Sample(); }) {}
-
-absl::Duration BookGauges::Sample() {
+absl::Duration SampleBooks(postgres::Database& database, telemetry::Registry& metrics,
+                           const Clock& clock) {
   const absl::StatusOr<postgres::Row> row =
-      database_.Transact([](postgres::Transaction& sql) { return sql.Query(kBooks).front(); });
+      database.Transact([](postgres::Transaction& sql) { return sql.Query(kBooks).front(); });
   if (!row.ok()) return kInterval;
   const auto dollars = [&](const char* sum) {
     return static_cast<double>(row->Integer(sum)) / 1e6;
   };
 
   for (const char* state : {"held", "settling", "declined", "on_allowance"}) {
-    metrics_
+    metrics
         .GetGauge("tollbox_payment_unsettled_dollars",
                   "Money that is promised and has not arrived.", {{"state", state}})
         .Set(dollars(state));
   }
   for (const char* kind : {"credit", "refund"}) {
-    metrics_
+    metrics
         .GetGauge("tollbox_payment_owed_dollars", "Money that we hold for others.",
                   {{"kind", kind}})
         .Set(dollars(kind));
   }
-  metrics_
+  metrics
       .GetGauge("tollbox_payment_oldest_settling_seconds",
                 "How long the oldest captured payment has waited for its rail.")
-      .Set(row->IsNull("oldest") ? 0 : absl::ToDoubleSeconds(clock_() - row->Time("oldest")));
-  metrics_
+      .Set(row->IsNull("oldest") ? 0 : absl::ToDoubleSeconds(clock() - row->Time("oldest")));
+  metrics
       .GetGauge("tollbox_payment_unlogged_settlements",
                 "Settlements that the ledger has yet to record.")
       .Set(static_cast<double>(row->Integer("unlogged")));

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "common/postgres/database.h"
-#include "payment-svc/books/ledger/receipts.h"
-#include "payment-svc/records/clock.h"
+#include "payment-svc/books/ledger/ledger.h"
+#include "payment-svc/records/payment.h"
 
 namespace tollbox::payment {
 

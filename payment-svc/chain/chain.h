@@ -3,9 +3,9 @@
 #include <memory>
 
 #include "common/async/periodic.h"
+#include "payment-svc/chain/contracts.h"
 #include "payment-svc/chain/sender.h"
 #include "payment-svc/chain/settings.h"
-#include "payment-svc/chain/token.h"
 
 namespace tollbox::payment {
 

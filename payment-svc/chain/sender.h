@@ -7,8 +7,8 @@
 #include <map>
 
 #include "common/async/periodic.h"
+#include "payment-svc/chain/contracts.h"
 #include "payment-svc/chain/settings.h"
-#include "payment-svc/chain/token.h"
 #include "payment-svc/chain/transactions.h"
 
 namespace tollbox::payment {

@@ -9,7 +9,7 @@
 #include "common/postgres/database.h"
 #include "libs/evm/signature.h"
 #include "payment-svc/chain/gas.h"
-#include "payment-svc/records/clock.h"
+#include "payment-svc/records/payment.h"
 
 namespace tollbox::payment {
 

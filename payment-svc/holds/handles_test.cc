@@ -1,5 +1,4 @@
-#include "payment-svc/holds/handles.h"
-
+#include "payment-svc/holds/holds.h"
 #include "payment-svc/holds/testing/rig.h"
 
 namespace tollbox::payment {

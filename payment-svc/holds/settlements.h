@@ -13,7 +13,6 @@
 #include "common/async/latch.h"
 #include "common/postgres/database.h"
 #include "common/telemetry/metrics.h"
-#include "payment-svc/records/clock.h"
 #include "payment-svc/records/payment.h"
 
 namespace tollbox::payment {

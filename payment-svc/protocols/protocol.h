@@ -6,12 +6,29 @@
 #include <string>
 #include <string_view>
 
+#include "libs/evm/usdc.h"
 #include "libs/json/value.h"
-#include "payment-svc/protocols/authorization.h"
 #include "payment-svc/records/payment.h"
 #include "tollbox/payment/v1/payment.pb.h"
 
 namespace tollbox::payment {
+
+inline constexpr std::string_view kEip3009Method = "eip3009";
+
+// An EIP-3009 authorization, which x402 and MPP both carry.
+struct SignedAuthorization {
+  // As it is stored.
+  std::string Serialize() const;
+  static SignedAuthorization Deserialize(std::string_view bytes);
+
+  // False for a smart wallet's signature, which only the chain can judge, and for a wrong one.
+  bool IsSignedByKey(const evm::Domain& token) const;
+  // The call to the token, in the form for a key. REQUIRES: the signature has a key's form.
+  std::string KeyCallData() const;
+
+  evm::TransferAuthorization authorization;
+  std::string signature;
+};
 
 using Headers = google::protobuf::RepeatedPtrField<job::v1::Header>;
 

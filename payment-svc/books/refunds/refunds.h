@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "common/postgres/database.h"
-#include "payment-svc/books/ledger/receipts.h"
+#include "payment-svc/books/ledger/ledger.h"
 #include "payment-svc/holds/settlements.h"
-#include "payment-svc/records/refund.h"
+#include "payment-svc/records/payment.h"
 #include "tollbox/payment/v1/payment.pb.h"
 
 namespace tollbox::payment {

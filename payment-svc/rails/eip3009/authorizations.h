@@ -2,9 +2,9 @@
 
 #include <absl/status/statusor.h>
 
-#include "payment-svc/chain/token.h"
+#include "payment-svc/chain/contracts.h"
 #include "payment-svc/holds/settlements.h"
-#include "payment-svc/protocols/authorization.h"
+#include "payment-svc/protocols/protocol.h"
 
 namespace tollbox::payment {
 

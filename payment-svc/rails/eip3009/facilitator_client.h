@@ -9,8 +9,8 @@
 #include "libs/crypto/jwt_key.h"
 #include "libs/evm/usdc.h"
 #include "libs/json/value.h"
-#include "payment-svc/protocols/authorization.h"
-#include "payment-svc/records/clock.h"
+#include "payment-svc/protocols/protocol.h"
+#include "payment-svc/records/payment.h"
 
 namespace tollbox::payment {
 

@@ -5,8 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "payment-svc/chain/multicall.h"
-#include "payment-svc/chain/token.h"
+#include "payment-svc/chain/contracts.h"
 #include "payment-svc/rails/eip3009/screening.h"
 #include "payment-svc/records/payment.h"
 

@@ -9,10 +9,9 @@
 #include <vector>
 
 #include "common/async/batcher.h"
+#include "payment-svc/chain/contracts.h"
 #include "payment-svc/chain/gas.h"
-#include "payment-svc/chain/multicall.h"
-#include "payment-svc/chain/token.h"
-#include "payment-svc/protocols/authorization.h"
+#include "payment-svc/protocols/protocol.h"
 #include "payment-svc/records/payment.h"
 
 namespace tollbox::payment {

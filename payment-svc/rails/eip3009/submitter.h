@@ -7,7 +7,7 @@
 #include "common/async/task.h"
 #include "operations/problem.h"
 #include "payment-svc/chain/node.h"
-#include "payment-svc/protocols/authorization.h"
+#include "payment-svc/protocols/protocol.h"
 #include "payment-svc/records/payment.h"
 
 namespace tollbox::payment {

@@ -3,7 +3,7 @@
 #include <absl/status/statusor.h>
 
 #include "payment-svc/accounts/allowance.h"
-#include "payment-svc/chain/token.h"
+#include "payment-svc/chain/contracts.h"
 #include "payment-svc/rails/erc7710/grant.h"
 
 namespace tollbox::payment::erc7710 {

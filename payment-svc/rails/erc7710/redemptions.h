@@ -10,7 +10,7 @@
 #include "common/postgres/database.h"
 #include "payment-svc/accounts/allowance.h"
 #include "payment-svc/holds/settlements.h"
-#include "payment-svc/records/clock.h"
+#include "payment-svc/records/payment.h"
 
 namespace tollbox::payment {
 

@@ -1,10 +1,11 @@
-#include "payment-svc/books/ledger/outbox.h"
+#include "payment-svc/books/ledger/ledger.h"
 
 #include <absl/status/status_macros.h>
 
 #include "common/async/cork.h"
 #include "common/async/when.h"
 #include "common/telemetry/log.h"
+#include "libs/json/json.h"
 #include "payment-svc/records/payment.h"
 #include "tollbox/ledger/v1/ledger.pb.h"
 
@@ -29,6 +30,20 @@ Task<absl::Status> Uncork(std::optional<Cork>& cork) {
 }
 
 }  // namespace
+
+absl::StatusOr<ReceiptTerms> AskForReceiptTerms(const rpc::Client& ledger,
+                                                const std::vector<std::string>& job_ids) {
+  ledger::v1::FindEntriesRequest request;
+  request.mutable_subjects()->Assign(job_ids.begin(), job_ids.end());
+  ABSL_ASSIGN_OR_RETURN(const auto found, SyncWait(ledger.Call<ledger::v1::FindEntriesResponse>(
+                                              request, absl::Seconds(3))));
+  ReceiptTerms terms;
+  for (const ledger::v1::LogEntry& entry : found.entries()) {
+    if (entry.kind() != "job") continue;
+    terms[entry.subject()] = json::Parse(entry.text()).value_or(json::Value())["payment"];
+  }
+  return terms;
+}
 
 Outbox::Outbox(postgres::Database& database, const rpc::Peer& ledger)
     : database_(database), ledger_(ledger), loop_([this] { return Step(); }) {}
