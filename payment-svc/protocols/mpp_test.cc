@@ -9,6 +9,7 @@
 
 #include "common/files/files.h"
 #include "common/testing/support.h"
+#include "libs/evm/transaction.h"
 #include "libs/evm/usdc.h"
 #include "libs/json/json.h"
 #include "payment-svc/rails/eip3009/charge.h"
@@ -107,7 +108,7 @@ TEST(MppVectors, StripeIsSentWhatMppxSendsIt) {
   const Value vector = Vector(folder / "mpp-stripe.json");
   const Value& expected = vector["expected"]["stripeRequest"];
   const auto card = CardToken::Deserialize(Read(vector["authorization"].Text()).value().credential);
-  const auto request = Stripe::ChargeRequest({}, card);
+  const auto request = StripeChargeRequest({}, card);
 
   EXPECT_EQ(request.url, expected["path"].Text());
   std::map<std::string, std::string> headers(request.headers.begin(), request.headers.end());

@@ -16,8 +16,7 @@ namespace tollbox::payment {
 namespace {
 
 // Every rail, in the order in which they are offered.
-constexpr std::array kRails = {Eip3009::Configure, Tempo::Configure, Stripe::Configure,
-                               Erc7710::Configure};
+constexpr std::array kRails = {ConfigureEip3009, ConfigureTempo, ConfigureStripe, ConfigureErc7710};
 
 // The first replica to ask makes it.
 std::string ChallengeSecret(postgres::Transaction& sql) {

@@ -1,18 +1,55 @@
 #pragma once
 
+#include <absl/status/statusor.h>
+
+#include <optional>
+
+#include "common/async/task.h"
 #include "common/async/worker_pool.h"
+#include "operations/problem.h"
+#include "payment-svc/chain/node.h"
+#include "payment-svc/protocols/protocol.h"
 #include "payment-svc/rails/core/rail.h"
 #include "payment-svc/rails/eip3009/authorizations.h"
-#include "payment-svc/rails/eip3009/submitter.h"
+#include "payment-svc/records/payment.h"
 
 namespace tollbox::payment {
+
+// Whoever puts EIP-3009 authorizations on chain, and pays for the gas. Calls block, and are
+// thread-safe.
+class Submitter {
+ public:
+  virtual ~Submitter() = default;
+
+  // As Rail::CheckSetup.
+  virtual absl::Status CheckSetup() const = 0;
+  // A quick way to find a key's payment sound, which does not block. Nothing if it cannot tell.
+  virtual Task<absl::StatusOr<std::optional<Funds>>> Screen(
+      const SignedAuthorization& /*payment*/) {
+    co_return std::nullopt;
+  }
+  // Why it could not submit this payment now, though the token would take it.
+  virtual absl::StatusOr<std::optional<Problem>> Obstacle(const SignedAuthorization& payment,
+                                                          const Block& head) const = 0;
+  // Says that a payment has been queued.
+  virtual void Wake() = 0;
+  // Submits a payment that the books have as paid, and that a reorganization has undone. It may be
+  // called again before that is mined. Aborted: it cannot be submitted.
+  virtual absl::Status Resubmit(const SignedAuthorization& payment) = 0;
+};
+
+using NewSubmitter = std::function<std::unique_ptr<Submitter>(const Backend&)>;
+
+// Our own gas key. REQUIRES: the chain has a sender.
+std::unique_ptr<Submitter> NewSettler(const Backend& backend);
+// An outside facilitator. Faults are noted in its section.
+NewSubmitter ConfigureFacilitator(const config::Section& section);
 
 // A signed permission to move USDC once, from a key or a smart wallet. Our gas key submits it, or a
 // facilitator does. A refund is such a permission from the gas wallet, with a nonce that comes from
 // the job's id, so the token itself refuses to pay one twice.
 class Eip3009 final : public DirectRail {
  public:
-  static void Configure(const config::Section& payment, RailsConfig& config);
   Eip3009(std::unique_ptr<Submitter> submitter, const Backend& backend);
 
   absl::Status CheckSetup() const override;
@@ -21,7 +58,6 @@ class Eip3009 final : public DirectRail {
   void Wake() override { submitter_->Wake(); }
   absl::StatusOr<Finality> Recheck(const Payment& paid, int64_t block) override;
 
-  // In refunds.cc.
   absl::Status PrepareRefund(Refund& refund, int64_t outstanding) const override;
   absl::StatusOr<std::optional<Arrived>> PayRefund(const Refund& refund) override;
 
@@ -48,5 +84,7 @@ class Eip3009 final : public DirectRail {
   // Its own threads, so that a slow chain holds up no free job.
   WorkerPool readers_{16, 256};
 };
+
+void ConfigureEip3009(const config::Section& payment, RailsConfig& config);
 
 }  // namespace tollbox::payment

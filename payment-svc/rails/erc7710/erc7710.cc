@@ -202,7 +202,7 @@ absl::StatusOr<Answer<Observation>> OpenErc7710::Examine(const Application& appl
 
 }  // namespace
 
-void Erc7710::Configure(const config::Section& payment, RailsConfig& config) {
+void ConfigureErc7710(const config::Section& payment, RailsConfig& config) {
   const config::Section section = payment.Child("allowances");
   const std::optional<int64_t> max_debt = evm::ParseDollars(section.Text("max_debt", "0.50"));
   if (!max_debt) section.Reject("max_debt", "must be dollars, such as 0.50, or 0 to take none");

@@ -4,7 +4,7 @@
 
 #include "common/async/periodic.h"
 #include "payment-svc/rails/core/rail.h"
-#include "payment-svc/rails/erc7710/manager.h"
+#include "payment-svc/rails/erc7710/grant.h"
 #include "payment-svc/rails/erc7710/redemptions.h"
 
 namespace tollbox::payment {

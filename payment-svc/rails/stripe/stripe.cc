@@ -6,6 +6,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "libs/crypto/crypto.h"
+#include "payment-svc/rails/core/settlement_loop.h"
 #include "payment-svc/records/reasons.h"
 
 namespace tollbox::payment {
@@ -54,55 +55,111 @@ absl::StatusOr<Fate> FateOf(const json::Value& intent, const CardToken& card) {
   return absl::UnavailableError("Stripe's reply is not the payment that was asked for");
 }
 
+class Stripe final : public DirectRail {
+ public:
+  Stripe(const StripeSettings& settings, const Backend& backend)
+      : DirectRail({.charge = StripeCharge(settings.network_id),
+                    .name = "stripe",
+                    .captures_first = true,
+                    .refund_unit = kUnitsPerCent}),
+        settings_(settings),
+        clock_(backend.clock),
+        settling_(backend, traits().charge.method, traits().name,
+                  std::bind_front(&Stripe::Settle, this)) {}
+
+  Task<Answer<Claim>> Verify(const std::string& credential) override {
+    const CardToken card = CardToken::Deserialize(credential);
+    // A token does not say whose it is, so each is a payer of its own until Attribute.
+    const std::string name = CardName(card.token);
+    Claim claim{.id = name,
+                .payer = name,
+                .method = std::string(traits().charge.method),
+                .rail = traits().name,
+                .credential = credential,
+                .is_secret = true};
+    claim.terms.set_amount(card.cents * kUnitsPerCent);
+    claim.terms.mutable_details()->insert({{"network", claim.rail}, {"asset", "usd"}});
+    co_return claim;
+  }
+
+  // Stock clients retry with a new token. Only a key that nobody can guess may stand for the buyer,
+  // since any string passes for a token until it is charged.
+  void Attribute(Claim& claim, std::string_view idempotency_key) const override {
+    if (IsRandomUuid(idempotency_key)) claim.payer = CardName(idempotency_key);
+    (*claim.terms.mutable_details())["payer"] = claim.payer;
+  }
+
+  Task<Funds> Inspect(const Claim& claim, const Bill& bill) override {
+    if (claim.terms.amount() == bill.amount) co_return Funds{.balance = bill.amount};
+    co_return Funds{
+        .unusable = Decline(reason::kAmount,
+                            "That challenge was for another amount. Answer one from this reply.")};
+  }
+
+  void Wake() override { settling_.Wake(); }
+  // It looks first, and so also finds a refund that was made in Stripe's dashboard.
+  absl::StatusOr<std::optional<Arrived>> PayRefund(const Refund& refund) override {
+    const int64_t cents = refund.amount / kUnitsPerCent;
+    ABSL_ASSIGN_OR_RETURN(auto found, stripe_api::FindRefunds(settings_, refund.paid_in));
+    if (const int64_t missing = cents - found.paid_cents - found.pending_cents; missing > 0) {
+      ABSL_RETURN_IF_ERROR(stripe_api::OrderRefund(settings_, refund.paid_in, missing));
+      ABSL_ASSIGN_OR_RETURN(found, stripe_api::FindRefunds(settings_, refund.paid_in));
+    }
+    if (found.paid_cents < cents) return absl::UnavailableError("Stripe has yet to pay it");
+    return Arrived{.reference = found.newest};
+  }
+
+  absl::StatusOr<bool> ShowsPayment(const Payment& paid, int64_t /*block*/) const override {
+    ABSL_ASSIGN_OR_RETURN(const auto reply, stripe_api::GetIntent(settings_, paid.reference));
+    if (reply.status == 404) return false;
+    ABSL_RETURN_IF_ERROR(reply.Check());
+    const json::Value& intent = reply.body;
+    const int64_t amount = paid.claim.terms.amount();
+    return intent["status"].Text() == "succeeded" && intent["currency"].Text() == "usd" &&
+           amount % kUnitsPerCent == 0 && intent["amount"].AsInteger() == amount / kUnitsPerCent;
+  }
+
+  absl::StatusOr<bool> ShowsRefund(const Refund& paid) const override {
+    ABSL_ASSIGN_OR_RETURN(const auto found, stripe_api::FindRefunds(settings_, paid.paid_in));
+    return found.paid_cents >= paid.amount / kUnitsPerCent;
+  }
+
+ private:
+  absl::StatusOr<Fate> Settle(const Payment& payment) const {
+    if (clock_() - payment.captured_at > kKeyLifetime) {
+      return absl::DeadlineExceededError("it is too late to ask Stripe: look in its dashboard");
+    }
+    const CardToken card = CardToken::Deserialize(payment.claim.credential);
+    ABSL_ASSIGN_OR_RETURN(stripe_api::Reply reply,
+                          stripe_api::Ask(StripeChargeRequest(settings_, card)));
+    const std::string_view error = reply.body["error"]["type"].Text();
+    if ((reply.status == 400 || reply.status == 402 || reply.status == 404) &&
+        (error == "card_error" || error == "invalid_request_error")) {
+      return CardDeclined();
+    }
+    // A repeat shows the intent as it first was.
+    if (reply.body["status"].Text() == "processing") {
+      ABSL_ASSIGN_OR_RETURN(reply, stripe_api::GetIntent(settings_, reply.body["id"].Text()));
+    }
+    ABSL_RETURN_IF_ERROR(reply.Check());
+    return FateOf(reply.body, card);
+  }
+
+  const StripeSettings settings_;
+  const Clock clock_;
+  SettlementLoop settling_;
+};
+
 }  // namespace
 
-void Stripe::Configure(const config::Section& payment, RailsConfig& config) {
+void ConfigureStripe(const config::Section& payment, RailsConfig& config) {
   if (!payment.Has("stripe")) return;
   config.openers.emplace_back(
       [settings = ReadStripeSettings(payment.Child("stripe"), config.chain)](
           const Backend& backend) { return std::make_unique<Stripe>(settings, backend); });
 }
 
-Stripe::Stripe(const StripeSettings& settings, const Backend& backend)
-    : DirectRail({.charge = StripeCharge(settings.network_id),
-                  .name = "stripe",
-                  .captures_first = true,
-                  .refund_unit = kUnitsPerCent}),
-      settings_(settings),
-      clock_(backend.clock),
-      settling_(backend, traits().charge.method, traits().name,
-                std::bind_front(&Stripe::Settle, this)) {}
-
-Task<Answer<Claim>> Stripe::Verify(const std::string& credential) {
-  const CardToken card = CardToken::Deserialize(credential);
-  // A token does not say whose it is, so each is a payer of its own until Attribute.
-  const std::string name = CardName(card.token);
-  Claim claim{.id = name,
-              .payer = name,
-              .method = std::string(traits().charge.method),
-              .rail = traits().name,
-              .credential = credential,
-              .is_secret = true};
-  claim.terms.set_amount(card.cents * kUnitsPerCent);
-  claim.terms.mutable_details()->insert({{"network", claim.rail}, {"asset", "usd"}});
-  co_return claim;
-}
-
-// Stock clients retry with a new token. Only a key that nobody can guess may stand for the buyer,
-// since any string passes for a token until it is charged.
-void Stripe::Attribute(Claim& claim, std::string_view idempotency_key) const {
-  if (IsRandomUuid(idempotency_key)) claim.payer = CardName(idempotency_key);
-  (*claim.terms.mutable_details())["payer"] = claim.payer;
-}
-
-Task<Funds> Stripe::Inspect(const Claim& claim, const Bill& bill) {
-  if (claim.terms.amount() == bill.amount) co_return Funds{.balance = bill.amount};
-  co_return Funds{
-      .unusable = Decline(reason::kAmount,
-                          "That challenge was for another amount. Answer one from this reply.")};
-}
-
-http_client::Request Stripe::ChargeRequest(const StripeSettings& settings, const CardToken& card) {
+http_client::Request StripeChargeRequest(const StripeSettings& settings, const CardToken& card) {
   // Neither the token nor the id holds a character that a form escapes.
   std::string form = absl::StrCat("amount=", card.cents,
                                   "&currency=usd&confirm=true"
@@ -114,52 +171,6 @@ http_client::Request Stripe::ChargeRequest(const StripeSettings& settings, const
   return stripe_api::Post(settings, "/v1/payment_intents",
                           absl::StrCat("mpp_", card.challenge_id, "_", card.token),
                           std::move(form));
-}
-
-absl::StatusOr<Fate> Stripe::Settle(const Payment& payment) const {
-  if (clock_() - payment.captured_at > kKeyLifetime) {
-    return absl::DeadlineExceededError("it is too late to ask Stripe: look in its dashboard");
-  }
-  const CardToken card = CardToken::Deserialize(payment.claim.credential);
-  ABSL_ASSIGN_OR_RETURN(stripe_api::Reply reply, stripe_api::Ask(ChargeRequest(settings_, card)));
-  const std::string_view error = reply.body["error"]["type"].Text();
-  if ((reply.status == 400 || reply.status == 402 || reply.status == 404) &&
-      (error == "card_error" || error == "invalid_request_error")) {
-    return CardDeclined();
-  }
-  // A repeat shows the intent as it first was.
-  if (reply.body["status"].Text() == "processing") {
-    ABSL_ASSIGN_OR_RETURN(reply, stripe_api::GetIntent(settings_, reply.body["id"].Text()));
-  }
-  ABSL_RETURN_IF_ERROR(reply.Check());
-  return FateOf(reply.body, card);
-}
-
-// It looks first, and so also finds a refund that was made in Stripe's dashboard.
-absl::StatusOr<std::optional<Arrived>> Stripe::PayRefund(const Refund& refund) {
-  const int64_t cents = refund.amount / kUnitsPerCent;
-  ABSL_ASSIGN_OR_RETURN(auto found, stripe_api::FindRefunds(settings_, refund.paid_in));
-  if (const int64_t missing = cents - found.paid_cents - found.pending_cents; missing > 0) {
-    ABSL_RETURN_IF_ERROR(stripe_api::OrderRefund(settings_, refund.paid_in, missing));
-    ABSL_ASSIGN_OR_RETURN(found, stripe_api::FindRefunds(settings_, refund.paid_in));
-  }
-  if (found.paid_cents < cents) return absl::UnavailableError("Stripe has yet to pay it");
-  return Arrived{.reference = found.newest};
-}
-
-absl::StatusOr<bool> Stripe::ShowsPayment(const Payment& paid, int64_t /*block*/) const {
-  ABSL_ASSIGN_OR_RETURN(const auto reply, stripe_api::GetIntent(settings_, paid.reference));
-  if (reply.status == 404) return false;
-  ABSL_RETURN_IF_ERROR(reply.Check());
-  const json::Value& intent = reply.body;
-  const int64_t amount = paid.claim.terms.amount();
-  return intent["status"].Text() == "succeeded" && intent["currency"].Text() == "usd" &&
-         amount % kUnitsPerCent == 0 && intent["amount"].AsInteger() == amount / kUnitsPerCent;
-}
-
-absl::StatusOr<bool> Stripe::ShowsRefund(const Refund& paid) const {
-  ABSL_ASSIGN_OR_RETURN(const auto found, stripe_api::FindRefunds(settings_, paid.paid_in));
-  return found.paid_cents >= paid.amount / kUnitsPerCent;
 }
 
 }  // namespace tollbox::payment

@@ -3,11 +3,22 @@
 #include <absl/status/status_macros.h>
 #include <absl/strings/str_cat.h>
 
+#include <atomic>
+
 #include "common/telemetry/log.h"
+#include "libs/evm/transaction.h"
+#include "payment-svc/rails/core/settlement_loop.h"
 #include "payment-svc/records/reasons.h"
 
 namespace tollbox::payment {
 namespace {
+
+struct TempoSettings {
+  // Only its chain and its contract are used.
+  evm::Domain token;
+  evm::Address pay_to;
+  std::vector<std::string> rpc_urls;
+};
 
 // A transaction that is never mined ties up its job until it has expired.
 constexpr absl::Duration kLongestValidity = absl::Minutes(10);
@@ -28,142 +39,157 @@ TempoSettings ReadTempoSettings(const config::Section& section, const ChainSetti
           .rpc_urls = ReadRpcUrls(section)};
 }
 
+class Tempo final : public DirectRail {
+ public:
+  Tempo(const TempoSettings& settings, const Backend& backend)
+      : DirectRail({.charge = TempoCharge(settings.token, settings.pay_to),
+                    .name = absl::StrCat("eip155:", settings.token.chain_id),
+                    .captures_first = true}),
+        settings_(settings),
+        node_(settings.rpc_urls, backend.chain.settings().rpc_timeout),
+        token_(node_, settings.token),
+        clock_(backend.clock),
+        settling_(backend, traits().charge.method, traits().name,
+                  std::bind_front(&Tempo::Settle, this)) {}
+
+  Task<Answer<Claim>> Verify(const std::string& credential) override {
+    const evm::TempoTransfer transfer = evm::TempoTransfer::Decode(credential).value();
+    Claim claim{.payer = transfer.from.ToString(),
+                .method = std::string(traits().charge.method),
+                .rail = traits().name,
+                .credential = transfer.bytes,
+                .expires = TimeOf(transfer.valid_before)};
+    claim.id = absl::StrCat(claim.rail, ":", claim.payer, ":", transfer.digest.ToHex());
+    claim.terms.set_amount(transfer.value.Saturated());
+    claim.terms.mutable_details()->insert({{"network", claim.rail},
+                                           {"asset", transfer.token.ToString()},
+                                           {"payer", claim.payer},
+                                           {"payTo", transfer.to.ToString()},
+                                           {"memo", transfer.memo.ToHex()}});
+    co_return claim;
+  }
+
+  Task<Funds> Inspect(const Claim& claim, const Bill& bill) override {
+    const evm::TempoTransfer transfer = evm::TempoTransfer::Decode(claim.credential).value();
+    if (std::optional<Problem> wrong = CheckTerms(transfer, bill)) {
+      co_return Funds{.unusable = std::move(wrong)};
+    }
+    absl::StatusOr<Funds> funds = co_await readers_.Run([&] { return AskChain(transfer); });
+    if (funds.ok()) co_return *std::move(funds);
+    log::Warning("cannot check a payment", {{"cause", funds.status()}});
+    co_return Funds{.unusable = CannotSettle("Tempo cannot be read")};
+  }
+
+  void Wake() override { settling_.Wake(); }
+  absl::Status CheckSetup() const override {
+    if (identified_) return absl::OkStatus();
+    ABSL_ASSIGN_OR_RETURN(const int64_t chain_id, node_.ChainId());
+    if (chain_id != settings_.token.chain_id) {
+      return absl::FailedPreconditionError(
+          absl::StrCat("payment.tempo.rpc_url serves chain ", chain_id,
+                       ", but payment.network goes with Tempo's ", settings_.token.chain_id,
+                       ". Change one of them."));
+    }
+    identified_ = true;
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<bool> ShowsPayment(const Payment& paid, int64_t block) const override {
+    // The credential is the whole transaction, so no two payments can show the same one.
+    if (evm::Hash(paid.claim.credential).ToHex() != paid.reference) return false;
+    auto details = paid.claim.terms.details();
+    const std::optional<evm::Address> asset = evm::Address::Parse(details["asset"]);
+    const std::optional<evm::Address> from = evm::Address::Parse(paid.claim.payer);
+    const std::optional<evm::Address> to = evm::Address::Parse(details["payTo"]);
+    if (!asset || !from || !to) return false;
+    ABSL_ASSIGN_OR_RETURN(const Receipt receipt, node_.GetPastReceipt(paid.reference, block));
+    return Token(node_, {.contract = *asset})
+        .HasTransfer(receipt, *from, *to, evm::Word(paid.claim.terms.amount()));
+  }
+
+ private:
+  std::optional<Problem> CheckTerms(const evm::TempoTransfer& transfer, const Bill& bill) const {
+    const evm::Domain& token = settings_.token;
+    if (transfer.chain_id != evm::Word(token.chain_id) || transfer.token != token.contract) {
+      return Decline(reason::kNetwork,
+                     absl::StrCat("The transfer must be of ", token.contract.ToString(),
+                                  " on chain ", token.chain_id, "."));
+    }
+    if (transfer.to != settings_.pay_to) {
+      return Decline(reason::kPayee,
+                     absl::StrCat("The transfer must be to ", settings_.pay_to.ToString(), "."));
+    }
+    if (transfer.value != evm::Word(bill.amount)) {
+      return Decline(reason::kAmount,
+                     absl::StrCat("The transfer must be of exactly ", bill.amount, "."));
+    }
+    const absl::Time now = clock_();
+    if (TimeOf(transfer.valid_after) > now) {
+      return Decline(reason::kTooEarly, "The transaction's validAfter must be in the past.");
+    }
+    const absl::Duration left = TimeOf(transfer.valid_before) - now;
+    if (left < kSettlingMargin || left > kLongestValidity) {
+      return Decline(reason::kExpired,
+                     "The transaction's validBefore must be 10 seconds to 10 minutes from now.");
+    }
+    return std::nullopt;
+  }
+
+  absl::StatusOr<Funds> AskChain(const evm::TempoTransfer& transfer) const {
+    ABSL_RETURN_IF_ERROR(CheckSetup());
+    ABSL_ASSIGN_OR_RETURN(const Block head, node_.GetBlock(At::Latest()));
+    Funds funds{.block = head.number};
+    ABSL_ASSIGN_OR_RETURN(funds.balance, token_.Balance(transfer.from, At::Number(head.number)));
+    return funds;
+  }
+
+  absl::StatusOr<Fate> Settle(const Payment& payment) const {
+    ABSL_RETURN_IF_ERROR(CheckSetup());
+    ABSL_ASSIGN_OR_RETURN(const auto transfer,
+                          evm::TempoTransfer::Decode(payment.claim.credential));
+    // A failure here says nothing: a node may have taken it all the same, or have it already.
+    const absl::Status sent =
+        clock_() < payment.claim.expires ? node_.Broadcast(transfer.bytes) : absl::OkStatus();
+    // Read first, so that a missing receipt is missing as of this block.
+    ABSL_ASSIGN_OR_RETURN(const Block head, node_.GetBlock(At::Latest()));
+    ABSL_ASSIGN_OR_RETURN(const Fate fate, ReadReceipt(transfer));
+    if (!std::holds_alternative<Undecided>(fate)) return fate;
+    if (head.time >= payment.claim.expires + kReceiptLag) {
+      return Refused{.reason = std::string(reason::kExpired), .final = true};
+    }
+    ABSL_RETURN_IF_ERROR(sent);
+    return Undecided{};
+  }
+
+  // Undecided if it is not mined.
+  absl::StatusOr<Fate> ReadReceipt(const evm::TempoTransfer& transfer) const {
+    ABSL_ASSIGN_OR_RETURN(const std::optional<Receipt> receipt,
+                          node_.GetReceipt(evm::Hash(transfer.bytes).ToHex()));
+    if (!receipt) return Undecided{};
+    // Tempo's blocks are final, so there are no confirmations to wait for.
+    if (token_.HasTransfer(*receipt, transfer.from, transfer.to, transfer.value)) {
+      return Arrived{receipt->transaction, receipt->block};
+    }
+    return Refused{.reason = std::string(reason::kRejected), .final = true};
+  }
+
+  const TempoSettings settings_;
+  const Node node_;
+  const Token token_;
+  const Clock clock_;
+  mutable std::atomic<bool> identified_ = false;
+  WorkerPool readers_{8, 256};
+  SettlementLoop settling_;
+};
+
 }  // namespace
 
-void Tempo::Configure(const config::Section& payment, RailsConfig& config) {
+void ConfigureTempo(const config::Section& payment, RailsConfig& config) {
   if (!payment.Has("tempo")) return;
   config.openers.emplace_back(
       [settings = ReadTempoSettings(payment.Child("tempo"), config.chain)](const Backend& backend) {
         return std::make_unique<Tempo>(settings, backend);
       });
-}
-
-Tempo::Tempo(const TempoSettings& settings, const Backend& backend)
-    : DirectRail({.charge = TempoCharge(settings.token, settings.pay_to),
-                  .name = absl::StrCat("eip155:", settings.token.chain_id),
-                  .captures_first = true}),
-      settings_(settings),
-      node_(settings.rpc_urls, backend.chain.settings().rpc_timeout),
-      token_(node_, settings.token),
-      clock_(backend.clock),
-      settling_(backend, traits().charge.method, traits().name,
-                std::bind_front(&Tempo::Settle, this)) {}
-
-absl::Status Tempo::CheckSetup() const {
-  if (identified_) return absl::OkStatus();
-  ABSL_ASSIGN_OR_RETURN(const int64_t chain_id, node_.ChainId());
-  if (chain_id != settings_.token.chain_id) {
-    return absl::FailedPreconditionError(absl::StrCat(
-        "payment.tempo.rpc_url serves chain ", chain_id, ", but payment.network goes with Tempo's ",
-        settings_.token.chain_id, ". Change one of them."));
-  }
-  identified_ = true;
-  return absl::OkStatus();
-}
-
-Task<Answer<Claim>> Tempo::Verify(const std::string& credential) {
-  const evm::TempoTransfer transfer = evm::TempoTransfer::Decode(credential).value();
-  Claim claim{.payer = transfer.from.ToString(),
-              .method = std::string(traits().charge.method),
-              .rail = traits().name,
-              .credential = transfer.bytes,
-              .expires = TimeOf(transfer.valid_before)};
-  claim.id = absl::StrCat(claim.rail, ":", claim.payer, ":", transfer.digest.ToHex());
-  claim.terms.set_amount(transfer.value.Saturated());
-  claim.terms.mutable_details()->insert({{"network", claim.rail},
-                                         {"asset", transfer.token.ToString()},
-                                         {"payer", claim.payer},
-                                         {"payTo", transfer.to.ToString()},
-                                         {"memo", transfer.memo.ToHex()}});
-  co_return claim;
-}
-
-Task<Funds> Tempo::Inspect(const Claim& claim, const Bill& bill) {
-  const evm::TempoTransfer transfer = evm::TempoTransfer::Decode(claim.credential).value();
-  if (std::optional<Problem> wrong = CheckTerms(transfer, bill)) {
-    co_return Funds{.unusable = std::move(wrong)};
-  }
-  absl::StatusOr<Funds> funds = co_await readers_.Run([&] { return AskChain(transfer); });
-  if (funds.ok()) co_return *std::move(funds);
-  log::Warning("cannot check a payment", {{"cause", funds.status()}});
-  co_return Funds{.unusable = CannotSettle("Tempo cannot be read")};
-}
-
-std::optional<Problem> Tempo::CheckTerms(const evm::TempoTransfer& transfer,
-                                         const Bill& bill) const {
-  const evm::Domain& token = settings_.token;
-  if (transfer.chain_id != evm::Word(token.chain_id) || transfer.token != token.contract) {
-    return Decline(reason::kNetwork,
-                   absl::StrCat("The transfer must be of ", token.contract.ToString(), " on chain ",
-                                token.chain_id, "."));
-  }
-  if (transfer.to != settings_.pay_to) {
-    return Decline(reason::kPayee,
-                   absl::StrCat("The transfer must be to ", settings_.pay_to.ToString(), "."));
-  }
-  if (transfer.value != evm::Word(bill.amount)) {
-    return Decline(reason::kAmount,
-                   absl::StrCat("The transfer must be of exactly ", bill.amount, "."));
-  }
-  const absl::Time now = clock_();
-  if (TimeOf(transfer.valid_after) > now) {
-    return Decline(reason::kTooEarly, "The transaction's validAfter must be in the past.");
-  }
-  const absl::Duration left = TimeOf(transfer.valid_before) - now;
-  if (left < kSettlingMargin || left > kLongestValidity) {
-    return Decline(reason::kExpired,
-                   "The transaction's validBefore must be 10 seconds to 10 minutes from now.");
-  }
-  return std::nullopt;
-}
-
-absl::StatusOr<Funds> Tempo::AskChain(const evm::TempoTransfer& transfer) const {
-  ABSL_RETURN_IF_ERROR(CheckSetup());
-  ABSL_ASSIGN_OR_RETURN(const Block head, node_.GetBlock(At::Latest()));
-  Funds funds{.block = head.number};
-  ABSL_ASSIGN_OR_RETURN(funds.balance, token_.Balance(transfer.from, At::Number(head.number)));
-  return funds;
-}
-
-absl::StatusOr<Fate> Tempo::Settle(const Payment& payment) const {
-  ABSL_RETURN_IF_ERROR(CheckSetup());
-  ABSL_ASSIGN_OR_RETURN(const auto transfer, evm::TempoTransfer::Decode(payment.claim.credential));
-  // A failure here says nothing: a node may have taken it all the same, or have it already.
-  const absl::Status sent =
-      clock_() < payment.claim.expires ? node_.Broadcast(transfer.bytes) : absl::OkStatus();
-  // Read first, so that a missing receipt is missing as of this block.
-  ABSL_ASSIGN_OR_RETURN(const Block head, node_.GetBlock(At::Latest()));
-  ABSL_ASSIGN_OR_RETURN(const Fate fate, ReadReceipt(transfer));
-  if (!std::holds_alternative<Undecided>(fate)) return fate;
-  if (head.time >= payment.claim.expires + kReceiptLag) {
-    return Refused{.reason = std::string(reason::kExpired), .final = true};
-  }
-  ABSL_RETURN_IF_ERROR(sent);
-  return Undecided{};
-}
-
-absl::StatusOr<Fate> Tempo::ReadReceipt(const evm::TempoTransfer& transfer) const {
-  ABSL_ASSIGN_OR_RETURN(const std::optional<Receipt> receipt,
-                        node_.GetReceipt(evm::Hash(transfer.bytes).ToHex()));
-  if (!receipt) return Undecided{};
-  // Tempo's blocks are final, so there are no confirmations to wait for.
-  if (token_.HasTransfer(*receipt, transfer.from, transfer.to, transfer.value)) {
-    return Arrived{receipt->transaction, receipt->block};
-  }
-  return Refused{.reason = std::string(reason::kRejected), .final = true};
-}
-
-absl::StatusOr<bool> Tempo::ShowsPayment(const Payment& paid, int64_t block) const {
-  // The credential is the whole transaction, so no two payments can show the same one.
-  if (evm::Hash(paid.claim.credential).ToHex() != paid.reference) return false;
-  auto details = paid.claim.terms.details();
-  const std::optional<evm::Address> asset = evm::Address::Parse(details["asset"]);
-  const std::optional<evm::Address> from = evm::Address::Parse(paid.claim.payer);
-  const std::optional<evm::Address> to = evm::Address::Parse(details["payTo"]);
-  if (!asset || !from || !to) return false;
-  ABSL_ASSIGN_OR_RETURN(const Receipt receipt, node_.GetPastReceipt(paid.reference, block));
-  return Token(node_, {.contract = *asset})
-      .HasTransfer(receipt, *from, *to, evm::Word(paid.claim.terms.amount()));
 }
 
 }  // namespace tollbox::payment
