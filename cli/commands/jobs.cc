@@ -10,9 +10,7 @@
 #include "cli/commands/commands.h"
 #include "cli/connection/connection.h"
 #include "cli/framework/format.h"
-#include "cli/history/csv.h"
-#include "cli/history/describe.h"
-#include "cli/history/period.h"
+#include "cli/history/history.h"
 #include "libs/json/json.h"
 #include "libs/text/text.h"
 

@@ -5,9 +5,7 @@
 #include "cli/commands/commands.h"
 #include "cli/connection/connection.h"
 #include "cli/framework/format.h"
-#include "cli/history/csv.h"
-#include "cli/history/describe.h"
-#include "cli/history/period.h"
+#include "cli/history/history.h"
 #include "libs/evm/dollars.h"
 #include "libs/evm/usdc.h"
 

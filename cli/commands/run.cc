@@ -7,8 +7,8 @@
 
 #include "cli/commands/commands.h"
 #include "cli/connection/buyer.h"
-#include "cli/run/artifacts.h"
 #include "cli/run/job.h"
+#include "cli/run/workspace.h"
 #include "libs/text/text.h"
 
 namespace tollbox::cli {

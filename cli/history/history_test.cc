@@ -1,6 +1,5 @@
-#include "cli/history/csv.h"
-#include "cli/history/describe.h"
-#include "cli/history/period.h"
+#include "cli/history/history.h"
+
 #include "common/testing/support.h"
 
 namespace tollbox::cli {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "cli/client/gateway.h"
-#include "cli/run/inputs.h"
+#include "cli/run/workspace.h"
 #include "libs/json/value.h"
 
 // Between what `tollbox run` is asked and the two operations that can do it.

@@ -1,7 +1,7 @@
 #include <absl/strings/escaping.h>
 
-#include "cli/run/artifacts.h"
 #include "cli/run/job.h"
+#include "cli/run/workspace.h"
 #include "common/files/files.h"
 #include "common/testing/support.h"
 #include "libs/crypto/crypto.h"

@@ -1,6 +1,8 @@
-#include "cli/history/describe.h"
+#include "cli/history/history.h"
 
+#include <absl/status/status_macros.h>
 #include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
@@ -18,6 +20,33 @@
 
 namespace tollbox::cli {
 namespace {
+
+std::optional<absl::Duration> ParseAge(std::string_view text) {
+  if (int days = 0; text.ends_with('d') && absl::SimpleAtoi(absl::StripSuffix(text, "d"), &days)) {
+    return days * absl::Hours(24);
+  }
+  absl::Duration age;
+  return absl::ParseDuration(text, &age) ? std::optional(age) : std::nullopt;
+}
+
+// `into_day` is added to a day that has no time.
+absl::StatusOr<absl::Time> ParseMoment(std::string_view flag, std::string_view text, absl::Time now,
+                                       absl::Duration into_day) {
+  absl::Time time;
+  if (const auto age = ParseAge(text); age && *age >= absl::ZeroDuration()) return now - *age;
+  if (absl::ParseTime("%Y-%m-%d", text, &time, nullptr)) return time + into_day;
+  if (absl::ParseTime(absl::RFC3339_full, text, &time, nullptr)) return time;
+  return absl::InvalidArgumentError(absl::StrCat(
+      flag,
+      " must be a day such as 2027-03-01, a time such as 2027-03-01T12:00:00Z, or an age "
+      "such as 90m, 12h or 7d"));
+}
+
+void Store(absl::Time time, google::protobuf::Timestamp& stored) {
+  stored.set_seconds(absl::ToUnixSeconds(time));
+  stored.set_nanos(static_cast<int32_t>(
+      absl::ToInt64Nanoseconds(absl::UTCTimeZone().At(time).subsecond) % 1'000'000'000));
+}
 
 constexpr size_t kMaxShownBytes = 8 << 10;
 
@@ -71,7 +100,56 @@ std::string TellMembers(const json::Value& value) {
   return told;
 }
 
+bool StartsFormula(std::string_view text) {
+  if (text.starts_with('\t') || text.starts_with('\r') || text.starts_with('\n')) return true;
+  text.remove_prefix(std::min(text.find_first_not_of("\" \t\n\v\f\r"), text.size()));
+  constexpr std::string_view kSigns[] = {"=", "+", "-", "@", "＝", "＋", "－", "＠"};
+  return std::ranges::any_of(kSigns, [&](std::string_view sign) { return text.starts_with(sign); });
+}
+
+// A spreadsheet that splits at semicolons or tabs does not see our quotes, so for it a cell starts
+// after each of those, and after each line break.
+std::string Defused(std::string_view text) {
+  std::string defused;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const bool starts_cell = i == 0 || std::string_view(";\t\r\n").contains(text[i - 1]);
+    if (starts_cell && StartsFormula(text.substr(i))) defused += '\'';
+    defused += text[i];
+  }
+  return defused;
+}
+
+std::string Field(const json::Value& value) {
+  if (value.AsString() == nullptr) return value.IsNull() ? "" : json::Write(value);
+  std::string text = Defused(value.Text());
+  // Some spreadsheets also split at a semicolon, a tab or a space.
+  if (text.find_first_of("\",;\t\r\n ") == std::string::npos) return text;
+  return absl::StrCat("\"", absl::StrReplaceAll(text, {{"\"", "\"\""}}), "\"");
+}
+
 }  // namespace
+
+void PeriodOptions::AddOptions(std::vector<Option>& options) {
+  options.insert(options.end(),
+                 {{"--since", "WHEN", &since, "Such as 12h, 7d, 2027-03-01 (UTC) or a full time"},
+                  {"--until", "WHEN", &until, "The same; a day is included"}});
+}
+
+absl::StatusOr<history::v1::Period> PeriodOptions::Read(absl::Time now) const {
+  history::v1::Period period;
+  absl::Time start = absl::InfinitePast();
+  if (since) {
+    ABSL_ASSIGN_OR_RETURN(start, ParseMoment("--since", *since, now, absl::ZeroDuration()));
+    Store(start, *period.mutable_since());
+  }
+  if (until) {
+    ABSL_ASSIGN_OR_RETURN(const absl::Time end,
+                          ParseMoment("--until", *until, now, absl::Hours(24)));
+    if (end <= start) return absl::InvalidArgumentError("--since must come before --until");
+    Store(end, *period.mutable_until());
+  }
+  return period;
+}
 
 json::Object JobFields(const history::v1::JobSummary& job) {
   const absl::Time time =
@@ -155,6 +233,15 @@ std::string Cell(const json::Value& value) {
   const bool is_plain =
       value.AsString() != nullptr && std::ranges::none_of(value.Text(), absl::ascii_iscntrl);
   return is_plain ? std::string(value.Text()) : json::Write(value);
+}
+
+std::string CsvHeading(const json::Object& row) {
+  return absl::StrJoin(row, ",", [](std::string* out, const auto& cell) { *out += cell.first; });
+}
+
+std::string CsvRecord(const json::Object& row) {
+  return absl::StrJoin(row, ",",
+                       [](std::string* out, const auto& cell) { *out += Field(cell.second); });
 }
 
 }  // namespace tollbox::cli
