@@ -17,7 +17,7 @@ json::Value DescribeApproval(const iam::v1::Approval& approval) {
       {"approvalId", approval.id()},
       {"state", EnumWord(iam::v1::ApprovalState_Name(approval.state()), "APPROVAL_STATE_")},
       {"grant", request.grant()},
-      {"keyId", request.key_id().empty() ? json::Value() : request.key_id()},
+      {"keyId", TextOrNull(request.key_id())},
       {"operation", request.operation()},
       {"args", json::Parse(request.arguments_json()).value_or(request.arguments_json())},
       {"dryRun", request.dry_run()},
@@ -38,11 +38,10 @@ std::string Paragraph(const json::Value& approval) {
                       ", held by ", text("rule"), "\n", json::WritePretty(approval["args"]), "\n");
 }
 
-class ListApprovals final : public Command {
+class ListApprovals final : public AdminCommand {
  public:
-  Usage Describe() override {
+  Usage DescribeOwn() override {
     std::vector<Option> options = {{"--all", "", &all_, "Also those decided, used or expired"}};
-    connection_.AddOptions(options);
     return {"approvals list", "Show the requests that wait for a decision", options,
             "  tollbox approvals list", "List, approve and deny requests that need approval"};
   }
@@ -53,8 +52,7 @@ class ListApprovals final : public Command {
     iam::v1::ListApprovalsRequest request;
     request.set_show_decided(all_);
     do {
-      ABSL_ASSIGN_OR_RETURN(const auto page,
-                            connection_.Call<iam::v1::ListApprovalsResponse>(request));
+      ABSL_ASSIGN_OR_RETURN(const auto page, admin_.Call<iam::v1::ListApprovalsResponse>(request));
       for (const iam::v1::Approval& approval : page.approvals()) {
         absl::StrAppend(&text, text.empty() ? "" : "\n",
                         Paragraph(approvals.emplace_back(DescribeApproval(approval))));
@@ -67,18 +65,16 @@ class ListApprovals final : public Command {
   }
 
  private:
-  AdminConnection connection_;
   bool all_ = false;
 };
 
-class Decide final : public Command {
+class Decide final : public AdminCommand {
  public:
   explicit Decide(bool approve) : approve_(approve) {}
 
-  Usage Describe() override {
+  Usage DescribeOwn() override {
     std::vector<Option> options = {{"ID", "", &id_, "The approval's id"},
                                    {"--note", "TEXT", &note_, "Words for the caller"}};
-    connection_.AddOptions(options);
     const std::string name = approve_ ? "approvals approve" : "approvals deny";
     return {name,
             approve_ ? "Let the caller run that request, once"
@@ -92,8 +88,7 @@ class Decide final : public Command {
     request.set_approval_id(*id_);
     request.set_approve(approve_);
     request.set_note(note_.value_or(""));
-    ABSL_ASSIGN_OR_RETURN(const auto reply,
-                          connection_.Call<iam::v1::DecideApprovalResponse>(request));
+    ABSL_ASSIGN_OR_RETURN(const auto reply, admin_.Call<iam::v1::DecideApprovalResponse>(request));
     const json::Value approval = DescribeApproval(reply.approval());
     console.Result(approval, Paragraph(approval));
     return absl::OkStatus();
@@ -101,7 +96,6 @@ class Decide final : public Command {
 
  private:
   const bool approve_;
-  AdminConnection connection_;
   std::optional<std::string> id_, note_;
 };
 

@@ -6,6 +6,9 @@
 #include "cli/client/log_check.h"
 #include "cli/commands/commands.h"
 #include "cli/connection/connection.h"
+#include "libs/crypto/crypto.h"
+#include "libs/evm/dollars.h"
+#include "tollbox/books/v1/books.pb.h"
 
 namespace tollbox::cli {
 namespace {
@@ -17,14 +20,13 @@ constexpr char kAuditExamples[] = R"(  tollbox audit
 constexpr int kDefaultLimit = 100;
 constexpr int kTriesForEachPage = 4;
 
-class Audit final : public Command {
+class Audit final : public AdminCommand {
  public:
-  Usage Describe() override {
+  Usage DescribeOwn() override {
     std::vector<Option> options = {
-        {"--log-key", "KEY", &log_key_, "The log's public key, or its file [$TOLLBOX_LOG_KEY]"},
+        LogKeyOption(log_key_),
         {"--limit", "N", &limit_, "How many findings of each kind to list [100]"},
         {"--from-block", "N", &from_block_, "Search for unbooked transfers only from this block"}};
-    admin_.AddOptions(options);
     return {"audit", "Recompute the log, and reconcile it with the payments and the chain", options,
             kAuditExamples};
   }
@@ -82,14 +84,57 @@ class Audit final : public Command {
     return absl::OkStatus();
   }
 
-  AdminConnection admin_;
   std::optional<std::string> log_key_;
   std::optional<int> limit_, from_block_;
   bool answered_ = false;
 };
 
+constexpr char kRefundExamples[] = "  tollbox refund 0b9e4c1e-6f0a-4c58-9d0e-3f6a1b2c7d41";
+
+class Refund final : public AdminCommand {
+ public:
+  Usage DescribeOwn() override {
+    std::vector<Option> options = {{"JOB", "", &job_id_, "The job's id"}};
+    return {"refund", "Pay a job's price back, once, and log it", options, kRefundExamples};
+  }
+
+  absl::Status Run(Console& console) override {
+    if (!job_id_) return absl::InvalidArgumentError("give the id of the job to refund");
+    books::v1::RefundJobRequest request;
+    request.set_job_id(*job_id_);
+    ABSL_ASSIGN_OR_RETURN(const auto refund,
+                          admin_.Call<books::v1::RefundJobResponse>(request, absl::Minutes(6)));
+    if (!refund.obstacle().empty()) {
+      return absl::UnavailableError("the refund is stored, and is owed: " + refund.obstacle());
+    }
+    if (!refund.done()) {
+      return absl::UnavailableError(
+          "the refund is stored, and will be finished; run this again to see it, which cannot pay "
+          "twice");
+    }
+    const std::string amount = evm::FormatDollars(refund.amount());
+    const std::string price = evm::FormatDollars(refund.price());
+    const std::string share = amount == price ? "" : " of $" + price + ", for unused time,";
+    const std::string proof_hash = crypto::ToHex(refund.proof_hash());
+    console.Result(json::Object{{"jobId", *job_id_},
+                                {"amount", amount},
+                                {"price", price},
+                                {"recipient", refund.recipient()},
+                                {"reference", refund.reference()},
+                                {"proofHash", proof_hash},
+                                {"repeated", refund.repeated()}},
+                   absl::StrCat(refund.repeated() ? "Already refunded $" : "Refunded $", amount,
+                                share, " to ", refund.recipient(), "\nreference  ",
+                                refund.reference(), "\nproofHash  ", proof_hash));
+    return absl::OkStatus();
+  }
+
+ private:
+  std::optional<std::string> job_id_;
+};
+
 }  // namespace
 
-void AddAudit(Commands& all) { AddCommands<Audit>(all); }
+void AddAudit(Commands& all) { AddCommands<Audit, Refund>(all); }
 
 }  // namespace tollbox::cli

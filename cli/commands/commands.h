@@ -14,21 +14,19 @@ void AddMcp(Commands& all);
 void AddVerify(Commands& all);
 void AddLog(Commands& all);
 void AddJobs(Commands& all);
-void AddRevenue(Commands& all);
 void AddKeys(Commands& all);
 void AddPolicy(Commands& all);
 void AddApprovals(Commands& all);
 void AddSessions(Commands& all);
 void AddRestrictions(Commands& all);
 void AddAudit(Commands& all);
-void AddRefund(Commands& all);
 
 // In the order that --help lists them.
 inline Commands AllCommands() {
   Commands all;
   for (const auto add :
-       {AddUp, AddInit, AddDoctor, AddRun, AddCall, AddMcp, AddVerify, AddLog, AddJobs, AddRevenue,
-        AddKeys, AddPolicy, AddApprovals, AddSessions, AddRestrictions, AddAudit, AddRefund}) {
+       {AddUp, AddInit, AddDoctor, AddRun, AddCall, AddMcp, AddVerify, AddLog, AddJobs, AddKeys,
+        AddPolicy, AddApprovals, AddSessions, AddRestrictions, AddAudit}) {
     add(all);
   }
   return all;

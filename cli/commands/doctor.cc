@@ -37,8 +37,8 @@ class Doctor final : public Command {
         {"--config", "FILE", &config_, "As for `tollbox up` [the running stack's]"},
         {"--pay", "", &pay_, "Also pay for one real job, and verify its receipt"},
         {"--max", "DOLLARS", &max_, "Pay no more than this"},
-        {"--wallet-key-file", "FILE", &wallet_file_, "Holds the payer's key [$TOLLBOX_WALLET_KEY]"},
-        {"--log-key", "KEY", &log_key_, "The log's public key, or its file [$TOLLBOX_LOG_KEY]"}};
+        WalletOption(wallet_file_),
+        LogKeyOption(log_key_)};
     connection_.AddOptions(options);
     return {"doctor", "Check the kernel, launchers, database and chain, and name each cure",
             options, kDoctorExamples};

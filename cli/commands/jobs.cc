@@ -11,6 +11,8 @@
 #include "cli/connection/connection.h"
 #include "cli/framework/format.h"
 #include "cli/history/history.h"
+#include "libs/evm/dollars.h"
+#include "libs/evm/usdc.h"
 #include "libs/json/json.h"
 #include "libs/text/text.h"
 
@@ -32,9 +34,9 @@ std::vector<std::string> TableRow(const json::Value& job) {
           Cell(job["agentId"])};
 }
 
-class Jobs final : public Command {
+class Jobs final : public AdminCommand {
  public:
-  Usage Describe() override {
+  Usage DescribeOwn() override {
     std::vector<Option> options = {
         {"--payer", "ADDRESS", request_.mutable_payer(), "The wallet that paid"},
         {"--key", "ID", request_.mutable_key(), "A key's id, or its grant's name"},
@@ -47,7 +49,6 @@ class Jobs final : public Command {
         {"--format", "HOW", &format_, "table, csv or jsonl"},
         {"--limit", "N", &limit_, "The newest N [50 in a table, and all in an export]"}};
     period_.AddOptions(options);
-    connection_.AddOptions(options);
     return {"jobs", "Search and export the jobs that ran", options, kJobsExamples};
   }
 
@@ -99,7 +100,7 @@ class Jobs final : public Command {
       }
       request_.set_page_size(static_cast<int>(std::min<int64_t>(most - seen, kPageSize)));
       ABSL_ASSIGN_OR_RETURN(const auto page,
-                            connection_.Call<history::v1::SearchJobsResponse>(request_));
+                            admin_.Call<history::v1::SearchJobsResponse>(request_));
       for (const history::v1::JobSummary& job : page.jobs()) visit(JobFields(job));
       seen += page.jobs_size();
       request_.set_page_token(page.next_page_token());
@@ -107,7 +108,6 @@ class Jobs final : public Command {
     return absl::OkStatus();
   }
 
-  AdminConnection connection_;
   PeriodOptions period_;
   history::v1::SearchJobsRequest request_;
   std::string format_ = "table";
@@ -117,12 +117,11 @@ class Jobs final : public Command {
 // One transaction may pay for many jobs, and callers may reuse a request id.
 constexpr int kMaxStories = 20;
 
-class Show final : public Command {
+class Show final : public AdminCommand {
  public:
-  Usage Describe() override {
+  Usage DescribeOwn() override {
     std::vector<Option> options = {
         {"ID", "", &id_, "A job id, a request id, a proofHash or a transaction's hash"}};
-    connection_.AddOptions(options);
     return {"jobs show", "Tell a job's whole story", options,
             "  tollbox jobs show \"$JOB_ID\"\n  tollbox jobs show \"$TRANSACTION_HASH\" --json"};
   }
@@ -134,8 +133,7 @@ class Show final : public Command {
     for (const history::v1::JobSummary& job : found.jobs()) {
       history::v1::GetStoryRequest request;
       request.set_proof_hash(job.proof_hash());
-      ABSL_ASSIGN_OR_RETURN(const auto story,
-                            connection_.Call<history::v1::GetStoryResponse>(request));
+      ABSL_ASSIGN_OR_RETURN(const auto story, admin_.Call<history::v1::GetStoryResponse>(request));
       told.push_back(TellStory(stories.emplace_back(StoryFields(story))));
     }
     const bool more = !found.next_page_token().empty();
@@ -154,19 +152,109 @@ class Show final : public Command {
       return absl::InvalidArgumentError(
           "give a job id, a request id, a proofHash or a transaction's hash");
     }
-    ABSL_ASSIGN_OR_RETURN(auto found, connection_.Call<history::v1::SearchJobsResponse>(request));
+    ABSL_ASSIGN_OR_RETURN(auto found, admin_.Call<history::v1::SearchJobsResponse>(request));
     if (!found.jobs().empty()) return found;
     return absl::NotFoundError(
         absl::StrCat("no job goes by ", text::Quote(id_),
                      "; a request that was invalid or unpaid is only in the gateway's log"));
   }
 
-  AdminConnection connection_;
   std::string id_;
+};
+
+// Credit was counted when it was bought, on the rail that it was bought by.
+bool IsPrepaid(const history::v1::Revenue& row) { return row.protocol() == "credit"; }
+
+std::string NetworkOf(const history::v1::Revenue& row) {
+  const evm::Network* known = evm::FindNetwork(row.network());
+  return known != nullptr ? known->name : row.network();
+}
+
+json::Object Sums(const history::v1::Revenue& row) {
+  const int64_t net = row.received() - row.refunded();
+  return {{"payments", row.payments()},
+          {"received", evm::FormatDollars(row.received())},
+          {"refunded", evm::FormatDollars(row.refunded())},
+          {"net", absl::StrCat(net < 0 ? "-" : "", evm::FormatDollars(std::abs(net)))}};
+}
+
+json::Object Fields(const history::v1::Revenue& row) {
+  json::Object fields = {{"day", row.day()},
+                         {"rail", row.protocol()},
+                         {"network", NetworkOf(row)},
+                         {"prepaid", IsPrepaid(row)}};
+  std::ranges::copy(Sums(row), std::back_inserter(fields));
+  return fields;
+}
+
+history::v1::Revenue Total(const history::v1::GetRevenueResponse& revenue) {
+  history::v1::Revenue total;
+  total.set_day("total");
+  for (const history::v1::Revenue& row : revenue.rows()) {
+    if (IsPrepaid(row)) continue;
+    total.set_payments(total.payments() + row.payments());
+    total.set_received(total.received() + row.received());
+    total.set_refunded(total.refunded() + row.refunded());
+  }
+  return total;
+}
+
+std::vector<std::string> TableRow(const history::v1::Revenue& row) {
+  std::vector<std::string> cells = {row.day(), row.protocol(), NetworkOf(row)};
+  for (const auto& [name, sum] : Sums(row)) cells.push_back(Cell(sum));
+  if (IsPrepaid(row)) cells.emplace_back("(prepaid, so not in the total)");
+  return cells;
+}
+
+// The sums are ours, so a negative one may stay a number.
+std::string CsvRow(const history::v1::Revenue& row) {
+  json::Object fields = Fields(row);
+  fields.back().second = json::Number{std::string(fields.back().second.Text())};
+  return CsvRecord(fields);
+}
+
+class Revenue final : public AdminCommand {
+ public:
+  Usage DescribeOwn() override {
+    std::vector<Option> options = {{"--format", "HOW", &format_, "table or csv"}};
+    period_.AddOptions(options);
+    return {"revenue", "Sum what was settled and refunded, by day and rail", options,
+            "  tollbox revenue --since 7d\n"
+            "  tollbox revenue --since 2027-03-01 --until 2027-03-31 --format csv"};
+  }
+
+  absl::Status Run(Console& console) override {
+    if (format_ != "table" && format_ != "csv") {
+      return absl::InvalidArgumentError("--format must be table or csv");
+    }
+    history::v1::GetRevenueRequest request;
+    ABSL_ASSIGN_OR_RETURN(*request.mutable_period(), period_.Read(absl::Now()));
+    ABSL_ASSIGN_OR_RETURN(const auto revenue,
+                          admin_.Call<history::v1::GetRevenueResponse>(request));
+
+    json::Array rows;
+    std::string csv = CsvHeading(Fields({}));
+    std::vector<std::vector<std::string>> table = {
+        {"DAY (UTC)", "RAIL", "NETWORK", "PAYMENTS", "RECEIVED", "REFUNDED", "NET USD"}};
+    for (const history::v1::Revenue& row : revenue.rows()) {
+      rows.emplace_back(Fields(row));
+      absl::StrAppend(&csv, "\n", CsvRow(row));
+      table.push_back(TableRow(row));
+    }
+    const history::v1::Revenue total = Total(revenue);
+    table.push_back(TableRow(total));
+    console.Result(json::Object{{"rows", std::move(rows)}, {"total", Sums(total)}},
+                   format_ == "csv" ? csv : FormatTable(table));
+    return absl::OkStatus();
+  }
+
+ private:
+  PeriodOptions period_;
+  std::string format_ = "table";
 };
 
 }  // namespace
 
-void AddJobs(Commands& all) { AddCommands<Jobs, Show>(all); }
+void AddJobs(Commands& all) { AddCommands<Jobs, Show, Revenue>(all); }
 
 }  // namespace tollbox::cli

@@ -7,14 +7,11 @@
 #include "cli/commands/commands.h"
 #include "cli/connection/connection.h"
 #include "cli/framework/format.h"
-#include "common/files/files.h"
 #include "common/rpc/time.h"
 #include "tollbox/iam/v1/iam.pb.h"
 
 namespace tollbox::cli {
 namespace {
-
-json::Value TextOrNull(std::string_view text) { return text.empty() ? json::Value() : text; }
 
 json::Value Describe(const job::v1::Limits& ceilings) {
   json::Value limits = json::Object();
@@ -50,10 +47,8 @@ json::Value DescribeKey(const iam::v1::Key& key) {
 }
 
 absl::Status ReadPolicyFile(const std::string& path, iam::v1::PolicyFile& file) {
-  absl::StatusOr<std::string> content = files::Read(path);
-  if (!content.ok()) return absl::InvalidArgumentError(content.status().message());
+  ABSL_ASSIGN_OR_RETURN(*file.mutable_content(), ReadFile(path));
   file.set_name(std::filesystem::path(path).filename().native());
-  file.set_content(*std::move(content));
   return absl::OkStatus();
 }
 
@@ -73,9 +68,9 @@ absl::StatusOr<absl::Time> ParseExpiry(std::string_view text) {
       "2027-03-01T12:00:00Z");
 }
 
-class Create final : public Command {
+class Create final : public AdminCommand {
  public:
-  Usage Describe() override {
+  Usage DescribeOwn() override {
     std::vector<Option> options = {
         {"GRANT", "", &name_, "Whose key it is. Keys with one name share their limits"},
         {"--policy", "FILE", &policy_, "A policy for this key, in place of the server's"},
@@ -89,8 +84,7 @@ class Create final : public Command {
         {"--disk-mib", "N", &disk_mib_, "A job's disk"},
         {"--output-mib", "N", &output_mib_, "How much a job may write before it is stopped"},
         {"--processes", "N", &processes_, "A job's processes"},
-        {"--administrator", "", &admin_, "It may manage keys and approvals"}};
-    connection_.AddOptions(options);
+        {"--administrator", "", &administrator_, "It may manage keys and approvals"}};
     return {"keys create", "Make a key, and print it this once", options,
             "  tollbox keys create ci --billing internal --expires 30d > ci.key\n"
             "  tollbox keys create agent --policy agent.yaml --network off --timeout 5m",
@@ -102,7 +96,7 @@ class Create final : public Command {
     ABSL_RETURN_IF_ERROR(ReadGrant(*request.mutable_grant()));
     ABSL_RETURN_IF_ERROR(ReadCeilings(*request.mutable_grant()->mutable_ceilings()));
     if (policy_) ABSL_RETURN_IF_ERROR(ReadPolicyFile(*policy_, *request.mutable_policy()));
-    ABSL_ASSIGN_OR_RETURN(const auto made, connection_.Call<iam::v1::CreateKeyResponse>(request));
+    ABSL_ASSIGN_OR_RETURN(const auto made, admin_.Call<iam::v1::CreateKeyResponse>(request));
     json::Value data = DescribeKey(made.key());
     data.Set("apiKey", made.api_key());
     console.Note(absl::StrCat("Made ", made.key().id(), ". Keep the key: it is not shown again."));
@@ -125,7 +119,7 @@ class Create final : public Command {
     grant.set_billing(billing);
     grant.set_account_id(account_.value_or(""));
     grant.set_external_protocol(protocol_.value_or(""));
-    grant.set_admin(admin_);
+    grant.set_admin(administrator_);
     if (network_ == "on") grant.set_network(job::v1::NETWORK_PERMISSION_ALLOWED);
     if (network_ == "off") grant.set_network(job::v1::NETWORK_PERMISSION_DENIED);
     if (expires_) {
@@ -152,18 +146,16 @@ class Create final : public Command {
     return absl::OkStatus();
   }
 
-  AdminConnection connection_;
   std::string billing_ = "per_call";
   std::optional<std::string> name_, policy_, account_, protocol_, expires_, network_, timeout_;
   std::optional<int> memory_mib_, disk_mib_, output_mib_, processes_;
-  bool admin_ = false;
+  bool administrator_ = false;
 };
 
-class ListKeys final : public Command {
+class ListKeys final : public AdminCommand {
  public:
-  Usage Describe() override {
+  Usage DescribeOwn() override {
     std::vector<Option> options = {{"--all", "", &all_, "Also those revoked or expired"}};
-    connection_.AddOptions(options);
     return {"keys list", "List the keys", options, "  tollbox keys list --all"};
   }
 
@@ -174,7 +166,7 @@ class ListKeys final : public Command {
     iam::v1::ListKeysRequest request;
     request.set_show_inactive(all_);
     do {
-      ABSL_ASSIGN_OR_RETURN(const auto page, connection_.Call<iam::v1::ListKeysResponse>(request));
+      ABSL_ASSIGN_OR_RETURN(const auto page, admin_.Call<iam::v1::ListKeysResponse>(request));
       for (const iam::v1::Key& key : page.keys()) {
         rows.push_back(Row(key, keys.emplace_back(DescribeKey(key))));
       }
@@ -200,15 +192,13 @@ class ListKeys final : public Command {
                          key.has_revoke_time() ? "revoked" : "")};
   }
 
-  AdminConnection connection_;
   bool all_ = false;
 };
 
-class Revoke final : public Command {
+class Revoke final : public AdminCommand {
  public:
-  Usage Describe() override {
+  Usage DescribeOwn() override {
     std::vector<Option> options = {{"ID", "", &id_, "The key's id, from `tollbox keys list`"}};
-    connection_.AddOptions(options);
     return {"keys revoke", "Stop a key from working, at once", options,
             "  tollbox keys revoke key_0123456789abcdef"};
   }
@@ -217,25 +207,22 @@ class Revoke final : public Command {
     if (!id_) return absl::InvalidArgumentError("name the key: tollbox keys revoke ID");
     iam::v1::RevokeKeyRequest request;
     request.set_key_id(*id_);
-    ABSL_ASSIGN_OR_RETURN(const auto revoked,
-                          connection_.Call<iam::v1::RevokeKeyResponse>(request));
+    ABSL_ASSIGN_OR_RETURN(const auto revoked, admin_.Call<iam::v1::RevokeKeyResponse>(request));
     console.Result(DescribeKey(revoked.key()),
                    absl::StrCat("Revoked ", *id_, " of ", revoked.key().grant().name(), "."));
     return absl::OkStatus();
   }
 
  private:
-  AdminConnection connection_;
   std::optional<std::string> id_;
 };
 
-class SetPolicy final : public Command {
+class SetPolicy final : public AdminCommand {
  public:
-  Usage Describe() override {
+  Usage DescribeOwn() override {
     std::vector<Option> options = {{"ID", "", &id_, "The key's id, from `tollbox keys list`"},
                                    {"FILE", "", &file_, "Its new policy"},
                                    {"--none", "", &none_, "Put it under the server's policy"}};
-    connection_.AddOptions(options);
     return {"keys set-policy", "Replace a key's own policy", options,
             "  tollbox keys set-policy key_0123456789abcdef agent.yaml"};
   }
@@ -247,7 +234,7 @@ class SetPolicy final : public Command {
     iam::v1::SetKeyPolicyRequest request;
     request.set_key_id(*id_);
     if (file_) ABSL_RETURN_IF_ERROR(ReadPolicyFile(*file_, *request.mutable_policy()));
-    ABSL_ASSIGN_OR_RETURN(const auto set, connection_.Call<iam::v1::SetKeyPolicyResponse>(request));
+    ABSL_ASSIGN_OR_RETURN(const auto set, admin_.Call<iam::v1::SetKeyPolicyResponse>(request));
     console.Result(
         DescribeKey(set.key()),
         absl::StrCat(*id_, " now has ", none_ ? "the server's policy" : set.key().policy(), "."));
@@ -255,7 +242,6 @@ class SetPolicy final : public Command {
   }
 
  private:
-  AdminConnection connection_;
   std::optional<std::string> id_, file_;
   bool none_ = false;
 };

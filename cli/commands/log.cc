@@ -26,7 +26,7 @@ class Follow final : public Command {
     std::vector<Option> options = {
         {"--state", "FILE", &state_file_, "Where the last checkpoint is remembered"},
         {"--every", "TIME", &every_, "Go on checking at this interval [check once]"},
-        {"--log-key", "KEY", &log_key_, "The log's public key, or its file [$TOLLBOX_LOG_KEY]"}};
+        LogKeyOption(log_key_)};
     connection_.AddOptions(options);
     return {"log follow", "Check that the log has only grown since the last look", options,
             kLogFollowExamples, "Watch the log of receipts, or make it a new key"};

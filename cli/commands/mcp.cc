@@ -22,7 +22,7 @@ class Mcp final : public Command {
  public:
   Usage Describe() override {
     std::vector<Option> options = {
-        {"--wallet-key-file", "FILE", &wallet_file_, "Holds the payer's key [$TOLLBOX_WALLET_KEY]"},
+        WalletOption(wallet_file_),
         {"--max", "DOLLARS", &max_, "Pay no more than this for one call"},
         {"--budget", "DOLLARS", &budget_, "Pay no more than this in all, until it is restarted"},
         {"--internal", "", &internal_, "Use the local stack's internal key, and pay nothing"},

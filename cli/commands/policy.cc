@@ -6,7 +6,6 @@
 #include "cli/commands/commands.h"
 #include "cli/connection/connection.h"
 #include "cli/framework/format.h"
-#include "common/files/files.h"
 #include "libs/evm/dollars.h"
 #include "libs/json/json.h"
 #include "libs/policy/check.h"
@@ -22,13 +21,8 @@ namespace {
 using operations::Operation;
 using operations::PolicyTools;
 
-absl::StatusOr<std::string> ReadInput(const std::string& path) {
-  absl::StatusOr<std::string> bytes = files::Read(path);
-  return bytes.ok() ? bytes : absl::InvalidArgumentError(bytes.status().message());
-}
-
 absl::StatusOr<policy::Policy> ReadPolicy(const std::string& path) {
-  ABSL_ASSIGN_OR_RETURN(const std::string bytes, ReadInput(path));
+  ABSL_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
   return policy::Parse(path, bytes, PolicyTools());
 }
 
@@ -69,7 +63,7 @@ class Check final : public Command {
 
  private:
   absl::StatusOr<std::vector<std::string>> ReadCheckNames() const {
-    ABSL_ASSIGN_OR_RETURN(const std::string bytes, ReadInput(*checks_));
+    ABSL_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(*checks_));
     const auto no_secret = [](std::string_view, const std::string&) { return std::string(); };
     ABSL_ASSIGN_OR_RETURN(const std::vector<policy::Check> checks,
                           policy::ParseChecks(*checks_, bytes, PolicyTools(), no_secret));

@@ -44,14 +44,8 @@ std::string StillPaused(const incident::v1::Restrictions& all) {
 }
 
 // What the four commands that make a change share.
-class Change : public Command {
+class Change : public AdminCommand {
  protected:
-  Usage UsageOf(std::string name, std::string summary, std::vector<Option> options,
-                std::string examples) {
-    admin_.AddOptions(options);
-    return {std::move(name), std::move(summary), std::move(options), std::move(examples)};
-  }
-
   static absl::Status Print(Console& console, const auto& reply, std::string_view text) {
     json::Value data = DescribeAll(reply.restrictions());
     data.Set("changed", reply.changed());
@@ -65,18 +59,17 @@ class Change : public Command {
     return absl::InvalidArgumentError("OPERATION is empty; name one, or leave it out for all");
   }
 
-  AdminConnection admin_;
   std::optional<std::string> payer_, reason_;
   std::string operation_{kEverything};
 };
 
 class Block final : public Change {
  public:
-  Usage Describe() override {
-    return UsageOf(
-        "block", "Refuse a payer and its accounts' keys, and end their jobs and sessions",
-        {{"PAYER", "", &payer_, kPayerHelp}, {"--reason", "TEXT", &reason_, kReasonHelp}},
-        absl::StrCat("  tollbox block ", kWallet, " --reason 'port scans'"));
+  Usage DescribeOwn() override {
+    return {"block",
+            "Refuse a payer and its accounts' keys, and end their jobs and sessions",
+            {{"PAYER", "", &payer_, kPayerHelp}, {"--reason", "TEXT", &reason_, kReasonHelp}},
+            absl::StrCat("  tollbox block ", kWallet, " --reason 'port scans'")};
   }
 
   absl::Status Run(Console& console) override {
@@ -93,9 +86,11 @@ class Block final : public Change {
 
 class Unblock final : public Change {
  public:
-  Usage Describe() override {
-    return UsageOf("unblock", "Serve a blocked payer again", {{"PAYER", "", &payer_, kPayerHelp}},
-                   absl::StrCat("  tollbox unblock ", kWallet));
+  Usage DescribeOwn() override {
+    return {"unblock",
+            "Serve a blocked payer again",
+            {{"PAYER", "", &payer_, kPayerHelp}},
+            absl::StrCat("  tollbox unblock ", kWallet)};
   }
 
   absl::Status Run(Console& console) override {
@@ -111,11 +106,12 @@ class Unblock final : public Change {
 
 class Pause final : public Change {
  public:
-  Usage Describe() override {
-    return UsageOf("pause", "Start no new job, or none of one operation, and charge nobody",
-                   {{"OPERATION", "", &operation_, "Such as exec or http_get"},
-                    {"--reason", "TEXT", &reason_, kReasonHelp}},
-                   "  tollbox pause\n  tollbox pause sandbox_exec --reason 'kernel update'");
+  Usage DescribeOwn() override {
+    return {"pause",
+            "Start no new job, or none of one operation, and charge nobody",
+            {{"OPERATION", "", &operation_, "Such as exec or http_get"},
+             {"--reason", "TEXT", &reason_, kReasonHelp}},
+            "  tollbox pause\n  tollbox pause sandbox_exec --reason 'kernel update'"};
   }
 
   absl::Status Run(Console& console) override {
@@ -131,10 +127,11 @@ class Pause final : public Change {
 
 class Resume final : public Change {
  public:
-  Usage Describe() override {
-    return UsageOf("resume", "Lift a pause",
-                   {{"OPERATION", "", &operation_, "As it was given to `tollbox pause`"}},
-                   "  tollbox resume\n  tollbox resume sandbox_exec");
+  Usage DescribeOwn() override {
+    return {"resume",
+            "Lift a pause",
+            {{"OPERATION", "", &operation_, "As it was given to `tollbox pause`"}},
+            "  tollbox resume\n  tollbox resume sandbox_exec"};
   }
 
   absl::Status Run(Console& console) override {
@@ -147,13 +144,11 @@ class Resume final : public Change {
   }
 };
 
-class ListRestrictions final : public Command {
+class ListRestrictions final : public AdminCommand {
  public:
-  Usage Describe() override {
-    std::vector<Option> options;
-    admin_.AddOptions(options);
-    return {"restrictions", "Show what is paused, and who is blocked", options,
-            "  tollbox restrictions"};
+  Usage DescribeOwn() override {
+    return {
+        "restrictions", "Show what is paused, and who is blocked", {}, "  tollbox restrictions"};
   }
 
   absl::Status Run(Console& console) override {
@@ -173,9 +168,6 @@ class ListRestrictions final : public Command {
         rows.size() > 1 ? FormatTable(rows) : "Nothing is paused, and nobody is blocked.");
     return absl::OkStatus();
   }
-
- private:
-  AdminConnection admin_;
 };
 
 }  // namespace

@@ -13,14 +13,12 @@ using session::v1::Session;
 
 constexpr char kId[] = "0b9e4c1e-6f0a-4c58-9d0e-3f6a1b2c7d41";
 
-json::Value OrNull(const std::string& text) { return text.empty() ? json::Value() : text; }
-
 json::Value DescribeSession(const Session& session) {
   return json::Object{{"sessionId", session.id()},
                       {"state", EnumWord(session::v1::State_Name(session.state()), "STATE_")},
-                      {"payer", OrNull(session.owner().payer())},
-                      {"keyId", OrNull(session.owner().key_id())},
-                      {"grant", OrNull(session.owner().grant())},
+                      {"payer", TextOrNull(session.owner().payer())},
+                      {"keyId", TextOrNull(session.owner().key_id())},
+                      {"grant", TextOrNull(session.owner().grant())},
                       {"label", session.label()},
                       {"image", session.image()},
                       {"executor", session.executor()},
@@ -41,11 +39,10 @@ absl::StatusOr<std::vector<Session>> OpenSessions(AdminConnection& admin, std::s
   return sessions;
 }
 
-class ListSessions final : public Command {
+class ListSessions final : public AdminCommand {
  public:
-  Usage Describe() override {
+  Usage DescribeOwn() override {
     std::vector<Option> options = {{"--key", "ID", &key_id_, "Only those of this key"}};
-    admin_.AddOptions(options);
     return {"sessions list", "Show the sessions that are open, and whose they are", options,
             "  tollbox sessions list\n  tollbox sessions list --key key_0123456789abcdef",
             "List and kill sessions"};
@@ -70,16 +67,14 @@ class ListSessions final : public Command {
   }
 
  private:
-  AdminConnection admin_;
   std::optional<std::string> key_id_;
 };
 
-class Kill final : public Command {
+class Kill final : public AdminCommand {
  public:
-  Usage Describe() override {
+  Usage DescribeOwn() override {
     std::vector<Option> options = {{"ID", "", &ids_, "The sessions' ids"},
                                    {"--all", "", &all_, "Every session that is open"}};
-    admin_.AddOptions(options);
     return {"sessions kill", "End sessions, with their processes and files", options,
             absl::StrCat("  tollbox sessions kill ", kId, "\n  tollbox sessions kill --all")};
   }
@@ -118,7 +113,6 @@ class Kill final : public Command {
                      " did not answer, so its processes may run on; the gateways keep trying"));
   }
 
-  AdminConnection admin_;
   std::vector<std::string> ids_;
   bool all_ = false;
   json::Array described_;

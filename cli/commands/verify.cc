@@ -42,7 +42,7 @@ class Verify final : public Command {
         {"--reply", "FILE", &reply_file_, "The body of its reply"},
         {"--proof", "FILE", &proof_file_, "What GET /proofs/{proofHash} gave"},
         {"--offline", "", &offline_, "Fail rather than ask the gateway for a proof"},
-        {"--log-key", "KEY", &log_key_, "The log's public key, or its file [$TOLLBOX_LOG_KEY]"}};
+        LogKeyOption(log_key_)};
     connection_.AddOptions(options);
     return {"verify", "Check a receipt against the log's key", options, kVerifyExamples};
   }

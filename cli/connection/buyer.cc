@@ -27,7 +27,7 @@ void NotePayment(const Reply& reply, Console& console) {
 void Buyer::AddOptions(std::vector<Option>& options) {
   options.insert(
       options.end(),
-      {{"--wallet-key-file", "FILE", &wallet_file_, "Holds the payer's key [$TOLLBOX_WALLET_KEY]"},
+      {WalletOption(wallet_file_),
        {"--max", "DOLLARS", &max_, "Pay no more than this"},
        {"--internal", "", &internal_, "Use the local stack's internal key, and pay nothing"},
        {"--idempotency-key", "KEY", &idempotency_key_,

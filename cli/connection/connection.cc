@@ -28,21 +28,32 @@ std::optional<std::string> Variable(const char* name) {
   return value;
 }
 
+absl::StatusOr<std::string> ReadFile(const std::string& path) {
+  absl::StatusOr<std::string> bytes = files::Read(path);
+  return bytes.ok() ? bytes : absl::InvalidArgumentError(bytes.status().message());
+}
+
 absl::StatusOr<std::string> ReadKey(const std::optional<std::string>& file, const char* variable) {
   if (!file) return Trim(Variable(variable).value_or(""));
-  const absl::StatusOr<std::string> content = files::Read(*file);
-  if (!content.ok()) return absl::InvalidArgumentError(content.status().message());
-  std::string key = Trim(*content);
+  ABSL_ASSIGN_OR_RETURN(const std::string content, ReadFile(*file));
+  std::string key = Trim(content);
   if (key.empty()) return absl::InvalidArgumentError(*file + " is empty, and should hold a key");
   return key;
 }
 
 absl::StatusOr<json::Value> ReadJsonFile(const std::string& path) {
-  const absl::StatusOr<std::string> text = files::Read(path);
-  if (!text.ok()) return absl::InvalidArgumentError(text.status().message());
-  absl::StatusOr<json::Value> value = json::Parse(*text, kMaxReplyDepth);
+  ABSL_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
+  absl::StatusOr<json::Value> value = json::Parse(text, kMaxReplyDepth);
   if (value.ok()) return value;
   return absl::InvalidArgumentError(absl::StrCat(path, " is not JSON: ", value.status().message()));
+}
+
+Option LogKeyOption(std::optional<std::string>& target) {
+  return {"--log-key", "KEY", &target, "The log's public key, or its file [$TOLLBOX_LOG_KEY]"};
+}
+
+Option WalletOption(std::optional<std::string>& target) {
+  return {"--wallet-key-file", "FILE", &target, "Holds the payer's key [$TOLLBOX_WALLET_KEY]"};
 }
 
 Option Endpoint::DataOption() {
@@ -141,6 +152,12 @@ absl::Status AdminConnection::Explain(const absl::Status& failure) const {
   if (!absl::IsUnavailable(failure) && !absl::IsUnimplemented(failure)) return failure;
   return absl::UnavailableError(absl::StrCat("no answer from the admin port ", *address_,
                                              "; is the stack running? (", failure.message(), ")"));
+}
+
+Usage AdminCommand::Describe() {
+  Usage usage = DescribeOwn();
+  admin_.AddOptions(usage.options);
+  return usage;
 }
 
 }  // namespace tollbox::cli

@@ -17,6 +17,10 @@ namespace tollbox::cli {
 // Nothing, if it is unset or empty.
 std::optional<std::string> Variable(const char* name);
 
+// For what Endpoint::LogKey and Connection::Wallet take.
+Option LogKeyOption(std::optional<std::string>& target);
+Option WalletOption(std::optional<std::string>& target);
+
 // One of a gateway's ports. Its address and keys each come from a flag, else from the environment,
 // else from a running stack's local.json, whose keys count only for that stack's own address.
 class Endpoint {
@@ -61,7 +65,8 @@ class Connection : public Endpoint {
 // From `file` if it is given, and otherwise from the environment. Empty if neither has one.
 absl::StatusOr<std::string> ReadKey(const std::optional<std::string>& file, const char* variable);
 
-// Reads a JSON file. Errors are InvalidArgument, and name the file.
+// These read a file that the user named. Errors are InvalidArgument, and name the file.
+absl::StatusOr<std::string> ReadFile(const std::string& path);
 absl::StatusOr<json::Value> ReadJsonFile(const std::string& path);
 
 // The admin port, with an admin key.
@@ -87,6 +92,17 @@ class AdminConnection : public Endpoint {
   absl::Status Explain(const absl::Status& failure) const;
 
   std::optional<rpc::Client> client_;
+};
+
+// A command that calls the admin port, whose options follow its own.
+class AdminCommand : public Command {
+ public:
+  Usage Describe() final;
+
+ protected:
+  virtual Usage DescribeOwn() = 0;
+
+  AdminConnection admin_;
 };
 
 }  // namespace tollbox::cli

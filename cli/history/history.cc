@@ -12,6 +12,7 @@
 #include <algorithm>
 
 #include "cli/client/gateway.h"
+#include "cli/framework/format.h"
 #include "common/rpc/time.h"
 #include "libs/crypto/crypto.h"
 #include "libs/evm/dollars.h"
@@ -49,8 +50,6 @@ void Store(absl::Time time, google::protobuf::Timestamp& stored) {
 }
 
 constexpr size_t kMaxShownBytes = 8 << 10;
-
-json::Value TextOrNull(std::string_view text) { return text.empty() ? json::Value() : text; }
 
 json::Value Parsed(std::string_view text) {
   return json::Parse(text, kMaxReplyDepth).value_or(nullptr);
