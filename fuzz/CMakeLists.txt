@@ -17,7 +17,7 @@ endfunction()
 set(parsers
     executor-svc/guest/protocol.cc
     executor-svc/tools/math/expression.cc
-    libs/evm/abi.cc libs/evm/multicall.cc libs/evm/transaction.cc libs/evm/types.cc
+    libs/evm/abi.cc libs/evm/transaction.cc libs/evm/types.cc
     libs/json/number.cc libs/json/parse.cc
     libs/policy/condition.cc libs/policy/document/document.cc
     libs/policy/document/yaml.cc libs/policy/parse/parse.cc libs/policy/parse/read_condition.cc

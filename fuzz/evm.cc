@@ -5,7 +5,6 @@
 
 #include "fuzz/target.h"
 #include "libs/evm/abi.h"
-#include "libs/evm/multicall.h"
 #include "libs/evm/transaction.h"
 #include "payment-svc/rails/erc7710/delegation.h"
 

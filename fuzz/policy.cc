@@ -7,7 +7,6 @@
 #include "libs/json/json.h"
 #include "libs/policy/decide.h"
 #include "libs/policy/parse/parse.h"
-#include "libs/policy/warnings.h"
 #include "operations/catalog/policy_view.h"
 
 namespace tollbox::fuzz {

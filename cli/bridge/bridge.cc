@@ -24,6 +24,8 @@ namespace {
 using json::Object;
 using json::Value;
 
+// The bridge's own tools. They move a file between the shared folder and a session, so that its
+// bytes never pass through the model.
 constexpr std::string_view kUpload = "sandbox_upload";
 constexpr std::string_view kDownload = "sandbox_download";
 constexpr size_t kPieceBytes = 4 << 20;

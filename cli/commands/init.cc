@@ -22,6 +22,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// What the files are written from.
 struct Answers {
   bool selling = false;
   std::string listen;

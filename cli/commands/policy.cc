@@ -11,7 +11,6 @@
 #include "libs/policy/check.h"
 #include "libs/policy/decide.h"
 #include "libs/policy/parse/parse.h"
-#include "libs/policy/warnings.h"
 #include "operations/catalog/catalog.h"
 #include "operations/catalog/policy_view.h"
 

@@ -24,6 +24,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// What a newcomer is shown. Here and below, `stack` is the content of local.json.
+
 constexpr char kFirstCommand[] = "python3 -c 'print(6 * 7)'";
 // It is test money, so whatever price the operator set will do.
 constexpr int64_t kFirstCallCap = 1'000'000'000;

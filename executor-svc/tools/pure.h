@@ -20,8 +20,6 @@ namespace re2 {
 class RE2;
 }  // namespace re2
 
-// What one call of a tool may use. Going over is InvalidArgument, in words for the caller.
-
 namespace tollbox::executor::tools {
 
 using Output = absl::StatusOr<json::Value>;
@@ -34,6 +32,8 @@ TOLLBOX_TOOLS(TOLLBOX_DECLARE, TOLLBOX_SKIP)
 absl::Status Fail(const auto&... reason) {
   return absl::InvalidArgumentError(absl::StrCat(reason...));
 }
+
+// What one call of a tool may use. Going over is InvalidArgument, in words for the caller.
 
 inline constexpr size_t kMaxOutputBytes = 4 << 20;
 

@@ -11,7 +11,6 @@
 #include "common/files/files.h"
 #include "common/telemetry/log.h"
 #include "libs/policy/parse/parse.h"
-#include "libs/policy/warnings.h"
 #include "operations/catalog/policy_view.h"
 
 namespace tollbox::iam {

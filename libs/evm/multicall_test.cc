@@ -1,5 +1,3 @@
-#include "libs/evm/multicall.h"
-
 #include <absl/strings/str_cat.h>
 
 #include <random>

@@ -12,7 +12,6 @@
 
 // Recursive Length Prefix, the encoding of transactions. The readers take one whole item, and only
 // in its shortest form, so that no value has two encodings.
-
 namespace tollbox::evm::rlp {
 
 std::string Bytes(std::string_view bytes);

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "libs/evm/abi.h"
-#include "libs/evm/multicall.h"
 #include "payment-svc/chain/node.h"
 
 namespace tollbox::payment {

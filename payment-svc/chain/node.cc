@@ -6,7 +6,6 @@
 
 #include "libs/crypto/crypto.h"
 #include "libs/evm/abi.h"
-#include "libs/evm/multicall.h"
 #include "libs/evm/signature.h"
 
 namespace tollbox::payment {

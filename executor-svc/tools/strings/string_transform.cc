@@ -36,6 +36,8 @@ absl::StatusOr<std::string> AsText(std::string bytes) {
   return Fail("The decoded bytes are not UTF-8 text. Handle binary data in a sandbox.");
 }
 
+// Each decoder gives valid UTF-8, or InvalidArgument.
+
 // Takes both alphabets, with or without padding and line breaks.
 absl::StatusOr<std::string> DecodeBase64(std::string_view text) {
   const std::string standard = absl::StrReplaceAll(WithoutSpace(text), {{"-", "+"}, {"_", "/"}});

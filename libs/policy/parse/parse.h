@@ -33,4 +33,7 @@ absl::StatusOr<std::vector<Check>> ParseChecks(std::string_view file_name, std::
 absl::StatusOr<std::set<std::string, std::less<>>> ReadToolNames(const Field& list,
                                                                  std::span<const Tool> tools);
 
+// What is valid in a policy, but is unlikely to do what its author meant.
+std::vector<std::string> Warnings(const Policy& policy, std::span<const Tool> tools);
+
 }  // namespace tollbox::policy

@@ -6,7 +6,6 @@
 
 #include "libs/policy/decide.h"
 #include "libs/policy/testing/tools.h"
-#include "libs/policy/warnings.h"
 
 namespace tollbox::policy {
 namespace {

@@ -1,10 +1,10 @@
-#include "libs/policy/warnings.h"
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <re2/re2.h>
 
 #include "libs/policy/decide.h"
+#include "libs/policy/parse/parse.h"
 
 namespace tollbox::policy {
 namespace {
