@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "common/rpc/time.h"
-#include "ledger-svc/index/search.h"
+#include "ledger-svc/index/private_index.h"
 
 namespace tollbox::ledger {
 namespace {

@@ -1,7 +1,6 @@
-#include "ledger-svc/index/search.h"
-
 #include <absl/strings/str_join.h>
 
+#include "ledger-svc/index/private_index.h"
 #include "ledger-svc/testing/ledger_fixture.h"
 #include "libs/crypto/crypto.h"
 

@@ -7,6 +7,7 @@
 
 #include <cerrno>
 
+#include "common/async/batcher.h"
 #include "common/files/files.h"
 #include "ledger-svc/log/tree.h"
 #include "libs/tlog/merkle.h"
@@ -62,11 +63,8 @@ absl::StatusOr<std::optional<tlog::Checkpoint>> ForkGuard::ReadFile() const {
 }
 
 absl::StatusOr<tlog::Checkpoint> ForkGuard::HeadAfter(const tlog::Checkpoint& earlier) const {
-  ABSL_ASSIGN_OR_RETURN(absl::StatusOr<tlog::Checkpoint> head,
-                        database_.Transact([&](Transaction& transaction) {
-                          return tree::HeadAfter(transaction, earlier);
-                        }));
-  return head;
+  return Flatten(
+      database_.Transact([&](Transaction& sql) { return tree::HeadAfter(sql, earlier); }));
 }
 
 absl::StatusOr<bool> ForkGuard::NeedsVouching(const LogKeys& keys) const {
