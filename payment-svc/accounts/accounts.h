@@ -7,7 +7,7 @@
 #include "common/postgres/database.h"
 #include "common/rpc/server/server.h"
 #include "libs/json/value.h"
-#include "payment-svc/accounts/allowance.h"
+#include "payment-svc/accounts/account.h"
 #include "payment-svc/records/payment.h"
 #include "tollbox/account/v1/account.pb.h"
 

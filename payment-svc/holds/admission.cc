@@ -30,9 +30,7 @@ Problem Conflict(std::string_view detail) {
 }
 
 std::vector<Order> OrdersIn(std::span<const OrderAndFunds> requests) {
-  std::vector<Order> orders;
-  for (const OrderAndFunds& request : requests) orders.push_back(request.order);
-  return orders;
+  return {std::from_range, requests | std::views::transform([](auto& one) { return one.order; })};
 }
 
 // The earlier jobs that an order may be repeating.

@@ -10,7 +10,7 @@
 
 #include "common/async/worker_pool.h"
 #include "common/postgres/database.h"
-#include "payment-svc/accounts/allowance.h"
+#include "payment-svc/accounts/account.h"
 #include "payment-svc/records/order.h"
 #include "payment-svc/records/payment.h"
 #include "tollbox/payment/v1/payment.pb.h"

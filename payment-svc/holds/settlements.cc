@@ -97,8 +97,7 @@ absl::Status Settlements::Record(const Payment& payment, const Fate& fate) {
 absl::Status Settlements::RecordArrivals(std::span<const Payment> payments,
                                          const Arrived& arrived) {
   if (payments.empty()) return absl::OkStatus();
-  std::vector<std::string> ids;
-  for (const Payment& payment : payments) ids.push_back(payment.claim.id);
+  const std::vector<std::string> ids = IdsOf(payments);
   ABSL_ASSIGN_OR_RETURN(const auto paid, database_.TransactByKey([&](Transaction& sql) {
     std::vector<const Payment*> changed;
     for (const postgres::Row& row : payment_store::MarkPaid(sql, ids, arrived, clock_())) {

@@ -1,6 +1,7 @@
 #include <absl/status/status_macros.h>
 #include <absl/strings/str_cat.h>
 
+#include "common/postgres/column.h"
 #include "libs/json/json.h"
 #include "payment-svc/accounts/account.h"
 #include "payment-svc/books/audit/audit.h"
@@ -203,9 +204,7 @@ absl::Status CheckRefunds(const Sources& sources, Page& page) {
                      {page.cursor, kPageSize});
   }));
   page.ContinueAfter(rows, "payment_id");
-  std::vector<std::string> subjects;
-  subjects.reserve(rows.size());
-  for (const Row& row : rows) subjects.push_back(row.Text("job_id"));
+  const auto subjects = postgres::Column(rows, [](const Row& row) { return row.Text("job_id"); });
   ABSL_ASSIGN_OR_RETURN(const Logged logged, FindLogged(sources, subjects));
   for (const Row& row : rows) ABSL_RETURN_IF_ERROR(CheckRefund(sources, row, logged, page));
   return absl::OkStatus();

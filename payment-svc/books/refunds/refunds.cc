@@ -4,11 +4,11 @@
 #include <absl/status/status_macros.h>
 #include <absl/strings/str_cat.h>
 
+#include "common/async/batcher.h"
 #include "common/postgres/column.h"
 #include "common/rpc/time.h"
 #include "common/telemetry/log.h"
 #include "payment-svc/accounts/account.h"
-#include "payment-svc/accounts/allowance.h"
 #include "payment-svc/holds/holds.h"
 #include "payment-svc/records/job_store.h"
 #include "payment-svc/records/lock.h"
@@ -242,11 +242,9 @@ absl::StatusOr<bool> Refunds::RecordForOperator(const std::string& job_id) {
     ABSL_RETURN_IF_ERROR(TakeBackCredit(sql, *job));
     return Store(sql, *job, kByOperator, job->Integer("amount"));
   };
-  absl::StatusOr<int64_t> stored;
-  ABSL_RETURN_IF_ERROR(database_.Transact([&](Transaction& sql) { stored = record(sql); }));
-  ABSL_RETURN_IF_ERROR(stored.status());
-  Count(*stored);
-  return *stored > 0;
+  ABSL_ASSIGN_OR_RETURN(const int64_t stored, Flatten(database_.Transact(record)));
+  Count(stored);
+  return stored > 0;
 }
 
 int64_t Refunds::Store(Transaction& sql, const Row& job, std::string_view reason,

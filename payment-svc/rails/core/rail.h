@@ -10,7 +10,7 @@
 
 #include "common/async/task.h"
 #include "common/postgres/transaction.h"
-#include "payment-svc/accounts/allowance.h"
+#include "payment-svc/accounts/account.h"
 #include "payment-svc/chain/chain.h"
 #include "payment-svc/holds/settlements.h"
 #include "payment-svc/protocols/mpp.h"

@@ -23,7 +23,7 @@ struct AuditSources {
 absl::StatusOr<bool> ShowsTransfer(const Chain& chain, const Payment& paid, int64_t block,
                                    const std::string& to, Receipt& receipt) {
   if (paid.claim.credential.size() < size_t{6} * 32) return false;
-  const auto authorization = SignedAuthorization::Deserialize(paid.claim.credential).authorization;
+  const auto authorization = SignedOf(paid).authorization;
   if (authorization.to.ToString() != to ||
       authorization.value != evm::Word(paid.claim.terms.amount()) ||
       (!paid.claim.payer.empty() && authorization.from.ToString() != paid.claim.payer)) {

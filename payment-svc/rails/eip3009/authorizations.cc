@@ -10,10 +10,6 @@ namespace {
 evm::Word UsedTopic() { return evm::Hash("AuthorizationUsed(address,bytes32)"); }
 evm::Word CancelledTopic() { return evm::Hash("AuthorizationCanceled(address,bytes32)"); }
 
-evm::TransferAuthorization AuthorizationOf(const Payment& payment) {
-  return SignedAuthorization::Deserialize(payment.claim.credential).authorization;
-}
-
 }  // namespace
 
 ContractCall Authorizations::Transfer(const evm::Address& sender,
@@ -44,7 +40,7 @@ bool Authorizations::PaidIn(const Receipt& receipt,
 }
 
 absl::StatusOr<Fate> Authorizations::FateAt(const Payment& payment, const Block& block) const {
-  const evm::TransferAuthorization authorization = AuthorizationOf(payment);
+  const evm::TransferAuthorization authorization = SignedOf(payment).authorization;
   ABSL_ASSIGN_OR_RETURN(const bool spent, IsSpent(authorization, At::Number(block.number)));
   if (!spent) {
     if (block.time < payment.claim.expires) return Undecided{};
@@ -68,7 +64,7 @@ absl::StatusOr<Fate> Authorizations::ExplainRefusal(const Payment& payment, cons
                                                     absl::Time now) const {
   ABSL_ASSIGN_OR_RETURN(const Fate fate, FateAt(payment, block));
   if (!std::holds_alternative<Undecided>(fate)) return fate;
-  const evm::TransferAuthorization authorization = AuthorizationOf(payment);
+  const evm::TransferAuthorization authorization = SignedOf(payment).authorization;
   // Someone's transaction is spending it, and may be paying us.
   ABSL_ASSIGN_OR_RETURN(const bool spent, IsSpent(authorization, At::Pending()));
   if (spent) return Undecided{};

@@ -8,6 +8,10 @@
 
 namespace tollbox::payment {
 
+inline SignedAuthorization SignedOf(const Payment& payment) {
+  return SignedAuthorization::Deserialize(payment.claim.credential);
+}
+
 // Enough for one transaction with so many transfers from keys. In USDC the first takes up to about
 // 100,000, and each further one about 50,000.
 inline int64_t GasForTransfers(size_t count) {

@@ -22,10 +22,6 @@ std::optional<evm::Word> WordIn(const evm::multicall::Outcome& outcome) {
 // The trial is at the newest block, whose clock is behind that of the block that will have them.
 constexpr absl::Duration kExpiryMargin = absl::Seconds(5);
 
-SignedAuthorization SignedOf(const Payment& payment) {
-  return SignedAuthorization::Deserialize(payment.claim.credential);
-}
-
 }  // namespace
 
 std::optional<Block> Screening::JustPassedAt(std::string_view credential) const {
@@ -129,13 +125,11 @@ absl::StatusOr<std::vector<Payment>> Packer::WithoutCode(std::span<const Payment
   return plain;
 }
 
-Multicall::Call Packer::TransferOf(const Payment& payment) const {
-  return {token_.domain().contract, SignedOf(payment).KeyCallData()};
-}
-
 std::vector<Multicall::Call> Packer::TransfersOf(std::span<const Payment> payments) const {
   std::vector<Multicall::Call> calls;
-  for (const Payment& payment : payments) calls.push_back(TransferOf(payment));
+  for (const Payment& payment : payments) {
+    calls.push_back({token_.domain().contract, SignedOf(payment).KeyCallData()});
+  }
   return calls;
 }
 

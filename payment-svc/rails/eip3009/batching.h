@@ -89,7 +89,6 @@ class Packer {
  private:
   absl::StatusOr<SettlementBatch> PackOne(const Payment& payment) const;
   absl::StatusOr<std::vector<Payment>> WithoutCode(std::span<const Payment> payments) const;
-  Multicall::Call TransferOf(const Payment& payment) const;
   std::vector<Multicall::Call> TransfersOf(std::span<const Payment> payments) const;
 
   const Node& node_;

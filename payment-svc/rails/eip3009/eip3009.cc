@@ -204,7 +204,7 @@ absl::StatusOr<DirectRail::Finality> Eip3009::Recheck(const Payment& paid, int64
   ABSL_RETURN_IF_ERROR(token_.CheckIdentity());
   ABSL_ASSIGN_OR_RETURN(bool shown, ShowsPayment(paid, block));
   if (shown) return Finality::kStands;
-  const SignedAuthorization payment = SignedAuthorization::Deserialize(paid.claim.credential);
+  const SignedAuthorization payment = SignedOf(paid);
   absl::Status sent =
       node_.Read(authorizations_.Transfer(settings_.pay_to, payment), At::Pending()).status();
   if (sent.ok()) sent = submitter_->Resubmit(payment);

@@ -187,6 +187,7 @@ class Facilitator final : public Submitter {
                   std::bind_front(&Facilitator::Settle, this)) {}
 
   absl::Status CheckSetup() const override { return client_.CheckSupport(); }
+
   absl::StatusOr<std::optional<Problem>> Obstacle(const SignedAuthorization& payment,
                                                   const Block& /*head*/) const override {
     const absl::StatusOr<std::optional<std::string>> objection = client_.Verify(payment);
@@ -209,12 +210,9 @@ class Facilitator final : public Submitter {
   absl::StatusOr<Fate> Settle(const Payment& payment) const {
     absl::Status settled;
     if (payment.state == State::kSent) {
-      const auto authorization = SignedAuthorization::Deserialize(payment.claim.credential);
-      const absl::Status trial =
-          chain_.node()
-              .Read(authorizations_.Transfer(chain_.settings().pay_to, authorization),
-                    At::Pending())
-              .status();
+      const auto authorization = SignedOf(payment);
+      const ContractCall call = authorizations_.Transfer(chain_.settings().pay_to, authorization);
+      const absl::Status trial = chain_.node().Read(call, At::Pending()).status();
       // This is also how an earlier call that went through is found, and not made again.
       if (absl::IsAborted(trial)) {
         ABSL_ASSIGN_OR_RETURN(const Block block, ConfirmedBlock(payment));

@@ -152,8 +152,7 @@ class Settler final : public Submitter {
 
   // Sends any payment by itself, or finds out why the token will not take it.
   absl::Status Submit(const Payment& payment, const Block& head, const Fees& fees) {
-    const ContractCall call = authorizations_.Transfer(
-        gas_.address(), SignedAuthorization::Deserialize(payment.claim.credential));
+    const ContractCall call = authorizations_.Transfer(gas_.address(), SignedOf(payment));
     const absl::StatusOr<int64_t> gas = chain_.node().EstimateGas(call);
     if (absl::IsAborted(gas.status())) {
       // It may have paid us, though the next node that we ask does not know that yet.
@@ -234,8 +233,7 @@ class Settler final : public Submitter {
     std::vector<Payment> paid;
     std::vector<Payment> unpaid;
     for (Payment& payment : payments) {
-      const auto authorization =
-          SignedAuthorization::Deserialize(payment.claim.credential).authorization;
+      const auto authorization = SignedOf(payment).authorization;
       (authorizations_.PaidIn(receipt, authorization) ? paid : unpaid)
           .push_back(std::move(payment));
     }

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "libs/json/value.h"
-#include "payment-svc/accounts/allowance.h"
+#include "payment-svc/accounts/account.h"
 #include "payment-svc/rails/erc7710/grant.h"
 
 namespace tollbox::payment {

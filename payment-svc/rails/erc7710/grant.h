@@ -8,7 +8,7 @@
 
 #include "libs/evm/types.h"
 #include "operations/problem.h"
-#include "payment-svc/accounts/allowance.h"
+#include "payment-svc/accounts/account.h"
 #include "payment-svc/chain/contracts.h"
 
 namespace tollbox::payment::erc7710 {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "common/postgres/database.h"
-#include "payment-svc/accounts/allowance.h"
+#include "payment-svc/accounts/account.h"
 #include "payment-svc/holds/settlements.h"
 #include "payment-svc/records/payment.h"
 

@@ -81,6 +81,7 @@ class Tempo final : public DirectRail {
   }
 
   void Wake() override { settling_.Wake(); }
+
   absl::Status CheckSetup() const override {
     if (identified_) return absl::OkStatus();
     ABSL_ASSIGN_OR_RETURN(const int64_t chain_id, node_.ChainId());
