@@ -12,7 +12,6 @@ void AddRun(Commands& all);
 void AddCall(Commands& all);
 void AddMcp(Commands& all);
 void AddVerify(Commands& all);
-void AddLog(Commands& all);
 void AddJobs(Commands& all);
 void AddKeys(Commands& all);
 void AddPolicy(Commands& all);
@@ -25,8 +24,8 @@ void AddAudit(Commands& all);
 inline Commands AllCommands() {
   Commands all;
   for (const auto add :
-       {AddUp, AddInit, AddDoctor, AddRun, AddCall, AddMcp, AddVerify, AddLog, AddJobs, AddKeys,
-        AddPolicy, AddApprovals, AddSessions, AddRestrictions, AddAudit}) {
+       {AddUp, AddInit, AddDoctor, AddRun, AddCall, AddMcp, AddVerify, AddJobs, AddKeys, AddPolicy,
+        AddApprovals, AddSessions, AddRestrictions, AddAudit}) {
     add(all);
   }
   return all;

@@ -66,10 +66,7 @@ class Check final : public Command {
     const auto no_secret = [](std::string_view, const std::string&) { return std::string(); };
     ABSL_ASSIGN_OR_RETURN(const std::vector<policy::Check> checks,
                           policy::ParseChecks(*checks_, bytes, PolicyTools(), no_secret));
-    std::vector<std::string> names;
-    names.reserve(checks.size());
-    for (const policy::Check& check : checks) names.push_back(check.name);
-    return names;
+    return std::vector(std::from_range, checks | std::views::transform(&policy::Check::name));
   }
 
   std::optional<std::string> file_, checks_;

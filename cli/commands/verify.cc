@@ -1,9 +1,15 @@
 #include <absl/status/status_macros.h>
+#include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
 
+#include <filesystem>
+
+#include "cli/client/log_follower.h"
 #include "cli/client/receipt.h"
 #include "cli/commands/commands.h"
 #include "cli/connection/connection.h"
+#include "common/files/files.h"
+#include "libs/tlog/keys.h"
 
 namespace tollbox::cli {
 namespace {
@@ -117,8 +123,155 @@ class Verify final : public Command {
   bool offline_ = false;
 };
 
+constexpr char kLogFollowExamples[] = R"(  tollbox log follow
+  tollbox log follow --every 30s --state shop.json --url https://tollbox.example --log-key log.pub)";
+
+json::Value ToJson(const SignedHead& head) {
+  return json::Object{{"key", head.key.ToString()}, {"checkpoint", head.note}};
+}
+
+class Follow final : public Command {
+ public:
+  Usage Describe() override {
+    std::vector<Option> options = {
+        {"--state", "FILE", &state_file_, "Where the last checkpoint is remembered"},
+        {"--every", "TIME", &every_, "Go on checking at this interval [check once]"},
+        LogKeyOption(log_key_)};
+    connection_.AddOptions(options);
+    return {"log follow", "Check that the log has only grown since the last look", options,
+            kLogFollowExamples, "Watch the log of receipts, or make it a new key"};
+  }
+
+  absl::Status Run(Console& console) override {
+    absl::Duration interval;
+    if (every_ && (!absl::ParseDuration(*every_, &interval) || interval <= absl::ZeroDuration())) {
+      return absl::InvalidArgumentError("--every must be a time with its unit, such as 30s");
+    }
+    ABSL_RETURN_IF_ERROR(connection_.Resolve());
+    ABSL_ASSIGN_OR_RETURN(const tlog::VerifierKey pinned, connection_.LogKey(log_key_));
+    Gateway gateway = {.url = connection_.url(), .patience = absl::Seconds(10)};
+    ABSL_ASSIGN_OR_RETURN(gateway.api_key, connection_.ApiKey());
+    ABSL_RETURN_IF_ERROR(Recall(pinned));
+
+    console.Doing("Checking the log");
+    absl::Status status = Step(gateway, pinned, console);
+    console.EndProgress();
+    while (every_ && (status.ok() || absl::IsUnavailable(status))) {
+      if (!status.ok()) console.Note(absl::StrCat("Will try again: ", status.message()));
+      absl::SleepFor(interval);
+      status = Step(gateway, pinned, console);
+    }
+    return status;
+  }
+
+ private:
+  // A file that cannot be read is never a fresh start, which would forgive any fork.
+  absl::Status Recall(const tlog::VerifierKey& pinned) {
+    if (absl::IsNotFound(files::Read(state_file_).status())) return absl::OkStatus();
+    ABSL_ASSIGN_OR_RETURN(const json::Value state, ReadJsonFile(state_file_));
+    const auto key = tlog::VerifierKey::Parse(state["key"].Text());
+    const absl::StatusOr<SignedHead> head =
+        key.ok() ? SignedHead::Open(std::string(state["checkpoint"].Text()), *key) : key.status();
+    if (!head.ok() || key->name() != pinned.name()) {
+      return absl::InvalidArgumentError(absl::StrCat(state_file_, " does not hold a checkpoint of ",
+                                                     pinned.name(), "; give another --state"));
+    }
+    last_ = *head;
+    // Once a handover was seen, the retired key is believed no more. A new pin overrides that.
+    if (state["pinned"].Text() == pinned.ToString()) trusted_ = *key;
+    return absl::OkStatus();
+  }
+
+  absl::Status Step(const Gateway& gateway, const tlog::VerifierKey& pinned, Console& console) {
+    ABSL_ASSIGN_OR_RETURN(SignedHead head, FetchHead(gateway, trusted_.value_or(pinned)));
+    if (last_) {
+      ABSL_ASSIGN_OR_RETURN(const std::optional<std::string> fork,
+                            FindFork(gateway, last_->checkpoint, head.checkpoint));
+      if (fork) return ReportFork(*fork, *last_, head);
+      ABSL_ASSIGN_OR_RETURN(head, LaterOf(*last_, head));
+      if (reported_ && head.note == last_->note) return absl::OkStatus();
+    }
+    json::Value state = ToJson(head);
+    state.Set("pinned", pinned.ToString());
+    ABSL_RETURN_IF_ERROR(files::WriteAtomically(state_file_, json::WritePretty(state) + "\n"));
+    if (head.key.ToString() != trusted_.value_or(pinned).ToString()) {
+      console.Note("The log's key has handed over to " + head.key.ToString());
+    }
+    Report(head, console);
+    trusted_ = head.key;
+    last_ = std::move(head);
+    return absl::OkStatus();
+  }
+
+  void Report(const SignedHead& head, Console& console) {
+    const auto& [origin, size, root] = head.checkpoint;
+    console.Result(
+        json::Object{{"origin", origin},
+                     {"size", size},
+                     {"root", absl::Base64Escape(root)},
+                     {"previousSize", last_ ? json::Value(last_->checkpoint.size) : nullptr},
+                     {"key", head.key.ToString()}},
+        absl::StrCat(
+            "ok  ", origin, " has ", size, " entries",
+            last_ ? absl::StrCat(", and starts with the ", last_->checkpoint.size, " seen before")
+                  : "; remembered in " + state_file_));
+    reported_ = true;
+  }
+
+  absl::Status ReportFork(std::string_view fork, const SignedHead& remembered,
+                          const SignedHead& served) const {
+    const std::string file = state_file_ + ".fork";
+    const absl::Status kept = files::WriteAtomically(
+        file, json::WritePretty(
+                  json::Object{{"remembered", ToJson(remembered)}, {"served", ToJson(served)}}) +
+                  "\n");
+    return absl::DataLossError(absl::StrCat(
+        "FORK: ", fork, ". ",
+        kept.ok() ? "Both signed checkpoints are in " + file : std::string(kept.message())));
+  }
+
+  Connection connection_;
+  std::string state_file_ = "tollbox-log.json";
+  std::optional<std::string> every_, log_key_;
+  std::optional<SignedHead> last_;
+  std::optional<tlog::VerifierKey> trusted_;
+  bool reported_ = false;
+};
+
+class Keygen final : public Command {
+ public:
+  Usage Describe() override {
+    return {"log keygen",
+            "Make a key for the log, and print its public half",
+            {{"FILE", "", &file_, "A new file for the private key"},
+             {"--origin", "NAME", &origin_, "The log's name: its checkpoint's first line"}},
+            "  tollbox log keygen log-2.key --origin tollbox.example/log > log-2.pub"};
+  }
+
+  absl::Status Run(Console& console) override {
+    if (!file_ || !origin_) {
+      return absl::InvalidArgumentError(
+          "name a file and the log, as in: tollbox log keygen log.key --origin example.com/log");
+    }
+    std::error_code error;
+    if (std::filesystem::exists(std::filesystem::symlink_status(*file_, error))) {
+      return absl::InvalidArgumentError(*file_ + " exists, and is left alone; name a new file");
+    }
+    ABSL_ASSIGN_OR_RETURN(const tlog::SignerKey key, tlog::SignerKey::Generate(*origin_));
+    ABSL_RETURN_IF_ERROR(files::WriteAtomically(*file_, key.ToSecretString() + "\n"));
+    console.Note(
+        "To rotate, make this ledger.log_key_file, and the old key ledger.previous_log_key_file.");
+    const std::string verifier = key.verifier().ToString();
+    console.Result(json::Object{{"logKey", verifier}, {"file", *file_}}, verifier);
+    return absl::OkStatus();
+  }
+
+ private:
+  std::optional<std::string> file_, origin_;
+};
+
 }  // namespace
 
-void AddVerify(Commands& all) { AddCommands<Verify>(all); }
+void AddVerify(Commands& all) { AddCommands<Verify, Follow, Keygen>(all); }
 
 }  // namespace tollbox::cli

@@ -2,15 +2,38 @@
 
 #include <filesystem>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "cli/client/gateway.h"
 #include "cli/doctor/installation.h"
-#include "cli/doctor/report.h"
+#include "libs/json/value.h"
 #include "libs/tlog/keys.h"
 
 // Each adds one or more findings, within a bounded time. Only CheckPaidCall changes anything.
+
 namespace tollbox::cli::doctor {
+
+// What the checks found, in order. Nothing is amiss without its cure.
+class Report {
+ public:
+  void Pass(std::string_view check, std::string_view detail);
+  // Tollbox works, but less well than it could.
+  void Warn(std::string_view check, std::string_view detail, std::string_view cure);
+  void Fail(std::string_view check, std::string_view detail, std::string_view cure);
+
+  int failures() const;
+  json::Value ToJson() const;
+  std::string ToText() const;
+
+ private:
+  struct Finding {
+    std::string check, status, detail, cure;
+  };
+
+  std::vector<Finding> findings_;
+};
 
 // `release` is as from `uname -r`, and `settings` is /proc/sys.
 void CheckKernel(std::string_view release, const std::filesystem::path& settings, Report& report);

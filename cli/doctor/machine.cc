@@ -6,7 +6,7 @@
 
 #include "cli/doctor/checks.h"
 #include "common/files/files.h"
-#include "local/servers/port.h"
+#include "local/servers/servers.h"
 
 namespace tollbox::cli::doctor {
 namespace {

@@ -1,8 +1,8 @@
-#include "cli/doctor/report.h"
-
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
+
+#include "cli/doctor/checks.h"
 
 namespace tollbox::cli::doctor {
 

@@ -5,7 +5,7 @@
 
 #include "cli/doctor/checks.h"
 #include "common/rpc/client/client.h"
-#include "local/servers/port.h"
+#include "local/servers/servers.h"
 #include "tollbox/executor/v1/executor.pb.h"
 
 namespace tollbox::cli::doctor {

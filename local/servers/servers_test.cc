@@ -1,5 +1,7 @@
 // The real anvil and the real PostgreSQL, under a supervisor.
 
+#include "local/servers/servers.h"
+
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <libpq-fe.h>
@@ -11,9 +13,6 @@
 #include "libs/evm/abi.h"
 #include "libs/evm/signature.h"
 #include "libs/json/json.h"
-#include "local/servers/chain.h"
-#include "local/servers/port.h"
-#include "local/servers/postgres.h"
 
 namespace tollbox::local {
 namespace {

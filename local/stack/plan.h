@@ -10,10 +10,7 @@
 #include <vector>
 
 #include "libs/json/value.h"
-#include "local/servers/chain.h"
-#include "local/servers/port.h"
-#include "local/servers/postgres.h"
-#include "local/servers/prometheus.h"
+#include "local/servers/servers.h"
 #include "local/stack/settings.h"
 #include "local/supervisor/data_folder.h"
 

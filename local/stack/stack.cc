@@ -15,13 +15,6 @@ namespace {
 
 constexpr absl::Duration kStartTime = absl::Minutes(2);
 
-absl::Status CheckReady(std::string_view gateway_url) {
-  ABSL_ASSIGN_OR_RETURN(const http_client::Response reply,
-                        http_client::Send({.url = absl::StrCat(gateway_url, "/readyz"),
-                                           .timeout = absl::Seconds(3)}));
-  return reply.status == 200 ? absl::OkStatus() : absl::UnavailableError(reply.body);
-}
-
 // False also if the executor does not answer, since a dead one has none.
 bool HasSessions(std::string_view metrics_url) {
   const absl::StatusOr<http_client::Response> reply =
@@ -85,7 +78,9 @@ Program Stack::Service(std::string_view name) const {
   if (std::ranges::contains(kServicesWithDatabase, name)) program.needs.emplace_back("postgres");
   if (name == "payment") program.needs.emplace_back("anvil");
   if (name == "gateway") {
-    program.probe = [this] { return CheckReady(description()["gatewayUrl"].Text()); };
+    program.probe = [url = absl::StrCat(description()["gatewayUrl"].Text(), "/readyz")] {
+      return CheckReady(url, absl::Seconds(3));
+    };
   }
   return program;
 }

@@ -7,8 +7,7 @@
 #include <cstdlib>
 #include <span>
 
-#include "local/servers/port.h"
-#include "local/servers/postgres.h"
+#include "local/servers/servers.h"
 #include "local/supervisor/data_folder.h"
 #include "local/supervisor/supervisor.h"
 
