@@ -1,19 +1,15 @@
 #include "ledger-svc/ledger.h"
 
 #include <absl/status/status_macros.h>
-#include <absl/time/time.h>
 
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <string>
-#include <string_view>
 #include <vector>
 
 #include "common/postgres/transaction.h"
 #include "common/telemetry/log.h"
 #include "ledger-svc/index/private_index.h"
-#include "ledger-svc/log/entry.h"
 #include "ledger-svc/log/handover.h"
 
 namespace tollbox::ledger {

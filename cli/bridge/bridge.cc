@@ -2,7 +2,6 @@
 
 #include <absl/cleanup/cleanup.h>
 #include <absl/status/status_macros.h>
-#include <absl/status/statusor.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
@@ -17,7 +16,6 @@
 #include <ostream>
 #include <set>
 
-#include "cli/bridge/upstream.h"
 #include "common/async/scope.h"
 #include "common/async/worker_pool.h"
 #include "common/files/files.h"

@@ -15,7 +15,6 @@
 #include <ranges>
 #include <vector>
 
-#include "executor-svc/egress/allow_list.h"
 #include "executor-svc/guest/packet.h"
 #include "executor-svc/guest/protocol.h"
 #include "executor-svc/guest/splice.h"

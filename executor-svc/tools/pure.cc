@@ -1,7 +1,6 @@
 #include "executor-svc/tools/pure.h"
 
 #include <absl/strings/escaping.h>
-#include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <openssl/evp.h>
 #include <re2/re2.h>

@@ -6,7 +6,6 @@
 #include <absl/time/time.h>
 
 #include <cstddef>
-#include <string_view>
 
 #include "executor-svc/telemetry/stopwatch.h"
 #include "libs/json/value.h"

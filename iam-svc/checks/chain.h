@@ -1,6 +1,5 @@
 #pragma once
 
-#include <absl/status/status.h>
 #include <absl/time/time.h>
 
 #include <span>

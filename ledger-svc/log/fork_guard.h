@@ -6,7 +6,6 @@
 
 #include <filesystem>
 #include <optional>
-#include <string>
 
 #include "common/files/unique_fd.h"
 #include "common/postgres/database.h"

@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <map>
 
-#include "libs/tlog/checkpoint.h"
 #include "libs/tlog/merkle.h"
 #include "libs/tlog/proof.h"
 

@@ -6,7 +6,6 @@
 #include <absl/strings/strip.h>
 
 #include "libs/evm/abi.h"
-#include "libs/evm/signature.h"
 
 namespace tollbox::evm::rlp {
 namespace {

@@ -14,7 +14,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <ranges>
-#include <vector>
 
 #include "libs/json/json.h"
 

@@ -2,7 +2,6 @@
 
 #include "libs/evm/dollars.h"
 #include "libs/json/json.h"
-#include "payment-svc/accounts/account.h"
 
 namespace tollbox::payment {
 namespace {

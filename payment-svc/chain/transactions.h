@@ -2,7 +2,6 @@
 
 #include <absl/status/statusor.h>
 
-#include <optional>
 #include <string>
 #include <vector>
 

@@ -3,7 +3,6 @@
 #include <absl/strings/str_cat.h>
 
 #include <ranges>
-#include <set>
 
 #include "common/postgres/column.h"
 #include "libs/evm/dollars.h"

@@ -8,7 +8,6 @@
 
 #include "common/postgres/column.h"
 #include "libs/crypto/crypto.h"
-#include "payment-svc/accounts/account.h"
 #include "payment-svc/records/draw_store.h"
 #include "payment-svc/records/job_store.h"
 #include "payment-svc/records/payment_store.h"

@@ -2,7 +2,6 @@
 
 #include <google/protobuf/repeated_ptr_field.h>
 
-#include <optional>
 #include <string>
 #include <string_view>
 

@@ -1,7 +1,6 @@
 #include "executor-svc/tools/math/expression.h"
 
 #include <absl/status/status_macros.h>
-#include <absl/strings/strip.h>
 #include <re2/re2.h>
 
 #include <algorithm>

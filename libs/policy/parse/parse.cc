@@ -1,7 +1,6 @@
 #include "libs/policy/parse/parse.h"
 
 #include <absl/status/status_macros.h>
-#include <absl/status/statusor.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
@@ -10,16 +9,11 @@
 #include <re2/re2.h>
 
 #include <algorithm>
-#include <span>
-#include <string_view>
-#include <vector>
 
 #include "libs/crypto/crypto.h"
 #include "libs/evm/dollars.h"
 #include "libs/json/json.h"
-#include "libs/policy/document/document.h"
 #include "libs/policy/parse/read_condition.h"
-#include "libs/policy/policy.h"
 #include "libs/text/text.h"
 
 namespace tollbox::policy {

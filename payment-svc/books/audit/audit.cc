@@ -7,7 +7,6 @@
 
 #include "libs/evm/dollars.h"
 #include "libs/json/json.h"
-#include "payment-svc/accounts/account.h"
 #include "payment-svc/books/refunds/refunds.h"
 #include "tollbox/ledger/v1/ledger.pb.h"
 

@@ -3,7 +3,6 @@
 
 #include "common/postgres/column.h"
 #include "libs/json/json.h"
-#include "payment-svc/accounts/account.h"
 #include "payment-svc/books/audit/audit.h"
 #include "payment-svc/books/refunds/refunds.h"
 

@@ -3,7 +3,6 @@
 #include <absl/status/status_macros.h>
 #include <absl/time/clock.h>
 
-#include "payment-svc/chain/gas.h"
 #include "payment-svc/rails/eip3009/authorizations.h"
 
 namespace tollbox::payment {

@@ -10,7 +10,6 @@
 #include "libs/evm/dollars.h"
 #include "libs/text/text.h"
 #include "payment-svc/accounts/accounts.h"
-#include "payment-svc/rails/core/rail.h"
 #include "payment-svc/rails/erc7710/application.h"
 #include "payment-svc/rails/erc7710/grant.h"
 #include "payment-svc/rails/erc7710/redemptions.h"
