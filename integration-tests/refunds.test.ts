@@ -180,6 +180,8 @@ test("what cannot be refunded is refused, with the cause", async () => {
   await expectRefusal(randomUUID(), /no job with that id/);
   const keyed = stack.internal.with({ "Idempotency-Key": randomUUID() });
   await expectRefusal((await keyed.exec(randomJob())).json.jobId, /nothing was charged/);
+  const unkeyed = await stack.internal.exec(randomJob());
+  await expectRefusal(unkeyed.json.jobId, /nothing was charged.*protocol is internal/);
 
   const [wallet, job] = [await stack.wallet(), new PausedJob()];
   const client = http.with(await wallet.sign());

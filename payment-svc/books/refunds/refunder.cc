@@ -24,6 +24,17 @@ Refunds::Units RefundUnits(const Rails& rails) {
   return units;
 }
 
+// A free job that nothing can repeat never reaches the books, or is pruned from them, so only its
+// receipt tells it from a mistyped id.
+absl::Status ExplainUnknownJob(const rpc::Client& ledger, const std::string& job_id) {
+  ABSL_ASSIGN_OR_RETURN(const ReceiptTerms receipts, AskForReceiptTerms(ledger, {job_id}));
+  const auto terms = receipts.find(job_id);
+  if (terms != receipts.end() && terms->second["amount"].Text() == "0") {
+    return NothingCharged(terms->second["protocol"].Text());
+  }
+  return absl::NotFoundError("the books have no job with that id");
+}
+
 }  // namespace
 
 Refunder::Refunder(const Rails& rails, postgres::Database& database, const rpc::Client& ledger,
@@ -48,11 +59,11 @@ absl::StatusOr<bool> Refunder::RecordForOperator(const std::string& job_id) {
   ABSL_ASSIGN_OR_RETURN(const bool had_one, refunds_.Expedite(job_id));
   bool stored = false;
   if (!had_one) {
-    ABSL_ASSIGN_OR_RETURN(Refund draft, refunds_.Draft(job_id));
+    absl::StatusOr<Refund> draft = refunds_.Draft(job_id);
+    if (absl::IsNotFound(draft.status())) return ExplainUnknownJob(ledger_, job_id);
+    ABSL_RETURN_IF_ERROR(draft.status());
     // The operator is there to be told, and may prefer to leave the job as it is.
-    if (!draft.IsToAccount() && !draft.paid_in.empty()) {
-      ABSL_RETURN_IF_ERROR(Prepare(draft));
-    }
+    if (!draft->IsToAccount() && !draft->paid_in.empty()) ABSL_RETURN_IF_ERROR(Prepare(*draft));
     ABSL_ASSIGN_OR_RETURN(stored, refunds_.RecordForOperator(job_id));
   }
   Wake();

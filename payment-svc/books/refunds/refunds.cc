@@ -113,6 +113,10 @@ std::vector<Refund> RefundsIn(const std::vector<Row>& rows) {
 
 }  // namespace
 
+absl::Status NothingCharged(std::string_view protocol) {
+  return Cannot("nothing was charged here for this job: its protocol is ", protocol);
+}
+
 bool IsJobId(std::string_view text) {
   constexpr std::string_view kShape = "00000000-0000-0000-0000-000000000000";
   return std::ranges::equal(text, kShape, [](char c, char shape) {
@@ -206,10 +210,9 @@ absl::Status Refunds::Sweep(const FindReceipts& find_receipts) {
 }
 
 absl::Status Refunds::CheckRefundable(const std::optional<Row>& job) const {
-  if (!job)
-    return absl::NotFoundError("nothing was charged for it: the books have no job with that id");
+  if (!job) return absl::NotFoundError("the books have no job with that id");
   if (job->Integer("amount") == 0) {
-    return Cannot("nothing was charged here for this job: its protocol is ", job->Text("protocol"));
+    return NothingCharged(job->Text("protocol"));
   }
   if (job->Text("state") != "paid") {
     return Cannot("this job has not been paid for: its payment is ", job->Text("state"));

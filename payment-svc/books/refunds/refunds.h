@@ -17,6 +17,8 @@ namespace tollbox::payment {
 
 // A UUID, in lower case.
 bool IsJobId(std::string_view text);
+// Why a free job has no refund.
+absl::Status NothingCharged(std::string_view protocol);
 
 // The refunds in the books: at most one for a job, whoever asks for it. Storing one decides that
 // the money goes back, and the Refunder then pays it. Calls block, and replicas may race.
