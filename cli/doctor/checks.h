@@ -11,8 +11,6 @@
 #include "libs/json/value.h"
 #include "libs/tlog/keys.h"
 
-// Each adds one or more findings, within a bounded time. Only CheckPaidCall changes anything.
-
 namespace tollbox::cli::doctor {
 
 // What the checks found, in order. Nothing is amiss without its cure.
@@ -34,6 +32,8 @@ class Report {
 
   std::vector<Finding> findings_;
 };
+
+// Each adds one or more findings, within a bounded time. Only CheckPaidCall changes anything.
 
 // `release` is as from `uname -r`, and `settings` is /proc/sys.
 void CheckKernel(std::string_view release, const std::filesystem::path& settings, Report& report);

@@ -11,9 +11,8 @@
 #include "libs/json/value.h"
 #include "tollbox/history/v1/history.pb.h"
 
-// Jobs, for programs and for people.
-
-// CSV that a spreadsheet opens safely: text that it would take for a formula gets a leading "'".
+// What `tollbox jobs` and `tollbox revenue` are asked, and how they show jobs to programs and
+// people.
 
 namespace tollbox::cli {
 
@@ -38,6 +37,8 @@ std::string TellStory(const json::Value& story);
 
 // A value on one line, so that a label cannot pass for another row. "-" for null.
 std::string Cell(const json::Value& value);
+
+// CSV that a spreadsheet opens safely: text that it would take for a formula gets a leading "'".
 
 // The names of an object's members, and their values. Each is one record, with no line end.
 std::string CsvHeading(const json::Object& row);

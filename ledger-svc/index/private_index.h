@@ -13,14 +13,14 @@
 
 // Who ran what, and which payment paid for it. Unlike the log, this is for the operator alone.
 
-// Reads the private index. history.proto gives the contracts.
-
 namespace tollbox::ledger::private_index {
 
 // A label that a caller typed is cut to 256 bytes, and a NUL in it becomes U+FFFD.
 std::string AsStored(std::string_view label);
 
 void Insert(postgres::Transaction& transaction, std::span<const Written> written);
+
+// history.proto gives the contracts of these three.
 
 // InvalidArgument: a filter or the page token is malformed.
 absl::StatusOr<history::v1::SearchJobsResponse> Search(

@@ -11,8 +11,6 @@
 
 // Contract calls whose arguments are each one word, and EIP-712 hashing.
 
-// Many calls in one, through the Multicall3 contract.
-
 namespace tollbox::evm {
 
 // Keccak-256, which is also how an event's signature becomes its first topic.
@@ -45,6 +43,7 @@ struct Domain {
 
 }  // namespace tollbox::evm
 
+// Many calls in one, through the Multicall3 contract.
 namespace tollbox::evm::multicall {
 
 struct Call {

@@ -6,8 +6,6 @@
 
 #include "libs/evm/types.h"
 
-// Signatures of smart wallets, which only the wallet's own code can judge.
-
 namespace tollbox::evm {
 
 struct Signature {
@@ -41,6 +39,7 @@ class PrivateKey {
 
 }  // namespace tollbox::evm
 
+// Signatures of smart wallets, which only the wallet's own code can judge.
 namespace tollbox::evm::eip1271 {
 
 // The call that asks a wallet whether it signed `digest`.

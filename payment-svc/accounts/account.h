@@ -11,10 +11,8 @@
 #include "payment-svc/records/draw_store.h"
 #include "payment-svc/records/payment.h"
 
-// Allowances as the database has them. Nothing here asks the chain, and each function is a part of
-// its caller's transaction.
-
-// Accounts as holds see them. Each function is a part of its caller's transaction.
+// Allowances and credit, as the database has them. Nothing here asks the chain, and each function
+// is a part of its caller's transaction.
 
 namespace tollbox::payment {
 

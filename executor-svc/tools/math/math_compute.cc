@@ -19,7 +19,6 @@ namespace math {
 namespace {
 
 using Arguments = std::span<const Number>;
-
 using Result = absl::StatusOr<Number>;
 
 struct Function {
