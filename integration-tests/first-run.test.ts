@@ -6,7 +6,6 @@ import { test } from "node:test";
 
 import {
   cent,
-  Client,
   decodeHeader,
   expectCharges,
   expectFields,
@@ -14,6 +13,7 @@ import {
   expectResult,
   grpcurl,
   randomJob,
+  readMetrics,
   runJobByGrpc,
   services,
   settlementOf,
@@ -114,7 +114,7 @@ test("every service answers gRPC health checks, by reflection", async () => {
 
 test("/metrics is on each service's private port, and not on the public one", async () => {
   for (const service of services) {
-    const { text } = await new Client(about.metricsUrls[service]).get("");
+    const text = await readMetrics(about.metricsUrls[service]);
     assert.match(text, new RegExp(`^tollbox_${service}_`, "m"));
   }
   expectProblem(await http.get("/metrics"), 404, "not_found");

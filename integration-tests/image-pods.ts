@@ -16,6 +16,7 @@ import {
   orLost,
   output,
   proveEntry,
+  readMetrics,
   retrying,
   run,
   Stack,
@@ -135,7 +136,7 @@ test("the public overlay serves a paid call under gVisor, over mutual TLS", asyn
     assert.notEqual(refused.exitCode, 0);
   for (const { container } of Object.values(pods)) {
     const { containerPort } = container.ports.find(({ name }) => name === "metrics");
-    const { text } = await new Client(`http://127.0.0.1:${containerPort}`).get("/metrics");
+    const text = await readMetrics(`http://127.0.0.1:${containerPort}/metrics`);
     assert.match(text, /^tollbox_tls_certificate_expiry_timestamp_seconds\{use="mtls"\} \d/m);
   }
 

@@ -1,3 +1,4 @@
+import { readMetrics } from "../../integration-tests/harness/metrics.ts";
 import type { Stack } from "../../integration-tests/harness/stack.ts";
 import { services } from "../../integration-tests/harness/supervisor.ts";
 import type { Profile } from "../row.ts";
@@ -64,7 +65,7 @@ export class Meter {
   }
 
   async #steps(): Promise<StepTotals> {
-    return parseSteps(this.#gatewayMetricsUrl ? await (await fetch(this.#gatewayMetricsUrl)).text() : "");
+    return parseSteps(this.#gatewayMetricsUrl ? await readMetrics(this.#gatewayMetricsUrl) : "");
   }
 }
 

@@ -71,7 +71,7 @@ export class Client {
 }
 
 /** Resolves to undefined if the connection broke. */
-export function orLost(reply: Promise<Reply>): Promise<Reply | undefined> {
+export function orLost<T>(reply: Promise<T>): Promise<T | undefined> {
   return reply.catch((error: unknown) => {
     const aborted = error instanceof Error && error.name === "AbortError";
     if (aborted || (error instanceof TypeError && error.cause)) return undefined;

@@ -2,6 +2,7 @@ export * from "./expect.ts";
 export * from "./grpcurl.ts";
 export * from "./http.ts";
 export * from "./jobs.ts";
+export * from "./metrics.ts";
 export * from "./ordinary-user.ts";
 export * from "./programs.ts";
 export * from "./receipts.ts";

@@ -3,7 +3,8 @@ import { closeSync, openSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 
 import type { Config } from "./config.ts";
-import { Client, orLost } from "./http.ts";
+import { orLost } from "./http.ts";
+import { readMetrics } from "./metrics.ts";
 import { programFolder, stopChild } from "./programs.ts";
 import type { Service } from "./supervisor.ts";
 import { waitFor } from "./wait.ts";
@@ -71,9 +72,9 @@ export class Replica {
 
   /** The first series that matches, or 0. */
   async metric(pattern: string): Promise<number> {
-    const metrics = new Client(`http://${this.settings.metrics_listen as string}`);
+    const text = await orLost(readMetrics(`http://${this.settings.metrics_listen as string}/metrics`));
     const series = new RegExp(`^${pattern} (.+)`, "m");
-    return Number(series.exec((await orLost(metrics.get("/metrics")))?.text ?? "")?.[1] ?? 0);
+    return Number(series.exec(text ?? "")?.[1] ?? 0);
   }
 
   /** How many calls of a method, given by its bare name, this run has answered with OK. */

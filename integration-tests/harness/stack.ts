@@ -7,6 +7,7 @@ import { join } from "node:path";
 import { Chain } from "./chain.ts";
 import { type Config, mergeConfigs } from "./config.ts";
 import { Client, orLost, type Reply } from "./http.ts";
+import { readMetrics } from "./metrics.ts";
 import { asOrdinaryUser } from "./ordinary-user.ts";
 import { commandLine, type Finished, psql, run, tollbox } from "./programs.ts";
 import { type Entry, proveEntry, verifyDigests } from "./receipts.ts";
@@ -112,7 +113,7 @@ export class Stack {
 
   /** One series, such as `name{label="value"}`. It is 0 until it appears. */
   async metric(service: Service, series: string): Promise<number> {
-    const { text } = await new Client(this.about.metricsUrls[service]).get("");
+    const text = await readMetrics(this.about.metricsUrls[service]);
     const line = text.split("\n").find((line) => line.startsWith(`${series} `));
     return Number(line?.slice(series.length) ?? 0);
   }
