@@ -69,6 +69,7 @@ test("both overlays apply, after their secrets, with no unknown field and no war
   for (const name of Object.keys(overlays)) {
     await kubectl("apply", ...strictly, "-k", join(k8s, "overlays", name));
   }
+  await kubectl("apply", ...strictly, "-f", join(k8s, "overlays/public/ports.yaml"));
   assert.equal(
     await kubectl("get", "-n", "tollbox", "sts/ledger", "-o=jsonpath={.spec.replicas}"),
     "2",
@@ -149,6 +150,7 @@ test("each service has resources, a budget, a Service, and in public a second re
 });
 
 test("a pod has time to drain, and an executor memory for all its jobs and sessions", () => {
+  const handOverSeconds = 120;
   for (const manifests of Object.values(overlays)) {
     const { data } = manifests.find(({ kind, data }) => kind === "ConfigMap" && data["overlay.yaml"]);
     const setting = (service, key) => {
@@ -157,13 +159,22 @@ test("a pod has time to drain, and an executor memory for all its jobs and sessi
     };
     for (const { metadata: { name }, spec } of workloadsIn(manifests)) {
       const pod = spec.template.spec;
-      const waits = [setting(name, "drain_delay"), setting(name, "drain_sessions") || 0, setting(name, "drain_timeout") || 600];
+      const forSessions = name === "executor" ? (setting(name, "drain_sessions") || 0) + handOverSeconds : 0;
+      const waits = [setting(name, "drain_delay"), forSessions, setting(name, "drain_timeout") || 600];
       assert.ok(waits[0] > 0 && pod.terminationGracePeriodSeconds > waits[0] + waits[1] + waits[2], name);
       if (name !== "executor") continue;
       const gibibytes = Number(/^(\d+)Gi$/.exec(pod.containers[0].resources.limits.memory)[1]);
       assert.ok(gibibytes > (setting(name, "slots") + setting(name, "sessions")) / 2);
     }
   }
+});
+
+test("the gateway alone has the store: a volume that outlives its pod, or the bucket's keys", () => {
+  const mounting = (manifests, isStore) =>
+    workloadsIn(manifests).flatMap(({ metadata, spec }) => (spec.template.spec.volumes.some(isStore) ? metadata.name : []));
+  const claim = overlays.local.find(({ kind }) => kind === "PersistentVolumeClaim").metadata.name;
+  assert.deepEqual(mounting(overlays.local, (volume) => volume.persistentVolumeClaim?.claimName === claim), ["gateway"]);
+  assert.deepEqual(mounting(overlays.public, (volume) => volume.secret?.secretName === "gateway-keys"), ["gateway"]);
 });
 
 test("the network policies, read as a network plugin would, allow only these", () => {
@@ -195,6 +206,7 @@ test("the network policies, read as a network plugin would, allow only these", (
   const inPublic = [
     ...inBoth,
     "payment > internet:443",
+    "gateway > internet:443",
     ...scraping.map((to) => `prometheus > ${to}`),
   ];
   assert.deepEqual(allowedConnections(overlays.local).sort(), inBoth.sort());

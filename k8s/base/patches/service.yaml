@@ -7,8 +7,9 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      # Longer than drain_delay and the default drain_timeout. A pod ends once its calls have.
-      terminationGracePeriodSeconds: 620
+      # Longer than drain_delay, an executor's 2 minutes for handing its sessions over, and the
+      # default drain_timeout. A pod ends once its calls have.
+      terminationGracePeriodSeconds: 740
       nodeSelector: {kubernetes.io/os: linux, kubernetes.io/arch: amd64}
       containers:
         - name: service

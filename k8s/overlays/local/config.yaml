@@ -2,6 +2,7 @@ payments: off
 
 gateway:
   public_url: http://127.0.0.1:8402
+  store: {folder: /var/lib/tollbox/store}
 
 executor:
   slots: 2

@@ -4,6 +4,7 @@ kind: Kustomization
 
 resources:
   - ../../base
+  - store.yaml
 
 images:
   - {name: tollbox, newTag: 0.1.0}
@@ -13,6 +14,7 @@ configMapGenerator:
   - {name: config, namespace: tollbox-sandboxes, behavior: merge, files: [overlay.yaml=config.yaml]}
 
 patches:
+  - path: gateway.yaml
   - patch: |
       apiVersion: apps/v1
       kind: Deployment

@@ -51,7 +51,7 @@ spec:
         name: cpu
         target: {type: Utilization, averageUtilization: 60}
   behavior:
-    # A replica that goes takes with it the sessions that outlast drain_sessions.
+    # A replica that goes hands its sessions over, and their processes end.
     scaleDown:
       stabilizationWindowSeconds: 3600
       policies:

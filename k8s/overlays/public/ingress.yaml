@@ -1,4 +1,4 @@
-# Have your controller wait 3 minutes for a reply, and not buffer streams.
+# Have your controller wait 3 minutes for a reply, and neither buffer streams nor cap uploads.
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata: {name: gateway, namespace: tollbox}

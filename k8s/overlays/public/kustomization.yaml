@@ -8,6 +8,8 @@ resources:
   - backups.yaml
   - ingress.yaml
   - network-policies.yaml
+  # For sessions' ports, with gateway.ports in config.yaml.
+  #- ports.yaml
 
 # It needs the Prometheus Operator.
 components:
@@ -26,3 +28,4 @@ configMapGenerator:
 patches:
   - path: database.yaml
   - path: executor.yaml
+  - path: gateway.yaml
