@@ -141,6 +141,16 @@ const capacityRows: Rows = {
       run: quantile(0.95, "executor_run_seconds"),
     }),
   ],
+  Sessions: [
+    graph("Places", "short", {
+      all: `sum(${of("executor_session_places")})`,
+      "in use": `sum(${of("executor_sessions")})`,
+    }),
+    rateBy("Saves", of("gateway_saves_total"), "result"),
+    graph("Written to the store", "Bps", {
+      bytes: rate(of("gateway_store_written_bytes_total")),
+    }),
+  ],
   Log: [
     graph("Entries", "short", { entries: shared(of("ledger_tree_size")) }),
     rateBy("Appends", of("ledger_appends_total"), "result"),

@@ -115,6 +115,14 @@ spec:
           annotations:
             summary: The database lacks log entries that were signed.
             runbook: docs/runbook.md#tollboxlogrolledback
+        # A save that is refused for the session's own files is no fault of ours.
+        - alert: TollboxSavesFailing
+          expr: sum by (namespace) (rate(tollbox_gateway_saves_total{result="failed"}[5m])) > 0
+          for: 10m
+          labels: {severity: critical}
+          annotations:
+            summary: Sessions' files are not being saved, so a crash would lose work.
+            runbook: docs/runbook.md#tollboxsavesfailing
 
     - name: tollbox.sandboxes
       rules:

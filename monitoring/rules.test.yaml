@@ -159,6 +159,19 @@ tests:
               runbook: docs/runbook.md#tollboxlogrolledback
 
   - input_series:
+      - {series: 'tollbox_gateway_saves_total{result="failed"}', values: 0x8 1x11 2+1x20}
+      - {series: 'tollbox_gateway_saves_total{result="refused"}', values: 0+1x40}
+    alert_rule_test:
+      - {alertname: TollboxSavesFailing, eval_time: 20m}
+      - alertname: TollboxSavesFailing
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: Sessions' files are not being saved, so a crash would lose work.
+              runbook: docs/runbook.md#tollboxsavesfailing
+
+  - input_series:
       - {series: 'tollbox_executor_jobs_total{instance="a", result="fault"}', values: 0x15 1x4 2+1x20}
     alert_rule_test:
       - {alertname: TollboxSandboxesFailing, eval_time: 20m}

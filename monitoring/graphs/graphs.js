@@ -9,6 +9,7 @@ const number = (value, options) =>
   new Intl.NumberFormat("en", { maximumSignificantDigits: 3, ...options }).format(value);
 const units = {
   bytes: (value) => `${number(value / 2 ** 20)} MiB`,
+  Bps: (value) => `${number(value / 2 ** 20)} MiB/s`,
   currencyUSD: (value) => `$${value.toFixed(2)}`,
   ops: (value) => `${number(value)}/s`,
   percentunit: (value) => number(value, { style: "percent" }),
