@@ -10,9 +10,9 @@ import { useCluster } from "./harness/cluster.ts";
 import { orLost, run, services, tollbox, waitFor } from "./harness/index.ts";
 import {
   expectEveryCent,
+  expectEveryLineOnce,
   expectEveryReceipt,
-  expectLostTimeBack,
-  expectNoCommandRanTwice,
+  expectNoSessionLost,
   expectOneChargeEach,
   expectOneHistory,
   readLog,
@@ -20,7 +20,8 @@ import {
   settle,
 } from "./harness/reckoning.ts";
 import type { Replica } from "./harness/replica.ts";
-import { seeded, Shoppers, type Tenancy } from "./harness/shoppers.ts";
+import { objectsIn } from "./harness/saves.ts";
+import { seeded, Shoppers } from "./harness/shoppers.ts";
 
 const seed = Number(process.env.TOLLBOX_TEST_SEED ?? 1);
 const plan = process.env.TOLLBOX_TEST_LONG
@@ -30,15 +31,9 @@ const faultsAtOnce = 3;
 
 const cluster = await useCluster({
   payment: { lease: "3s", settle_timeout: "3s", allowances: { redeem_after: "2s" } },
+  iam: { executor_silence: "3s" },
   executor: { sessions: plan.clients },
 });
-
-/** When an executor was dead or frozen, which alone can cost a session. */
-const executorFaults: { fromMs: number; untilMs: number }[] = [];
-
-function wasAtRisk(tenancy: Tenancy): boolean {
-  return executorFaults.some(({ fromMs, untilMs }) => fromMs <= tenancy.untilMs && untilMs >= tenancy.fromMs);
-}
 
 interface Fault {
   name: string;
@@ -53,11 +48,9 @@ function dealFaults(random: () => number): Fault[] {
   const lasting = (name: string, target: string, begin: () => unknown, end: () => unknown): Fault => {
     const ms = Math.round(200 + plan.longestMs * random() ** 3);
     const inflict = async () => {
-      const fromMs = Date.now();
       await begin();
       await sleep(ms);
       await end();
-      if (target.startsWith("executor")) executorFaults.push({ fromMs, untilMs: Date.now() });
     };
     return { name: `${name} ${target} for ${ms} ms`, target, inflict };
   };
@@ -140,7 +133,7 @@ function tally(names: string[]): string {
   return [...Map.groupBy(names, String)].map(([name, all]) => `${all.length} ${name}`).join(", ") || "none";
 }
 
-test("no fault loses a cent or a receipt", { timeout: plan.timeout }, async (t) => {
+test("no fault loses a cent, a receipt or a write", { timeout: plan.timeout }, async (t) => {
   const random = seeded(seed);
   const faults = Array.from({ length: plan.rounds }, () => dealFaults(random)).flat();
   const shoppers = new Shoppers(cluster, { seed, timeoutMs: 6000, pauseMs: 250, racing: 0.15, varied: true });
@@ -152,9 +145,13 @@ test("no fault loses a cent or a receipt", { timeout: plan.timeout }, async (t) 
   const setbacks = purchases.flatMap((each) => each.setbacks);
   t.diagnostic(`seed ${seed}: ${purchases.length} paid calls, ${faults.length} faults, ${seen.size} checkpoints`);
   t.diagnostic(`bought: ${tally(purchases.map(({ operation }) => operation))}`);
-  t.diagnostic(`sessions: ${tally(tenancies.map(({ state }) => state))}`);
+  const steps = tenancies.flatMap((each) => each.steps);
+  const forks = tenancies.filter(({ forkedAt }) => forkedAt);
+  t.diagnostic(`${tenancies.length} sessions, ${forks.length} of them forks: ${tally(steps.map(({ kind }) => kind))}`);
+  t.diagnostic(`rolled back at: ${tally(steps.filter(({ rolledBack }) => rolledBack).map(({ kind }) => kind))}`);
   t.diagnostic(`setbacks: ${tally(setbacks)}`);
   assert.ok(setbacks.length > 0 && seen.size > faults.length, "the faults and the watch must bite");
+  assert.ok(forks.length > 0);
 
   await cluster.ready();
   seen.add((await cluster.gateway(0).get("/log/checkpoint")).text);
@@ -163,16 +160,17 @@ test("no fault loses a cent or a receipt", { timeout: plan.timeout }, async (t) 
   await expectOneChargeEach(cluster, purchases);
   expectEveryReceipt(entries, purchases);
   expectOneHistory(entries, notes, cluster.about.logKey);
-  expectNoCommandRanTwice(tenancies);
+  expectEveryLineOnce(tenancies);
 
   // Refunds go on arriving for a while, and each moves from one of these records to another.
   const balance = async () => {
     const returns = new Returns(await readLog(cluster), await audit());
     await expectEveryCent(shoppers, returns);
-    expectLostTimeBack(tenancies, returns, wasAtRisk);
+    expectNoSessionLost(tenancies, returns);
     return returns;
   };
   const returns = await waitFor("the money to add up", () => balance().catch(() => undefined)).catch(balance);
   t.diagnostic(`${returns.refunded.size} refunds; owed: ${tally([...returns.owed.values()].map(({ detail }) => detail))}`);
+  await waitFor("the store to be empty", () => objectsIn(cluster.store).length === 0);
   await expectNoSandboxLeft(shoppers);
 });

@@ -74,7 +74,7 @@ print(len(sales), sales.mean()); sales.hist().figure.savefig("out/plot.png", dpi
   assert.deepEqual([picture.length, picture.toString("latin1", 1, 4)], [bytes, "PNG"]);
   assert.ok(bytes > 16_384, "it must take more than the first read");
   const { entries } = expectAnswer(await call("sandbox_read_file", { path: "out" }));
-  assert.deepEqual(entries, [{ name: "plot.png", type: "file", bytes }]);
+  assert.deepEqual(entries, [{ name: "plot.png", type: "file", bytes, mode: "644" }]);
 });
 
 test("files keep their bytes, and text is read in pieces that end between characters", async () => {

@@ -2,13 +2,15 @@
 
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
-import { readFileSync } from "node:fs";
+import { readFileSync, renameSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 
 import { cleanAudit, quiet, sql } from "./harness/books.ts";
 import {
   atOnce,
   cent,
+  Client,
   expectCharges,
   expectFields,
   expectProblem,
@@ -22,13 +24,14 @@ import {
   useStack,
   waitFor,
 } from "./harness/index.ts";
+import { anotherGateway } from "./harness/mcp.ts";
 import { createKey } from "./harness/policies.ts";
-import { Session } from "./harness/sessions.ts";
+import { ok, Session } from "./harness/sessions.ts";
 
 const stack = await useStack({
   config: {
     iam: { sessions_per_caller: 2 },
-    executor: { slots: 1, sessions: 6 },
+    executor: { slots: 1, sessions: 6, memory_mib: 9216 },
     payment: { lease: "2s" },
   },
 });
@@ -124,6 +127,10 @@ test("a second caller gets nothing by the first one's label, session id or spent
     ["PUT", "/files/secret"],
     ["POST", "/extend"],
     ["GET", "/commands/x"],
+    ["DELETE", "/files/secret"],
+    ["POST", "/pause"],
+    ["POST", "/resume"],
+    ["POST", "/snapshots"],
   ] as const) {
     expectProblem(await forged.send(method, path), 404, "not_found");
     const bare = await stack.internal.send(`/sessions/${theirs.id}${path}`, { method });
@@ -327,35 +334,90 @@ for (const [service, step] of [["iam", "AdmitSession"], ["payment", "Capture"], 
   });
 }
 
-test("a session that we lose gives back what is left of each purchase, once and unasked", async () => {
+test("a size multiplies the price, and is refused before payment if it cannot be had", async () => {
+  const { wallet, client } = await payer();
+  const medium = await Session.start(stack, client, { size: "medium" });
+  expectResult(await medium.extend(), { size: "medium" });
+  expectProblem(await client.post("/sessions", { size: "large" }), 400, "invalid_request", /large/);
+  const modest = await newKey("--memory-mib", "1024");
+  expectProblem(await modest.client.post("/sessions", { size: "medium" }), 400, "invalid_request", /medium/);
+
+  await medium.run("truncate -s 600M holes");
+  const { snapshotId } = ok(await medium.post("/snapshots"));
+  expectProblem(await client.post("/sessions", { snapshot: snapshotId }), 400, "invalid_request", /snapshot/);
+  await expectCharges(wallet, 20, 20, 1, 3);
+  ok(await stack.http.with({ "X-Session-Token": medium.token }).send(`/snapshots/${String(snapshotId)}`, { method: "DELETE" }));
+  await stop(medium);
+});
+
+test("a quota, a full store, no store and no domain for ports are refused before payment", async () => {
+  const [first, second] = [await stack.wallet(), await stack.wallet()];
+  const gatewayWith = async (settings) => new Client(await anotherGateway(stack, settings));
+  const [tight, bare] = await Promise.all([
+    gatewayWith({ store: { quota_mib: 600, max_mib: 1000 }, ports: { domain: "" } }),
+    gatewayWith({ store: { folder: "" } }),
+  ]);
+  await patrolDone();
+  const [one, other] = [await first.stockClient(tight), await second.stockClient(tight)];
+  const session = await Session.start(stack, one);
+
+  // A running session counts as 512 MiB, and a paused one as its bytes.
+  expectProblem(await one.post("/sessions"), 429, "store_quota");
+  expectProblem(await other.post("/sessions"), 503, "store_full");
+  expectProblem(await (await second.stockClient(bare)).post("/sessions"), 501, "no_store");
+  expectProblem(await session.post("/ports", { port: 8000 }), 501, "no_port_domain");
+  await expectCharges(first, 5);
+  await expectCharges(second);
+  await session.pause();
+  await stop(await Session.start(stack, other), session);
+});
+
+test("a session whose save cannot be read gives back what is left of each purchase, once", async () => {
   const { wallet, client } = await payer(500);
   const paying = stack.http.with(await wallet.sign({ value: 460n * cent }));
   const session = Session.of(stack, client, await paying.post("/sessions", { ttlSeconds: 82_800 }));
   const { jobId: extension } = (await session.extend({ ttlSeconds: 3600 })).json;
+  const spared = await Session.start(stack, client);
+  for (const each of [session, spared]) await each.write("work", "kept").then(() => each.pause());
   const before = await stack.chain.balanceOf(wallet.address);
-  const lostReplies = stack.taps.payment.drop("after", "Refund");
   await stack.kill("executor");
+  await stack.ready();
+  const places = ({ id }: Session) => [join(stack.dataFolder, "store", id), join(stack.folder, id)] as const;
+  for (const each of [session, spared]) {
+    renameSync(...places(each));
+    await waitFor("its save to be missed", async () => (await each.post("/resume")).json.code === "store_unavailable");
+    expectFields(await each.about(), { state: "paused" });
+  }
+  renameSync(places(spared)[1], places(spared)[0]);
+  await spared.resume();
+  assert.equal(await spared.read("work"), "kept");
+
+  const lostReplies = stack.taps.payment.drop("after", "Refund");
+  await stop(session, spared);
   await lostReplies.reached(3);
   lostReplies.lift();
   await patrolDone();
 
   const [start = 0, ...more] = await refundsOf(session.id);
   assert.ok(start > 455 && start <= 460, String(start));
-  assert.deepEqual([more, await refundsOf(extension)], [[], [20]]);
+  assert.deepEqual([more, await refundsOf(extension), await refundsOf(spared.id)], [[], [20], []]);
   const returned = (await stack.chain.balanceOf(wallet.address)) - before;
   assert.equal(returned, BigInt(Math.round((start + 20) * Number(cent))));
-  expectProblem(await session.exec("true"), 410, "session_lost", /unused time is refunded/);
+  expectProblem(await session.exec("true"), 410, "session_lost", /refunded/);
   await cleanAudit(stack);
 });
 
-test("a caller cannot cause a refund, and does not forfeit one by stopping too late", async () => {
+test("no crash ends a session, so none brings a refund of its time", async () => {
   const { client } = await payer();
   const [crashed, stopped] = [await Session.start(stack, client), await Session.start(stack, client)];
   await crashSandbox(crashed);
-  await waitFor("the loss", async () => (await crashed.send("GET")).json.state === "lost");
-  expectProblem(await crashed.exec("true"), 410, "session_lost", /its sandbox died/);
+  await waitFor("the crash to be seen", async () => (await crashed.about()).pausedBy === "crash");
+  const told = await crashed.exec("true");
+  expectProblem(told, 409, "session_rolled_back");
+  expectFields(told.json, { cause: "sandbox_died" });
+  expectProblem(await client.post("/sessions"), 429, "too_many_sessions");
   stack.taps.executor.drop("before", "CloseSession");
-  await stop(stopped);
+  await stop(crashed, stopped);
   const abandoned = await Session.start(stack, client);
 
   const outage = stack.taps.executor.drop("before", "RenewSessions");
@@ -363,16 +425,12 @@ test("a caller cannot cause a refund, and does not forfeit one by stopping too l
   await stop(abandoned);
   outage.lift();
   await patrolDone();
-  const refunds = await Promise.all([crashed, stopped, abandoned].map(({ id }) => refundsOf(id)));
-  assert.deepEqual(refunds.map(({ length }) => length), [0, 0, 1]);
+  assert.deepEqual(await Promise.all([crashed, stopped, abandoned].map(({ id }) => refundsOf(id))), [[], [], []]);
 });
 
-test("a lost session says so, costs nothing, and gives its place back", async () => {
+test("a command that dies with its executor is refunded, and its session says what it lost", async () => {
   const { wallet, client } = await payer();
-  const [noticed, interrupted] = [
-    await Session.start(stack, client),
-    await Session.start(stack, client),
-  ];
+  const [untouched, interrupted] = [await Session.start(stack, client), await Session.start(stack, client)];
   const sleeper = new Sleeper();
   const paying = interrupted.as(stack.http.with(await wallet.sign()));
   const running = paying.exec(sleeper.command);
@@ -381,25 +439,27 @@ test("a lost session says so, costs nothing, and gives its place back", async ()
   assert.match(String((await running).json.code), /^result_(pending|lost)$/);
   await stack.ready();
 
-  expectProblem(await retrying(() => noticed.exec("true")), 410, "session_lost");
-  expectProblem(await noticed.extend(), 410, "session_lost");
-  expectProblem(await noticed.send("GET", "/files"), 410, "session_lost");
-  expectFields((await noticed.send("GET")).json, { state: "lost" });
-  await stop(await Session.start(stack, client), await Session.start(stack, client));
+  expectResult(await retrying(() => untouched.exec("true")), { resumed: { savedAt: null, processesKept: false } });
+  expectProblem(await retrying(() => interrupted.exec("true")), 409, "session_rolled_back");
+  expectProblem(await interrupted.send("GET", "/files"), 409, "session_rolled_back");
+  const lost = await retrying(() => paying.exec(sleeper.command));
+  expectProblem(lost, 410, "result_lost");
+  await interrupted.resume();
   expectProblem(await paying.exec(sleeper.command), 410, "result_lost");
-  await expectCharges(wallet, 5, 5, 1, 5, 5);
+  await stop(untouched, interrupted);
+  await expectCharges(wallet, 5, 5, 1, 1);
+  await patrolDone();
+  assert.deepEqual(await refundsOf(lost.json.jobId), [1]);
   await quiet(stack);
   await cleanAudit(stack);
 });
 
-test("the stack stops cleanly under a command that runs, and then refunds the session", async () => {
-  const { client } = await payer();
-  const [session, sleeper] = [await Session.start(stack, client), new Sleeper()];
-  const running = orLost(session.as(stack.internal).exec({ command: sleeper.command, timeout_ms: 3000 }));
+test("the stack stops cleanly under a command that runs, and keeps what that wrote", async () => {
+  const [session, sleeper] = [await Session.start(stack, stack.internal), new Sleeper()];
+  const running = orLost(session.exec({ command: `echo kept > work; ${sleeper.command}`, timeout_ms: 3000 }));
   await waitFor("the command to start", () => sleeper.pids().length);
   await stack.restart();
   await running;
   assert.deepEqual(sleeper.pids(), []);
-  await patrolDone();
-  assert.equal((await refundsOf(session.id)).length, 1);
+  expectResult(await session.as(stack.internal).exec("cat work"), { stdout: "kept\n" });
 });

@@ -2,8 +2,9 @@
 
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
-import { randomBytes } from "node:crypto";
+import { createHash, randomBytes } from "node:crypto";
 import { once } from "node:events";
+import { readFileSync, writeFileSync } from "node:fs";
 import { afterEach, beforeEach, test } from "node:test";
 
 import {
@@ -13,13 +14,13 @@ import {
   expectResult,
   grpcurl,
   runJobByGrpc,
+  services,
   useStack,
   waitFor,
 } from "./harness/index.ts";
-import { Session } from "./harness/sessions.ts";
+import { launcher, ok, Session, startOnceBuilt } from "./harness/sessions.ts";
 
-const launcher = process.env.TOLLBOX_TEST_LAUNCHER;
-const config = { local: { first_call: false }, ...(launcher && { executor: { launcher } }) };
+const config = { local: { first_call: false }, executor: { launcher } };
 const stack = await useStack({ plain: true, config });
 const long = process.env.TOLLBOX_TEST_LONG;
 const untilGo = "until [ -e go ]; do sleep 0.05; done";
@@ -45,9 +46,7 @@ test("each step is paid for and has a receipt, and `exit` ends only its command"
   const request = { ttlSeconds: 901 };
   const started = await client.post("/sessions", request);
   const paid = Session.of(stack, client, started);
-  expectFields(await stack.verify(request, started, "sandbox_start"), {
-    launcher: launcher ?? "namespaces",
-  });
+  expectFields(await stack.verify(request, started, "sandbox_start"), { launcher });
 
   expectResult(await paid.exec("echo kept > note; cd /tmp; exit 0"), {
     charged: true,
@@ -127,7 +126,7 @@ test("output arrives live, in whole characters, to a client that pays", async ()
   await stack.verify(request, { json: result }, "sandbox_exec");
 });
 
-test("files go in and out unchanged, and stay in the workspace", async () => {
+test("files go in and out unchanged, and stay in the session's folders", async () => {
   const bytes = randomBytes(32 << 20);
   const name = encodeURIComponent("résumé 100%.bin");
   expectFields((await session.send("PUT", `/files/in/${name}`, bytes)).json, {
@@ -136,27 +135,79 @@ test("files go in and out unchanged, and stay in the workspace", async () => {
   assert.ok(bytes.equals(await session.download(`in/${name}`)));
   assert.deepEqual(await session.download(`in/${name}?offset=5&length=3`), bytes.subarray(5, 8));
   await session.send("PUT", `/files/in/${name}?append=true`, "x");
-  expectProblem(await session.send("GET", `/files/in/${name}`), 413, "too_large");
-  expectProblem(
-    await session.send("PUT", "/files/big", Buffer.alloc(bytes.length + 1)),
-    413,
-    "too_large",
-  );
+  assert.equal((await session.download(`in/${name}?offset=${bytes.length}`)).toString(), "x");
 
-  await session.exec("ln -s /etc etc");
-  assert.deepEqual((await session.send("GET", "/files/")).json.entries, [
-    { name: "etc", type: "link", bytes: 0 },
-    { name: "in", type: "folder", bytes: 0 },
-  ]);
-  for (const path of ["etc/passwd", "..%2Fetc%2Fpasswd", "%2Fetc%2Fpasswd", "a%00b", "%ff"]) {
-    expectProblem(await session.send("GET", `/files/${path}`), 400, "invalid_request");
-    expectProblem(await session.send("PUT", `/files/${path}`, "x"), 400, "invalid_request");
+  await session.run("ln -s /etc etc; ln -s ~ home; ln -s /tmp/scratch scratch; chmod 750 in");
+  const listed = ok(await session.send("GET", "/files/")).entries;
+  assert.deepEqual(listed.map(({ name, type }) => `${type} ${name}`), ["link etc", "link home", "folder in", "link scratch"]);
+  expectFields(listed[2], { bytes: 0, mode: "750" });
+  for (const path of ["etc/passwd", "..%2Fetc%2Fpasswd", "%2Fetc%2Fpasswd", "/etc/passwd", "~%2F..%2Fother", "a%00b", "%ff"]) {
+    for (const method of ["GET", "PUT", "DELETE"]) {
+      expectProblem(await session.send(method, `/files/${path}`, method === "PUT" ? "x" : undefined), 400, "invalid_request");
+    }
   }
   expectProblem(await session.send("GET", "/files/absent"), 404, "not_found", /does not exist/);
+
+  await session.write("~/tool?mode=755", "echo $HOME");
+  await session.write("/tmp/scratch", "linked");
+  assert.equal(await session.run("~/tool; stat -c %a ~/tool"), "/home/user\n755\n");
+  assert.deepEqual([await session.read("home/tool"), await session.read("/home/user/tool")], ["echo $HOME", "echo $HOME"]);
+  assert.equal(await session.read("scratch"), "linked");
+  expectProblem(await session.send("PUT", "/files/a?mode=9", "x"), 400, "invalid_request", /mode/);
+
+  for (const path of ["in", "home", "scratch"]) ok(await session.send("DELETE", `/files/${path}`));
+  assert.equal(await session.run("ls . ~ /tmp | xargs"), ".: etc /home/user: tool /tmp: scratch\n");
+  expectProblem(await session.send("DELETE", "/files/in"), 404, "not_found");
+});
+
+test("a large file goes up and comes down whole, and no service grows", async (t) => {
+  const pieces = launcher === "gvisor" && !long ? 100 : 500;
+  const medium = await Session.start(stack, stack.internal, { size: "medium" });
+  t.after(() => medium.stop());
+  const peakMib = (service: string) =>
+    Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${stack.about.pids[service]}/status`, "utf8"))?.[1]) / 1024;
+  // This sets a process's peak back to what it has now.
+  for (const service of services) writeFileSync(`/proc/${stack.about.pids[service]}/clear_refs`, "5");
+  const before = services.map(peakMib);
+  const [sent, received] = [createHash("sha256"), createHash("sha256")];
+  function* content() {
+    for (let count = 0; count < pieces; count++) {
+      const piece = randomBytes(1_000_000);
+      sent.update(piece);
+      yield piece;
+    }
+  }
+
+  const written = await medium.open("/files/large", { method: "PUT", body: ReadableStream.from(content()), duplex: "half" });
+  expectFields(await written.json(), { bytes: pieces * 1_000_000 });
+  for await (const piece of (await medium.open("/files/large")).body) received.update(piece);
+  // A save passes through the services too.
+  await medium.pause();
+
+  assert.equal(received.digest("hex"), sent.digest("hex"));
+  const growth = services.map((service, index) => [service, Math.round(peakMib(service) - before[index])] as const);
+  t.diagnostic(`${pieces} MB; MiB more: ${growth.map((each) => each.join(" ")).join(", ")}`);
+  assert.deepEqual(growth.filter(([, mib]) => mib > 32), []);
+});
+
+test("a session has its own variables and metadata, and its key needs no token", async () => {
+  const [env, metadata] = [{ WHO: "session", KEPT: "yes" }, { task: "<b>7</b>" }];
+  const own = await Session.start(stack, stack.internal, { env, metadata });
+  const path = `/sessions/${own.id}`;
+
+  expectResult(await stack.internal.post(`${path}/exec`, { command: "echo $WHO $KEPT", env: { WHO: "command" } }), { stdout: "command yes\n" });
+  expectResult(await own.cell("console.log(process.env.WHO)", { language: "javascript" }), { stdout: "session\n" });
+  const about = ok(await stack.internal.get(path));
+  expectFields(about, { state: "active", size: "small", onExpiry: "stop", metadata, env: undefined });
+  expectProblem(await stack.http.get(path), 401, "session_token_required");
+  expectFields(ok(await stack.internal.send(path, { method: "DELETE" })), { state: "stopped" });
+  for (const wrong of [{ metadata: { long: "x".repeat(5000) } }, { size: "huge" }, { onExpiry: "later" }, { env: { "A=B": "c" } }]) {
+    expectProblem(await stack.internal.post("/sessions", wrong), 400, "invalid_request");
+  }
 });
 
 test("a loop of commands survives an extension", async () => {
-  const count = launcher && !long ? 20 : 200;
+  const count = launcher === "gvisor" && !long ? 20 : 200;
   for (let i = 1; i <= count; i++) {
     const extension = i === count / 2 ? session.extend() : undefined;
     expectResult(await session.exec("echo >> lines; wc -l < lines"), {
@@ -176,10 +227,7 @@ test("a 10 MB table is summed", async () => {
 const skip = !long && "it builds the data image: set TOLLBOX_TEST_LONG";
 
 test("on the data image, that table is summarized and plotted", { skip }, async () => {
-  const start = () => stack.internal.post("/sessions", { image: "data" });
-  let started = await start();
-  for (let tries = 0; tries < 5 && started.status === 503; tries++) started = await start();
-  const data = Session.of(stack, stack.internal, started);
+  const data = await startOnceBuilt(stack, { image: "data" });
   await data.send("PUT", "/files/data.csv", tenMegabytes());
   const code = `import pandas; v = pandas.read_csv("data.csv").value; print(len(v), v.mean()); v.hist().figure.savefig("plot.png")`;
   expectResult(await data.exec({ command: `python3 -c '${code}'`, timeout_ms: 60_000 }), {

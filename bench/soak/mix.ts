@@ -47,13 +47,15 @@ async function payments(stack: Stack): Promise<Stream> {
   };
 }
 
-/** Each session is started, given a file, asked for it by a command, and stopped. */
+/** Each session is started, given a file, paused, resumed, asked for the file by a command, and stopped. */
 function sessions(stack: Stack): Stream {
   let jobs = 0;
   async function visit(): Promise<void> {
     const session = await Session.start(stack, stack.internal);
     const note = randomUUID();
     assert.ok((await session.send("PUT", "/files/note", note)).status < 300);
+    await session.pause();
+    await session.resume();
     const request = { command: "cat note" };
     const reply = await session.exec(request);
     assert.equal(reply.json.stdout, note, reply.text);

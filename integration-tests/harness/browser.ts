@@ -20,7 +20,7 @@ export const noBrowser =
 
 const args = [
   // No other name or address resolves, so nothing can leave loopback.
-  "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+  "--host-resolver-rules=MAP *.localhost 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
   "--no-proxy-server",
   "--disable-quic",
   "--disable-gpu",

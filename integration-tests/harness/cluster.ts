@@ -12,7 +12,7 @@ import { freePort } from "./ports.ts";
 import { commandLine, output, psql } from "./programs.ts";
 import { Replica } from "./replica.ts";
 import { RpcTap } from "./rpc-tap.ts";
-import { type About, type Service, services, Supervisor } from "./supervisor.ts";
+import { type About, defaultsIn, type Service, services, Supervisor } from "./supervisor.ts";
 import { closeAfterTests } from "./use-stack.ts";
 import { atOnce, waitFor } from "./wait.ts";
 import { Wallet } from "./wallet.ts";
@@ -37,6 +37,7 @@ function loginOf(service?: Service): Login {
 export class Cluster {
   readonly folder = mkdtempSync(join(tmpdir(), "tollbox-cluster-"));
   readonly certificates = join(this.folder, "certificates");
+  readonly store = join(this.folder, "store");
   readonly replicas: Replica[] = [];
   readonly names = new NameServer();
   readonly #dataFolder = join(this.folder, "data");
@@ -143,8 +144,7 @@ export class Cluster {
   }
 
   async #plan(config: Config): Promise<void> {
-    const written = readFileSync(join(this.#dataFolder, "run/defaults.yaml"), "utf8");
-    const defaults = JSON.parse(written.replace(/^#.*/, "")) as Record<Service, Config>;
+    const defaults = defaultsIn(this.#dataFolder);
     // That file is of the other log.
     delete defaults.ledger.checkpoint_file;
     const hosts = ["127.0.0.2", "127.0.0.3"];
@@ -157,6 +157,8 @@ export class Cluster {
       executor: { slots: 4, pool: 1 },
       gateway: {
         public_url: "http://127.0.0.1",
+        store: { folder: this.store },
+        pause_sessions_on_stop: false,
         // All the shoppers have one address, and many of their retries are replays.
         overload: { failed_payments_per_minute: 100_000 },
         payment_address: both("payment"),

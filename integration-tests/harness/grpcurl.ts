@@ -19,7 +19,9 @@ export async function grpcurl(
   const flags = ["-plaintext", "-emit-defaults", ...headers, "-d", JSON.stringify(request)];
   const finished = await run("grpcurl", [...flags, address, method]);
   if (finished.exitCode === 0) {
-    return { ...finished, code: "OK", json: JSON.parse(finished.stdout) as GrpcReply["json"] };
+    // Of a stream's messages, the last.
+    const last = finished.stdout.split(/^(?={)/m).at(-1) ?? "";
+    return { ...finished, code: "OK", json: JSON.parse(last) as GrpcReply["json"] };
   }
   return { ...finished, code: /Code: (\w+)/.exec(finished.stderr)?.[1] ?? "", json: {} };
 }

@@ -89,7 +89,7 @@ export async function anotherGateway(stack: Stack, settings: Json = {}): Promise
   for (const key of ["listen", "grpc_listen", "admin_listen", "metrics_listen"]) {
     gateway[key] = `127.0.0.1:${await freePort()}`;
   }
-  const config = stack.file("another-gateway.json", { gateway: { ...gateway, ...settings } });
+  const config = stack.file("another-gateway.json", { gateway: { ...gateway, pause_sessions_on_stop: false, ...settings } });
   const child = spawn(program, [...flags.slice(0, -1), "--config", config], { stdio: "ignore" });
   const ended = once(child, "close");
   after(() => child.kill("SIGTERM") && ended);

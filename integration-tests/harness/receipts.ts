@@ -116,7 +116,7 @@ export function verifyDigests(entry: Entry, operation: string, request: unknown,
   const salt = Buffer.from(String(reply.proofSalt).slice(2), "hex");
   const digest = (value: unknown) => hex(sha256(salt, canonicalize(value) ?? ""));
   assert.equal(entry.jobId, reply.jobId, "the receipt is of another job");
-  const sessionId = /^sandbox_(exec|extend)$/.test(operation) ? reply.sessionId : undefined;
+  const sessionId = /^sandbox_(exec|extend|code|port|snapshot)$/.test(operation) ? reply.sessionId : undefined;
   assert.equal(entry.requestDigest, digest({ operation, sessionId, request }), "the request differs");
   assert.equal(entry.replyDigest, digest(resultOf(reply)), "the reply differs");
 }

@@ -9,7 +9,7 @@ import type { AuditReport } from "./books.ts";
 import type { Cluster } from "./cluster.ts";
 import { units } from "./purses.ts";
 import { type Entry, openCheckpoint, proofHashOf, resultOf, verifyDigests } from "./receipts.ts";
-import type { Purchase, Shoppers, Tenancy } from "./shoppers.ts";
+import type { Purchase, Shoppers, Step, Tenancy } from "./shoppers.ts";
 import { patienceMs, waitFor } from "./wait.ts";
 import { cent } from "./x402.ts";
 
@@ -66,22 +66,29 @@ export function expectEveryReceipt(entries: Entry[], purchases: Purchase[]): voi
   }
 }
 
-/** Whenever a session's file was seen, it had no line twice, and one for each result so far. */
-export function expectNoCommandRanTwice(tenancies: Tenancy[]): void {
-  for (const { commands, file, time } of tenancies) {
-    const ran: string[] = [];
-    const check = (text: string) => {
-      const lines = text.trim().split("\n");
-      const story = `session ${jobOf(time[0])} has ${lines.join()}`;
-      assert.equal(new Set(lines).size, lines.length, `a command ran twice: ${story}`);
-      assert.deepEqual(lines.filter((line) => ran.includes(line)), ran, `a result with no run: ${story}`);
-    };
-    for (const [line, { results }] of commands) {
-      if (!results[0]?.json.success) continue;
-      ran.push(line);
-      check(String(results[0].json.stdout));
+/**
+ * Whenever a session's file was seen, it had no line twice, and began with all that had been seen
+ * before. Only a rollback that the client was told of takes lines away, and none from before a pause.
+ */
+export function expectEveryLineOnce(tenancies: Tenancy[]): void {
+  const inSnapshots = new Map<Step | undefined, string>();
+  for (const { id, forkedAt, steps, strayResumeAt } of tenancies) {
+    let saved = inSnapshots.get(forkedAt) ?? "";
+    let known = saved;
+    for (const [index, step] of steps.entries()) {
+      const story = `step ${index} of session ${id}: ${JSON.stringify(steps)}`;
+      const unsure = step.rolledBack || index >= strayResumeAt;
+      if (unsure) known = saved;
+      if (step.kind === "pause") saved = known;
+      if (step.kind === "snapshot") inSnapshots.set(step, known);
+      if (step.file === undefined) continue;
+      const lines = step.file.split("\n");
+      assert.equal(new Set(lines).size, lines.length, `a command ran twice, by ${story}`);
+      assert.ok(step.file.startsWith(known), `a write was lost in silence, by ${story}`);
+      assert.ok(lines.includes(step.line ?? ""), `a result with no run, at ${story}`);
+      // An answer that took a rollback to get may be a replay from before it.
+      if (!unsure) known = step.file;
     }
-    if (file !== undefined) check(file);
   }
 }
 
@@ -112,32 +119,24 @@ export class Returns {
 }
 
 /** Each purse is poorer by just what it was given and what the audit says that it is owed. */
-export async function expectEveryCent({ purses, purchases, tenancies }: Shoppers, returns: Returns) {
-  const time = new Set(tenancies.flatMap((tenancy) => tenancy.time));
+export async function expectEveryCent({ purses, purchases }: Shoppers, returns: Returns) {
   const delivered = purchases.filter(({ results }) => results.length > 0);
   const deliveredJobs = new Set(delivered.map(jobOf));
   for (const purse of purses) {
     // Credit is still the purse's own money.
     const goods = delivered.filter((each) => each.purse === purse && each.operation !== "credits");
     const prices = sum(goods.map(({ cents }) => BigInt(cents) * cent));
-    const unusedTime = sum(goods.filter((each) => time.has(each)).map((each) => returns.refunded.get(jobOf(each)) ?? 0n));
     const owed = [...returns.owed].filter(([job, { payer }]) => purse.isCalled(payer) && !deliveredJobs.has(job));
-    const expected = prices - unusedTime + sum(owed.map(([, { amount }]) => amount));
+    const expected = prices + sum(owed.map(([, { amount }]) => amount));
     assert.equal(await purse.spent(), expected, `what a ${purse.constructor.name} has spent`);
   }
 }
 
-/** A lost session's unused time comes back. One that no executor's fault touched keeps its price. */
-export function expectLostTimeBack(tenancies: Tenancy[], returns: Returns, wasAtRisk: (tenancy: Tenancy) => boolean) {
-  const pricePerMs = 50_000 / 900_000;
-  for (const tenancy of tenancies) {
-    const bought = tenancy.time.filter(({ results }) => results.length > 0);
-    const back = Number(sum(bought.map((each) => returns.of(jobOf(each)))));
-    // The record keeps whole seconds.
-    const leastUnused = 50_000 * bought.length - pricePerMs * (tenancy.untilMs - tenancy.fromMs + 2000);
-    const story = `session ${jobOf(bought[0])}, which is ${tenancy.state}, got ${back} back`;
-    if (tenancy.state === "lost" || back > 0) assert.ok(back >= leastUnused && wasAtRisk(tenancy), story);
-    else assert.equal(tenancy.state, "stopped", story);
+/** No fault ends a session, so each is stopped by its owner and keeps the price of its time. */
+export function expectNoSessionLost(tenancies: Tenancy[], returns: Returns): void {
+  for (const { id, state, time } of tenancies) {
+    const back = sum(time.filter(({ results }) => results.length > 0).map((each) => returns.of(jobOf(each))));
+    assert.deepEqual([state, back], ["stopped", 0n], `session ${id}`);
   }
 }
 

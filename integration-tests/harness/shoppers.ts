@@ -39,18 +39,29 @@ export interface Purchase extends Item {
   setbacks: string[];
 }
 
+/** One thing that a client did in a session, whose every command appends a line to one file. */
+export interface Step {
+  kind: "command" | "pause" | "snapshot" | "read";
+  /** Whether the client was told of a rollback before it had the answer. */
+  rolledBack: boolean;
+  /** The line that a command appends. */
+  line?: string;
+  /** The file, as the answer showed it. */
+  file?: string;
+}
+
 /** A client's own record of one session. */
 export interface Tenancy {
+  id: string;
   /** Its start and its extensions. */
   time: Purchase[];
-  /** Each appends its own line to one file, and prints the file. */
-  commands: (readonly [line: string, Purchase])[];
-  /** The file before the stop, if the session lived until then. */
-  file?: string;
+  /** If it is a fork, the snapshot that it started from. */
+  forkedAt?: Step;
+  steps: Step[];
+  /** From this step on, a resume that the client gave up on could still arrive, and accept a rollback. */
+  strayResumeAt: number;
   /** As the stop gave it. */
   state: string;
-  fromMs: number;
-  untilMs: number;
 }
 
 export interface Habits {
@@ -69,8 +80,17 @@ interface Shopper {
   random: () => number;
 }
 
+interface Snapshot {
+  id: string;
+  step: Step;
+  remove(): Promise<unknown>;
+}
+
+/** Says whether a request that got this refusal should be sent again, once it has done what that takes. */
+type Recovery = (refusal: Reply) => Promise<boolean>;
+
 const giveUpMs = 180_000;
-const mostCommands = 16;
+const mostCommands = 8;
 
 /**
  * Paying clients that buy one thing after another, and retry until they have it or hear that they
@@ -119,34 +139,77 @@ export class Shoppers {
     await this.#buy(shopper, await this.#tender(shopper, item.cents), item);
   }
 
+  /** Works in a session, and then perhaps in a fork of it. */
   async #useSession(shopper: Shopper): Promise<void> {
-    const tender = await this.#tender(shopper, 10 + mostCommands);
-    const fromMs = Date.now();
-    const start = await this.#buy(shopper, tender, { operation: "sandbox_start", path: "/sessions", request: {}, cents: 5 });
+    const tender = await this.#tender(shopper, 2 * (10 + mostCommands) + 1);
+    const snapshot = await this.#work(shopper, tender);
+    if (snapshot) await this.#work(shopper, tender, snapshot);
+  }
+
+  async #work(shopper: Shopper, tender: Tender, source?: Snapshot): Promise<Snapshot | undefined> {
+    const request = source ? { snapshot: source.id } : {};
+    const start = await this.#buy(shopper, tender, { operation: "sandbox_start", path: "/sessions", request, cents: 5 });
+    await source?.remove();
     const started = start.results[0]?.json;
     if (!started) return;
-    const path = `/sessions/${String(started.sessionId)}`;
+    const id = String(started.sessionId);
+    const tenancy: Tenancy = { id, time: [start], forkedAt: source?.step, steps: [], strayResumeAt: Infinity, state: "" };
+    const path = `/sessions/${id}`;
     const headers = { ...tender.headers, "X-Session-Token": String(started.sessionToken) };
-    const buy = (item: Item) => this.#buy(shopper, { ...tender, headers }, item);
-    const visit = (method: string, below = "") =>
-      this.#persist([], 0, (client) => client.with(headers).send(path + below, { method }));
+    const begin = (kind: Step["kind"], line?: string) => {
+      const step: Step = { kind, line, rolledBack: false };
+      tenancy.steps.push(step);
+      return step;
+    };
 
-    const tenancy: Tenancy = { time: [start], commands: [], state: "", fromMs, untilMs: 0 };
-    if (shopper.random() < 0.3) {
-      tenancy.time.push(await buy({ operation: "sandbox_extend", path: `${path}/extend`, request: {}, cents: 5 }));
+    const call = (method: string, path: string, setbacks: string[] = [], recover?: Recovery) =>
+      this.#persist(setbacks, 0, (client) => client.with(headers).send(path, { method }), recover);
+    const resume = async () => {
+      const setbacks: string[] = [];
+      const reply = await call("POST", `${path}/resume`, setbacks);
+      if (reply.status !== 200) throw new Error(`A resume got ${reply.text}`);
+      if (setbacks.includes("lost")) tenancy.strayResumeAt = Math.min(tenancy.strayResumeAt, tenancy.steps.length - 1);
+    };
+    // A pause that the client gave up on can arrive late too, and a dead gateway's command is busy for a while.
+    const recover: Recovery = async ({ json: { code } }) => {
+      if (code === "session_rolled_back") (tenancy.steps.at(-1) as Step).rolledBack = true;
+      if (code === "session_rolled_back" || code === "session_paused") await resume();
+      else if (code !== "session_busy") return false;
+      return true;
+    };
+    const buy = (operation: string, below: string, request: object, cents: number) =>
+      this.#buy(shopper, { ...tender, headers }, { operation, path: path + below, request, cents }, recover);
+
+    let snapshot: Snapshot | undefined;
+    const count = Math.ceil(mostCommands * shopper.random());
+    const [pauseAt, snapshotAt] = [Math.floor(count * shopper.random()), source ? -1 : Math.floor(1.5 * count * shopper.random())];
+    for (let index = 0; index < count; ++index) {
+      const step = begin("command", randomUUID());
+      if (index === 0 && shopper.random() < 0.3) tenancy.time.push(await buy("sandbox_extend", "/extend", {}, 5));
+      const command = `echo ${step.line} >> log; sleep 0.05; ${this.#noise(shopper)}cat log`;
+      const result = (await buy("sandbox_exec", "/exec", { command }, 1)).results[0]?.json;
+      if (result?.success) step.file = String(result.stdout);
+
+      if (index === pauseAt) {
+        const step = begin("pause");
+        const reply = await call("POST", `${path}/pause`, [], recover);
+        if (reply.status !== 200) throw new Error(`A pause got ${reply.text}`);
+        step.rolledBack ||= reply.json.pausedBy === "crash";
+        await resume();
+      }
+      if (index === snapshotAt) {
+        const step = begin("snapshot");
+        const taken = (await buy("sandbox_snapshot", "/snapshots", {}, 1)).results[0]?.json;
+        if (taken) snapshot = { id: String(taken.snapshotId), step, remove: () => call("DELETE", `/snapshots/${String(taken.snapshotId)}`) };
+      }
     }
-    for (let left = Math.ceil(mostCommands * shopper.random()); left > 0; --left) {
-      const line = randomUUID();
-      const command = `echo ${line} >> log; sleep 0.05; ${this.#noise(shopper)}cat log`;
-      const purchase = await buy({ operation: "sandbox_exec", path: `${path}/exec`, request: { command }, cents: 1 });
-      tenancy.commands.push([line, purchase]);
-      if (purchase.setbacks.includes("session_lost")) break;
-    }
-    const file = await visit("GET", "/files/log");
-    if (file.status === 200) tenancy.file = file.text;
-    tenancy.state = String((await visit("DELETE")).json.state);
-    tenancy.untilMs = Date.now();
+    const last = begin("read");
+    const file = await call("GET", `${path}/files/log`, [], recover);
+    if (file.status !== 200 && file.status !== 404) throw new Error(`A read got ${file.text}`);
+    last.file = file.status === 200 ? file.text : "";
+    tenancy.state = String((await call("DELETE", path)).json.state);
     this.tenancies.push(tenancy);
+    return snapshot;
   }
 
   /** Now and then, the start of a command that makes its reply about 6 MB of JSON. */
@@ -162,7 +225,7 @@ export class Shoppers {
     });
   }
 
-  async #buy({ purse, random }: Shopper, { headers, wallet }: Tender, item: Item): Promise<Purchase> {
+  async #buy({ purse, random }: Shopper, { headers, wallet }: Tender, item: Item, recover?: Recovery): Promise<Purchase> {
     const [prefersKey, races, firstTurn] = [random() < 0.5, random() < this.#habits.racing, Math.floor(2 * random())];
     const purchase: Purchase = { ...item, purse, nonces: [], results: [], setbacks: [] };
     this.purchases.push(purchase);
@@ -179,7 +242,7 @@ export class Shoppers {
       const payment = only ?? (wallet ? await sign(wallet) : {});
       return client.with({ ...headers, ...key }).with(payment).post(item.path, item.request);
     };
-    for (const reply of await atOnce(races ? 2 : 1, (index) => this.#persist(purchase.setbacks, firstTurn + index, send))) {
+    for (const reply of await atOnce(races ? 2 : 1, (index) => this.#persist(purchase.setbacks, firstTurn + index, send, recover))) {
       if (reply.status === 200) purchase.results.push(reply);
       else if (reply.status === 410 && item.operation.startsWith("sandbox_")) purchase.setbacks.push(String(reply.json.code));
       else throw new Error(`A sound ${item.operation} got ${reply.text}, after [${purchase.setbacks.join()}]`);
@@ -188,14 +251,14 @@ export class Shoppers {
     return purchase;
   }
 
-  /** Tries the gateways in turn until the answer is not a 503. */
-  async #persist(setbacks: string[], turn: number, send: (client: Client) => Promise<Reply>): Promise<Reply> {
+  /** Tries the gateways in turn until the answer is not a 503, nor a refusal that it can recover from. */
+  async #persist(setbacks: string[], turn: number, send: (client: Client) => Promise<Reply>, recover?: Recovery): Promise<Reply> {
     for (const giveUp = Date.now() + giveUpMs; Date.now() < giveUp && !this.#over; ++turn) {
       const impatience = new AbortController();
       const timer = setTimeout(() => impatience.abort(), this.#habits.timeoutMs);
       const reply = await orLost(send(this.#cluster.gateway(turn).until(impatience.signal)));
       clearTimeout(timer);
-      if (reply && reply.status !== 503) return reply;
+      if (reply && reply.status !== 503 && !(await recover?.(reply))) return reply;
       setbacks.push(reply ? String(reply.json.code) : "lost");
       await sleep(this.#habits.pauseMs);
     }

@@ -5,6 +5,7 @@ import { join } from "node:path";
 
 import type { Address, Hex } from "viem";
 
+import type { Config } from "./config.ts";
 import { stopChild, tollbox } from "./programs.ts";
 import { waitFor } from "./wait.ts";
 
@@ -31,6 +32,12 @@ export interface About {
   payerKey: Hex;
   prometheusUrl?: string;
   graphsUrl?: string;
+}
+
+/** The config that `tollbox up` has written for its services. */
+export function defaultsIn(dataFolder: string): Record<Service, Config> {
+  const written = readFileSync(join(dataFolder, "run/defaults.yaml"), "utf8");
+  return JSON.parse(written.replace(/^#.*/, "")) as Record<Service, Config>;
 }
 
 /** One run of `tollbox up`. */
