@@ -65,6 +65,8 @@ gateway:
   $1
   # The most that one job may have.
   #limits: {timeout: 60s, memory_mib: 512, disk_mib: 256}
+  # Sessions' ports are served below this domain, which should serve nothing else.
+  #ports: {domain: tollbox-ports.example}
 
 executor:
   # gvisor has a kernel of its own, for strangers' code. namespaces is faster, and shares the host's.
