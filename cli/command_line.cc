@@ -78,6 +78,9 @@ int RunCommandLine(std::vector<std::string> arguments, std::ostream& out, std::o
   app.footer("`tollbox COMMAND --help` gives a command's options and examples.");
   app.get_formatter()->enable_footer_formatting(false);
 
+  // One group has both spellings.
+  if (!arguments.empty() && arguments.front() == "sessions") arguments.front() = "session";
+
   bool json = false;
   const Commands commands = AllCommands();
   std::vector<CLI::App*> parsers;

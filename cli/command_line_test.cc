@@ -59,7 +59,8 @@ TEST_F(CommandLineTest, EveryCommandRefusesAnUnknownOptionInJson) {
   for (const auto& command : AllCommands()) {
     const std::string name = command->Describe().name;
     SCOPED_TRACE(name);
-    EXPECT_EQ(Tollbox(absl::StrSplit(name + " --colour --json", ' ')), name == "run" ? 125 : 2);
+    const bool passes_code_on = name == "run" || name == "session run" || name == "shell";
+    EXPECT_EQ(Tollbox(absl::StrSplit(name + " --colour --json", ' ')), passes_code_on ? 125 : 2);
     EXPECT_THAT(Must(json::Parse(out_.str()))["error"].Text(), HasSubstr("--colour"));
   }
 }
@@ -82,6 +83,11 @@ TEST_F(CommandLineTest, BadUsageNamesTheCure) {
            {{"jobs", "--data", "x", "show", "1"}, "put the options after"},
            {{"log", "follow", "--every", "0s"}, "--every must be"},
            {{"log", "keygen", data_.Write("key", "x"), "--origin", "a"}, "is left alone"},
+           {{"session", "list"}, "`tollbox session status` shows your own"},
+           {{"sessions", "list"}, "give --admin"},
+           {{"session", "start", "--ttl", "10"}, "--ttl must be"},
+           {{"session", "start", "my box"}, "name must be"},
+           {{"session", "cp", "a", "b"}, "SESSION:PATH"},
            {{"verify"}, "give one of"},
            {{"verify", "0x12"}, "neither a proofHash"},
            {{"verify", hash, "--url", "http://127.0.0.1:1"}, "--log-key"}}) {

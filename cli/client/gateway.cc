@@ -15,12 +15,22 @@ using Response = absl::StatusOr<http_client::Response>;
 
 // A job may queue, run and settle within one request.
 constexpr absl::Duration kReplyTime = absl::Minutes(3);
+// A quiet stream of events still has a heartbeat, every 15 seconds.
+constexpr absl::Duration kStreamSilence = absl::Minutes(1);
 
 http_client::Request ToHttp(const Gateway& gateway, const Request& request) {
   http_client::Request http = {.method = request.method,
                                .url = gateway.url + request.route,
+                               .headers = request.headers,
                                .body = request.body,
-                               .timeout = kReplyTime + request.run_time};
+                               .timeout = kReplyTime + request.run_time,
+                               .source = request.source,
+                               .sink = request.sink,
+                               .cancelled = request.cancelled};
+  if (request.source || request.sink) {
+    http.timeout = absl::InfiniteDuration();
+    http.idle_timeout = kStreamSilence;
+  }
   if (!request.body.empty()) http.headers.emplace_back("Content-Type", "application/json");
   if (!gateway.api_key.empty()) http.headers.emplace_back("X-API-Key", gateway.api_key);
   if (!request.idempotency_key.empty()) {

@@ -24,6 +24,11 @@ struct Request {
   std::string idempotency_key;
   // What a long job adds to the wait for its reply.
   absl::Duration run_time = absl::ZeroDuration();
+  http_client::Headers headers;
+  // As in http_client::Request. With a source or a sink, it may last as long as bytes move.
+  std::optional<http_client::Source> source;
+  http_client::Sink sink;
+  std::function<bool()> cancelled;
 };
 
 struct Reply {

@@ -10,6 +10,9 @@ void AddInit(Commands& all);
 void AddDoctor(Commands& all);
 void AddRun(Commands& all);
 void AddCall(Commands& all);
+void AddShell(Commands& all);
+void AddSession(Commands& all);
+void AddSnapshot(Commands& all);
 void AddMcp(Commands& all);
 void AddVerify(Commands& all);
 void AddJobs(Commands& all);
@@ -23,9 +26,9 @@ void AddAudit(Commands& all);
 // In the order that --help lists them.
 inline Commands AllCommands() {
   Commands all;
-  for (const auto add :
-       {AddUp, AddInit, AddDoctor, AddRun, AddCall, AddMcp, AddVerify, AddJobs, AddKeys, AddPolicy,
-        AddApprovals, AddSessions, AddRestrictions, AddAudit}) {
+  for (const auto add : {AddUp, AddInit, AddDoctor, AddRun, AddCall, AddShell, AddSession,
+                         AddSnapshot, AddMcp, AddVerify, AddJobs, AddKeys, AddPolicy, AddApprovals,
+                         AddSessions, AddRestrictions, AddAudit}) {
     add(all);
   }
   return all;

@@ -1,6 +1,5 @@
 #include <absl/status/status_macros.h>
 #include <absl/strings/str_cat.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -14,37 +13,11 @@
 namespace tollbox::cli {
 namespace {
 
-// As for `env` and `timeout`, so that it is not taken for the job's own.
-constexpr int kOurFailure = 125;
-
 constexpr char kRunExamples[] = R"(  tollbox run script.py
   tollbox run app.js -- --verbose
   tollbox run -- uname -a
   tollbox run --file sales.csv -- 'sort sales.csv | head -3'
   tollbox run report.py --file sales.csv --artifact report.txt --max 0.01)";
-
-// A terminal, or a socket that some parent left open, is nobody's input.
-bool IsRedirected(int descriptor) {
-  struct stat status{};
-  return fstat(descriptor, &status) == 0 && (S_ISREG(status.st_mode) || S_ISFIFO(status.st_mode));
-}
-
-absl::StatusOr<json::Value> ReadEnvironment(const std::vector<std::string>& settings) {
-  json::Value environment;
-  for (const std::string& setting : settings) {
-    const size_t equals = setting.find('=');
-    const std::string name = setting.substr(0, equals);
-    const char* value =
-        equals != std::string::npos ? setting.c_str() + equals + 1 : std::getenv(name.c_str());
-    if (name.empty() || value == nullptr || !text::IsValidUtf8(name + value)) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("--env ", text::Quote(name),
-                       " must be NAME=VALUE, or the name of a variable that is set, in UTF-8"));
-    }
-    environment.Set(name, value);
-  }
-  return environment;
-}
 
 class RunJob final : public Command {
  public:
@@ -101,10 +74,7 @@ class RunJob final : public Command {
     ABSL_RETURN_IF_ERROR(SetProgram(job));
     for (const std::string& file : files_) ABSL_RETURN_IF_ERROR(job.inputs.Add(file).status());
     ABSL_ASSIGN_OR_RETURN(job.environment, ReadEnvironment(variables_));
-    if (timeout_ && (!absl::ParseDuration(*timeout_, &job.timeout.emplace()) ||
-                     *job.timeout <= absl::ZeroDuration() || *job.timeout > absl::Hours(24))) {
-      return absl::InvalidArgumentError("--timeout must be a time with its unit, such as 45s");
-    }
+    ABSL_ASSIGN_OR_RETURN(job.timeout, ReadDuration("--timeout", timeout_));
     if (!no_stdin_ && IsRedirected(STDIN_FILENO)) {
       console.Doing("Reading standard input (--no-stdin skips it)");
       ABSL_RETURN_IF_ERROR(job.inputs.AddStandardInput(STDIN_FILENO));

@@ -43,15 +43,16 @@ class ListSessions final : public AdminCommand {
  public:
   Usage DescribeOwn() override {
     std::vector<Option> options = {{"--key", "ID", &key_id_, "Only those of this key"}};
-    return {"sessions list", "Show the sessions that are open, and whose they are", options,
-            "  tollbox sessions list\n  tollbox sessions list --key key_0123456789abcdef",
-            "List and kill sessions"};
+    return {"session list", "For the operator: show everyone's open and paused sessions", options,
+            "  tollbox session list\n  tollbox session list --key key_0123456789abcdef"};
   }
 
   absl::Status Run(Console& console) override {
+    ABSL_RETURN_IF_ERROR(admin_.Connect()) << "`tollbox session status` shows your own sessions";
     ABSL_ASSIGN_OR_RETURN(const auto sessions, OpenSessions(admin_, key_id_.value_or("")));
     json::Array described;
-    std::vector<std::vector<std::string>> rows = {{"ID", "OWNER", "IMAGE", "STARTED", "EXPIRES"}};
+    std::vector<std::vector<std::string>> rows = {
+        {"ID", "OWNER", "IMAGE", "STARTED", "EXPIRES", "STATE"}};
     for (const Session& session : sessions) {
       described.push_back(DescribeSession(session));
       const job::v1::Caller& owner = session.owner();
@@ -59,7 +60,8 @@ class ListSessions final : public AdminCommand {
                       owner.key_id().empty() ? owner.payer()
                                              : absl::StrCat(owner.key_id(), " ", owner.grant()),
                       session.image(), FormatTime(session.create_time()),
-                      FormatTime(session.expire_time())});
+                      FormatTime(session.expire_time()),
+                      std::string(described.back()["state"].Text())});
     }
     console.Result(json::Object{{"sessions", std::move(described)}},
                    sessions.empty() ? "No session is open." : FormatTable(rows));
@@ -75,14 +77,15 @@ class Kill final : public AdminCommand {
   Usage DescribeOwn() override {
     std::vector<Option> options = {{"ID", "", &ids_, "The sessions' ids"},
                                    {"--all", "", &all_, "Every session that is open"}};
-    return {"sessions kill", "End sessions, with their processes and files", options,
-            absl::StrCat("  tollbox sessions kill ", kId, "\n  tollbox sessions kill --all")};
+    return {"session kill", "For the operator: end anyone's sessions, with their files", options,
+            absl::StrCat("  tollbox session kill ", kId, "\n  tollbox session kill --all")};
   }
 
   absl::Status Run(Console& console) override {
     if (all_ != ids_.empty()) {
-      return absl::InvalidArgumentError("give either ids from `tollbox sessions list`, or --all");
+      return absl::InvalidArgumentError("give either ids from `tollbox session list`, or --all");
     }
+    ABSL_RETURN_IF_ERROR(admin_.Connect()) << "`tollbox session stop` ends a session of your own";
     if (all_) {
       ABSL_ASSIGN_OR_RETURN(const auto sessions, OpenSessions(admin_, ""));
       for (const Session& session : sessions) ids_.push_back(session.id());

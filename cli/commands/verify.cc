@@ -8,6 +8,7 @@
 #include "cli/client/receipt.h"
 #include "cli/commands/commands.h"
 #include "cli/connection/connection.h"
+#include "cli/session/archive.h"
 #include "common/files/files.h"
 #include "libs/tlog/keys.h"
 
@@ -17,14 +18,17 @@ namespace {
 constexpr char kVerifyExamples[] = R"(  tollbox call exec '{"command": "date"}' --save job.json
   tollbox verify job.json
   tollbox verify job.json --offline --log-key log.pub
+  tollbox verify snapshot.json --archive snapshot.tar
   tollbox verify --request request.json --reply reply.json --proof proof.json
   tollbox verify "$PROOF_HASH" --url https://tollbox.example --log-key log.pub)";
 
-void ReportReceipt(const ProvedReceipt& proved, bool with_digests, Console& console) {
+void ReportReceipt(const ProvedReceipt& proved, bool with_digests, bool with_archive,
+                   Console& console) {
   const auto& [index, checkpoint] = proved.inclusion;
   console.Result(
       json::Object{{"verified", true},
                    {"digestsChecked", with_digests},
+                   {"archiveChecked", with_archive},
                    {"proofHash", proved.proof_hash},
                    {"origin", checkpoint.origin},
                    {"index", index},
@@ -36,6 +40,7 @@ void ReportReceipt(const ProvedReceipt& proved, bool with_digests, Console& cons
                    checkpoint.size, "\n",
                    with_digests ? "ok  the request and the reply match the receipt's digests"
                                 : "--  no request or reply was given, so no digest was checked",
+                   with_archive ? "\nok  the archive has the digest in the reply" : "",
                    "\nVerified ", proved.proof_hash));
 }
 
@@ -46,6 +51,7 @@ class Verify final : public Command {
         {"WHAT", "", &what_, "A proofHash, or a file from `tollbox call --save`"},
         {"--request", "FILE", &request_file_, "A request's body, as it was sent"},
         {"--reply", "FILE", &reply_file_, "The body of its reply"},
+        {"--archive", "FILE", &archive_, "Also check a snapshot's tar against the reply's digest"},
         {"--proof", "FILE", &proof_file_, "What GET /proofs/{proofHash} gave"},
         {"--offline", "", &offline_, "Fail rather than ask the gateway for a proof"},
         LogKeyOption(log_key_)};
@@ -70,7 +76,11 @@ class Verify final : public Command {
     if (with_digests) {
       ABSL_RETURN_IF_ERROR(CheckDigests(proved.receipt, exchange["request"], exchange["reply"]));
     }
-    ReportReceipt(proved, with_digests, console);
+    if (archive_) {
+      console.Doing("Reading " + *archive_);
+      ABSL_RETURN_IF_ERROR(CheckArchive(*archive_, proved.receipt, exchange["reply"]));
+    }
+    ReportReceipt(proved, with_digests, archive_.has_value(), console);
     return absl::OkStatus();
   }
 
@@ -119,7 +129,7 @@ class Verify final : public Command {
   }
 
   Connection connection_;
-  std::optional<std::string> what_, request_file_, reply_file_, proof_file_, log_key_;
+  std::optional<std::string> what_, request_file_, reply_file_, proof_file_, log_key_, archive_;
   bool offline_ = false;
 };
 

@@ -72,6 +72,8 @@ std::string Buyer::RepeatOption() const {
 }
 
 absl::Status Buyer::Connect(Console& console) {
+  // A key's file may be a pipe, which can be read only once.
+  if (!gateway_.url.empty()) return absl::OkStatus();
   const std::optional<int64_t> cap = evm::ParseDollars(max_);
   if (!cap) return absl::InvalidArgumentError("--max must be in dollars, such as 0.05");
   gateway_.cap = *cap;

@@ -27,8 +27,12 @@ class Buyer {
   // The option with which the same request gets the same reply, at no cost.
   std::string RepeatOption() const;
 
- private:
+  // Send does it too. It is for a command that also makes requests of its own, through gateway().
   absl::Status Connect(Console& console);
+  const Gateway& gateway() const { return gateway_; }
+  bool saves() const { return save_.has_value(); }
+
+ private:
   absl::Status SaveProof(Console& console);
   absl::Status Save() const;
 

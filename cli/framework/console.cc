@@ -36,11 +36,13 @@ std::string Printable(std::string_view bytes) {
 }  // namespace
 
 void Console::PrintLine(std::ostream& stream, std::string_view text) {
-  progress_.Write(stream, Printable(absl::StripSuffix(text, "\n")) + "\n");
+  const std::string line = Printable(absl::StripSuffix(text, "\n")) + "\n";
+  progress_.Write(stream,
+                  raw_ ? absl::StrReplaceAll("\n[tollbox] " + line, {{"\n", "\r\n"}}) : line);
 }
 
 void Console::Relay(std::string_view output, std::string_view errors) {
-  progress_.Write(out_, isatty(STDOUT_FILENO) != 0 ? Printable(output) : output);
+  progress_.Write(out_, !raw_ && isatty(STDOUT_FILENO) != 0 ? Printable(output) : output);
   progress_.Write(err_, isatty(STDERR_FILENO) != 0 ? Printable(errors) : errors);
 }
 

@@ -2,6 +2,7 @@
 
 #include <absl/status/status.h>
 
+#include <atomic>
 #include <iosfwd>
 #include <string>
 #include <string_view>
@@ -28,7 +29,11 @@ class Console {
   // Remarks.
   void Note(std::string_view text);
   // What the status line says, should the command be slow: "Waiting for the job".
+  // With no text, there is no such line.
   void Doing(std::string_view activity) { progress_.SetActivity(activity); }
+  // While the terminal is raw and a session's program draws on it, Relay gives it exact bytes, and
+  // each remark is set apart from them.
+  void SetRaw(bool raw) { raw_ = raw; }
   // For a command that serves until it is stopped.
   void EndProgress() { progress_.End(); }
   // Under --json, {"error": ...} stands in for a result that was not printed.
@@ -41,6 +46,7 @@ class Console {
   std::ostream& err_;
   bool json_;
   bool has_result_ = false;
+  std::atomic<bool> raw_ = false;
   Progress progress_;
 };
 

@@ -53,7 +53,7 @@ void Progress::End() {
 
 absl::Duration Progress::Show() {
   const absl::MutexLock lock(mutex_);
-  if (std::exchange(wrote_, false)) return interval_;
+  if (std::exchange(wrote_, false) || activity_.empty()) return interval_;
   Wipe();
   shown_ = style_ == Style::kTerminal;
   err_ << activity_ << "... " << absl::ToInt64Seconds(absl::Now() - start_)

@@ -6,6 +6,7 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
+#include <sys/stat.h>
 
 #include <map>
 
@@ -100,6 +101,39 @@ std::vector<std::string> RemarksOn(const json::Value& result) {
 }
 
 }  // namespace
+
+bool IsRedirected(int descriptor) {
+  struct stat status{};
+  return fstat(descriptor, &status) == 0 && (S_ISREG(status.st_mode) || S_ISFIFO(status.st_mode));
+}
+
+absl::StatusOr<json::Value> ReadEnvironment(const std::vector<std::string>& settings) {
+  json::Value environment;
+  for (const std::string& setting : settings) {
+    const size_t equals = setting.find('=');
+    const std::string name = setting.substr(0, equals);
+    const char* value =
+        equals != std::string::npos ? setting.c_str() + equals + 1 : std::getenv(name.c_str());
+    if (name.empty() || value == nullptr || !text::IsValidUtf8(name + value)) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("--env ", text::Quote(name),
+                       " must be NAME=VALUE, or the name of a variable that is set, in UTF-8"));
+    }
+    environment.Set(name, value);
+  }
+  return environment;
+}
+
+absl::StatusOr<std::optional<absl::Duration>> ReadDuration(std::string_view name,
+                                                           const std::optional<std::string>& text) {
+  if (!text) return std::nullopt;
+  absl::Duration time;
+  if (absl::ParseDuration(*text, &time) && time > absl::ZeroDuration() && time <= absl::Hours(24)) {
+    return time;
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat(name, " must be a time with its unit, such as 45s or 30m, up to 24h"));
+}
 
 absl::Status Job::SetScript(const std::string& path, const std::vector<std::string>& arguments) {
   const auto script = inputs.files().find(path);

@@ -14,6 +14,18 @@
 // Between what `tollbox run` is asked and the two operations that can do it.
 namespace tollbox::cli {
 
+// The exit code when the fault is ours and not the job's, as for `env` and `timeout`.
+inline constexpr int kOurFailure = 125;
+
+// Whether it is a file or a pipe. A terminal, or a socket that some parent left open, is nobody's
+// input.
+bool IsRedirected(int descriptor);
+// From the values of --env. Null if there are none.
+absl::StatusOr<json::Value> ReadEnvironment(const std::vector<std::string>& settings);
+// The value of the option `name`, if it was given.
+absl::StatusOr<std::optional<absl::Duration>> ReadDuration(std::string_view name,
+                                                           const std::optional<std::string>& text);
+
 struct Job {
   // The script that `inputs` holds at this path, with its arguments. InvalidArgument: neither its
   // name nor its first line says what runs it.
