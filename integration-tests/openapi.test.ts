@@ -7,7 +7,7 @@ import { test } from "node:test";
 
 import { validate as validateForMpp } from "mppx/discovery";
 
-import { expectProblem, expectResult, psql, randomJob, run, useStack } from "./harness/index.ts";
+import { expectProblem, expectResult, psql, randomJob, retrying, run, Stack, useStack, waitFor } from "./harness/index.ts";
 import { byEvm, mppx } from "./harness/mpp.ts";
 import { Contract } from "./harness/openapi.ts";
 import { SmartAccount } from "./harness/smart-account.ts";
@@ -130,28 +130,104 @@ test("credit and allowances", async () => {
   await expectStatus(200, allowance.get("/account"));
 });
 
-test("a session, from its start to its end", async () => {
-  const started = await internal.post("/sessions", examplesOf("/sessions").sandbox_start.value);
-  const [at, token] = [`/sessions/${started.json.sessionId}`, { "X-Session-Token": started.json.sessionToken }];
-  const session = internal.with(token);
-  const call = (method, path, body) => expectStatus(200, session.send(at + path, { method, body }));
+/** Starts a session with the key. `call` expects a 200 from a route below it, and gives the body. */
+async function startSession(request = examplesOf("/sessions").sandbox_start.value) {
+  const { sessionId, sessionToken } = (await expectStatus(200, internal.post("/sessions", request))).json;
+  const [at, token] = [`/sessions/${sessionId}`, { "X-Session-Token": sessionToken }];
+  const call = async (method, path, body) => {
+    const text = typeof body === "object" ? JSON.stringify(body) : body;
+    return (await expectStatus(200, internal.send(at + path, { method, body: text }))).json;
+  };
+  return { at, token, call };
+}
 
+const streaming = internal.with({ Accept: "text/event-stream" });
+
+test("a session, from its start to its end", async () => {
+  const { at, token, call } = await startSession({ env: { A: "b" }, metadata: { task: "c" }, onExpiry: "pause" });
   await expectStatus(200, internal.get("/sessions"));
   await expectStatus(402, http.with(token).post(`${at}/exec`, { command: "true" }));
-  expectResult(await session.post(`${at}/extend`, { ttlSeconds: 60 }));
-  expectResult(await session.post(`${at}/exec`, { command: "touch a", artifactPaths: ["a"] }));
-  await expectStatus(200, session.with({ Accept: "text/event-stream" }).post(`${at}/exec`, { command: "ls" }));
-  const { commandId } = (await session.post(`${at}/exec`, { command: "sleep 60", background: true })).json;
+  await call("POST", "/extend", { ttlSeconds: 60 });
+  await call("POST", "/exec", { command: "touch a", artifactPaths: ["a"] });
+  for (const path of ["/exec", `${at}/exec`]) await expectStatus(200, streaming.post(path, { command: "ls" }));
+  const { commandId } = await call("POST", "/exec", { command: "sleep 60", background: true });
   await call("GET", `/commands/${commandId}`);
   await call("DELETE", `/commands/${commandId}`);
   await call("GET", `/commands/${commandId}?waitMs=30000`);
-  await call("PUT", "/files/data/rows.csv", "a,b");
+  await call("PUT", "/files/data/rows.csv?mode=600", "a,b");
   for (const path of ["", "/files", "/files/data", "/files/data/rows.csv"]) await call("GET", path);
-  await expectStatus(404, session.get(`${at}/files/absent`));
-  await expectStatus(400, session.get(`${at}/files/a?offset=x`));
-  expectProblem(await internal.get(at), 401, "session_token_required");
+  await call("DELETE", "/files/data");
+  await expectStatus(404, internal.get(`${at}/files/data`));
+  await expectStatus(400, internal.get(`${at}/files/a?offset=x`));
+  expectProblem(await http.get(at), 401, "session_token_required");
   await call("DELETE", "");
-  expectProblem(await session.post(`${at}/exec`, { command: "true" }), 410, "session_stopped");
+  expectProblem(await internal.post(`${at}/exec`, { command: "true" }), 410, "session_stopped");
+});
+
+test("a terminal, cells and a port", async () => {
+  const { at, call } = await startSession();
+  const ignoring = "trap '' INT; echo ready; cat";
+  const command = `/commands/${(await call("POST", "/exec", { command: ignoring, pty: { cols: 80, rows: 24 } })).commandId}`;
+  await waitFor("its trap", async () => (await call("GET", command)).stdout.includes("ready"));
+  for (const route of ["resize", "signal", "input"]) {
+    const { content } = document.paths[`/sessions/{id}/commands/{commandId}/${route}`].post.requestBody;
+    await call("POST", `${command}/${route}`, content["application/json"].example);
+  }
+  await call("POST", `${command}/input`, { close: true });
+  await expectStatus(200, streaming.get(at + command));
+  assert.ok((await call("GET", `${command}?waitMs=30000`)).inputDigest);
+
+  const shown = "{'text/html': 'a', 'text/markdown': 'b', 'image/svg+xml': 'c', 'image/png': 'AA==', 'application/json': [1]}";
+  const cell = await call("POST", "/code", { code: `display(${shown}, raw=True); 1 / 0`, timeout_ms: 60_000 });
+  assert.partialDeepStrictEqual(cell, { results: [{ html: "a", png: "AA==" }], error: { name: "ZeroDivisionError" } });
+  await call("POST", "/code", { code: "throw new Error('no')", language: "javascript" });
+  await expectStatus(200, streaming.post(`${at}/code`, examplesOf("/sessions/{id}/code").sandbox_code.value));
+  await call("GET", "/commands");
+
+  const { port } = await call("POST", "/ports", examplesOf("/sessions/{id}/ports").sandbox_port.value);
+  await call("DELETE", `/ports/${port}`);
+  await call("DELETE", "");
+});
+
+test("a pause, a snapshot and a fork", async () => {
+  const { at, token, call } = await startSession({ ttlSeconds: 900 });
+  const { snapshotId } = await call("POST", "/snapshots", {});
+  await call("POST", "/pause");
+  expectProblem(await internal.get(`${at}/files`), 409, "session_paused");
+  await call("POST", "/resume");
+  await (await startSession({ snapshot: snapshotId })).call("DELETE", "");
+
+  const snapshot = `/snapshots/${snapshotId}`;
+  for (const path of ["/snapshots", snapshot, `${snapshot}/archive`]) {
+    for (const client of [internal, http.with(token)]) await expectStatus(200, client.get(path));
+  }
+  await expectStatus(200, internal.send(snapshot, { method: "DELETE" }));
+  await expectStatus(404, internal.get(snapshot));
+  await expectStatus(404, internal.post("/sessions", { snapshot: snapshotId }));
+  await call("DELETE", "");
+});
+
+test("sessions after a crash: one that lost its process, and one that lost nothing", async () => {
+  const [busy, idle] = [await startSession(), await startSession()];
+  await busy.call("POST", "/exec", { command: "sleep 600", background: true });
+  await stack.kill("executor");
+  await stack.ready();
+  for (const { call } of [busy, idle]) await waitFor("the loss", async () => (await call("GET", "")).state === "paused");
+
+  expectProblem(await internal.get(`${busy.at}/files`), 409, "session_rolled_back");
+  await busy.call("POST", "/resume");
+  await retrying(() => internal.get(`${idle.at}/files`));
+  for (const path of ["", "/files", "/commands"]) await idle.call("GET", path);
+  assert.ok((await idle.call("POST", "/exec", { command: "true" })).resumed);
+  for (const { call } of [busy, idle]) await call("DELETE", "");
+});
+
+test("a port, on a server that has no domain for them", async (t) => {
+  const inHouse = await Stack.start({ config: { payments: "off" }, plain: true });
+  t.after(() => inHouse.close());
+  const client = contract.watch(inHouse.internal);
+  const { sessionId } = (await client.post("/sessions", {})).json;
+  expectProblem(await client.post(`/sessions/${sessionId}/ports`, { port: 8000 }), 501, "no_port_domain");
 });
 
 test("MCP's results, offers, notifications and faults", async () => {

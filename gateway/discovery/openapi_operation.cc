@@ -17,7 +17,7 @@ using json::Value;
 using operations::Usage;
 
 constexpr int kJobErrors[] = {400, 403, 409, 410, 413};
-constexpr int kSessionErrors[] = {400, 403, 404, 410};
+constexpr int kSessionErrors[] = {400, 403, 404, 409, 410};
 
 Array Items(const Value& list) { return list.AsArray() ? *list.AsArray() : Array(); }
 
@@ -83,8 +83,8 @@ struct Draft {
     errors.insert_range(kJobErrors);
   }
 
-  void AddSession() {
-    parameters.push_back(Reference("parameters", "SessionId"));
+  void AddSession(std::string_view path) {
+    if (path.contains("{id}")) parameters.push_back(Reference("parameters", "Id"));
     parameters.push_back(Reference("parameters", "SessionToken"));
     errors.insert_range(kSessionErrors);
   }
@@ -108,8 +108,10 @@ struct Draft {
     if (const std::string* schema = reply["schema"].AsString()) {
       content.Set("application/json", Object{{"schema", Reference("schemas", *schema)}});
     }
+    Object headers = *reply_headers.AsObject();
+    if (const Object* more = reply["headers"].AsObject()) headers.append_range(*more);
     Object responses = {{"200", Object{{"description", reply["description"]},
-                                       {"headers", reply_headers},
+                                       {"headers", std::move(headers)},
                                        {"content", std::move(content)}}}};
     if (const Object* others = operation["responses"].AsObject()) responses.append_range(*others);
     for (const int64_t status : errors) {
@@ -144,7 +146,7 @@ Value CompleteOperation(std::string_view path, Value entry, const Catalog& catal
   if (hints["session"] == true) {
     const auto in_session = [](const Usage& usage) { return usage.route.starts_with("/sessions"); };
     if (std::ranges::none_of(catalog.usages, in_session)) return nullptr;
-    draft.AddSession();
+    draft.AddSession(path);
   }
   if (const std::string* job = hints["job"].AsString()) {
     std::vector<Usage> usages = catalog.usages;

@@ -2,12 +2,12 @@
 #
 # An entry under `paths` is an OpenAPI operation, but for `complete`, from which
 # openapi_operation.cc makes the rest:
-#   reply    the 200: its description, the name of its JSON's schema, and any other content
+#   reply    the 200: its description, the name of its JSON's schema, and any other content or headers
 #   job      the route in operations/ that gives its description and body, and there its price
 #   errors   statuses beyond those of every route and of every job
 #   key      `always` or `never`. Otherwise a key is optional where payments are on.
 #   selling  it is left out where payments are off
-#   session  it takes a session's id and token
+#   session  it takes a session's token and any `{id}`, and is left out where sessions are hidden
 # A job's example needs no envelope: it is given the one below.
 openapi: "3.1.0"
 info:
@@ -23,7 +23,7 @@ info:
 tags:
   - {name: Code, description: Run your own code in a sandbox that is used once.}
   - {name: Tools, description: Run one of the built-in tools.}
-  - {name: Sessions, description: A sandbox whose files and processes last between commands.}
+  - {name: Sessions, description: A sandbox that lasts between commands, and can be paused and forked.}
   - {name: Accounts, description: "Credit, allowances and approvals."}
   - {name: Receipts, description: The signed Merkle log that holds every job's receipt.}
   - {name: Discovery, description: What this server offers and how it is faring.}
@@ -38,12 +38,13 @@ components:
       description: Random. The same key, payer and request get the stored reply, free.
       schema: {type: string}
       example: 0b9f6c1e-5d0a-4b53-9a0e-3c8f2f6d7a41
-    SessionId: {name: id, in: path, required: true, schema: {type: string}}
+    Id: {name: id, in: path, required: true, schema: {type: string}}
     SessionToken:
       name: X-Session-Token
       in: header
-      required: true
-      description: From POST /sessions. It opens the session, and pays for nothing.
+      description: >-
+        From POST /sessions. It opens that session and its snapshots, and pays for nothing. The key
+        that started the session does not need it.
       schema: {type: string}
   headers:
     RequestId:
@@ -67,6 +68,11 @@ components:
       description: The limit that stopped the job, if one did.
       type: [string, "null"]
       enum: [null, wall_time, cpu, memory, processes, disk, output]
+    LiveOutput:
+      description: >-
+        The reply to `Accept: text/event-stream`. The events are `start` `{jobId}`, then `stdout` and
+        `stderr` `{text}`, and last `result`, which is the JSON reply, or `error`.
+      type: string
 
     Envelope:
       description: What every job's reply has. The receipt's reply digest leaves it out.
@@ -105,6 +111,11 @@ components:
         expiresAt: {type: string, format: date-time, description: When the approval lapses.}
         proofHash: {$ref: "#/components/schemas/Hash", description: The refusal's entry in the log.}
         jobId: {type: string, format: uuid, description: The job that may have been paid for.}
+        savedAt: {$ref: "#/components/schemas/SavedAt"}
+        cause:
+          description: Why the session went back to `savedAt`.
+          type: string
+          enum: [executor_lost, sandbox_died]
     Offers:
       allOf: [{$ref: "#/components/schemas/Problem"}]
       type: object

@@ -5,7 +5,10 @@ paths:
       summary: Run a bash command
       complete:
         job: /exec
-        reply: {description: "The command ran, whatever became of it.", schema: ExecReply}
+        reply:
+          description: The command ran, whatever became of it.
+          schema: ExecReply
+          content: {text/event-stream: {schema: {$ref: "#/components/schemas/LiveOutput"}}}
   /tools/tool_compute_sandbox/run:
     post:
       operationId: runPython

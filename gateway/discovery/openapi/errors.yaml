@@ -48,7 +48,9 @@
 409:
   description: >-
     `conflict`: the payment or the idempotency key belongs to another request, or a session would
-    last too long.
+    last too long. `session_paused`: resume it. `session_rolled_back`: a crash took what came after
+    `savedAt`; resume it to go on from there. `no_time_left`: extend it first. `cannot_save`: its
+    files are too large to save, or a path is too long. Nothing was charged.
   schema: Problem
   example: {status: 409, code: conflict, detail: This key was used for another request.}
 410:
@@ -64,16 +66,21 @@
   example: {status: 413, code: too_large, detail: The body must be at most 2097152 bytes here.}
 429:
   description: >-
-    `rate_limited`, `allowance_exhausted`, `too_many_sessions` or `session_busy`. Nothing was
-    charged.
+    `rate_limited`, `allowance_exhausted`, `too_many_sessions`, `session_busy` or `store_quota`.
+    Nothing was charged.
   headers: {Retry-After: {$ref: "#/components/headers/RetryAfter"}}
   schema: Problem
   example: {status: 429, code: rate_limited, detail: Too many calls. Try again shortly.}
+501:
+  description: "The operator has not set this up: `no_store` or `no_port_domain`. Nothing was charged."
+  schema: Problem
+  example: {status: 501, code: no_port_domain, detail: This server has no domain for ports.}
 503:
   description: >-
-    Send the same request again. `overloaded`, `unavailable`, `paused`, `in_progress` and
-    `settlement_unavailable` cost nothing. After `settlement_unknown`, `paid_not_run` or
-    `result_pending` the money may have moved, and the repeat collects the result.
+    Send the same request again. `overloaded`, `unavailable`, `paused`, `in_progress`,
+    `settlement_unavailable`, `store_unavailable` and `store_full` cost nothing. After
+    `settlement_unknown`, `paid_not_run` or `result_pending` the money may have moved, and the
+    repeat collects the result.
   headers: {Retry-After: {$ref: "#/components/headers/RetryAfter"}}
   schema: Problem
   example: {status: 503, code: overloaded, detail: Every sandbox is busy. Try again shortly.}
