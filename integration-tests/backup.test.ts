@@ -26,6 +26,9 @@ import {
   waitFor,
   Wallet,
 } from "./harness/index.ts";
+import { objectsIn } from "./harness/saves.ts";
+import { Secrets } from "./harness/secrets.ts";
+import { ok, Session } from "./harness/sessions.ts";
 import { SmartAccount } from "./harness/smart-account.ts";
 
 const page = readFileSync(join(import.meta.dirname, "../docs/backup.md"), "utf8");
@@ -71,8 +74,8 @@ async function pay() {
 /** As on a new machine, but for the chain, which a real one would keep. */
 async function loseTheDisk() {
   await supervisor.stop();
-  for (const name of ["keys", "postgres", "checkpoint"])
-    rmSync(join(data, name), { recursive: true });
+  for (const name of ["keys", "postgres", "checkpoint", "store"])
+    rmSync(join(data, name), { recursive: true, force: true });
 }
 
 const holderOf = (key) => new Client(about.gatewayUrl).with({ "X-API-Key": key });
@@ -179,4 +182,52 @@ test("after a loss it sells again under a new name, revives no key and collects 
   assert.equal(report.balanced, true);
   expectFields(report.owedToUs, { count: 0 });
   expectFields(report.unexplained, { count: 2, amount: "0.02" });
+});
+
+test("a paused session and a snapshot come back, and a session that the copy missed is refunded", async () => {
+  await supervisor.stop();
+  for (const old of [data, join(folder, "backup")]) rmSync(old, { recursive: true });
+  await up();
+  const owner = { secrets: new Secrets() };
+  const internal = () => holderOf(about.internalApiKey);
+
+  const paused = await Session.start(owner, internal());
+  await paused.write("note", "at the snapshot");
+  const { snapshotId, digest } = ok(await paused.post("/snapshots"));
+  await paused.write("note", "at the pause");
+  await paused.pause();
+
+  const wallet = new Wallet(new Chain(about));
+  await wallet.fund(5);
+  const http = new Client(about.gatewayUrl);
+  const missed = Session.of(owner, http, await http.with(await wallet.sign({ value: 5n * cent })).post("/sessions", {}));
+  await missed.write("note", "before the database was copied");
+  await missed.pause();
+  await missed.resume();
+  await waitFor("its settlement's entry", async () => (await psql(about.databaseUrl, "TABLE payment.outbox")) === "");
+  const objects = () => objectsIn(join(data, "store")).filter((name) => name.startsWith(missed.id));
+  const listed = objects();
+
+  await follow("The data folder");
+  await missed.write("note", "after it");
+  await missed.pause();
+  await waitFor("the older save to go", () => !objects().some((name) => listed.includes(name)));
+  await follow("The store");
+  await follow("The newest checkpoint");
+  await loseTheDisk();
+  await follow("Into the data folder");
+  await follow("Into the store");
+  await up(block("Starting again", "yaml"));
+
+  expectFields(await paused.as(internal()).resume(), { state: "active", processesKept: false });
+  assert.equal(await paused.as(internal()).read("note"), "at the pause");
+  const started = await internal().post("/sessions", { snapshot: snapshotId });
+  expectResult(started, { snapshot: { snapshotId, digest } });
+  assert.equal(await Session.of(owner, internal(), started).read("note"), "at the snapshot");
+
+  const stranded = missed.as(new Client(about.gatewayUrl));
+  await waitFor("its sandbox to be missed", async () => (await stranded.about()).state === "paused");
+  expectProblem(await stranded.post("/resume"), 503, "store_unavailable");
+  await stranded.stop();
+  await waitFor("its refund", async () => (await new Chain(about).balanceOf(wallet.account.address)) > 0n);
 });

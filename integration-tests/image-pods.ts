@@ -1,12 +1,13 @@
-// What image.test.ts runs in its own network. The long form takes the image through its OCI archive,
-// and runs both overlays. The short form runs the public one, from the files that would be packed.
+// What image.test.ts runs in its own network. The long form takes the image through its OCI archive.
+// The short form runs from the files that would be packed.
 
 import assert from "node:assert/strict";
-import { chmodSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { networkInterfaces, tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
 
+import { Bucket } from "./harness/bucket.ts";
 import {
   cent,
   Client,
@@ -28,6 +29,7 @@ import { k8s, parseManifests, renderOverlay, workloadsIn } from "./harness/manif
 import { runToEnd, unpackImage } from "./harness/oci.ts";
 import { OperatorDatabase } from "./harness/operator-database.ts";
 import { Pod } from "./harness/pods.ts";
+import { Session } from "./harness/sessions.ts";
 
 assert.deepEqual(Object.keys(networkInterfaces()), ["lo"], "Run image.test.ts, and not this file.");
 const long = Boolean(process.env.TOLLBOX_TEST_LONG);
@@ -51,6 +53,8 @@ const host = await Stack.start({ plain: true, config: { local: { first_call: fal
 after(() => host.close());
 const database = new OperatorDatabase(host);
 const fromOperator = await database.serve();
+const bucket = await Bucket.create(join(folder, "bucket"));
+after(() => bucket.stop());
 const http = new Client("http://127.0.0.1:8402");
 const payTo = stranger();
 const request = { command: "python3 -c 'print(6 * 7)'" };
@@ -74,7 +78,7 @@ async function start(pod) {
   }
 }
 
-/** Does as docs/kubernetes.md says. The one edit to the manifests is the address to be paid. */
+/** Does as docs/kubernetes.md says. The manifests get an address to be paid, a bucket and a shorter drain. */
 async function deploy(t, overlay) {
   const secrets = join(folder, `${overlay}-secrets`);
   mkdirSync(join(secrets, "payment"), { recursive: true });
@@ -83,10 +87,16 @@ async function deploy(t, overlay) {
     join(secrets, "payment/gas.key"),
     readFileSync(join(host.dataFolder, "keys/gas.key")),
   );
-  const rendered = await renderOverlay(overlay);
+  const { access_key_file, secret_key_file } = bucket.config;
+  cpSync(access_key_file, join(secrets, "gateway/s3-access.key"));
+  cpSync(secret_key_file, join(secrets, "gateway/s3-secret.key"));
+  const rendered = (await renderOverlay(overlay))
+    .replaceAll("0xYourAddress", payTo)
+    .replaceAll(/https:\/\/your-saves[\w.-]+/g, bucket.url)
+    .replaceAll("drain_sessions: 60s", "drain_sessions: 1s");
   const cluster = [
     ...parseManifests(await output(join(k8s, "secrets"), [secrets, "example.com/log"])),
-    ...parseManifests(rendered.replaceAll("0xYourAddress", payTo)),
+    ...parseManifests(rendered),
     ...fromOperator,
   ];
   await database.bootstrap(cluster);
@@ -108,6 +118,18 @@ async function deploy(t, overlay) {
   await Promise.all(starts);
   await waitFor("/readyz", async () => (await orLost(http.get("/readyz")))?.status === 200);
   return { pods, secrets, secret: (name) => readFileSync(join(secrets, name), "utf8").trim() };
+}
+
+/** Replaces the executor and then the gateway, as a rollout does, under a session that has a file. */
+async function expectSessionToOutlive({ executor, gateway }, holder) {
+  const session = await Session.start(host, holder);
+  await session.write("note", "kept");
+  for (const pod of [executor, gateway]) {
+    assert.equal(await pod.stop(), 0, pod.log);
+    await start(pod);
+  }
+  expectResult(await retrying(() => session.exec("cat note")), { stdout: "kept" });
+  return session;
 }
 
 test("the public overlay serves a paid call under gVisor, over mutual TLS", async (t) => {
@@ -145,11 +167,16 @@ test("the public overlay serves a paid call under gVisor, over mutual TLS", asyn
   await start(pods.ledger);
   expectReplay(await retrying(() => paying.exec(request)), reply);
   assert.equal(await host.chain.balanceOf(payTo), cent);
+
+  const session = await expectSessionToOutlive(pods, http.with({ "X-API-Key": secret("iam/internal.key") }));
+  assert.ok((await bucket.objects()).some((name) => name.startsWith(session.id)));
+  await session.stop();
 });
 
-test("the local overlay serves the holder of a key", { skip: !long && "it needs scripts/test --long" }, async (t) => {
-  const { secret } = await deploy(t, "local");
+test("the local overlay serves the holder of a key, and keeps a session on its volume", async (t) => {
+  const { pods, secret } = await deploy(t, "local");
   assert.equal((await http.exec(request)).status, 401);
   const holder = http.with({ "X-API-Key": secret("iam/internal.key") });
   expectResult(await holder.exec(request), { stdout: "42\n", charged: false });
+  await (await expectSessionToOutlive(pods, holder)).stop();
 });

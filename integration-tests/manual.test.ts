@@ -26,6 +26,8 @@ const notRunHere = [
   /^sudo /,
   // It never ends. log-fork.test.ts has it.
   /--every/,
+  // It needs a terminal. session-command.test.ts has it.
+  /^tollbox shell/,
 ];
 
 const stack = await useStack({ plain: true });
@@ -61,6 +63,7 @@ const variables = {
   URL: about.gatewayUrl,
   KEY: about.internalApiKey,
   WALLET: about.gasAddress,
+  XDG_STATE_HOME: join(folder, "state"),
 };
 const standIns = [
   [/https:\/\/tollbox\.example(?![/\w])|http:\/\/127\.0\.0\.1:8402|\$TOLLBOX_URL/g, about.gatewayUrl],
@@ -86,8 +89,12 @@ for (const page of runHere) {
 test("the manual's verifier accepts a session's receipts", async () => {
   const started = await stack.internal.post("/sessions", {});
   const session = stack.internal.with({ "X-Session-Token": started.json.sessionToken });
-  const ran = await session.post(`/sessions/${started.json.sessionId}/exec`, request);
-  for (const { sent, got } of [{ sent: {}, got: started }, { sent: request, got: ran }]) {
+  const jobs = [{ sent: {}, got: started }];
+  const requests = { exec: request, extend: {}, code: { code: "6 * 7" }, ports: { port: 8000 }, snapshots: {} };
+  for (const [route, sent] of Object.entries(requests)) {
+    jobs.push({ sent, got: await session.post(`/sessions/${started.json.sessionId}/${route}`, sent) });
+  }
+  for (const { sent, got } of jobs) {
     stack.file("sent.json", JSON.stringify(sent));
     stack.file("got.json", got.text);
     stack.file("proved.json", (await stack.http.get(`/proofs/${got.json.proofHash}`)).text);

@@ -20,4 +20,5 @@ payment:
 executor:
   # Sessions that last longer move to another executor, with their files but not their processes.
   drain_sessions: 60s
+  # It is used only if you add /sbin/mkfs.ext4 to the image.
   disk_folder: /var/lib/tollbox
