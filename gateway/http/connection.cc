@@ -8,6 +8,8 @@
 #include "common/telemetry/log.h"
 #include "common/telemetry/trace.h"
 #include "gateway/http/framing.h"
+#include "gateway/http/reframe.h"
+#include "gateway/http/relay.h"
 #include "gateway/http/socket.h"
 #include "gateway/overload/reply_memory.h"
 #include "gateway/request/credentials.h"
@@ -146,9 +148,7 @@ class Exchange {
       if (!piece) co_return co_await framing_.Write("0\r\n\r\n");
       if (piece->empty()) continue;
       sent += piece->size();
-      if (!response.streamed_bytes) {
-        piece = absl::StrCat(absl::Hex(piece->size()), "\r\n", *piece, "\r\n");
-      }
+      if (!response.streamed_bytes) piece = AsChunk(*piece, /*last=*/false);
       open = co_await framing_.Write(*piece);
     }
     co_return false;
@@ -176,14 +176,21 @@ class Exchange {
   std::string trace_;
 };
 
+// Returns whether the connection is fit for another request.
+Task<bool> ServeRequest(ServerState& state, Framing& framing, const std::string& peer) {
+  std::optional<Answer<Framing::Head>> head = co_await framing.ReadHead();
+  if (!head) co_return false;
+  if (const Upstreams* upstreams = *head ? state.router.UpstreamsFor((*head)->headers) : nullptr) {
+    co_return co_await RelayRequest(state, framing, *upstreams, **std::move(head), peer);
+  }
+  co_return co_await Exchange(state, framing, peer).Run(*std::move(head));
+}
+
 }  // namespace
 
 Task<> ServeConnection(ServerState& state, std::shared_ptr<ClientSocket> socket, std::string peer) {
   const auto framing = std::make_shared<Framing>(state, socket);
-  while (!state.stopping) {
-    std::optional<Answer<Framing::Head>> head = co_await framing->ReadHead();
-    if (!head || !co_await Exchange(state, *framing, peer).Run(*std::move(head))) break;
-  }
+  while (!state.stopping && co_await ServeRequest(state, *framing, peer)) continue;
   socket->Close();
 }
 

@@ -4,9 +4,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
-#include <boost/beast/http/parser.hpp>
-#include <boost/beast/http/string_body.hpp>
-
+#include "gateway/http/parser.h"
 #include "gateway/http/socket.h"
 
 namespace tollbox::gateway::http {
@@ -14,8 +12,6 @@ namespace {
 
 namespace beast = boost::beast;
 
-constexpr uint32_t kMaxHeaderBytes = 32 << 10;
-constexpr size_t kMaxUnparsedBytes = size_t{2} * kMaxHeaderBytes;
 // The most that one TLS record holds, so that a read leaves none of it inside OpenSSL.
 constexpr size_t kPieceBytes = 16 << 10;
 constexpr size_t kLeastBytesPerSecond = 8 << 10;
@@ -44,16 +40,6 @@ std::unexpected<Problem> TooSlow() {
 
 }  // namespace
 
-struct Framing::Parser : beast::http::request_parser<beast::http::string_body> {
-  // Takes what it can from the front of `bytes`. It is no error to need more.
-  Error Take(std::string& bytes) {
-    Error error;
-    if (!bytes.empty()) bytes.erase(0, put(boost::asio::buffer(bytes), error));
-    if (error != beast::http::error::need_more) return error;
-    return bytes.size() > kMaxUnparsedBytes ? beast::http::error::buffer_overflow : Error();
-  }
-};
-
 Framing::Framing(ServerState& state, std::shared_ptr<ClientSocket> socket)
     : server_(state), socket_(std::move(socket)) {}
 Framing::~Framing() = default;
@@ -61,10 +47,7 @@ Framing::~Framing() = default;
 Task<std::optional<Answer<Framing::Head>>> Framing::ReadHead() {
   const absl::Duration timeout = server_.admission.limits().client_timeout;
   const absl::Time idle_until = absl::Now() + (parser_ ? kIdleTimeout : timeout);
-  parser_ = std::make_unique<Parser>();
-  parser_->header_limit(kMaxHeaderBytes);
-  // The route's own limit is set once the route is known.
-  parser_->body_limit(UINT64_MAX);
+  parser_ = std::make_unique<MessageParser<true>>();
   if (unparsed_.empty() && !co_await Fill(idle_until, /*idle=*/true)) co_return std::nullopt;
 
   for (const absl::Time deadline = absl::Now() + timeout;;) {
@@ -77,7 +60,8 @@ Task<std::optional<Answer<Framing::Head>>> Framing::ReadHead() {
   const auto& message = parser_->get();
   Head head{.method = message.method_string(),
             .target = message.target(),
-            .body_bytes = parser_->content_length().value_or(0)};
+            .body_bytes = parser_->content_length().value_or(0),
+            .takes_chunks = message.version() >= 11};
   for (const auto& field : message) {
     head.headers.emplace_back(absl::AsciiStrToLower(field.name_string()), field.value());
   }
@@ -99,6 +83,7 @@ Task<Answer<>> Framing::ExpectBody(size_t limit) {
 Task<Answer<std::string>> Framing::ReadBody(size_t enough, Ticket* ticket) {
   if (parser_->is_done()) co_return "";
   std::string& body = parser_->get().body();
+  body.reserve(std::min<uint64_t>(enough, parser_->content_length().value_or(0)));
   for (const absl::Time start = absl::Now();;) {
     const size_t before = body.size();
     const Error error = parser_->Take(unparsed_);
@@ -110,6 +95,13 @@ Task<Answer<std::string>> Framing::ReadBody(size_t enough, Ticket* ticket) {
       co_return socket_->timed_out() ? TooSlow() : Malformed(beast::http::error::partial_message);
     }
   }
+}
+
+Task<std::string> Framing::ReadRaw() {
+  if (!unparsed_.empty()) co_return std::exchange(unparsed_, {});
+  std::array<char, kPieceBytes> piece;
+  const size_t got = co_await socket_->Read(piece, absl::InfiniteFuture());
+  co_return std::string(piece.data(), got);
 }
 
 bool Framing::IsRead() const { return parser_->is_done(); }

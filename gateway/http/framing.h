@@ -6,6 +6,7 @@
 #include <list>
 #include <memory>
 #include <optional>
+#include <stop_token>
 #include <string>
 
 #include "common/telemetry/metrics.h"
@@ -14,6 +15,9 @@
 #include "gateway/overload/admission.h"
 
 namespace tollbox::gateway::http {
+
+template <bool IsRequest>
+struct MessageParser;
 
 // What a server's connections share. Use it in the I/O thread only.
 struct ServerState {
@@ -29,6 +33,10 @@ struct ServerState {
   AdmissionController& admission;
   telemetry::Registry& metrics;
   bool stopping = false;
+  // The same, for tasks to wait on.
+  std::stop_source stopped;
+  // Requests that are being passed to an upstream.
+  int64_t relays = 0;
   // The one that has been silent longest is first, and makes way when the server is full.
   std::list<Waiting> waiting;
 };
@@ -43,6 +51,8 @@ class Framing : public std::enable_shared_from_this<Framing> {
     Headers headers;
     // Zero if it is not told in advance.
     size_t body_bytes = 0;
+    // False for HTTP/1.0.
+    bool takes_chunks = true;
   };
 
   Framing(ServerState& state, std::shared_ptr<ClientSocket> socket);
@@ -59,6 +69,9 @@ class Framing : public std::enable_shared_from_this<Framing> {
   bool IsRead() const;
   bool MayContinue() const;
 
+  // Gives the next bytes after an upgrade, however long they take, or none at the end.
+  Task<std::string> ReadRaw();
+
   // Sets the latch if the client leaves. Give it nothing before the next read.
   void WatchForHangUp(std::optional<Latch> hung_up);
 
@@ -66,10 +79,11 @@ class Framing : public std::enable_shared_from_this<Framing> {
   Task<bool> Write(std::string_view bytes);
   // Closing with input unread would reset the connection, and the client might lose the refusal.
   Task<> Linger();
+  void EndWriting() { socket_->EndWriting(); }
+  // Ends the read and the write that are under way, and every later read.
+  void Interrupt() { socket_->Interrupt(); }
 
  private:
-  struct Parser;
-
   // Returns whether more came in time.
   Task<bool> Fill(absl::Time deadline, bool idle = false);
   void ReadAhead();
@@ -78,7 +92,7 @@ class Framing : public std::enable_shared_from_this<Framing> {
 
   ServerState& server_;
   const std::shared_ptr<ClientSocket> socket_;
-  std::unique_ptr<Parser> parser_;
+  std::unique_ptr<MessageParser<true>> parser_;
   size_t body_limit_ = 0;
   std::string unparsed_;
   std::optional<Latch> hung_up_;

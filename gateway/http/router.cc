@@ -23,7 +23,8 @@ std::optional<std::vector<std::string_view>> ParametersOf(std::string_view patte
     if (!path.starts_with(pattern.substr(0, fixed))) return std::nullopt;
     pattern.remove_prefix(fixed);
     path.remove_prefix(fixed);
-    parameters.push_back(pattern.starts_with("{id}") ? path.substr(0, path.find('/')) : path);
+    const bool takes_rest = pattern.find('}') + 1 == pattern.size() && pattern != "{id}";
+    parameters.push_back(takes_rest ? path : path.substr(0, path.find('/')));
     if (parameters.back().empty()) return std::nullopt;
     pattern.remove_prefix(pattern.find('}') + 1);
     path.remove_prefix(parameters.back().size());
@@ -45,6 +46,11 @@ Task<Answer<Response>> AllowPreflight(Request request) {
 }
 
 }  // namespace
+
+const Upstreams* Router::UpstreamsFor(const Headers& headers) const {
+  const bool relayed = upstreams_ != nullptr && upstreams_->Serves(FindHeader(headers, "host"));
+  return relayed ? upstreams_ : nullptr;
+}
 
 Answer<const Route*> Router::Match(std::string_view method, std::string_view target,
                                    Request& request) const {

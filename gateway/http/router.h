@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "gateway/http/message.h"
+#include "gateway/http/upstream.h"
 
 namespace tollbox::gateway::http {
 
@@ -16,7 +17,7 @@ inline constexpr std::string_view kCorsHeaders =
 
 struct Route {
   std::string method;
-  // The placeholder {id} matches one segment. Any other must be last, and matches the rest.
+  // A placeholder matches one segment. One that ends the path matches all the rest, unless it is {id}.
   std::string path;
   size_t max_body_bytes = 0;
   std::function<Task<Answer<Response>>(Request request)> handler;
@@ -27,6 +28,11 @@ struct Route {
 class Router {
  public:
   void Add(Route route) { routes_.push_back(std::move(route)); }
+  // The hosts that these serve never reach a route. They must outlive the router.
+  void RelayTo(const Upstreams& upstreams) { upstreams_ = &upstreams; }
+
+  // Null if the request is for the routes.
+  const Upstreams* UpstreamsFor(const Headers& headers) const;
 
   // Also sets the request's path, parameter and query. HEAD finds GET. Refuses with 404 or 405.
   Answer<const Route*> Match(std::string_view method, std::string_view target,
@@ -34,6 +40,7 @@ class Router {
 
  private:
   std::vector<Route> routes_;
+  const Upstreams* upstreams_ = nullptr;
 };
 
 }  // namespace tollbox::gateway::http

@@ -152,6 +152,7 @@ int Server::port() const { return impl_->port; }
 void Server::Close() {
   asio::post(impl_->io, [&impl = *impl_] {
     impl.state.stopping = true;
+    impl.state.stopped.request_stop();
     impl.acceptor.close();
     for (const auto& [socket, idle] : impl.state.waiting) {
       if (idle) socket->Interrupt();

@@ -5,6 +5,7 @@
 #include <openssl/pem.h>
 #include <openssl/ssl.h>
 
+#include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/asio/post.hpp>
 
 #include "common/telemetry/log.h"
@@ -55,7 +56,7 @@ SSL_CTX* TlsContext::Current() {
 }
 
 ClientSocket::ClientSocket(boost::asio::ip::tcp::socket socket, TlsContext* tls)
-    : socket_(std::move(socket)), timer_(socket_.get_executor()), secure_(tls != nullptr) {
+    : socket_(std::move(socket)), secure_(tls != nullptr) {
   Error error;
   interrupted_ = socket_.non_blocking(true, error).failed();
   if (!secure_) return;
@@ -73,14 +74,14 @@ Task<size_t> ClientSocket::Read(std::span<char> room, absl::Time deadline) {
       [&](auto done) { boost::asio::post(socket_.get_executor(), [done] { done(Error()); }); });
   do {
     if (const std::optional<size_t> got = TryRead(room)) co_return *got;
-  } while (co_await Await(deadline));
+  } while (co_await Await(reading_, deadline));
   co_return 0;
 }
 
 Task<size_t> ClientSocket::Write(std::string_view bytes, absl::Time deadline) {
   do {
     if (const std::optional<size_t> sent = TryWrite(bytes)) co_return *sent;
-  } while (!interrupted_ && co_await Await(deadline));
+  } while (!interrupted_ && co_await Await(writing_, deadline));
   co_return 0;
 }
 
@@ -89,7 +90,7 @@ std::optional<size_t> ClientSocket::TryRead(std::span<char> room) {
   ERR_clear_error();
   return Interpret(secure_ ? SSL_read(ssl_.get(), room.data(), static_cast<int>(room.size()))
                            : recv(socket_.native_handle(), room.data(), room.size(), 0),
-                   Wait::wait_read);
+                   reading_);
 }
 
 std::optional<size_t> ClientSocket::TryWrite(std::string_view bytes) {
@@ -97,32 +98,35 @@ std::optional<size_t> ClientSocket::TryWrite(std::string_view bytes) {
   return Interpret(secure_
                        ? SSL_write(ssl_.get(), bytes.data(), static_cast<int>(bytes.size()))
                        : send(socket_.native_handle(), bytes.data(), bytes.size(), MSG_NOSIGNAL),
-                   Wait::wait_write);
+                   writing_);
 }
 
-std::optional<size_t> ClientSocket::Interpret(ssize_t result, Wait usual) {
+std::optional<size_t> ClientSocket::Interpret(ssize_t result, Direction& direction) {
   if (result > 0) return result;
-  wanted_ = usual;
+  direction.wanted = direction.usual;
   if (!secure_) {
     if (result < 0 && (errno == EAGAIN || errno == EINTR)) return std::nullopt;
     return 0;
   }
   const int cause = SSL_get_error(ssl_.get(), static_cast<int>(result));
   if (cause != SSL_ERROR_WANT_READ && cause != SSL_ERROR_WANT_WRITE) return 0;
-  wanted_ = cause == SSL_ERROR_WANT_READ ? Wait::wait_read : Wait::wait_write;
+  direction.wanted = cause == SSL_ERROR_WANT_READ ? Wait::wait_read : Wait::wait_write;
   return std::nullopt;
 }
 
-Task<bool> ClientSocket::Await(absl::Time deadline) {
-  timer_.expires_after(absl::ToChronoNanoseconds(deadline - absl::Now()));
-  timer_.async_wait([self = shared_from_this()](Error error) {
+Task<bool> ClientSocket::Await(Direction& direction, absl::Time deadline) {
+  direction.timer.expires_after(absl::ToChronoNanoseconds(deadline - absl::Now()));
+  direction.timer.async_wait([self = shared_from_this(), &direction](Error error) {
     // It may have been on its way here when its wait ended.
-    if (error || self->timer_.expiry() > Timer::clock_type::now()) return;
-    self->timed_out_ = true;
-    std::ignore = self->socket_.cancel(error);
+    if (error || direction.timer.expiry() > Timer::clock_type::now()) return;
+    direction.timed_out = true;
+    direction.cancel.emit(boost::asio::cancellation_type::total);
   });
-  const Error error = co_await Completion([&](auto done) { socket_.async_wait(wanted_, done); });
-  timer_.expires_at(Timer::time_point::max());
+  const Error error = co_await Completion([&](auto done) {
+    socket_.async_wait(direction.wanted,
+                       boost::asio::bind_cancellation_slot(direction.cancel.slot(), done));
+  });
+  direction.timer.expires_at(Timer::time_point::max());
   co_return !error;
 }
 

@@ -2,6 +2,7 @@
 
 #include <absl/time/time.h>
 
+#include <boost/asio/cancellation_signal.hpp>
 #include <boost/asio/dispatch.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
@@ -65,7 +66,8 @@ class TlsContext {
   std::shared_ptr<ssl_ctx_st> context_;
 };
 
-// A client's socket, with or without TLS. The handshake is part of the first read.
+// A client's socket, with or without TLS. The handshake is part of the first read. One task
+// may read while another writes.
 class ClientSocket : public std::enable_shared_from_this<ClientSocket> {
  public:
   ClientSocket(boost::asio::ip::tcp::socket socket, TlsContext* tls);
@@ -73,13 +75,13 @@ class ClientSocket : public std::enable_shared_from_this<ClientSocket> {
   // These give how many bytes moved, or 0 if the client left, was too slow or was interrupted.
   Task<size_t> Read(std::span<char> room, absl::Time deadline);
   Task<size_t> Write(std::string_view bytes, absl::Time deadline);
-  bool timed_out() const { return timed_out_; }
+  bool timed_out() const { return reading_.timed_out; }
 
   // Nothing if no byte is there yet, and 0 at the end.
   std::optional<size_t> TryRead(std::span<char> room);
   void OnceReadable(std::function<void()> callback);
 
-  // Ends the wait that is under way, and every later read.
+  // Ends the waits that are under way, and every later read.
   void Interrupt();
   void EndWriting();
   void Close();
@@ -87,18 +89,29 @@ class ClientSocket : public std::enable_shared_from_this<ClientSocket> {
  private:
   using Wait = boost::asio::ip::tcp::socket::wait_type;
 
+  // Reading or writing, each of which waits by itself.
+  struct Direction {
+    Direction(boost::asio::ip::tcp::socket& socket, Wait wait)
+        : timer(socket.get_executor()), usual(wait) {}
+
+    boost::asio::steady_timer timer;
+    const Wait usual;
+    // What the last try was short of. TLS may need to write in order to read.
+    Wait wanted = usual;
+    boost::asio::cancellation_signal cancel;
+    bool timed_out = false;
+  };
+
   std::optional<size_t> TryWrite(std::string_view bytes);
-  std::optional<size_t> Interpret(ssize_t result, Wait usual);
+  std::optional<size_t> Interpret(ssize_t result, Direction& direction);
   // Returns whether the socket became ready in time.
-  Task<bool> Await(absl::Time deadline);
+  Task<bool> Await(Direction& direction, absl::Time deadline);
 
   boost::asio::ip::tcp::socket socket_;
-  boost::asio::steady_timer timer_;
+  Direction reading_{socket_, Wait::wait_read};
+  Direction writing_{socket_, Wait::wait_write};
   const bool secure_;
   std::shared_ptr<ssl_st> ssl_;
-  // What the last try was short of. TLS may need to write in order to read.
-  Wait wanted_ = Wait::wait_read;
-  bool timed_out_ = false;
   bool interrupted_ = false;
 };
 

@@ -241,6 +241,14 @@ void Ticket::NoteCaller(const job::v1::Caller& caller) {
   if (trusted_) RefundFreeRequest();
 }
 
+void Ticket::NoteSessionTraffic() {
+  const absl::MutexLock lock(admission_.mutex_);
+  // Its log line stays rationed, since nothing is paid for each such request.
+  if (std::exchange(counted_, false) && !refunded_) {
+    admission_.requests_.Spend(client_, -1, admission_.clock_());
+  }
+}
+
 void Ticket::NotePaid() {
   const absl::Time now = admission_.clock_();
   const absl::MutexLock lock(admission_.mutex_);

@@ -168,6 +168,8 @@ class Ticket {
 
   // An empty caller if its key was refused.
   void NoteCaller(const job::v1::Caller& caller);
+  // It brought a session's token or a port's name, so the session has paid for it.
+  void NoteSessionTraffic();
   // It also makes up for one payment that earned nothing.
   void NotePaid();
 
