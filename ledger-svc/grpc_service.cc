@@ -62,6 +62,12 @@ Task<absl::StatusOr<v1::AppendRefundResponse>> GrpcService::AppendRefund(
                                                   co_await ledger_.AppendRefund(request));
 }
 
+Task<absl::StatusOr<v1::AppendInputResponse>> GrpcService::AppendInput(
+    v1::AppendInputRequest request) {
+  co_return Acknowledge<v1::AppendInputResponse>(kInputKind, request.job_id(),
+                                                 co_await ledger_.AppendInput(request));
+}
+
 Task<absl::StatusOr<v1::AppendEventResponse>> GrpcService::AppendEvent(
     v1::AppendEventRequest request) {
   co_return Acknowledge<v1::AppendEventResponse>(KindOf(request), request.job_id(),

@@ -17,6 +17,7 @@ class GrpcService {
   Task<absl::StatusOr<v1::AppendSettlementResponse>> AppendSettlement(
       v1::AppendSettlementRequest request);
   Task<absl::StatusOr<v1::AppendRefundResponse>> AppendRefund(v1::AppendRefundRequest request);
+  Task<absl::StatusOr<v1::AppendInputResponse>> AppendInput(v1::AppendInputRequest request);
   Task<absl::StatusOr<v1::AppendEventResponse>> AppendEvent(v1::AppendEventRequest request);
   Task<absl::StatusOr<v1::GetJobResponse>> GetJob(v1::GetJobRequest request);
   Task<absl::StatusOr<v1::GetProofResponse>> GetProof(v1::GetProofRequest request);

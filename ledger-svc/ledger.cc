@@ -116,6 +116,12 @@ Task<absl::StatusOr<tree::Leaf>> Ledger::AppendRefund(const v1::AppendRefundRequ
   co_return co_await Append(std::move(record));
 }
 
+Task<absl::StatusOr<tree::Leaf>> Ledger::AppendInput(const v1::AppendInputRequest& input) {
+  Record record{.time = options_.clock(), .bytes = input.ByteSizeLong()};
+  CO_ASSIGN_OR_RETURN(record.entry, InputEntry(input, record.time));
+  co_return co_await Append(std::move(record));
+}
+
 Task<absl::StatusOr<tree::Leaf>> Ledger::AppendEvent(const v1::AppendEventRequest& event) {
   Record record{.time = options_.clock(), .event = &event, .bytes = event.ByteSizeLong()};
   CO_ASSIGN_OR_RETURN(record.entry, EventEntry(event, record.time));

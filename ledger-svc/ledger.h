@@ -71,6 +71,7 @@ class Ledger {
   Task<absl::StatusOr<tree::Leaf>> AppendSettlement(const v1::AppendSettlementRequest& settlement);
   Task<absl::StatusOr<tree::Leaf>> AppendEvent(const v1::AppendEventRequest& event);
   Task<absl::StatusOr<tree::Leaf>> AppendRefund(const v1::AppendRefundRequest& refund);
+  Task<absl::StatusOr<tree::Leaf>> AppendInput(const v1::AppendInputRequest& input);
 
   // NotFound: the job has no receipt.
   Task<absl::StatusOr<v1::StoredJob>> GetJob(std::string_view job_id);

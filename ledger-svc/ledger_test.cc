@@ -34,6 +34,32 @@ TEST_F(LedgerTest, WhatAJobLacksIsNull) {
                     HasSubstr(R"("limitExceeded":null)")));
 }
 
+TEST_F(LedgerTest, AReceiptSaysIfItsSessionHadAPort) {
+  v1::AppendJobRequest job = SampleJob("job-1");
+  job.mutable_receipt()->mutable_isolation()->set_ports(true);
+  EXPECT_THAT(Must(replica_.Prove(Must(replica_.Append(job)).job().proof_hash())).receipt(),
+              HasSubstr(R"("ports":true)"));
+}
+
+TEST_F(LedgerTest, ACommandsInputIsLoggedOnceBesideItsJob) {
+  ASSERT_OK(replica_.Append(SampleJob("job-1")));
+  v1::AppendInputRequest input;
+  input.set_job_id("job-1");
+  input.set_exit_code(130);
+  const auto append = [&] { return SyncWait(replica_.service.AppendInput(input)); };
+  EXPECT_THAT(append(), FailsWith(absl::StatusCode::kInvalidArgument, "input_digest"));
+
+  input.set_input_digest(std::string(32, '\x33'));
+  const std::string hash = Must(append()).proof_hash();
+  now_ += absl::Seconds(1);
+  EXPECT_EQ(Must(append()).proof_hash(), hash);
+  EXPECT_EQ(Must(replica_.Prove(hash)).receipt(),
+            absl::StrCat(R"({"exitCode":130,"inputDigest":"0x)", std::string(64, '3'),
+                         R"(","jobId":"job-1","kind":"input",)",
+                         R"("time":"2027-01-15T08:00:00.120Z","v":1})"));
+  EXPECT_EQ(Checkpoint().size, 2);
+}
+
 TEST_F(LedgerTest, ASecondAppendReturnsTheFirst) {
   const v1::AppendJobResponse first = Must(replica_.Append(SampleJob("job-1")));
   v1::AppendJobRequest again = SampleJob("job-1");

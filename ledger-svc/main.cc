@@ -91,8 +91,8 @@ absl::Status Run(service::Runtime& runtime) {
   history_service.AddTo(server);
   stats_service.AddTo(server);
   server.Handle(service, &GrpcService::AppendJob, &GrpcService::AppendSettlement,
-                &GrpcService::AppendRefund, &GrpcService::AppendEvent, &GrpcService::GetJob,
-                &GrpcService::GetProof, &GrpcService::GetCheckpoint);
+                &GrpcService::AppendRefund, &GrpcService::AppendInput, &GrpcService::AppendEvent,
+                &GrpcService::GetJob, &GrpcService::GetProof, &GrpcService::GetCheckpoint);
   server.Restrict({"AppendSettlement", "AppendRefund"}, {"payment"});
   server.Restrict({"ReadLog", "FindEntries"}, {"gateway", "payment"});
   return runtime.Serve(server, [&] { return ledger->CheckHealth(); });

@@ -84,22 +84,22 @@ absl::StatusOr<Entry> JobEntry(const v1::AppendJobRequest& request, absl::Time t
   ABSL_RETURN_IF_ERROR(CheckId("job_id", request.job_id()));
   ABSL_RETURN_IF_ERROR(CheckReceipt(receipt));
   ABSL_ASSIGN_OR_RETURN(json::Value payment, PaymentJson(receipt.payment()));
-  return MakeEntry(
-      kJobKind, request.job_id(), time,
-      json::Object{
-          {"jobId", request.job_id()},
-          {"operation", receipt.operation()},
-          {"dryRun", receipt.dry_run()},
-          {"decision", DecisionJson("allow", receipt.decision())},
-          {"outcome", json::Object{{"exitCode", receipt.exit_code()},
-                                   {"limitExceeded", LimitName(receipt.limit_exceeded())}}},
-          {"launcher", receipt.isolation().launcher()},
-          {"image", TextOrNull(receipt.isolation().image_digest())},
-          {"network", receipt.isolation().network()},
-          {"payment", std::move(payment)},
-          {"requestDigest", crypto::ToHex(receipt.request_digest())},
-          {"replyDigest", crypto::ToHex(receipt.reply_digest())},
-      });
+  json::Value fields = json::Object{
+      {"jobId", request.job_id()},
+      {"operation", receipt.operation()},
+      {"dryRun", receipt.dry_run()},
+      {"decision", DecisionJson("allow", receipt.decision())},
+      {"outcome", json::Object{{"exitCode", receipt.exit_code()},
+                               {"limitExceeded", LimitName(receipt.limit_exceeded())}}},
+      {"launcher", receipt.isolation().launcher()},
+      {"image", TextOrNull(receipt.isolation().image_digest())},
+      {"network", receipt.isolation().network()},
+      {"payment", std::move(payment)},
+      {"requestDigest", crypto::ToHex(receipt.request_digest())},
+      {"replyDigest", crypto::ToHex(receipt.reply_digest())},
+  };
+  if (receipt.isolation().ports()) fields.Set("ports", true);
+  return MakeEntry(kJobKind, request.job_id(), time, std::move(fields));
 }
 
 absl::StatusOr<Entry> SettlementEntry(const v1::AppendSettlementRequest& request, absl::Time time) {
@@ -124,6 +124,17 @@ absl::StatusOr<Entry> RefundEntry(const v1::AppendRefundRequest& request, absl::
                                 {"amount", absl::StrCat(request.amount())},
                                 {"recipient", request.recipient()},
                                 {"reference", request.reference()}});
+}
+
+absl::StatusOr<Entry> InputEntry(const v1::AppendInputRequest& request, absl::Time time) {
+  ABSL_RETURN_IF_ERROR(CheckId("job_id", request.job_id()));
+  if (request.input_digest().size() != tlog::kHashBytes) {
+    return absl::InvalidArgumentError("input_digest must be 32 raw bytes");
+  }
+  return MakeEntry(kInputKind, request.job_id(), time,
+                   json::Object{{"jobId", request.job_id()},
+                                {"exitCode", request.exit_code()},
+                                {"inputDigest", crypto::ToHex(request.input_digest())}});
 }
 
 absl::StatusOr<Entry> EventEntry(const v1::AppendEventRequest& request, absl::Time time) {

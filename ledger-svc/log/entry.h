@@ -18,6 +18,7 @@ namespace tollbox::ledger {
 inline constexpr std::string_view kJobKind = "job";
 inline constexpr std::string_view kSettlementKind = "settlement";
 inline constexpr std::string_view kRefundKind = "refund";
+inline constexpr std::string_view kInputKind = "input";
 
 // What a C2SP entry bundle can hold.
 inline constexpr size_t kMaxEntryBytes = 65535;
@@ -34,6 +35,7 @@ struct Entry {
 absl::StatusOr<Entry> JobEntry(const v1::AppendJobRequest& request, absl::Time time);
 absl::StatusOr<Entry> SettlementEntry(const v1::AppendSettlementRequest& request, absl::Time time);
 absl::StatusOr<Entry> RefundEntry(const v1::AppendRefundRequest& request, absl::Time time);
+absl::StatusOr<Entry> InputEntry(const v1::AppendInputRequest& request, absl::Time time);
 absl::StatusOr<Entry> EventEntry(const v1::AppendEventRequest& request, absl::Time time);
 
 // "denial", "fault" or "admin".
