@@ -33,6 +33,12 @@ TEST(Settings, ReadsPricesAndFees) {
   const Settings settings = test::Must(ReadWith("payment: {prices: {exec: $0.002}}"));
   EXPECT_EQ(settings.prices.Find("exec"), 2000);
   EXPECT_EQ(settings.prices.Find("tool"), 50'000);
+  EXPECT_EQ(settings.prices.Find("session:1536"), 76'800'000);
+  EXPECT_EQ(settings.prices.Find("snapshot:3"), 30'000);
+  for (const char* unknown :
+       {"exec:2", "session:", "session:0", "session:-1", "session:9223372036854775807"}) {
+    EXPECT_EQ(settings.prices.Find(unknown), std::nullopt) << unknown;
+  }
   EXPECT_EQ(settings.rails->chain.max_fee_wei, 100'000'000);
   EXPECT_EQ(settings.rails->chain.rpc_urls.size(), 2U);
   EXPECT_FALSE(test::Must(ReadWith("payments: off")).rails);

@@ -16,7 +16,10 @@ PriceList::PriceList()
           {"tool_dry_run", 10'000},
           {"sandbox_agent", 250'000},
           {"sandbox_exec", 10'000},
+          {"sandbox_code", 10'000},
+          {"sandbox_port", 10'000},
           {"session", 50'000},
+          {"snapshot", 10'000},
       } {}
 
 PriceList PriceList::Read(const config::Section& prices) {
@@ -33,11 +36,11 @@ PriceList PriceList::Read(const config::Section& prices) {
 std::optional<int64_t> PriceList::Find(const std::string& price_class) const {
   if (price_class == operations::kFreePriceClass) return 0;
   if (const std::optional<int64_t> credit = operations::CreditIn(price_class)) return credit;
-  if (const std::optional<int64_t> periods = operations::PeriodsIn(price_class)) {
-    return *periods * prices_.at(std::string(operations::kSessionPriceClass));
-  }
-  const auto found = prices_.find(price_class);
-  return found == prices_.end() ? std::nullopt : std::optional(found->second);
+  const auto [unit, count] =
+      operations::CountIn(price_class).value_or(operations::CountedPrice{price_class, 1});
+  const auto found = prices_.find(std::string(unit));
+  if (found == prices_.end() || found->second > INT64_MAX / count) return std::nullopt;
+  return count * found->second;
 }
 
 }  // namespace tollbox::payment

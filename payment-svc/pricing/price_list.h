@@ -16,6 +16,7 @@ class PriceList {
   // The defaults, with the operator's changes.
   static PriceList Read(const config::Section& prices);
 
+  // "session:N" and "snapshot:N" cost N times their class.
   std::optional<int64_t> Find(const std::string& price_class) const;
   const std::map<std::string, int64_t>& all() const { return prices_; }
 
