@@ -14,6 +14,8 @@
 namespace tollbox::local {
 namespace {
 
+constexpr absl::Duration kTimeToSaveSessions = absl::Minutes(2);
+
 std::string Loopback(int port) { return absl::StrCat("127.0.0.1:", port); }
 
 // Where a client on this machine reaches a server that listens on `listen`.
@@ -81,6 +83,7 @@ absl::StatusOr<Plan> Plan::Make(const Settings& settings, const DataFolder& fold
   ABSL_RETURN_IF_ERROR(plan.PlanAddresses(settings, folder));
   ABSL_RETURN_IF_ERROR(plan.PlanKeys(settings, folder));
   ABSL_RETURN_IF_ERROR(plan.PlanDatabase(settings, folder));
+  plan.PlanSessions(settings, folder);
   if (settings.mode == Mode::kLocal) ABSL_RETURN_IF_ERROR(plan.PlanChain(settings, folder));
   ABSL_RETURN_IF_ERROR(plan.PlanMonitor(settings, folder));
   ABSL_RETURN_IF_ERROR(plan.WriteDefaults());
@@ -155,6 +158,16 @@ absl::Status Plan::PlanDatabase(const Settings& settings, const DataFolder& fold
   return absl::OkStatus();
 }
 
+void Plan::PlanSessions(const Settings& settings, const DataFolder& folder) {
+  // The gateway makes it, unless the operator names a bucket.
+  SetDefault("gateway", "store", json::Object{{"folder", (folder.path() / "store").string()}});
+  SetDefault("gateway", "pause_sessions_on_stop", true);
+  if (settings.mode == Mode::kLocal) {
+    SetDefault("gateway", "ports", json::Object{{"domain", "localhost"}});
+  }
+  SetDefault("executor", "disk_folder", (folder.path() / "disks").string());
+}
+
 absl::Status Plan::PlanChain(const Settings& settings, const DataFolder& folder) {
   ABSL_ASSIGN_OR_RETURN(const json::Value built, ReadChainDescription());
   ABSL_ASSIGN_OR_RETURN(const int port, Reserve(settings.rpc_port));
@@ -206,6 +219,9 @@ absl::Status Plan::Describe() {
     const config::Section section = root.Child(service);
     drain_times_[service] = section.Duration("drain_delay", absl::ZeroDuration()) +
                             section.Duration("drain_timeout", service::kDrainTimeout);
+  }
+  if (root.Child("gateway").Flag("pause_sessions_on_stop", false)) {
+    drain_times_["gateway"] += kTimeToSaveSessions;
   }
   drain_sessions_ = root.Child("executor").Duration("drain_sessions", absl::ZeroDuration());
   const json::Value addresses = Addresses(root);

@@ -34,7 +34,8 @@ class Plan {
   const std::optional<Prometheus>& prometheus() const { return prometheus_; }
   // Whether other machines can reach the gateway.
   bool exposed() const { return exposed_; }
-  // A service's `drain_delay` and `drain_timeout` together.
+  // A service's `drain_delay` and `drain_timeout` together, and the gateway's time to save
+  // sessions.
   absl::Duration drain_time(std::string_view service) const { return drain_times_.at(service); }
   // The executor's `drain_sessions`.
   absl::Duration drain_sessions() const { return drain_sessions_; }
@@ -48,6 +49,7 @@ class Plan {
   absl::Status PlanAddresses(const Settings& settings, const DataFolder& folder);
   absl::Status PlanKeys(const Settings& settings, const DataFolder& folder);
   absl::Status PlanDatabase(const Settings& settings, const DataFolder& folder);
+  void PlanSessions(const Settings& settings, const DataFolder& folder);
   absl::Status PlanChain(const Settings& settings, const DataFolder& folder);
   absl::Status PlanMonitor(const Settings& settings, const DataFolder& folder);
   absl::Status WriteDefaults() const;

@@ -51,7 +51,18 @@ TEST_F(PlanTest, OtherModesNeedNoAnvilAndLoosenNothing) {
     EXPECT_TRUE(plan.description()["payerKey"].IsNull());
     EXPECT_FALSE(SectionOf(plan, "payment").Has("allow_test_keys"));
     EXPECT_FALSE(SectionOf(plan, "executor").Has("require_cgroups"));
+    EXPECT_FALSE(SectionOf(plan, "gateway").Has("ports"));
   }
+}
+
+TEST_F(PlanTest, KeepsSessionsInTheDataFolderAndLeavesTimeToSaveThem) {
+  const Plan plan = Must(Make("gateway: {drain_timeout: 1s, store: {quota_mib: 5}}"));
+  const config::Section gateway = SectionOf(plan, "gateway");
+  EXPECT_EQ(gateway.Child("store").Path("folder"), flags_.data / "store");
+  EXPECT_EQ(gateway.Child("ports").Text("domain", ""), "localhost");
+  EXPECT_TRUE(gateway.Flag("pause_sessions_on_stop", false));
+  EXPECT_EQ(SectionOf(plan, "executor").Path("disk_folder"), flags_.data / "disks");
+  EXPECT_EQ(plan.drain_time("gateway"), absl::Seconds(121));
 }
 
 TEST_F(PlanTest, DescribesOverridesAndStaysLocal) {

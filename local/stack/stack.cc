@@ -73,8 +73,8 @@ Program Stack::Service(std::string_view name) const {
                      .prepare = [command] { return command; },
                      .drain_time = plan_.drain_time(name),
                      .hurry_signal = SIGINT};
-  // By its turn it has had its `drain_sessions`, and no gateway is left to call it.
-  program.always_hurried = name == "executor" && plan_.drain_sessions() > absl::ZeroDuration();
+  // By its turn it has had its `drain_sessions`, and no gateway is left to take its sessions.
+  program.always_hurried = name == "executor";
   if (std::ranges::contains(kServicesWithDatabase, name)) program.needs.emplace_back("postgres");
   if (name == "payment") program.needs.emplace_back("anvil");
   if (name == "gateway") {
