@@ -1,6 +1,8 @@
 #include <absl/status/status_macros.h>
 #include <absl/strings/str_cat.h>
 
+#include <mutex>
+
 #include "common/service/network.h"
 #include "common/service/service.h"
 #include "common/telemetry/log.h"
@@ -10,6 +12,7 @@
 #include "gateway/grpc/services.h"
 #include "gateway/http/server.h"
 #include "gateway/mcp/server.h"
+#include "gateway/ports/port_proxy.h"
 #include "gateway/rest/routes.h"
 #include "gateway/web/routes.h"
 
@@ -31,23 +34,31 @@ absl::Status Run(service::Runtime& runtime) {
     return service::IsLocal(door) ? nullptr : tls;
   };
   const mcp::Settings mcp_settings = mcp::Settings::Read(runtime.config);
+  StoreSettings store = ReadStoreSettings(runtime.config.Child("store"));
+  const PortSettings ports = ReadPortSettings(runtime.config.Child("ports"));
   ABSL_ASSIGN_OR_RETURN(const Settings settings,
                         Settings::Read(runtime.root, runtime.config, runtime.identity));
   const Services services(settings);
+  const SessionClient session_client(services, std::move(store), runtime.metrics);
+  Patrol patrol(session_client);
   Scope leases;
   Pipeline pipeline(settings, services, leases, runtime.metrics);
-  Sessions sessions(pipeline, services, leases);
+  Sessions sessions(pipeline, session_client, ports);
 
   const AdminGate gate(pipeline, services);
-  AdminService admin(gate, sessions.client());
+  AdminService admin(gate, session_client, patrol);
   rpc::Server admin_server(runtime.metrics);
   admin.AddTo(admin_server);
   ABSL_RETURN_IF_ERROR(
       admin_server.Start(settings.admin_listen, {.identity = tls_for(settings.admin_listen)}));
 
+  const PortProxy port_proxy(ports, settings.public_url, session_client);
   http::Router router;
+  router.RelayTo(port_proxy);
   rest::AddJobRoutes(router, pipeline);
   rest::AddSessionRoutes(router, pipeline, sessions);
+  rest::AddFileRoutes(router, pipeline, sessions);
+  rest::AddSnapshotRoutes(router, pipeline, sessions);
   rest::AddAccountRoutes(router, pipeline, services);
   rest::AddLogRoutes(router, pipeline);
   web::AddRoutes(router);
@@ -70,12 +81,23 @@ absl::Status Run(service::Runtime& runtime) {
   runtime.public_identity = tls;
   runtime.probes_follow_health = false;
   const std::stop_callback on_drain(runtime.draining.get_token(), [&] { admission.Drain(); });
-  const std::stop_callback on_close(runtime.closing.get_token(), [&] { http_server->Close(); });
+  const std::stop_callback on_close(runtime.closing.get_token(), [&] {
+    sessions.StopFollowing();
+    http_server->Close();
+  });
+  // The thread that ends a slow stop may outlive this function, and then finds it done.
+  const auto pause_sessions = [&, once = std::make_shared<std::once_flag>()] {
+    std::call_once(*once, [&] {
+      if (settings.pause_sessions_on_stop) patrol.PauseAll();
+    });
+  };
+  runtime.before_forced_exit = pause_sessions;
   const absl::Status served = runtime.Serve(grpc_server, [&] { return CheckServices(services); });
 
   // The admin port is the last to close, so that an operator can end a job that holds up the stop.
   http_server->Stop(absl::InfiniteDuration());
   leases.Drain();
+  pause_sessions();
   admin_server.Stop(runtime.drain_timeout);
   return served;
 }

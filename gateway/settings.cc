@@ -45,6 +45,7 @@ absl::StatusOr<Settings> Settings::Read(const config::Section& root, const confi
       .ledger = service::ReadPeer(section, "ledger", identity),
       .keys_required = !root.Flag("payments", true),
       .capture_first = section.Flag("capture_first", false),
+      .pause_sessions_on_stop = section.Flag("pause_sessions_on_stop", false),
       .queue_timeout = section.Duration("queue_timeout", absl::Seconds(60)),
       .ceilings = ReadCeilings(section.Child("limits")),
   };

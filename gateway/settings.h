@@ -26,6 +26,7 @@ struct Settings {
   // In-house mode: all but health needs a key.
   bool keys_required = false;
   bool capture_first = false;
+  bool pause_sessions_on_stop = false;
   absl::Duration queue_timeout;
   operations::Ceilings ceilings;
 };

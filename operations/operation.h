@@ -27,11 +27,18 @@ struct Ceilings {
   int64_t artifact_bytes = 1 << 20;
 };
 
-// The session that a job has, as it stands when the job ends.
+// The session that a job has, as far as it is known.
 struct SessionFacts {
   std::string id;
   std::string image;
+  std::string size;
   absl::Time expiry;
+  // Its own variables, or null.
+  json::Value environment;
+  // What replies say of a resume that its owner did not ask for, or null.
+  json::Value resumed;
+  // For a snapshot: the size of its files, as a tar.
+  int64_t bytes = 0;
 };
 
 // A request for an operation, whichever door it came through.
@@ -39,7 +46,7 @@ struct Call {
   json::Value arguments;
   bool dry_run = false;
   Ceilings ceilings;
-  // These are known only once the job is held: to `render`, and not to `plan`.
+  // Known only once the job is held: to `render`, and not to `plan`.
   std::string job_id;
   SessionFacts session;
 };
@@ -83,8 +90,15 @@ struct Operation {
   bool newest_offer_only = false;
   // It is asked of a session that exists. Its result has `sessionId`, and its request's digest too.
   bool in_session = false;
+  // Its output can be had as it is written.
+  bool streams = false;
+  // Its price depends on what its session holds, so a repeat may be quoted another.
+  bool price_varies = false;
   // The operation whose verdict it shares, where a policy does not name it.
   std::string follows;
+  // It hands the programs of that operation text that is no command, such as typed input. Rules on
+  // commands cannot judge it.
+  bool is_free_form = false;
   // The names of what `enclose` gives, and of what a private operation's route adds.
   std::vector<std::string> extra_envelope_fields;
   // Arguments that are objects whose values may be secrets.

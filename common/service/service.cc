@@ -63,9 +63,9 @@ bool WaitForStopSignal(absl::Duration timeout) {
 }
 
 // Whatever is then still open is left as a crash would leave it: holds expire, and retries resume.
-void ExitAfterSignalOr(absl::Duration timeout) {
-  std::thread([timeout] {
-    WaitForStopSignal(timeout);
+void ExitAfterSignalOr(absl::Duration timeout, std::function<void()> on_timeout) {
+  std::thread([timeout, on_timeout = std::move(on_timeout)] {
+    if (!WaitForStopSignal(timeout) && timeout > absl::ZeroDuration()) on_timeout();
     absl::SleepFor(kCleanUpTime);
     log::Warning("stopping with calls still open");
     std::_Exit(0);
@@ -172,7 +172,7 @@ absl::Status Runtime::Serve(rpc::Server& server,
     hurried = WaitForStopSignal(kLingerInterval);
   }
   if (hurried) drain_timeout = absl::ZeroDuration();
-  ExitAfterSignalOr(drain_timeout);
+  ExitAfterSignalOr(drain_timeout, before_forced_exit);
   closing.request_stop();
   server.Stop(drain_timeout);
   return absl::OkStatus();

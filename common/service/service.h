@@ -53,6 +53,8 @@ struct Runtime {
   // The first stops at the signal. The second follows as new calls are refused.
   std::stop_source draining;
   std::stop_source closing;
+  // Called if calls outlast `drain_timeout`, unless a second signal has hurried the stop.
+  std::function<void()> before_forced_exit = [] {};
   // False if `check_health` is about other services, so that their outage does not make an
   // orchestrator withdraw every replica of this one.
   bool probes_follow_health = true;

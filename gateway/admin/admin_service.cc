@@ -65,7 +65,7 @@ Task<absl::StatusOr<Response>> AdminService::Change(Request request, rpc::Contex
 template <typename Request, typename Response>
 Task<absl::StatusOr<Response>> AdminService::Enforce(Request request, rpc::Context& context) {
   auto response = co_await Change<Request, Response>(std::move(request), context);
-  if (response.ok()) co_await WhenAll(services_.enforcer->Patrol(), sessions_.Patrol());
+  if (response.ok()) co_await WhenAll(services_.enforcer->Patrol(), patrol_.Round());
   co_return response;
 }
 
@@ -131,6 +131,9 @@ Task<absl::StatusOr<incident::v1::ListOpenSessionsResponse>> AdminService::ListO
                       co_await Forward<session::v1::ListSessionsResponse>(services_.iam, list));
   incident::v1::ListOpenSessionsResponse response;
   *response.mutable_sessions() = std::move(*page.mutable_sessions());
+  // Its variables may be its owner's secrets.
+  for (Session& session : *response.mutable_sessions())
+    session.mutable_terms()->clear_environment();
   response.set_next_page_token(page.next_page_token());
   co_return response;
 }

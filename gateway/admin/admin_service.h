@@ -2,7 +2,7 @@
 
 #include "common/rpc/server/server.h"
 #include "gateway/admin/gate.h"
-#include "gateway/sessions/session_client.h"
+#include "gateway/sessions/client/patrol.h"
 #include "tollbox/admin/v1/admin.pb.h"
 #include "tollbox/books/v1/books.pb.h"
 #include "tollbox/incident/v1/incident.pb.h"
@@ -13,8 +13,8 @@ namespace tollbox::gateway {
 // the answer.
 class AdminService {
  public:
-  AdminService(const AdminGate& gate, const SessionClient& sessions)
-      : gate_(gate), sessions_(sessions), services_(sessions.services()) {}
+  AdminService(const AdminGate& gate, const SessionClient& sessions, Patrol& patrol)
+      : gate_(gate), sessions_(sessions), patrol_(patrol), services_(sessions.services()) {}
 
   void AddTo(rpc::Server& server);
 
@@ -43,6 +43,7 @@ class AdminService {
 
   const AdminGate& gate_;
   const SessionClient& sessions_;
+  Patrol& patrol_;
   const Services& services_;
 };
 

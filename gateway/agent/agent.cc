@@ -117,8 +117,8 @@ bool IsOperatorsStop(const Problem& refusal) {
 std::optional<Problem> RefusalOfTask(const Problem& refusal, bool is_first) {
   const std::string& code = refusal.code();
   if (code == "result_lost") return refusal;
-  if (code == "session_lost" &&
-      json::Parse(refusal.fields_json()).value_or(nullptr)["refunded"] == true) {
+  if (code == "session_rolled_back" &&
+      json::Parse(refusal.fields_json()).value_or(nullptr)["cause"] == "executor_lost") {
     return is_first ? refusal : ResultLost();
   }
   if (is_first && (code == "paused" || code == "payer_blocked")) return refusal;
@@ -253,7 +253,8 @@ Task<Answer<job::v1::Outcome>> Agent::Drive(const Request& request, const Parent
       const std::optional<std::string> command = CommandIn(tool_call);
       const Answer<Reply> reply = co_await RunCommand(request, task, command);
       const bool is_stopped = !reply && IsOperatorsStop(reply.error());
-      const bool is_gone = !reply && KindOf(reply.error()) == ProblemKind::kGone;
+      const bool is_gone = !reply && (KindOf(reply.error()) == ProblemKind::kGone ||
+                                      KindOf(reply.error()) == ProblemKind::kConflict);
       if (auto refusal =
               reply ? std::nullopt : RefusalOfTask(reply.error(), report.steps.empty())) {
         co_return std::unexpected(*std::move(refusal));
@@ -262,7 +263,8 @@ Task<Answer<job::v1::Outcome>> Agent::Drive(const Request& request, const Parent
       report.steps.push_back(WithShortStreams(step, kShownInReport));
       if (is_stopped) co_return report.End("stopped", reply.error().detail());
       if (is_gone || step["sessionLost"] == true) {
-        co_return report.End("session_ended", "The session ended before the task did.");
+        co_return report.End("session_ended",
+                             "The session ended, or was paused, before the task did.");
       }
       messages.push_back(ToolMessage(tool_call, step));
     }

@@ -93,7 +93,7 @@ Task<Answer<Request>> GatewayService::Read(const v1::RunJobRequest& received, Or
   }
   if (received.has_session() && !(*operation)->in_session) {
     co_return Refuse(ProblemKind::kInvalid, "invalid_request",
-                     "session is for sandbox_exec and sandbox_extend. Leave it out.");
+                     "session is only for a job in one. Leave it out.");
   }
 
   caller->set_agent_id(*agent_id);
@@ -108,21 +108,20 @@ Task<Answer<Request>> GatewayService::Read(const v1::RunJobRequest& received, Or
                     .idempotency_key = *std::move(key)};
 }
 
-Task<Answer<Reply>> GatewayService::Run(const v1::RunJobRequest& received, Origin origin) {
-  Answer<Request> request = co_await Read(received, std::move(origin));
-  CO_RETURN_IF_REFUSED(request);
-  if (NeedsSessions(request->operation)) {
-    co_return co_await sessions_.Run(*std::move(request), SessionOf(received));
-  }
-  CO_RETURN_IF_REFUSED(Qualify(*request));
-  co_return co_await pipeline_.Run(*request);
+Task<Answer<Reply>> GatewayService::Run(SessionRef session, Request request) {
+  if (NeedsSessions(request.operation))
+    co_return co_await sessions_.Run(std::move(request), std::move(session));
+  CO_RETURN_IF_REFUSED(Qualify(request));
+  co_return co_await pipeline_.Run(request);
 }
 
 Task<absl::StatusOr<v1::RunJobResponse>> GatewayService::RunJob(v1::RunJobRequest request,
                                                                 rpc::Context& context) {
   Origin origin = OriginOf(context);
   const auto watch = WatchForHangUp(context, origin);
-  Answer<Reply> reply = co_await Run(request, std::move(origin));
+  Answer<Request> job = co_await Read(request, std::move(origin));
+  if (!job) co_return ToStatus(job.error(), context);
+  Answer<Reply> reply = co_await Run(SessionOf(request), *std::move(job));
   if (!reply) co_return ToStatus(reply.error(), context);
 
   v1::RunJobResponse response = ResponseOf(*reply);
@@ -138,14 +137,15 @@ Task<absl::Status> GatewayService::StreamJob(v1::StreamJobRequest request,
   Origin origin = OriginOf(context);
   const auto watch = WatchForHangUp(context, origin);
   Answer<Request> job = co_await Read(request.job(), std::move(origin));
-  if (job && job->operation != &operations::SandboxExec()) {
+  if (job && !job->operation->streams) {
     job = Refuse(ProblemKind::kInvalid, "invalid_request",
-                 "Only sandbox_exec streams. Call RunJob for the rest.");
+                 "Only exec, sandbox_exec and sandbox_code stream. Call RunJob for the rest.");
   }
   if (!job) co_return ToStatus(job.error(), context);
 
   // It is followed to its end even if the client has gone, as RunJob is.
-  const std::shared_ptr<Feed> feed = sessions_.Stream(*std::move(job), SessionOf(request.job()));
+  const std::shared_ptr<Feed> feed = pipeline_.Stream(
+      *std::move(job), std::bind_front(&GatewayService::Run, this, SessionOf(request.job())));
   for (bool acknowledged = false;;) {
     Feed::Event event = *co_await feed->Next(absl::InfiniteDuration());
     v1::StreamJobResponse message;

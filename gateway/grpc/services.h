@@ -26,7 +26,7 @@ class GatewayService {
 
   // Gives a request that is yet to be qualified.
   Task<Answer<Request>> Read(const v1::RunJobRequest& received, Origin origin);
-  Task<Answer<Reply>> Run(const v1::RunJobRequest& received, Origin origin);
+  Task<Answer<Reply>> Run(SessionRef session, Request request);
 
   Pipeline& pipeline_;
   Sessions& sessions_;
@@ -43,6 +43,11 @@ class SessionService {
   // Identifies the caller, and turns a refusal into a status.
   template <typename Request, typename Response>
   Task<absl::StatusOr<Response>> Handle(Request request, rpc::Context& context);
+  Task<absl::Status> FollowCommand(v1::FollowCommandRequest request,
+                                   rpc::Writer<v1::FollowCommandResponse> out,
+                                   rpc::Context& context);
+  Task<absl::Status> ReadSnapshot(v1::ReadSnapshotRequest request,
+                                  rpc::Writer<v1::ReadSnapshotResponse> out, rpc::Context& context);
 
   const Pipeline& pipeline_;
   Sessions& sessions_;

@@ -27,7 +27,8 @@ constexpr int kListLifeMs = 60'000;
 
 constexpr std::string_view kInstructions =
     "Tollbox runs code in sandboxes, and gives each job a receipt. For one command, use exec. For "
-    "work of several steps, call sandbox_start once and then sandbox_exec: files and background "
+    "work of several steps, call sandbox_start once and then sandbox_exec or sandbox_code: files "
+    "and background "
     "processes last until sandbox_stop. Each description gives the tool's price. Bad arguments and "
     "refusals cost nothing, and their `detail` says what to do.";
 

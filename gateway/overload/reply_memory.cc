@@ -47,8 +47,8 @@ int64_t CountJsonValues(std::string_view json) {
 // With each byte of its two streams counted `growth` times. Base64 does not double an artifact.
 int64_t MostOutputBytes(const job::v1::Job& job, int64_t growth) {
   if (job.has_tool()) return kMaxToolAnswerBytes;
-  const int64_t artifacts =
-      job.command().artifact_paths().empty() ? 0 : job.limits().artifact_bytes();
+  const bool brings_more = !job.command().artifact_paths().empty() || job.command().has_cell();
+  const int64_t artifacts = brings_more ? job.limits().artifact_bytes() : 0;
   return growth * 2 * job.limits().kept_output_bytes() + std::min<int64_t>(growth, 2) * artifacts;
 }
 

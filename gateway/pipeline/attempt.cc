@@ -28,6 +28,8 @@ JobTerms TermsOf(const Request& request, const Work& work, const Outlook& outloo
       outlook.network || (request.operation->captures_first && !request.job.dry_run());
   JobTerms terms{.pays_first = can_be_seen || settings.capture_first || held.capture_first(),
                  .has_effects = can_be_seen && !work.IsIdempotent()};
+  // Its output is delivered as it runs.
+  if (request.feed) terms.pays_first = true;
   if (held.payment().amount() == 0) {
     terms.funding = request.idempotency_key.empty() ? Funding::kFree : Funding::kFreeWithKey;
   }

@@ -1,6 +1,7 @@
 #include "gateway/pipeline/one_shot.h"
 
 #include "common/rpc/time.h"
+#include "gateway/request/feed.h"
 #include "tollbox/incident/v1/incident.pb.h"
 
 namespace tollbox::gateway {
@@ -19,6 +20,24 @@ Order OrderFor(const Assignment& assignment) {
   // for.
   if (job.has_command() && !assignment.network) job.mutable_command()->set_forbid_network(true);
   return order;
+}
+
+Task<absl::StatusOr<RunJobResponse>> RunLive(const Service& executor, const RunJobRequest& order,
+                                             absl::Duration timeout, const Assignment& assignment) {
+  StreamJobRequest request;
+  *request.mutable_run() = order;
+  rpc::Stream stream = co_await executor.client().Open<StreamJobResponse>(request, timeout);
+  stream.EndWrites();
+  Feed& feed = *assignment.request.feed;
+  RunJobResponse ran;
+  StreamJobResponse message;
+  for (bool started = false; co_await stream.Read(message); started = true) {
+    if (!started) feed.Push(Feed::Started{assignment.job_id, assignment.reply_headers});
+    feed.PushOutput(message.standard_output(), message.standard_error());
+    if (message.has_outcome()) *ran.mutable_outcome() = std::move(*message.mutable_outcome());
+  }
+  CO_RETURN_IF_ERROR(co_await stream.Finish());
+  co_return ran;
 }
 
 }  // namespace
@@ -54,8 +73,10 @@ Task<Answer<job::v1::Outcome>> OneShot::Run(const Assignment& assignment) {
   }
   const Service holder = executor_.At(replica_);
   if (sandboxed) assignment.watch.RunsAt(holder);
-  auto ran = co_await holder.client().Call<RunJobResponse>(
-      request, assignment.queue_timeout + run_time + kCallTimeout);
+  const absl::Duration timeout = assignment.queue_timeout + run_time + kCallTimeout;
+  auto ran =
+      co_await (assignment.request.feed ? RunLive(holder, request, timeout, assignment)
+                                        : holder.client().Call<RunJobResponse>(request, timeout));
   may_have_started_ =
       !absl::IsInvalidArgument(ran.status()) && !absl::IsResourceExhausted(ran.status());
   if (!ran.ok()) co_return std::unexpected(ExecutorProblem(executor_, request, ran.status()));

@@ -3,6 +3,7 @@
 #include "common/rpc/time.h"
 #include "common/telemetry/log.h"
 #include "gateway/overload/admission.h"
+#include "gateway/overload/reply_memory.h"
 #include "gateway/pipeline/attempt.h"
 #include "gateway/pipeline/one_shot.h"
 #include "gateway/pipeline/refusals/strangers.h"
@@ -31,9 +32,19 @@ bool NeedsClaim(const Request& request) {
 }
 
 std::string RepeatDigest(const Request& request) {
+  const operations::Operation& operation = *request.operation;
   return crypto::Sha256(
-      {request.job.price_class(), "\n",
-       tlog::CanonicalRequest(request.operation->name, request.sent, request.session_id)});
+      {operation.price_varies ? operation.price_classes[0] : request.job.price_class(), "\n",
+       tlog::CanonicalRequest(operation.name, request.sent, request.session_id)});
+}
+
+Task<> FeedJob(Request request, Pipeline::Runner run) {
+  Answer<Reply> reply = co_await run(request);
+  // The door comes to it only after its client has read all the output, which may be never.
+  const Answer<> kept =
+      ReplyMemoryOf(request.origin).LeaveOverflow(reply ? reply->result.size() : 0);
+  if (!kept) reply = std::unexpected(kept.error());
+  request.feed->Push(std::move(reply));
 }
 
 }  // namespace
@@ -118,6 +129,12 @@ Task<Answer<Reply>> Pipeline::Run(const Request& request) {
   }
   metrics_.CountCall(request, reply);
   co_return reply;
+}
+
+std::shared_ptr<Feed> Pipeline::Stream(Request request, Runner run) {
+  auto feed = request.feed = std::make_shared<Feed>();
+  scope_.Spawn(FeedJob(std::move(request), std::move(run)));
+  return feed;
 }
 
 Task<Answer<Reply>> Pipeline::Serve(const Request& request) {

@@ -6,6 +6,7 @@
 #include "common/async/scope.h"
 #include "gateway/pipeline/metrics.h"
 #include "gateway/pipeline/refusals/refusal_log.h"
+#include "gateway/request/feed.h"
 #include "gateway/request/request.h"
 #include "gateway/services/sandboxes.h"
 #include "gateway/services/services.h"
@@ -40,6 +41,9 @@ class Pipeline {
 
   // Holds the job, and takes the steps of plan.h. A repeat waits for the first, or resumes it.
   Task<Answer<Reply>> Run(const Request& request);
+  // Gives the request a feed, and has `run` take it to its end, whether or not that is read.
+  using Runner = std::function<Task<Answer<Reply>>(Request)>;
+  std::shared_ptr<Feed> Stream(Request request, Runner run);
 
   Task<Answer<ledger::v1::GetProofResponse>> GetProof(std::string_view proof_hash) const;
   Task<Answer<ledger::v1::GetCheckpointResponse>> GetCheckpoint() const;

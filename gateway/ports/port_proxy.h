@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "gateway/http/upstream.h"
-#include "gateway/ports/address.h"
+#include "gateway/sessions/client/port_address.h"
 #include "gateway/sessions/client/session_client.h"
 
 namespace tollbox::gateway {

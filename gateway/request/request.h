@@ -18,6 +18,7 @@
 
 namespace tollbox::gateway {
 
+class Feed;
 class ReplyMemory;
 class Ticket;
 class Work;
@@ -67,6 +68,8 @@ struct Request {
   std::string session_id;
   // Null for a job that has a sandbox to itself, or needs none.
   std::shared_ptr<Work> work;
+  // If set, it is given the command's output as that is written.
+  std::shared_ptr<Feed> feed;
 };
 
 // Keeps a result owed to its caller, unless it is told before it is destroyed that it has arrived.

@@ -1,4 +1,4 @@
-
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
 #include "gateway/overload/reply_memory.h"
@@ -82,12 +82,55 @@ class EventStream {
   std::optional<Answer<Reply>> answer_;
 };
 
+class FollowStream {
+ public:
+  explicit FollowStream(Sessions::Follower follower) : follower_(std::move(follower)) {}
+
+  Task<std::optional<std::string>> NextPiece() {
+    if (ended_) co_return std::nullopt;
+    Answer<json::Value> view = co_await follower_();
+    ended_ = !view || (*view)["running"] == false;
+    if (!view) co_return Event("error", http::ProblemResponse(view.error()).body);
+    std::string events;
+    for (const std::string stream : {"stdout", "stderr"}) {
+      if ((*view)[stream].Text().empty()) continue;
+      events += Event(stream, json::Write(json::Object{{"text", (*view)[stream]},
+                                                       {"offset", (*view)[stream + "Offset"]},
+                                                       {"truncated", (*view)["truncated"]}}));
+      view->Set(stream, "");
+    }
+    if (ended_) events += Event("result", json::Write(*view));
+    // Only a write shows that the client has gone.
+    co_return events.empty() ? ":\n\n" : events;
+  }
+
+ private:
+  const Sessions::Follower follower_;
+  bool ended_ = false;
+};
+
+http::Response EventResponse() {
+  http::Response response = http::TextResponse("", "text/event-stream");
+  response.headers.emplace_back("X-Accel-Buffering", "no");
+  return response;
+}
+
 }  // namespace
+
+bool WantsEvents(const Origin& origin) {
+  return absl::StrContainsIgnoreCase(FindHeader(origin.headers, "accept"), "text/event-stream");
+}
+
+http::Response FollowEvents(Sessions::Follower follower) {
+  http::Response response = EventResponse();
+  response.next_piece = std::bind_front(&FollowStream::NextPiece,
+                                        std::make_shared<FollowStream>(std::move(follower)));
+  return response;
+}
 
 Task<Answer<http::Response>> StreamEvents(Request request, std::shared_ptr<Feed> feed) {
   Feed::Event first = *co_await feed->Next(absl::InfiniteDuration());
-  http::Response response = http::TextResponse("", "text/event-stream");
-  response.headers.emplace_back("X-Accel-Buffering", "no");
+  http::Response response = EventResponse();
   if (const auto* started = std::get_if<Feed::Started>(&first)) {
     response.headers.append_range(started->headers);
   } else if (const auto* answer = std::get_if<Answer<Reply>>(&first)) {

@@ -68,13 +68,21 @@ std::string ReplyText(const Request& request, const Reply& reply) {
                       std::string_view(envelope).substr(1));
 }
 
-http::Response JobResponse(const Request& request, Reply reply) {
-  http::Response response = http::TextResponse(ReplyText(request, reply), "application/json");
-  response.headers.append_range(reply.headers);
-  if (reply.replayed) response.headers.emplace_back("Idempotency-Replayed", "true");
-  std::string().swap(reply.result);
-  response.on_delivered = [reply = std::move(reply)] { reply.MarkDelivered(); };
-  return response;
+Task<Answer<http::Response>> RespondWith(Pipeline& pipeline, Request request,
+                                         Pipeline::Runner run) {
+  if (request.operation->streams && WantsEvents(request.origin)) {
+    std::shared_ptr<Feed> feed = pipeline.Stream(request, std::move(run));
+    co_return co_await StreamEvents(std::move(request), std::move(feed));
+  }
+  // The envelope needs no more than this.
+  const Request asked{.operation = request.operation, .call = request.call};
+  Answer<Reply> reply = co_await run(std::move(request));
+  CO_RETURN_IF_REFUSED(reply);
+  http::Response response = http::TextResponse(ReplyText(asked, *reply), "application/json");
+  response.headers.append_range(reply->headers);
+  if (reply->replayed) response.headers.emplace_back("Idempotency-Replayed", "true");
+  response.on_delivered = [delivered = Reply{.lease = reply->lease}] { delivered.MarkDelivered(); };
+  co_return response;
 }
 
 }  // namespace tollbox::gateway::rest

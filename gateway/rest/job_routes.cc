@@ -65,8 +65,9 @@ Task<Answer<http::Response>> RunJob(Pipeline& pipeline, JobRoute route, http::Re
     co_return std::unexpected(co_await pipeline.NoteIfBlocked(
         request.origin, request.caller, request.sent["tool"]["name"].Text(), qualified.error()));
   }
-  co_return (co_await pipeline.Run(request))
-      .transform(std::bind_front(JobResponse, std::cref(request)));
+  co_return co_await RespondWith(
+      pipeline, std::move(request),
+      [&pipeline](Request job) -> Task<Answer<Reply>> { co_return co_await pipeline.Run(job); });
 }
 
 Task<Answer<http::Response>> ListTools(const Pipeline& pipeline, http::Request request) {

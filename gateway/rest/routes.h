@@ -17,6 +17,8 @@ void AddAccountRoutes(http::Router& router, Pipeline& pipeline, const Services& 
 void AddPrivateJobRoute(http::Router& router, Pipeline& pipeline,
                         const operations::Operation& operation, IssueSecrets issue_secrets);
 
-void AddSessionRoutes(http::Router& router, const Pipeline& pipeline, Sessions& sessions);
+void AddSessionRoutes(http::Router& router, Pipeline& pipeline, Sessions& sessions);
+void AddFileRoutes(http::Router& router, const Pipeline& pipeline, Sessions& sessions);
+void AddSnapshotRoutes(http::Router& router, const Pipeline& pipeline, Sessions& sessions);
 
 }  // namespace tollbox::gateway::rest

@@ -44,14 +44,18 @@ std::optional<Problem> CheckLauncher(const DescribeSandboxesResponse& offer,
 std::optional<Problem> CheckFetch(const job::v1::Caller& caller, const job::v1::Job& job) {
   const bool fetches = job.operation() == "http_get" && !job.dry_run();
   if (!fetches || caller.network() != job::v1::NETWORK_PERMISSION_DENIED) return std::nullopt;
-  Problem problem =
-      MakeProblem(ProblemKind::kDenied, "denied",
-                  "This key has no network, so it can fetch nothing. Ask for a key that has.");
-  problem.set_fields_json(R"({"rule":"network","iamApproved":false})");
-  return problem;
+  return NoNetwork("fetch nothing");
 }
 
 }  // namespace
+
+Problem NoNetwork(std::string_view consequence) {
+  Problem problem = MakeProblem(ProblemKind::kDenied, "denied",
+                                absl::StrCat("This key has no network, so it can ", consequence,
+                                             ". Ask for a key that has."));
+  problem.set_fields_json(R"({"rule":"network","iamApproved":false})");
+  return problem;
+}
 
 Task<Answer<Sandboxes::Description>> Sandboxes::Describe(job::v1::Caller caller) const {
   if (Description known = Recall(caller.key_id())) co_return known;

@@ -21,6 +21,9 @@ struct Outlook {
   bool network = false;
 };
 
+// Refuses a key with `network: off`, which "can ..." for that reason.
+Problem NoNetwork(std::string_view consequence);
+
 // What the executor has on offer, remembered for a moment. Thread-safe.
 class Sandboxes {
  public:

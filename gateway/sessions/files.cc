@@ -2,6 +2,9 @@
 
 #include "gateway/overload/reply_memory.h"
 #include "gateway/sessions/sessions.h"
+#include "gateway/sessions/views.h"
+#include "libs/crypto/crypto.h"
+#include "operations/sandbox/workspace.h"
 #include "operations/sessions/sessions.h"
 
 namespace tollbox::gateway {
@@ -12,31 +15,78 @@ using namespace sandbox::v1;
 // For the executor to give or take one piece.
 constexpr absl::Duration kPieceTimeout = absl::Minutes(1);
 constexpr size_t kUploadPieceBytes = 256 << 10;
+// What one gRPC message may hold of a file.
+constexpr int64_t kMaxWholeBytes = 32 << 20;
 
-Answer<std::string> ReadPath(std::string_view path) {
-  absl::StatusOr<std::string> relative = operations::WorkspacePath(path);
-  if (!relative.ok())
-    return Refuse(ProblemKind::kInvalid, "invalid_request", relative.status().message());
-  return *std::move(relative);
+template <typename T>
+Answer<T> AsArgument(absl::StatusOr<T> read) {
+  if (read.ok()) return *std::move(read);
+  return Refuse(ProblemKind::kInvalid, "invalid_request", read.status().message());
+}
+
+Answer<std::string> PathToChange(std::string_view written) {
+  Answer<std::string> path = AsArgument(operations::SandboxPath(written));
+  if (!path || !path->empty()) return path;
+  return Refuse(ProblemKind::kInvalid, "invalid_request", "path must name a file.");
 }
 
 template <typename Response>
 Task<rpc::Stream> OpenTransfer(const SessionClient& client, const Session& session,
                                const google::protobuf::Message& first) {
-  const Service executor = client.services().executor.At(session.executor());
+  const Service executor = client.ExecutorOf(session);
   co_return co_await executor.client().Open<Response>(first, kPieceTimeout);
+}
+
+// Gives the id of the reservation.
+Task<Answer<std::string>> AnnounceChange(const SessionClient& client, Session& session) {
+  ReserveSessionRequest request;
+  request.set_reservation_id(crypto::RandomUuid());
+  request.set_transfer(true);
+  CO_RETURN_IF_REFUSED(
+      co_await client.Use(session, [&] { return client.Reserve(session, request); }));
+  co_return request.reservation_id();
+}
+
+// `request` is the first message, less its content. Gives the whole file's size.
+Task<Answer<int64_t>> SendUpload(const SessionClient& client, Session& session,
+                                 WriteFileRequest request, Upload upload) {
+  std::optional<rpc::Stream> stream;
+  for (std::string_view unsent = upload.content;; request.Clear()) {
+    request.mutable_file()->set_content(unsent.substr(0, kUploadPieceBytes));
+    unsent.remove_prefix(request.file().content().size());
+    if (unsent.empty() && upload.rest) {
+      Answer<std::string> piece = co_await upload.rest();
+      CO_RETURN_IF_REFUSED(piece);
+      unsent = upload.content = *std::move(piece);
+    }
+    request.set_more(!unsent.empty());
+    if (!stream) {
+      stream = co_await OpenTransfer<WriteFileResponse>(client, session, request);
+    } else if (!co_await stream->Write(request)) {
+      break;
+    }
+    if (!request.more()) break;
+  }
+  stream->EndWrites();
+  WriteFileResponse written;
+  co_await stream->Read(written);
+  const absl::Status status = co_await stream->Finish();
+  if (!status.ok()) co_return std::unexpected(co_await client.Explain(session, request, status));
+  co_return written.size();
 }
 
 }  // namespace
 
 Task<Answer<std::shared_ptr<Download>>> Download::Start(const SessionClient& client,
-                                                        Session session, ReadFileRequest request) {
-  request.set_session_id(session.id());
+                                                        Session& session, ReadFileRequest request) {
+  *request.mutable_sandbox() = NameOf(session);
   rpc::Stream stream = co_await OpenTransfer<ReadFileResponse>(client, session, request);
   stream.EndWrites();
   auto download =
-      std::make_shared<Download>(client, std::move(session), std::move(request), std::move(stream));
-  CO_RETURN_IF_REFUSED(co_await download->Receive(download->found_));
+      std::make_shared<Download>(client, session, std::move(request), std::move(stream));
+  Answer<bool> received = co_await download->Receive(download->found_);
+  session = download->session_;
+  CO_RETURN_IF_REFUSED(received);
   co_return download;
 }
 
@@ -64,75 +114,95 @@ Task<Answer<bool>> Download::Receive(ReadFileResponse& message) {
 
 Task<Answer<std::shared_ptr<Download>>> Sessions::OpenFile(SessionAccess access,
                                                            ReadFileRequest request) {
-  const Answer<std::string> path = ReadPath(request.path());
+  Answer<std::string> path = AsArgument(operations::SandboxPath(request.path()));
   CO_RETURN_IF_REFUSED(path);
   request.set_path(*path);
-  json::Value arguments = json::Object{{"path", *path}};
-  Answer<Session> session = co_await Enter(access, operations::SandboxReadFile(), arguments);
+  Answer<Session> session =
+      co_await Enter(access, operations::SandboxReadFile(), json::Object{{"path", *path}});
   CO_RETURN_IF_REFUSED(session);
   CO_RETURN_IF_REFUSED(
       co_await ReplyMemoryOf(access.origin).ReserveTransfer(ActingCaller(access.caller, *session)));
-  co_return co_await Download::Start(client_, *std::move(session), std::move(request));
+  co_return co_await client_.Use(*session,
+                                 [&] { return Download::Start(client_, *session, request); });
 }
 
-Task<Answer<ReadFileResponse>> Sessions::ReadFile(SessionAccess access, ReadFileRequest request,
-                                                  int64_t copies) {
+Task<Answer<WholeFile>> Sessions::ReadFile(SessionAccess access, ReadFileRequest request,
+                                           int64_t copies) {
   auto opened = co_await OpenFile(access, std::move(request));
   CO_RETURN_IF_REFUSED(opened);
   Download& download = **opened;
+  if (download.bytes() > kMaxWholeBytes) {
+    co_return Refuse(
+        ProblemKind::kTooLarge, "too_large",
+        "A reply holds at most 32 MiB of a file. Read it in parts, with offset and length.");
+  }
   CO_RETURN_IF_REFUSED(co_await ReplyMemoryOf(access.origin)
                            .ReserveWhole(ActingCaller(access.caller, download.session()),
                                          copies * download.bytes()));
-  ReadFileResponse whole = download.found();
-  whole.clear_content();
-  whole.mutable_content()->reserve(download.bytes());
+  WholeFile whole{download.found(), download.path(), download.session()};
+  std::string& content = *whole.read.mutable_content();
+  content.clear();
+  content.reserve(download.bytes());
   for (;;) {
     Answer<std::string> piece = co_await download.Next();
     CO_RETURN_IF_REFUSED(piece);
     if (piece->empty()) co_return whole;
-    *whole.mutable_content() += *piece;
+    content += *piece;
   }
 }
 
-Task<Answer<int64_t>> Sessions::WriteFile(SessionAccess access, Upload upload) {
-  const Answer<std::string> path = ReadPath(upload.path);
+Sessions::View Sessions::WriteFile(SessionAccess access, Upload upload) {
+  Answer<std::string> path = PathToChange(upload.path);
   CO_RETURN_IF_REFUSED(path);
-  if (path->empty())
-    co_return Refuse(ProblemKind::kInvalid, "invalid_request", "path must name a file.");
-  json::Value arguments =
-      json::Object{{"path", *path}, {"bytes", upload.rest ? upload.bytes : upload.content.size()}};
-  Answer<Session> session = co_await Enter(access, operations::SandboxWriteFile(), arguments);
-  CO_RETURN_IF_REFUSED(session);
-  CO_RETURN_IF_REFUSED(
-      co_await ReplyMemoryOf(access.origin).ReserveTransfer(ActingCaller(access.caller, *session)));
-
   WriteFileRequest request;
-  request.set_session_id(session->id());
   request.mutable_file()->set_path(*path);
   request.set_append(upload.append);
-  std::optional<rpc::Stream> stream;
-  for (std::string_view unsent = upload.content;; request.Clear()) {
-    request.mutable_file()->set_content(unsent.substr(0, kUploadPieceBytes));
-    unsent.remove_prefix(request.file().content().size());
-    if (unsent.empty() && upload.rest) {
-      Answer<std::string> piece = co_await upload.rest();
-      CO_RETURN_IF_REFUSED(piece);
-      unsent = upload.content = *std::move(piece);
-    }
-    request.set_more(!unsent.empty());
-    if (!stream) {
-      stream = co_await OpenTransfer<WriteFileResponse>(client_, *session, request);
-    } else if (!co_await stream->Write(request)) {
-      break;
-    }
-    if (!request.more()) break;
+  if (!upload.mode.empty()) {
+    Answer<uint32_t> mode = AsArgument(operations::ReadMode("mode", upload.mode));
+    CO_RETURN_IF_REFUSED(mode);
+    request.mutable_file()->set_mode(*mode);
   }
-  stream->EndWrites();
-  WriteFileResponse written;
-  co_await stream->Read(written);
-  const absl::Status status = co_await stream->Finish();
-  if (!status.ok()) co_return std::unexpected(co_await client_.Explain(*session, request, status));
-  co_return written.size();
+  Answer<Session> session = co_await client_.Find(access.caller, access.session);
+  CO_RETURN_IF_REFUSED(session);
+  CO_RETURN_IF_REFUSED(CheckOpen(*session));
+  const int64_t disk_bytes = session->terms().limits().disk_bytes();
+  const int64_t bytes =
+      upload.rest ? upload.bytes.value_or(disk_bytes) : std::ssize(upload.content);
+  if (bytes > disk_bytes) {
+    co_return Refuse(ProblemKind::kTooLarge, "too_large",
+                     absl::StrCat("This session holds ", disk_bytes >> 20,
+                                  " MiB of files. Start one with a larger size."));
+  }
+  const job::v1::Caller caller = ActingCaller(access.caller, *session);
+  CO_RETURN_IF_REFUSED(co_await pipeline_.Permit(access.origin, caller,
+                                                 operations::SandboxWriteFile(),
+                                                 json::Object{{"path", *path}, {"bytes", bytes}}));
+  CO_RETURN_IF_REFUSED(co_await ReplyMemoryOf(access.origin).ReserveTransfer(caller));
+
+  Answer<std::string> reservation = co_await AnnounceChange(client_, *session);
+  CO_RETURN_IF_REFUSED(reservation);
+  *request.mutable_sandbox() = NameOf(*session);
+  request.set_reservation_id(*reservation);
+  Answer<int64_t> size =
+      co_await SendUpload(client_, *session, std::move(request), std::move(upload));
+  if (!size) co_await client_.Release(*session, *reservation);
+  CO_RETURN_IF_REFUSED(size);
+  co_return NoteResume(*session, json::Object{{"path", *path}, {"bytes", *size}});
+}
+
+Sessions::View Sessions::RemoveFile(SessionAccess access, std::string written) {
+  Answer<std::string> path = PathToChange(written);
+  CO_RETURN_IF_REFUSED(path);
+  Answer<Session> session = co_await Enter(access, operations::SandboxWriteFile(),
+                                           json::Object{{"path", *path}, {"bytes", 0}});
+  CO_RETURN_IF_REFUSED(session);
+  Answer<std::string> reservation = co_await AnnounceChange(client_, *session);
+  CO_RETURN_IF_REFUSED(reservation);
+  RemoveFileRequest request;
+  request.set_reservation_id(*reservation);
+  request.set_path(*path);
+  CO_RETURN_IF_REFUSED(co_await client_.Ask<RemoveFileResponse>(*session, request, kPieceTimeout));
+  co_return NoteResume(*session, json::Object{{"path", *path}});
 }
 
 }  // namespace tollbox::gateway

@@ -1,61 +1,35 @@
 #include "gateway/sessions/sessions.h"
 
-#include "common/rpc/time.h"
-#include "common/telemetry/log.h"
 #include "gateway/overload/reply_memory.h"
 #include "gateway/request/qualify.h"
-#include "gateway/sessions/session_work.h"
-#include "gateway/sessions/start_work.h"
+#include "gateway/sessions/client/reconcile.h"
+#include "gateway/sessions/jobs/works.h"
+#include "gateway/sessions/views.h"
 #include "operations/sessions/sessions.h"
 
 namespace tollbox::gateway {
 namespace {
 
 using namespace sandbox::v1;
-using session::v1::State;
-using enum State;
+using enum session::v1::State;
 
-constexpr absl::Duration kPatrolInterval = absl::Seconds(1);
-// Short, since an executor that is frozen holds up the next round for this long.
-constexpr absl::Duration kPatrolPatience = absl::Seconds(3);
-constexpr absl::Duration kLongestWait = absl::Seconds(50);
-constexpr absl::Duration kKillingTime = absl::Seconds(20);
+constexpr absl::Duration kMeasuringTime = absl::Minutes(1);
+
+// Zero if they cannot be measured, which the snapshot's own steps then explain.
+Task<int64_t> MeasureFiles(const SessionClient& client, Session& session) {
+  const auto measured = co_await client.Use(session, [&] {
+    return client.Ask<MeasureFilesResponse>(session, MeasureFilesRequest(), kMeasuringTime);
+  });
+  co_return measured ? measured->bytes() : 0;
+}
 
 }  // namespace
 
-absl::Duration Sessions::Patrol() {
-  const absl::Status round = SyncWait(client_.Patrol(kPatrolPatience));
-  if (!std::exchange(patrol_failing_, !round.ok()) && !round.ok()) {
-    log::Warning("sessions and their refunds are held up", {{"cause", round}});
-  }
-  return kPatrolInterval;
-}
-
 Task<Answer<Reply>> Sessions::Run(Request request, SessionRef session, Driver driver) {
-  return RunJob(std::move(request), std::move(session), std::move(driver), nullptr);
-}
-
-std::shared_ptr<Feed> Sessions::Stream(Request request, SessionRef session) {
-  auto feed = std::make_shared<Feed>();
-  scope_.Spawn(FeedJob(std::move(request), std::move(session), feed));
-  return feed;
-}
-
-Task<> Sessions::FeedJob(Request request, SessionRef session, std::shared_ptr<Feed> feed) {
-  const Origin origin = request.origin;
-  Answer<Reply> reply =
-      co_await RunJob(std::move(request), std::move(session), nullptr, feed.get());
-  // The door comes to it only after its client has read all the output, which may be never.
-  const Answer<> kept = ReplyMemoryOf(origin).LeaveOverflow(reply ? reply->result.size() : 0);
-  if (!kept) reply = std::unexpected(kept.error());
-  feed->Push(std::move(reply));
-}
-
-Task<Answer<Reply>> Sessions::RunJob(Request request, SessionRef session, Driver driver,
-                                     Feed* feed) {
-  if (request.operation == &operations::SandboxStart()) {
+  const operations::Operation* const operation = request.operation;
+  if (operation == &operations::SandboxStart()) {
     CO_RETURN_IF_REFUSED(Qualify(request));
-    request.work = std::make_shared<StartWork>(client_, pipeline_.sandboxes());
+    request.work = MakeStart(client_, pipeline_.sandboxes());
     request.issue_secrets = std::bind_front(IssueSessionToken, std::cref(client_.services().iam));
     co_return co_await pipeline_.Run(request);
   }
@@ -71,12 +45,24 @@ Task<Answer<Reply>> Sessions::RunJob(Request request, SessionRef session, Driver
     request.session_id = (*found)->id();
     *request.caller.mutable_ceilings() = ActingCaller(request.caller, **found).ceilings();
   }
+  if (found && *found) {
+    request.call.session = FactsOf(**found);
+    if (operation == &operations::SandboxSnapshot()) {
+      request.call.session.bytes = co_await MeasureFiles(client_, **found);
+    }
+  }
   CO_RETURN_IF_REFUSED(Qualify(request));
-  if (request.operation == &operations::SandboxExtend()) {
-    request.work = std::make_shared<ExtendWork>(client_, std::move(session), std::move(found));
+
+  Target target{client_, std::move(session), std::move(found)};
+  if (operation == &operations::SandboxExtend()) {
+    request.work = MakeExtension(std::move(target));
+  } else if (operation == &operations::SandboxSnapshot()) {
+    request.work = MakeSnapshot(std::move(target));
+  } else if (operation == &operations::SandboxPort()) {
+    request.work = MakePort(std::move(target), ports_, pipeline_.settings().public_url);
   } else {
-    request.work = std::make_shared<ExecWork>(client_, std::move(session), std::move(found),
-                                              std::move(driver), feed);
+    request.work =
+        driver ? MakeDriven(std::move(target), std::move(driver)) : MakeCommand(std::move(target));
   }
   co_return co_await pipeline_.Run(request);
 }
@@ -100,7 +86,7 @@ Task<Answer<Reply>> Sessions::RunChild(const Request& parent, const ParentJob& t
   request.caller.set_payer(task.caller.payer());
   Session session = task.session;
   *session.mutable_owner() = task.caller;
-  request.work = std::make_shared<ExecWork>(client_, SessionRef(), session, nullptr, nullptr);
+  request.work = MakeCommand({client_, SessionRef(), std::move(session)});
   Answer<Reply> reply = co_await pipeline_.Run(request);
   // The agent cuts the reply short at once, and then waits for its model.
   std::ignore = ReplyMemoryOf(request.origin).LeaveOverflow(0);
@@ -108,37 +94,79 @@ Task<Answer<Reply>> Sessions::RunChild(const Request& parent, const ParentJob& t
   co_return reply;
 }
 
-Task<Answer<Session>> Sessions::Get(SessionAccess access) {
+Sessions::View Sessions::Get(SessionAccess access) {
   Answer<Session> session = co_await client_.Find(access.caller, access.session);
-  if (session) static_cast<void>(co_await client_.Check(*session));
-  co_return session;
+  CO_RETURN_IF_REFUSED(session);
+  if (CheckActive(*session)) co_await client_.Reconcile(*session);
+  co_return ViewOf(*session);
 }
 
-Task<Answer<std::vector<Session>>> Sessions::List(job::v1::Caller caller) {
-  if (caller.key_id().empty()) {
+Sessions::View Sessions::List(SessionAccess access) {
+  if (access.caller.key_id().empty()) {
     co_return Refuse(ProblemKind::kUnauthenticated, "api_key_required",
                      "Send the key whose sessions you want, as X-API-Key.");
   }
-  Answer<std::vector<Session>> listed = co_await client_.List(caller.key_id());
+  Answer<std::vector<Session>> listed = co_await client_.List(access.caller.key_id());
   CO_RETURN_IF_REFUSED(listed);
-  std::vector<Session> sessions = co_await client_.Reconcile(*std::move(listed));
-  std::erase_if(sessions, [](const Session& session) { return !CheckActive(session); });
-  co_return sessions;
+  json::Array views;
+  for (const Finding& finding : co_await Reconcile(client_.services(), *std::move(listed))) {
+    if (IsOpen(finding.session)) views.push_back(ViewOf(finding.session));
+  }
+  co_return json::Object{{"sessions", std::move(views)}};
 }
 
-Task<Answer<Session>> Sessions::Stop(SessionAccess access) {
+Sessions::View Sessions::Stop(SessionAccess access) {
   Answer<Session> session = co_await client_.Find(access.caller, access.session);
   CO_RETURN_IF_REFUSED(session);
-  const State state = session->state();
+  const session::v1::State state = session->state();
   if (state == STATE_STARTING) CO_RETURN_IF_REFUSED(CheckActive(*session));
-  if (state == STATE_ACTIVE) {
+  if (IsOpen(*session)) {
     CO_RETURN_IF_REFUSED(co_await pipeline_.Permit(access.origin,
                                                    ActingCaller(access.caller, *session),
                                                    operations::SandboxStop(), json::Object()));
   }
-  // If we have lost it already, stopping it must not cost the caller their refund.
-  co_await client_.Reconcile(*session, kPatrolPatience);
-  co_return co_await client_.End(session->id(), state == STATE_KILLED ? state : STATE_STOPPED);
+  session = co_await client_.End(session->id(), state == STATE_KILLED ? state : STATE_STOPPED);
+  CO_RETURN_IF_REFUSED(session);
+  co_return ViewOf(*session);
+}
+
+Sessions::View Sessions::Pause(SessionAccess access) {
+  Answer<Session> session = co_await Enter(access, operations::SandboxPause());
+  CO_RETURN_IF_REFUSED(session);
+  if (CheckActive(*session)) CO_RETURN_IF_REFUSED(co_await client_.archives().Check());
+  co_return co_await SessionClient::UntilSettled([&]() -> View {
+    const Answer<> saved = co_await client_.Save(*session, session::v1::PAUSE_BY_OWNER);
+    if (session->state() == STATE_PAUSED && session->pause() == session::v1::PAUSE_BY_OWNER) {
+      co_return ViewOf(*session);
+    }
+    CO_RETURN_IF_REFUSED(Answer<>(saved));
+    if (!ResumesUnasked(*session)) CO_RETURN_IF_REFUSED(CheckActive(*session));
+    co_return std::unexpected(SessionClient::Moving());
+  });
+}
+
+Sessions::View Sessions::Resume(SessionAccess access) {
+  Answer<Session> session = co_await Enter(access, operations::SandboxResume());
+  CO_RETURN_IF_REFUSED(session);
+  // Its sandbox may have died unnoticed.
+  if (CheckActive(*session)) co_await client_.Reconcile(*session);
+  CO_RETURN_IF_REFUSED(co_await client_.Resume(*session, /*by_owner=*/true));
+  json::Value view = ViewOf(*session);
+  view.Set("processesKept", session->processes_kept());
+  co_return view;
+}
+
+Sessions::View Sessions::ClosePort(SessionAccess access, int64_t port) {
+  Answer<Session> session = co_await client_.Find(access.caller, access.session);
+  CO_RETURN_IF_REFUSED(session);
+  CO_RETURN_IF_REFUSED(CheckOpen(*session));
+  session::v1::ClosePortRequest request;
+  request.set_session_id(session->id());
+  request.set_port(port <= UINT16_MAX ? static_cast<int>(port) : 0);
+  auto closed = co_await client_.services().iam.Ask<session::v1::ClosePortResponse>(request);
+  CO_RETURN_IF_REFUSED(closed);
+  if (closed->was_open()) co_return json::Object{{"port", port}};
+  co_return Refuse(ProblemKind::kNotFound, "not_found", "This session has no such port open.");
 }
 
 Task<Answer<Session>> Sessions::Enter(const SessionAccess& access,
@@ -146,39 +174,11 @@ Task<Answer<Session>> Sessions::Enter(const SessionAccess& access,
                                       json::Value arguments) {
   Answer<Session> session = co_await client_.Find(access.caller, access.session);
   CO_RETURN_IF_REFUSED(session);
-  CO_RETURN_IF_REFUSED(CheckActive(*session));
+  CO_RETURN_IF_REFUSED(CheckOpen(*session));
   const job::v1::Caller caller = ActingCaller(access.caller, *session);
   CO_RETURN_IF_REFUSED(
       co_await pipeline_.Permit(access.origin, caller, operation, std::move(arguments)));
   co_return session;
-}
-
-Task<Answer<ReadCommandResponse>> Sessions::ReadCommand(SessionAccess access,
-                                                        ReadCommandRequest request) {
-  Answer<Session> session = co_await client_.Find(access.caller, access.session);
-  CO_RETURN_IF_REFUSED(session);
-  CO_RETURN_IF_REFUSED(CheckActive(*session));
-  const absl::Duration wait =
-      request.kill() ? kKillingTime : std::min(rpc::FromProto(request.wait()), kLongestWait);
-  request.set_session_id(session->id());
-  if (wait > absl::ZeroDuration()) {
-    // It asks for no output, so that a poll holds no memory while it waits.
-    ReadCommandRequest await_end = request;
-    await_end.set_stdout_offset(INT64_MAX);
-    await_end.set_stderr_offset(INT64_MAX);
-    *await_end.mutable_wait() = rpc::ToProto(wait);
-    CO_RETURN_IF_REFUSED(
-        co_await client_.Ask<ReadCommandResponse>(*session, await_end, wait + kCallTimeout));
-  }
-  request.clear_wait();
-  request.clear_kill();
-  ReplyMemory& memory = ReplyMemoryOf(access.origin);
-  const job::v1::Caller caller = ActingCaller(access.caller, *session);
-  CO_RETURN_IF_REFUSED(co_await memory.ReservePoll(caller));
-  auto read = co_await client_.Ask<ReadCommandResponse>(*session, request);
-  CO_RETURN_IF_REFUSED(read);
-  CO_RETURN_IF_REFUSED(co_await memory.ReserveReply(caller, read->outcome()));
-  co_return read;
 }
 
 }  // namespace tollbox::gateway

@@ -44,9 +44,18 @@ json::Value RunAsExec(const json::Value& run) {
 // The kinds that have no command run none themselves: each of an agent's is a call of its own.
 json::Value SessionExecAsExec(const json::Value& arguments) { return arguments; }
 
+// Each is an object, or null.
+json::Value Overlaid(json::Value lower, const json::Value& upper) {
+  if (lower.IsNull()) return upper;
+  if (const json::Object* members = upper.AsObject()) {
+    for (const auto& [name, value] : *members) lower.Set(name, value);
+  }
+  return lower;
+}
+
 // Told from its example, so that a new operation cannot be forgotten.
 bool RunsCallersCode(const Operation& operation) {
-  if (operation.is_tool || operation.name == policy::kShell) return false;
+  if (operation.is_tool || operation.is_free_form || operation.name == policy::kShell) return false;
   const job::v1::Job job =
       operation.Qualify({.arguments = operation.example}).value_or(job::v1::Job());
   return !job.command().argv().empty() || !job.command().code().empty();
@@ -60,6 +69,7 @@ policy::Tool ToolOf(const Operation& operation) {
   schema.Set("properties", std::move(properties));
   policy::Tool tool{operation.name, std::move(schema), operation.follows,
                     RunsCallersCode(operation)};
+  tool.is_free_form = operation.is_free_form;
   if (&operation == &SandboxExec()) tool.as_shell = SessionExecAsExec;
   if (operation.name == kSandboxRun) tool.as_shell = RunAsExec;
   return tool;
@@ -89,9 +99,17 @@ json::Value PolicyArguments(const Operation& operation, const Call& call, const 
     if (arguments[name].AsString() && planned[name].AsString()) arguments.Set(name, planned[name]);
   }
   arguments = AsRun(operation.schema, std::move(arguments), job);
-  // A session's job says neither which image it has, nor how long it goes on in the background.
-  if (operation.name == SandboxExec().name) {
-    if (!call.session.image.empty()) arguments.Set("image", call.session.image);
+  // A session's job says nothing of its image or its variables, nor how long it goes on in the
+  // background.
+  const bool is_command = operation.name == SandboxExec().name;
+  if (!call.session.image.empty() &&
+      (is_command || !operation.schema["properties"]["image"].IsNull())) {
+    arguments.Set("image", call.session.image);
+  }
+  if (is_command) {
+    if (json::Value env = Overlaid(call.session.environment, arguments["env"]); !env.IsNull()) {
+      arguments.Set("env", std::move(env));
+    }
     if (RunsInBackground(call))
       arguments.Set("timeout_ms", absl::ToInt64Milliseconds(BackgroundTime(call)));
   }

@@ -5,15 +5,17 @@
 #include "libs/policy/parse/parse.h"
 #include "operations/catalog/catalog.h"
 #include "operations/schema.h"
+#include "operations/sessions/sessions.h"
 
 namespace tollbox::operations {
 namespace {
 
-// The rule that refuses the call, or nothing. Any session has the image "data".
+// The rule that refuses the call, or nothing. Any session has the image "data" and a variable.
 std::string RefusingRule(const std::string& lines, std::string_view name,
                          std::string_view arguments) {
   const Operation& operation = *test::Must(FindAny(name));
-  const Call call{.arguments = Literal(arguments), .session = {.image = "data"}};
+  const Call call{.arguments = Literal(arguments),
+                  .session = {.image = "data", .environment = Literal(R"({"MODE": "live"})")}};
   const policy::Verdict verdict = Decide(
       test::Must(policy::Parse("p.yaml", "version: 1\n" + lines, PolicyTools())),
       {operation.name, PolicyArguments(operation, call, test::Must(operation.Qualify(call)))});
@@ -52,6 +54,39 @@ TEST(RulesOnExec, SeeACommandAsItWillRun) {
                            R"({"command": "ls", "background": true})"),
               "tools.exec.deny_if[0]")
         << condition;
+  }
+}
+
+TEST(RulesOnExec, SeeASessionsVariablesUnderTheCommandsOwn) {
+  const auto exec = [](std::string_view env) {
+    return RefusingRule(DenyingExecIf("path: args.env.MODE, op: eq, value: live"), "sandbox_exec",
+                        absl::StrCat(R"({"command": "ls")", env, "}"));
+  };
+  EXPECT_EQ(exec(""), "tools.exec.deny_if[0]");
+  EXPECT_EQ(exec(R"(, "env": {"OTHER": "1"})"), "tools.exec.deny_if[0]");
+  EXPECT_EQ(exec(R"(, "env": {"MODE": "test"})"), "");
+}
+
+TEST(RulesOnExec, RefuseInputAndCellsUntilTheyAreListed) {
+  const std::string rule = "{deny_if: [{path: args.command, op: contains, value: rm}]}";
+  for (const Operation* operation : {&SandboxInput(), &SandboxCode()}) {
+    const auto decide = [&](const std::string& lines) {
+      const policy::Policy policy =
+          test::Must(policy::Parse("p.yaml", "version: 1\n" + lines, PolicyTools()));
+      const policy::Verdict verdict = Decide(policy, {operation->name});
+      const bool allowed = verdict.outcome == policy::Outcome::kAllow;
+      EXPECT_NE(AlwaysRefuses(policy, operation->name), allowed) << lines;
+      return allowed ? "" : verdict.rule;
+    };
+    const std::string listed = operation->name + ": {}";
+    EXPECT_EQ(decide("default: allow\ntools: {exec: " + rule + "}"), "tools.exec");
+    EXPECT_EQ(decide("default: allow\nall_tools: " + rule), "all_tools");
+    EXPECT_EQ(decide("default: deny\ntools: {sandbox_exec: " + rule + "}"), "tools.sandbox_exec");
+    EXPECT_EQ(decide("default: allow\nhide: [exec]"), "hide");
+    EXPECT_EQ(decide("default: deny\ntools: {exec: {}}"), "default");
+    EXPECT_EQ(decide("default: allow\ntools: {exec: " + rule + ", " + listed + "}"), "");
+    EXPECT_EQ(decide("default: allow\ntools: {exec: " + rule + ", sandbox_exec: {}}"), "");
+    EXPECT_EQ(decide("default: deny\nhide: [exec]\ntools: {sandbox_exec: {}}"), "");
   }
 }
 

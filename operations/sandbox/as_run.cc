@@ -19,8 +19,8 @@ json::Value AsRun(const json::Value& schema, json::Value arguments, const job::v
   set("cwd", folder);
   set("image", command.image().empty() ? "default" : command.image());
   set("limits", CompleteRunLimits(arguments["limits"]));
-  set("timeout_ms",
-      google::protobuf::util::TimeUtil::DurationToMilliseconds(job.limits().wall_time()));
+  set("timeout_ms", google::protobuf::util::TimeUtil::DurationToMilliseconds(
+                        command.has_cell() ? command.cell().timeout() : job.limits().wall_time()));
   return arguments;
 }
 

@@ -75,7 +75,7 @@ absl::Status PlanExecCommand(const json::Value& arguments, job::v1::Command& com
   command.add_argv(script);
   command.add_argv("bash");
 
-  const std::string_view folder = arguments["cwd"].Text();
+  const std::string folder = ExpandHome(arguments["cwd"].Text());
   ABSL_RETURN_IF_ERROR(CheckArgument("cwd", folder, kMaxFolderBytes));
   command.set_working_directory(
       folder.empty() ? kWorkspace : (std::filesystem::path(kWorkspace) / folder).native());
@@ -140,6 +140,7 @@ Operation Exec() {
       .schema = WithWorkspaceProperties(Literal(kExecSchema)),
       .example = Literal(R"json({"command": "python3 -c 'print(6 * 7)'"})json"),
       .price_classes = {"exec"},
+      .streams = true,
       .secret_arguments = {"env"},
       .plan = PlanExec,
       .render = RenderExec,

@@ -11,6 +11,8 @@ namespace {
 
 // Many may run for long, and each is read a part at a time.
 constexpr int64_t kBackgroundOutputBytes = 256 << 10;
+// A program that redraws its screen writes a great deal.
+constexpr int64_t kInteractiveOutputBytes = 1 << 30;
 
 // A command is written, limited and shown as at /exec.
 const Operation& OneShot() {
@@ -29,8 +31,20 @@ json::Value Schema() {
     "default": false,
     "description": "Answer at once with a commandId. With no timeout_ms, it may run for a day."
   })"));
+  properties.Set("interactive", Literal(R"({
+    "type": "boolean",
+    "default": false,
+    "description": "Keep its input open, in the background."
+  })"));
+  json::Value terminal = TerminalSchema();
+  terminal.Set("description", "Give it a terminal, in the background.");
+  properties.Set("pty", std::move(terminal));
   schema.Set("properties", std::move(properties));
   return schema;
+}
+
+bool IsInteractive(const Call& call) {
+  return call.arguments["interactive"] == true || !call.arguments["pty"].IsNull();
 }
 
 absl::StatusOr<job::v1::Job> PlanBackground(Call call) {
@@ -43,6 +57,12 @@ absl::StatusOr<job::v1::Job> PlanBackground(Call call) {
   call.arguments.Erase("timeout_ms");
   ABSL_ASSIGN_OR_RETURN(job::v1::Job job, OneShot().plan(call));
   job.mutable_limits()->set_kept_output_bytes(kBackgroundOutputBytes);
+  if (!IsInteractive(call)) return job;
+  job.mutable_limits()->set_output_bytes(kInteractiveOutputBytes);
+  job::v1::Command& command = *job.mutable_command();
+  command.set_interactive(true);
+  if (!call.arguments["pty"].IsNull())
+    *command.mutable_terminal() = TerminalOf(call.arguments["pty"]);
   return job;
 }
 
@@ -57,9 +77,8 @@ json::Value Render(const Call& call, const job::v1::Job& job, const job::v1::Out
   json::Value reply = RunsInBackground(call)
                           ? json::Object{{"commandId", call.job_id}, {"running", true}}
                           : OneShot().render(call, job, outcome);
-  reply.Set("sessionId", call.session.id);
   if (outcome.sandbox_destroyed()) reply.Set("sessionLost", true);
-  return reply;
+  return InSession(call, std::move(reply));
 }
 
 }  // namespace
@@ -77,6 +96,7 @@ const Operation& SandboxExec() {
       .captures_first = true,
       .is_private = true,
       .in_session = true,
+      .streams = true,
       .secret_arguments = {"env"},
       .plan = Plan,
       .render = Render,
@@ -84,7 +104,27 @@ const Operation& SandboxExec() {
   return exec;
 }
 
-bool RunsInBackground(const Call& call) { return call.arguments["background"].AsBool() == true; }
+bool RunsInBackground(const Call& call) {
+  return call.arguments["background"] == true || IsInteractive(call);
+}
+
+json::Value TerminalSchema() {
+  return Literal(R"({
+    "type": "object",
+    "required": ["cols", "rows"],
+    "properties": {
+      "cols": {"type": "integer", "minimum": 1, "maximum": 10000},
+      "rows": {"type": "integer", "minimum": 1, "maximum": 10000}
+    }
+  })");
+}
+
+job::v1::TerminalSize TerminalOf(const json::Value& size) {
+  job::v1::TerminalSize terminal;
+  terminal.set_columns(static_cast<int>(size["cols"].AsInteger().value_or(0)));
+  terminal.set_rows(static_cast<int>(size["rows"].AsInteger().value_or(0)));
+  return terminal;
+}
 
 absl::Duration BackgroundTime(const Call& call) {
   const std::optional<int64_t> timeout_ms = call.arguments["timeout_ms"].AsInteger();

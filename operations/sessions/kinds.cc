@@ -118,9 +118,7 @@ absl::StatusOr<job::v1::Job> PlanAgent(const Call& call) {
 }
 
 Value RenderAgent(const Call& call, const job::v1::Job&, const job::v1::Outcome& outcome) {
-  Value reply = json::Parse(outcome.tool_output_json()).value_or(Object());
-  reply.Set("sessionId", call.session.id);
-  return reply;
+  return InSession(call, json::Parse(outcome.tool_output_json()).value_or(Object()));
 }
 
 Operation Kind(std::string_view own_schema) {

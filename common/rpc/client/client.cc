@@ -148,6 +148,8 @@ Task<bool> Stream::Write(const Message& message) { return reactor_->Write(messag
 
 Task<bool> Stream::Read(Message& message) { return reactor_->Read(message); }
 
+void Stream::Cancel() const { reactor_->context.TryCancel(); }
+
 void Stream::EndWrites() { reactor_->StartWritesDone(); }
 
 Task<absl::Status> Stream::Finish() { return reactor_->Finish(); }

@@ -22,6 +22,8 @@ class Stream {
   // These give false once the call is over, and then Finish says why.
   Task<bool> Write(const google::protobuf::Message& message);
   Task<bool> Read(google::protobuf::Message& message);
+  // Ends the call, and the step that is under way. Any thread may call it.
+  void Cancel() const;
   // Says that the request is whole.
   void EndWrites();
   // REQUIRES: all of the reply was read.

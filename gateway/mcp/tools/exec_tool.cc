@@ -25,9 +25,9 @@ Value Schema() {
   Value schema =
       Pick({"kind", "command", "endpoint", "action", "tool", "arguments", "instruction", "image"});
   schema.Set("required", json::Array{"kind", "wallet_address"});
-  return WithSessionProperties(WithProperty(
-      std::move(schema), "params",
-      Pick({"timeout_ms", "cwd", "env", "stdin", "background", "headers", "max_steps"})));
+  return WithSessionProperties(WithProperty(std::move(schema), "params",
+                                            Pick({"timeout_ms", "cwd", "env", "stdin", "background",
+                                                  "interactive", "pty", "headers", "max_steps"})));
 }
 
 const Operation& KindOf(const Value& arguments) {

@@ -24,7 +24,8 @@ constexpr std::string_view kWriteSchema = R"({
   "type": "object",
   "required": ["path"],
   "properties": {
-    "path": {"type": "string", "description": "Relative to /workspace."},
+    "path": {"type": "string", "description": "Relative to /workspace, or in ~ or /tmp."},
+    "mode": {"type": "string", "description": "In octal, such as 755."},
     "content": {"type": "string", "description": "Text, unless encoding is base64."},
     "encoding": {"type": "string", "enum": ["utf-8", "base64"], "default": "utf-8"},
     "contentBase64": {"type": "string", "description": "Any bytes, in place of content."},
@@ -54,16 +55,17 @@ absl::StatusOr<std::string> ContentOf(const Value& arguments) {
   return *content;
 }
 
-Task<Answer<Result>> WriteFile(Sessions& sessions, ToolCall call) {
-  absl::StatusOr<std::string> content = ContentOf(call.arguments);
+Sessions::View WriteFile(Sessions& sessions, SessionAccess access, Value arguments) {
+  absl::StatusOr<std::string> content = ContentOf(arguments);
   if (!content.ok())
     co_return Refuse(ProblemKind::kInvalid, "invalid_request", content.status().message());
-  Upload upload{.path = std::string(call.arguments["path"].Text()),
-                .append = call.arguments["append"] == true,
+  Upload upload{.path = std::string(arguments["path"].Text()),
+                .append = arguments["append"] == true,
+                .mode = std::string(arguments["mode"].Text()),
                 .content = *std::move(content)};
-  Answer<int64_t> size = co_await sessions.WriteFile(AccessOf(call), std::move(upload));
-  CO_RETURN_IF_REFUSED(size);
-  co_return Result{.fields = Object{{"path", call.arguments["path"]}, {"bytes", *size}}};
+  Answer<Value> view = co_await sessions.WriteFile(std::move(access), std::move(upload));
+  if (view) view->Set("path", arguments["path"]);
+  co_return view;
 }
 
 // A piece of a file: as text if it is that, and then it ends between characters.
@@ -97,50 +99,48 @@ Task<Answer<Result>> ReadFile(Sessions& sessions, ToolCall call) {
   request.set_path(arguments["path"].Text());
   request.set_offset(arguments["offset"].AsInteger().value_or(0));
   request.set_length(arguments["length"].AsInteger().value_or(2 * kShownBytes));
-  auto read = co_await sessions.ReadFile(access, request, kCopiesOfFile);
-  CO_RETURN_IF_REFUSED(read);
-  if (read->entry().type() == ENTRY_TYPE_FOLDER) {
-    co_return Result{.fields = ViewOf(request.path(), *read)};
+  auto file = co_await sessions.ReadFile(access, request, kCopiesOfFile);
+  CO_RETURN_IF_REFUSED(file);
+  const auto noted = [&](Result result) {
+    result.fields = NoteResume(file->session, std::move(result.fields));
+    return result;
+  };
+  if (file->read.entry().type() == ENTRY_TYPE_FOLDER) {
+    co_return noted({.fields = ViewOf(request.path(), file->read)});
   }
-  const std::optional<std::string_view> image_type = ImageType(read->content());
+  const std::optional<std::string_view> image_type = ImageType(file->read.content());
   if (!image_type || request.offset() > 0 || !arguments["encoding"].IsNull()) {
-    co_return PieceOf(arguments, *read);
+    co_return noted(PieceOf(arguments, file->read));
   }
 
-  const int64_t size = read->entry().size();
+  const int64_t size = file->read.entry().size();
   if (size > kMaxImageBytes) {
     co_return Refuse(ProblemKind::kTooLarge, "too_large",
                      "This picture is over 3.75 MiB, which is too large to show. Make a smaller "
                      "one, or set encoding to base64 for its bytes.");
   }
-  if (size > std::ssize(read->content())) {
+  if (size > std::ssize(file->read.content())) {
     request.set_length(size);
-    read = co_await sessions.ReadFile(access, request, kCopiesOfFile);
-    CO_RETURN_IF_REFUSED(read);
+    file = co_await sessions.ReadFile(access, request, kCopiesOfFile);
+    CO_RETURN_IF_REFUSED(file);
   }
   Result result{.fields =
                     Object{{"path", request.path()}, {"bytes", size}, {"mimeType", *image_type}}};
-  result.ShowImage(read->content());
-  co_return result;
+  result.ShowImage(file->read.content());
+  co_return noted(std::move(result));
 }
-
-}  // namespace
 
 Tool WriteFileTool(Sessions& sessions) {
   const operations::Operation& write = operations::SandboxWriteFile();
-  return {
-      .name = write.name,
-      .operation = write.name,
-      .input_schema = WithSessionProperties(operations::Literal(kWriteSchema)),
-      .gives = {"path", "bytes"},
-      .annotations = {{"openWorldHint", false}},
-      .describe =
-          [&write](const Listing&) {
-            return Describe(write.description, "free", "16 MiB in one call; append for more",
-                            Object{{"path", "data.csv"}, {"content", "day,sales\n1,20\n"}});
-          },
-      .run = std::bind_front(WriteFile, std::ref(sessions)),
-  };
+  return FreeToolOf({.name = write.name,
+                     .operation = write.name,
+                     .purpose = write.description,
+                     .limits = "16 MiB in one call; append for more",
+                     .schema = operations::Literal(kWriteSchema),
+                     .example = Object{{"path", "data.csv"}, {"content", "day,sales\n1,20\n"}},
+                     .gives = {"path", "bytes"},
+                     .annotations = {{"openWorldHint", false}},
+                     .run = std::bind_front(WriteFile, std::ref(sessions))});
 }
 
 Tool ReadFileTool(Sessions& sessions) {
@@ -158,6 +158,28 @@ Tool ReadFileTool(Sessions& sessions) {
           },
       .run = std::bind_front(ReadFile, std::ref(sessions)),
   };
+}
+
+Tool RemoveFileTool(Sessions& sessions) {
+  return FreeToolOf(
+      {.name = "sandbox_remove_file",
+       .operation = operations::SandboxWriteFile().name,
+       .purpose = "Removes a file, a link or a whole folder in a session.",
+       .limits = "only in /workspace, ~ and /tmp",
+       .schema = operations::Literal(
+           R"({"type": "object", "required": ["path"], "properties": {"path": {"type": "string"}}})"),
+       .example = Object{{"path", "build"}},
+       .gives = {"path"},
+       .annotations = {{"openWorldHint", false}},
+       .run = [&sessions](SessionAccess access, const Value& arguments) {
+         return sessions.RemoveFile(std::move(access), std::string(arguments["path"].Text()));
+       }});
+}
+
+}  // namespace
+
+std::vector<Tool> FileTools(Sessions& sessions) {
+  return {WriteFileTool(sessions), ReadFileTool(sessions), RemoveFileTool(sessions)};
 }
 
 }  // namespace tollbox::gateway::mcp

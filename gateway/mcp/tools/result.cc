@@ -42,6 +42,10 @@ void ShowDecoded(const Value& output, Result& result) {
     if (result.ShowImage(bytes) || !text::IsValidUtf8(bytes) || bytes.contains('\0')) continue;
     result.Say(absl::StrCat(artifact["path"].Text(), ":\n", bytes));
   }
+  // What a cell has shown.
+  for (const Value& shown : Items(output["results"])) {
+    if (!result.ShowImage(Decoded(shown["png"]))) result.ShowImage(Decoded(shown["jpeg"]));
+  }
   // What another MCP server answered.
   for (const Value& block : Items(output["content"])) {
     if (block["type"].Text() == "image") result.ShowImage(Decoded(block["data"]));

@@ -17,7 +17,8 @@ constexpr size_t kMaxMembers = 64;
 constexpr int kMaxDepth = 6;
 
 bool HoldsBase64(const Value& object, std::string_view name) {
-  return name.ends_with("Base64") || (name == "data" && object["mimeType"].AsString());
+  return name.ends_with("Base64") || name == "png" || name == "jpeg" ||
+         (name == "data" && object["mimeType"].AsString());
 }
 
 class Shortener {
@@ -29,7 +30,7 @@ class Shortener {
         cuts_.emplace_back(prefix + name, member.Text().size());
         members.emplace_back(name, nullptr);
       } else {
-        members.emplace_back(name, SessionAccess(member, prefix + name, depth + 1));
+        members.emplace_back(name, Visit(member, prefix + name, depth + 1));
       }
     }
     return members;
@@ -44,7 +45,7 @@ class Shortener {
   }
 
  private:
-  Value SessionAccess(const Value& value, const std::string& path, int depth) {
+  Value Visit(const Value& value, const std::string& path, int depth) {
     if (const std::string* text = value.AsString()) {
       return text->size() > 2 * kShownBytes ? Cut(*text, path) : value;
     }
@@ -55,7 +56,7 @@ class Shortener {
     } else if (depth < kMaxDepth && value.AsArray() && value.AsArray()->size() <= kMaxMembers) {
       json::Array items;
       for (const Value& item : *value.AsArray()) {
-        items.push_back(SessionAccess(item, absl::StrCat(path, ".", items.size()), depth + 1));
+        items.push_back(Visit(item, absl::StrCat(path, ".", items.size()), depth + 1));
       }
       shortened = std::move(items);
     }

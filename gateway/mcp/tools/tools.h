@@ -23,8 +23,25 @@ std::vector<Tool> SessionTools(Sessions& sessions, agent::Agent& agent,
                                const operations::Ceilings& ceilings);
 
 Tool ExecTool(Sessions& sessions, agent::Agent& agent, const operations::Ceilings& ceilings);
-Tool WriteFileTool(Sessions& sessions);
-Tool ReadFileTool(Sessions& sessions);
+std::vector<Tool> FileTools(Sessions& sessions);
+std::vector<Tool> CommandTools(Sessions& sessions);
+
+inline constexpr std::string_view kExampleId = "0b9f6c1e-3d5a-4c7e-9f21-6a8d4e2b7c10";
+
+// A tool that is no job, and whose answer is a view.
+struct FreeTool {
+  std::string name;
+  // What hides it, to a policy.
+  std::string operation;
+  std::string purpose;
+  std::string limits;
+  json::Value schema = json::Object{{"type", "object"}};
+  json::Value example = json::Object();
+  json::Array gives;
+  json::Object annotations = {};
+  std::function<Sessions::View(SessionAccess access, const json::Value& arguments)> run;
+};
+Tool FreeToolOf(FreeTool tool);
 
 // Adds the two arguments that name a session.
 json::Value WithSessionProperties(json::Value schema);

@@ -31,6 +31,8 @@ class Feed {
   using Event = std::variant<Started, Output, Answer<Reply>>;
 
   void Push(Event event);
+  // Any bytes that end between characters. Output that is still unread is joined.
+  void PushOutput(std::string_view standard_output, std::string_view standard_error);
   // Gives nothing if no event came in time.
   Task<std::optional<Event>> Next(absl::Duration patience);
 

@@ -1,4 +1,4 @@
-#include "gateway/ports/address.h"
+#include "gateway/sessions/client/port_address.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>

@@ -1,4 +1,4 @@
-#include "gateway/ports/address.h"
+#include "gateway/sessions/client/port_address.h"
 
 #include "common/testing/support.h"
 

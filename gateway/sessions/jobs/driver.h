@@ -4,7 +4,7 @@
 #include <string>
 
 #include "gateway/request/request.h"
-#include "gateway/sessions/session_client.h"
+#include "gateway/sessions/client/session_client.h"
 
 namespace tollbox::gateway {
 
