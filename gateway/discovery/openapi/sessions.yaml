@@ -319,6 +319,7 @@ schemas:
       savedAt: *saved
       pausedBy: {type: string, enum: [owner, server, crash]}
       processesKept: *kept
+      resumed: *resumed
   Sessions:
     type: object
     required: [sessions]
