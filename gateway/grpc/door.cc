@@ -13,11 +13,15 @@ namespace {
 
 constexpr size_t kMaxRequestBytes = 2 << 20;
 
-absl::StatusCode CodeFor(ProblemKind kind) {
+absl::StatusCode CodeFor(const Problem& problem) {
   using Code = absl::StatusCode;
   using enum ProblemKind;
+  // These conflict with a session's state, and not with an earlier request.
+  constexpr std::string_view kOfState[] = {"session_paused", "session_rolled_back", "no_time_left",
+                                           "cannot_save"};
+  if (std::ranges::contains(kOfState, problem.code())) return Code::kFailedPrecondition;
   // clang-format off
-  switch (kind) {
+  switch (KindOf(problem)) {
     case kInvalid: case kTooLarge: return Code::kInvalidArgument;
     case kUnauthenticated: return Code::kUnauthenticated;
     case kUnpaid: case kGone: return Code::kFailedPrecondition;
@@ -142,7 +146,7 @@ absl::Status ToStatus(const Problem& problem, rpc::Context& context) {
     context.reply_metadata.emplace_back("retry-after",
                                         absl::StrCat(problem.retry_after().seconds()));
   }
-  return {CodeFor(KindOf(problem)), absl::StrCat(problem.code(), ": ", problem.detail())};
+  return {CodeFor(problem), absl::StrCat(problem.code(), ": ", problem.detail())};
 }
 
 }  // namespace tollbox::gateway

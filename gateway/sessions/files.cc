@@ -37,6 +37,18 @@ Task<rpc::Stream> OpenTransfer(const SessionClient& client, const Session& sessi
   co_return co_await executor.client().Open<Response>(first, kPieceTimeout);
 }
 
+// Yes if that cannot be told, unless the executor says that it is no file that can be opened.
+Task<bool> IsFolder(const SessionClient& client, Session& session, const std::string& path) {
+  ReadFileRequest request;
+  request.set_path(path);
+  request.set_length(1);
+  const auto opened =
+      co_await client.Use(session, [&] { return Download::Start(client, session, request); });
+  if (opened) co_return (*opened)->found().entry().type() == ENTRY_TYPE_FOLDER;
+  co_return KindOf(opened.error()) != ProblemKind::kNotFound&& KindOf(opened.error()) !=
+      ProblemKind::kInvalid;
+}
+
 // Gives the id of the reservation.
 Task<Answer<std::string>> AnnounceChange(const SessionClient& client, Session& session) {
   ReserveSessionRequest request;
@@ -196,6 +208,12 @@ Sessions::View Sessions::RemoveFile(SessionAccess access, std::string written) {
   Answer<Session> session = co_await Enter(access, operations::SandboxWriteFile(),
                                            json::Object{{"path", *path}, {"bytes", 0}});
   CO_RETURN_IF_REFUSED(session);
+  // A rule on paths cannot see what a folder holds, so that is asked about with no path.
+  if (co_await IsFolder(client_, *session, *path)) {
+    CO_RETURN_IF_REFUSED(
+        co_await pipeline_.Permit(access.origin, ActingCaller(access.caller, *session),
+                                  operations::SandboxWriteFile(), json::Object{{"bytes", 0}}));
+  }
   Answer<std::string> reservation = co_await AnnounceChange(client_, *session);
   CO_RETURN_IF_REFUSED(reservation);
   RemoveFileRequest request;

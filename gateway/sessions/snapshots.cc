@@ -55,9 +55,9 @@ Task<Answer<Sessions::Archive>> Sessions::OpenSnapshot(SessionAccess access, std
   Answer<Snapshot> snapshot =
       co_await gateway::FindSnapshot(client_.services().iam, *scope, std::move(id));
   CO_RETURN_IF_REFUSED(snapshot);
-  // It is a way to read every file.
-  CO_RETURN_IF_REFUSED(co_await pipeline_.Permit(
-      access.origin, scope->owner, operations::SandboxReadFile(), json::Object{{"path", ""}}));
+  // With no path, since it is a way to read every file.
+  CO_RETURN_IF_REFUSED(co_await pipeline_.Permit(access.origin, scope->owner,
+                                                 operations::SandboxReadFile(), json::Object()));
   CO_RETURN_IF_REFUSED(co_await ReplyMemoryOf(access.origin).ReserveTransfer(scope->owner));
   const auto reading = std::make_shared<Reading>(client_.archives(), snapshot->manifest());
   // So that a store that is down gets a status of its own.

@@ -16,7 +16,11 @@ constexpr absl::Duration kRoundInterval = absl::Seconds(1);
 // Short, since an executor that is frozen holds up the next round for this long.
 constexpr absl::Duration kRoundPatience = absl::Seconds(3);
 // Each holds a chunk or two in memory.
-constexpr size_t kMaxChores = 16;
+constexpr int kSavesAtOnce = 16;
+// So that they leave most of the store's threads to saves and resumes.
+constexpr int kPurgesAtOnce = 4;
+// A job can make its own save slow, and must not thereby hold up those of others.
+constexpr absl::Duration kLongestTurn = absl::Seconds(5);
 
 Task<absl::Status> Report(const Services& services, ReportSessionsRequest report,
                           absl::Duration patience) {
@@ -60,11 +64,6 @@ Task<> EmptyHolder(const SessionClient& client, std::string holder) {
   (co_await Report(client.services(), std::move(report), kCallTimeout)).IgnoreError();
 }
 
-// A failure is counted, and the save falls due again.
-Task<> SaveUnasked(const SessionClient& client, Session session, Pause pause) {
-  static_cast<void>(co_await client.Save(session, pause));
-}
-
 Task<> PauseEach(const SessionClient& client, std::span<Session> sessions,
                  std::atomic<size_t>& next) {
   for (size_t i = 0; (i = next++) < sessions.size();) {
@@ -91,10 +90,9 @@ Task<absl::Status> Patrol::Round(absl::Duration patience) {
       co_await WhenAll(Reconcile(services, {std::from_range, due.sessions()}, patience),
                        WhenAll(std::move(errands)));
   for (const Finding& finding : findings) {
-    if (finding.save)
-      Start(finding.session.id(), SaveUnasked(client_, finding.session, *finding.save));
+    if (finding.save) StartSave(finding.session, *finding.save);
   }
-  for (const std::string& holder : due.spent_holders()) chores_.Spawn(EmptyHolder(client_, holder));
+  chores_.Spawn(Purge({std::from_range, due.spent_holders()}));
   absl::Status status;
   for (const absl::Status& one : statuses) status.Update(one);
   co_return status;
@@ -104,10 +102,9 @@ void Patrol::PauseAll() {
   rounds_.reset();
   std::vector<Session> sessions = SyncWait(client_.List("")).value_or({});
   std::atomic<size_t> next = 0;
-  std::vector<Task<>> pausers(
-      std::from_range, std::views::iota(0UZ, kMaxChores) | std::views::transform([&](size_t) {
-                         return PauseEach(client_, sessions, next);
-                       }));
+  std::vector<Task<>> pausers;
+  pausers.reserve(kSavesAtOnce);
+  for (int i = 0; i < kSavesAtOnce; ++i) pausers.push_back(PauseEach(client_, sessions, next));
   SyncWait(WhenAll(std::move(pausers)));
 }
 
@@ -119,18 +116,31 @@ absl::Duration Patrol::Tick() {
   return kRoundInterval;
 }
 
-void Patrol::Start(const std::string& holder, Task<> chore) {
+void Patrol::StartSave(const Session& session, Pause pause) {
   {
+    const absl::Time now = absl::Now();
+    const auto has_turn = [&](absl::Time began) { return now < began + kLongestTurn; };
     const absl::MutexLock lock(mutex_);
-    if (busy_.size() >= kMaxChores || !busy_.insert(holder).second) return;
+    if (std::ranges::count_if(saving_ | std::views::values, has_turn) >= kSavesAtOnce ||
+        !saving_.emplace(session.id(), now).second) {
+      return;
+    }
   }
-  chores_.Spawn(Finish(holder, std::move(chore)));
+  chores_.Spawn(Save(session, pause));
 }
 
-Task<> Patrol::Finish(std::string holder, Task<> chore) {
-  co_await chore;
+Task<> Patrol::Purge(std::vector<std::string> holders) {
+  if (++purges_ > kPurgesAtOnce) holders.clear();
+  for (const std::string& holder : holders) co_await EmptyHolder(client_, holder);
+  --purges_;
+}
+
+// A failure is counted, and the save falls due again.
+Task<> Patrol::Save(Session session, Pause pause) {
+  const std::string id = session.id();
+  static_cast<void>(co_await client_.Save(session, pause));
   const absl::MutexLock lock(mutex_);
-  busy_.erase(holder);
+  saving_.erase(id);
 }
 
 }  // namespace tollbox::gateway

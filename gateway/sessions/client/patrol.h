@@ -2,8 +2,9 @@
 
 #include <absl/synchronization/mutex.h>
 
+#include <atomic>
+#include <map>
 #include <optional>
-#include <set>
 #include <string>
 
 #include "common/async/periodic.h"
@@ -27,13 +28,17 @@ class Patrol {
 
  private:
   absl::Duration Tick();
-  // Runs `chore` in the background, unless this holder has one or there are too many.
-  void Start(const std::string& holder, Task<> chore);
-  Task<> Finish(std::string holder, Task<> chore);
+  // In the background, unless it is being saved or too many others are.
+  void StartSave(const Session& session, session::v1::Pause pause);
+  Task<> Save(Session session, session::v1::Pause pause);
+  // Deletes their objects, unless too many such tasks are under way. They then fall due again.
+  Task<> Purge(std::vector<std::string> holders);
 
   const SessionClient& client_;
   absl::Mutex mutex_;
-  std::set<std::string> busy_ ABSL_GUARDED_BY(mutex_);
+  // When each session's save began.
+  std::map<std::string, absl::Time> saving_ ABSL_GUARDED_BY(mutex_);
+  std::atomic<int> purges_ = 0;
   Scope chores_;
   // For the thread below. Until iam-svc first answers it may be starting, which is no news.
   bool failing_ = true;

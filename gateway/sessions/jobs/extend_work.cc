@@ -19,13 +19,18 @@ class ExtendWork final : public SessionWork {
     request.set_reservation_id(assignment.job_id);
     CO_RETURN_IF_REFUSED(co_await SessionClient::UntilSettled([&]() -> Task<Answer<>> {
       Answer<> reserved;
-      if (CheckActive(placed())) reserved = co_await client_.Reserve(placed(), request);
-      co_return CheckActive(placed()) ? reserved : CheckOpen(placed());
+      if (MayExpire()) reserved = co_await client_.Reserve(placed(), request);
+      co_return MayExpire() ? reserved : CheckOpen(placed());
     }));
     co_return Readiness::kReady;
   }
 
  private:
+  // One that waits for its pause at expiry is safe already, and more time rescues it.
+  bool MayExpire() {
+    return CheckActive(placed()) && placed().sandbox_plan() == session::v1::SANDBOX_PLAN_KEEP;
+  }
+
   Task<Answer<>> Examine(const Request& request) override {
     CO_RETURN_IF_REFUSED(CheckOpen(placed()));
     const std::string& size = placed().terms().size();
@@ -52,6 +57,7 @@ class ExtendWork final : public SessionWork {
         co_await client_.services().iam.Ask<session::v1::ExtendSessionResponse>(request);
     CO_RETURN_IF_REFUSED(extended);
     placed() = extended->session();
+    co_await client_.Reconcile(placed());
     co_await client_.Release(placed(), assignment.job_id, rpc::FromProto(placed().sandbox_ttl()));
     CO_RETURN_IF_REFUSED(CheckOpen(placed()));
     co_return job::v1::Outcome();
