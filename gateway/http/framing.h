@@ -6,6 +6,7 @@
 #include <list>
 #include <memory>
 #include <optional>
+#include <set>
 #include <stop_token>
 #include <string>
 
@@ -35,8 +36,8 @@ struct ServerState {
   bool stopping = false;
   // The same, for tasks to wait on.
   std::stop_source stopped;
-  // Requests that are being passed to an upstream.
-  int64_t relays = 0;
+  // The client of each request that is being passed to an upstream.
+  std::multiset<std::string> relays;
   // The one that has been silent longest is first, and makes way when the server is full.
   std::list<Waiting> waiting;
 };

@@ -5,7 +5,9 @@
 #include <boost/beast/http/status.hpp>
 
 #include "common/async/when.h"
+#include "common/telemetry/log.h"
 #include "gateway/http/reframe.h"
+#include "gateway/request/credentials.h"
 
 namespace tollbox::gateway::http {
 namespace {
@@ -16,15 +18,43 @@ constexpr absl::Duration kRelayIdleTimeout = absl::Hours(1);
 constexpr absl::Duration kRelayStopGrace = absl::Seconds(2);
 // For the client to finish sending. Closing with input unread might cost it the response.
 constexpr absl::Duration kRelayLinger = absl::Seconds(5);
-// The rest of the connections are kept for the API.
-constexpr int kRelaysShare = 4;
 
-// It has none of the API's headers, since the origin is a stranger's.
-std::string RefusalText(const Problem& problem, bool head_only) {
+// Counts a relay while it lives. Relays may have a quarter of the connections, so that the rest are
+// kept for the API, and one client a quarter of those.
+class RelaySlot {
+ public:
+  RelaySlot(ServerState& state, std::string_view address)
+      : server_(state), entry_(state.relays.insert(ClientNetworkOf(address))) {}
+  RelaySlot(const RelaySlot&) = delete;
+  ~RelaySlot() { server_.relays.erase(entry_); }
+
+  Answer<> CheckRoom() const {
+    const auto all = static_cast<size_t>(server_.admission.limits().max_connections / 4);
+    if (server_.relays.count(*entry_) > std::max<size_t>(all / 4, 1)) {
+      return Shed(ShedReason::kClientConnections, "Your address");
+    }
+    if (server_.relays.size() > all) return Shed(ShedReason::kConnections, "The gateway");
+    return {};
+  }
+
+ private:
+  std::unexpected<Problem> Shed(ShedReason reason, std::string_view who) const {
+    server_.admission.Count(reason);
+    return Refuse(ProblemKind::kUnavailable, "overloaded",
+                  absl::StrCat(who, " has too many connections to ports. Try again shortly."));
+  }
+
+  ServerState& server_;
+  const std::multiset<std::string>::iterator entry_;
+};
+
+// It has none of the API's CORS headers, since the origin is a stranger's.
+std::string RefusalText(const Problem& problem, std::string_view request_id, bool head_only) {
   const Response response = ProblemResponse(problem);
   const auto status = static_cast<boost::beast::http::status>(response.status);
   std::string text = absl::StrCat("HTTP/1.1 ", response.status, " ",
                                   std::string_view(boost::beast::http::obsolete_reason(status)),
+                                  "\r\nX-Request-Id: ", request_id,
                                   "\r\nConnection: close\r\nCache-Control: no-store\r\n");
   for (const auto& [name, value] : response.headers) {
     absl::StrAppend(&text, name, ": ", value, "\r\n");
@@ -45,16 +75,13 @@ class Relay {
         websocket_(head_.method == "GET" && client.IsRead() && AsksForWebSocket(origin_.headers)),
         response_({.head_only = head_.method == "HEAD",
                    .websocket = websocket_,
-                   .takes_chunks = head_.takes_chunks}) {
-    ++server_.relays;
-  }
-  Relay(const Relay&) = delete;
-  ~Relay() { --server_.relays; }
+                   .takes_chunks = head_.takes_chunks}) {}
 
   Task<bool> Run(const Upstreams& upstreams) {
     co_await WhenAll(Transfer(upstreams), Watch());
     co_await ReturnTo{server_.io};
     client_.WatchForHangUp(std::nullopt);
+    slot_.reset();
     if (!client_.IsRead()) co_await client_.Linger();
     co_return reusable_;
   }
@@ -71,17 +98,16 @@ class Relay {
 
   Task<Answer<>> Connect(const Upstreams& upstreams) {
     CO_RETURN_IF_REFUSED(server_.admission.Admit(origin_, 0));
-    if (server_.relays > server_.admission.limits().max_connections / kRelaysShare) {
-      server_.admission.Count(ShedReason::kConnections);
-      co_return Refuse(ProblemKind::kUnavailable, "overloaded",
-                       "The gateway has too many connections to ports. Try again shortly.");
-    }
     if (client_.IsRead()) client_.WatchForHangUp(ended_);
     auto upstream = co_await upstreams.Connect(origin_, cancel_.get_token());
     co_await ReturnTo{server_.io};
     CO_RETURN_IF_REFUSED(upstream);
+    // Only now, so that requests that find no port take no room from those that do.
+    auto slot = std::make_unique<RelaySlot>(server_, origin_.address);
+    CO_RETURN_IF_REFUSED(slot->CheckRoom());
     CO_RETURN_IF_REFUSED(co_await client_.ExpectBody(SIZE_MAX));
     upstream_ = *std::move(upstream);
+    slot_ = std::move(slot);
     co_return {};
   }
 
@@ -146,13 +172,24 @@ class Relay {
   // A response that fails after it began is cut short, which its framing shows.
   Task<> Finish(Answer<> outcome) {
     if (!outcome) Fail(outcome.error());
-    if (!began_) co_await client_.Write(RefusalText(*failure_, head_.method == "HEAD"));
+    if (!began_) co_await SendRefusal();
     if (!reusable_) client_.EndWriting();
     server_.metrics
         .GetCounter("tollbox_gateway_port_requests_total", "Requests to sessions' ports.",
                     {{"result", began_ ? "relayed" : "refused"}})
         .Increment();
     ended_.Set();
+  }
+
+  Task<> SendRefusal() {
+    const std::string request_id = ChooseRequestId(origin_.headers);
+    // The host is not logged, since it may be a secret.
+    if (origin_.ticket && origin_.ticket->MayLog()) {
+      log::Info(
+          "port request refused",
+          {{"request_id", request_id}, {"code", failure_->code()}, {"client", origin_.address}});
+    }
+    co_await client_.Write(RefusalText(*failure_, request_id, head_.method == "HEAD"));
   }
 
   // The first failure causes the others, so it is the one to tell.
@@ -184,6 +221,7 @@ class Relay {
   ResponseReframer response_;
   std::stop_source cancel_;
   std::unique_ptr<Upstream> upstream_;
+  std::unique_ptr<RelaySlot> slot_;
 
   // The response is a tunnel, or is over.
   Latch answered_;

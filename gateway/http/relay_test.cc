@@ -99,12 +99,16 @@ class RelayTest : public testing::Test, public Upstreams {
   static constexpr std::string_view kGet = "GET /healthz HTTP/1.1\r\nHost: port\r\n\r\n";
   static constexpr std::string_view kHeadEnd = "\r\n\r\n";
 
+  // From 192.0.2.`host`, by the word of a trusted proxy.
+  static std::string Handshake(int host) {
+    return absl::StrCat("GET / HTTP/1.1\r\nHost: port\r\nX-Forwarded-For: 192.0.2.", host,
+                        "\r\nConnection: keep-alive, Upgrade\r\nUpgrade: WebSocket\r\n\r\n");
+  }
+
   // Gives the client and the server.
-  std::pair<TestPeer, TestPeer> OpenTunnel() {
+  std::pair<TestPeer, TestPeer> OpenTunnel(int host = 1) {
     TestPeer server = Listen();
-    TestPeer client =
-        Ask("GET / HTTP/1.1\r\nHost: port\r\nConnection: keep-alive, Upgrade\r\n"
-            "Upgrade: WebSocket\r\n\r\n");
+    TestPeer client = Ask(Handshake(host));
     EXPECT_THAT(server.Hear(kHeadEnd), EndsWith("Upgrade: websocket\r\n\r\n"));
     server.Say("HTTP/1.1 101 Go\r\n\r\n");
     EXPECT_THAT(client.Hear(kHeadEnd), StartsWith("HTTP/1.1 101"));
@@ -177,7 +181,7 @@ TEST_F(RelayTest, AClientThatLeavesClosesItsUpstream) {
 
 TEST_F(RelayTest, ATunnelCarriesBothWaysUntilEitherEndLeaves) {
   for (const bool client_leaves : {true, false}) {
-    auto [client, server] = OpenTunnel();
+    auto [client, server] = OpenTunnel(client_leaves ? 1 : 2);
     server.Say("first");
     client.Say("second");
     EXPECT_EQ(server.Hear("second"), "second");
@@ -195,9 +199,24 @@ TEST_F(RelayTest, AStopEndsTunnels) {
   EXPECT_TRUE(server_->Stop(absl::Seconds(60)));
 }
 
-TEST_F(RelayTest, PortsLeaveRoomForTheApi) {
-  const std::array tunnels = {OpenTunnel(), OpenTunnel(), OpenTunnel(), OpenTunnel()};
-  EXPECT_THAT(Ask(kGet).Hear(), HasSubstr("overloaded"));
+TEST_F(RelayTest, RefusedRequestsTakeNoRoomWhileTheyLinger) {
+  std::vector<TestPeer> refused;
+  for (int count = 0; count < 8; ++count) {
+    refused.push_back(Ask("POST / HTTP/1.1\r\nHost: port\r\nContent-Length: 1\r\n\r\n"));
+    EXPECT_THAT(refused.back().Hear(), Not(HasSubstr("overloaded")));
+  }
+  OpenTunnel();
+}
+
+TEST_F(RelayTest, OneClientLeavesRoomForOthersAndAllLeaveRoomForTheApi) {
+  const auto refusal_of = [&](int host) {
+    const TestPeer server = Listen();
+    return Ask(Handshake(host)).Hear();
+  };
+  const auto first = OpenTunnel(1);
+  EXPECT_THAT(refusal_of(1), HasSubstr("Your address has too many"));
+  const std::array others = {OpenTunnel(2), OpenTunnel(3), OpenTunnel(4)};
+  EXPECT_THAT(refusal_of(5), HasSubstr("The gateway has too many"));
   EXPECT_THAT(Ask("GET / HTTP/1.1\r\n\r\n").Hear(kHeadEnd), StartsWith("HTTP/1.1 404"));
 }
 
