@@ -43,12 +43,25 @@ json::Value FactsForChecks(const policy::Call& call, const PendingDecision& pend
   return facts;
 }
 
-Decision CannotAsk(const policy::Check& check, const policy::Call& call,
+// The tool that runs commands through which a check covers one that the policy does not name. Empty
+// if there is none.
+std::string ShellCovering(const policy::Check& check, const policy::Policy& policy,
+                          const policy::Tool& tool) {
+  if (policy.tools.contains(tool.name)) return "";
+  // Also if the check covers the tool itself, as one on every tool does: it would not see commands.
+  if (tool.is_free_form && check.tools.contains(tool.follows)) return tool.follows;
+  if (check.tools.contains(tool.name) || !check.tools.contains(policy::kShell)) return "";
+  const bool under_shell =
+      tool.is_free_form ? !policy.tools.contains(tool.follows) : tool.runs_code;
+  return under_shell ? policy::kShell : "";
+}
+
+Decision CannotAsk(const policy::Check& check, std::string_view shell, const policy::Tool& tool,
                    job::v1::Decision grounds) {
   grounds.set_rule("checks." + check.name);
-  return {Denied{absl::StrCat("a check on ", policy::kShell,
-                              " cannot be asked about this code; ask the operator to name ",
-                              call.tool, " in the policy or the check")},
+  return {Denied{absl::StrCat(
+              "a check on ", shell, " cannot be asked about this code; ask the operator to name ",
+              tool.name, " in the policy", tool.is_free_form ? "" : " or the check")},
           grounds};
 }
 
@@ -144,14 +157,13 @@ Task<absl::StatusOr<Decision>> Authorizer::RunChecks(const policy::Policy& polic
   const std::shared_ptr<const std::vector<policy::Check>> all = rule_set_.checks();
   const std::span<const policy::Tool> tools = operations::PolicyTools();
   const auto tool = std::ranges::find(tools, call.tool, &policy::Tool::name);
-  const bool under_shell =
-      tool != tools.end() && tool->runs_code && !policy.tools.contains(call.tool);
   std::vector<Question> questions;
   for (const policy::Check& check : *all) {
-    const bool is_own = check.tools.contains(call.tool);
-    if (!is_own && !(under_shell && check.tools.contains(policy::kShell))) continue;
-    const std::optional<policy::Call> asked = is_own ? call : policy::AsShellCall(*tool, call);
-    if (!asked) co_return CannotAsk(check, call, pending.grounds);
+    const std::string shell = tool == tools.end() ? "" : ShellCovering(check, policy, *tool);
+    if (shell.empty() && !check.tools.contains(call.tool)) continue;
+    const std::optional<policy::Call> asked =
+        shell.empty() ? call : policy::AsShellCall(*tool, call);
+    if (!asked) co_return CannotAsk(check, shell, *tool, pending.grounds);
     questions.push_back({&check, FactsForChecks(*asked, pending)});
   }
   if (questions.empty()) co_return Decision{Allowed(), pending.grounds};

@@ -89,6 +89,23 @@ TEST_F(AuthorizerTest, FreeCallsCanBeTurnedOff) {
   EXPECT_EQ(iam.Call(WithKey("a")), 200);
 }
 
+TEST_F(AuthorizerTest, ACheckOnCommandsRefusesInputAndCellsUntilThePolicyListsThem) {
+  for (const std::string shell : {"exec", "sandbox_exec"}) {
+    // It is never asked.
+    const std::string checks =
+        "checks: [{name: guard, type: authzen, url: 'http://127.0.0.1:1/', tools: [" + shell +
+        "]}]";
+    Replica iam(*this, {"version: 1\ndefault: allow\ntools: {sandbox_code: {}}", checks});
+    const job::v1::Problem refusal =
+        Must(iam.Authorize(WithKey("a"), "sandbox_input", "1")).refusal();
+    EXPECT_EQ(refusal.status(), 403);
+    EXPECT_THAT(refusal.detail(), HasSubstr("a check on " + shell));
+    EXPECT_THAT(refusal.detail(), HasSubstr("name sandbox_input in the policy"));
+    EXPECT_EQ(iam.Call(WithKey("a"), "sandbox_code"), 200);
+    EXPECT_EQ(iam.Call(WithKey("a"), "sandbox_pause"), 200);
+  }
+}
+
 TEST_F(AuthorizerTest, AnEditIsTakenUpOnceItIsStillAndABadOneChangesNothing) {
   Replica iam(*this, {"version: 1\ndefault: deny"});
   iam.folder.Write("policy", "version: 1\ndefault: allow");

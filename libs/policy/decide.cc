@@ -57,18 +57,37 @@ bool TestsPath(const Section& section, std::string_view start) {
   });
 }
 
-// The place in the policy that cannot judge this tool's code unless it is a command, if any.
-std::string NeedsCommand(const Policy& policy, const std::string& tool) {
-  if (!policy.under_shell.contains(tool)) return "";
-  const Section* section = SectionFor(policy, tool);
-  if (section != nullptr && TestsPath(*section, "args")) return absl::StrCat("tools.", kShell);
-  return TestsPath(policy.all_tools, "args.command") ? "all_tools" : "";
-}
-
 // The tool whose place in the policy says whether this one is allowed at all.
 const std::string& LeaderOf(const Policy& policy, const std::string& tool) {
   const auto leader = policy.leaders.find(tool);
   return leader == policy.leaders.end() ? tool : leader->second;
+}
+
+// The tool whose section of the policy holds for this one.
+std::string RuledAs(const Policy& policy, const std::string& tool) {
+  const std::string& leader = LeaderOf(policy, tool);
+  return policy.under_shell.contains(leader) ? kShell : leader;
+}
+
+// Whether its code is held to the rules and limits of a tool that runs commands.
+bool IsRuledAsCommand(const Policy& policy, const std::string& tool) {
+  return policy.under_shell.contains(tool) || policy.free_form.contains(tool);
+}
+
+// The place in the policy that cannot judge this tool's code unless it is a command, if any.
+std::string NeedsCommand(const Policy& policy, const std::string& tool) {
+  if (!IsRuledAsCommand(policy, tool)) return "";
+  const Section* section = SectionFor(policy, tool);
+  if (section != nullptr && TestsPath(*section, "args")) return "tools." + RuledAs(policy, tool);
+  return TestsPath(policy.all_tools, "args.command") ? "all_tools" : "";
+}
+
+// The place in the policy that cannot judge this call unless it names one file, if any.
+std::string NeedsPath(const Policy& policy, const Call& call) {
+  if (!policy.path_tools.contains(call.tool) || !call.arguments["path"].IsNull()) return "";
+  const auto own = policy.tools.find(call.tool);
+  if (own != policy.tools.end() && TestsPath(own->second, "args.path")) return "tools." + call.tool;
+  return TestsPath(policy.all_tools, "args.path") ? "all_tools" : "";
 }
 
 class Evaluator {
@@ -192,28 +211,37 @@ Verdict Decide(const Policy& policy, const Call& call) {
                 absl::StrCat("the policy does not allow ", text::Quote(hidden ? call.tool : leader),
                              hidden ? "" : "; ask the operator to list it under \"tools\"")};
   }
+  if (std::string place = NeedsPath(policy, call); !place.empty()) {
+    return {.rule = std::move(place),
+            .message =
+                "the policy's rules on paths cannot be applied to a whole folder or archive; "
+                "name one file at a time"};
+  }
   const Section* section = SectionFor(policy, call.tool);
   json::Value shell_facts;
-  if (const auto tool = policy.under_shell.find(call.tool); tool != policy.under_shell.end()) {
-    const std::optional<Call> as_shell = AsShellCall(tool->second, call);
+  const bool as_command = IsRuledAsCommand(policy, call.tool);
+  if (as_command) {
+    const std::string shell = RuledAs(policy, call.tool);
+    const auto tool = policy.under_shell.find(call.tool);
+    const std::optional<Call> as_shell =
+        tool == policy.under_shell.end() ? std::nullopt : AsShellCall(tool->second, call);
     if (!as_shell && RefusesBareCode(policy, call.tool)) {
       return {.rule = NeedsCommand(policy, call.tool),
-              .message = absl::StrCat("the policy's rules on ", kShell,
+              .message = absl::StrCat("the policy's rules on ", shell,
                                       " cannot be applied to this code; ask the operator to list ",
                                       text::Quote(call.tool), " under \"tools\"")};
     }
     shell_facts = as_shell.value_or(call).Facts();
-    shell_facts.Set("tool", kShell);
+    shell_facts.Set("tool", shell);
   }
   const Section none;
   return Evaluator(call, section ? *section : none, std::move(shell_facts), policy.all_tools,
-                   leader != call.tool)
+                   leader != call.tool && !as_command)
       .Run(listed ? "tools." + leader : "default");
 }
 
 const Section* SectionFor(const Policy& policy, const std::string& tool) {
-  const std::string& leader = LeaderOf(policy, tool);
-  const auto listed = policy.tools.find(policy.under_shell.contains(leader) ? kShell : leader);
+  const auto listed = policy.tools.find(RuledAs(policy, tool));
   return listed == policy.tools.end() ? nullptr : &listed->second;
 }
 
@@ -221,8 +249,9 @@ bool AlwaysRefuses(const Policy& policy, const std::string& tool) {
   if (policy.hidden.contains(tool) || DeniesAll(policy.all_tools)) return true;
   if (!policy.allow_by_default && !policy.tools.contains(LeaderOf(policy, tool))) return true;
   const Section* section = SectionFor(policy, tool);
-  return (section != nullptr && DeniesAll(*section)) ||
-         (RefusesBareCode(policy, tool) && policy.under_shell.at(tool).as_shell == nullptr);
+  if (section != nullptr && DeniesAll(*section)) return true;
+  return RefusesBareCode(policy, tool) &&
+         (policy.free_form.contains(tool) || policy.under_shell.at(tool).as_shell == nullptr);
 }
 
 bool RefusesBareCode(const Policy& policy, const std::string& tool) {

@@ -61,15 +61,16 @@ struct Verdict {
 // favour.
 //
 // Where `default` allows a tool that runs code, it takes the rules of kShell and shares its limits.
-// If those test an argument and the call has no command, it is denied.
+// If those test an argument and the call has no command, it is denied. A free-form tool is held in
+// the same way to the rules of the tool that it follows.
 Verdict Decide(const Policy& policy, const Call& call);
 
 // The rules that calls of the tool are held to, apart from those of all tools. Null if none are.
 const Section* SectionFor(const Policy& policy, const std::string& tool);
 // Whether the policy refuses the tool whatever the call, so that no list should offer it.
 bool AlwaysRefuses(const Policy& policy, const std::string& tool);
-// Whether it refuses the tool's calls that have no command, since it cannot hold them to kShell's
-// rules.
+// Whether it refuses the tool's calls that have no command, since it cannot hold them to its rules
+// on commands.
 bool RefusesBareCode(const Policy& policy, const std::string& tool);
 
 // The same call, had it been made to kShell. Nothing if it has no command.

@@ -114,6 +114,28 @@ all_tools: {limits: [{counter: spend, window: day, max: 0.5, increment_from: pri
   }
 }
 
+TEST(Decide, AFreeFormToolTakesAllTheRulesOfItsLeaderOrIsRefused) {
+  std::vector<Tool> tools = TestTools();
+  tools.push_back({.name = "typing", .follows = "sandbox.run", .is_free_form = true});
+  const auto policy_of = [&](std::string_view sections) {
+    return Must(
+        Parse("p.yaml", absl::StrCat("version: 1\ndefault: allow\ntools: ", sections), tools));
+  };
+  EXPECT_EQ(Answer(policy_of("{exec: {rate_limit: 5/hour}}"), {"typing"}),
+            "allow default, 1 of 5 calls per hour");
+  EXPECT_EQ(Answer(policy_of("{exec: {rate_limit: 5/hour}, sandbox.run: {rate_limit: 2/day}}"),
+                   {"typing"}),
+            "allow tools.sandbox.run, 1 of 2 calls per day");
+  EXPECT_EQ(Answer(policy_of("{exec: {rate_limit: 5/hour}, typing: {}}"), {"typing"}),
+            "allow tools.typing");
+  EXPECT_EQ(
+      Decide(policy_of("{sandbox.run: {require: [{path: args.timeout_ms, op: lt, value: 9}]}}"),
+             {"typing"})
+          .message,
+      "the policy's rules on sandbox.run cannot be applied to this code; ask the operator to "
+      R"(list "typing" under "tools")");
+}
+
 TEST(Limit, WindowsAreAlignedToUtc) {
   const Limit day{.window = absl::Hours(24)};
   const absl::Time midnight = absl::FromCivil(absl::CivilDay(2027, 1, 2), absl::UTCTimeZone());

@@ -31,6 +31,11 @@ struct Tool {
   // For such a tool, gives a call's arguments as kShell would take them, or null if the call has no
   // command. Null itself if no call has one.
   json::Value (*as_shell)(const json::Value& arguments) = nullptr;
+  // It hands the programs of the tool that it follows text that is no command. Where a policy does
+  // not name it, it takes all of that tool's rules and limits, and not only those about the caller.
+  bool is_free_form = false;
+  // Its calls name a file as `args.path`. One that names none reaches many.
+  bool takes_path = false;
 };
 
 // It holds when all of its conditions do, so with none it always holds.
@@ -87,6 +92,10 @@ struct Policy {
   std::map<std::string, std::string, std::less<>> leaders;
   // The tools that run code and that it does not name, by name.
   std::map<std::string, Tool, std::less<>> under_shell;
+  // The free-form tools that it does not name.
+  std::set<std::string, std::less<>> free_form;
+  // The tools that take a path.
+  std::set<std::string, std::less<>> path_tools;
 };
 
 }  // namespace tollbox::policy

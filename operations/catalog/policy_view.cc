@@ -70,6 +70,7 @@ policy::Tool ToolOf(const Operation& operation) {
   policy::Tool tool{operation.name, std::move(schema), operation.follows,
                     RunsCallersCode(operation)};
   tool.is_free_form = operation.is_free_form;
+  tool.takes_path = &operation == &SandboxReadFile() || &operation == &SandboxWriteFile();
   if (&operation == &SandboxExec()) tool.as_shell = SessionExecAsExec;
   if (operation.name == kSandboxRun) tool.as_shell = RunAsExec;
   return tool;

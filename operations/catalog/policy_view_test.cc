@@ -14,8 +14,9 @@ namespace {
 std::string RefusingRule(const std::string& lines, std::string_view name,
                          std::string_view arguments) {
   const Operation& operation = *test::Must(FindAny(name));
-  const Call call{.arguments = Literal(arguments),
-                  .session = {.image = "data", .environment = Literal(R"({"MODE": "live"})")}};
+  Call call{.arguments = Literal(arguments)};
+  if (operation.in_session)
+    call.session = {.image = "data", .environment = Literal(R"({"MODE": "live"})")};
   const policy::Verdict verdict = Decide(
       test::Must(policy::Parse("p.yaml", "version: 1\n" + lines, PolicyTools())),
       {operation.name, PolicyArguments(operation, call, test::Must(operation.Qualify(call)))});
@@ -115,6 +116,18 @@ TEST(RulesOnExec, RefuseCodeOnlyWhereTheyCannotBeApplied) {
   EXPECT_EQ(python("default: allow\nhide: [exec]"), "hide");
   EXPECT_EQ(python("default: allow\nhide: [exec]\ntools: {tool_compute_sandbox: {}}"), "");
   EXPECT_EQ(python("default: deny\ntools: {exec: {}}"), "default");
+}
+
+TEST(RulesOnPaths, RefuseACallThatNamesNone) {
+  const std::string rule = "{deny_if: [{path: args.path, op: contains, value: secret}]}";
+  for (const std::string tool : {"sandbox_read_file", "sandbox_write_file"}) {
+    const std::string own = absl::StrCat("default: allow\ntools: {", tool, ": ", rule, "}");
+    EXPECT_EQ(RefusingRule(own, tool, "{}"), "tools." + tool);
+    EXPECT_EQ(RefusingRule(own, tool, R"({"path": "plot.png"})"), "");
+    EXPECT_EQ(RefusingRule("default: allow\nall_tools: " + rule, tool, "{}"), "all_tools");
+    EXPECT_EQ(RefusingRule(DenyingExecIf("path: args.command, op: eq, value: ls"), tool, "{}"), "");
+  }
+  EXPECT_EQ(RefusingRule("default: allow\nall_tools: " + rule, "sandbox_stop", "{}"), "");
 }
 
 }  // namespace

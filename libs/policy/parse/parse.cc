@@ -258,12 +258,14 @@ absl::StatusOr<Policy> ReadPolicy(const Field& root, std::span<const Tool> tools
   ABSL_ASSIGN_OR_RETURN(policy.hidden, ReadToolNames(root["hide"], tools));
   ABSL_RETURN_IF_ERROR(ReadTools(root["tools"], tools, policy));
   for (const Tool& tool : tools) {
+    if (tool.takes_path) policy.path_tools.insert(tool.name);
     if (policy.tools.contains(tool.name)) continue;
     if (tool.runs_code) {
       policy.under_shell[tool.name] = tool;
       if (policy.hidden.contains(kShell)) policy.hidden.insert(tool.name);
     }
     if (tool.follows.empty()) continue;
+    if (tool.is_free_form) policy.free_form.insert(tool.name);
     // Its leader comes before it, and may follow another.
     const auto further = policy.leaders.find(tool.follows);
     policy.leaders[tool.name] = further == policy.leaders.end() ? tool.follows : further->second;

@@ -73,7 +73,8 @@ std::vector<std::string> Warnings(const Policy& policy, std::span<const Tool> to
                        ", but the same commands can run through ",
                        absl::StrJoin(open_shells, " or "), "; give each shell the same rules"));
     }
-    const bool may_lack_command = !AsShellCall(tool, {.arguments = json::Object()});
+    const bool may_lack_command =
+        tool.runs_code && !AsShellCall(tool, {.arguments = json::Object()});
     if (may_lack_command && RefusesBareCode(policy, tool.name) && !AlwaysRefuses(policy, kShell) &&
         policy.allow_by_default && !policy.hidden.contains(tool.name)) {
       warnings.push_back(
