@@ -9,7 +9,7 @@
 #include "iam-svc/access_service.h"
 #include "iam-svc/grpc_service.h"
 #include "iam-svc/migrations.h"
-#include "iam-svc/sessions/sessions.h"
+#include "iam-svc/sessions/patrol.h"
 #include "iam-svc/settings.h"
 #include "iam-svc/store_service.h"
 
@@ -55,7 +55,7 @@ absl::Status Run(service::Runtime& runtime) {
   Authorizer authorizer(settings.authorizer, *rule_set, store, metrics);
   GrpcService service(store, authorizer, metrics);
   AccessService access(store, settings.authorizer.approval_ttl);
-  StoreService store_service(store, settings.sessions_per_caller);
+  StoreService store_service(store, settings.sessions);
   rpc::Server server(runtime.metrics);
   store_service.AddTo(server);
   server.Handle(service, &GrpcService::Authenticate, &GrpcService::Screen, &GrpcService::Authorize,

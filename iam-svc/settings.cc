@@ -111,8 +111,9 @@ absl::StatusOr<Settings> ReadSettings(const config::Section& config) {
   options.free_calls_per_minute = config.Integer(
       "free_calls_per_minute", options.free_calls_per_minute, {.min = 0, .max = 1'000'000'000});
   options.approval_ttl = config.Duration("approval_ttl", options.approval_ttl);
-  settings.sessions_per_caller =
-      config.Integer("sessions_per_caller", settings.sessions_per_caller, {.min = 0, .max = 1000});
+  auto& [places, silence] = settings.sessions;
+  places = config.Integer("sessions_per_caller", places, {.min = 0, .max = 1000});
+  silence = config.Duration("executor_silence", silence);
   ABSL_RETURN_IF_ERROR(config.Finish());
   return settings;
 }

@@ -9,6 +9,7 @@
 #include "iam-svc/decisions/authorizer.h"
 #include "iam-svc/keys/keys.h"
 #include "iam-svc/policies/rule_set.h"
+#include "iam-svc/sessions/sessions.h"
 
 namespace tollbox::iam {
 
@@ -17,7 +18,7 @@ struct Settings {
   std::vector<keys::NewKey> keys;
   RuleFiles files;
   AuthorizerOptions authorizer;
-  int64_t sessions_per_caller = 4;
+  sessions::Options sessions;
 };
 
 // Reads the `iam` section, with the keys that it names.

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "iam-svc/incidents/restrictions.h"
-#include "iam-svc/sessions/sessions.h"
+#include "iam-svc/sessions/patrol.h"
 #include "iam-svc/testing/iam_fixture.h"
 #include "operations/catalog/catalog.h"
 
@@ -62,7 +62,7 @@ class Incidents : public IamTest {
     observation.set_session_id(id);
     observation.set_epoch(1);
     observation.set_sandbox(sandbox);
-    Do(sessions::Report, report);
+    Do([](auto&... given) { return sessions::Report(given..., {}); }, report);
   }
 
   void Open(const std::string& id, const job::v1::Caller& caller) {
@@ -70,10 +70,11 @@ class Incidents : public IamTest {
     admit.set_session_id(id);
     admit.set_epoch(1);
     *admit.mutable_caller() = caller;
-    Do([](auto&... given) { return sessions::Admit(given..., 4); }, admit);
+    Do([](auto&... given) { return sessions::Admit(given..., {}); }, admit);
     session::v1::ActivateSessionRequest activate;
     activate.set_session_id(id);
     activate.mutable_placement()->set_epoch(1);
+    activate.mutable_placement()->set_instance("run");
     activate.mutable_ttl()->set_seconds(900);
     Do(sessions::Activate, activate);
   }
@@ -102,10 +103,12 @@ TEST_F(Incidents, ABlockHoldsHoweverThePayerIsWrittenOrArrives) {
 TEST_F(Incidents, APauseCoversWhatFollowsItAndLeavesAWayOut) {
   EXPECT_THAT(Paused(), IsEmpty());
   Pause("sandbox_exec");
-  EXPECT_THAT(Paused(),
-              ElementsAre("sandbox_exec", "sandbox_extend", "sandbox_start", "sandbox_write_file"));
+  EXPECT_THAT(Paused(), ElementsAre("sandbox_code", "sandbox_exec", "sandbox_extend",
+                                    "sandbox_input", "sandbox_port", "sandbox_resume",
+                                    "sandbox_snapshot", "sandbox_start", "sandbox_write_file"));
   Pause("");
-  EXPECT_EQ(Paused().size(), operations::Everything().size() - 2);
+  EXPECT_EQ(Paused().size(), operations::Everything().size() - 3);
+  EXPECT_FALSE(Paused().contains("sandbox_pause"));
   EXPECT_FALSE(Paused().contains("sandbox_stop"));
   EXPECT_FALSE(Paused().contains("sandbox_read_file"));
   Pause("sandbox_read_file");
@@ -123,8 +126,10 @@ TEST_F(Incidents, ASessionThatStartsAfterItsBlockIsNamedUntilItIsClosed) {
   for (const char* id : {"after", "keyless"}) Observe(id, session::v1::SANDBOX_STATE_ENDED);
   Block(kOther);
   EXPECT_THAT(Unclosed(), ElementsAre("before", "innocent"));
-  now_ += absl::Hours(2);
-  for (const char* id : {"before", "innocent"}) Observe(id, session::v1::SANDBOX_STATE_UNSPECIFIED);
+  for (int round = 0; round < 7; ++round, now_ += absl::Seconds(10)) {
+    for (const char* id : {"before", "innocent"})
+      Observe(id, session::v1::SANDBOX_STATE_UNSPECIFIED);
+  }
   EXPECT_THAT(Unclosed(), IsEmpty());
 }
 

@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <set>
 
-#include "iam-svc/sessions/sessions.h"
+#include "iam-svc/sessions/patrol.h"
 #include "iam-svc/store/rows.h"
 #include "libs/json/json.h"
 #include "operations/catalog/catalog.h"
@@ -135,8 +135,9 @@ class RestrictionsInForce {
   }
 
   std::optional<Problem> Pause(const std::string& operation) const {
-    // A caller can still take their files out of a session, and leave it.
+    // A caller can still take their files out of a session, stop its clock, and leave it.
     const bool leaves = operation == operations::SandboxReadFile().name ||
+                        operation == operations::SandboxPause().name ||
                         operation == operations::SandboxStop().name;
     if (!(leaves ? paused_.contains(operation) : IsCovered(operation))) return std::nullopt;
     return MakeProblem(ProblemKind::kUnavailable, "paused",

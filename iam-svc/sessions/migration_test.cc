@@ -5,7 +5,7 @@
 #include "common/rpc/time.h"
 #include "common/testing/support.h"
 #include "iam-svc/migrations.h"
-#include "iam-svc/sessions/sessions.h"
+#include "iam-svc/sessions/patrol.h"
 
 namespace tollbox::iam {
 namespace {
@@ -40,26 +40,14 @@ TEST(SessionMigration, KeepsEachStateAndRefundsOnlyTheSessionThatTheUpgradeTook)
                                     row.Flag("closed") ? " closed" : ""));
     }
     EXPECT_THAT(states,
-                UnorderedElementsAre("active STATE_ACTIVE delivered",
+                UnorderedElementsAre("active STATE_LOST delivered closed",
                                      "expired STATE_EXPIRED closed", "starting STATE_STARTING",
-                                     "lapsed STATE_EXPIRED closed", "stopped STATE_STOPPED",
+                                     "lapsed STATE_EXPIRED closed", "stopped STATE_STOPPED closed",
                                      "killed STATE_KILLED closed", "lost STATE_LOST closed"));
 
-    // The new executor has none of the sandboxes that the patrol asks about.
-    const absl::Time now = absl::Now();
-    session::v1::ReportSessionsRequest report;
-    const auto before = test::Must(sessions::Patrol(sql, {}, now));
-    for (const auto& due : before.sessions()) {
-      session::v1::Observation& seen = *report.add_observations();
-      seen.set_session_id(due.id());
-      seen.set_epoch(due.epoch());
-      seen.set_sandbox(session::v1::SANDBOX_STATE_LOST);
-    }
-    ASSERT_OK(sessions::Report(sql, report, now));
-
     std::vector<std::string> refunded;
-    const auto after = test::Must(sessions::Patrol(sql, {}, now));
-    for (const auto& time : after.refunds()) {
+    const auto due = test::Must(sessions::Patrol(sql, {}, absl::Now()));
+    for (const auto& time : due.refunds()) {
       refunded.push_back(time.job_id());
       EXPECT_NEAR(absl::FDivDuration(rpc::FromProto(time.unused()), rpc::FromProto(time.bought())),
                   0.75, 0.05);

@@ -3,19 +3,25 @@
 #include <absl/status/statusor.h>
 #include <absl/time/time.h>
 
+#include <cstdint>
+
 #include "common/postgres/transaction.h"
 #include "tollbox/session/v1/session.pb.h"
 
-// The store behind session.proto, which says what each call does. Every change of state goes
-// through a Lifecycle. Tokens are stored hashed, and nothing is cached, so a change holds at once
-// on every replica.
+// Starting, finding and ending sessions. session.proto says what each call does.
 namespace tollbox::iam::sessions {
 
 namespace v1 = session::v1;
 
+struct Options {
+  int64_t places_per_caller = 4;
+  // How long an executor may fail to answer before its sessions move.
+  absl::Duration executor_silence = absl::Minutes(1);
+};
+
 absl::StatusOr<v1::AdmitSessionResponse> Admit(postgres::Transaction& transaction,
                                                const v1::AdmitSessionRequest& request,
-                                               absl::Time now, int64_t places);
+                                               absl::Time now, const Options& options);
 absl::StatusOr<v1::ActivateSessionResponse> Activate(postgres::Transaction& transaction,
                                                      const v1::ActivateSessionRequest& request,
                                                      absl::Time now);
@@ -35,17 +41,5 @@ absl::StatusOr<v1::EndSessionResponse> End(postgres::Transaction& transaction,
 absl::StatusOr<v1::ListSessionsResponse> List(postgres::Transaction& transaction,
                                               const v1::ListSessionsRequest& request,
                                               absl::Time now);
-absl::StatusOr<v1::PatrolSessionsResponse> Patrol(postgres::Transaction& transaction,
-                                                  const v1::PatrolSessionsRequest& request,
-                                                  absl::Time now);
-absl::StatusOr<v1::ReportSessionsResponse> Report(postgres::Transaction& transaction,
-                                                  const v1::ReportSessionsRequest& request,
-                                                  absl::Time now);
-
-// Kills the sessions whose key is gone, or whose payer is blocked.
-absl::Status KillBanned(postgres::Transaction& transaction, absl::Time now);
-
-// Forgets some whose time ran out a week ago, and returns whether there may be more.
-bool DeleteExpired(postgres::Transaction& transaction, absl::Time now);
 
 }  // namespace tollbox::iam::sessions

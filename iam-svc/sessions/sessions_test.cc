@@ -1,14 +1,10 @@
 #include "iam-svc/sessions/sessions.h"
 
-#include <absl/strings/str_cat.h>
-
 #include <atomic>
-#include <set>
 
-#include "common/rpc/time.h"
 #include "iam-svc/keys/grant.h"
 #include "iam-svc/keys/keys.h"
-#include "iam-svc/testing/iam_fixture.h"
+#include "iam-svc/testing/session_fixture.h"
 
 namespace tollbox::iam {
 namespace {
@@ -18,85 +14,6 @@ using job::v1::Caller;
 using test::Must;
 using testing::ElementsAre;
 using testing::IsEmpty;
-
-class SessionStore : public IamTest {
- protected:
-  template <typename Request>
-  auto Call(auto step, const Request& request, auto... more) {
-    return Must(SyncWait(replica_.store.Transact([&](postgres::Transaction& sql, absl::Time now) {
-      return step(sql, request, now, more...);
-    })));
-  }
-
-  bool Admit(const std::string& id, const Caller& caller, const std::string& label = "") {
-    AdmitSessionRequest request;
-    request.set_session_id(id);
-    *request.mutable_caller() = caller;
-    request.set_label(label);
-    request.set_epoch(1);
-    return !Call(sessions::Admit, request, 3).has_refusal();
-  }
-  // Gives a token.
-  std::string Start(const std::string& id, const Caller& caller, const std::string& label = "") {
-    EXPECT_TRUE(Admit(id, caller, label));
-    ActivateSessionRequest activation;
-    activation.set_session_id(id);
-    activation.mutable_placement()->set_epoch(1);
-    *activation.mutable_ttl() = rpc::ToProto(absl::Minutes(15));
-    Call(sessions::Activate, activation);
-    IssueTokenRequest issue;
-    issue.set_session_id(id);
-    return Call(sessions::IssueToken, issue).token();
-  }
-  Session Find(const Caller& caller, const std::string& id, const std::string& token = "",
-               const std::string& label = "") {
-    FindSessionRequest request;
-    *request.mutable_caller() = caller;
-    request.set_session_id(id);
-    request.set_token(token);
-    request.set_label(label);
-    return Call(sessions::Find, request).session();
-  }
-  State End(const std::string& id, State state) {
-    EndSessionRequest request;
-    request.set_session_id(id);
-    request.set_state(state);
-    return Call(sessions::End, request).session().state();
-  }
-  void Extend(const std::string& id, const std::string& job_id, absl::Duration ttl) {
-    ExtendSessionRequest request;
-    request.set_session_id(id);
-    request.set_job_id(job_id);
-    *request.mutable_ttl() = rpc::ToProto(ttl);
-    Call(sessions::Extend, request);
-  }
-  State Observe(const std::string& id, SandboxState sandbox) {
-    ReportSessionsRequest request;
-    Observation& observation = *request.add_observations();
-    observation.set_session_id(id);
-    observation.set_epoch(1);
-    observation.set_sandbox(sandbox);
-    return Call(sessions::Report, request).sessions(0).state();
-  }
-  PatrolSessionsResponse Patrol() { return Call(sessions::Patrol, PatrolSessionsRequest()); }
-  // Each as "job: unused of bought".
-  std::set<std::string> Refunds() {
-    std::set<std::string> refunds;
-    const PatrolSessionsResponse due = Patrol();
-    for (const UnusedTime& time : due.refunds()) {
-      refunds.insert(absl::StrCat(time.job_id(), ": ", rpc::FromProto(time.unused()), " of ",
-                                  rpc::FromProto(time.bought())));
-    }
-    return refunds;
-  }
-  void Sweep() {
-    Must(replica_.database->Transact(
-        [&](postgres::Transaction& sql) { return sessions::DeleteExpired(sql, now_); }));
-  }
-
-  Replica replica_{*this, {}};
-  const Caller alice_ = WithPayer("0xA1"), bob_ = WithPayer("0xB0");
-};
 
 TEST_F(SessionStore, OnlyItsOwnerOrItsTokenFindsASession) {
   const std::string token = Start("a", alice_, "0xA1");
@@ -133,31 +50,94 @@ TEST_F(SessionStore, ACallNeverSlipsIntoAnOlderSession) {
   Extend("old", "more", absl::Hours(1));
   Start("new", alice_, "work");
   Admit("starting", alice_, "work");
-  now_ += absl::Minutes(15);
+  Serve("new", absl::Minutes(15));
   for (const char* label : {"", "anon", "work"}) {
     EXPECT_EQ(Find(alice_, "", "", label).id(), "new");
     EXPECT_EQ(Find(alice_, "", "", label).state(), STATE_EXPIRED);
   }
 }
 
-TEST_F(SessionStore, EachPurchaseGetsBackWhatWasLeftOfItHoweverLateTheLossIsNoticed) {
+TEST_F(SessionStore, ASessionThatCannotBeBroughtBackRefundsItsNewestPurchases) {
   Start("a", alice_);
   Extend("a", "second", absl::Minutes(30));
   Extend("a", "third", absl::Hours(1));
-  now_ += absl::Minutes(25);
-  Observe("a", SANDBOX_STATE_ALIVE);
-  now_ += absl::Hours(30 * 24);
-  Sweep();
+  Serve("a", absl::Minutes(25));
+  now_ += absl::Hours(24);
+  EXPECT_EQ(Observe("a", SANDBOX_STATE_LOST), STATE_PAUSED);
+  FinishResumeRequest failure;
+  failure.set_session_id("a");
+  failure.mutable_placement()->set_epoch(BeginResume("a").session().epoch());
+  failure.set_unreadable(true);
+  Call(sessions::FinishResume, failure);
   EXPECT_THAT(Refunds(), IsEmpty());
 
-  EXPECT_EQ(Observe("a", SANDBOX_STATE_LOST), STATE_LOST);
-  Sweep();
+  now_ += absl::Hours(30 * 24);
+  EXPECT_EQ(Find(alice_, "a").state(), STATE_LOST);
   EXPECT_THAT(Refunds(), ElementsAre("second: 20m of 30m", "third: 1h of 1h"));
   ReportSessionsRequest report;
   report.add_refunded_job_ids("second");
-  Call(sessions::Report, report);
-  Observe("a", SANDBOX_STATE_LOST);
+  Report(report);
+  End("a", STATE_STOPPED);
+  Sweep();
   EXPECT_THAT(Refunds(), ElementsAre("third: 1h of 1h"));
+}
+
+TEST_F(SessionStore, APausedSessionKeepsItsPlaceAndIsListed) {
+  for (const char* id : {"a", "b", "c"}) Start(id, alice_);
+  Save("c", 10, PAUSE_BY_OWNER);
+  now_ += absl::Hours(24);
+  EXPECT_FALSE(Admit("d", alice_));
+  EXPECT_EQ(Find(alice_, "").state(), STATE_PAUSED);
+  EXPECT_EQ(Call(sessions::List, ListSessionsRequest()).sessions_size(), 3);
+  now_ += absl::Hours(6 * 24);
+  EXPECT_EQ(Call(sessions::List, ListSessionsRequest()).sessions_size(), 2);
+  EXPECT_TRUE(Admit("d", alice_));
+}
+
+TEST_F(SessionStore, ItsVariablesAreKeptOnlyUntilItEnds) {
+  (*terms_.mutable_environment())["TOKEN"] = "hunter2";
+  (*terms_.mutable_metadata())["team"] = "red";
+  EXPECT_EQ(Admit(Admission("a", alice_)).session().terms().environment().at("TOKEN"), "hunter2");
+  Start("a", alice_);
+  End("a", STATE_STOPPED);
+  EXPECT_EQ(Find(alice_, "a").terms().metadata().at("team"), "red");
+  EXPECT_EQ(Select("SELECT position('hunter2' IN terms) AS answer FROM sessions"), "0");
+}
+
+TEST_F(SessionStore, APortKeepsItsPublicNameAndItsLatestPrivateOnes) {
+  Start("session", alice_);
+  const auto open = [&](int port, const std::string& name) {
+    OpenPortRequest request;
+    request.set_session_id("session");
+    request.set_job_id("job " + name);
+    request.set_port(port);
+    request.set_name(name);
+    return Call(sessions::OpenPort, request).session();
+  };
+  const auto find = [&](const std::string& name) {
+    FindPortRequest request;
+    request.set_name(name);
+    return Call(sessions::FindPort, request);
+  };
+  EXPECT_TRUE(open(80, "80-session").isolation().ports());
+  for (int i = 0; i < 64; ++i) open(80, absl::StrCat("80-", i));
+  open(81, "81-other");
+  EXPECT_FALSE(find("80-0").has_session());
+  EXPECT_EQ(find("80-1").session().id(), "session");
+  EXPECT_EQ(find("80-SESSION").job_id(), "job 80-63");
+
+  ClosePortRequest closing;
+  closing.set_session_id("session");
+  closing.set_port(80);
+  EXPECT_TRUE(Call(sessions::ClosePort, closing).was_open());
+  EXPECT_FALSE(Call(sessions::ClosePort, closing).was_open());
+  EXPECT_FALSE(find("80-session").has_session());
+  EXPECT_EQ(find("81-other").port(), 81);
+
+  Save("session", 10, PAUSE_BY_OWNER);
+  const job::v1::Isolation isolation = Resume("session", "another run").isolation();
+  EXPECT_TRUE(isolation.ports() && isolation.network());
+  EXPECT_EQ(isolation.launcher(), "another run");
 }
 
 TEST_F(SessionStore, ThePatrolSharesOutRenewalsAndRepeatsClosings) {
@@ -194,6 +174,7 @@ TEST_F(SessionStore, AJobExtendsOnceAndOldSessionsAreForgotten) {
   EXPECT_EQ(Find(alice_, "a").expire_time().seconds(),
             absl::ToUnixSeconds(now_) + 17 * int64_t{60});
 
+  Serve("a", absl::Minutes(17));
   now_ += absl::Hours(8 * 24);
   EXPECT_EQ(Observe("a", SANDBOX_STATE_ENDED), STATE_EXPIRED);
   Sweep();
