@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { test } from "node:test";
+import { before, test } from "node:test";
 
 import { Bucket } from "./harness/bucket.ts";
 import { mergeConfigs } from "./harness/config.ts";
@@ -30,7 +30,7 @@ stack.secrets.add(bucket.secretKey);
 const addresses = [`127.0.0.1:${await freePort()}`, `127.0.0.1:${await freePort()}`];
 let executors: Replica[] = [];
 closeAfterTests(async (keepFiles) => {
-  await Promise.all(executors.map((executor) => executor.stop("SIGKILL")));
+  await Promise.all(executors.map((executor) => executor.close()));
   await bucket.stop();
   await stack.close({ keepFiles });
   assert.deepEqual(executors.flatMap(({ crashes }) => crashes), []);
@@ -42,14 +42,16 @@ async function useExecutors(launcher: string) {
   await Promise.all(executors.map((executor) => executor.stop()));
   executors = [];
   for (const [index, listen] of addresses.entries()) {
-    const executor = { listen, launcher, metrics_listen: `127.0.0.1:${await freePort()}`, slots: 2, pool: 0, drain_sessions: "0s" };
+    const executor = { listen, launcher, metrics_listen: `127.0.0.1:${await freePort()}`, slots: 2, pool: 0, drain_sessions: "1ms" };
     executors.push(new Replica("executor", `${launcher}-${index}`, stack.folder, mergeConfigs(defaultsIn(stack.dataFolder), { executor })));
   }
   await Promise.all(executors.map((executor) => executor.start()));
 }
 
-await useExecutors("namespaces");
-await stack.restart({ gateway: { executor_address: addresses, store }, iam: { executor_silence: "5s" } });
+before(async () => {
+  await useExecutors("namespaces");
+  await stack.restart({ gateway: { executor_address: addresses, store }, iam: { executor_silence: "5s" } });
+});
 
 const sandboxesOf = (executor: Replica) => executor.metric("tollbox_executor_sessions");
 const expectEmptyBucket = () => waitFor("the bucket to be empty", async () => (await bucket.objects()).length === 0);
@@ -78,7 +80,7 @@ test("wrong credentials and a stopped store give clear errors, cost nothing and 
   const running = Session.of(stack, stack.internal, await retrying(() => stack.internal.post("/sessions")));
 
   const expectRefusals = async (cause: RegExp) => {
-    const before = await bucket.objects().catch(() => []);
+    const kept = await bucket.objects().catch(() => []);
     await running.run("echo more >> note");
     for (const refused of [
       await running.post("/pause"),
@@ -90,7 +92,7 @@ test("wrong credentials and a stopped store give clear errors, cost nothing and 
     }
     assert.match(stack.logs()["gateway.log"], cause);
     expectFields(await stored.about(), { state: "paused" });
-    assert.deepEqual(await bucket.objects().catch(() => []), before);
+    assert.deepEqual(await bucket.objects().catch(() => []), kept);
   };
   const giveGateway = async (secretKey: string) => {
     writeFileSync(String(store.secret_key_file), secretKey);

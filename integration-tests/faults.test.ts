@@ -84,7 +84,8 @@ async function inflictAll(faults: Fault[], shoppers: Shoppers): Promise<void> {
   const reach = async (calls: number) => {
     while (shoppers.finished < calls) {
       const before = shoppers.finished;
-      await waitFor("a purchase to finish", () => shoppers.finished > before);
+      await waitFor("a purchase to finish", () => shoppers.over || shoppers.finished > before);
+      assert.ok(!shoppers.over);
     }
   };
   try {

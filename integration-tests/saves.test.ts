@@ -7,6 +7,7 @@ import { join } from "node:path";
 import { afterEach, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 
+import { sql } from "./harness/books.ts";
 import {
   atOnce,
   type Client,
@@ -79,7 +80,10 @@ test("after a crash the caller has the last write, or is told that it is gone", 
   const wallet = await stack.wallet();
   const [quiet, busy, hasty] = [await start(), await start(), await start()];
   await Promise.all([quiet, busy, hasty].map((session) => session.write("note", "old")));
-  const [savedAt] = await Promise.all([quiet.saved(), busy.saved(), hasty.saved()]);
+  // A save that began just before a write would move savedAt too, and lack the write.
+  await waitFor("their saves", async () => !(await sql(stack, "SELECT 1 FROM iam.sessions WHERE unsaved AND NOT closed")));
+  const { savedAt } = await quiet.about();
+  assert.ok(savedAt);
   await busy.spawn("sleep 600");
   await hasty.write("note", "new");
 

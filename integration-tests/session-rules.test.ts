@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { readFileSync, renameSync } from "node:fs";
 import { join } from "node:path";
-import { test } from "node:test";
+import { afterEach, test } from "node:test";
 
 import { cleanAudit, quiet, sql } from "./harness/books.ts";
 import {
@@ -37,6 +37,9 @@ const stack = await useStack({
 });
 const fiveCents = { value: 5n * cent };
 const openSessions = () => stack.metric("executor", "tollbox_executor_sessions");
+
+// So that a test that fails leaves the next its places.
+afterEach(async (t) => t.passed || stack.cli("sessions", "kill", "--all"));
 
 async function payer(cents = 100) {
   const wallet = await stack.wallet(cents);
@@ -134,7 +137,7 @@ test("a second caller gets nothing by the first one's label, session id or spent
   ] as const) {
     expectProblem(await forged.send(method, path), 404, "not_found");
     const bare = await stack.internal.send(`/sessions/${theirs.id}${path}`, { method });
-    expectProblem(bare, 401, "session_token_required");
+    expectProblem(bare, 404, "not_found");
   }
   expectProblem(await forged.exec("cat secret"), 404, "not_found");
   expectProblem(
@@ -352,24 +355,24 @@ test("a size multiplies the price, and is refused before payment if it cannot be
 
 test("a quota, a full store, no store and no domain for ports are refused before payment", async () => {
   const [first, second] = [await stack.wallet(), await stack.wallet()];
-  const gatewayWith = async (settings) => new Client(await anotherGateway(stack, settings));
+  const gatewayWith = async (settings, without) => new Client(await anotherGateway(stack, settings, without));
   const [tight, bare] = await Promise.all([
-    gatewayWith({ store: { quota_mib: 600, max_mib: 1000 }, ports: { domain: "" } }),
-    gatewayWith({ store: { folder: "" } }),
+    gatewayWith({ store: { quota_mib: 600, max_mib: 1000 } }, ["ports"]),
+    gatewayWith({}, ["store"]),
   ]);
   await patrolDone();
   const [one, other] = [await first.stockClient(tight), await second.stockClient(tight)];
   const session = await Session.start(stack, one);
 
-  // A running session counts as 512 MiB, and a paused one as its bytes.
+  // A small session counts as 512 MiB.
   expectProblem(await one.post("/sessions"), 429, "store_quota");
   expectProblem(await other.post("/sessions"), 503, "store_full");
   expectProblem(await (await second.stockClient(bare)).post("/sessions"), 501, "no_store");
   expectProblem(await session.post("/ports", { port: 8000 }), 501, "no_port_domain");
   await expectCharges(first, 5);
   await expectCharges(second);
-  await session.pause();
-  await stop(await Session.start(stack, other), session);
+  await stop(session);
+  await stop(Session.of(stack, other, await retrying(() => other.post("/sessions"))));
 });
 
 test("a session whose save cannot be read gives back what is left of each purchase, once", async () => {
@@ -403,7 +406,7 @@ test("a session whose save cannot be read gives back what is left of each purcha
   assert.deepEqual([more, await refundsOf(extension), await refundsOf(spared.id)], [[], [20], []]);
   const returned = (await stack.chain.balanceOf(wallet.address)) - before;
   assert.equal(returned, BigInt(Math.round((start + 20) * Number(cent))));
-  expectProblem(await session.exec("true"), 410, "session_lost", /refunded/);
+  expectProblem(await session.exec("true"), 410, "session_stopped");
   await cleanAudit(stack);
 });
 

@@ -38,7 +38,7 @@ test("a command makes only the calls that its terms need", async () => {
     const periodic = /Patrol|Renew|Report|Settlement|Events|^(Check|Watch)$/;
     return [iam, payment, executor, ledger].flatMap((tap) => tap.forwarded).filter((name) => !periodic.test(name));
   };
-  const [finding, running] = [["FindSession", "Authorize"], ["ReserveSession", "NoteChange", "StartCommand", "AppendJob"]];
+  const [finding, running] = [["FindSession", "Authorize", "NoteChange"], ["ReserveSession", "StartCommand", "AppendJob"]];
   const paying = ["Hold", "Capture", "MarkStarted", "Capture", "Release"];
   assert.deepEqual(await callsOf(stack.internal), ["Authenticate", ...finding, ...running]);
   const wallet = await stack.wallet();

@@ -122,7 +122,7 @@ export class Cluster {
 
   /** Stops it all, and fails if a replica ended unasked. */
   async close(keepFiles: boolean): Promise<void> {
-    for (const service of services) await Promise.all(this.pair(service).map((each) => each.stop()));
+    for (const service of services) await Promise.all(this.pair(service).map((each) => each.close()));
     await this.#host.stop();
     await (this.database as DatabasePair | undefined)?.close(keepFiles);
     this.names.close();

@@ -94,6 +94,7 @@ export class DatabasePair {
   readonly #servers: Server[];
   #primary: Server;
   #standby: Server;
+  #closed = false;
 
   private constructor(firstPort: number, secondPort: number) {
     this.#primary = new Server(join(this.folder, "first"), firstPort);
@@ -160,6 +161,7 @@ export class DatabasePair {
   }
 
   async close(keepFiles = false): Promise<void> {
+    this.#closed = true;
     await Promise.all(this.#servers.map((server) => server.stop("SIGQUIT")));
     if (!keepFiles) rmSync(this.folder, { recursive: true, force: true });
   }
@@ -185,6 +187,7 @@ export class DatabasePair {
   }
 
   async #run(server: Server): Promise<void> {
+    if (this.#closed) throw new Error("The databases are closed.");
     const other = this.#urlOf(this.#servers.filter((each) => each !== server));
     server.start([...this.#asOwner, "postgres", ...settings, `--primary_conninfo=${other}`]);
     await waitFor("PostgreSQL", () => psql(this.#urlOf([server]), "SELECT 1").catch(() => ""));

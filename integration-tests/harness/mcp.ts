@@ -13,6 +13,7 @@ import { Client, type Fetch, orLost } from "./http.ts";
 import { freePort } from "./ports.ts";
 import { commandLine } from "./programs.ts";
 import type { Stack } from "./stack.ts";
+import { defaultsIn } from "./supervisor.ts";
 import { waitFor } from "./wait.ts";
 
 type Json = Record<string, unknown>;
@@ -82,14 +83,18 @@ export async function payByX402(stack: Stack, account: unknown, offer: CallToolR
   return { "x402/payment": payment };
 }
 
-/** Starts another gateway on the stack's services, until the test ends, and gives its URL. */
-export async function anotherGateway(stack: Stack, settings: Json = {}): Promise<string> {
-  const [program = "", ...flags] = commandLine(String(stack.about.pids.gateway)).split("\0");
+/** Starts another gateway on the stack's services, until the test ends, and gives its URL. It lacks the defaults in `without`. */
+export async function anotherGateway(stack: Stack, settings: Json = {}, without: string[] = []): Promise<string> {
+  const [program = "", ...flags] = commandLine(String(await stack.pidOf("gateway"))).split("\0");
   const gateway: Record<string, string> = {};
   for (const key of ["listen", "grpc_listen", "admin_listen", "metrics_listen"]) {
     gateway[key] = `127.0.0.1:${await freePort()}`;
   }
-  const config = stack.file("another-gateway.json", { gateway: { ...gateway, pause_sessions_on_stop: false, ...settings } });
+  const name = `gateway-${gateway.listen}`;
+  const defaults = defaultsIn(stack.dataFolder);
+  for (const key of without) delete defaults.gateway[key];
+  flags[flags.findIndex((flag) => flag.endsWith("/defaults.yaml"))] = stack.file(`${name}-defaults.json`, defaults);
+  const config = stack.file(`${name}.json`, { gateway: { ...gateway, pause_sessions_on_stop: false, ...settings } });
   const child = spawn(program, [...flags.slice(0, -1), "--config", config], { stdio: "ignore" });
   const ended = once(child, "close");
   after(() => child.kill("SIGTERM") && ended);

@@ -25,6 +25,7 @@ export class Replica {
   #process: ChildProcess | undefined;
   #ended: Promise<number | null> = Promise.resolve(null);
   #wanted = false;
+  #closed = false;
   #logStart = 0;
 
   constructor(service: Service, name: string, folder: string, config: Config) {
@@ -47,9 +48,10 @@ export class Replica {
   }
 
   async start(): Promise<void> {
+    if (this.#closed) throw new Error(`${this.name} is closed.`);
     this.#wanted = true;
     if (!this.#process) this.#spawn();
-    await waitFor(`${this.name} to serve`, () => this.#process && this.#hasServed()).catch(
+    await waitFor(`${this.name} to serve`, () => this.#closed || (this.#process && this.#hasServed())).catch(
       (cause: unknown) => Promise.reject(new Error(this.log.slice(-2000), { cause })),
     );
   }
@@ -62,8 +64,14 @@ export class Replica {
     return ended;
   }
 
+  /** Stops it for good, whatever a test that has failed still has under way. */
+  close(): Promise<unknown> {
+    this.#closed = true;
+    return this.stop();
+  }
+
   freeze(): void {
-    this.#process?.kill("SIGSTOP");
+    if (!this.#closed) this.#process?.kill("SIGSTOP");
   }
 
   thaw(): void {

@@ -118,14 +118,6 @@ export class Session {
     return ok(await this.send("DELETE"));
   }
 
-  /** Waits until it has a save that is newer than `savedAt`, and gives that one's time. */
-  async saved(savedAt: unknown = null): Promise<unknown> {
-    return waitFor("a save", async () => {
-      const now = (await this.about()).savedAt;
-      return now !== savedAt && now;
-    });
-  }
-
   async write(path: string, content: string | Buffer<ArrayBuffer>): Promise<Json> {
     return ok(await this.send("PUT", `/files/${path}`, content));
   }

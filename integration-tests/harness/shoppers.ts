@@ -103,7 +103,8 @@ export class Shoppers {
   /** Every shell job leaves this running in its sandbox. */
   readonly straggler = new Sleeper();
   finished = 0;
-  #over = false;
+  /** Once one has failed, no purchase will finish, and `during` waits only for its work. */
+  over = false;
   readonly #cluster: Cluster;
   readonly #habits: Habits;
 
@@ -126,7 +127,10 @@ export class Shoppers {
       while (open) await (keepsSessions ? this.#useSession(shopper) : this.#buyOneShot(shopper));
     };
     const working = work().finally(() => (open = false));
-    await Promise.all([atOnce(count, shop), working]).finally(() => (this.#over = true));
+    await Promise.all([atOnce(count, shop), working]).finally(() => {
+      this.over = true;
+      return working.catch(() => undefined);
+    });
   }
 
   async #buyOneShot(shopper: Shopper): Promise<void> {
@@ -253,7 +257,7 @@ export class Shoppers {
 
   /** Tries the gateways in turn until the answer is not a 503, nor a refusal that it can recover from. */
   async #persist(setbacks: string[], turn: number, send: (client: Client) => Promise<Reply>, recover?: Recovery): Promise<Reply> {
-    for (const giveUp = Date.now() + giveUpMs; Date.now() < giveUp && !this.#over; ++turn) {
+    for (const giveUp = Date.now() + giveUpMs; Date.now() < giveUp && !this.over; ++turn) {
       const impatience = new AbortController();
       const timer = setTimeout(() => impatience.abort(), this.#habits.timeoutMs);
       const reply = await orLost(send(this.#cluster.gateway(turn).until(impatience.signal)));

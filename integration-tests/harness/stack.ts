@@ -137,11 +137,19 @@ export class Stack {
     return path;
   }
 
+  /** Read afresh, so that a signal never goes to an id that has passed to another process. */
+  async pidOf(service: Service): Promise<number> {
+    return waitFor(`the id of ${service}`, async () => {
+      const pid = (await this.#runs.at(-1)?.serving())?.pids[service];
+      return commandLine(String(pid)).includes(this.dataFolder) && pid;
+    });
+  }
+
   /** Sends SIGKILL, and returns once the supervisor has seen the service die. */
   async kill(service: Service): Promise<void> {
     const deaths = () => this.#deaths().filter((name) => name === service).length;
     const before = deaths();
-    process.kill(await this.#pidOf(service), "SIGKILL");
+    process.kill(await this.pidOf(service), "SIGKILL");
     this.#killed.push(service);
     await waitFor(`${service} to die`, () => deaths() > before);
   }
@@ -225,14 +233,6 @@ export class Stack {
 
   async #stop(): Promise<number | null | undefined> {
     return this.#runs.at(-1)?.stop();
-  }
-
-  // Read afresh, so that a signal never goes to an id that has passed to another process.
-  async #pidOf(service: Service): Promise<number> {
-    return waitFor(`the id of ${service}`, async () => {
-      const pid = (await this.#runs.at(-1)?.serving())?.pids[service];
-      return commandLine(String(pid)).includes(this.dataFolder) && pid;
-    });
   }
 
   #deaths(): string[] {
