@@ -1,4 +1,4 @@
-tollbox_library(executor EXCLUDE "(^|/)guest/(init|zygote)/"
+tollbox_library(executor EXCLUDE "(^|/)guest/(helpers|init|zygote)/"
                 DEPS async config crypto executor_proto incident_proto json operations process rpc
                      sandbox_proto seccomp text Boost::url cares CURL::libcurl icui18n re2
                 TEST_DEPS test_support)
@@ -32,7 +32,8 @@ target_include_directories(guest PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_options(guest PUBLIC -std=gnu++23 -Os -fPIC -fvisibility=hidden
                        -fstack-protector-strong -D_GLIBCXX_ASSERTIONS ${TOLLBOX_WARNINGS})
 
-add_executable(tollbox-init guest/init/main.cc)
+file(GLOB helper_sources CONFIGURE_DEPENDS guest/helpers/*.cc)
+add_executable(tollbox-init guest/init/main.cc guest/tar.cc ${helper_sources})
 set_target_properties(tollbox-init PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${libexec}
                       LINK_OPTIONS "-fuse-ld=lld;-static;-Wl,--gc-sections,--strip-all")
 

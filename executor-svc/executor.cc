@@ -6,7 +6,6 @@
 
 #include "common/rpc/time.h"
 #include "common/telemetry/log.h"
-#include "executor-svc/jobs/staged_job.h"
 #include "executor-svc/runtimes/validate.h"
 #include "executor-svc/telemetry/stopwatch.h"
 #include "libs/text/text.h"
@@ -86,7 +85,9 @@ Task<absl::StatusOr<v1::ReserveSandboxResponse>> Executor::Reserve(JobRequest re
   co_return admitted.status();
 }
 
-Task<absl::StatusOr<std::shared_ptr<Session>>> Executor::OpenSession(JobRequest request) {
+Task<absl::StatusOr<std::shared_ptr<Session>>> Executor::OpenSession(sandbox::v1::SandboxName name,
+                                                                     JobRequest request,
+                                                                     bool files_apart) {
   const job::v1::Command& command = request.job.command();
   CO_RETURN_IF_ERROR(ValidateLimits(request.job.limits()));
   CO_ASSIGN_OR_RETURN(Launcher * launcher, launchers_.Find(LauncherFor(command)));
@@ -94,9 +95,12 @@ Task<absl::StatusOr<std::shared_ptr<Session>>> Executor::OpenSession(JobRequest 
                       co_await images_.Find(command.image(), request.queue_timeout));
   Shape shape = Shape::For(request.job, *launcher, *image, HasNetwork(request.caller));
   shape.options.yields = true;
+  shape.options.on_disk = files_apart && launcher->has_disks();
+  if (files_apart && !shape.options.on_disk) shape.options.memory_bytes += shape.options.disk_bytes;
   absl::StatusOr<std::shared_ptr<Session>> session = co_await sessions_.Open(
-      request.job_id, shape, ShareOf(request.caller), request.queue_timeout);
-  if (!session.ok()) Report(request, session.status());
+      std::move(name), shape, ShareOf(request.caller), request.queue_timeout);
+  // One that has moved on to a higher epoch is no fault.
+  if (!session.ok() && session.status() != SessionEnded()) Report(request, session.status());
   co_return session;
 }
 
@@ -123,6 +127,9 @@ bool Executor::HasNetwork(const job::v1::Caller& caller) const {
 
 Task<absl::StatusOr<AdmittedJob>> Executor::Admit(JobRequest& request) {
   const job::v1::Command& command = request.job.command();
+  if (command.interactive() || command.has_terminal() || command.has_cell()) {
+    co_return absl::InvalidArgumentError("Input, terminals and cells need a session.");
+  }
   CO_RETURN_IF_ERROR(ValidateCommand(command, request.job.limits()));
   CO_ASSIGN_OR_RETURN(Launcher * launcher, launchers_.Find(LauncherFor(command)));
   const Stopwatch queued;
@@ -130,10 +137,11 @@ Task<absl::StatusOr<AdmittedJob>> Executor::Admit(JobRequest& request) {
                       co_await images_.Find(command.image(), request.queue_timeout));
   const bool network = HasNetwork(request.caller) && !command.forbid_network();
   const Shape shape = Shape::For(request.job, *launcher, *image, network);
+  const Demand demand = {ShareOf(request.caller), shape.MemoryBytes()};
+  co_await sessions_.MakeRoom(demand);
   CO_ASSIGN_OR_RETURN(
       Slots::Grant grant,
-      co_await slots_.Acquire({ShareOf(request.caller), shape.MemoryBytes()},
-                              request.queue_timeout - queued.Elapsed(), request.cancelled));
+      co_await slots_.Acquire(demand, request.queue_timeout - queued.Elapsed(), request.cancelled));
   Observe(metrics_.queue_seconds, queued);
 
   const Stopwatch launching;
@@ -154,7 +162,8 @@ Task<absl::StatusOr<Outcome>> Executor::RunInSandbox(JobRequest& request,
   }
   const Stopwatch running;
   entry.Start();
-  absl::StatusOr<Outcome> ran = co_await admitted->staged.Run(request.cancelled, entry.killed());
+  absl::StatusOr<Outcome> ran =
+      co_await admitted->staged.Run(request.cancelled, entry.killed(), request.listener);
   // The reply of sandbox.run says that its sandbox is gone. Others leave that to the background,
   // unless the operator allows no sandbox beyond the slots.
   if (!ran.ok() || request.job.operation() == operations::kSandboxRun || pool_.size() == 0) {
@@ -183,6 +192,10 @@ v1::DescribeSandboxesResponse Executor::Describe(const job::v1::Caller& caller) 
     state.set_problem(text::ToValidUtf8(health.message()));
   }
   images_.Describe(offer);
+  const Launcher& for_sessions = launchers_.preferred();
+  offer.set_largest_session_bytes(
+      std::max<int64_t>(slots_.largest_session_bytes() - for_sessions.own_memory_bytes(), 0));
+  offer.set_has_disks(for_sessions.has_disks());
   offer.set_network(HasNetwork(caller));
   if (offer.network()) {
     for (const std::string& host : outbound_.hosts.hosts()) offer.add_allowed_hosts(host);

@@ -12,6 +12,7 @@
 #include "executor-svc/images/images.h"
 #include "executor-svc/jobs/halts.h"
 #include "executor-svc/jobs/reservations.h"
+#include "executor-svc/jobs/staged_job.h"
 #include "executor-svc/launchers/launchers.h"
 #include "executor-svc/pool/pool.h"
 #include "executor-svc/sessions/session_table.h"
@@ -37,6 +38,8 @@ struct JobRequest {
   // The longest wait for a slot.
   absl::Duration queue_timeout;
   std::stop_token cancelled;
+  // Optional. A built-in tool never calls it.
+  OutputListener listener;
 };
 
 // Runs jobs within a fixed capacity. Safe to call from any thread.
@@ -64,8 +67,10 @@ class Executor {
   // started, here or in a session, which then has an outcome.
   void Halt(const std::string& job_id, bool kill);
 
-  // Starts a session in the image and with the limits of the request's job, under that job's id.
-  Task<absl::StatusOr<std::shared_ptr<Session>>> OpenSession(JobRequest request);
+  // Starts a session in the image and with the limits of the request's job. With `files_apart`, its
+  // files go on a disk, or where there are none, add to its memory.
+  Task<absl::StatusOr<std::shared_ptr<Session>>> OpenSession(sandbox::v1::SandboxName name,
+                                                             JobRequest request, bool files_apart);
   SessionTable& sessions() { return sessions_; }
 
   v1::DescribeSandboxesResponse Describe(const job::v1::Caller& caller) const;

@@ -1,4 +1,6 @@
 // Capacity, reservations, cancellation and health, with real sandboxes.
+#include <csignal>
+
 #include "executor-svc/launchers/bubblewrap/cures.h"
 #include "executor-svc/testing/sandbox_fixture.h"
 
@@ -71,6 +73,26 @@ TEST_P(Scheduling, AReservationEndsWhenCancelledLapsedOrMisused) {
   const std::string id = Must(Reserve(Shell("echo reserved")));
   EXPECT_EQ(Must(SyncWait(executor_->Run(RequestFor(Shell("echo other")), id))).standard_output(),
             "other\n");
+  EXPECT_EQ(metrics_.reservations.Value(), 0);
+}
+
+TEST_P(Scheduling, AListenerHearsWholeCharactersWhileTheJobRuns) {
+  const Sleeper sleeper;
+  JobRequest order =
+      RequestFor(Shell(R"(printf 'a\xe2\x82'; )" + sleeper.command() + R"(; printf '\xac')"));
+  std::vector<std::string> heard;
+  std::atomic<bool> has_output = false;
+  order.listener = [&](std::string_view out, std::string_view) {
+    if (heard.empty() || !out.empty()) heard.emplace_back(out);
+    has_output = heard.size() > 1;
+    return Sleep(absl::ZeroDuration());
+  };
+  const std::string id = Must(Reserve(order.job));
+  auto outcome = std::async([&] { return SyncWait(executor_->Run(order, id)); });
+  EXPECT_TRUE(Eventually([&] { return has_output.load(); }));
+  kill(sleeper.Await(), SIGKILL);
+  EXPECT_EQ(Must(outcome.get()).standard_output(), "a€");
+  EXPECT_THAT(heard, testing::ElementsAre("", "a", "€"));
   EXPECT_EQ(metrics_.reservations.Value(), 0);
 }
 

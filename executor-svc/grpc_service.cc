@@ -19,10 +19,19 @@ JobRequest ToJobRequest(Request& request, const rpc::Context& context) {
           .cancelled = context.cancelled};
 }
 
+// A reader that has gone has cancelled the job too, so a failed write needs no answer.
+Task<> SendOutput(const rpc::Writer<v1::StreamJobResponse>& writer, std::string_view out,
+                  std::string_view err) {
+  v1::StreamJobResponse piece;
+  piece.set_standard_output(out);
+  piece.set_standard_error(err);
+  co_await writer.Write(piece);
+}
+
 }  // namespace
 
 void GrpcService::AddTo(rpc::Server& server) {
-  server.Handle(*this, &GrpcService::RunJob, &GrpcService::ReserveSandbox,
+  server.Handle(*this, &GrpcService::RunJob, &GrpcService::StreamJob, &GrpcService::ReserveSandbox,
                 &GrpcService::CancelReservation, &GrpcService::DescribeSandboxes,
                 &GrpcService::Locate, &GrpcService::HaltJob);
 }
@@ -34,6 +43,24 @@ Task<absl::StatusOr<v1::RunJobResponse>> GrpcService::RunJob(v1::RunJobRequest r
       *response.mutable_outcome(),
       co_await executor_.Run(ToJobRequest(request, context), request.reservation_id()));
   co_return response;
+}
+
+Task<absl::Status> GrpcService::StreamJob(v1::StreamJobRequest request,
+                                          rpc::Writer<v1::StreamJobResponse> out,
+                                          rpc::Context& context) {
+  bool started = false;
+  JobRequest order = ToJobRequest(*request.mutable_run(), context);
+  order.listener = [&](std::string_view output, std::string_view errors) {
+    started = true;
+    return SendOutput(out, output, errors);
+  };
+  v1::StreamJobResponse last;
+  CO_ASSIGN_OR_RETURN(*last.mutable_outcome(),
+                      co_await executor_.Run(std::move(order), request.run().reservation_id()));
+  // A built-in tool and rejected code start no command.
+  if (!started) co_await SendOutput(out, "", "");
+  co_await out.Write(last);
+  co_return absl::OkStatus();
 }
 
 Task<absl::StatusOr<v1::ReserveSandboxResponse>> GrpcService::ReserveSandbox(

@@ -19,6 +19,8 @@ class GrpcService {
 
  private:
   Task<absl::StatusOr<v1::RunJobResponse>> RunJob(v1::RunJobRequest request, rpc::Context& context);
+  Task<absl::Status> StreamJob(v1::StreamJobRequest request, rpc::Writer<v1::StreamJobResponse> out,
+                               rpc::Context& context);
   Task<absl::StatusOr<v1::ReserveSandboxResponse>> ReserveSandbox(v1::ReserveSandboxRequest request,
                                                                   rpc::Context& context);
   Task<absl::StatusOr<v1::CancelReservationResponse>> CancelReservation(

@@ -7,7 +7,7 @@
 #include "common/files/files.h"
 #include "common/rpc/time.h"
 #include "executor-svc/launchers/bubblewrap/bubblewrap_launcher.h"
-#include "executor-svc/testing/sandbox_fixture.h"
+#include "executor-svc/testing/session_fixture.h"
 
 namespace tollbox::executor {
 namespace {
@@ -109,6 +109,26 @@ TEST_P(Leaks, NoneAfterMixedJobs) {
   EXPECT_TRUE(Eventually([&] { return Threads() <= threads; }));
   EXPECT_EQ(Must(files::Read("/proc/self/mountinfo")), mounts);
   EXPECT_EQ(files_of_sandboxes(), files);
+}
+
+using SessionLeaks = SessionFixture;
+FOR_LAUNCHERS(SessionLeaks, LauncherKind::kNamespaces, GvisorKind());
+
+TEST_P(SessionLeaks, NoneAfterSessionsThatEndWhileParked) {
+  ExpectNothingLeft();
+  const size_t descriptors = OpenDescriptors(), threads = Threads();
+  Restart({.sessions = 1});
+  for (int i = 0; i < 4; ++i) {
+    OpenAndRun(std::to_string(i));
+    job::v1::Job terminal = Shell("setsid sleep 300 & cat");
+    terminal.mutable_command()->mutable_terminal();
+    EXPECT_OK(Begin(terminal, /*background=*/true));
+    EXPECT_OK(SyncWait(service_->MeasureFiles(Addressed<sandbox::v1::MeasureFilesRequest>())));
+    Renew(sandbox::v1::MODE_PARKED);
+  }
+  ExpectNothingLeft();
+  EXPECT_EQ(OpenDescriptors(), descriptors);
+  EXPECT_TRUE(Eventually([&] { return Threads() <= threads; }));
 }
 
 }  // namespace

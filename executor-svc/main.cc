@@ -1,4 +1,5 @@
 #include <absl/status/status_macros.h>
+#include <malloc.h>
 #include <sys/resource.h>
 
 #include "common/files/files.h"
@@ -6,11 +7,13 @@
 #include "common/telemetry/log.h"
 #include "executor-svc/executor.h"
 #include "executor-svc/grpc_service.h"
+#include "executor-svc/launchers/bubblewrap/disk.h"
 #include "executor-svc/launchers/cgroups/tree.h"
 #include "executor-svc/launchers/gvisor/gvisor_launcher.h"
 #include "executor-svc/launchers/namespaces/namespaces_launcher.h"
 #include "executor-svc/launchers/zygote/zygote_launcher.h"
 #include "executor-svc/sandbox_service.h"
+#include "executor-svc/sessions/handover.h"
 #include "executor-svc/settings.h"
 
 namespace tollbox::executor {
@@ -33,6 +36,18 @@ absl::StatusOr<std::unique_ptr<cgroups::Tree>> OpenCgroups(const Settings& setti
   return tree;
 }
 
+// Gives an empty path if there can be no disks.
+std::filesystem::path FindDiskFolder(const Settings& settings) {
+  const absl::StatusOr<std::filesystem::path> folder =
+      PrepareDiskFolder(settings.disk_folder, settings.sandbox_uid);
+  if (folder.ok()) {
+    log::Info("larger sessions keep their files on disks", {{"folder", folder->string()}});
+  } else {
+    log::Info("larger sessions keep their files in memory", {{"cause", folder.status().message()}});
+  }
+  return folder.value_or("");
+}
+
 // A sandbox keeps up to ten, so a shell's usual 1,024 would not last.
 void AllowManyDescriptors() {
   constexpr rlim_t kEnough = 65'536;
@@ -40,6 +55,14 @@ void AllowManyDescriptors() {
   getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = std::clamp(kEnough, files.rlim_cur, files.rlim_max);
   setrlimit(RLIMIT_NOFILE, &files);
+}
+
+// Files of any size pass through, and must not leave their pieces behind in gRPC's buffers or in
+// each thread's arena.
+void BoundTransferMemory(rpc::Server::Options& options) {
+  options.stream_window_bytes = 1 << 20;
+  mallopt(M_MMAP_THRESHOLD, 512 << 10);
+  mallopt(M_TRIM_THRESHOLD, 1 << 20);
 }
 
 // The default one is first.
@@ -56,17 +79,18 @@ absl::Status Run(service::Runtime& runtime) {
   const std::filesystem::path prefix = files::ProgramFolder().parent_path();
   const Settings settings =
       Settings::Read(runtime.root, runtime.config, prefix, cgroups::AvailableMemory());
-  runtime.linger_timeout = runtime.config.Duration("drain_sessions", absl::ZeroDuration());
   ABSL_RETURN_IF_ERROR(runtime.config.Finish());
   AllowManyDescriptors();
+  BoundTransferMemory(runtime.options);
   Metrics metrics{.registry = runtime.metrics};
   // First, since under cgroups v2 it must be done while the executor has no child.
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<cgroups::Tree> cgroups,
                         OpenCgroups(settings, metrics));
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Images> images, Images::Open(settings.images));
-  Launchers launchers(NewLaunchers(
-      settings,
-      {.libexec = prefix / "libexec", .cgroups = cgroups.get(), .uid = settings.sandbox_uid}));
+  Launchers launchers(NewLaunchers(settings, {.libexec = prefix / "libexec",
+                                              .cgroups = cgroups.get(),
+                                              .uid = settings.sandbox_uid,
+                                              .disk_folder = FindDiskFolder(settings)}));
 
   Executor executor(launchers, *images, settings.capacity, metrics, settings.outbound);
   if (const absl::Status health = executor.CheckHealth(); !health.ok()) {
@@ -84,7 +108,9 @@ absl::Status Run(service::Runtime& runtime) {
   rpc::Server server(runtime.metrics);
   service.AddTo(server);
   sessions.AddTo(server);
-  runtime.is_needed = [&] { return metrics.sessions.Value() > 0; };
+  Handover handover(executor.sessions(), settings.drain_sessions);
+  runtime.is_needed = [&] { return handover.IsUnderWay(); };
+  runtime.linger_timeout = handover.timeout();
   return runtime.Serve(server, [&] { return executor.CheckHealth(); });
 }
 

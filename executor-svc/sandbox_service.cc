@@ -1,14 +1,14 @@
 #include "executor-svc/sandbox_service.h"
 
-#include <absl/strings/str_cat.h>
+#include <absl/status/status_macros.h>
 
 #include <algorithm>
 
 #include "common/rpc/time.h"
 #include "executor-svc/engine/files.h"
 #include "executor-svc/runtimes/validate.h"
-#include "libs/text/text.h"
-#include "operations/sessions/sessions.h"
+#include "executor-svc/sessions/archive.h"
+#include "executor-svc/sessions/transfers.h"
 
 namespace tollbox::executor {
 namespace {
@@ -24,164 +24,225 @@ absl::Status Validate(const job::v1::Job& job) {
   return ValidateCommand(job.command(), job.limits());
 }
 
+absl::Status Stopping() {
+  return absl::AbortedError("The executor is stopping, and is handing its sessions over.");
+}
+
+Session::Purpose PurposeOf(const ReserveSessionRequest& request) {
+  if (request.has_job()) return Session::Purpose::kCommand;
+  return request.transfer() ? Session::Purpose::kTransfer : Session::Purpose::kJob;
+}
+
+Task<absl::StatusOr<ReadCommandResponse>> ReadFrom(Session& session, ReadCommandRequest request,
+                                                   std::stop_token cancelled) {
+  *request.mutable_wait() = rpc::ToProto(std::min(rpc::FromProto(request.wait()), kMaxWait));
+  co_return co_await session.Read(request, std::move(cancelled));
+}
+
 }  // namespace
 
 void SandboxService::AddTo(rpc::Server& server) {
-  server.Handle(*this, &SandboxService::OpenSession, &SandboxService::RenewSessions,
-                &SandboxService::ReserveSession, &SandboxService::ReleaseSession,
-                &SandboxService::CloseSession, &SandboxService::StartCommand,
-                &SandboxService::ReadCommand, &SandboxService::WriteFile,
-                &SandboxService::ReadFile);
+  using Self = SandboxService;
+  server.Handle(*this, &Self::OpenSession, &Self::RenewSessions, &Self::ReserveSession,
+                &Self::ReleaseSession, &Self::CloseSession);
+  server.Handle(*this, &Self::StartCommand, &Self::ReadCommand, &Self::ListCommands,
+                &Self::ControlCommand, &Self::ForgetInputs);
+  server.Handle(*this, &Self::WriteFile, &Self::ReadFile, &Self::RemoveFile);
+  server.Handle(*this, &Self::MeasureFiles, &Self::PackFiles, &Self::UnpackFiles);
+  server.Handle(*this, &Self::ConnectPort, &Self::SendToPort);
 }
 
 Task<absl::StatusOr<OpenSessionResponse>> SandboxService::OpenSession(OpenSessionRequest request) {
-  JobRequest order{.job_id = request.session_id(),
+  if (sessions_.draining()) co_return Stopping();
+  sessions_.NoteGateway();
+  absl::StatusOr<std::shared_ptr<Session>> session;
+  if (request.frozen_in_instance().empty()) {
+    session = co_await Boot(request);
+  } else {
+    session = Reopen(request);
+  }
+  CO_RETURN_IF_ERROR(session.status());
+  OpenSessionResponse response;
+  *response.mutable_isolation() = (*session)->guest()->isolation();
+  response.set_instance(instance_);
+  co_return response;
+}
+
+Task<absl::StatusOr<std::shared_ptr<Session>>> SandboxService::Boot(
+    const OpenSessionRequest& request) {
+  JobRequest order{.job_id = request.sandbox().session_id(),
                    .caller = request.caller(),
                    .queue_timeout = std::min(rpc::FromProto(request.patience()), kMaxWait)};
   order.job.mutable_command()->set_image(request.image());
   *order.job.mutable_limits() = request.limits();
-  CO_ASSIGN_OR_RETURN(const auto session, co_await executor_.OpenSession(std::move(order)));
-  session->RaiseEpoch(request.epoch());
-  OpenSessionResponse response;
-  *response.mutable_isolation() = session->guest().isolation();
-  response.set_instance(instance_);
-  co_return response;
+  return executor_.OpenSession(request.sandbox(), std::move(order), request.files_apart());
+}
+
+absl::StatusOr<std::shared_ptr<Session>> SandboxService::Reopen(const OpenSessionRequest& request) {
+  if (request.frozen_in_instance() != instance_) return SessionEnded();
+  ABSL_ASSIGN_OR_RETURN(auto session, sessions_.FindAtAnyEpoch(request.sandbox().session_id()));
+  ABSL_RETURN_IF_ERROR(session->Reopen(request.sandbox().epoch()));
+  return session;
 }
 
 Task<absl::StatusOr<RenewSessionsResponse>> SandboxService::RenewSessions(
     RenewSessionsRequest request) {
   RenewSessionsResponse response;
   response.set_instance(instance_);
-  if (request.instance() != instance_) co_return response;
-  for (const auto& [id, ttl] : request.ttls()) {
-    const auto session = executor_.sessions().Find(id);
-    const absl::Status renewed =
-        session.ok() ? (*session)->Release(/*job_id=*/"", rpc::FromProto(ttl)) : session.status();
-    if (absl::IsDataLoss(renewed)) {
-      response.add_evicted_ids(id);
-    } else if (!renewed.ok()) {
-      response.add_ended_ids(id);
+  response.set_draining(sessions_.draining());
+  if (request.instance() == instance_) {
+    sessions_.NoteGateway();
+    for (const Renewal& renewal : request.renewals()) {
+      SandboxReport& report = *response.add_reports();
+      report.set_condition(CONDITION_ENDED);
+      if (const auto session = sessions_.FindAtAnyEpoch(renewal.sandbox().session_id());
+          session.ok()) {
+        report = (*session)->Renew(renewal);
+      }
     }
   }
+  for (InputRecord& input : sessions_.inputs().Pending()) *response.add_inputs() = std::move(input);
   co_return response;
 }
 
 Task<absl::StatusOr<ReserveSessionResponse>> SandboxService::ReserveSession(
     ReserveSessionRequest request) {
-  CO_ASSIGN_OR_RETURN(const auto session, Find(request));
-  const job::v1::Job& job = request.job();
-  if (request.has_job()) {
-    CO_RETURN_IF_ERROR(Validate(job));
-  }
-  CO_RETURN_IF_ERROR(session->Reserve(request.job_id(), request.has_job()));
-  absl::Status prepared;
+  CO_ASSIGN_OR_RETURN(const auto session, sessions_.Find(request.sandbox()));
+  if (sessions_.draining()) co_return Stopping();
+  const std::string& id = request.reservation_id();
+  const job::v1::Command& command = request.job().command();
+  CO_RETURN_IF_ERROR(request.has_job() ? Validate(request.job()) : absl::OkStatus());
+  CO_RETURN_IF_ERROR(session->Reserve(id, PurposeOf(request), command));
   // A repeat must not write the files again under a command that has them.
-  if (request.has_job() && !session->HasStarted(request.job_id())) {
-    prepared = co_await workspace::Prepare(session->guest(), job.command());
-  }
-  if (!prepared.ok()) {
-    session->Release(request.job_id(), absl::ZeroDuration()).IgnoreError();
-    co_return prepared;
-  }
-  ReserveSessionResponse response;
-  *response.mutable_isolation() = session->guest().isolation();
-  co_return response;
+  if (!request.has_job() || session->HasStarted(id)) co_return ReserveSessionResponse();
+  const absl::Status prepared = co_await workspace::Prepare(*session->guest(), command);
+  if (prepared.ok()) co_return ReserveSessionResponse();
+  session->Release(id).IgnoreError();
+  co_return prepared;
 }
 
 Task<absl::StatusOr<ReleaseSessionResponse>> SandboxService::ReleaseSession(
     ReleaseSessionRequest request) {
-  CO_ASSIGN_OR_RETURN(const auto session, Find(request));
-  CO_RETURN_IF_ERROR(session->Release(request.job_id(), rpc::FromProto(request.ttl())));
+  CO_ASSIGN_OR_RETURN(const auto session, sessions_.Find(request.sandbox()));
+  CO_RETURN_IF_ERROR(session->Release(request.reservation_id(), rpc::FromProto(request.ttl())));
   co_return ReleaseSessionResponse();
 }
 
 Task<absl::StatusOr<CloseSessionResponse>> SandboxService::CloseSession(
     CloseSessionRequest request) {
-  const auto session = Find(request);
-  if (session.ok() && (*session)->epoch() <= request.epoch()) co_await (*session)->Close();
-  co_return CloseSessionResponse();
+  const auto session = sessions_.FindAtAnyEpoch(request.sandbox().session_id());
+  if (session.ok() && (*session)->epoch() <= request.sandbox().epoch())
+    co_await (*session)->Close();
+  CloseSessionResponse response;
+  for (InputRecord& input : sessions_.inputs().Pending()) *response.add_inputs() = std::move(input);
+  co_return response;
 }
 
 Task<absl::StatusOr<StartCommandResponse>> SandboxService::StartCommand(StartCommandRequest request,
                                                                         rpc::Context& context) {
-  CO_ASSIGN_OR_RETURN(const auto session, Find(request));
+  CO_ASSIGN_OR_RETURN(const auto session, sessions_.Find(request.sandbox()));
   CO_RETURN_IF_ERROR(Validate(request.job()));
   CO_RETURN_IF_ERROR(session->Start(request));
   StartCommandResponse response;
   if (!request.has_read()) co_return response;
-  absl::StatusOr<ReadCommandResponse> read = co_await ReadCommand(request.read(), context);
+  absl::StatusOr<ReadCommandResponse> read =
+      co_await ReadFrom(*session, request.read(), context.cancelled);
   if (read.ok()) *response.mutable_read() = *std::move(read);
   co_return response;
 }
 
 Task<absl::StatusOr<ReadCommandResponse>> SandboxService::ReadCommand(ReadCommandRequest request,
                                                                       rpc::Context& context) {
-  CO_ASSIGN_OR_RETURN(const auto session, Find(request));
-  *request.mutable_wait() = rpc::ToProto(std::min(rpc::FromProto(request.wait()), kMaxWait));
-  co_return co_await session->Read(request, context.cancelled);
+  CO_ASSIGN_OR_RETURN(const auto session, sessions_.Find(request.sandbox()));
+  co_return co_await ReadFrom(*session, std::move(request), context.cancelled);
+}
+
+Task<absl::StatusOr<ListCommandsResponse>> SandboxService::ListCommands(
+    ListCommandsRequest request) {
+  CO_ASSIGN_OR_RETURN(const auto session, sessions_.Find(request.sandbox()));
+  CO_RETURN_IF_ERROR(session->guest()->Check());
+  co_return session->List();
+}
+
+Task<absl::StatusOr<ControlCommandResponse>> SandboxService::ControlCommand(
+    ControlCommandRequest request) {
+  CO_ASSIGN_OR_RETURN(const auto session, sessions_.Find(request.sandbox()));
+  CO_RETURN_IF_ERROR(session->Control(request));
+  co_return ControlCommandResponse();
+}
+
+Task<absl::StatusOr<ForgetInputsResponse>> SandboxService::ForgetInputs(
+    ForgetInputsRequest request) {
+  for (const std::string& job_id : request.job_ids()) sessions_.inputs().Forget(job_id);
+  co_return ForgetInputsResponse();
 }
 
 Task<absl::StatusOr<WriteFileResponse>> SandboxService::WriteFile(
     WriteFileRequest request, rpc::Reader<WriteFileRequest> rest) {
-  const workspace::Upload upload(request.file().path());
-  const absl::Status received = co_await Receive(upload, request, rest);
-  CO_ASSIGN_OR_RETURN(const auto session, Find(request));
-  absl::StatusOr<int64_t> size = 0;
-  if (received.ok()) size = co_await upload.Commit(session->guest(), request.append());
-  if (!received.ok() || !size.ok()) co_await upload.Discard(session->guest());
-  CO_RETURN_IF_ERROR(received);
-  CO_RETURN_IF_ERROR(size.status());
   WriteFileResponse response;
-  response.set_size(*size);
+  CO_ASSIGN_OR_RETURN(const int64_t size, co_await transfers::Write(sessions_, request, rest));
+  response.set_size(size);
   co_return response;
-}
-
-// Both transfers look their session up for each piece, so that a slow client does not keep it.
-Task<absl::Status> SandboxService::Receive(const workspace::Upload& upload,
-                                           const WriteFileRequest& first,
-                                           const rpc::Reader<WriteFileRequest>& rest) {
-  WriteFileRequest piece = first;
-  for (int64_t offset = 0;;) {
-    {
-      CO_ASSIGN_OR_RETURN(const auto session, Find(first));
-      CO_RETURN_IF_ERROR(co_await upload.Write(session->guest(), offset, piece.file().content()));
-    }
-    offset += std::ssize(piece.file().content());
-    if (!piece.more()) co_return absl::OkStatus();
-    if (!co_await rest.Read(piece)) co_return absl::CancelledError("the upload was cut off");
-  }
 }
 
 Task<absl::Status> SandboxService::ReadFile(ReadFileRequest request,
                                             rpc::Writer<ReadFileResponse> out, rpc::Context&) {
-  if (request.offset() < 0 || request.length() < 0) {
-    co_return absl::InvalidArgumentError("offset and length must be 0 or more.");
+  co_return co_await transfers::Read(sessions_, request, out);
+}
+
+Task<absl::StatusOr<RemoveFileResponse>> SandboxService::RemoveFile(RemoveFileRequest request) {
+  CO_ASSIGN_OR_RETURN(const auto session, sessions_.Find(request.sandbox()));
+  CO_RETURN_IF_ERROR(co_await transfers::Remove(*session, request));
+  co_return RemoveFileResponse();
+}
+
+Task<absl::StatusOr<MeasureFilesResponse>> SandboxService::MeasureFiles(
+    MeasureFilesRequest request) {
+  CO_ASSIGN_OR_RETURN(const auto session, sessions_.Find(request.sandbox()));
+  CO_ASSIGN_OR_RETURN(const int64_t bytes, co_await archive::Measure(*session));
+  MeasureFilesResponse response;
+  response.set_bytes(bytes);
+  co_return response;
+}
+
+Task<absl::Status> SandboxService::PackFiles(PackFilesRequest request,
+                                             rpc::Writer<PackFilesResponse> out, rpc::Context&) {
+  CO_ASSIGN_OR_RETURN(const auto session, sessions_.Find(request.sandbox()));
+  co_return co_await archive::Pack(*session, request, out);
+}
+
+Task<absl::StatusOr<UnpackFilesResponse>> SandboxService::UnpackFiles(
+    UnpackFilesRequest request, rpc::Reader<UnpackFilesRequest> rest) {
+  CO_ASSIGN_OR_RETURN(const auto session, sessions_.Find(request.sandbox()));
+  CO_RETURN_IF_ERROR(co_await archive::Unpack(*session, std::move(request), rest));
+  co_return UnpackFilesResponse();
+}
+
+Task<absl::Status> SandboxService::ConnectPort(ConnectPortRequest request,
+                                               rpc::Writer<ConnectPortResponse> out,
+                                               rpc::Context& context) {
+  CO_ASSIGN_OR_RETURN(const auto session, sessions_.Find(request.sandbox()));
+  CO_ASSIGN_OR_RETURN(const auto connection, session->Connect(request));
+  ConnectPortResponse message;
+  message.set_connection(connection->id());
+  while (co_await out.Write(message)) {
+    message.Clear();
+    CO_ASSIGN_OR_RETURN(*message.mutable_content(), co_await connection->Read(context.cancelled));
+    if (message.content().empty()) co_return absl::OkStatus();
   }
-  ReadFileResponse response;
-  {
-    CO_ASSIGN_OR_RETURN(const auto session, Find(request));
-    CO_ASSIGN_OR_RETURN(response, co_await workspace::List(session->guest(), request.path()));
-  }
-  int64_t left = response.entry().size() - request.offset();
-  if (request.length() > 0) left = std::min(left, request.length());
-  if (left > static_cast<int64_t>(operations::kMaxSessionFileBytes)) {
-    co_return absl::OutOfRangeError(absl::StrCat(
-        "The file ", text::Quote(request.path()), " holds ", response.entry().size(),
-        " bytes, and at most 32 MiB can be read at once. Read it in parts, by offset and length."));
-  }
-  for (int64_t offset = request.offset();; response.Clear()) {
-    const int64_t wanted = std::min<int64_t>(left, guest::kFilePieceBytes);
-    if (wanted > 0) {
-      CO_ASSIGN_OR_RETURN(const auto session, Find(request));
-      CO_ASSIGN_OR_RETURN(
-          *response.mutable_content(),
-          co_await workspace::ReadAt(session->guest(), request.path(), offset, wanted));
-    }
-    if (!co_await out.Write(response)) co_return absl::CancelledError("the reader has gone");
-    offset += wanted;
-    left -= wanted;
-    if (left == 0 || std::ssize(response.content()) < wanted) co_return absl::OkStatus();
-  }
+  co_return absl::CancelledError("the reader has gone");
+}
+
+Task<absl::StatusOr<SendToPortResponse>> SandboxService::SendToPort(
+    SendToPortRequest request, rpc::Reader<SendToPortRequest> rest) {
+  CO_ASSIGN_OR_RETURN(const auto session, sessions_.Find(request.sandbox()));
+  const uint32_t id = request.connection();
+  do {
+    // It is not kept between messages, so that it closes with its ConnectPort.
+    CO_ASSIGN_OR_RETURN(const auto connection, session->FindConnection(id));
+    CO_RETURN_IF_ERROR(co_await connection->Write(request.content()));
+  } while (co_await rest.Read(request));
+  co_return SendToPortResponse();
 }
 
 }  // namespace tollbox::executor

@@ -136,6 +136,8 @@ Settings Settings::Read(const config::Section& root, const config::Section& conf
           .always_gvisor = always_gvisor,
           .zygote = config.Flag("zygote", true),
           .runsc = config.Path("runsc").value_or(prefix / "libexec/runsc"),
+          .disk_folder = config.Path("disk_folder").value_or(""),
+          .drain_sessions = config.Duration("drain_sessions", absl::ZeroDuration()),
           .outbound = {.hosts = ReadNetwork(config),
                        .needs_grant = config.Flag("network_needs_grant", false),
                        .http_get = ReadFetchRules(config.Child("http_get"))},

@@ -28,6 +28,10 @@ struct Settings {
   // Whether the Python route forks from a zygote where it does not run under gVisor.
   bool zygote = true;
   std::filesystem::path runsc;
+  // Where larger sessions are to have their disks. Empty if nowhere.
+  std::filesystem::path disk_folder;
+  // How long a stopping executor serves its sessions before it hands them over.
+  absl::Duration drain_sessions;
   Outbound outbound;
   ImageOptions images;
 };

@@ -41,6 +41,7 @@ void Try(std::string_view input) {
   ABSL_CHECK(input.starts_with(encoded));
   for (const std::string_view payload : payloads) {
     CheckRoundTrip<guest::Start>(payload);
+    CheckRoundTrip<guest::FileRequest>(payload);
     CheckRoundTrip<guest::Exited>(payload);
     CheckRoundTrip<guest::Listing>(payload);
   }

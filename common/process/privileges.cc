@@ -68,6 +68,10 @@ bool MayEnter(const struct stat& folder, const Unprivileged& user) {
   return (folder.st_mode & (folder.st_gid == user.gid ? S_IXGRP : S_IXOTH)) != 0;
 }
 
+bool Attach(int mount, const char* path) {
+  return syscall(SYS_move_mount, mount, "", AT_FDCWD, path, kMoveMountFromDescriptor) == 0;
+}
+
 }  // namespace
 
 bool IsRoot() { return geteuid() == 0; }
@@ -80,6 +84,7 @@ absl::StatusOr<PrivilegeDrop> PrivilegeDrop::Plan(const Unprivileged& user) {
   for (const fs::path& path : user.reachable) ABSL_RETURN_IF_ERROR(Walk(path, waypoints));
 
   PrivilegeDrop drop(user.uid, user.gid);
+  drop.mounts_ = user.mounts;
   // Folders that will be empty stand-ins, where each waypoint has to be made anew.
   std::set<fs::path> stand_ins;
   for (const auto& [path, waypoint] : waypoints) {
@@ -111,9 +116,7 @@ bool PrivilegeDrop::Take(const Step& step) {
     case Step::kMakeLink:
       return symlink(step.link_target.c_str(), path) == 0;
     case Step::kBind:
-      return syscall(SYS_move_mount, step.tree, "", AT_FDCWD, path, kMoveMountFromDescriptor) ==
-                 0 &&
-             close(step.tree) == 0;
+      return Attach(step.tree, path) && close(step.tree) == 0;
   }
   return false;
 }
@@ -121,6 +124,9 @@ bool PrivilegeDrop::Take(const Step& step) {
 const char* PrivilegeDrop::OpenPaths() {
   if (unshare(CLONE_NEWNS) != 0 || mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) != 0) {
     return "make a mount namespace, to pass a folder that only root may enter";
+  }
+  for (const auto& [folder, mount] : mounts_) {
+    if (!Attach(mount, folder.c_str())) return "attach a mount";
   }
   // Take hold of every named path before a cover hides it.
   for (Step& step : steps_) {
@@ -136,7 +142,7 @@ const char* PrivilegeDrop::OpenPaths() {
 }
 
 const char* PrivilegeDrop::Apply() {
-  if (!steps_.empty()) {
+  if (!steps_.empty() || !mounts_.empty()) {
     if (const char* failure = OpenPaths()) return failure;
   }
   // The C library's wrappers would wait for threads that a forked child does not have.

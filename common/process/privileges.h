@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,8 @@ struct Unprivileged {
   // that holds only what is named here. Nothing changes on disk, so the named paths' own owners and
   // modes still apply.
   std::vector<std::filesystem::path> reachable;
+  // From a folder to the descriptor of a detached mount, which covers it in that namespace alone.
+  std::map<std::filesystem::path, int> mounts;
 };
 
 // Drops this process's privileges for good, and keeps its parent-death signal. Does nothing unless
@@ -53,6 +56,7 @@ class PrivilegeDrop {
 
   uid_t uid_;
   gid_t gid_;
+  std::map<std::filesystem::path, int> mounts_;
   std::vector<Step> steps_;
 };
 

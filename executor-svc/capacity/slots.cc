@@ -32,6 +32,12 @@ Task<absl::StatusOr<Slots::Grant>> Slots::Acquire(Demand demand, absl::Duration 
                   .memory = Lease(demand.memory_bytes == 0 ? nullptr : this, {demand, false})};
 }
 
+bool Slots::HasMemoryFor(const Demand& demand) {
+  const absl::MutexLock lock(mutex_);
+  return demand.memory_bytes <= capacity_.memory_bytes - bytes_taken_ &&
+         (!demand.session || IsEligible(demand));
+}
+
 absl::StatusOr<bool> Slots::Enqueue(Waiter& waiter, bool may_wait) {
   absl::ReleasableMutexLock lock(mutex_);
   if (waiter.demand.session && !IsEligible(waiter.demand)) {
@@ -98,7 +104,7 @@ std::vector<Latch> Slots::Dispatch() {
 
 bool Slots::IsEligible(const Demand& demand) const {
   const int64_t spare = capacity_.memory_bytes - session_bytes_ - demand.memory_bytes;
-  if (demand.session) return spare >= std::max(capacity_.jobs_only_bytes, demand.memory_bytes);
+  if (demand.session) return spare >= capacity_.jobs_only_bytes;
   return spare >= 0 && slots_taken_ < capacity_.slots &&
          HeldBy(demand.caller) < capacity_.slots_per_caller;
 }

@@ -43,8 +43,8 @@ struct Demand {
 };
 
 // Admits jobs by slots and memory, and sessions by memory. What comes free goes to the waiting
-// caller who holds the fewest slots, and among equals to the first who asked. Sessions always leave
-// room for one job of their own size, so idle ones cannot starve the jobs. Thread-safe.
+// caller who holds the fewest slots, and among equals to the first who asked. Sessions have only a
+// part of the memory, so idle ones cannot starve the jobs. Thread-safe.
 class Slots {
   struct GiveBack {
     void operator()(Slots* slots) const { slots->Release(demand, slot); }
@@ -71,6 +71,16 @@ class Slots {
   //   Cancelled          `cancelled` was stopped
   Task<absl::StatusOr<Grant>> Acquire(Demand demand, absl::Duration timeout,
                                       std::stop_token cancelled);
+  // Whether there is memory for it now.
+  bool HasMemoryFor(const Demand& demand);
+  // Whether there would be, if nothing else held any.
+  bool CouldEverHold(const Demand& demand) const {
+    return demand.memory_bytes <=
+           (demand.session ? largest_session_bytes() : capacity_.memory_bytes);
+  }
+  int64_t largest_session_bytes() const {
+    return capacity_.memory_bytes - capacity_.jobs_only_bytes;
+  }
 
  private:
   struct Waiter {

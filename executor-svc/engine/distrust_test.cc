@@ -123,8 +123,9 @@ TEST_F(Distrust, WhateverFollowsTheStartGivesAnOutcomeWithinTheLimits) {
     std::mt19937 random(seed);
     std::string script = kStarted;
     for (int i = 0; i < 40; ++i) {
-      // One type in fifteen is unknown.
-      script += Encode({static_cast<Type>(1 + random() % 15), static_cast<uint32_t>(random() % 2),
+      // One of the types is unknown.
+      script += Encode({static_cast<Type>(1 + random() % (static_cast<size_t>(Type::kIdle) + 1)),
+                        static_cast<uint32_t>(random() % 2),
                         std::string(random() % 25, static_cast<char>(random()))});
     }
     const job::v1::Outcome outcome = Must(RunIn(Play({script}), job));

@@ -25,43 +25,29 @@ using Requests = std::vector<Task<absl::StatusOr<Frame>>>;
 constexpr auto kPieceBytes = static_cast<int64_t>(guest::kFilePieceBytes);
 // So many pieces are under way at once, so that neither side waits for the other.
 constexpr size_t kWindow = 4;
-// The init counts offsets in 32 bits.
-constexpr int64_t kMaxFileBytes = UINT32_MAX;
 
-std::string Reason(const Frame& failure) {
-  static const std::map<uint32_t, const char*> reasons = {
-      {ENOENT, "it does not exist"},
-      {ENOTDIR, "a part of its path is not a folder"},
-      {EISDIR, "it is a folder"},
-      {ELOOP, "its path goes through a symbolic link"},
-      {ENODEV, "it is not a regular file"},
-      {EACCES, "permission is denied"},
-      {ENAMETOOLONG, "its path is too long"},
-      {ENOSPC, "it does not fit in the disk limit"},
-      {ENOMEM, "it does not fit in the memory limit"},
-  };
-  const auto found = reasons.find(guest::ParseNumber(failure.payload).value_or(0));
-  return found != reasons.end() ? found->second : "the sandbox refused it";
+uint32_t ErrorIn(const Frame& failure) { return guest::ParseNumber(failure.payload).value_or(0); }
+
+// `verb` is "read", "written" or "removed".
+absl::Status Cannot(std::string_view verb, std::string_view path, const Frame& failure) {
+  const bool is_absent = ErrorIn(failure) == ENOENT && verb != "written";
+  return {is_absent ? absl::StatusCode::kNotFound : absl::StatusCode::kInvalidArgument,
+          absl::StrCat("The file ", text::Quote(path), " cannot be ", verb, ": ",
+                       Reason(ErrorIn(failure)), ".")};
 }
 
-absl::Status CannotRead(std::string_view path, const Frame& failure) {
-  const uint32_t error = guest::ParseNumber(failure.payload).value_or(0);
-  return {error == ENOENT ? absl::StatusCode::kNotFound : absl::StatusCode::kInvalidArgument,
-          absl::StrCat("The file ", text::Quote(path), " cannot be read: ", Reason(failure), ".")};
-}
-
-absl::Status CannotWrite(std::string_view path, const Frame& failure) {
-  return absl::InvalidArgumentError(
-      absl::StrCat("The file ", text::Quote(path), " cannot be written: ", Reason(failure), "."));
+Task<absl::StatusOr<Frame>> Ask(Guest& guest, guest::Type type, const guest::FileRequest& request) {
+  return guest.Ask(type, request.Encode());
 }
 
 Entry ToProto(const guest::Entry& found) {
   Entry entry;
   entry.set_name(text::ToValidUtf8(found.name));
   entry.set_size(static_cast<int64_t>(std::min<uint64_t>(found.size, INT64_MAX)));
-  if (S_ISREG(found.type)) entry.set_type(sandbox::v1::ENTRY_TYPE_FILE);
-  if (S_ISDIR(found.type)) entry.set_type(sandbox::v1::ENTRY_TYPE_FOLDER);
-  if (S_ISLNK(found.type)) entry.set_type(sandbox::v1::ENTRY_TYPE_LINK);
+  entry.set_mode(found.mode & 07777);
+  if (S_ISREG(found.mode)) entry.set_type(sandbox::v1::ENTRY_TYPE_FILE);
+  if (S_ISDIR(found.mode)) entry.set_type(sandbox::v1::ENTRY_TYPE_FOLDER);
+  if (S_ISLNK(found.mode)) entry.set_type(sandbox::v1::ENTRY_TYPE_LINK);
   return entry;
 }
 
@@ -74,9 +60,11 @@ Task<absl::StatusOr<std::expected<std::string, Frame>>> Get(Guest& guest, const 
     Requests requests;
     for (int64_t at = std::ssize(content); at < length && requests.size() < window;
          at += kPieceBytes) {
-      requests.push_back(guest.Ask(
-          guest::Type::kGet, guest::Pack({path, absl::StrCat(offset + at),
-                                          absl::StrCat(std::min(kPieceBytes, length - at))})));
+      requests.push_back(
+          Ask(guest, guest::Type::kGet,
+              {.path = path,
+               .offset = static_cast<uint64_t>(offset) + at,
+               .length = static_cast<uint32_t>(std::min(kPieceBytes, length - at))}));
     }
     for (absl::StatusOr<Frame>& answer : co_await WhenAll(std::move(requests))) {
       CO_RETURN_IF_ERROR(answer.status());
@@ -88,25 +76,23 @@ Task<absl::StatusOr<std::expected<std::string, Frame>>> Get(Guest& guest, const 
   co_return content;
 }
 
-// Writes to `target` what is meant for `path`. At offset zero, it makes or empties the file.
-Task<absl::Status> Put(Guest& guest, const std::string& path, const std::string& target,
-                       int64_t offset, std::string_view bytes) {
-  CO_RETURN_IF_ERROR(ValidatePath(path));
-  if (offset > kMaxFileBytes - std::ssize(bytes)) {
-    co_return absl::OutOfRangeError("A file must be less than 4 GB.");
-  }
+// At offset zero, it makes or empties the file.
+Task<absl::Status> Put(Guest& guest, guest::FileRequest piece, std::string_view bytes) {
+  CO_RETURN_IF_ERROR(ValidatePath(piece.path));
+  const std::optional<uint32_t> mode = piece.mode;
   do {
     Requests requests;
     do {
-      const std::string_view piece = bytes.substr(0, kPieceBytes);
-      requests.push_back(
-          guest.Ask(guest::Type::kPut, guest::Pack({target, absl::StrCat(offset), piece})));
-      bytes.remove_prefix(piece.size());
-      offset += std::ssize(piece);
+      piece.bytes = bytes.substr(0, kPieceBytes);
+      bytes.remove_prefix(piece.bytes.size());
+      // Last, since it may forbid writing.
+      piece.mode = bytes.empty() ? mode : std::nullopt;
+      requests.push_back(Ask(guest, guest::Type::kPut, piece));
+      piece.offset += piece.bytes.size();
     } while (!bytes.empty() && requests.size() < kWindow);
     for (const absl::StatusOr<Frame>& answer : co_await WhenAll(std::move(requests))) {
       CO_RETURN_IF_ERROR(answer.status());
-      if (answer->type != guest::Type::kDone) co_return CannotWrite(path, *answer);
+      if (answer->type != guest::Type::kDone) co_return Cannot("written", piece.path, *answer);
     }
   } while (!bytes.empty());
   co_return absl::OkStatus();
@@ -114,11 +100,30 @@ Task<absl::Status> Put(Guest& guest, const std::string& path, const std::string&
 
 }  // namespace
 
+std::string_view Reason(uint32_t error) {
+  static const std::map<uint32_t, const char*> reasons = {
+      {ENOENT, "it does not exist"},
+      {ENOTDIR, "a part of its path is not a folder"},
+      {EISDIR, "it is a folder"},
+      {ELOOP,
+       "a symbolic link in its path leads out of /workspace, /home/user and /tmp, or in a circle"},
+      {ENODEV, "it is not a regular file"},
+      {EACCES, "permission is denied"},
+      {EBUSY, "only what it holds can go"},
+      {ENAMETOOLONG, "a path is too long"},
+      {ENOSPC, "it does not fit in the disk limit"},
+      {ENOMEM, "it does not fit in the memory limit"},
+      {EBADMSG, "the archive is malformed"},
+  };
+  const auto found = reasons.find(error);
+  return found != reasons.end() ? found->second : "the sandbox refused it";
+}
+
 Task<absl::StatusOr<sandbox::v1::ReadFileResponse>> List(Guest& guest, const std::string& path) {
   CO_RETURN_IF_ERROR(path.empty() ? absl::OkStatus() : ValidatePath(path));
-  CO_ASSIGN_OR_RETURN(const Frame answer, co_await guest.Ask(guest::Type::kList, path));
+  CO_ASSIGN_OR_RETURN(const Frame answer, co_await Ask(guest, guest::Type::kList, {.path = path}));
   const std::optional<guest::Listing> listing = guest::Listing::Decode(answer.payload);
-  if (answer.type != guest::Type::kDone || !listing) co_return CannotRead(path, answer);
+  if (answer.type != guest::Type::kDone || !listing) co_return Cannot("read", path, answer);
   sandbox::v1::ReadFileResponse response;
   *response.mutable_entry() = ToProto(listing->entry);
   response.mutable_entry()->set_name(path.substr(path.rfind('/') + 1));
@@ -132,43 +137,51 @@ Task<absl::StatusOr<sandbox::v1::ReadFileResponse>> List(Guest& guest, const std
 Task<absl::StatusOr<std::string>> ReadAt(Guest& guest, const std::string& path, int64_t offset,
                                          int64_t length) {
   CO_RETURN_IF_ERROR(ValidatePath(path));
-  if (offset > kMaxFileBytes - length) {
-    co_return absl::InvalidArgumentError("offset must be at most 4 GB.");
-  }
   CO_ASSIGN_OR_RETURN(auto content, co_await Get(guest, path, offset, length));
-  if (!content) co_return CannotRead(path, content.error());
+  if (!content) co_return Cannot("read", path, content.error());
   co_return *std::move(content);
+}
+
+Task<absl::Status> Remove(Guest& guest, const std::string& path) {
+  CO_RETURN_IF_ERROR(ValidatePath(path));
+  CO_ASSIGN_OR_RETURN(const Frame answer,
+                      co_await Ask(guest, guest::Type::kRemove, {.path = path}));
+  co_return answer.type == guest::Type::kDone ? absl::OkStatus() : Cannot("removed", path, answer);
 }
 
 Upload::Upload(std::string path)
     : path_(std::move(path)),
-      staged_(".upload-" + absl::BytesToHexString(crypto::RandomBytes(8))) {}
+      staged_(absl::StrCat(guest::kUploadPrefix, absl::BytesToHexString(crypto::RandomBytes(8)))) {}
 
 Task<absl::Status> Upload::Write(Guest& guest, int64_t offset, std::string_view bytes) const {
-  return Put(guest, path_, staged_, offset, bytes);
+  return Put(guest, {.path = path_, .staged = staged_, .offset = static_cast<uint64_t>(offset)},
+             bytes);
 }
 
-Task<absl::StatusOr<int64_t>> Upload::Commit(Guest& guest, bool append) const {
+Task<absl::StatusOr<int64_t>> Upload::Commit(Guest& guest, bool append,
+                                             std::optional<uint32_t> mode) const {
   const guest::Type how = append ? guest::Type::kAppend : guest::Type::kReplace;
-  CO_ASSIGN_OR_RETURN(const Frame answer, co_await guest.Ask(how, guest::Pack({path_, staged_})));
-  if (answer.type != guest::Type::kDone) co_return CannotWrite(path_, answer);
-  co_return guest::ParseNumber(answer.payload).value_or(kMaxFileBytes);
+  CO_ASSIGN_OR_RETURN(const Frame answer,
+                      co_await Ask(guest, how, {.path = path_, .staged = staged_, .mode = mode}));
+  if (answer.type != guest::Type::kDone) co_return Cannot("written", path_, answer);
+  co_return std::min<uint64_t>(guest::ParseSize(answer.payload).value_or(0), INT64_MAX);
 }
 
 Task<> Upload::Discard(Guest& guest) const {
-  (co_await guest.Ask(guest::Type::kRemove, staged_)).IgnoreError();
+  (co_await Ask(guest, guest::Type::kRemove, {.path = path_, .staged = staged_})).IgnoreError();
 }
 
 Task<absl::Status> Prepare(Guest& guest, const job::v1::Command& command) {
   for (const job::v1::File& file : command.files()) {
-    CO_RETURN_IF_ERROR(co_await Put(guest, file.path(), file.path(), 0, file.content()));
+    CO_RETURN_IF_ERROR(
+        co_await Put(guest, {.path = file.path(), .mode = ModeOf(file)}, file.content()));
   }
   const std::string& folder = command.working_directory();
   CO_ASSIGN_OR_RETURN(const Frame answer, co_await guest.Ask(guest::Type::kCheckFolder, folder));
   if (answer.type == guest::Type::kDone) co_return absl::OkStatus();
   co_return absl::InvalidArgumentError(absl::StrCat(
-      "The working directory ", text::Quote(folder), " cannot be used: ", Reason(answer), ". Use ",
-      guest::kWorkspace, ", or make the folder in the command."));
+      "The working directory ", text::Quote(folder), " cannot be used: ", Reason(ErrorIn(answer)),
+      ". Use ", guest::kWorkspace, ", or make the folder in the command."));
 }
 
 Task<> CollectArtifacts(Guest& guest, const job::v1::Job& job, job::v1::Outcome& outcome) {
@@ -183,7 +196,7 @@ Task<> CollectArtifacts(Guest& guest, const job::v1::Job& job, job::v1::Outcome&
                           ? content.status().message()
                           : "the sandbox ended before it could be read";
     } else if (!content->has_value()) {
-      missing[path] = Reason(content->error());
+      missing[path] = Reason(ErrorIn(content->error()));
     } else if (std::ssize(content->value()) > room) {
       missing[path] = "it does not fit in the limit on artifacts";
     } else {

@@ -2,12 +2,13 @@
 
 #include <absl/status/statusor.h>
 
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "executor-svc/engine/guest.h"
 
-// The files in a sandbox's workspace, for one-shot jobs and sessions alike. No link is followed.
+// A sandbox's files, for one-shot jobs and sessions alike. Paths are as job.proto's File has them.
 // Errors are those of sandbox.proto, and their words are ours: nothing that the init says reaches
 // the caller as text. Whatever it says, these take bounded time and memory.
 namespace tollbox::executor::workspace {
@@ -19,6 +20,16 @@ Task<absl::StatusOr<sandbox::v1::ReadFileResponse>> List(Guest& guest, const std
 Task<absl::StatusOr<std::string>> ReadAt(Guest& guest, const std::string& path, int64_t offset,
                                          int64_t length);
 
+// A folder goes with all that it holds.
+Task<absl::Status> Remove(Guest& guest, const std::string& path);
+
+inline std::optional<uint32_t> ModeOf(const job::v1::File& file) {
+  return file.has_mode() ? std::optional(file.mode()) : std::nullopt;
+}
+
+// What an errno from the sandbox means, such as "it does not exist".
+std::string_view Reason(uint32_t error);
+
 // A file that arrives in pieces. They gather in a hidden file, so the path changes only on Commit.
 class Upload {
  public:
@@ -26,12 +37,12 @@ class Upload {
 
   Task<absl::Status> Write(Guest& guest, int64_t offset, std::string_view bytes) const;
   // Replaces the file or adds to it, making it and its folders if need be. Gives its size.
-  Task<absl::StatusOr<int64_t>> Commit(Guest& guest, bool append) const;
+  Task<absl::StatusOr<int64_t>> Commit(Guest& guest, bool append,
+                                       std::optional<uint32_t> mode) const;
   Task<> Discard(Guest& guest) const;
 
  private:
   const std::string path_;
-  // A name at the top of the workspace.
   const std::string staged_;
 };
 

@@ -16,6 +16,7 @@ using guest::Type;
 using enum job::v1::Limit;
 
 constexpr absl::Duration kAnswerTimeout = absl::Seconds(30);
+constexpr absl::Duration kSlowAnswerTimeout = absl::Minutes(10);
 constexpr size_t kMaxRequests = 64;
 // So that a flood of output does not keep the lock, or hold up the limits.
 constexpr int kFramesPerTurn = 16;
@@ -34,6 +35,8 @@ absl::Duration SampleInterval(const Process& process) {
   if (!process.working()) return kIdleSampleInterval;
   return absl::Milliseconds(process.exclusive() ? 20 : 100);
 }
+
+absl::Status Forgotten() { return absl::NotFoundError("The command is forgotten."); }
 
 // The awaiter goes on in a new thread, which ends when the awaiter does.
 struct NewThread : std::suspend_always {
@@ -66,7 +69,7 @@ absl::StatusOr<Guest::ProcessId> Guest::Start(const guest::Start& start,
   ABSL_RETURN_IF_ERROR(CheckLocked());
   ABSL_RETURN_IF_ERROR(UpdateUsage());
   // What was met before is not this one's doing.
-  met_ = LIMIT_UNSPECIFIED;
+  if (!start.paced) met_ = LIMIT_UNSPECIFIED;
   const auto process = std::make_shared<Process>(sandbox_->init(), start, news_);
   processes_[process->id()] = process;
   if (assignment) process->Assign(*std::move(assignment), usage_.cpu_time);
@@ -86,10 +89,57 @@ absl::Status Guest::Assign(ProcessId id, Assignment assignment) {
   return absl::OkStatus();
 }
 
-void Guest::AddInput(ProcessId id, std::string_view bytes) {
+void Guest::WithRunning(ProcessId id, absl::FunctionRef<void(Process&, Channel&)> act) {
   const absl::MutexLock lock(mutex_);
-  if (Process* const process = FindRunning(id)) process->AddInput(bytes);
+  if (Process* const process = FindRunning(id)) act(*process, sandbox_->init());
   Wake();
+}
+
+void Guest::AddInput(ProcessId id, std::string_view bytes) {
+  WithRunning(id, [&](Process& process, Channel&) { process.AddInput(bytes); });
+}
+
+void Guest::CloseInput(ProcessId id) {
+  WithRunning(id, [](Process& process, Channel&) { process.CloseInput(); });
+}
+
+void Guest::Signal(ProcessId id, int signal) {
+  WithRunning(
+      id, [&](Process&, Channel& init) { init.Send({Type::kSignal, id, std::to_string(signal)}); });
+}
+
+void Guest::Resize(ProcessId id, guest::TerminalSize size) {
+  WithRunning(id, [&](Process&, Channel& init) { init.Send({Type::kResize, id, size.Encode()}); });
+}
+
+void Guest::Acknowledge(ProcessId id, int64_t offset) {
+  WithRunning(id, [&](Process& process, Channel&) { process.Acknowledge(offset); });
+}
+
+bool Guest::IsRunning(ProcessId id) {
+  bool running = false;
+  WithRunning(id, [&](Process& process, Channel&) { running = !process.Overdue(); });
+  return running;
+}
+
+size_t Guest::UnsentInputBytes(ProcessId id) {
+  size_t bytes = 0;
+  WithRunning(id, [&](Process& process, Channel&) { bytes = process.unsent_input_bytes(); });
+  return bytes;
+}
+
+Task<bool> Guest::AwaitInputSent(ProcessId id, absl::Duration timeout) {
+  for (const Stopwatch waited;;) {
+    std::optional<Latch> sent;
+    {
+      const absl::MutexLock lock(mutex_);
+      const Process* const process = FindRunning(id);
+      if (process == nullptr) co_return false;
+      sent = process->NextInputRoom();
+    }
+    if (!sent) co_return true;
+    if (!co_await sent->WaitFor(timeout - waited.Elapsed())) co_return false;
+  }
 }
 
 void Guest::Kill(ProcessId id, std::string_view notice) {
@@ -109,10 +159,11 @@ Task<absl::StatusOr<sandbox::v1::ReadCommandResponse>> Guest::Read(ProcessId id,
       const absl::MutexLock lock(mutex_);
       if (const auto found = processes_.find(id); found != processes_.end())
         process = found->second;
-      if (!process) co_return absl::NotFoundError("The command is forgotten.");
+      if (!process) co_return Forgotten();
       change = process->NextChange(options.from, options.wake_on_output);
       if (!change || waited.Elapsed() >= options.wait || options.cancelled.stop_requested()) {
-        absl::StatusOr<sandbox::v1::ReadCommandResponse> read = process->Read(options.from);
+        absl::StatusOr<sandbox::v1::ReadCommandResponse> read =
+            process->Read({options.from, options.max_bytes, options.with_results});
         if (read.ok()) *read->mutable_outcome()->mutable_isolation() = isolation_;
         co_return read;
       }
@@ -146,11 +197,15 @@ size_t Guest::KeptBytes(ProcessId id) const {
 
 void Guest::Forget(ProcessId id) {
   const absl::MutexLock lock(mutex_);
-  processes_.erase(id);
+  const auto forgotten = processes_.extract(id);
+  if (!forgotten || forgotten.mapped()->ended()) return;
+  forgotten.mapped()->Fail(Forgotten());
+  Wake();
 }
 
 Task<absl::StatusOr<guest::Frame>> Guest::Ask(Type type, std::string payload) {
-  Request request;
+  Request request = {.is_slow =
+                         type == Type::kAppend || type == Type::kReplace || type == Type::kRemove};
   uint32_t id = 0;
   {
     const absl::MutexLock lock(mutex_);
@@ -158,13 +213,18 @@ Task<absl::StatusOr<guest::Frame>> Guest::Ask(Type type, std::string payload) {
     if (requests_.size() >= kMaxRequests) {
       co_return absl::ResourceExhaustedError("Too many of this session's files are on the move.");
     }
+    request.due_at = clock_.Elapsed() + (request.is_slow ? kSlowAnswerTimeout : kAnswerTimeout);
+    // The init answers in order.
+    for (const Request* earlier : requests_ | std::views::values) {
+      request.due_at = std::max(request.due_at, earlier->due_at);
+    }
     Channel& init = sandbox_->init();
     id = init.NewId();
     requests_[id] = &request;
     init.Send({type, id, std::move(payload)});
     if ((init.Watch().events & POLLOUT) != 0) Wake();
   }
-  co_await request.answered.WaitFor(kAnswerTimeout);
+  co_await request.answered.WaitFor(request.due_at - clock_.Elapsed());
   const absl::MutexLock lock(mutex_);
   requests_.erase(id);
   if (request.answer) co_return *std::move(request.answer);
@@ -192,9 +252,26 @@ bool Guest::IsIntact() const {
          std::ranges::none_of(processes_ | std::views::values, &Process::ended);
 }
 
+void Guest::SetSuspended(bool suspended) {
+  const absl::MutexLock lock(mutex_);
+  if (ending_ || std::exchange(suspended_, suspended) == suspended) return;
+  for (const auto& process : processes_ | std::views::values) {
+    if (suspended && process->paced()) process->Stop(LIMIT_UNSPECIFIED);
+    process->SetSuspended(suspended);
+  }
+  sandbox_->init().Send({.type = suspended ? Type::kSuspend : Type::kContinue});
+  Wake();
+}
+
 void Guest::Freeze() {
   const absl::MutexLock lock(mutex_);
-  if (!ending_) sandbox_->init().Freeze();
+  const auto is_awaited = [](const auto& process) {
+    return process->Overdue() || (process->paced() && !process->ended());
+  };
+  if (ending_ || !requests_.empty() ||
+      std::ranges::any_of(processes_ | std::views::values, is_awaited))
+    return;
+  sandbox_->init().Freeze();
 }
 
 void Guest::Hold(Slots::Lease memory) {
@@ -311,10 +388,13 @@ absl::Status Guest::Dispatch(guest::Frame frame) {
 }
 
 absl::StatusOr<absl::Duration> Guest::Enforce() {
+  if (std::ranges::any_of(requests_ | std::views::values, &Request::is_slow))
+    busy_at_ = clock_.Elapsed();
   if (clock_.Elapsed() >= measure_at_) {
     ABSL_RETURN_IF_ERROR(UpdateUsage());
     for (const auto& process : processes_ | std::views::values) {
-      const absl::Duration overdue = process->Overdue().value_or(absl::ZeroDuration());
+      const absl::Duration overdue =
+          std::min(process->Overdue().value_or(absl::ZeroDuration()), clock_.Elapsed() - busy_at_);
       if (overdue > (process->exclusive() ? kStopGrace : kLastGrace)) {
         return absl::UnavailableError("a process will not end");
       }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
 #include <absl/synchronization/mutex.h>
 #include <absl/time/time.h>
@@ -52,6 +53,9 @@ class Guest {
     // Whether new output ends the wait too.
     bool wake_on_output = false;
     std::stop_token cancelled;
+    // As Reading has them.
+    size_t max_bytes = SIZE_MAX;
+    bool with_results = false;
   };
 
   // Dropping the last pointer closes it. `scope` has its thread, and so waits until the sandbox is
@@ -64,7 +68,18 @@ class Guest {
   absl::StatusOr<ProcessId> Start(const guest::Start& start, std::optional<Assignment> assignment);
   // Unavailable: the process has ended.
   absl::Status Assign(ProcessId id, Assignment assignment);
+  // These do nothing once the process has ended.
   void AddInput(ProcessId id, std::string_view bytes);
+  void CloseInput(ProcessId id);
+  void Signal(ProcessId id, int signal);
+  void Resize(ProcessId id, guest::TerminalSize size);
+  // As Process has it.
+  void Acknowledge(ProcessId id, int64_t offset);
+  // It has neither ended nor been stopped.
+  bool IsRunning(ProcessId id);
+  size_t UnsentInputBytes(ProcessId id);
+  // Waits until there are none. False if that took too long, or the process has ended.
+  Task<bool> AwaitInputSent(ProcessId id, absl::Duration timeout);
   // As by SIGKILL, with all that it started. `notice` ends its standard error.
   void Kill(ProcessId id, std::string_view notice = "");
   // Gives its output, and its outcome if it has one when the wait ends. It works after the sandbox
@@ -75,9 +90,11 @@ class Guest {
                                                   absl::Duration wait);
   // What its record holds, until Forget.
   size_t KeptBytes(ProcessId id) const;
+  // Whoever waits for one that has not ended gets NotFound.
   void Forget(ProcessId id);
 
-  // Gives the init's kDone or kFailed. An init that does not answer loses its sandbox.
+  // Gives the init's kDone or kFailed. An init that does not answer loses its sandbox. It has
+  // minutes for a request whose work grows with the files, and does nothing else meanwhile.
   Task<absl::StatusOr<guest::Frame>> Ask(guest::Type type, std::string payload);
   absl::StatusOr<Usage> Measure();
 
@@ -85,7 +102,11 @@ class Guest {
   absl::Status Check() const;
   // Whether neither the sandbox nor any process in it has ended.
   bool IsIntact() const;
-  // Stops all in it until its next use, where an idle sandbox has a cost.
+  // Stops the processes that there are now, with their clocks, and kills those that are paced.
+  // Later ones run. A process can evade this, which only its CPU time then shows.
+  void SetSuspended(bool suspended);
+  // Stops all in it until its next use, where an idle sandbox has a cost. It does nothing while we
+  // wait for the init.
   void Freeze();
   // Keeps the lease until the sandbox is gone.
   void Hold(Slots::Lease memory);
@@ -107,6 +128,8 @@ class Guest {
 
  private:
   struct Request {
+    bool is_slow = false;
+    absl::Duration due_at;
     Latch answered;
     std::optional<guest::Frame> answer;
   };
@@ -130,6 +153,8 @@ class Guest {
   absl::Status CheckLocked() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Null if it has ended or is forgotten, or the sandbox is ending.
   Process* FindRunning(ProcessId id) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Acts on a process that FindRunning gives.
+  void WithRunning(ProcessId id, absl::FunctionRef<void(Process&, Channel&)> act);
   void Wake() const;
 
   const job::v1::Isolation isolation_;
@@ -157,6 +182,9 @@ class Guest {
   job::v1::Limit met_ ABSL_GUARDED_BY(mutex_) = job::v1::LIMIT_UNSPECIFIED;
   absl::Duration met_at_ ABSL_GUARDED_BY(mutex_);
 
+  // When the init was last known to be at a slow request, and so could kill nothing.
+  absl::Duration busy_at_ ABSL_GUARDED_BY(mutex_);
+  bool suspended_ ABSL_GUARDED_BY(mutex_) = false;
   absl::Duration expires_at_ ABSL_GUARDED_BY(mutex_) = absl::InfiniteDuration();
   std::optional<Ending> ending_ ABSL_GUARDED_BY(mutex_);
   absl::Status fault_ ABSL_GUARDED_BY(mutex_);

@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "common/rpc/time.h"
+#include "libs/text/text.h"
 
 namespace tollbox::executor {
 namespace {
@@ -22,16 +23,41 @@ constexpr absl::Duration kLeastCpuWait = absl::Milliseconds(20);
 }  // namespace
 
 Process::Process(Channel& init, const guest::Start& start, std::vector<Latch>& news)
-    : init_(init), news_(news), id_(init.NewId()), exclusive_(!start.kept) {
+    : init_(init),
+      news_(news),
+      id_(init.NewId()),
+      exclusive_(!start.kept && !start.paced),
+      paced_(start.paced) {
   init_.Send({Type::kStart, id_, start.Encode()});
 }
 
 void Process::Assign(Assignment assignment, absl::Duration cpu_time) {
   limits_ = std::move(assignment.limits);
-  stdout_ = stderr_ = Transcript(assignment.keep, limits_->kept_output_bytes());
+  // The init may go a chunk past its credit, and then empties the pipe of a process that has ended.
+  const size_t slack = paced_ ? 2 * guest::kChunkBytes : 0;
+  stdout_ = stderr_ = Transcript(assignment.keep, limits_->kept_output_bytes() + slack);
+  results_ = Transcript(Transcript::Keep::kFirst, limits_->artifact_bytes());
   earlier_cpu_time_ = cpu_time;
   running_ = Stopwatch();
+  input_is_whole_ = !assignment.input_stays_open;
   AddInput(assignment.input);
+  if (paced_) Acknowledge(0);
+}
+
+void Process::CloseInput() {
+  input_is_whole_ = true;
+  SendInput();
+}
+
+void Process::Acknowledge(int64_t offset) {
+  stdout_.DiscardBefore(offset);
+  if (!ended_)
+    init_.Send({Type::kCredit, id_, std::to_string(offset + limits_->kept_output_bytes())});
+}
+
+void Process::SetSuspended(bool suspended) {
+  if (suspended_at_) suspended_for_ += running_.Elapsed() - *suspended_at_;
+  suspended_at_ = suspended ? std::optional(running_.Elapsed()) : std::nullopt;
 }
 
 void Process::AddInput(std::string_view bytes) {
@@ -48,7 +74,9 @@ void Process::SendInput() {
     awaiting_input_taken_ = true;
     init_.Send({Type::kStdin, id_, std::move(piece)});
   }
-  input_closed_ = limits_ && input_sent_ == input_.size();
+  if (unsent_input_bytes() > 0) return;
+  news_.push_back(std::exchange(on_input_sent_, Latch()));
+  input_closed_ = input_is_whole_;
   if (input_closed_) init_.Send({.type = Type::kStdin, .id = id_});
 }
 
@@ -56,6 +84,7 @@ void Process::Handle(const guest::Frame& frame) {
   if (frame.type == Type::kStarted) started_ = true;
   if (frame.type == Type::kStdout) Record(frame.payload, stdout_);
   if (frame.type == Type::kStderr) Record(frame.payload, stderr_);
+  if (frame.type == Type::kResults) Record(frame.payload, results_);
   if (frame.type == Type::kStdinTaken) {
     awaiting_input_taken_ = false;
     SendInput();
@@ -80,8 +109,8 @@ void Process::Record(std::string_view bytes, Transcript& stream) {
 }
 
 absl::Duration Process::EnforceTimes(absl::Duration cpu_time) {
-  if (!working() || stopped_at_) return absl::InfiniteDuration();
-  const absl::Duration wall_left = rpc::FromProto(limits_->wall_time()) - running_.Elapsed();
+  if (!working() || stopped_at_ || suspended_at_) return absl::InfiniteDuration();
+  const absl::Duration wall_left = rpc::FromProto(limits_->wall_time()) - Elapsed();
   const absl::Duration cpu_left =
       exclusive_ ? rpc::FromProto(limits_->cpu_time()) - (cpu_time - earlier_cpu_time_)
                  : absl::InfiniteDuration();
@@ -115,7 +144,7 @@ void Process::Finish(std::optional<guest::Exited> exited, job::v1::Limit shared,
   }
   End();
   stderr_.AddNotice(notice_);
-  *outcome_.mutable_wall_time() = rpc::ToProto(running_.Elapsed());
+  *outcome_.mutable_wall_time() = rpc::ToProto(Elapsed());
   *outcome_.mutable_cpu_time() = rpc::ToProto(cpu_time - earlier_cpu_time_);
   outcome_.set_sandbox_destroyed(!exited);
 
@@ -141,24 +170,32 @@ void Process::Fail(absl::Status fault) {
 void Process::End() {
   ended_ = input_closed_ = true;
   input_ = std::string();
-  news_.insert(news_.end(), {on_end_, on_output_});
+  input_sent_ = 0;
+  news_.insert(news_.end(), {on_end_, on_output_, on_input_sent_});
 }
 
-absl::StatusOr<sandbox::v1::ReadCommandResponse> Process::Read(OutputOffsets from) const {
+absl::StatusOr<sandbox::v1::ReadCommandResponse> Process::Read(const Reading& reading) const {
   ABSL_RETURN_IF_ERROR(fault_);
+  const Transcript::Excerpt out = stdout_.Read(reading.from.out, ended_, reading.max_bytes);
+  const Transcript::Excerpt err = stderr_.Read(reading.from.err, ended_, reading.max_bytes);
   sandbox::v1::ReadCommandResponse response;
-  response.set_ended(ended_);
+  response.set_ended(ended_ && !out.cut && !err.cut);
   job::v1::Outcome& outcome = *response.mutable_outcome();
-  if (ended_) outcome = outcome_;
-  const Transcript::Excerpt out = stdout_.Read(from.out, ended_);
+  if (response.ended()) outcome = outcome_;
+  if (response.ended() && reading.with_results) {
+    outcome.set_tool_output_json(text::ToValidUtf8(results_.Read(0, ended_).bytes));
+  }
   outcome.set_standard_output(out.bytes);
   outcome.set_standard_output_truncated(out.truncated);
   response.set_stdout_offset(out.end);
-  const Transcript::Excerpt err = stderr_.Read(from.err, ended_);
   outcome.set_standard_error(err.bytes);
   outcome.set_standard_error_truncated(err.truncated);
   response.set_stderr_offset(err.end);
   return response;
+}
+
+std::optional<Latch> Process::NextInputRoom() const {
+  return unsent_input_bytes() == 0 ? std::nullopt : std::optional(on_input_sent_);
 }
 
 std::optional<Latch> Process::NextChange(OutputOffsets from, bool on_output) const {

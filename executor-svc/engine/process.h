@@ -21,11 +21,21 @@ struct Assignment {
   // All of its standard input, or the rest.
   std::string input;
   Transcript::Keep keep = Transcript::Keep::kFirstBytes;
+  // More input may follow, until CloseInput.
+  bool input_stays_open = false;
 };
 
 // How much of each stream a reader has had.
 struct OutputOffsets {
   int64_t out = 0, err = 0;
+};
+
+struct Reading {
+  OutputOffsets from;
+  // Of each stream.
+  size_t max_bytes = SIZE_MAX;
+  // With the outcome, what it wrote to descriptor 3.
+  bool with_results = false;
 };
 
 // The executor's record of one process in a sandbox: its input, output, own limits and outcome. Its
@@ -41,6 +51,11 @@ class Process {
   // Starts its clocks, and forgets its output so far. `cpu_time` is what the sandbox has used.
   void Assign(Assignment assignment, absl::Duration cpu_time);
   void AddInput(std::string_view bytes);
+  void CloseInput();
+  // For a paced one: discards its output up to there, and lets as much more come as it may keep.
+  void Acknowledge(int64_t offset);
+  // Its wall time does not pass while it is suspended.
+  void SetSuspended(bool suspended);
 
   // Takes any of its frames but kExited.
   void Handle(const guest::Frame& frame);
@@ -54,21 +69,29 @@ class Process {
   // Ends it with no outcome, by our fault.
   void Fail(absl::Status fault);
 
-  absl::StatusOr<sandbox::v1::ReadCommandResponse> Read(OutputOffsets from) const;
+  absl::StatusOr<sandbox::v1::ReadCommandResponse> Read(const Reading& reading) const;
   // What to wait on for its end, or with `on_output` also for output past `from`. Nothing, if that
   // has come.
   std::optional<Latch> NextChange(OutputOffsets from, bool on_output) const;
 
+  // What to wait on until its input has all been sent. Nothing, if it has.
+  std::optional<Latch> NextInputRoom() const;
+
   uint32_t id() const { return id_; }
   bool exclusive() const { return exclusive_; }
+  bool paced() const { return paced_; }
   bool ended() const { return ended_; }
   // It has its job, and has not ended.
   bool working() const { return limits_ && !ended_; }
-  size_t kept_bytes() const { return stdout_.size() + stderr_.size(); }
+  size_t kept_bytes() const { return stdout_.size() + stderr_.size() + results_.size(); }
+  size_t unsent_input_bytes() const { return input_.size() - input_sent_; }
   // How long it has outlived being stopped.
   std::optional<absl::Duration> Overdue() const;
 
  private:
+  absl::Duration Elapsed() const {
+    return suspended_at_.value_or(running_.Elapsed()) - suspended_for_;
+  }
   void SendInput();
   void Record(std::string_view bytes, Transcript& stream);
   void End();
@@ -77,16 +100,20 @@ class Process {
   std::vector<Latch>& news_;
   const uint32_t id_;
   const bool exclusive_;
+  const bool paced_;
   std::optional<job::v1::Limits> limits_;
   absl::Duration earlier_cpu_time_;
   Stopwatch running_;
+  std::optional<absl::Duration> suspended_at_;
+  absl::Duration suspended_for_;
 
   std::string input_;
   size_t input_sent_ = 0;
-  bool awaiting_input_taken_ = false, input_closed_ = false;
+  bool awaiting_input_taken_ = false, input_is_whole_ = false, input_closed_ = false;
 
   Transcript stdout_{Transcript::Keep::kFirst, guest::kChunkBytes};
   Transcript stderr_{Transcript::Keep::kFirst, guest::kChunkBytes};
+  Transcript results_{Transcript::Keep::kFirst, 0};
   int64_t written_bytes_ = 0;
 
   bool started_ = false, ended_ = false;
@@ -94,7 +121,7 @@ class Process {
   std::string notice_;
   job::v1::Outcome outcome_;
   absl::Status fault_;
-  Latch on_output_;
+  Latch on_output_, on_input_sent_;
   const Latch on_end_;
 };
 

@@ -10,7 +10,8 @@ namespace tollbox::executor {
 class Transcript {
  public:
   // kFirstBytes is for output that need not be text, so it may end within a character.
-  enum class Keep { kFirst, kFirstBytes, kLatest };
+  // kUnread is for bytes that pass through, and keeps what has not been discarded.
+  enum class Keep { kFirst, kFirstBytes, kLatest, kUnread };
 
   struct Excerpt {
     std::string_view bytes;
@@ -18,6 +19,8 @@ class Transcript {
     int64_t end = 0;
     // Some bytes past the offset were dropped.
     bool truncated = false;
+    // It stops short of what there is.
+    bool cut = false;
   };
 
   Transcript(Keep keep, size_t capacity) : keep_(keep), capacity_(capacity) {}
@@ -28,7 +31,8 @@ class Transcript {
   void AddNotice(std::string_view notice) { bytes_ += notice; }
   // Leaves out a character that was cut by a drop, or whose rest may be yet to come. The excerpt
   // lasts until the next Append.
-  Excerpt Read(int64_t offset, bool ended) const;
+  Excerpt Read(int64_t offset, bool ended, size_t most = SIZE_MAX) const;
+  void DiscardBefore(int64_t offset);
 
   size_t size() const { return bytes_.size(); }
 

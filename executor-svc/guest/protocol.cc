@@ -40,7 +40,7 @@ std::optional<Number> ParseDigits(std::string_view text) {
 }
 
 std::string PackEntry(const Entry& entry) {
-  return Pack({entry.name, std::to_string(entry.type), std::to_string(entry.size)});
+  return Pack({entry.name, std::to_string(entry.mode), std::to_string(entry.size)});
 }
 
 }  // namespace
@@ -87,20 +87,63 @@ std::optional<std::vector<std::string>> Unpack(std::string_view payload) {
 
 std::optional<uint32_t> ParseNumber(std::string_view text) { return ParseDigits<uint32_t>(text); }
 
+std::optional<uint64_t> ParseSize(std::string_view text) { return ParseDigits<uint64_t>(text); }
+
+std::string TerminalSize::Encode() const {
+  return Pack({std::to_string(columns), std::to_string(rows)});
+}
+
+std::optional<TerminalSize> TerminalSize::Decode(std::string_view payload) {
+  const auto fields = Unpack(payload);
+  if (!fields || fields->size() != 2) return std::nullopt;
+  const auto columns = ParseDigits<uint16_t>((*fields)[0]);
+  const auto rows = ParseDigits<uint16_t>((*fields)[1]);
+  if (!columns || !rows) return std::nullopt;
+  return TerminalSize{*columns, *rows};
+}
+
 std::string Start::Encode() const {
-  return Pack(
-      {PackAll(argv), PackAll(environment), folder, std::to_string(max_tasks), kept ? "kept" : ""});
+  const std::string flags =
+      std::string(kept ? "k" : "") + (paced ? "p" : "") + (has_results ? "r" : "");
+  return Pack({PackAll(argv), PackAll(environment), folder, std::to_string(max_tasks), flags,
+               terminal ? terminal->Encode() : "", std::to_string(port)});
 }
 
 std::optional<Start> Start::Decode(std::string_view payload) {
   const auto fields = Unpack(payload);
-  if (!fields || fields->size() != 5) return std::nullopt;
+  if (!fields || fields->size() != 7) return std::nullopt;
   auto argv = Unpack((*fields)[0]);
   auto environment = Unpack((*fields)[1]);
   const auto max_tasks = ParseNumber((*fields)[3]);
-  if (!argv || argv->empty() || !environment || !max_tasks) return std::nullopt;
-  return Start{*std::move(argv), *std::move(environment), (*fields)[2], *max_tasks,
-               !(*fields)[4].empty()};
+  const auto port = ParseDigits<uint16_t>((*fields)[6]);
+  if (!argv || !environment || !max_tasks || !port || (argv->empty() && *port == 0))
+    return std::nullopt;
+  const std::string& flags = (*fields)[4];
+  return Start{.argv = *std::move(argv),
+               .environment = *std::move(environment),
+               .folder = (*fields)[2],
+               .max_tasks = *max_tasks,
+               .kept = flags.contains('k'),
+               .paced = flags.contains('p'),
+               .terminal = TerminalSize::Decode((*fields)[5]),
+               .has_results = flags.contains('r'),
+               .port = *port};
+}
+
+std::string FileRequest::Encode() const {
+  return Pack({path, staged, std::to_string(offset), std::to_string(length),
+               mode ? std::to_string(*mode) : "", bytes});
+}
+
+std::optional<FileRequest> FileRequest::Decode(std::string_view payload) {
+  auto fields = Unpack(payload);
+  if (!fields || fields->size() != 6) return std::nullopt;
+  const auto offset = ParseSize((*fields)[2]);
+  const auto length = ParseNumber((*fields)[3]);
+  if (!offset || !length) return std::nullopt;
+  return FileRequest{
+      (*fields)[0],           (*fields)[1], *offset, *length, ParseNumber((*fields)[4]),
+      std::move((*fields)[5])};
 }
 
 std::string Exited::Encode() const {
@@ -123,10 +166,10 @@ std::optional<Listing> Listing::Decode(std::string_view payload) {
   if (!fields || fields->empty() || fields->size() % 3 != 0) return std::nullopt;
   Listing listing;
   for (size_t i = 0; i < fields->size(); i += 3) {
-    const auto type = ParseNumber((*fields)[i + 1]);
-    const auto size = ParseDigits<uint64_t>((*fields)[i + 2]);
-    if (!type || !size) return std::nullopt;
-    (i == 0 ? listing.entry : listing.children.emplace_back()) = {(*fields)[i], *type, *size};
+    const auto mode = ParseNumber((*fields)[i + 1]);
+    const auto size = ParseSize((*fields)[i + 2]);
+    if (!mode || !size) return std::nullopt;
+    (i == 0 ? listing.entry : listing.children.emplace_back()) = {(*fields)[i], *mode, *size};
   }
   return listing;
 }

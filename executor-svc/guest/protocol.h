@@ -29,10 +29,20 @@ inline constexpr std::string_view kNetworkFlag = "--network";
 inline constexpr std::string_view kGvisorFlag = "--gvisor";
 // Before a program and its arguments: not to be an init, but to start gVisor. See init/enclose.h.
 inline constexpr std::string_view kEncloseFlag = "--enclose";
+// Where a sandbox finds the init's program. With one of these flags it is a helper, which runs as a
+// command would. See helpers/.
+inline constexpr const char* kInitProgram = "/init";
+inline constexpr std::string_view kSurveyFlag = "--survey", kPackFlag = "--pack",
+                                  kUnpackFlag = "--unpack", kCellFlag = "--cell";
 
 inline constexpr const char* kWorkspace = "/workspace";
-// Where a job may write.
-inline constexpr const char* kScratchFolders[] = {kWorkspace, "/tmp", "/dev/shm"};
+inline constexpr const char* kHome = "/home/user";
+// Where a job may write, where files may be read and written from outside, and what is saved.
+inline constexpr const char* kScratchFolders[] = {kWorkspace, kHome, "/tmp", "/dev/shm"};
+inline constexpr const char* kFileFolders[] = {kWorkspace, kHome, "/tmp"};
+inline constexpr const char* kSavedFolders[] = {kHome, kWorkspace};
+// How the name of a file that is still arriving starts.
+inline constexpr std::string_view kUploadPrefix = ".tollbox-upload-";
 
 inline constexpr size_t kMaxPayloadBytes = 2 << 20;
 // Streams travel in pieces no larger than the first, and files than the second. The init holds a
@@ -44,30 +54,38 @@ inline constexpr size_t kMaxListed = 2000;
 // The id with which kKill means every process but the init.
 inline constexpr uint32_t kEverything = 0;
 
-// A payload in [brackets] is a list made by Pack.
 enum class Type : uint8_t {
-  // To the init.
-  kStart = 1,    // A Start. Gives kFailed, or kStarted, then output and kExited.
-  kStdin,        // Bytes, which kStdinTaken acknowledges. An empty payload closes the stream.
-  kKill,         // Kills the command's process group, or all that a kept one started. No answer.
-  kPut,          // [path, offset, bytes] in the workspace. Gives kDone or kFailed.
-  kGet,          // [path, offset, length]. Gives kFailed, or kDone with bytes, fewer at the end.
-  kCheckFolder,  // A path. Gives kDone if a command could start there, or kFailed.
-  kList,         // A path in the workspace. Gives kFailed, or kDone with a Listing.
-  kCull,         // If tasks are scarce, kills the kept command that has the most. No answer.
-  kReplace,      // [path, name]: moves a file from the workspace's top. kDone has the path's size.
-  kAppend,       // The same, but adds it to what the path holds.
-  kRemove,       // The name of such a file. Gives kDone or kFailed.
+  // To the init, about the command with the frame's id. Only the first is answered.
+  kStart = 1,  // A Start. Gives kFailed, or kStarted, then output and kExited.
+  kStdin,      // Bytes, which kStdinTaken acknowledges. An empty payload closes the stream.
+  kKill,       // Kills its process group, or all that a kept one started.
+  kSignal,     // A number, for the group of a kept one's first process.
+  kResize,     // A TerminalSize.
+  kCredit,     // A number: how far a paced one's standard output may now get.
+  // To the init, about the whole sandbox. No answer.
+  kCull,      // If tasks are scarce, kills the kept command that has the most.
+  kSuspend,   // Stops every process that there is now.
+  kContinue,  // Undoes that.
+  // To the init. Each gives kDone or kFailed, and those from kPut on take a FileRequest.
+  kHasProcesses,  // kDone has a byte if there is any but the init.
+  kCheckFolder,   // A path: whether a command could start there.
+  kPut,           // Writes the bytes at the offset, to the staged file if there is one.
+  kGet,           // kDone has the bytes, fewer at the end.
+  kList,          // kDone has a Listing.
+  kReplace,       // Moves the staged file to the path. kDone has the path's size.
+  kAppend,        // The same, but adds it to what the path holds.
+  kRemove,        // The staged file if there is one, or else the path and all below it.
   // From the init.
   kReady,  // Sent once, first.
   kDone,
   kFailed,   // An errno, in decimal.
   kStarted,  // Sent before the command's first instruction, so it cannot be suppressed.
   kStdinTaken,
-  kStdout,  // Bytes.
-  kStderr,  // Bytes.
-  kExited,  // An Exited. It follows all that the command's first process wrote.
-  kIdle,    // It has had no other process for a moment. Its id counts the frames that it has taken.
+  kStdout,   // Bytes.
+  kStderr,   // Bytes.
+  kResults,  // Bytes.
+  kExited,   // An Exited. It follows all that the command's first process wrote.
+  kIdle,  // It has had no other process for a moment. Its id counts the frames that it has taken.
 };
 
 struct Frame {
@@ -101,13 +119,23 @@ std::string Pack(std::initializer_list<std::string_view> fields);
 std::optional<std::vector<std::string>> Unpack(std::string_view payload);
 // Decimal digits, and nothing else.
 std::optional<uint32_t> ParseNumber(std::string_view text);
+std::optional<uint64_t> ParseSize(std::string_view text);
+
+struct TerminalSize {
+  bool operator==(const TerminalSize&) const = default;
+  std::string Encode() const;
+  static std::optional<TerminalSize> Decode(std::string_view payload);
+
+  uint16_t columns = 0;
+  uint16_t rows = 0;
+};
 
 struct Start {
   bool operator==(const Start&) const = default;
   std::string Encode() const;
   static std::optional<Start> Decode(std::string_view payload);
 
-  // Not empty. The program is looked up on the environment's PATH.
+  // Not empty, unless there is a port. The program is looked up on the environment's PATH.
   std::vector<std::string> argv;
   // Each is "NAME=value".
   std::vector<std::string> environment;
@@ -118,6 +146,29 @@ struct Start {
   // It shares its sandbox, so the init keeps track of all that it starts, at the cost of one task.
   // If it is killed, kExited waits until they are gone.
   bool kept = false;
+  // It is our own, and shares its sandbox too. Its standard output moves only as kCredit allows.
+  bool paced = false;
+  // Its three streams are a terminal of this size.
+  std::optional<TerminalSize> terminal;
+  // What it writes to descriptor 3 comes as kResults.
+  bool has_results = false;
+  // In place of a program, its input and output are a connection to this port on the loopback.
+  uint16_t port = 0;
+};
+
+struct FileRequest {
+  bool operator==(const FileRequest&) const = default;
+  std::string Encode() const;
+  static std::optional<FileRequest> Decode(std::string_view payload);
+
+  // Relative to the workspace, or absolute.
+  std::string path;
+  // A name at the top of whichever of kFileFolders the path leads into.
+  std::string staged;
+  uint64_t offset = 0;
+  uint32_t length = 0;
+  std::optional<uint32_t> mode;
+  std::string bytes;
 };
 
 struct Exited {
@@ -137,8 +188,8 @@ struct Entry {
   bool operator==(const Entry&) const = default;
 
   std::string name;
-  // The S_IFMT bits of its mode.
-  uint32_t type = 0;
+  // With its type.
+  uint32_t mode = 0;
   uint64_t size = 0;
 };
 

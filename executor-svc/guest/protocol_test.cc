@@ -86,10 +86,26 @@ TEST_F(Protocol, ABadHeaderBreaksTheStreamForGood) {
 TEST_F(Protocol, MessagesRoundTripAndNoPrefixIsOne) {
   for (int round = 0; round < 300; ++round) {
     const Start start = {
-        {Bytes(20), Bytes(20)}, {Bytes(20)}, Bytes(20), Below(UINT32_MAX), Below(2) == 0};
+        .argv = {Bytes(20), Bytes(20)},
+        .environment = {Bytes(20)},
+        .folder = Bytes(20),
+        .max_tasks = Below(UINT32_MAX),
+        .kept = Below(2) == 0,
+        .paced = Below(2) == 0,
+        .terminal = Below(2) == 0 ? std::optional(TerminalSize{80, 24}) : std::nullopt,
+        .has_results = Below(2) == 0,
+        .port = static_cast<uint16_t>(Below(UINT16_MAX))};
     const std::string payload = start.Encode();
     ASSERT_EQ(Start::Decode(payload), start);
     ASSERT_FALSE(Start::Decode(payload.substr(0, Below(payload.size()))));
+
+    const FileRequest file = {Bytes(20),
+                              Bytes(20),
+                              uint64_t{Below(9)} << 40,
+                              Below(UINT32_MAX),
+                              Below(2) == 0 ? std::optional(Below(512)) : std::nullopt,
+                              Bytes(20)};
+    ASSERT_EQ(FileRequest::Decode(file.Encode()), file);
 
     const Exited exited = {Below(256), Below(2) == 0, Below(2) == 0};
     ASSERT_EQ(Exited::Decode(exited.Encode()), exited);

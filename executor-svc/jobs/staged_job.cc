@@ -24,6 +24,8 @@ absl::Status BeforeStart(const absl::Status& failure) {
   return failure == SessionEnded() ? absl::UnavailableError("the sandbox has ended") : failure;
 }
 
+absl::Status Abandoned() { return absl::CancelledError("the job was cancelled"); }
+
 job::v1::Job ProbeJob(const Launcher& launcher) {
   job::v1::Job probe;
   job::v1::Command& command = *probe.mutable_command();
@@ -116,22 +118,19 @@ absl::StatusOr<Guest::ProcessId> StagedJob::StartCommand() {
   return booted_.guest->Start(start, std::move(assignment));
 }
 
-Task<absl::StatusOr<job::v1::Outcome>> StagedJob::RunCommand(std::stop_token cancelled,
-                                                             std::stop_token killed) {
-  const absl::Status abandoned = absl::CancelledError("the job was cancelled");
-  if (cancelled.stop_requested()) co_return abandoned;
+Task<absl::StatusOr<job::v1::Outcome>> StagedJob::AwaitOutcome(Guest::ProcessId id,
+                                                               std::stop_token cancelled,
+                                                               std::stop_token killed) {
   Guest& guest = *booted_.guest;
-  const absl::StatusOr<Guest::ProcessId> id = StartCommand();
-  CO_RETURN_IF_ERROR(BeforeStart(id.status()));
-  const std::stop_callback on_kill(killed, [&] { guest.Kill(*id, kOperatorNotice); });
-  CO_ASSIGN_OR_RETURN(auto result, co_await guest.Read(*id, {.cancelled = std::move(cancelled)}));
-  if (!result.ended()) co_return abandoned;
+  const std::stop_callback on_kill(killed, [&] { guest.Kill(id, kOperatorNotice); });
+  CO_ASSIGN_OR_RETURN(auto result, co_await guest.Read(id, {.cancelled = std::move(cancelled)}));
+  if (!result.ended()) co_return Abandoned();
   job::v1::Outcome& outcome = *result.mutable_outcome();
   outcome.clear_sandbox_destroyed();
   if (job_.command().artifact_paths().empty()) co_return std::move(outcome);
 
   // Nothing may go on running, unmeasured, while the artifacts are read.
-  guest.Kill(*id);
+  guest.Kill(id);
   guest.ExpireIn(kArtifactsTimeout).IgnoreError();
   co_await workspace::CollectArtifacts(guest, job_, outcome);
   // They may be missing by our fault.
@@ -139,15 +138,43 @@ Task<absl::StatusOr<job::v1::Outcome>> StagedJob::RunCommand(std::stop_token can
   co_return std::move(outcome);
 }
 
+Task<> StagedJob::Follow(Guest::ProcessId id, const OutputListener& listener) {
+  co_await listener("", "");
+  for (OutputOffsets from;;) {
+    const auto read = co_await booted_.guest->Read(id, {.from = from, .wake_on_output = true});
+    if (!read.ok()) co_return;
+    const std::string_view out = text::DropCutCharacter(read->outcome().standard_output());
+    const std::string_view err = text::DropCutCharacter(read->outcome().standard_error());
+    if (!out.empty() || !err.empty()) co_await listener(out, err);
+    if (read->ended()) co_return;
+    from = {read->stdout_offset(), read->stderr_offset()};
+  }
+}
+
 Task<absl::StatusOr<job::v1::Outcome>> StagedJob::Run(std::stop_token cancelled,
-                                                      std::stop_token killed) {
+                                                      std::stop_token killed,
+                                                      OutputListener listener) {
+  if (rejection_ || cancelled.stop_requested()) {
+    booted_.guest->Close();
+    if (rejection_) co_return *rejection_;
+    co_return Abandoned();
+  }
+  const absl::StatusOr<Guest::ProcessId> id = StartCommand();
   absl::StatusOr<job::v1::Outcome> outcome;
-  if (rejection_) {
-    outcome = *rejection_;
+  // Beside the job, so that a slow listener does not keep its sandbox alive.
+  const Latch followed;
+  if (id.ok() && listener) {
+    Spawn(Follow(*id, listener), [followed] { followed.Set(); });
   } else {
-    outcome = co_await RunCommand(std::move(cancelled), std::move(killed));
+    followed.Set();
+  }
+  if (id.ok()) {
+    outcome = co_await AwaitOutcome(*id, std::move(cancelled), std::move(killed));
+  } else {
+    outcome = BeforeStart(id.status());
   }
   booted_.guest->Close();
+  co_await followed.Wait();
   co_return outcome;
 }
 

@@ -2,6 +2,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <functional>
 #include <optional>
 #include <stop_token>
 
@@ -9,6 +10,10 @@
 #include "tollbox/job/v1/job.pb.h"
 
 namespace tollbox::executor {
+
+// Hears a command's output as it is written, in pieces that end between characters. The first call
+// has none, and says that the command has started. The command does not wait for it.
+using OutputListener = std::function<Task<>(std::string_view out, std::string_view err)>;
 
 // A one-shot job: a command in a sandbox of its own, with its files in place. All that could refuse
 // the job has been done, and none of the caller's code has run. Dropping it ends the sandbox.
@@ -21,8 +26,8 @@ class StagedJob {
   // Runs it, collects its artifacts and kills its sandbox. Call it once. If `killed` is stopped,
   // the operator has ended the command, and that is its outcome. Cancelled: `cancelled` was
   // stopped. Any other error is our fault.
-  Task<absl::StatusOr<job::v1::Outcome>> Run(std::stop_token cancelled,
-                                             std::stop_token killed = {});
+  Task<absl::StatusOr<job::v1::Outcome>> Run(std::stop_token cancelled, std::stop_token killed = {},
+                                             OutputListener listener = {});
   // Gives whether the sandbox is known to be gone.
   Task<bool> AwaitDestroyed() const;
 
@@ -34,8 +39,10 @@ class StagedJob {
   Task<absl::Status> Prepare();
   Task<absl::Status> CheckPythonCode();
   absl::StatusOr<Guest::ProcessId> StartCommand();
-  Task<absl::StatusOr<job::v1::Outcome>> RunCommand(std::stop_token cancelled,
-                                                    std::stop_token killed);
+  Task<absl::StatusOr<job::v1::Outcome>> AwaitOutcome(Guest::ProcessId id,
+                                                      std::stop_token cancelled,
+                                                      std::stop_token killed);
+  Task<> Follow(Guest::ProcessId id, const OutputListener& listener);
 
   job::v1::Job job_;
   Booted booted_;

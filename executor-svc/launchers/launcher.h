@@ -28,6 +28,9 @@ struct SandboxSpec {
   std::vector<uint16_t> forwarded_ports;
   // Whether the image's snapshots are to appear at /run. Only gVisor is asked for that.
   bool snapshots = false;
+  // Whether guest::kFileFolders share a disk of `disk_bytes`, and take no memory. Only a launcher
+  // that has disks is asked for that.
+  bool on_disk = false;
 };
 
 // A single-use sandbox whose init is ready. It may move between threads. The destructor blocks
@@ -54,7 +57,9 @@ class Launcher {
   virtual std::string_view name() const = 0;
   // What a sandbox may use on top of its job's limit.
   virtual int64_t own_memory_bytes() const { return 0; }
+  virtual bool has_disks() const { return false; }
   // Blocks. A failure is never the caller's fault, and names the cure where one is known.
+  // ResourceExhausted: there is no room for its disk.
   virtual absl::StatusOr<std::unique_ptr<Sandbox>> Launch(const SandboxSpec& spec) = 0;
 };
 

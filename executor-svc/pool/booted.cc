@@ -34,7 +34,8 @@ absl::StatusOr<Booted> Booted::Start(const Shape& shape, const egress::ProxyCont
   SandboxSpec spec = {.image = *shape.image,
                       .resources = {options.memory_bytes, options.tasks, options.yields},
                       .disk_bytes = options.disk_bytes,
-                      .snapshots = options.snapshots};
+                      .snapshots = options.snapshots,
+                      .on_disk = options.on_disk};
   std::unique_ptr<egress::Proxy> proxy;
   UniqueFd proxy_socket;
   if (options.network) {

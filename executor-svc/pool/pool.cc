@@ -31,7 +31,8 @@ absl::StatusOr<Booted> Pool::Take(const Shape& shape) {
   }
   metrics_.pool_takes[PoolResult::kMiss].Increment();
   ABSL_ASSIGN_OR_RETURN(Booted booted, boot_(shape));
-  if (size_ > 0) AddPlace(shape, booted.guest->origin());
+  // A disk takes its room at once, so none is made ahead.
+  if (size_ > 0 && !shape.options.on_disk) AddPlace(shape, booted.guest->origin());
   return booted;
 }
 

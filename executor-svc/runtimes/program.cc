@@ -7,6 +7,8 @@
 #include <map>
 #include <vector>
 
+#include "common/rpc/time.h"
+
 namespace tollbox::executor {
 namespace {
 
@@ -15,11 +17,14 @@ using enum job::v1::Runtime;
 // Node makes these for itself, and aborts without a word if it cannot.
 constexpr int kNodeThreads = 10;
 
+// For a cell's error, and the JSON around its results.
+constexpr int64_t kCellReportBytes = 512 << 10;
+
 using Variables = std::map<std::string, std::string>;
 
 Variables Defaults() {
   return {
-      {"HOME", guest::kWorkspace},
+      {"HOME", guest::kHome},
       {"LANG", "C.UTF-8"},
       {"USER", "user"},
       {"XDG_CACHE_HOME", "/tmp/.cache"},
@@ -28,9 +33,9 @@ Variables Defaults() {
       // NumPy would start a thread for each of the host's cores, and threads count as processes.
       {"OPENBLAS_NUM_THREADS", "1"},
       // The image is read-only, so `pip install` and `npm install -g` write to ~/.local.
-      {"PATH", "/workspace/.local/bin:/usr/bin:/bin"},
-      {"NODE_PATH", "/workspace/.local/lib/node_modules"},
-      {"NPM_CONFIG_PREFIX", "/workspace/.local"},
+      {"PATH", "/home/user/.local/bin:/usr/bin:/bin"},
+      {"NODE_PATH", "/home/user/.local/lib/node_modules"},
+      {"NPM_CONFIG_PREFIX", "/home/user/.local"},
       {"NPM_CONFIG_CACHE", "/tmp/.cache/npm"},
       // Neither should make requests that nobody asked for, or keep trying a refused one.
       {"NPM_CONFIG_AUDIT", "false"},
@@ -58,6 +63,7 @@ Variables ProxySettings(bool network) {
 // Each is "NAME=value": our defaults, overridden by the command's own.
 std::vector<std::string> EnvironmentFor(const job::v1::Command& command, bool network) {
   Variables variables(command.environment().begin(), command.environment().end());
+  if (command.has_terminal()) variables.emplace("TERM", "xterm-256color");
   variables.merge(Defaults());
   variables.merge(ProxySettings(network));
   std::vector<std::string> environment;
@@ -80,15 +86,18 @@ absl::StatusOr<std::vector<std::string>> Interpret(std::vector<std::string> inte
   return absl::InternalError(absl::StrCat("the build has no guest script ", script));
 }
 
+// Node would size its heap by the host's memory, and collect garbage too late.
+std::vector<std::string> Node(const SandboxOptions& options) {
+  return {"/usr/bin/node", absl::StrCat("--max-old-space-size=", options.memory_bytes >> 20)};
+}
+
 absl::StatusOr<std::vector<std::string>> ArgumentsFor(const job::v1::Command& command,
                                                       const SandboxOptions& options) {
   switch (command.runtime()) {
     case RUNTIME_PYTHON:
       return Interpret({"/usr/bin/python3", "-c"}, "run_code.py");
     case RUNTIME_NODE: {
-      // Node would size its heap by the host's memory, and collect garbage too late.
-      std::vector<std::string> node = {
-          "/usr/bin/node", absl::StrCat("--max-old-space-size=", options.memory_bytes >> 20)};
+      std::vector<std::string> node = Node(options);
       if (options.snapshots) node.emplace_back("--snapshot-blob=/run/node.snapshot");
       node.emplace_back("-e");
       return Interpret(std::move(node), "run_code.js");
@@ -116,11 +125,49 @@ absl::StatusOr<guest::Start> StartFor(const job::v1::Command& command,
   guest::Start start = {.environment = EnvironmentFor(command, options.network),
                         .folder = command.working_directory(),
                         .max_tasks = static_cast<uint32_t>(options.tasks + 2)};
+  if (command.has_terminal()) start.terminal = SizeOf(command.terminal());
   ABSL_ASSIGN_OR_RETURN(start.argv, ArgumentsFor(command, options));
   return start;
 }
 
+guest::TerminalSize SizeOf(const job::v1::TerminalSize& size) {
+  return {static_cast<uint16_t>(size.columns()), static_cast<uint16_t>(size.rows())};
+}
+
+std::string InterpreterOf(const job::v1::Command& command) {
+  if (!command.has_cell()) return "";
+  const job::v1::Cell& cell = command.cell();
+  return absl::StrCat(cell.language() == RUNTIME_NODE ? "javascript-" : "python-", cell.context());
+}
+
+absl::StatusOr<guest::Start> StartInterpreterFor(const job::v1::Job& cell,
+                                                 const std::string& socket,
+                                                 const SandboxOptions& options) {
+  ABSL_ASSIGN_OR_RETURN(guest::Start start, StartFor(cell.command(), options));
+  if (cell.command().cell().language() == RUNTIME_NODE) {
+    std::vector<std::string> node = Node(options);
+    node.emplace_back("-e");
+    ABSL_ASSIGN_OR_RETURN(start.argv, Interpret(std::move(node), "interpreter.js"));
+  } else {
+    ABSL_ASSIGN_OR_RETURN(start.argv,
+                          Interpret({"/usr/bin/python3", "-P", "-c"}, "interpreter.py"));
+  }
+  start.argv.push_back(socket);
+  start.argv.push_back(absl::StrCat(cell.limits().artifact_bytes() - kCellReportBytes));
+  return start;
+}
+
+absl::StatusOr<guest::Start> StartCellFor(const job::v1::Command& cell, const std::string& socket,
+                                          const SandboxOptions& options) {
+  ABSL_ASSIGN_OR_RETURN(guest::Start start, StartFor(cell, options));
+  start.argv = {guest::kInitProgram, std::string(guest::kCellFlag), socket,
+                absl::StrCat(absl::ToInt64Milliseconds(rpc::FromProto(cell.cell().timeout())))};
+  start.has_results = true;
+  return start;
+}
+
 std::string InputFor(const job::v1::Command& command) {
+  if (command.has_cell()) return command.code();
   if (command.runtime() != RUNTIME_PYTHON && command.runtime() != RUNTIME_NODE) {
     return command.standard_input();
   }

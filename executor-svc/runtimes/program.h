@@ -23,13 +23,26 @@ struct SandboxOptions {
   bool network = false;
   // As Resources has it.
   bool yields = false;
-  // As SandboxSpec has it.
+  // As SandboxSpec has them.
   bool snapshots = false;
+  bool on_disk = false;
 };
 
 // What the init is told, to start the command's program.
 absl::StatusOr<guest::Start> StartFor(const job::v1::Command& command,
                                       const SandboxOptions& options);
+
+guest::TerminalSize SizeOf(const job::v1::TerminalSize& size);
+
+// The id of the command that a cell's interpreter is, such as "python-default". Empty for all
+// but a cell.
+std::string InterpreterOf(const job::v1::Command& command);
+// What the init is told, to start that interpreter, and to hand it the cell. They meet at `socket`.
+absl::StatusOr<guest::Start> StartInterpreterFor(const job::v1::Job& cell,
+                                                 const std::string& socket,
+                                                 const SandboxOptions& options);
+absl::StatusOr<guest::Start> StartCellFor(const job::v1::Command& cell, const std::string& socket,
+                                          const SandboxOptions& options);
 
 // All that the program is to read from standard input.
 std::string InputFor(const job::v1::Command& command);

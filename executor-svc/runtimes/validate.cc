@@ -3,6 +3,7 @@
 #include <absl/status/status_macros.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
 
 #include <climits>
 
@@ -35,7 +36,7 @@ absl::Status ValidateString(std::string_view what, std::string_view text, size_t
 
 absl::Status ValidateStrings(const job::v1::Command& command) {
   if (!job::v1::Runtime_IsValid(command.runtime())) return Refuse("The runtime is unknown.");
-  if (command.runtime() == job::v1::RUNTIME_UNSPECIFIED &&
+  if (command.runtime() == job::v1::RUNTIME_UNSPECIFIED && !command.has_cell() &&
       (command.argv().empty() || command.argv(0).empty())) {
     return Refuse("The command is empty.");
   }
@@ -81,10 +82,9 @@ absl::Status ValidateLimits(const job::v1::Limits& limits) {
 }
 
 absl::Status ValidatePath(std::string_view path) {
-  for (const std::string_view part : absl::StrSplit(path, '/')) {
+  for (const std::string_view part : absl::StrSplit(absl::StripPrefix(path, "/"), '/')) {
     if (part.empty() || part == "." || part == ".." || part.contains('\0')) {
-      return Refuse("The path ", text::Quote(path),
-                    " must be relative to the workspace, with no empty, \".\" or \"..\" part.");
+      return Refuse("The path ", text::Quote(path), " must have no empty, \".\" or \"..\" part.");
     }
     if (part.size() > NAME_MAX || path.size() >= PATH_MAX) {
       return Refuse("The path ", text::Quote(path), " is too long.");

@@ -4,8 +4,6 @@
 #include <absl/synchronization/mutex.h>
 #include <absl/time/time.h>
 
-#include <atomic>
-#include <list>
 #include <map>
 #include <memory>
 #include <optional>
@@ -13,30 +11,76 @@
 #include <string>
 
 #include "executor-svc/pool/booted.h"
+#include "executor-svc/sessions/commands.h"
+#include "executor-svc/sessions/input_log.h"
+#include "executor-svc/sessions/ports.h"
 
 namespace tollbox::executor {
 
-// A sandbox that lasts for many commands. Its Guest runs them; this adds their ids and the time
-// that was paid for. It ends when it is closed, when its sandbox dies, or when its time is up and
-// it has neither a reservation nor a command in the foreground. Errors are those of sandbox.proto.
-// Thread-safe, and no call blocks.
+// One placement of a session: a sandbox that lasts for many commands. It follows the renewals that
+// gateways bring from iam-svc. It ends when it is closed, when its sandbox dies, or when its time
+// is up and no job has it. Errors are those of sandbox.proto. Thread-safe, and no call blocks.
 class Session : public std::enable_shared_from_this<Session> {
  public:
-  // It starts with no time, and one reservation, whose id is `id`. `scope` gets a task for each
-  // command.
-  Session(std::string id, Booted booted, Scope& scope, Metrics& metrics);
+  // What all sessions share. `scope` gets a task for each command.
+  struct Shared {
+    Scope& scope;
+    InputLog& inputs;
+    Metrics& metrics;
+  };
+
+  // What a reservation is for. Each but kPausing lapses within minutes, and a repeat renews it.
+  enum class Purpose {
+    // These two keep it from expiring. The second also keeps it from being paused.
+    kJob,
+    kCommand,
+    // A file is arriving, and changes nothing yet.
+    kTransfer,
+    // A file is changing, so it cannot be paused.
+    kEdit,
+    // Its processes are suspended while its files are read, and then until the pause is committed.
+    kPausing,
+    kPause,
+  };
+
+  // What tells whether its files may have changed between two moments.
+  struct Activity {
+    bool operator==(const Activity&) const = default;
+
+    // Rises with each thing that a caller does.
+    int64_t count = 0;
+    // A command or a file is under way.
+    bool busy = false;
+  };
+
+  // What the files were like when they were last packed whole.
+  struct Packed {
+    int64_t save = 0;
+    Activity activity;
+    std::string fingerprint;
+    bool settled = false;
+  };
+
+  // It starts with no time, and a reservation that its first renewal ends.
+  Session(const sandbox::v1::SandboxName& name, Booted booted, Shared shared);
 
   // Completes once it has ended and its sandbox is gone. Its owner awaits this once.
   Task<> Run();
-
-  // Whether it has time left.
-  absl::Status Check() const;
-  // Keeps it alive for a few minutes, until Release or Start. A repeat renews it.
-  absl::Status Reserve(const std::string& job_id, bool for_command);
-  // It then lasts at least `ttl` from now.
-  absl::Status Release(const std::string& job_id, absl::Duration ttl);
-  // Completes once the sandbox is gone.
+  // Completes then too.
   Task<> Close();
+
+  // Renews that first reservation.
+  absl::Status KeepOpening();
+  // Gives a parked one a new epoch, and such a reservation.
+  absl::Status Reopen(int64_t epoch);
+  sandbox::v1::SandboxReport Renew(const sandbox::v1::Renewal& renewal);
+  // Closes it if it is parked, and says whether it did.
+  bool Evict();
+
+  absl::Status Reserve(const std::string& id, Purpose purpose,
+                       const job::v1::Command& command = {});
+  // It then lasts at least `ttl` from now.
+  absl::Status Release(const std::string& id, absl::Duration ttl = absl::ZeroDuration());
 
   // REQUIRES: ValidateCommand accepts it.
   absl::Status Start(const sandbox::v1::StartCommandRequest& request);
@@ -44,64 +88,94 @@ class Session : public std::enable_shared_from_this<Session> {
   // sets `collect_artifacts`, so that is how its outcome is known to be collected.
   Task<absl::StatusOr<sandbox::v1::ReadCommandResponse>> Read(
       const sandbox::v1::ReadCommandRequest& request, std::stop_token cancelled);
-  bool HasStarted(const std::string& job_id) const { return Find(job_id).has_value(); }
+  absl::Status Control(const sandbox::v1::ControlCommandRequest& request);
+  sandbox::v1::ListCommandsResponse List();
+  bool HasStarted(const std::string& job_id);
   // Ends a command for the operator. An unknown one is no error.
   void Kill(const std::string& job_id);
 
-  // The highest that iam-svc has placed it here with.
-  int64_t epoch() const { return epoch_; }
-  void RaiseEpoch(int64_t epoch) {
-    for (int64_t old = epoch_; old < epoch && !epoch_.compare_exchange_weak(old, epoch);) {
-    }
+  // SessionPausing, if it is.
+  absl::Status CheckNotPausing() const;
+
+  // As Ports has them.
+  absl::StatusOr<std::shared_ptr<Ports::Connection>> Connect(
+      const sandbox::v1::ConnectPortRequest& request);
+  absl::StatusOr<std::shared_ptr<Ports::Connection>> FindConnection(uint32_t id) {
+    return ports_.Find(id);
   }
-  Guest& guest() const { return *guest_; }
+
+  // Counts a pack that is under way, for as long as the result is kept.
+  absl::StatusOr<std::shared_ptr<void>> BeginPacking();
+  Activity activity();
+  Packed packed() const;
+  void set_packed(Packed packed);
+
+  int64_t epoch() const;
+  // When it was parked, if it still is.
+  std::optional<absl::Time> parked_since() const;
+  const std::shared_ptr<Guest>& guest() const { return guest_; }
+  bool on_disk() const { return on_disk_; }
   bool gone() const { return gone_.IsSet(); }
-  // The time that it had left, if it was lost by our fault.
-  absl::Duration TimeOwed() const;
 
  private:
   struct Reservation {
     absl::Duration lapses_at;
-    bool for_command = false;
-  };
-  struct Command {
-    std::string job_id;
-    Guest::ProcessId process = 0;
-    bool background = false;
-    // Only its limits and artifact paths.
-    job::v1::Job job;
-    bool ended = false;
-    // Its job's gateway has read its end.
-    bool collected = false;
-    absl::Duration ended_at = absl::ZeroDuration();
+    Purpose purpose;
+    // For a cell.
+    std::string interpreter = {};
   };
 
-  std::optional<Command> Find(const std::string& job_id) const;
-  // Records its end.
-  static Task<> Follow(std::shared_ptr<Session> self, Command command);
-  // It runs, or its gateway is about to collect its outcome. Such a command is never forgotten,
-  // which would refund it, and so it counts against the limit on commands at once.
-  bool HoldsPlace(const Command& command) const;
-  // Of the commands of that kind that hold no place.
-  void ForgetOldest(bool background) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::Status CheckRoom(const std::string& job_id) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // Tells the guest how long it is to last. Errors are those of Guest::Check.
-  absl::Status UpdateExpiry() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Records the end of a command.
+  static Task<> Follow(std::shared_ptr<Session> self, Guest::ProcessId process, Latch followed);
+  void End(Commands::Command& command, const job::v1::Outcome& outcome)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status Apply(const sandbox::v1::Renewal& renewal) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status CheckRoom(const job::v1::Command& command) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  size_t CountReserved(Purpose purpose) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // A command is in the foreground or about to be, or a file is changing.
+  bool IsWorking() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // It is suspended, or will be once it is no longer working.
+  bool IsPausing() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Touch() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Unpark() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Closes it if it has used much CPU time while it was suspended and nothing of ours ran in it.
+  // Call it whenever a pack begins or ends, and now and then.
+  absl::Status AuditRest() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Tells the guest how long it is to last, and whether to run. Errors are those of Guest::Check.
+  absl::Status Update() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::string id_;
-  const SandboxOptions options_;
   const std::shared_ptr<Guest> guest_;
-  Scope& scope_;
-  Metrics& metrics_;
+  const bool on_disk_;
+  const Shared shared_;
   const Stopwatch clock_;
   const Latch gone_;
-  std::atomic<int64_t> epoch_ = 0;
+  Ports ports_{guest_};
 
   mutable absl::Mutex mutex_;
+  int64_t epoch_ ABSL_GUARDED_BY(mutex_);
+  // Unspecified until its first renewal.
+  sandbox::v1::Mode mode_ ABSL_GUARDED_BY(mutex_) = sandbox::v1::MODE_UNSPECIFIED;
+  struct Parking {
+    int64_t epoch;
+    absl::Time since;
+  };
+  std::optional<Parking> parking_ ABSL_GUARDED_BY(mutex_);
+  // The sandbox's CPU time at the last audit, if it was at rest then and has been since.
+  std::optional<absl::Duration> rested_from_ ABSL_GUARDED_BY(mutex_);
+  absl::Duration cpu_time_at_rest_ ABSL_GUARDED_BY(mutex_);
   absl::Duration expires_at_ ABSL_GUARDED_BY(mutex_);
   std::map<std::string, Reservation> reservations_ ABSL_GUARDED_BY(mutex_);
-  // The newest is first, and one that has ended counts from then.
-  std::list<Command> commands_ ABSL_GUARDED_BY(mutex_);
+  Commands commands_ ABSL_GUARDED_BY(mutex_);
+  // One for each command whose end is yet to be recorded.
+  std::vector<Latch> following_ ABSL_GUARDED_BY(mutex_);
+  int64_t touches_ ABSL_GUARDED_BY(mutex_) = 0;
+  absl::Duration touched_at_ ABSL_GUARDED_BY(mutex_);
+  int packs_ ABSL_GUARDED_BY(mutex_) = 0;
+  Packed packed_ ABSL_GUARDED_BY(mutex_);
 };
+
+// What a call gives for a session that is being paused.
+absl::Status SessionPausing();
 
 }  // namespace tollbox::executor

@@ -1,9 +1,4 @@
-#include <random>
-
-#include "common/rpc/time.h"
-#include "executor-svc/sandbox_service.h"
-#include "executor-svc/testing/sandbox_fixture.h"
-#include "libs/crypto/crypto.h"
+#include "executor-svc/testing/session_fixture.h"
 
 namespace tollbox::executor {
 namespace {
@@ -14,105 +9,7 @@ using test::FailsWith;
 using test::Must;
 using enum job::v1::Limit;
 
-// Each test has the session "one".
-class Sessions : public SandboxFixture {
- protected:
-  void SetUp() override {
-    SandboxFixture::SetUp();
-    if (IsSkipped()) return;
-    Restart({.slots = 1, .sessions = 2});
-    ASSERT_EQ(Open("one"), absl::OkStatus());
-    Release("one", absl::Hours(1));
-  }
-
-  SandboxService service() { return SandboxService(*executor_); }
-
-  absl::Status Open(const std::string& id) {
-    OpenSessionRequest request;
-    request.set_session_id(id);
-    *request.mutable_limits() = Shell("").limits();
-    request.mutable_limits()->set_memory_bytes(128 << 20);
-    request.mutable_limits()->set_processes(32);
-    return SyncWait(service().OpenSession(request)).status();
-  }
-  void Close(const std::string& id) {
-    CloseSessionRequest request;
-    request.set_session_id(id);
-    Must(SyncWait(service().CloseSession(request)));
-  }
-  std::shared_ptr<Session> Find(const std::string& id) {
-    return Must(executor_->sessions().Find(id));
-  }
-  void Release(const std::string& id, absl::Duration ttl) {
-    EXPECT_EQ(Find(id)->Release(id, ttl), absl::OkStatus());
-  }
-
-  absl::StatusOr<std::string> Begin(job::v1::Job job, bool background = false,
-                                    std::string id = crypto::RandomUuid()) {
-    StartCommandRequest request;
-    request.set_session_id(session_);
-    request.set_job_id(id);
-    *request.mutable_job() = std::move(job);
-    request.set_background(background);
-    rpc::Context context;
-    const absl::Status started = SyncWait(service().StartCommand(request, context)).status();
-    return started.ok() ? absl::StatusOr<std::string>(std::move(id)) : started;
-  }
-  // As its job's gateway does; or without `collect`, as a caller's poll does.
-  Outcome Await(const std::string& id, bool kill = false, bool collect = true) {
-    ReadCommandRequest request;
-    request.set_session_id(session_);
-    request.set_command_id(id);
-    request.set_kill(kill);
-    request.set_collect_artifacts(collect);
-    *request.mutable_wait() = rpc::ToProto(kPatience);
-    rpc::Context context;
-    const ReadCommandResponse read = Must(SyncWait(service().ReadCommand(request, context)));
-    EXPECT_TRUE(read.ended());
-    return read.outcome();
-  }
-  Outcome Do(const std::string& script) { return Await(Must(Begin(Shell(script)))); }
-  // The arguments of the `sleep`s that live, in order.
-  std::string Sleeps() {
-    return Do(R"(for p in /proc/[0-9]*; do mapfile -d '' -t words <$p/cmdline
-                   [[ ${words[0]} == sleep ]] && echo ${words[1]}; done 2>/dev/null | sort | tr '\n' ' ')")
-        .standard_output();
-  }
-  bool ComesTo(const std::string& sleeps) {
-    return Eventually([&] { return Sleeps() == sleeps; });
-  }
-
-  absl::StatusOr<WriteFileResponse> Write(const std::string& path, const std::string& content,
-                                          bool append = false) {
-    WriteFileRequest request;
-    request.set_session_id(session_);
-    request.mutable_file()->set_path(path);
-    request.mutable_file()->set_content(content);
-    request.set_append(append);
-    return SyncWait(service().WriteFile(request, {[](auto&) -> Task<bool> { co_return false; }}));
-  }
-  absl::StatusOr<ReadFileResponse> Read(const std::string& path, int64_t offset = 0,
-                                        int64_t length = 0) {
-    ReadFileRequest request;
-    request.set_session_id(session_);
-    request.set_path(path);
-    request.set_offset(offset);
-    request.set_length(length);
-    ReadFileResponse whole;
-    rpc::Context context;
-    const absl::Status read =
-        SyncWait(service().ReadFile(request, {std::bind_front(Gather, std::ref(whole))}, context));
-    return read.ok() ? absl::StatusOr<ReadFileResponse>(whole) : read;
-  }
-  static Task<bool> Gather(ReadFileResponse& whole, const google::protobuf::Message& piece) {
-    const std::string before = whole.content();
-    whole.MergeFrom(static_cast<const ReadFileResponse&>(piece));
-    whole.set_content(before + static_cast<const ReadFileResponse&>(piece).content());
-    co_return true;
-  }
-
-  std::string session_ = "one";
-};
+using Sessions = SessionFixture;
 
 TEST_P(Sessions, KeepFilesAndProcessesButNotTheShell) {
   EXPECT_EQ(Do("echo kept >a; cd /tmp; export X=1; sleep 300 & exit 3").exit_code(), 3);
@@ -180,8 +77,8 @@ TEST_P(Sessions, AnOutcomeKeepsItsPlaceUntilItIsCollected) {
 
   for (const std::string& id : ids) EXPECT_EQ(Await(id).exit_code(), 0);
   Do("true");
-  EXPECT_FALSE(Find("one")->HasStarted(ids[11]));
-  EXPECT_TRUE(Find("one")->HasStarted(ids[15]));
+  EXPECT_FALSE(session()->HasStarted(ids[11]));
+  EXPECT_TRUE(session()->HasStarted(ids[15]));
 }
 
 TEST_P(Sessions, TooManyProcessesCostOnlyTheCommandThatMadeThem) {
@@ -206,14 +103,10 @@ TEST_P(Sessions, TooMuchMemoryIsAnOutcome) {
 TEST_P(Sessions, OneKilledForMemoryThatOthersUsedIsLostByOurFault) {
   if (!cgroups_) GTEST_SKIP() << "It takes a cgroup to run out of memory safely.";
   ASSERT_OK(cgroups::LimitMemory(cgroups_->layout(), 80 << 20));
-  ReadCommandRequest request;
-  request.set_session_id(session_);
-  request.set_command_id(Must(Begin(Shell("dd if=/dev/zero of=/dev/null bs=100M count=1"))));
-  *request.mutable_wait() = rpc::ToProto(kPatience);
-  rpc::Context context;
+  const std::string id = Must(Begin(Shell("dd if=/dev/zero of=/dev/null bs=100M count=1")));
   const auto our_fault = FailsWith(StatusCode::kDataLoss, "within its limit");
-  EXPECT_THAT(SyncWait(service().ReadCommand(request, context)), our_fault);
-  EXPECT_THAT(Find("one")->Check(), our_fault);
+  EXPECT_THAT(Poll(ReadRequest(id)), our_fault);
+  EXPECT_EQ(Condition(), CONDITION_EVICTED);
   EXPECT_THAT(Begin(Shell("true")), our_fault);
 }
 
@@ -226,7 +119,8 @@ TEST_P(Sessions, LeaveMemoryForAJobAndGiveTheirOwnBack) {
   job::v1::Job job = Shell("true");
   job.mutable_limits()->set_memory_bytes(128 << 20);
   EXPECT_EQ(Run(job).exit_code(), 0);
-  Close("one");
+  Use("one");
+  Close();
   EXPECT_OK(Open("three"));
 }
 
@@ -251,7 +145,7 @@ TEST_P(Sessions, FreezeOnlyWhileTheyHaveNoProcessAndThawForAnyUse) {
   EXPECT_EQ(Must(Read("b")).content(), "done\n");
 
   ASSERT_TRUE(freezes());
-  Close("one");
+  Close();
   EXPECT_THAT(Descendants(getpid()), testing::IsEmpty());
 }
 
@@ -259,9 +153,8 @@ TEST_P(Sessions, TakeTheirSandboxesFromThePool) {
   Restart({.pool = 2, .sessions = 2});
   ASSERT_OK(Open("one"));
   ASSERT_TRUE(Eventually([&] { return metrics_.pooled.Value() == 1; }));
-  ASSERT_OK(Open(session_ = "two"));
+  OpenAndRun("two");
   EXPECT_EQ(metrics_.pool_takes[PoolResult::kHit].Value(), 1);
-  Release("two", absl::Hours(1));
   EXPECT_EQ(Do("ls -A; echo new").standard_output(), "new\n");
 }
 
@@ -281,20 +174,22 @@ TEST_P(Sessions, HavePlacesOfTheirOwn) {
   EXPECT_EQ(Open("two"), absl::OkStatus());
   EXPECT_EQ(Open("two"), absl::OkStatus());
   EXPECT_THAT(Open("three"), FailsWith(StatusCode::kResourceExhausted, "place"));
+  Use("one");
   const std::string running = Must(Begin(Shell("sleep 300")));
   EXPECT_EQ(OutputOf("echo one-shot"), "one-shot\n");
 
-  for (int i = 1; i < 16; ++i)
-    EXPECT_EQ(Find("one")->Reserve(std::to_string(i), true), absl::OkStatus());
+  for (int i = 1; i < 16; ++i) {
+    EXPECT_OK(session()->Reserve(std::to_string(i), Session::Purpose::kCommand));
+  }
   EXPECT_THAT(Begin(Shell("true")), FailsWith(StatusCode::kResourceExhausted, "at most 16"));
 
-  Close("one");
+  Close();
   EXPECT_TRUE(Await(running).sandbox_destroyed());
   EXPECT_EQ(Open("three"), absl::OkStatus());
 }
 
 TEST_P(Sessions, ExpireOnceWhatWasPaidForIsDone) {
-  ASSERT_EQ(Open(session_ = "two"), absl::OkStatus());
+  ASSERT_EQ(Open("two"), absl::OkStatus());
   EXPECT_THAT(Begin(Shell("true")), FailsWith(StatusCode::kFailedPrecondition, "ended"));
   const Outcome last = Await(Must(Begin(Shell("sleep 300 & sleep 0.3; echo done"), false, "two")));
   EXPECT_EQ(last.standard_output(), "done\n");
@@ -303,41 +198,40 @@ TEST_P(Sessions, ExpireOnceWhatWasPaidForIsDone) {
   EXPECT_EQ(metrics_.sessions.Value(), 1);
 }
 
-TEST_P(Sessions, MoveAnyBytes) {
-  std::mt19937 random(6);
-  std::string bytes(9 * guest::kChunkBytes, '\0');
-  for (char& byte : bytes) byte = static_cast<char>(random());
-  for (const size_t size : {bytes.size(), guest::kChunkBytes + 1, size_t{0}}) {
-    EXPECT_EQ(Must(Write("a/b c/€", bytes.substr(0, size))).size(), size);
-    EXPECT_EQ(Must(Read("a/b c/€")).content(), bytes.substr(0, size));
-  }
-  Must(Write("parts", "abc", /*append=*/true));
-  EXPECT_EQ(Must(Write("parts", "def", /*append=*/true)).size(), 6);
-  EXPECT_EQ(Must(Read("parts", 2, 3)).content(), "cde");
-  EXPECT_EQ(Must(Read("parts", 9)).content(), "");
-  EXPECT_THAT(Read("absent"), FailsWith(StatusCode::kNotFound, "does not exist"));
+TEST_P(Sessions, AnswerOnlyToTheirOwnEpoch) {
+  Print("touch first");
+  OpenAndRun("one", 3);
+  EXPECT_EQ(Print("ls"), "");
+  EXPECT_EQ(metrics_.sessions.Value(), 1);
 
-  Do("truncate -s 33M big; mkdir many; cd many; touch {1000..3001}");
-  EXPECT_THAT(Read("big"), FailsWith(StatusCode::kOutOfRange, "in parts"));
-  const ReadFileResponse many = Must(Read("many"));
-  EXPECT_TRUE(many.truncated());
-  ASSERT_EQ(many.children_size(), guest::kMaxListed);
-  EXPECT_EQ(many.children(1999).name(), "2999");
+  for (const int64_t other : {4, 2}) {
+    Use("one", other);
+    EXPECT_THAT(Begin(Shell("true")), FailsWith(StatusCode::kFailedPrecondition, "ended"));
+    EXPECT_THAT(Write("a", ""), FailsWith(StatusCode::kFailedPrecondition, "ended"));
+  }
+  EXPECT_THAT(Open("one", 2), FailsWith(StatusCode::kFailedPrecondition, "ended"));
+  EXPECT_EQ(Condition(), CONDITION_ENDED);
+  Close();
+  Use("one", 3);
+  EXPECT_EQ(Condition(), CONDITION_ALIVE);
+
+  instance_ = "another";
+  EXPECT_EQ(Renew().reports_size(), 0);
 }
 
-TEST_P(Sessions, FilesStayInTheWorkspaceWhateverLinksThereAre) {
-  Do("echo secret >/tmp/s; ln -s /tmp/s file; ln -s /tmp folder; ln -s /tmp/new loose; mkfifo "
-     "pipe");
-  for (const char* path :
-       {"file", "folder", "folder/s", "folder/new", "loose", "pipe", "../tmp/s", "/tmp/s"}) {
-    EXPECT_THAT(Read(path), FailsWith(StatusCode::kInvalidArgument, path));
-    EXPECT_THAT(Write(path, "x"), FailsWith(StatusCode::kInvalidArgument, path));
-    EXPECT_THAT(Write(path, "x", /*append=*/true), FailsWith(StatusCode::kInvalidArgument, path));
-  }
-  EXPECT_EQ(Do("ls /tmp; cat /tmp/s").standard_output(), "s\nsecret\n");
-  const ReadFileResponse workspace = Must(Read(""));
-  ASSERT_EQ(workspace.children_size(), 4);
-  EXPECT_EQ(workspace.children(0).type(), ENTRY_TYPE_LINK);
+TEST_P(Sessions, AReservationRefusesWhatTheCommandWouldAndWritesItsFiles) {
+  auto request = Addressed<ReserveSessionRequest>();
+  request.set_reservation_id("job");
+  job::v1::Job& job = *request.mutable_job() = Shell("cat given");
+  job.mutable_command()->set_working_directory("/absent");
+  EXPECT_THAT(SyncWait(service_->ReserveSession(request)),
+              FailsWith(StatusCode::kInvalidArgument, "/absent"));
+  EXPECT_FALSE(session()->activity().busy);
+
+  job.mutable_command()->set_working_directory("/workspace");
+  AddFile(job, "given", "text");
+  EXPECT_OK(SyncWait(service_->ReserveSession(request)));
+  EXPECT_EQ(Await(Must(Begin(job, false, "job"))).standard_output(), "text");
 }
 
 FOR_EACH_LAUNCHER(Sessions);

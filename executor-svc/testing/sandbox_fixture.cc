@@ -34,9 +34,11 @@ void SandboxFixture::SetUp() {
   UseLibexec(BuildFolder() / "libexec");
 }
 
-void SandboxFixture::UseLibexec(const std::filesystem::path& libexec) {
+void SandboxFixture::UseLibexec(const std::filesystem::path& libexec,
+                                const std::filesystem::path& disk_folder) {
   executor_.reset();
-  const LauncherOptions options = {.libexec = libexec, .cgroups = cgroups_.get()};
+  const LauncherOptions options = {
+      .libexec = libexec, .cgroups = cgroups_.get(), .disk_folder = disk_folder};
   std::vector<std::unique_ptr<Launcher>> one;
   one.push_back(gvisor()   ? NewGvisorLauncher(options, libexec / "runsc")
                 : zygote() ? NewZygoteLauncher(options)

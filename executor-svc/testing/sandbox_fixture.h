@@ -43,8 +43,9 @@ class SandboxFixture : public testing::TestWithParam<LauncherKind> {
   void SetUp() override;
   void TearDown() override;
   void Restart(Capacity capacity, Outbound outbound = {});
-  // Replaces the launcher by one that finds its programs there.
-  void UseLibexec(const std::filesystem::path& libexec);
+  // Replaces the launcher by one that finds its programs there, and may have disks.
+  void UseLibexec(const std::filesystem::path& libexec,
+                  const std::filesystem::path& disk_folder = {});
   static bool gvisor() { return GetParam() >= LauncherKind::kGvisor; }
   static bool zygote() { return !gvisor() && GetParam() >= LauncherKind::kZygote; }
   // A sandbox of the test's own, which lasts for more than one command.

@@ -36,6 +36,20 @@ std::string Keccak256(std::initializer_list<std::string_view> parts) {
   return Digest(algorithm, parts);
 }
 
+Sha256Stream::Sha256Stream() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
+  ABSL_CHECK_EQ(EVP_DigestInit_ex(context_.get(), EVP_sha256(), nullptr), 1);
+}
+
+void Sha256Stream::Add(std::string_view bytes) {
+  ABSL_CHECK_EQ(EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()), 1);
+}
+
+std::string Sha256Stream::Finish() {
+  std::string digest(32, '\0');
+  ABSL_CHECK_EQ(EVP_DigestFinal_ex(context_.get(), Raw(digest), nullptr), 1);
+  return digest;
+}
+
 std::string RandomBytes(size_t count) {
   std::string bytes(count, '\0');
   ABSL_CHECK_EQ(RAND_bytes(Raw(bytes), static_cast<int>(count)), 1);

@@ -120,6 +120,10 @@ absl::Status Server::Start(const std::string& address, Options options) {
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 10'000);
   if (!chosen.callers.empty()) TuneForServices(builder);
+  if (chosen.stream_window_bytes > 0) {
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, chosen.stream_window_bytes);
+  }
   grpc::ResourceQuota quota;
   if (chosen.admit) TuneForStrangers(builder, quota);
   builder.SetResourceQuota(quota.SetMaxThreads(kMaxReflectionThreads));

@@ -73,6 +73,9 @@ class Server {
     // The services that it is for. Under mutual TLS, no other may call.
     std::vector<std::string> callers;
     size_t max_request_bytes = kMaxMessageBytes;
+    // If set, the most that a client may send ahead on one stream. Otherwise that grows with the
+    // speed of the link, to many megabytes.
+    int stream_window_bytes = 0;
     // Only a server that is open to strangers has these. `accept` sees each TCP connection, in one
     // thread, and `admit` each call before its request is read. Both may refuse. To let a call in,
     // `admit` awaits its request.

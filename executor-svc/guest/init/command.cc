@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -14,6 +15,7 @@
 
 #include "executor-svc/guest/init/control.h"
 #include "executor-svc/guest/init/family.h"
+#include "executor-svc/guest/init/streams.h"
 
 namespace tollbox::executor::guest {
 namespace {
@@ -21,22 +23,6 @@ namespace {
 constexpr rlim_t kMaxOpenFiles = 4096;
 // Unlike zero, this also stops a dump from being piped to a handler on the host.
 constexpr rlim_t kNoCoreDump = 1;
-
-struct Pipe {
-  bool Open() {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0) return false;
-    reader = UniqueFd(ends[0]);
-    writer = UniqueFd(ends[1]);
-    return true;
-  }
-  UniqueFd reader, writer;
-};
-
-UniqueFd NonBlocking(UniqueFd fd) {
-  fcntl(fd.get(), F_SETFL, O_NONBLOCK);
-  return fd;
-}
 
 std::vector<char*> Pointers(const std::vector<std::string>& strings) {
   std::vector<char*> pointers;
@@ -67,7 +53,8 @@ void VolunteerForOomKiller() {
 
   std::vector<char*> argv = Pointers(start.argv);
   std::vector<char*> environment = Pointers(start.environment);
-  if (setsid() >= 0 && fchdir(folder) == 0 && Lower(RLIMIT_NPROC, start.max_tasks) &&
+  if (setsid() >= 0 && (!start.terminal || ioctl(STDIN_FILENO, TIOCSCTTY, 0) == 0) &&
+      fchdir(folder) == 0 && Lower(RLIMIT_NPROC, start.max_tasks) &&
       Lower(RLIMIT_NOFILE, kMaxOpenFiles) && Lower(RLIMIT_CORE, kNoCoreDump)) {
     if (preloaded != nullptr && preloaded->start.argv == start.argv &&
         preloaded->start.environment == start.environment) {
@@ -82,21 +69,6 @@ void VolunteerForOomKiller() {
   dprintf(STDERR_FILENO, "%s: %s\n", argv[0], missing ? "command not found" : strerror(errno));
   _exit(missing ? 127 : 126);
 }
-
-struct Streams {
-  bool Open(bool kept) { return in.Open() && out.Open() && err.Open() && (!kept || report.Open()); }
-
-  // In the child, which gives up the executor's socket too.
-  void Adopt() const {
-    close(kControlDescriptor);
-    if (dup2(in.reader.get(), STDIN_FILENO) < 0 || dup2(out.writer.get(), STDOUT_FILENO) < 0 ||
-        dup2(err.writer.get(), STDERR_FILENO) < 0) {
-      _exit(126);
-    }
-  }
-
-  Pipe in, out, err, report;
-};
 
 // The child waits at a gate until kStarted has been sent.
 Result<pid_t> Fork(uint32_t id, const Start& start, int folder, const Streams& streams,
@@ -132,10 +104,11 @@ Result<pid_t> ForkInPlace(uint32_t id, const Start& start, int folder, const Str
 }  // namespace
 
 Result<Command> Command::Launch(uint32_t id, const Start& start, const Platform& platform) {
+  if (start.port != 0) return Connect(id, start.port);
   const Result<UniqueFd> folder = OpenFolder(start.folder);
   if (!folder) return std::unexpected(folder.error());
   Streams streams;
-  if (!streams.Open(start.kept)) return std::unexpected(errno);
+  if (!streams.Open(start)) return std::unexpected(errno);
   // A keeper never executes.
   const Result<pid_t> pid = platform.gvisor && !start.kept
                                 ? ForkInPlace(id, start, folder->get(), streams)
@@ -149,24 +122,43 @@ Result<Command> Command::Launch(uint32_t id, const Start& start, const Platform&
   command.stdin_ = NonBlocking(std::move(streams.in.writer));
   command.stdout_ = NonBlocking(std::move(streams.out.reader));
   command.stderr_ = NonBlocking(std::move(streams.err.reader));
+  command.results_ = NonBlocking(std::move(streams.results.reader));
+  command.report_ = NonBlocking(std::move(streams.report.reader));
   command.kept_ = start.kept;
-  if (start.kept) command.report_ = NonBlocking(std::move(streams.report.reader));
+  command.has_terminal_ = start.terminal.has_value();
+  if (start.paced) command.credit_ = 0;
+  return command;
+}
+
+Result<Command> Command::Connect(uint32_t id, uint16_t port) {
+  Result<UniqueFd> socket = ConnectToLoopback(port);
+  if (!socket) return std::unexpected(socket.error());
+  Command command;
+  command.id_ = id;
+  command.is_connection_ = true;
+  command.credit_ = 0;
+  command.stdin_ = Duplicate(*socket);
+  command.stdout_ = *std::move(socket);
+  Send(Type::kStarted, id);
   return command;
 }
 
 void Command::Watch(std::vector<pollfd>& descriptors) const {
   if (!input_.empty()) descriptors.push_back({.fd = stdin_.get(), .events = POLLOUT});
-  descriptors.push_back({.fd = stdout_.get(), .events = POLLIN});
-  descriptors.push_back({.fd = stderr_.get(), .events = POLLIN});
-  descriptors.push_back({.fd = report_.get(), .events = POLLIN});
+  if (has_credit()) descriptors.push_back({.fd = stdout_.get(), .events = POLLIN});
+  for (const UniqueFd* stream : {&stderr_, &results_, &report_}) {
+    descriptors.push_back({.fd = stream->get(), .events = POLLIN});
+  }
 }
 
 void Command::Pump() {
   WriteInput();
-  Forward(stdout_, Type::kStdout);
+  if (has_credit()) Forward(stdout_, Type::kStdout);
   Forward(stderr_, Type::kStderr);
+  Forward(results_, Type::kResults);
   ReadReport();
   if (reported_status_ && !killed_) Announce(*reported_status_);
+  if (is_connection_ && !stdout_.valid()) Announce(0);
 }
 
 void Command::ReadReport() {
@@ -195,23 +187,27 @@ void Command::WriteInput() {
       input_ended_ = true;
     }
   }
-  if (input_ended_ && input_.empty()) stdin_ = UniqueFd();
+  if (!input_ended_ || !input_.empty()) return;
+  if (is_connection_) shutdown(stdin_.get(), SHUT_WR);
+  stdin_ = UniqueFd();
 }
 
-size_t Command::Forward(UniqueFd& stream, Type type) const {
+size_t Command::Forward(UniqueFd& stream, Type type) {
   if (!stream.valid()) return 0;
   static char buffer[kChunkBytes];
   const ssize_t count = read(stream.get(), buffer, sizeof buffer);
   if (count == 0 || (count < 0 && errno != EAGAIN)) stream = UniqueFd();
   if (count <= 0) return 0;
+  if (type == Type::kStdout) output_bytes_ += count;
   Send(type, id_, {buffer, static_cast<size_t>(count)});
   return count;
 }
 
 // Takes only what is in the pipe now, since a child in the background may write for ever.
-void Command::Drain(UniqueFd& stream, Type type) const {
-  int waiting = 0;
-  if (ioctl(stream.get(), FIONREAD, &waiting) != 0) return;
+void Command::Drain(UniqueFd& stream, Type type) {
+  // A terminal does not count all that is on its way, and holds less than this.
+  int waiting = 2 * kChunkBytes;
+  if (!has_terminal_ && ioctl(stream.get(), FIONREAD, &waiting) != 0) return;
   while (waiting > 0) {
     const size_t sent = Forward(stream, type);
     if (sent == 0) return;
@@ -219,7 +215,18 @@ void Command::Drain(UniqueFd& stream, Type type) const {
   }
 }
 
+void Command::Signal(int signal) const {
+  if (has_family()) SignalThroughKeeper(pid_, signal);
+}
+
+void Command::Resize(TerminalSize size, const Platform& platform) const {
+  if (!has_terminal_ || pid_ == 0 || !SetTerminalSize(stdout_, size) || !platform.gvisor) return;
+  // Linux sends this by itself.
+  Census().SignalFamily(pid_, SIGWINCH);
+}
+
 void Command::Kill() {
+  if (is_connection_) stdout_ = UniqueFd();
   if (pid_ == 0) return;
   killed_ = true;
   if (kept_) return Census().KillFamily(pid_);
@@ -243,12 +250,15 @@ void Command::OnExit(int wait_status) {
   pid_ = 0;
   ReadReport();
   Announce(reported_status_.value_or(wait_status));
+  // Nobody is left to write, and gVisor's terminal would not say so.
+  if (has_terminal_ || paced()) stdout_ = UniqueFd();
 }
 
 void Command::Announce(int wait_status) {
   if (std::exchange(announced_, true)) return;
   Drain(stdout_, Type::kStdout);
   Drain(stderr_, Type::kStderr);
+  Drain(results_, Type::kResults);
   const uint32_t code =
       WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
   Send(Type::kExited, id_,

@@ -29,7 +29,7 @@ struct Platform {
   const Preloaded* preloaded = nullptr;
 };
 
-// A process that the executor asked for, and its three streams.
+// A process that the executor asked for, or a connection to a port, and its streams.
 class Command {
  public:
   // Sends kStarted. A program that cannot be executed still starts, and fails as in a shell.
@@ -42,6 +42,9 @@ class Command {
 
   // Empty input closes the stream.
   void AddInput(std::string_view bytes);
+  void AllowOutputUpTo(uint64_t offset) { credit_ = offset; }
+  void Signal(int signal) const;
+  void Resize(TerminalSize size, const Platform& platform) const;
   void Kill();
   // Kills a kept command for having too many tasks.
   void Cull();
@@ -58,23 +61,32 @@ class Command {
   // Kill is to be called again, until they are gone.
   bool dying() const { return has_family() && killed_; }
   // It has its sandbox to itself, and has had input, so it is not a runtime that waits in a pool.
-  bool at_work() const { return !kept_ && pid_ != 0 && has_had_input_; }
+  bool at_work() const { return !kept_ && !paced() && pid_ != 0 && has_had_input_; }
+  bool paced() const { return credit_.has_value(); }
   uint32_t max_tasks() const { return max_tasks_; }
   // Its children may go on writing after it has exited.
   bool finished() const { return pid_ == 0 && !stdout_.valid() && !stderr_.valid(); }
 
  private:
+  static Result<Command> Connect(uint32_t id, uint16_t port);
+
+  bool has_credit() const { return !credit_ || output_bytes_ < *credit_; }
   void WriteInput();
   void ReadReport();
   // Sends the last output and kExited, once.
   void Announce(int wait_status);
   // Returns how many bytes it sent.
-  size_t Forward(UniqueFd& stream, Type type) const;
-  void Drain(UniqueFd& stream, Type type) const;
+  size_t Forward(UniqueFd& stream, Type type);
+  void Drain(UniqueFd& stream, Type type);
 
   uint32_t id_ = 0;
   pid_t pid_ = 0;
-  UniqueFd stdin_, stdout_, stderr_;
+  UniqueFd stdin_, stdout_, stderr_, results_;
+  bool has_terminal_ = false;
+  bool is_connection_ = false;
+  // For a paced one: how much it has sent, and may send. It can go a chunk or two beyond.
+  uint64_t output_bytes_ = 0;
+  std::optional<uint64_t> credit_;
   std::string input_;
   bool input_ended_ = false;
   bool has_had_input_ = false;

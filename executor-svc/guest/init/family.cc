@@ -20,6 +20,10 @@
 namespace tollbox::executor::guest {
 namespace {
 
+// How long SuspendAll waits for processes to stop, or to stop forking.
+constexpr int kSuspendRounds = 100;
+constexpr useconds_t kSuspendRoundMicroseconds = 2000;
+
 void Report(int report, int wait_status) {
   [[maybe_unused]] const ssize_t written = write(report, &wait_status, sizeof wait_status);
 }
@@ -49,11 +53,46 @@ void ForkUnderKeeper(int report) {
     kill(first, SIGKILL);
     _exit(126);
   }
-  int status = 0;
-  for (pid_t child = 0; (child = TEMP_FAILURE_RETRY(waitpid(-1, &status, __WALL))) > 0;) {
-    if (child == first) Report(STDIN_FILENO, status);
+  // Every signal is blocked, as in the init.
+  sigset_t awaited;
+  sigemptyset(&awaited);
+  sigaddset(&awaited, SIGCHLD);
+  sigaddset(&awaited, SIGRTMIN);
+  for (bool first_lives = true;;) {
+    int status = 0;
+    const pid_t child = waitpid(-1, &status, WNOHANG | __WALL);
+    if (child < 0) _exit(0);
+    if (child == first) {
+      first_lives = false;
+      Report(STDIN_FILENO, status);
+    }
+    siginfo_t order{};
+    if (child > 0 || sigwaitinfo(&awaited, &order) != SIGRTMIN || !first_lives) continue;
+    // It may not have made its group yet.
+    if (kill(-first, order.si_value.sival_int) != 0) kill(first, order.si_value.sival_int);
   }
-  _exit(0);
+}
+
+void SignalThroughKeeper(pid_t keeper, int signal) {
+  sigqueue(keeper, SIGRTMIN, {.sival_int = signal});
+}
+
+std::vector<pid_t> SuspendAll() {
+  std::vector<pid_t> suspended;
+  for (int round = 0; round < kSuspendRounds; ++round) {
+    const std::vector<pid_t> running = Census().RunningIn(getpid());
+    if (running.empty()) break;
+    for (const pid_t process : running) {
+      kill(process, SIGSTOP);
+      if (!std::ranges::contains(suspended, process)) suspended.push_back(process);
+    }
+    usleep(kSuspendRoundMicroseconds);
+  }
+  return suspended;
+}
+
+void ContinueAll(const std::vector<pid_t>& suspended) {
+  for (const pid_t process : suspended | std::views::reverse) kill(process, SIGCONT);
 }
 
 Census::Census() {
@@ -70,7 +109,8 @@ Census::Census() {
     processes_.push_back({.id = static_cast<pid_t>(*id),
                           .parent = static_cast<pid_t>(field(4)),
                           .group = static_cast<pid_t>(field(5)),
-                          .threads = field(20)});
+                          .threads = field(20),
+                          .running = !stat.empty() && stat[0].find_first_of("TtZX") != 0});
   }
   closedir(proc);
 }
@@ -98,10 +138,22 @@ void Census::KillFamily(pid_t keeper) const {
   kill(keeper, SIGCONT);
 }
 
+void Census::SignalFamily(pid_t keeper, int signal) const {
+  for (const Process& process : FamilyOf(keeper)) kill(process.id, signal);
+}
+
 uint32_t Census::CountFamily(pid_t keeper) const {
   uint32_t tasks = 0;
   for (const Process& process : FamilyOf(keeper)) tasks += process.threads;
   return tasks;
+}
+
+std::vector<pid_t> Census::RunningIn(pid_t keeper) const {
+  std::vector<pid_t> running;
+  for (const Process& process : FamilyOf(keeper)) {
+    if (process.running) running.push_back(process.id);
+  }
+  return running;
 }
 
 }  // namespace tollbox::executor::guest

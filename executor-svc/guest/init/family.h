@@ -13,6 +13,14 @@ namespace tollbox::executor::guest {
 // status to `report`, and exits when the family is gone.
 void ForkUnderKeeper(int report);
 
+// Has a keeper pass a signal on to the group of the child that it forked.
+void SignalThroughKeeper(pid_t keeper, int signal);
+
+// Stops every process but the init, and gives those that were not stopped already. A parent is
+// stopped before its children and continued after them, so a shell never sees a job stop.
+std::vector<pid_t> SuspendAll();
+void ContinueAll(const std::vector<pid_t>& suspended);
+
 // The sandbox's live processes at one moment.
 class Census {
  public:
@@ -20,13 +28,17 @@ class Census {
 
   // Those born since the census are missed, so repeat it until the keeper exits.
   void KillFamily(pid_t keeper) const;
+  void SignalFamily(pid_t keeper, int signal) const;
   // Processes and threads.
   uint32_t CountFamily(pid_t keeper) const;
+  // Those that are neither stopped nor dead, with parents first.
+  std::vector<pid_t> RunningIn(pid_t keeper) const;
 
  private:
   struct Process {
     pid_t id, parent, group;
     uint32_t threads;
+    bool running;
   };
 
   std::vector<Process> FamilyOf(pid_t keeper) const;

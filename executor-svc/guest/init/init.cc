@@ -11,6 +11,7 @@
 #include <csignal>
 #include <cstdio>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "executor-svc/guest/init/command.h"
@@ -30,32 +31,32 @@ constexpr int kKillIntervalMs = 5;
 // So that a run of requests does not freeze and thaw the sandbox for each.
 constexpr int kIdleDelayMs = 100;
 
-// Answers a request about files, with the payload of kDone.
-Result<std::string> Answer(const Frame& request) {
-  const auto nothing = [](const auto&...) { return std::string(); };
-  if (request.type == Type::kCheckFolder) return OpenFolder(request.payload).transform(nothing);
-  if (request.type == Type::kList) return List(request.payload).transform(&Listing::Encode);
-  if (request.type == Type::kRemove) return Remove(request.payload).transform(nothing);
-
-  const auto fields = Unpack(request.payload).value_or(std::vector<std::string>());
-  if (fields.size() == 2 && (request.type == Type::kReplace || request.type == Type::kAppend)) {
-    const auto commit = request.type == Type::kReplace ? Replace : Append;
-    return commit(fields[0], fields[1]).transform([](off_t size) { return std::to_string(size); });
-  }
-  const auto offset = fields.size() == 3 ? ParseNumber(fields[1]) : std::nullopt;
-  if (offset && request.type == Type::kGet) {
-    return Get(fields[0], *offset, ParseNumber(fields[2]).value_or(0));
-  }
-  if (offset && request.type == Type::kPut) {
-    return Put(fields[0], *offset, fields[2]).transform(nothing);
-  }
-  return std::unexpected(EPROTO);
-}
-
 // Every process in the sandbox descends from the init, even one whose keeper is gone.
 bool HasChildren() {
   siginfo_t child{};
   return waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 || errno != ECHILD;
+}
+
+// Gives the payload of kDone.
+Result<std::string> Answer(const Frame& request) {
+  const auto nothing = [](const auto&...) { return std::string(); };
+  const auto decimal = [](off_t size) { return std::to_string(size); };
+  if (request.type == Type::kHasProcesses) return HasChildren() ? "+" : "";
+  if (request.type == Type::kCheckFolder) return OpenFolder(request.payload).transform(nothing);
+
+  const std::optional<FileRequest> file = FileRequest::Decode(request.payload);
+  if (!file) return std::unexpected(EPROTO);
+  // clang-format off
+  switch (request.type) {
+    case Type::kPut: return Put(*file).transform(nothing);
+    case Type::kGet: return Get(*file);
+    case Type::kList: return List(*file).transform(&Listing::Encode);
+    case Type::kReplace: return Replace(*file).transform(decimal);
+    case Type::kAppend: return Append(*file).transform(decimal);
+    case Type::kRemove: return Remove(*file).transform(nothing);
+    default: return std::unexpected(EPROTO);
+  }
+  // clang-format on
 }
 
 class Init {
@@ -82,7 +83,8 @@ class Init {
     if (watched[0].revents != 0 && !ReadRequests()) return false;
     for (Command& command : commands_) command.Pump();
     for (const std::string& refusal : relay_.Pump(std::span(watched).subspan(first_of_relay))) {
-      if (!commands_.empty()) Send(Type::kStderr, commands_.back().id(), refusal);
+      const auto newest = std::ranges::find_last(commands_, false, &Command::paced);
+      if (!newest.empty()) Send(Type::kStderr, newest.front().id(), refusal);
     }
     if (watched[1].revents != 0) Reap();
     std::erase_if(commands_, [](const Command& command) { return command.finished(); });
@@ -130,20 +132,34 @@ class Init {
 
   void Handle(const Frame& request) {
     ++frames_taken_;
-    const auto command = std::ranges::find(commands_, request.id, &Command::id);
     if (request.type == Type::kStart) {
       Launch(request);
-    } else if (request.type == Type::kStdin) {
-      if (command != commands_.end()) command->AddInput(request.payload);
-    } else if (request.type == Type::kKill) {
-      if (request.id == kEverything) kill(-1, SIGKILL);
-      if (command != commands_.end()) command->Kill();
+    } else if (request.type == Type::kKill && request.id == kEverything) {
+      kill(-1, SIGKILL);
+    } else if (request.type < Type::kCull) {
+      const auto command = std::ranges::find(commands_, request.id, &Command::id);
+      if (command != commands_.end()) Control(*command, request);
     } else if (request.type == Type::kCull) {
       Cull();
+    } else if (request.type == Type::kSuspend) {
+      suspended_.append_range(SuspendAll());
+    } else if (request.type == Type::kContinue) {
+      ContinueAll(std::exchange(suspended_, {}));
     } else if (const Result<std::string> answer = Answer(request)) {
       Send(Type::kDone, request.id, *answer);
     } else {
       SendFailure(request.id, answer.error());
+    }
+  }
+
+  void Control(Command& command, const Frame& request) const {
+    const uint64_t number = ParseSize(request.payload).value_or(0);
+    if (request.type == Type::kStdin) command.AddInput(request.payload);
+    if (request.type == Type::kKill) command.Kill();
+    if (request.type == Type::kSignal) command.Signal(static_cast<int>(number));
+    if (request.type == Type::kCredit) command.AllowOutputUpTo(number);
+    if (request.type == Type::kResize) {
+      command.Resize(TerminalSize::Decode(request.payload).value_or(TerminalSize()), platform_);
     }
   }
 
@@ -171,6 +187,7 @@ class Init {
   Relay relay_;
   Decoder decoder_;
   std::vector<Command> commands_;
+  std::vector<pid_t> suspended_;
   uint32_t frames_taken_ = 0;
   // It has no command, and nothing has happened since it last thought of saying so.
   bool quiet_ = false;

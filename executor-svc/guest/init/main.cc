@@ -1,9 +1,16 @@
-// tollbox-init: the init as a program of its own.
+// tollbox-init: the init as a program of its own, and the helpers that it starts.
+#include "executor-svc/guest/helpers/archive.h"
+#include "executor-svc/guest/helpers/cell.h"
 #include "executor-svc/guest/init/enclose.h"
 #include "executor-svc/guest/init/init.h"
 
 int main(int argc, char** argv) {
   namespace guest = tollbox::executor::guest;
-  if (argc > 2 && argv[1] == guest::kEncloseFlag) return guest::ExecuteEnclosed(argv + 2);
+  const std::string_view flag = argc > 1 ? argv[1] : "";
+  if (argc > 2 && flag == guest::kEncloseFlag) return guest::ExecuteEnclosed(argv + 2);
+  if (argc == 4 && flag == guest::kCellFlag) return guest::RunCell(argv[2], argv[3]);
+  if (flag == guest::kSurveyFlag) return guest::SurveyFiles();
+  if (flag == guest::kPackFlag) return guest::PackFiles();
+  if (flag == guest::kUnpackFlag) return guest::UnpackFiles();
   return guest::RunInit({argv + 1, argv + argc});
 }

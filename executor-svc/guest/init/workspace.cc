@@ -9,14 +9,63 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <deque>
+#include <filesystem>
 #include <set>
+
+// Passes an errno on.
+#define TRY(name, result) \
+  auto name = (result);   \
+  if (!(name)) return std::unexpected((name).error())
 
 namespace tollbox::executor::guest {
 namespace {
 
-// Opens one name, which must be of the given type.
-Result<UniqueFd> OpenEntry(int folder, const std::string& name, int flags, mode_t type) {
-  if (name == ".." || name.empty()) return std::unexpected(EINVAL);
+namespace fs = std::filesystem;
+
+constexpr int kMaxLinks = 40;
+
+// A path that had no link in it a moment ago.
+struct Location {
+  Location Staged(const FileRequest& request) const {
+    return request.staged.empty() ? *this : Location{top, request.staged};
+  }
+
+  // One of kFileFolders.
+  fs::path top;
+  // "." for that folder itself.
+  fs::path below;
+};
+
+// What does not exist yet is taken as it is written.
+Result<Location> Locate(const std::string& path, bool follow_last = true) {
+  const fs::path whole = fs::path(kWorkspace) / path;
+  std::deque<fs::path> parts(whole.begin(), whole.end());
+  fs::path here;
+  for (int links = 0; !parts.empty();) {
+    const fs::path part = std::move(parts.front());
+    parts.pop_front();
+    if (part.empty() || part == ".") continue;
+    const fs::path next = part == ".." ? here.parent_path() : here / part;
+    std::error_code is_no_link;
+    const fs::path target = fs::read_symlink(next, is_no_link);
+    if (is_no_link || (parts.empty() && !follow_last)) {
+      here = next;
+    } else if (++links > kMaxLinks) {
+      return std::unexpected(ELOOP);
+    } else {
+      parts.insert(parts.begin(), target.begin(), target.end());
+    }
+  }
+  for (const char* top : kFileFolders) {
+    const fs::path below = here.lexically_relative(top);
+    if (!below.empty() && *below.begin() != "..") return Location{top, below};
+  }
+  return std::unexpected(ELOOP);
+}
+
+// Opens one name, which must be of the given type. A link has come since Locate, and is refused.
+Result<UniqueFd> OpenEntry(int folder, const fs::path& name, int flags, mode_t type) {
   UniqueFd entry(openat(folder, name.c_str(), flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0644));
   struct stat info{};
   if (!entry.valid() || fstat(entry.get(), &info) != 0) {
@@ -27,32 +76,29 @@ Result<UniqueFd> OpenEntry(int folder, const std::string& name, int flags, mode_
   return std::unexpected(S_ISDIR(info.st_mode) ? EISDIR : ENODEV);
 }
 
-// Opens the folder that holds the path's last name.
-Result<UniqueFd> OpenParent(std::string_view path, bool make) {
-  Result<UniqueFd> folder = OpenEntry(AT_FDCWD, kWorkspace, O_RDONLY, S_IFDIR);
-  while (folder && path.contains('/')) {
-    const std::string name(path.substr(0, path.find('/')));
-    path.remove_prefix(name.size() + 1);
+// Opens the folder that holds the location's last name.
+Result<UniqueFd> OpenParent(const Location& location, bool make) {
+  Result<UniqueFd> folder = OpenEntry(AT_FDCWD, location.top, O_RDONLY, S_IFDIR);
+  for (const fs::path& name : location.below.parent_path()) {
+    if (!folder) break;
     if (make) mkdirat(folder->get(), name.c_str(), 0755);
     folder = OpenEntry(folder->get(), name, O_RDONLY, S_IFDIR);
   }
   return folder;
 }
 
-std::string LastName(std::string_view path) {
-  return std::string(path.substr(path.rfind('/') + 1));
+Result<UniqueFd> Open(const Location& location, int flags, mode_t type = S_IFREG) {
+  TRY(folder, OpenParent(location, (flags & O_CREAT) != 0));
+  return OpenEntry(folder->get(), location.below.filename(), flags, type);
 }
 
-std::string InWorkspace(const std::string& name) { return kWorkspace + ("/" + name); }
-
-Result<UniqueFd> OpenPath(std::string_view path, int flags, mode_t type = S_IFREG) {
-  const Result<UniqueFd> folder = OpenParent(path, (flags & O_CREAT) != 0);
-  if (!folder) return std::unexpected(folder.error());
-  return OpenEntry(folder->get(), LastName(path), flags, type);
+Result<void> SetMode(const UniqueFd& file, std::optional<mode_t> mode) {
+  if (mode && fchmod(file.get(), *mode) != 0) return std::unexpected(errno);
+  return {};
 }
 
 Entry Describe(std::string name, const struct stat& info) {
-  return {std::move(name), info.st_mode & S_IFMT,
+  return {std::move(name), info.st_mode,
           S_ISREG(info.st_mode) ? static_cast<uint64_t>(info.st_size) : 0};
 }
 
@@ -72,40 +118,42 @@ Result<std::set<std::string>> FirstNames(int folder) {
 
 }  // namespace
 
-Result<void> Put(std::string_view path, off_t offset, std::string_view bytes) {
-  const Result<UniqueFd> file = OpenPath(path, O_WRONLY | (offset == 0 ? O_CREAT | O_TRUNC : 0));
-  if (!file) return std::unexpected(file.error());
-  while (!bytes.empty()) {
+Result<void> Put(const FileRequest& request) {
+  TRY(location, Locate(request.path));
+  auto offset = static_cast<off_t>(request.offset);
+  TRY(file, Open(location->Staged(request), O_WRONLY | (offset == 0 ? O_CREAT | O_TRUNC : 0)));
+  for (std::string_view bytes = request.bytes; !bytes.empty();) {
     const ssize_t written = pwrite(file->get(), bytes.data(), bytes.size(), offset);
     if (written < 0) return std::unexpected(errno);
     bytes.remove_prefix(written);
     offset += written;
   }
-  return {};
+  return SetMode(*file, request.mode);
 }
 
-Result<std::string> Get(std::string_view path, off_t offset, size_t length) {
-  const Result<UniqueFd> file = OpenPath(path, O_RDONLY);
-  if (!file) return std::unexpected(file.error());
-  std::string chunk(std::min(length, kFilePieceBytes), '\0');
-  const ssize_t count = pread(file->get(), chunk.data(), chunk.size(), offset);
+Result<std::string> Get(const FileRequest& request) {
+  TRY(location, Locate(request.path));
+  TRY(file, Open(*location, O_RDONLY));
+  std::string piece(std::min<size_t>(request.length, kFilePieceBytes), '\0');
+  const ssize_t count =
+      pread(file->get(), piece.data(), piece.size(), static_cast<off_t>(request.offset));
   if (count < 0) return std::unexpected(errno);
-  chunk.resize(count);
-  return chunk;
+  piece.resize(count);
+  return piece;
 }
 
-Result<Listing> List(std::string_view path) {
-  if (path.empty()) path = ".";
-  Result<UniqueFd> opened = OpenPath(path, O_RDONLY);
-  if (!opened && opened.error() == EISDIR) opened = OpenPath(path, O_RDONLY, S_IFDIR);
-  if (!opened) return std::unexpected(opened.error());
+Result<Listing> List(const FileRequest& request) {
+  TRY(location, Locate(request.path));
+  TRY(opened, Open(*location, O_RDONLY).or_else([&](int error) -> Result<UniqueFd> {
+    if (error != EISDIR) return std::unexpected(error);
+    return Open(*location, O_RDONLY, S_IFDIR);
+  }));
   struct stat info{};
   if (fstat(opened->get(), &info) != 0) return std::unexpected(errno);
   Listing listing = {.entry = Describe("", info), .children = {}};
   if (!S_ISDIR(info.st_mode)) return listing;
 
-  const Result<std::set<std::string>> names = FirstNames(opened->get());
-  if (!names) return std::unexpected(names.error());
+  TRY(names, FirstNames(opened->get()));
   for (const std::string& name : *names) {
     if (fstatat(opened->get(), name.c_str(), &info, AT_SYMLINK_NOFOLLOW) != 0) continue;
     listing.children.push_back(Describe(name, info));
@@ -113,26 +161,28 @@ Result<Listing> List(std::string_view path) {
   return listing;
 }
 
-Result<off_t> Replace(std::string_view path, const std::string& staged) {
-  const Result<UniqueFd> source = OpenPath(staged, O_RDONLY);
-  if (!source) return std::unexpected(source.error());
-  const Result<UniqueFd> folder = OpenParent(path, /*make=*/true);
-  if (!folder) return std::unexpected(folder.error());
+Result<off_t> Replace(const FileRequest& request) {
+  TRY(location, Locate(request.path));
+  TRY(source, Open(location->Staged(request), O_RDONLY));
+  TRY(folder, OpenParent(*location, /*make=*/true));
   // Only what could be written is replaced, and it keeps its mode.
-  const Result<UniqueFd> old = OpenEntry(folder->get(), LastName(path), O_WRONLY, S_IFREG);
+  const fs::path name = location->below.filename();
+  const Result<UniqueFd> old = OpenEntry(folder->get(), name, O_WRONLY, S_IFREG);
   if (!old && old.error() != ENOENT) return std::unexpected(old.error());
-  if (struct stat info{}; old && fstat(old->get(), &info) == 0) fchmod(source->get(), info.st_mode);
-  if (renameat(AT_FDCWD, InWorkspace(staged).c_str(), folder->get(), LastName(path).c_str()) != 0) {
+  std::optional<mode_t> mode = request.mode;
+  if (struct stat info{}; !mode && old && fstat(old->get(), &info) == 0) mode = info.st_mode;
+  TRY(set, SetMode(*source, mode));
+  if (renameat(AT_FDCWD, (location->top / request.staged).c_str(), folder->get(), name.c_str()) !=
+      0) {
     return std::unexpected(errno);
   }
   return lseek(source->get(), 0, SEEK_END);
 }
 
-Result<off_t> Append(std::string_view path, const std::string& staged) {
-  const Result<UniqueFd> source = OpenPath(staged, O_RDONLY);
-  if (!source) return std::unexpected(source.error());
-  const Result<UniqueFd> file = OpenPath(path, O_WRONLY | O_CREAT | O_APPEND);
-  if (!file) return std::unexpected(file.error());
+Result<off_t> Append(const FileRequest& request) {
+  TRY(location, Locate(request.path));
+  TRY(source, Open(location->Staged(request), O_RDONLY));
+  TRY(file, Open(*location, O_WRONLY | O_CREAT | O_APPEND));
   const off_t before = lseek(file->get(), 0, SEEK_END);
   std::string piece(kFilePieceBytes, '\0');
   for (ssize_t count = 0; (count = read(source->get(), piece.data(), piece.size())) != 0;) {
@@ -142,18 +192,28 @@ Result<off_t> Append(std::string_view path, const std::string& staged) {
     const int error = errno;
     return std::unexpected(ftruncate(file->get(), before) == 0 ? error : errno);
   }
-  return Remove(staged).transform([&] { return lseek(file->get(), 0, SEEK_END); });
+  TRY(set, SetMode(*file, request.mode));
+  return Remove(request).transform([&] { return lseek(file->get(), 0, SEEK_END); });
 }
 
-Result<void> Remove(const std::string& staged) {
-  if (unlink(InWorkspace(staged).c_str()) != 0) return std::unexpected(errno);
+Result<void> Remove(const FileRequest& request) {
+  // A link is removed, and not what it leads to.
+  TRY(found, Locate(request.path, /*follow_last=*/!request.staged.empty()));
+  const Location location = found->Staged(request);
+  if (location.below == ".") return std::unexpected(EBUSY);
+  std::error_code error;
+  const fs::path path = location.top / location.below;
+  // Under gVisor, remove_all would first empty the folder that a link leads to.
+  if (unlink(path.c_str()) == 0) return {};
+  if (fs::remove_all(path, error) == 0) return std::unexpected(ENOENT);
+  if (error) return std::unexpected(error.value());
   return {};
 }
 
 Result<UniqueFd> OpenFolder(const std::string& path) {
   // The final dot makes the kernel check that the folder may be entered.
-  const std::string whole = (path.starts_with('/') ? "" : kWorkspace) + ("/" + path) + "/.";
-  UniqueFd folder(open(whole.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  UniqueFd folder(
+      open((fs::path(kWorkspace) / path / ".").c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
   if (!folder.valid()) return std::unexpected(errno);
   return folder;
 }

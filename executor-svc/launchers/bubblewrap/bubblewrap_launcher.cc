@@ -15,6 +15,7 @@
 #include "common/files/files.h"
 #include "common/process/child.h"
 #include "executor-svc/launchers/bubblewrap/cures.h"
+#include "executor-svc/launchers/bubblewrap/disk.h"
 #include "executor-svc/launchers/bubblewrap/process_watch.h"
 #include "executor-svc/launchers/init_process.h"
 #include "libs/json/json.h"
@@ -115,7 +116,7 @@ class BubblewrapSandbox final : public Sandbox {
 
 std::vector<std::string> InitCommand(const SandboxSpec& spec) {
   std::vector<std::string> argv = InitArguments(spec);
-  argv.insert(argv.begin(), "/init");
+  argv.insert(argv.begin(), guest::kInitProgram);
   return argv;
 }
 
@@ -153,11 +154,18 @@ absl::StatusOr<fs::path> FindProgram(const fs::path& path) {
 
 absl::StatusOr<std::unique_ptr<Sandbox>> BubblewrapLauncher::Launch(const SandboxSpec& spec) {
   absl::StatusOr<std::unique_ptr<Sandbox>> sandbox = Boot(spec);
-  if (sandbox.ok()) return sandbox;
+  if (sandbox.ok() || (spec.on_disk && absl::IsResourceExhausted(sandbox.status()))) return sandbox;
   const std::string_view cause = sandbox.status().message();
   const std::string message =
       absl::StrCat("A sandbox did not start: ", cause, ". ", bubblewrap::CureFor(cause));
   return absl::UnavailableError(absl::StripAsciiWhitespace(message));
+}
+
+std::optional<fs::path> BubblewrapLauncher::OnDisk(const SandboxSpec& spec,
+                                                   const char* folder) const {
+  if (!spec.on_disk || !std::ranges::contains(guest::kFileFolders, std::string_view(folder)))
+    return std::nullopt;
+  return options_.disk_folder / FolderOnDisk(folder);
 }
 
 absl::StatusOr<std::unique_ptr<Sandbox>> BubblewrapLauncher::Boot(const SandboxSpec& spec) {
@@ -187,6 +195,12 @@ absl::StatusOr<std::unique_ptr<Sandbox>> BubblewrapLauncher::Boot(const SandboxS
                          {guest::kControlDescriptor, theirs.get()},
                          {kDataDescriptor, data.get()},
                          {kInfoDescriptor, info.get()}};
+  UniqueFd disk;
+  if (spec.on_disk) {
+    ABSL_ASSIGN_OR_RETURN(disk, MakeDisk(options_.disk_folder, spec.disk_bytes, options_.uid));
+    command.unprivileged->mounts[options_.disk_folder] = disk.get();
+    command.unprivileged->reachable.push_back(options_.disk_folder);
+  }
   if (spec.proxy_socket) command.descriptors[guest::kProxyDescriptor] = *spec.proxy_socket;
   for (const UniqueFd& file : memberships) command.cgroups.push_back(file.get());
   ABSL_ASSIGN_OR_RETURN(process::Child bwrap,

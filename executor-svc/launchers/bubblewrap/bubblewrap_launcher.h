@@ -24,6 +24,8 @@ struct LauncherOptions {
   cgroups::Tree* cgroups = nullptr;
   // The user and group that sandboxes have on the host, if the executor is root.
   uid_t uid = kDefaultSandboxUid;
+  // Where disks can be made. Empty if they cannot.
+  std::filesystem::path disk_folder;
 };
 
 // What the launchers share: an unprivileged process in a cgroup and seven new namespaces, which
@@ -48,9 +50,13 @@ class BubblewrapLauncher : public Launcher {
   };
 
   absl::StatusOr<std::unique_ptr<Sandbox>> Launch(const SandboxSpec& spec) override;
+  bool has_disks() const override { return !options_.disk_folder.empty(); }
 
  protected:
   explicit BubblewrapLauncher(LauncherOptions options) : options_(std::move(options)) {}
+
+  // Where bubblewrap finds a scratch folder on the sandbox's disk. Nothing if it is in memory.
+  std::optional<std::filesystem::path> OnDisk(const SandboxSpec& spec, const char* folder) const;
 
  private:
   // The recipe must mount `init` where `init_command` finds it.

@@ -5,8 +5,9 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
+#include <sys/vfs.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -74,9 +75,9 @@ UniqueFd OpenMemoryFile(const fs::path& proc, std::string_view name) {
 int64_t BytesIn(const std::vector<UniqueFd>& file_systems) {
   int64_t sum = 0;
   for (const UniqueFd& folder : file_systems) {
-    struct statvfs info{};
-    if (fstatvfs(folder.get(), &info) != 0) continue;
-    sum += static_cast<int64_t>((info.f_blocks - info.f_bfree) * info.f_frsize);
+    struct statfs info{};
+    if (fstatfs(folder.get(), &info) != 0 || info.f_type != TMPFS_MAGIC) continue;
+    sum += static_cast<int64_t>(info.f_blocks - info.f_bfree) * info.f_frsize;
   }
   return sum;
 }

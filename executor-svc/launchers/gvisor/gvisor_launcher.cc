@@ -1,7 +1,11 @@
 #include "executor-svc/launchers/gvisor/gvisor_launcher.h"
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 
+#include <map>
+
+#include "executor-svc/launchers/bubblewrap/disk.h"
 #include "libs/json/json.h"
 
 namespace tollbox::executor {
@@ -16,18 +20,33 @@ constexpr std::string_view kCure =
     " gVisor needs a working runsc: run scripts/build, which fetches one on Debian and Ubuntu, or "
     "set executor.runsc to a static runsc of July 2024 or later.";
 
-json::Value Mount(const char* folder, const char* type, json::Array options) {
+json::Value Mount(const char* folder, const char* type, const std::string& source,
+                  json::Array options) {
   return json::Object{
-      {"destination", folder}, {"type", type}, {"source", type}, {"options", std::move(options)}};
+      {"destination", folder}, {"type", type}, {"source", source}, {"options", std::move(options)}};
 }
 
-// The OCI runtime configuration: all that a job can see.
-std::string Configuration(const SandboxSpec& spec, const std::vector<std::string>& init_command) {
-  json::Array mounts = {Mount("/proc", "proc", {})};
+// The OCI runtime configuration: all that a job can see. `on_disk` maps scratch folders to where
+// runsc finds them.
+std::string Configuration(const SandboxSpec& spec, const std::vector<std::string>& init_command,
+                          const std::map<std::string, std::string>& on_disk) {
+  json::Array mounts = {Mount("/proc", "proc", "proc", {})};
+  json::Object hints;
+  const std::vector<std::string> options = {absl::StrCat("size=", spec.disk_bytes), "mode=755",
+                                            "uid=1000", "gid=1000"};
   for (const char* folder : guest::kScratchFolders) {
-    mounts.push_back(
-        Mount(folder, "tmpfs",
-              {absl::StrCat("size=", spec.disk_bytes), "mode=755", "uid=1000", "gid=1000"}));
+    const auto source = on_disk.find(folder);
+    if (source == on_disk.end()) {
+      mounts.push_back(Mount(folder, "tmpfs", "tmpfs", {options.begin(), options.end()}));
+      continue;
+    }
+    // With these it is still gVisor's own tmpfs, but its pages are in one file on the disk.
+    mounts.push_back(Mount(folder, "bind", source->second, {}));
+    const std::string hint = absl::StrCat("dev.gvisor.spec.mount.", FolderOnDisk(folder), ".");
+    hints.insert(hints.end(), {{hint + "source", source->second},
+                               {hint + "type", "tmpfs"},
+                               {hint + "share", "container"},
+                               {hint + "options", absl::StrJoin(options, ",")}});
   }
   const json::Object process = {{"user", json::Object{{"uid", 1000}, {"gid", 1000}}},
                                 {"args", json::Array(init_command.begin(), init_command.end())},
@@ -37,6 +56,7 @@ std::string Configuration(const SandboxSpec& spec, const std::vector<std::string
                                   {"hostname", "sandbox"},
                                   {"root", json::Object{{"path", "/image"}, {"readonly", true}}},
                                   {"process", process},
+                                  {"annotations", std::move(hints)},
                                   {"mounts", std::move(mounts)}});
 }
 
@@ -54,7 +74,7 @@ class GvisorLauncher final : public BubblewrapLauncher {
 
   absl::StatusOr<std::unique_ptr<Sandbox>> Launch(const SandboxSpec& spec) override {
     absl::StatusOr<std::unique_ptr<Sandbox>> sandbox = BubblewrapLauncher::Launch(spec);
-    if (sandbox.ok()) return sandbox;
+    if (sandbox.ok() || absl::IsResourceExhausted(sandbox.status())) return sandbox;
     return absl::UnavailableError(absl::StrCat(sandbox.status().message(), kCure));
   }
 
@@ -72,6 +92,11 @@ class GvisorLauncher final : public BubblewrapLauncher {
     if (spec.snapshots)
       add({"--ro-bind", mounted.emplace_back(spec.image.snapshots), "/image/run"});
     add({"--ro-bind", runsc, "/runsc", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp"});
+    std::map<std::string, std::string> on_disk;
+    for (const char* folder : guest::kScratchFolders) {
+      const std::optional<fs::path> source = OnDisk(spec, folder);
+      if (source) add({"--bind", *source, on_disk[folder] = "/disk/" + FolderOnDisk(folder)});
+    }
     add({"--ro-bind-data", absl::StrCat(kDataDescriptor), "/bundle/config.json"});
     add({"/image/init", std::string(guest::kEncloseFlag)});
     add({"/runsc", "--root=/tmp/state", "--rootless", "--ignore-cgroups", "--platform=systrap"});
@@ -82,7 +107,7 @@ class GvisorLauncher final : public BubblewrapLauncher {
     init_command.emplace_back(guest::kGvisorFlag);
     return Recipe{.arguments = std::move(all),
                   .mounted = std::move(mounted),
-                  .data = Configuration(spec, init_command),
+                  .data = Configuration(spec, init_command, on_disk),
                   .resources = {spec.resources.memory_bytes + kGvisorMemoryBytes,
                                 kOwnTasks + kHostTasksPerTask * spec.resources.tasks},
                   .memory_file = "runsc-memory",

@@ -1,0 +1,166 @@
+"""Runs one cell after another in IPython's shell. guest/helpers/cell.h has the protocol.
+
+The arguments are the name to listen under, and how many bytes a cell's results may hold.
+"""
+
+import base64
+import contextlib
+import json
+import os
+import signal
+import socket
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+NAME, MAX_RESULT_BYTES = sys.argv[1], int(sys.argv[2])
+FORMATS = {
+    "text/plain": "text",
+    "text/html": "html",
+    "text/markdown": "markdown",
+    "image/png": "png",
+    "image/jpeg": "jpeg",
+    "image/svg+xml": "svg",
+    "application/json": "json",
+}
+MAX_ERROR_CHARACTERS = 16_000
+
+
+def is_json(value: object) -> bool:
+    """One NaN would make the whole report unreadable."""
+    try:
+        json.dumps(value, allow_nan=False, default=str)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+class Report:
+    """What one cell has shown, and what it raised."""
+
+    def __init__(self) -> None:
+        self.results: list[dict[str, Any]] = []
+        self.error: dict[str, str] | None = None
+        self.room = MAX_RESULT_BYTES
+
+    def show(self, data: dict[str, Any]) -> None:
+        result = {
+            FORMATS[kind]: base64.b64encode(value).decode() if isinstance(value, bytes) else value
+            for kind, value in data.items()
+            if kind in FORMATS and is_json(value)
+        }
+        size = len(json.dumps(result, default=str))
+        if size > self.room:
+            result = {"text": f"[A result of {size} bytes did not fit. Write it to a file.]"}
+            size = len(json.dumps(result))
+        if result and size <= self.room:
+            self.results.append(result)
+            self.room -= size + 2
+
+    def fail(self, kind: type, error: BaseException, traceback: list[str]) -> None:
+        self.error = {
+            "name": kind.__name__,
+            "value": str(error)[:MAX_ERROR_CHARACTERS],
+            "traceback": "\n".join(traceback)[-MAX_ERROR_CHARACTERS:],
+        }
+
+
+class Interpreter:
+    def __init__(self) -> None:
+        # Here, so that the socket listens meanwhile.
+        from IPython.core.interactiveshell import InteractiveShell
+        from traitlets.config import Config
+
+        self.report = Report()
+        config = Config({"HistoryManager": {"enabled": False}})
+        shell: Any = InteractiveShell.instance(
+            config=config, colors="nocolor", ipython_dir="/tmp/.cache/ipython"
+        )
+        shell.enable_gui = lambda *_: None
+        shell.system = shell.system_raw
+        shell.displayhook.write_output_prompt = lambda: None
+        shell.displayhook.write_format_data = self.show
+        shell.display_pub.publish = self.show
+        shell._showtraceback = lambda *failure: self.report.fail(*failure)
+        self.shell = shell
+
+    def show(self, data: dict[str, Any], *_: object, **__: object) -> None:
+        self.report.show(data)
+
+    def run(self, code: str) -> dict[str, Any]:
+        self.report = report = Report()
+        count = self.shell.execution_count
+        error: BaseException | None
+        try:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            ran = self.shell.run_cell(code, store_history=True)
+            signal.signal(signal.SIGINT, ignore)
+            error = ran.error_before_exec or ran.error_in_exec
+        except KeyboardInterrupt as interrupt:
+            signal.signal(signal.SIGINT, ignore)
+            error = interrupt
+        if error is None:
+            report.error = None
+        elif report.error is None:
+            report.fail(type(error), error, [])
+        return {"results": report.results, "error": report.error, "executionCount": count}
+
+
+def ignore(*_: object) -> None:
+    """Unlike SIG_IGN, this is not inherited by the programs that a thread starts."""
+
+
+def write_to(descriptor: int, path: str) -> None:
+    for stream in (sys.__stdout__, sys.__stderr__):
+        with contextlib.suppress(OSError, ValueError):
+            if stream:
+                stream.flush()
+    opened = os.open(path, os.O_WRONLY)
+    os.dup2(opened, descriptor)
+    os.close(opened)
+
+
+@contextlib.contextmanager
+def streams_of(process: int) -> Iterator[None]:
+    try:
+        for descriptor in (1, 2):
+            write_to(descriptor, f"/proc/{process}/fd/{descriptor}")
+        yield
+    finally:
+        for descriptor in (1, 2):
+            write_to(descriptor, os.devnull)
+
+
+def serve(interpreter: Interpreter, connection: socket.socket) -> None:
+    with connection.makefile("rb") as received:
+        client, code = int(received.readline()), received.read().decode()
+    own_id = os.getpid()
+    with streams_of(client):
+        connection.sendall(b"%d\n" % own_id)
+        report = interpreter.run(code)
+    # A cell that forks comes back here twice.
+    if os.getpid() != own_id:
+        os._exit(0)
+    with open(f"/proc/{client}/fd/3", "w") as results:
+        json.dump(report, results, default=str)
+    connection.sendall(b"1\n" if report["error"] else b"0\n")
+
+
+def main() -> None:
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(f"\0{NAME}".ljust(108, "\0"))
+    listener.listen()
+    signal.signal(signal.SIGINT, ignore)
+    sys.argv = [""]
+    os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
+    interpreter = Interpreter()
+    # Only now, so that no file in the workspace is taken for one of IPython's modules.
+    sys.path.insert(0, "")
+    while True:
+        connection, _ = listener.accept()
+        # Its client was killed.
+        with connection, contextlib.suppress(OSError, ValueError):
+            serve(interpreter, connection)
+
+
+main()
