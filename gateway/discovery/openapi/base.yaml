@@ -23,7 +23,7 @@ info:
 tags:
   - {name: Code, description: Run your own code in a sandbox that is used once.}
   - {name: Tools, description: Run one of the built-in tools.}
-  - {name: Sessions, description: A sandbox that lasts between commands, and can be paused and forked.}
+  - {name: Sessions, description: "A sandbox that lasts between commands, and can be paused and forked."}
   - {name: Accounts, description: "Credit, allowances and approvals."}
   - {name: Receipts, description: The signed Merkle log that holds every job's receipt.}
   - {name: Discovery, description: What this server offers and how it is faring.}

@@ -40,6 +40,7 @@ paths:
       summary: Save a session's files, and stop its clock
       complete:
         session: true
+        errors: [413]
         reply: {description: It is paused., schema: Session}
   /sessions/{id}/resume:
     post:
@@ -48,6 +49,7 @@ paths:
       description: It takes a minute of the session's time, unless the server paused it.
       complete:
         session: true
+        errors: [413]
         reply: {description: It is active., schema: Session}
   /sessions/{id}/exec:
     post:
