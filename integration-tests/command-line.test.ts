@@ -59,7 +59,8 @@ test("against a gateway that never answers, each shows progress or ends in JSON"
     const example = examplesIn(helps.get(name)).find((line) => line.trim().startsWith(`tollbox ${name}`));
     // No example may name another gateway than the silent one.
     const words = example.split(/ [>|#] /)[0].replace(/ --(url|admin) \S+/g, "").trim();
-    const child = spawn("bash", ["-c", `exec ${words} --json`], { cwd, env, stdio: ["ignore", "pipe", "pipe"] });
+    const inJson = words.replace(`tollbox ${name}`, "$& --json");
+    const child = spawn("bash", ["-c", `exec ${inJson}`], { cwd, env, stdio: ["ignore", "pipe", "pipe"] });
     const printed = { stdout: "", stderr: "", ended: false };
     for (const stream of ["stdout", "stderr"]) child[stream].on("data", (text) => (printed[stream] += text));
     const closed = once(child, "close").then(() => (printed.ended = true));

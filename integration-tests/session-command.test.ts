@@ -97,7 +97,7 @@ test("shell is a terminal with Ctrl-C and a size, and puts its new session away"
   await type(`bash -c 'echo sleep""ing; exec sleep 300'`);
   await shows(/^sleeping$/m);
   await tmux("send-keys C-c");
-  await shows(/\^C\nbox:\/workspace[$#] /);
+  await shows(/^sleeping\n[^]*box:\/workspace[$#] /m);
   await type(`echo "code $?"; ${untilGo}; echo re''connected`);
   await shows(/^code 130$/m);
 
@@ -110,7 +110,7 @@ test("shell is a terminal with Ctrl-C and a size, and puts its new session away"
   await me.ok("cmp before after");
   expectFields((await me.status())[0], { name: "box", state: "paused" });
 
-  await type(`clear; tollbox shell box --rm; code=$?; stty -g > after; echo "hung up with $code"`);
+  await type(`tollbox shell box --rm; code=$?; stty -g > after; echo "hung up with $code"`);
   await shows(/Resumed box[^]*box:\/workspace[$#] /);
   await type("cat note; sleep 300");
   await shows(/^é$/m);
@@ -200,7 +200,7 @@ test("run shows output as it comes, takes input and signals, and gives the exit 
   assert.equal(await live.exitCode, 3);
   assert.match(live.printed.stderr, /^caught\n/m);
 
-  const deaf = begin("session", "run", "--", `trap 'echo ignored' INT; echo $$ | tee pid; ${untilGo}`);
+  const deaf = begin("session", "run", "--", `trap 'echo ignored' INT; echo $$ > pid; echo $$; ${untilGo}`);
   for (const pattern of [/\d\n/, /ignored/]) {
     await deaf.shows("stdout", pattern);
     deaf.child.kill("SIGINT");
@@ -212,6 +212,9 @@ test("run shows output as it comes, takes input and signals, and gives the exit 
   assert.equal(await ok("cat noise | tollbox session run -- sha256sum"), await ok("sha256sum < noise"));
   assert.equal(await ok("tollbox session run --cwd /tmp -e A=1 -- 'echo $A $PWD; head -c 3 >/dev/null' < noise"), "1 /tmp\n");
   expectFields(await sh("tollbox session run --timeout 1s -- sleep 300"), { exitCode: 124, stderr: /wall_time/ });
+  // The whole of it, or a failure: which one depends on how soon it is read.
+  const burst = await sh("tollbox session run -- seq 300000 | wc -l");
+  expectFields(burst, burst.stdout === "300000\n" ? { exitCode: 0 } : { exitCode: 125, stderr: /not whole/ });
   const json = await sh("tollbox session run --json -- 'echo out; echo err >&2; exit 4'");
   expectFields(JSON.parse(json.stdout), { stdout: "out\n", stderr: "err\n", exitCode: 4, charged: true });
   assert.match(await ok("echo proved | tollbox session run --save job.json -- cat; tollbox verify job.json; cat job.json"), /^proved\n[^]*Verified[^]*"stdout": "proved/);
@@ -288,8 +291,9 @@ test("a snapshot outlives its session, forks, and its archive is verified", only
   assert.equal(await ok("tollbox session run -- cat note"), "genuine\n");
 });
 
-test("a crash that lost work is told, and resume accepts it", onlyOnce, async (context) => {
-  const { sh, ok, begin } = await user(context);
+test("a crash and a restart are both told, and resume accepts a loss", onlyOnce, async (context) => {
+  // The gateway's port changes at a restart, and this one does not.
+  const { sh, ok, begin } = await user(context, (await shakyNetwork(context)).url);
   await ok("tollbox session start box");
   const running = begin("session", "run", "--", "echo started; sleep 300");
   await running.shows("stdout", /started/);
@@ -300,4 +304,11 @@ test("a crash that lost work is told, and resume accepts it", onlyOnce, async (c
   await waitFor("the crash to be known", async () => /paused \(crash\)/.test(await ok("tollbox session status")));
   expectFields(await sh("tollbox session run -- true"), { exitCode: 125, stderr });
   assert.match(await ok("tollbox session resume; tollbox session run -- echo back"), /not its processes.*\nback\n$/);
+
+  await ok("echo kept > note; tollbox session cp note :");
+  await stack.restart();
+  expectFields(await sh("tollbox session cp :note again; cat again"), {
+    stdout: /\nkept\n$/,
+    stderr: "The server had paused box. It is back with its files, but its processes and /tmp are gone.\n",
+  });
 });

@@ -71,14 +71,18 @@ class SessionStatus final : public SessionCommand {
 
     std::vector<std::vector<std::string>> rows = {{"NAME", "STATE", "LEFT", "SIZE", "IMAGE", "ID"}};
     for (json::Value& session : sessions_) {
-      const auto cell = [&](std::string_view name) { return std::string(session[name].Text()); };
+      const auto cell = [&](std::string_view key) { return std::string(session[key].Text()); };
       const bool is_default =
           cell("sessionId") == chosen || (!chosen.empty() && cell("name") == chosen);
       session.Set("default", is_default);
-      const std::string by = cell("pausedBy");
-      rows.push_back({(session["name"].IsNull() ? "-" : cell("name")) + (is_default ? " *" : ""),
-                      cell("state") + (by == "server" || by == "crash" ? " (" + by + ")" : ""),
-                      TimeLeftOf(session), cell("size"), cell("image"), cell("sessionId")});
+      std::string name = session["name"].IsNull() ? "-" : cell("name");
+      if (is_default) name += " *";
+      std::string state = cell("state");
+      if (const std::string by = cell("pausedBy"); by == "server" || by == "crash") {
+        absl::StrAppend(&state, " (", by, ")");
+      }
+      rows.push_back(
+          {name, state, TimeLeftOf(session), cell("size"), cell("image"), cell("sessionId")});
     }
     if (sessions_.empty() && !status.ok()) return status;
     console.Result(json::Object{{"sessions", sessions_}},
@@ -203,7 +207,8 @@ class SessionRun final : public SessionCommand {
                         .input = has_input ? Attachment::Input::kStream : Attachment::Input::kNone,
                         .output = show}));
     reply.Set("running", false);
-    for (const char* name : {"success", "exitCode", "limitExceeded", "durationMs"}) {
+    for (const char* name :
+         {"success", "exitCode", "limitExceeded", "durationMs", "outputMissing"}) {
       reply.Set(name, end[name]);
     }
     reply.Set("stdout", kept_output);
@@ -222,6 +227,11 @@ class SessionRun final : public SessionCommand {
       console.Relay(outcome.output, outcome.errors);
     }
     for (const std::string& remark : outcome.remarks) console.Note(remark);
+    // A person has seen the remark, but a pipeline would go on with a wrong result.
+    if (result["outputMissing"].AsBool() == true && isatty(STDOUT_FILENO) == 0) {
+      return absl::DataLossError(absl::StrCat(
+          "the output is not whole; the command itself ended with exit code ", exit_code_));
+    }
     return absl::OkStatus();
   }
 

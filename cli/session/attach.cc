@@ -115,12 +115,12 @@ class CommandRelay {
   }
 
   void SendUntilFinished() {
-    while (std::optional<Unsent> next = TakeUnsent()) {
+    while (const std::optional<Unsent> next = TakeUnsent()) {
       // Neither is worth an error: the command may have just ended.
       if (next->signal != 0) Post("signal", SignalBody(next->signal)).IgnoreError();
       if (next->resize) Post("resize", TerminalSize()).IgnoreError();
       if (next->bytes.empty() && !next->close) continue;
-      if (absl::Status sent = SendInput(*std::move(next)); !sent.ok()) Finish(std::move(sent));
+      if (absl::Status sent = SendInput(*next); !sent.ok()) Finish(std::move(sent));
     }
   }
 
@@ -134,7 +134,7 @@ class CommandRelay {
 
   bool HasWork() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return outcome_ || !unsent_.empty(); }
 
-  absl::Status SendInput(Unsent input) {
+  absl::Status SendInput(const Unsent& input) {
     json::Value body;
     if (!input.bytes.empty()) body.Set("base64", absl::Base64Escape(input.bytes));
     if (input.close) body.Set("close", true);

@@ -53,7 +53,10 @@ class CommandFollower {
     };
     last_.reset();
     absl::StatusOr<Reply> reply = client_.SendOnce(request);
-    if (last_ && last_->ok()) return last_->json;
+    if (last_ && last_->json.AsObject() != nullptr && last_->ok()) {
+      last_->json.Set("outputMissing", noted_gap_);
+      return last_->json;
+    }
     if (last_) reply = *last_;
     if (!reply.ok()) return reply.status();
     if (reply->ok()) return absl::UnavailableError("the stream ended before the command did");

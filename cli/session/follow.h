@@ -34,8 +34,9 @@ class EventParser {
 
 using OutputSink = std::function<void(std::string_view output, std::string_view errors)>;
 
-// Gives the command's last poll, once it has ended. A stream that breaks is taken up again where it
-// stopped, for as long as the client is patient. Cancelled: `stop` was notified.
+// Gives the command's last poll and `outputMissing`, once it has ended. A stream that breaks is
+// taken up again where it stopped, for as long as the client is patient. Cancelled: `stop` was
+// notified.
 absl::StatusOr<json::Value> FollowCommand(SessionClient& client, std::string_view command_id,
                                           const OutputSink& sink, const absl::Notification& stop);
 
