@@ -139,9 +139,9 @@ TEST_F(MemoryAdmission, ALargeJobKeepsItsTurnUntilItLeaves) {
 }
 
 TEST_F(MemoryAdmission, SessionsLeaveRoomForJobs) {
-  Ask("half", 51, /*session=*/true);
+  Ask("huge", 76, /*session=*/true);
   for (const char* name : {"s1", "s2", "s3", "s4"}) Ask(name, 20, /*session=*/true);
-  EXPECT_EQ(Answers(), "-half+s1+s2+s3-s4");
+  EXPECT_EQ(Answers(), "-huge+s1+s2+s3-s4");
   EXPECT_EQ(in_use_.Value(), 0);
 
   // One that must wait for a session to end holds up nobody.

@@ -161,13 +161,18 @@ TEST_P(Commands, AreRefusedForABadFolderOrImage) {
 }
 
 TEST_P(Commands, AreRefusedForBadFiles) {
-  for (const char* path : {"", "/etc/x", "../x", "a/../../x", "a//b", "./a", "a/"}) {
+  for (const char* path : {"", "/etc/x", "/tmpx/a", "../x", "a/../../x", "a//b", "./a", "a/"}) {
     job::v1::Job with_file = Shell("true"), with_artifact = Shell("true");
     AddFile(with_file, path, "x");
     with_artifact.mutable_command()->add_artifact_paths(path);
-    EXPECT_THAT(TryRun(with_file), Refused("must be relative")) << path;
-    EXPECT_THAT(TryRun(with_artifact), Refused("must be relative")) << path;
+    EXPECT_THAT(TryRun(with_file), Refused("must")) << path;
+    EXPECT_THAT(TryRun(with_artifact), Refused("must")) << path;
   }
+  job::v1::Job elsewhere = Shell("echo $HOME; cat ~/a /tmp/b");
+  AddFile(elsewhere, "/home/user/a", "a");
+  AddFile(elsewhere, "/tmp/b", "b");
+  EXPECT_EQ(Run(elsewhere).standard_output(), "/home/user\nab");
+
   job::v1::Job clash = Shell("true");
   AddFile(clash, "a", "");
   AddFile(clash, "a/b", "");

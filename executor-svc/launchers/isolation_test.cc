@@ -51,7 +51,7 @@ TEST_P(Isolation, NoHostFile) {
   EXPECT_EQ(outcome.standard_output(), "");
   EXPECT_THAT(outcome.standard_error(), HasSubstr("No such file"));
   EXPECT_EQ(OutputOf("echo /*; cut -d: -f1 /etc/passwd; uname -n"),
-            absl::StrCat("/bin /dev /etc /init /lib64 /proc /run ", gvisor() ? "/sys " : "",
+            absl::StrCat("/bin /dev /etc /home /init /lib64 /proc /run ", gvisor() ? "/sys " : "",
                          "/tmp /usr /workspace\nuser\nsandbox\n"));
 }
 

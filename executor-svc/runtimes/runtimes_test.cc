@@ -107,7 +107,7 @@ TEST_P(Runtimes, TakeAnEnvironmentAndFolderOfTheirOwn) {
 TEST_P(Runtimes, OneThatCannotStartIsOurFault) {
   const test::TemporaryFolder prefix;
   const fs::path image = prefix.path() / "share/images/default";
-  for (const char* folder : {"dev", "proc", "tmp", "workspace"}) {
+  for (const char* folder : {"dev", "home/user", "proc", "tmp", "workspace"}) {
     fs::create_directories(image / "root" / folder);
   }
   prefix.Write("share/images/default/root/init", "");

@@ -5,9 +5,11 @@
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
+#include <algorithm>
 #include <climits>
 
 #include "common/rpc/time.h"
+#include "executor-svc/guest/protocol.h"
 #include "libs/text/text.h"
 
 namespace tollbox::executor {
@@ -82,6 +84,12 @@ absl::Status ValidateLimits(const job::v1::Limits& limits) {
 }
 
 absl::Status ValidatePath(std::string_view path) {
+  const auto holds_it = [&](std::string_view top) {
+    return absl::StrCat(path, "/").starts_with(absl::StrCat(top, "/"));
+  };
+  if (path.starts_with('/') && std::ranges::none_of(guest::kFileFolders, holds_it)) {
+    return Refuse("The path ", text::Quote(path), " must be in /workspace, /home/user or /tmp.");
+  }
   for (const std::string_view part : absl::StrSplit(absl::StripPrefix(path, "/"), '/')) {
     if (part.empty() || part == "." || part == ".." || part.contains('\0')) {
       return Refuse("The path ", text::Quote(path), " must have no empty, \".\" or \"..\" part.");

@@ -112,7 +112,7 @@ TEST_P(Sessions, OneKilledForMemoryThatOthersUsedIsLostByOurFault) {
 
 TEST_P(Sessions, LeaveMemoryForAJobAndGiveTheirOwnBack) {
   const int64_t each = (gvisor() ? 128 + 48 : 128) << 20;
-  Restart({.slots = 1, .sessions = 9, .memory_bytes = 3 * each});
+  Restart({.slots = 1, .sessions = 9, .memory_bytes = 3 * each, .jobs_only_bytes = each});
   EXPECT_OK(Open("one"));
   EXPECT_OK(Open("two"));
   EXPECT_THAT(Open("three"), FailsWith(StatusCode::kResourceExhausted, "memory"));

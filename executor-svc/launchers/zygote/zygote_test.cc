@@ -110,7 +110,7 @@ TEST_P(Zygotes, NothingOfOneJobReachesTheNext) {
   const std::string look = R"(
 import math, socket
 print(math.pi, 'MARK' in os.environ, open('/proc/sysvipc/shm').read().count('\n'),
-      [os.listdir(folder) for folder in ('/workspace', '/tmp', '/dev/shm', '/dev/pts')])
+      [os.listdir('/home/user') + os.listdir(folder) for folder in ('/workspace', '/tmp', '/dev/shm', '/dev/pts')])
 socket.socket(socket.AF_UNIX).bind('\0mark')
 )";
   const std::string fresh = "3.141592653589793 False 1 [[], [], [], ['ptmx']]\n";
@@ -118,7 +118,7 @@ socket.socket(socket.AF_UNIX).bind('\0mark')
 import ctypes
 math.pi, os.environ['MARK'] = 3, 'a secret of ' + 'the first job'
 ctypes.CDLL(None).shmget(7, 4096, 0o1600)
-for folder in ('/workspace', '/tmp', '/dev/shm'): open(folder + '/mark', 'w'))"),
+for folder in ('/workspace', '/home/user', '/tmp', '/dev/shm'): open(folder + '/mark', 'w'))"),
             fresh);
   EXPECT_EQ(Printed(look), fresh);
 
