@@ -68,8 +68,8 @@ class Report:
 class Interpreter:
     def __init__(self) -> None:
         # Here, so that the socket listens meanwhile.
-        from IPython.core.interactiveshell import InteractiveShell
-        from traitlets.config import Config
+        from IPython.core.interactiveshell import InteractiveShell  # type: ignore[import-not-found]
+        from traitlets.config import Config  # type: ignore[import-not-found]
 
         self.report = Report()
         config = Config({"HistoryManager": {"enabled": False}})
