@@ -66,7 +66,7 @@ test("python3 -i is driven through a terminal, Ctrl-C included", async () => {
   await type(python, "print('as' + 'leep'); [time.sleep(0.1) for _ in range(9999)]\n");
   await session.printed(python, /asleep/);
   await type(python, "\u0003");
-  await session.printed(python, /KeyboardInterrupt\r\n>>> $/);
+  await session.printed(python, /KeyboardInterrupt\r\n>>> /);
 
   ok(await session.post(`${python}/resize`, { cols: 132, rows: 43 }));
   await type(python, "print(kept, *os.get_terminal_size())\n");

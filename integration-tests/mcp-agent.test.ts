@@ -264,16 +264,19 @@ test("a task whose executor died under a later command is refunded", async () =>
   assert.equal(model.asked.length, 2);
 });
 
-test("a task whose session we lose while the model thinks is refunded", async () => {
-  for (const [answers, code] of [[1, "refunded"], [2, "result_lost"]] as const) {
+test("if the executor dies while the model thinks, a task goes on only if no file was lost", async () => {
+  const crashingAt = async (answers, command) => {
     await stack.ready();
     const { delegate } = await owner();
     const meanwhile = async () => {
-      if (model.asked.length < answers) return;
+      if (model.asked.length !== answers) return;
       await stack.kill("executor");
       await stack.ready();
     };
-    Object.assign(model, { script: [runs("true"), runs("true")], asked: [], meanwhile });
-    expectRefusal(await delegate(), code, /refunded/);
-  }
+    Object.assign(model, { script: [runs(command), runs("true"), { content: "Done." }], asked: [], meanwhile });
+    return delegate();
+  };
+  expectAnswer(await crashingAt(1, "true"), { stopReason: "finished", charged: true });
+  // A process that runs on may have changed files since any save.
+  expectRefusal(await crashingAt(2, "sleep 600 &"), "result_lost", /refunded/);
 });

@@ -72,7 +72,7 @@ async function isWhole(body: AsyncIterable<Buffer>, refusal = () => ""): Promise
 }
 
 async function isUploading(session: Session): Promise<boolean> {
-  return (await session.send("GET", "/files/")).text.includes(".upload-");
+  return (await session.send("GET", "/files/")).text.includes(".tollbox-upload-");
 }
 
 test("a write that is cut off changes nothing, and a slow append loses nothing", async () => {

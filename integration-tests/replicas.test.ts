@@ -94,8 +94,8 @@ function within({ json }, method: string, path = "", body?: string) {
 test("a start whose gateway died takes up the sandbox that it had, and leaves none behind", async () => {
   const [gateway] = cluster.pair("gateway");
   const [executors, ledgers] = [cluster.pair("executor"), cluster.pair("ledger")];
-  const total = async (count: (executor: Replica) => Promise<number>) => (await count(executors[0])) + (await count(executors[1]));
-  const begun = () => total((executor) => executor.answered("ReleaseSession"));
+  const total = async (count: (replica: Replica) => Promise<number>, pair = executors) => (await count(pair[0])) + (await count(pair[1]));
+  const begun = () => total((iam) => iam.answered("ActivateSession"), cluster.pair("iam"));
   const keys = Array.from({ length: 6 }, () => ({ "Idempotency-Key": randomUUID() }));
   const start = (turn: number) => Promise.all(keys.map((key) => orLost(internal(turn).with(key).post("/sessions"))));
 
