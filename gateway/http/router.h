@@ -17,7 +17,8 @@ inline constexpr std::string_view kCorsHeaders =
 
 struct Route {
   std::string method;
-  // A placeholder matches one segment. One that ends the path matches all the rest, unless it is {id}.
+  // A placeholder matches one segment. One that ends the path matches all the rest, unless it is
+  // {id}.
   std::string path;
   size_t max_body_bytes = 0;
   std::function<Task<Answer<Response>>(Request request)> handler;

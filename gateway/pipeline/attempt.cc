@@ -71,7 +71,16 @@ Problem Owed(Ending ending, const Problem& cause, const std::string& job_id) {
                     " This job may have started. Send the same request again: it will not run "
                     "twice, and you get its result or whatever it cost.");
   }
-  owed.set_fields_json(json::Write(json::Object{{"jobId", job_id}}));
+  json::Value fields;
+  // No retry helps until its owner resumes the session, so that is what they must hear.
+  if (cause.code() == "session_paused" || cause.code() == "session_rolled_back") {
+    owed = cause;
+    owed.set_detail(cause.detail() +
+                    " Then send the same request again: it cannot be charged twice.");
+    fields = json::Parse(cause.fields_json()).value_or(nullptr);
+  }
+  fields.Set("jobId", job_id);
+  owed.set_fields_json(json::Write(fields));
   return owed;
 }
 

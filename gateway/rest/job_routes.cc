@@ -56,6 +56,10 @@ Answer<> QualifyToolCall(Request& request, bool simulated) {
   return qualified;
 }
 
+Task<Answer<Reply>> RunQualified(Pipeline& pipeline, Request request) {
+  co_return co_await pipeline.Run(request);
+}
+
 Task<Answer<http::Response>> RunJob(Pipeline& pipeline, JobRoute route, http::Request received) {
   Answer<Request> read = co_await ReadJobRequest(pipeline, route.quoted, std::move(received));
   CO_RETURN_IF_REFUSED(read);
@@ -65,9 +69,8 @@ Task<Answer<http::Response>> RunJob(Pipeline& pipeline, JobRoute route, http::Re
     co_return std::unexpected(co_await pipeline.NoteIfBlocked(
         request.origin, request.caller, request.sent["tool"]["name"].Text(), qualified.error()));
   }
-  co_return co_await RespondWith(
-      pipeline, std::move(request),
-      [&pipeline](Request job) -> Task<Answer<Reply>> { co_return co_await pipeline.Run(job); });
+  co_return co_await RespondWith(pipeline, std::move(request),
+                                 std::bind_front(RunQualified, std::ref(pipeline)));
 }
 
 Task<Answer<http::Response>> ListTools(const Pipeline& pipeline, http::Request request) {

@@ -134,15 +134,8 @@ Sessions::View Sessions::Pause(SessionAccess access) {
   Answer<Session> session = co_await Enter(access, operations::SandboxPause());
   CO_RETURN_IF_REFUSED(session);
   if (CheckActive(*session)) CO_RETURN_IF_REFUSED(co_await client_.archives().Check());
-  co_return co_await SessionClient::UntilSettled([&]() -> View {
-    const Answer<> saved = co_await client_.Save(*session, session::v1::PAUSE_BY_OWNER);
-    if (session->state() == STATE_PAUSED && session->pause() == session::v1::PAUSE_BY_OWNER) {
-      co_return ViewOf(*session);
-    }
-    CO_RETURN_IF_REFUSED(Answer<>(saved));
-    if (!ResumesUnasked(*session)) CO_RETURN_IF_REFUSED(CheckActive(*session));
-    co_return std::unexpected(SessionClient::Moving());
-  });
+  CO_RETURN_IF_REFUSED(co_await client_.Pause(*session, session::v1::PAUSE_BY_OWNER));
+  co_return ViewOf(*session);
 }
 
 Sessions::View Sessions::Resume(SessionAccess access) {

@@ -14,8 +14,8 @@
 #include <set>
 
 // Passes an errno on.
-#define TRY(name, result) \
-  auto name = (result);   \
+#define TRY(name, result)                                                             \
+  auto name = (result); /* NOLINT(bugprone-macro-parentheses): it is declared here */ \
   if (!(name)) return std::unexpected((name).error())
 
 namespace tollbox::executor::guest {

@@ -67,12 +67,8 @@ Task<> EmptyHolder(const SessionClient& client, std::string holder) {
 Task<> PauseEach(const SessionClient& client, std::span<Session> sessions,
                  std::atomic<size_t>& next) {
   for (size_t i = 0; (i = next++) < sessions.size();) {
-    const Answer<> saved = co_await SessionClient::UntilSettled([&]() -> Task<Answer<>> {
-      if (CheckActive(sessions[i]))
-        CO_RETURN_IF_REFUSED(co_await client.Save(sessions[i], PAUSE_BY_SERVER));
-      co_return CheckActive(sessions[i]) ? std::unexpected(SessionClient::Moving()) : Answer<>();
-    });
-    if (!saved) {
+    if (!CheckActive(sessions[i])) continue;
+    if (const Answer<> saved = co_await client.Pause(sessions[i], PAUSE_BY_SERVER); !saved) {
       log::Warning("a session was not paused",
                    {{"session_id", sessions[i].id()}, {"cause", saved.error().code()}});
     }

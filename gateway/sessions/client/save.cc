@@ -8,7 +8,7 @@ using namespace session::v1;
 
 // A save's new objects carry its number, and only the newest save can be committed. So one that
 // loses may delete all that it wrote, and one that wins all that is older and not in its manifest.
-Task<Answer<>> SessionClient::Save(Session& session, Pause pause) const {
+Task<Answer<>> SessionClient::Save(Session& session, session::v1::Pause pause) const {
   BeginSaveRequest begin;
   begin.set_session_id(session.id());
   begin.set_epoch(session.epoch());
@@ -59,6 +59,19 @@ Task<Answer<>> SessionClient::Save(Session& session, Pause pause) const {
     (co_await archives_.Sweep(id, 0, save, commit.manifest())).IgnoreError();
   }
   co_return {};
+}
+
+Task<Answer<>> SessionClient::Pause(Session& session, session::v1::Pause pause) const {
+  return UntilSettled([this, &session, pause] { return TryPause(session, pause); });
+}
+
+Task<Answer<>> SessionClient::TryPause(Session& session, session::v1::Pause pause) const {
+  Answer<> saved = co_await Save(session, pause);
+  if (session.state() == STATE_PAUSED && (session.pause() == pause || pause == PAUSE_BY_SERVER))
+    co_return {};
+  CO_RETURN_IF_REFUSED(saved);
+  if (!ResumesUnasked(session)) CO_RETURN_IF_REFUSED(CheckActive(session));
+  co_return std::unexpected(Moving());
 }
 
 }  // namespace tollbox::gateway

@@ -42,6 +42,8 @@ class SessionClient {
   // One try at saving its files, and at pausing it too if `pause` is set. There may be no save to
   // make, as when another is under way.
   Task<Answer<>> Save(Session& session, session::v1::Pause pause) const;
+  // Saves it until it is paused. Our own pause also takes one that is paused for any other reason.
+  Task<Answer<>> Pause(Session& session, session::v1::Pause pause) const;
   // Places a paused session again.
   Task<Answer<>> Resume(Session& session, bool by_owner) const;
   // Resumes it if we paused it. Refuses unless it is then active.
@@ -54,10 +56,7 @@ class SessionClient {
   // Wakes the session and takes `step`, and does both again if the step finds that it has moved.
   template <typename Step>
   std::invoke_result_t<Step> Use(Session& session, Step step) const {
-    return UntilSettled([this, &session, step = std::move(step)]() -> std::invoke_result_t<Step> {
-      CO_RETURN_IF_REFUSED(co_await Wake(session));
-      co_return co_await step();
-    });
+    co_return co_await UntilSettled([&] { return WakeAnd(session, step); });
   }
   // Repeats `step` for a while, as long as it finds the session between two sandboxes.
   template <typename Step>
@@ -104,6 +103,12 @@ class SessionClient {
   static constexpr absl::Duration kMovingTime = absl::Seconds(30);
   static constexpr absl::Duration kMovingPause = absl::Milliseconds(200);
 
+  template <typename Step>
+  std::invoke_result_t<Step> WakeAnd(Session& session, const Step& step) const {
+    CO_RETURN_IF_REFUSED(co_await Wake(session));
+    co_return co_await step();
+  }
+  Task<Answer<>> TryPause(Session& session, session::v1::Pause pause) const;
   Task<Answer<>> TryResume(Session& session, bool by_owner) const;
   Task<absl::Status> PlaceAgain(const Session& session, const Manifest& files,
                                 session::v1::FinishResumeRequest& finish) const;

@@ -15,17 +15,19 @@ class ExtendWork final : public SessionWork {
   bool IsIdempotent() const override { return true; }
 
   Task<Answer<Readiness>> Reserve(const Assignment& assignment) override {
-    sandbox::v1::ReserveSessionRequest request;
-    request.set_reservation_id(assignment.job_id);
-    CO_RETURN_IF_REFUSED(co_await SessionClient::UntilSettled([&]() -> Task<Answer<>> {
-      Answer<> reserved;
-      if (MayExpire()) reserved = co_await client_.Reserve(placed(), request);
-      co_return MayExpire() ? reserved : CheckOpen(placed());
-    }));
-    co_return Readiness::kReady;
+    return SessionClient::UntilSettled([this, &assignment] { return TryReserve(assignment); });
   }
 
  private:
+  Task<Answer<Readiness>> TryReserve(const Assignment& assignment) {
+    sandbox::v1::ReserveSessionRequest request;
+    request.set_reservation_id(assignment.job_id);
+    Answer<> reserved;
+    if (MayExpire()) reserved = co_await client_.Reserve(placed(), request);
+    CO_RETURN_IF_REFUSED(MayExpire() ? reserved : CheckOpen(placed()));
+    co_return Readiness::kReady;
+  }
+
   // One that waits for its pause at expiry is safe already, and more time rescues it.
   bool MayExpire() {
     return CheckActive(placed()) && placed().sandbox_plan() == session::v1::SANDBOX_PLAN_KEEP;
