@@ -220,6 +220,20 @@ test("a paid command whose session has ended before it could start is refunded",
   expectProblem(await call(), 410, "refunded");
 });
 
+test("a paid command whose session was paused before it could start says so, and runs after a resume", async () => {
+  const { wallet, session, call } = await paidCommand();
+  const noMark = taps.payment.drop("before", "MarkStarted");
+  expectProblem(await onceSettled(call), 503, "paid_not_run");
+  noMark.lift();
+  await session.pause();
+
+  expectProblem(await retrying(call), 409, "session_paused", /send the same request again/);
+  await session.resume();
+  expectResult(await retrying(call), { stdout: "ran\n" });
+  await expectCharges(wallet, 1);
+  await session.stop();
+});
+
 test("a result that was given up as lost does not leave", async () => {
   const { session, call } = await paidCommand();
   const read = taps.executor.hold("after", "StartCommand");
