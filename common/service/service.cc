@@ -9,6 +9,7 @@
 #include <absl/strings/strip.h>
 #include <absl/time/clock.h>
 #include <malloc.h>
+#include <openssl/crypto.h>
 
 #include <csignal>
 #include <cstdio>
@@ -195,6 +196,8 @@ int Main(std::string_view name, int argc, char** argv,
   const sigset_t signals = StopSignals();
   if (!arguments.migrate) pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
+  // gRPC's threads outlive main, and one that is reconnecting would crash in a cleaned-up OpenSSL.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   log::SetService(name);
   const LibraryLog library_log;
 
