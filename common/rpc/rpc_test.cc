@@ -49,11 +49,14 @@ class RpcTest : public testing::TestWithParam<bool> {
   Task<absl::StatusOr<CancelReservationResponse>> Cancel(CancelReservationRequest) {
     co_return absl::NotFoundError("no such thing");
   }
+  Task<absl::Status> StreamJob(StreamJobRequest, Writer<StreamJobResponse>, Context&) {
+    co_return absl::NotFoundError("no such thing");
+  }
 
  protected:
   void SetUp() override {
-    server_.Handle(*this, &RpcTest::RunJob, &RpcTest::Reserve, &RpcTest::Cancel,
-                   &RpcTest::Describe);
+    server_.Handle(*this, &RpcTest::RunJob, &RpcTest::Reserve, &RpcTest::Cancel, &RpcTest::Describe,
+                   &RpcTest::StreamJob);
     ASSERT_OK(server_.Start(address_, {.callers = {"gateway"}}));
   }
 
