@@ -172,6 +172,8 @@ test("no fault loses a cent, a receipt or a write", { timeout: plan.timeout }, a
   };
   const returns = await waitFor("the money to add up", () => balance().catch(() => undefined)).catch(balance);
   t.diagnostic(`${returns.refunded.size} refunds; owed: ${tally([...returns.owed.values()].map(({ detail }) => detail))}`);
+  // A snapshot whose gateway died before it was committed keeps its room for an hour.
+  await cluster.sql("UPDATE iam.snapshots SET expires_at = expires_at - interval '1 hour' WHERE digest = ''");
   await waitFor("the store to be empty", () => objectsIn(cluster.store).length === 0);
   await expectNoSandboxLeft(shoppers);
 });
