@@ -1,5 +1,7 @@
 #include "operations/catalog/policy_view.h"
 
+#include <absl/strings/str_cat.h>
+
 #include "common/testing/support.h"
 #include "libs/policy/decide.h"
 #include "libs/policy/parse/parse.h"
@@ -85,7 +87,7 @@ TEST(RulesOnExec, RefuseInputAndCellsUntilTheyAreListed) {
     EXPECT_EQ(decide("default: deny\ntools: {sandbox_exec: " + rule + "}"), "tools.sandbox_exec");
     EXPECT_EQ(decide("default: allow\nhide: [exec]"), "hide");
     EXPECT_EQ(decide("default: deny\ntools: {exec: {}}"), "default");
-    EXPECT_EQ(decide("default: allow\ntools: {exec: " + rule + ", " + listed + "}"), "");
+    EXPECT_EQ(decide(absl::StrCat("default: allow\ntools: {exec: ", rule, ", ", listed, "}")), "");
     EXPECT_EQ(decide("default: allow\ntools: {exec: " + rule + ", sandbox_exec: {}}"), "");
     EXPECT_EQ(decide("default: deny\nhide: [exec]\ntools: {sandbox_exec: {}}"), "");
   }
