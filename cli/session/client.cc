@@ -146,7 +146,10 @@ std::string FormatSize(int64_t bytes) {
   if (bytes < 1024) return absl::StrCat(bytes, " B");
   double amount = static_cast<double>(bytes) / 1024;
   std::string_view units = "KMGT";
-  for (; amount >= 1024 && units.size() > 1; amount /= 1024) units.remove_prefix(1);
+  while (amount >= 1024 && units.size() > 1) {
+    amount /= 1024;
+    units.remove_prefix(1);
+  }
   return absl::StrFormat("%.1f %ciB", amount, units.front());
 }
 

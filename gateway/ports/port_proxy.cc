@@ -95,6 +95,15 @@ class PortConnection final : public http::Upstream {
   bool sending_ended_ = false;
 };
 
+Task<Answer<std::unique_ptr<http::Upstream>>> OpenConnection(const SessionClient& sessions,
+                                                             const Session& session,
+                                                             ConnectPortRequest request,
+                                                             std::stop_token stop) {
+  auto connection = std::make_unique<PortConnection>(sessions, session, std::move(stop));
+  CO_RETURN_IF_REFUSED(co_await connection->Open(std::move(request)));
+  co_return connection;
+}
+
 }  // namespace
 
 bool PortProxy::Serves(std::string_view host) const {
@@ -112,12 +121,10 @@ Task<Answer<std::unique_ptr<http::Upstream>>> PortProxy::Connect(const Origin& o
   request.set_job_id(found->job_id());
   request.set_max_bytes(settings_.max_bytes);
   Session session = found->session();
-  co_return co_await sessions_.Use(session, [&] -> Task<Answer<std::unique_ptr<http::Upstream>>> {
-    auto connection = std::make_unique<PortConnection>(sessions_, session, stop);
-    CO_RETURN_IF_REFUSED(co_await connection->Open(request));
-    origin.ticket->NoteSessionTraffic();
-    co_return connection;
-  });
+  auto connection = co_await sessions_.Use(
+      session, [&] { return OpenConnection(sessions_, session, request, stop); });
+  if (connection) origin.ticket->NoteSessionTraffic();
+  co_return connection;
 }
 
 Task<Answer<session::v1::FindPortResponse>> PortProxy::Find(std::string label) const {
