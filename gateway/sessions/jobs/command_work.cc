@@ -1,5 +1,3 @@
-#include <absl/strings/str_cat.h>
-
 #include "common/rpc/time.h"
 #include "gateway/request/feed.h"
 #include "gateway/sessions/jobs/session_work.h"
@@ -32,14 +30,6 @@ bool IsBackground(const Request& request) {
          operations::RunsInBackground(request.call);
 }
 
-Answer<> CheckImage(const Request& request, const Session& session) {
-  const std::string& image = request.job.command().image();
-  if (image.empty() || image == session.image()) return {};
-  return Refuse(ProblemKind::kInvalid, "invalid_request",
-                absl::StrCat("image must be this session's, ", text::Quote(session.image()),
-                             ". Leave it out, or start a session with ", text::Quote(image), "."));
-}
-
 class CommandWork final : public SessionWork {
  public:
   using SessionWork::SessionWork;
@@ -55,11 +45,6 @@ class CommandWork final : public SessionWork {
   }
 
  private:
-  Task<Answer<>> Examine(const Request& request) override {
-    CO_RETURN_IF_REFUSED(co_await SessionWork::Examine(request));
-    co_return CheckImage(request, placed());
-  }
-
   std::optional<job::v1::Job> JobFor(const Request& request) override {
     job::v1::Job job = request.job;
     const auto& shared = placed().terms().environment();
@@ -168,11 +153,6 @@ class DrivenWork final : public SessionWork {
   bool MayHaveStarted() const override { return may_have_started_; }
 
  private:
-  Task<Answer<>> Examine(const Request& request) override {
-    CO_RETURN_IF_REFUSED(co_await SessionWork::Examine(request));
-    co_return CheckImage(request, placed());
-  }
-
   Task<Answer<Outcome>> Perform(const Assignment& assignment) override {
     const ParentJob task{assignment.job_id, placed(), assignment.caller};
     Answer<Outcome> outcome = co_await driver_(assignment.request, task);

@@ -1,10 +1,21 @@
 #include "gateway/sessions/jobs/session_work.h"
 
+#include <absl/strings/str_cat.h>
+
 #include "libs/json/json.h"
+#include "libs/text/text.h"
 
 namespace tollbox::gateway {
 
-Task<Answer<>> SessionWork::Examine(const Request&) { return client_.Wake(placed()); }
+Task<Answer<>> SessionWork::Examine(const Request& request) {
+  CO_RETURN_IF_REFUSED(co_await client_.Wake(placed()));
+  const std::string& image = request.job.command().image();
+  if (image.empty() || image == placed().image()) co_return {};
+  co_return Refuse(
+      ProblemKind::kInvalid, "invalid_request",
+      absl::StrCat("image must be this session's, ", text::Quote(placed().image()),
+                   ". Leave it out, or start a session with ", text::Quote(image), "."));
+}
 
 Task<Outlook> SessionWork::Foresee(const Request& request) {
   if (!found_) co_return {};
