@@ -12,6 +12,7 @@
 #include "iam-svc/sessions/patrol.h"
 #include "iam-svc/settings.h"
 #include "iam-svc/store_service.h"
+#include "iam-svc/telemetry/session_gauges.h"
 
 namespace tollbox::iam {
 namespace {
@@ -46,6 +47,7 @@ absl::Status Run(service::Runtime& runtime) {
   log::Info("keys imported", {{"count", settings.keys.size()}});
   const postgres::UsageGauges usage(*database, runtime.metrics);
   const Periodic sweeper([&] { return Sweep(*database); });
+  const Periodic sampler([&] { return SampleSessions(*database, runtime.metrics, absl::Now()); });
   const Periodic reloader([&] {
     rule_set->Reload();
     return kReloadInterval;

@@ -7,6 +7,24 @@
 #include "common/telemetry/process_metrics.h"
 
 namespace tollbox::telemetry {
+namespace {
+
+Histogram::BucketBoundaries SecondsOf(Buckets buckets) {
+  Histogram::BucketBoundaries seconds = {.0005, .001, .0025, .005};
+  if (buckets == Buckets::kCoarse) {
+    seconds.insert(seconds.end(), {.01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60});
+    return seconds;
+  }
+  // Whole numbers are divided last, so that each bound is the double nearest to its decimal.
+  for (const int scale : {1, 10, 100, 1000, 10'000}) {
+    for (const int step : {100, 125, 150, 200, 250, 300, 350, 400, 500, 600, 800}) {
+      seconds.push_back(step * scale / 1e4);
+    }
+  }
+  return seconds;
+}
+
+}  // namespace
 
 struct Registry::Impl {
   std::shared_ptr<prometheus::Registry> registry = std::make_shared<prometheus::Registry>();
@@ -27,11 +45,9 @@ Gauge& Registry::GetGauge(const std::string& name, const std::string& help, cons
 }
 
 Histogram& Registry::GetHistogram(const std::string& name, const std::string& help,
-                                  const Labels& labels) {
-  Histogram::BucketBoundaries seconds = {.0005, .001, .0025, .005, .01, .025, .05, .1,
-                                         .25,   .5,   1,     2.5,  5,   10,   30,  60};
+                                  const Labels& labels, Buckets buckets) {
   auto& family = prometheus::BuildHistogram().Name(name).Help(help).Register(*impl_->registry);
-  return family.Add(labels, std::move(seconds));
+  return family.Add(labels, SecondsOf(buckets));
 }
 
 absl::Status Registry::Serve(const std::string& address) {

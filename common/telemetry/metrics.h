@@ -20,7 +20,18 @@ using Histogram = prometheus::Histogram;
 // Values come from enums and fixed lists, never from a caller's text.
 using Labels = std::map<std::string, std::string>;
 
+// How finely a histogram of durations in seconds is cut. A quantile is a guess within one bucket.
+enum class Buckets {
+  // 16 buckets, up to a minute.
+  kCoarse,
+  // 59 buckets, up to 800 seconds. From 10 ms on, each ends at most a third above its start.
+  kFine,
+};
+
 // A process's metrics. Asking twice for a name and labels gives the same one. Thread-safe.
+//
+// Ask for every counter when the process starts. Prometheus sees no increase in a series that
+// first appears above zero, so graphs and alerts would miss its first burst.
 class Registry {
  public:
   Registry();
@@ -28,9 +39,8 @@ class Registry {
 
   Counter& GetCounter(const std::string& name, const std::string& help, const Labels& labels = {});
   Gauge& GetGauge(const std::string& name, const std::string& help, const Labels& labels = {});
-  // Its buckets suit durations in seconds, from half a millisecond to a minute.
   Histogram& GetHistogram(const std::string& name, const std::string& help,
-                          const Labels& labels = {});
+                          const Labels& labels = {}, Buckets buckets = Buckets::kCoarse);
 
   // Serves /metrics on host:port for as long as this object lives.
   absl::Status Serve(const std::string& address);

@@ -46,7 +46,8 @@ struct Metrics {
   telemetry::Histogram& launch_seconds = registry.GetHistogram(
       "tollbox_executor_launch_seconds", "Time to start a sandbox and write a job's files.");
   telemetry::Histogram& run_seconds = registry.GetHistogram(
-      "tollbox_executor_run_seconds", "Time from a command's start until its sandbox is gone.");
+      "tollbox_executor_run_seconds", "Time from a command's start until its sandbox is gone.", {},
+      telemetry::Buckets::kFine);
 
   telemetry::Gauge& slots =
       registry.GetGauge("tollbox_executor_slots", "How many sandboxes may be at work at once.");

@@ -6,6 +6,7 @@
 
 #include "common/async/when.h"
 #include "common/telemetry/log.h"
+#include "gateway/http/counters.h"
 #include "gateway/http/reframe.h"
 #include "gateway/request/credentials.h"
 
@@ -174,10 +175,7 @@ class Relay {
     if (!outcome) Fail(outcome.error());
     if (!began_) co_await SendRefusal();
     if (!reusable_) client_.EndWriting();
-    server_.metrics
-        .GetCounter("tollbox_gateway_port_requests_total", "Requests to sessions' ports.",
-                    {{"result", began_ ? "relayed" : "refused"}})
-        .Increment();
+    PortRequestCounter(server_.metrics, /*relayed=*/began_).Increment();
     ended_.Set();
   }
 

@@ -14,6 +14,7 @@
 #include "common/async/latch.h"
 #include "common/async/scope.h"
 #include "gateway/http/connection.h"
+#include "gateway/http/counters.h"
 #include "gateway/http/socket.h"
 
 namespace tollbox::gateway::http {
@@ -123,6 +124,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const std::string& address
                                                       AdmissionController& admission,
                                                       telemetry::Registry& metrics) {
   ABSL_ASSIGN_OR_RETURN(const tcp::endpoint endpoint, ParseAddress(address));
+  CreateCounters(metrics, router);
   auto impl = std::make_unique<Impl>(router, admission, metrics);
   if (identity) impl->tls = std::make_unique<TlsContext>(std::move(identity));
   if (impl->tls && impl->tls->Current() == nullptr) {

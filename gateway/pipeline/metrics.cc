@@ -1,10 +1,41 @@
 #include "gateway/pipeline/metrics.h"
 
+#include <algorithm>
+#include <array>
+
 #include "gateway/pipeline/refusals/strangers.h"
 #include "operations/catalog/catalog.h"
 
 namespace tollbox::gateway {
 namespace {
+
+// Each way for a call to end. They are listed so that their series can start at zero, and a code
+// that is not here is counted as the last.
+// clang-format off
+constexpr auto kCallResults = std::to_array<std::string_view>({
+    "ok", "replayed",
+    "invalid_allowance", "invalid_payment", "invalid_proof", "invalid_request", "too_large",
+    "api_key_required", "invalid_api_key", "session_token_required",
+    "invalid_sign_in", "sign_in_required", "not_offered",
+    "payment_refused", "payment_required",
+    "allowance_revoked", "approval_required", "credit_frozen", "denied", "payer_blocked",
+    "no_active_sandbox", "not_found",
+    "cannot_save", "conflict", "no_time_left", "session_paused", "session_rolled_back",
+    "refunded", "result_expired", "result_lost",
+    "session_expired", "session_killed", "session_lost", "session_stopped",
+    "allowance_exhausted", "rate_limited", "session_busy", "store_quota", "too_many_sessions",
+    "no_model", "no_port_domain", "no_store",
+    "image_building", "in_progress", "model_unavailable", "overloaded", "paid_not_run", "paused",
+    "result_pending", "settlement_unavailable", "settlement_unknown", "store_full",
+    "store_unavailable", "unavailable",
+    "other"});
+// clang-format on
+
+std::string_view ResultLabel(const Answer<Reply>& reply) {
+  if (reply) return reply->replayed ? "replayed" : "ok";
+  const std::string_view code = reply.error().code();
+  return std::ranges::contains(kCallResults, code) ? code : kCallResults.back();
+}
 
 bool IsOurFault(const Problem& problem) {
   return !IsCallersFault(problem) && problem.code() != "paused";
@@ -41,20 +72,21 @@ PipelineMetrics::PipelineMetrics(telemetry::Registry& registry) : registry_(regi
                                  {{"step", name}, {"result", result}});
     };
     telemetry::Histogram& seconds = registry.GetHistogram(
-        "tollbox_gateway_step_seconds", "Time taken by a step of the pipeline.", {{"step", name}});
+        "tollbox_gateway_step_seconds", "Time taken by a step of the pipeline.", {{"step", name}},
+        telemetry::Buckets::kFine);
     steps_.emplace(step, StepSeries{seconds, count("ok"), count("refused"), count("failed")});
   }
-  // rate() misses the first event of a series that does not start at zero.
-  for (const std::string& operation : operations::Names()) {
-    Calls(operation, "ok");
-    Faults(operation);
-    CallSeconds(operation);
+  for (const operations::Operation* operation : operations::Everything()) {
+    if (!operation->render) continue;
+    for (const std::string_view result : kCallResults) Calls(operation->name, std::string(result));
+    Faults(operation->name);
+    CallSeconds(operation->name);
   }
 }
 
 void PipelineMetrics::CountCall(const Request& request, const Answer<Reply>& reply) {
   const std::string& operation = request.operation->name;
-  Calls(operation, !reply ? reply.error().code() : reply->replayed ? "replayed" : "ok").Increment();
+  Calls(operation, std::string(ResultLabel(reply))).Increment();
   if (!reply && strangers::WasRationed(request)) return;
   if (reply) {
     CallSeconds(operation).Observe(absl::ToDoubleSeconds(absl::Now() - request.origin.arrived));
@@ -92,7 +124,8 @@ telemetry::Counter& PipelineMetrics::Faults(const std::string& operation) {
 
 telemetry::Histogram& PipelineMetrics::CallSeconds(const std::string& operation) {
   return registry_.GetHistogram("tollbox_gateway_call_seconds",
-                                "Time from a request to its result.", {{"operation", operation}});
+                                "Time from a request to its result.", {{"operation", operation}},
+                                telemetry::Buckets::kFine);
 }
 
 }  // namespace tollbox::gateway

@@ -203,7 +203,11 @@ Endpoint::Endpoint(Server::Method method, const google::protobuf::MethodDescript
       metrics(metrics),
       successes(CallCounter(metrics, path, absl::StatusCode::kOk)),
       seconds(metrics.GetHistogram("tollbox_grpc_call_seconds", "Time taken to answer a gRPC call.",
-                                   {{"method", path}})) {}
+                                   {{"method", path}})) {
+  for (int code = 1; code <= static_cast<int>(absl::StatusCode::kUnauthenticated); ++code) {
+    CallCounter(metrics, path, static_cast<absl::StatusCode>(code));
+  }
+}
 
 bool Endpoint::IsOpenTo(const Caller& caller) const {
   return !IsMutual(options) || std::ranges::any_of(CallersOf(*this), [&](const auto& service) {

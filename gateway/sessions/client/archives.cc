@@ -45,7 +45,11 @@ Archives::Archives(StoreSettings settings, telemetry::Registry& metrics)
     : settings_(std::move(settings)),
       written_bytes_(metrics.GetCounter("tollbox_gateway_store_written_bytes_total",
                                         "Bytes of saves and snapshots written to the store.")),
-      threads_(settings_.store ? kStoreThreads : 1, SIZE_MAX) {}
+      threads_(settings_.store ? kStoreThreads : 1, SIZE_MAX) {
+  metrics
+      .GetGauge("tollbox_gateway_store_limit_bytes", "The store's size, or 0 if it has no limit.")
+      .Set(static_cast<double>(settings_.max_bytes));
+}
 
 template <typename Work>
 Task<std::invoke_result_t<Work, Store&>> Archives::WithStore(Work work) const {
