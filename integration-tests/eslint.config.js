@@ -21,6 +21,6 @@ export default defineConfig(
       ],
     },
   },
-  // The page's scripts. tsc checks their names against the browser's.
-  { files: ["gateway/web/**/*.js"], rules: { "no-undef": "off" } },
+  // The pages' scripts. tsc checks their names against the browser's.
+  { files: ["gateway/web/**/*.js", "monitoring/graphs/*.js"], rules: { "no-undef": "off" } },
 );

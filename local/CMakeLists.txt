@@ -14,10 +14,11 @@ if(TARGET local_test)
 endif()
 
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share)
-file(CREATE_LINK ${PROJECT_SOURCE_DIR}/monitoring ${PROJECT_BINARY_DIR}/share/monitoring SYMBOLIC)
+add_custom_target(graphs COMMAND ${PROJECT_SOURCE_DIR}/monitoring/install ${PROJECT_BINARY_DIR}
+                  COMMENT "Checking the graphs" VERBATIM)
 add_custom_target(prometheus COMMAND ${PROJECT_SOURCE_DIR}/scripts/install-prometheus
                   ${PROJECT_BINARY_DIR}/libexec/prometheus COMMENT "Checking Prometheus" VERBATIM)
-add_dependencies(programs prometheus)
+add_dependencies(programs graphs prometheus)
 
 add_executable(with-postgres EXCLUDE_FROM_ALL with_postgres/main.cc)
 tollbox_compile_as(PRODUCT with-postgres)

@@ -8,6 +8,8 @@ export interface Panel {
   queries: Record<string, string>;
   /** One large number, and not a graph. */
   stat?: true;
+  /** Series that stayed at zero are left out, since there is one for all that could happen. */
+  hideZeros?: true;
 }
 
 /** Rows of panels, by their headings. */
@@ -19,7 +21,20 @@ const series = (name: string, ...matchers: string[]): string =>
 const of = (name: string, ...matchers: string[]): string => series(`tollbox_${name}`, ...matchers);
 const rate = (counter: string, by = ""): string =>
   `sum by (${by}) (rate(${counter}[$__rate_interval]))`;
-const inRange = (counter: string): string => `sum(increase(${counter}[$__range]))`;
+// increase() extrapolates, so that 82 calls may come out as 67.4. It is used only across a restart.
+// A process that began in the period counted from zero, whenever it was first scraped.
+function inRange(counter: string): string {
+  const over = (reduce: string, of = counter): string => `${reduce}(${of}[$__range])`;
+  const started = over("min_over_time", series("process_start_time_seconds"));
+  const cases = [
+    `${over("increase")} and ${over("resets")} > 0`,
+    `${over("max_over_time")} and on (namespace, instance) ${started} > time() - $__range_s`,
+    `${over("max_over_time")} - ${over("min_over_time")}`,
+  ];
+  return `sum(${cases.map((each) => `(${each})`).join(" or ")})`;
+}
+const mean = (histogram: string, by: string): string =>
+  `${rate(of(`${histogram}_sum`), by)} / (${rate(of(`${histogram}_count`), by)} > 0)`;
 const quantile = (q: number, histogram: string, by = ""): string =>
   `histogram_quantile(${q}, ${rate(of(`${histogram}_bucket`), by ? `${by}, le` : "le")}) >= 0`;
 // Each replica reports the same figure from the database or the chain.
@@ -34,30 +49,39 @@ const stat = (title: string, unit: string, query: string): Panel => ({
   ...graph(title, unit, { [title]: query }),
   stat: true,
 });
-const rateBy = (title: string, counter: string, label: string): Panel =>
-  graph(title, "ops", { [`{{${label}}}`]: rate(counter, label) });
+const count = (title: string, counter: string): Panel =>
+  stat(title, "short", `round(${inRange(counter)})`);
+const rateBy = (title: string, counter: string, ...labels: string[]): Panel => ({
+  ...graph(title, "ops", {
+    [labels.map((label) => `{{${label}}}`).join(" ")]: rate(counter, labels.join(", ")),
+  }),
+  hideZeros: true,
+});
 const quantileBy = (title: string, q: number, histogram: string, label: string): Panel =>
   graph(title, "s", { [`{{${label}}}`]: quantile(q, histogram, label) });
 
 const calls = of("gateway_calls_total");
 const faults = of("gateway_faults_total");
 const revenue = of("payment_revenue_dollars_total");
+const gasSpent = of("payment_gas_spent_dollars_total");
 
 const callRows: Rows = {
   "In this period": [
-    stat("Calls", "short", inRange(calls)),
-    stat("Our faults", "percentunit", `${inRange(faults)} / ${inRange(calls)}`),
+    count("Calls", calls),
+    count("Our faults", faults),
+    stat("Share of faults", "percentunit", `${inRange(faults)} / ${inRange(calls)}`),
+    // These include requests that failed before they were calls, as when no key can be checked.
+    count("HTTP 5xx", of("gateway_http_requests_total", 'status=~"5.."', 'route!="/readyz"')),
     stat("Revenue", "currencyUSD", inRange(revenue)),
     stat("Log entries", "short", shared(of("ledger_tree_size"))),
   ],
   Operations: [
-    graph("Rate", "ops", { "{{operation}}": `${rate(calls, "operation")} > 0` }),
-    graph("Our faults", "percentunit", {
-      "{{operation}}": `${rate(faults, "operation")} / (${rate(calls, "operation")} > 0)`,
-    }),
+    rateBy("Rate", calls, "operation"),
+    rateBy("Our faults", faults, "operation"),
     rateBy("How calls ended", calls, "result"),
   ],
   "Duration of operations": [
+    graph("Mean", "s", { "{{operation}}": mean("gateway_call_seconds", "operation") }),
     quantileBy("Median", 0.5, "gateway_call_seconds", "operation"),
     quantileBy("99th percentile", 0.99, "gateway_call_seconds", "operation"),
   ],
@@ -81,6 +105,7 @@ const callRows: Rows = {
 const moneyRows: Rows = {
   "In this period": [
     stat("Revenue", "currencyUSD", inRange(revenue)),
+    stat("Gas spent", "currencyUSD", inRange(gasSpent)),
     stat("Refunded", "currencyUSD", inRange(of("payment_refunded_dollars_total"))),
     stat(
       "Unsettled now",
@@ -90,7 +115,10 @@ const moneyRows: Rows = {
     stat("Gas wallet, in ether", "none", shared(of("payment_gas_balance_ether"))),
   ],
   Money: [
-    graph("Revenue an hour", "currencyUSD", { revenue: `3600 * ${rate(revenue)}` }),
+    graph("Revenue and gas an hour", "currencyUSD", {
+      revenue: `3600 * ${rate(revenue)}`,
+      gas: `3600 * ${rate(gasSpent)}`,
+    }),
     graph("Unsettled", "currencyUSD", {
       "{{state}}": shared(of("payment_unsettled_dollars"), "state"),
     }),
@@ -101,6 +129,7 @@ const moneyRows: Rows = {
   Payments: [
     rateBy("Holds", of("payment_holds_total"), "result"),
     rateBy("Settlements", of("payment_settlements_total"), "result"),
+    rateBy("Turned away", of("payment_turned_away_total"), "cause"),
     rateBy("Redemptions", of("payment_redemptions_total"), "result"),
   ],
   Backlog: [
@@ -116,12 +145,45 @@ const moneyRows: Rows = {
     }),
     graph("Price of gas, in gwei", "none", {
       "base fee": shared(of("payment_base_fee_gwei")),
+      "L1 data fee": shared(of("payment_data_fee_gwei")),
       ceiling: shared(of("payment_max_fee_gwei")),
     }),
     graph("Node", "none", {
       answers: shared(of("payment_chain_up")),
       "blocks a second": `max(deriv(${of("payment_chain_height")}[$__rate_interval]))`,
     }),
+  ],
+};
+
+const sessions = (state: string): string => shared(of("iam_sessions", `state="${state}"`));
+const stored = shared(of("iam_store_bytes"), "use");
+
+const sessionRows: Rows = {
+  Overview: [
+    stat("Active now", "short", sessions("active")),
+    stat("Paused now", "short", sessions("paused")),
+    count("Started in this period", of("gateway_calls_total", 'operation="sandbox_start"', 'result="ok"')),
+    count("Failed saves in this period", of("gateway_saves_total", 'result="failed"')),
+  ],
+  Sessions: [
+    graph("Open", "short", { "{{state}}": shared(of("iam_sessions"), "state") }),
+    graph("Places on executors", "short", {
+      all: `sum(${of("executor_session_places")})`,
+      "in use": `sum(${of("executor_sessions")})`,
+    }),
+    rateBy("Sandboxes ended", of("executor_sessions_ended_total"), "result"),
+  ],
+  "Work in sessions": [
+    rateBy("Calls", of("gateway_calls_total", 'operation=~"sandbox_.*"'), "operation"),
+    rateBy("Requests to ports", of("gateway_port_requests_total"), "result"),
+  ],
+  "The store": [
+    graph("Room taken", "bytes", { "{{use}}": stored }),
+    graph("Room left", "bytes", {
+      free: `(${shared(of("gateway_store_limit_bytes"))} > 0) - sum(${stored})`,
+    }),
+    rateBy("Saves", of("gateway_saves_total"), "result"),
+    graph("Written", "Bps", { bytes: rate(of("gateway_store_written_bytes_total")) }),
   ],
 };
 
@@ -141,16 +203,6 @@ const capacityRows: Rows = {
       run: quantile(0.95, "executor_run_seconds"),
     }),
   ],
-  Sessions: [
-    graph("Places", "short", {
-      all: `sum(${of("executor_session_places")})`,
-      "in use": `sum(${of("executor_sessions")})`,
-    }),
-    rateBy("Saves", of("gateway_saves_total"), "result"),
-    graph("Written to the store", "Bps", {
-      bytes: rate(of("gateway_store_written_bytes_total")),
-    }),
-  ],
   Log: [
     graph("Entries", "short", { entries: shared(of("ledger_tree_size")) }),
     rateBy("Appends", of("ledger_appends_total"), "result"),
@@ -166,10 +218,8 @@ const capacityRows: Rows = {
   ],
   "Between services": [
     graph("Calls in the gateway", "short", { calls: `sum(${of("gateway_calls_in_flight")})` }),
-    graph("gRPC calls", "ops", {
-      "{{service}} {{code}}": rate(of("grpc_calls_total"), "service, code"),
-    }),
-    quantileBy("95th percentile", 0.95, "grpc_call_seconds", "method"),
+    rateBy("gRPC calls", of("grpc_calls_total"), "service", "code"),
+    quantileBy("95th percentile", 0.95, "grpc_call_seconds", "service"),
   ],
   Processes: [
     graph("Replicas up", "short", { "{{service}}": `sum by (service) (${series("up")})` }),
@@ -188,5 +238,6 @@ const capacityRows: Rows = {
 export const dashboards: Record<string, Rows> = {
   calls: callRows,
   money: moneyRows,
+  sessions: sessionRows,
   capacity: capacityRows,
 };

@@ -9,7 +9,11 @@ resources:
 configMapGenerator:
   - name: dashboards
     namespace: tollbox
-    files: [dashboards/calls.json, dashboards/capacity.json, dashboards/money.json]
+    files:
+      - dashboards/calls.json
+      - dashboards/capacity.json
+      - dashboards/money.json
+      - dashboards/sessions.json
     options:
       disableNameSuffixHash: true
       labels: {grafana_dashboard: "1"}

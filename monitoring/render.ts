@@ -8,12 +8,17 @@ import { dashboards, type Panel, type Rows } from "./dashboards.ts";
 const datasource = { type: "prometheus", uid: "${datasource}" };
 const gridWidth = 24;
 
-function renderPanel({ title, unit, queries, stat }: Panel): object {
+const zerosHidden = {
+  matcher: { id: "byValue", options: { reducer: "allIsZero", op: "gte", value: 0 } },
+  properties: [{ id: "custom.hideFrom", value: { legend: true, tooltip: true, viz: true } }],
+};
+
+function renderPanel({ title, unit, queries, stat, hideZeros }: Panel): object {
   return {
     type: stat ? "stat" : "timeseries",
     title,
     datasource,
-    fieldConfig: { defaults: { unit, min: 0 }, overrides: [] },
+    fieldConfig: { defaults: { unit, min: 0 }, overrides: hideZeros ? [zerosHidden] : [] },
     options: stat ? { colorMode: "none", graphMode: "none" } : { tooltip: { mode: "multi" } },
     targets: Object.entries(queries).map(([legendFormat, expr], index) => ({
       refId: "ABCDEFGH"[index],
