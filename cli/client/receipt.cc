@@ -4,6 +4,9 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 
+#include <algorithm>
+#include <array>
+
 #include "libs/crypto/crypto.h"
 #include "libs/tlog/digest.h"
 #include "libs/tlog/merkle.h"
@@ -20,6 +23,26 @@ absl::Status NotVerified(std::string_view reason) {
 absl::StatusOr<tlog::VerifierKey> SignerOf(const json::Value& proof, const tlog::VerifierKey& key) {
   ABSL_ASSIGN_OR_RETURN(const tlog::Proof parsed, tlog::ParseProof(proof["tlogProof"].Text()));
   return FollowHandovers(key, proof["handovers"]).SignerOf(parsed.checkpoint);
+}
+
+// No digest covers the envelope, but the receipt has the payment too. A member that the reply lacks
+// claims nothing.
+absl::Status CheckPayment(const json::Value& payment, const json::Value& reply) {
+  struct Claim {
+    std::string_view name;
+    json::Value said, logged;
+  };
+  const json::Value charge =
+      json::Object{{"amountAtomic", payment["amount"]}, {"asset", "USDC"}, {"decimals", 6}};
+  for (const auto& [name, said, logged] :
+       {Claim{"paymentProtocol", reply["paymentProtocol"], payment["protocol"]},
+        Claim{"charged", reply["charged"], payment["amount"].Text() != "0"},
+        Claim{"receipt.customerCharge", reply["receipt"]["customerCharge"], charge}}) {
+    if (said.IsNull() || json::Canonical(said) == json::Canonical(logged)) continue;
+    return NotVerified(absl::StrCat("the reply's ", name, " differs from the receipt, which has ",
+                                    json::Canonical(logged)));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -92,8 +115,8 @@ absl::StatusOr<std::string> ProofHashOf(const json::Value& reply) {
       "the reply is not a job's: it needs a proofHash and a proofSalt, each 0x and 64 hex digits");
 }
 
-absl::Status CheckDigests(const json::Value& receipt, const json::Value& request,
-                          const json::Value& reply) {
+absl::Status CheckExchange(const json::Value& receipt, const json::Value& request,
+                           const json::Value& reply) {
   ABSL_RETURN_IF_ERROR(ProofHashOf(reply).status());
   const std::string salt = crypto::FromHex(reply["proofSalt"].Text()).value_or("");
   const auto covers = [&](std::string_view field, std::string_view text) {
@@ -114,7 +137,21 @@ absl::Status CheckDigests(const json::Value& receipt, const json::Value& request
   if (!covers("replyDigest", json::Canonical(result))) {
     return NotVerified("the reply differs from the one in the receipt");
   }
-  return absl::OkStatus();
+  return CheckPayment(receipt["payment"], reply);
+}
+
+std::vector<std::string> UncoveredFields(const json::Value& receipt, const json::Value& reply) {
+  constexpr std::array<std::string_view, 5> kCompared = {"jobId", "proofHash", "proofSalt",
+                                                         "paymentProtocol", "charged"};
+  std::vector<std::string> names;
+  if (reply.AsObject() == nullptr) return names;
+  const json::Value covered = operations::WithoutEnvelope(receipt["operation"].Text(), reply);
+  for (const auto& [name, value] : *reply.AsObject()) {
+    if (value.IsNull() || !covered[name].IsNull() || std::ranges::contains(kCompared, name))
+      continue;
+    names.push_back(name == "receipt" ? "receipt (but for its customerCharge)" : name);
+  }
+  return names;
 }
 
 absl::StatusOr<ProvedReceipt> ProveExchange(const Gateway& gateway, const json::Value& request,
@@ -123,7 +160,7 @@ absl::StatusOr<ProvedReceipt> ProveExchange(const Gateway& gateway, const json::
   ABSL_ASSIGN_OR_RETURN(const std::string hash, ProofHashOf(reply));
   ABSL_ASSIGN_OR_RETURN(const json::Value proof, FetchProof(gateway, hash));
   ABSL_ASSIGN_OR_RETURN(ProvedReceipt proved, CheckProof(proof, hash, key));
-  ABSL_RETURN_IF_ERROR(CheckDigests(proved.receipt, request, reply));
+  ABSL_RETURN_IF_ERROR(CheckExchange(proved.receipt, request, reply));
   return proved;
 }
 

@@ -4,6 +4,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "cli/client/gateway.h"
 #include "libs/json/value.h"
@@ -45,9 +46,13 @@ absl::StatusOr<ProvedReceipt> CheckProof(const json::Value& proof, std::string_v
 // The proofHash of a job's reply. InvalidArgument: it is not such a reply.
 absl::StatusOr<std::string> ProofHashOf(const json::Value& reply);
 
-// Checks that a receipt is about this request and this reply.
-absl::Status CheckDigests(const json::Value& receipt, const json::Value& request,
-                          const json::Value& reply);
+// Checks that a receipt is about this request and this reply, and that the two agree on the
+// payment.
+absl::Status CheckExchange(const json::Value& receipt, const json::Value& request,
+                           const json::Value& reply);
+
+// The members of the reply that CheckExchange can say nothing about.
+std::vector<std::string> UncoveredFields(const json::Value& receipt, const json::Value& reply);
 
 // Fetches the receipt that `reply` names, and makes all of those checks.
 absl::StatusOr<ProvedReceipt> ProveExchange(const Gateway& gateway, const json::Value& request,

@@ -38,6 +38,7 @@ class ReceiptTest : public testing::Test {
       {"kind", "job"},
       {"jobId", "j"},
       {"operation", "exec"},
+      {"payment", json::Object{{"protocol", "x402"}, {"amount", "10000"}}},
       {"requestDigest", Digest(R"({"operation":"exec","request":{"command":"ls","cwd":"/"}})")},
       {"replyDigest", Digest(R"({"exitCode":0,"stdout":"hi"})")}});
   const std::string root_ = tlog::NodeHash(tlog::LeafHash("first"), tlog::LeafHash(entry_));
@@ -47,6 +48,8 @@ class ReceiptTest : public testing::Test {
                                     {"exitCode", 0},
                                     {"jobId", "j"},
                                     {"replayed", true},
+                                    {"charged", true},
+                                    {"paymentProtocol", "x402"},
                                     {"proofHash", crypto::ToHex(tlog::LeafHash(entry_))},
                                     {"proofSalt", crypto::ToHex(salt_)}};
 };
@@ -61,6 +64,20 @@ TEST_F(ReceiptTest, RefusesAChangedRequest) {
 TEST_F(ReceiptTest, RefusesAChangedReply) {
   reply_.Set("stdout", "ho");
   EXPECT_THAT(Prove(), NotVerified("the reply differs"));
+}
+
+TEST_F(ReceiptTest, RefusesAReplyThatDeniesTheCharge) {
+  reply_.Set("charged", false);
+  EXPECT_THAT(Prove(), NotVerified("charged differs from the receipt, which has true"));
+}
+
+TEST_F(ReceiptTest, RefusesAnotherProtocol) {
+  reply_.Set("paymentProtocol", "mpp");
+  EXPECT_THAT(Prove(), NotVerified("paymentProtocol"));
+}
+
+TEST_F(ReceiptTest, NamesWhatItCannotCheck) {
+  EXPECT_THAT(UncoveredFields(Must(Prove()).receipt, reply_), testing::ElementsAre("replayed"));
 }
 
 TEST_F(ReceiptTest, RefusesAnotherJobsId) {

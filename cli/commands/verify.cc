@@ -1,6 +1,7 @@
 #include <absl/status/status_macros.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 
 #include <filesystem>
 
@@ -22,26 +23,33 @@ constexpr char kVerifyExamples[] = R"(  tollbox call exec '{"command": "date"}' 
   tollbox verify --request request.json --reply reply.json --proof proof.json
   tollbox verify "$PROOF_HASH" --url https://tollbox.example --log-key log.pub)";
 
-void ReportReceipt(const ProvedReceipt& proved, bool with_digests, bool with_archive,
+// `reply` is null if only a hash was checked.
+void ReportReceipt(const ProvedReceipt& proved, const json::Value& reply, bool with_archive,
                    Console& console) {
   const auto& [index, checkpoint] = proved.inclusion;
-  console.Result(
-      json::Object{{"verified", true},
-                   {"digestsChecked", with_digests},
-                   {"archiveChecked", with_archive},
-                   {"proofHash", proved.proof_hash},
-                   {"origin", checkpoint.origin},
-                   {"index", index},
-                   {"treeSize", checkpoint.size},
-                   {"logKey", proved.key},
-                   {"receipt", proved.receipt}},
-      absl::StrCat(json::WritePretty(proved.receipt), "\n\n", "ok  the checkpoint is signed by ",
-                   proved.key, "\n", "ok  this receipt is entry ", index, " of its ",
-                   checkpoint.size, "\n",
-                   with_digests ? "ok  the request and the reply match the receipt's digests"
-                                : "--  no request or reply was given, so no digest was checked",
-                   with_archive ? "\nok  the archive has the digest in the reply" : "",
-                   "\nVerified ", proved.proof_hash));
+  const std::vector<std::string> uncovered = UncoveredFields(proved.receipt, reply);
+  std::string text = absl::StrCat(
+      json::WritePretty(proved.receipt), "\n\nok  the checkpoint is signed by ", proved.key,
+      "\nok  this receipt is entry ", index, " of its ", checkpoint.size, "\n",
+      reply.IsNull() ? "--  no request or reply was given, so no digest was checked\n"
+                     : "ok  the request and the reply match the receipt's digests\n"
+                       "ok  the reply agrees with the receipt on the payment\n");
+  if (with_archive) text += "ok  the archive has the digest in the reply\n";
+  if (!uncovered.empty()) {
+    absl::StrAppend(&text, "--  no receipt covers the reply's ", absl::StrJoin(uncovered, ", "),
+                    "\n");
+  }
+  console.Result(json::Object{{"verified", true},
+                              {"digestsChecked", !reply.IsNull()},
+                              {"archiveChecked", with_archive},
+                              {"notCovered", json::Array(uncovered.begin(), uncovered.end())},
+                              {"proofHash", proved.proof_hash},
+                              {"origin", checkpoint.origin},
+                              {"index", index},
+                              {"treeSize", checkpoint.size},
+                              {"logKey", proved.key},
+                              {"receipt", proved.receipt}},
+                 absl::StrCat(text, "Verified ", proved.proof_hash));
 }
 
 class Verify final : public Command {
@@ -74,13 +82,13 @@ class Verify final : public Command {
                           FindProof(exchange["proof"], hash, key, connected, console));
     ABSL_ASSIGN_OR_RETURN(const ProvedReceipt proved, CheckProof(proof, hash, key));
     if (with_digests) {
-      ABSL_RETURN_IF_ERROR(CheckDigests(proved.receipt, exchange["request"], exchange["reply"]));
+      ABSL_RETURN_IF_ERROR(CheckExchange(proved.receipt, exchange["request"], exchange["reply"]));
     }
     if (archive_) {
       console.Doing("Reading " + *archive_);
       ABSL_RETURN_IF_ERROR(CheckArchive(*archive_, proved.receipt, exchange["reply"]));
     }
-    ReportReceipt(proved, with_digests, archive_.has_value(), console);
+    ReportReceipt(proved, exchange["reply"], archive_.has_value(), console);
     return absl::OkStatus();
   }
 
