@@ -7,6 +7,7 @@ import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 
 import { noBrowser, openPage } from "./harness/browser.ts";
 import {
@@ -29,15 +30,16 @@ const open = (context, settings) => openPage(context, [stack.about.gatewayUrl], 
 const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
 const shows = (page, selector, hasText) => page.locator(selector, { hasText }).waitFor();
 
-/** The slip's verdict, and the state of each step: leaf, inclusion, signature, request, reply. */
+/** The slip's verdict, and the state of each step: leaf, inclusion, signature, request, reply, payment. */
 async function slipOf(page) {
   await shows(page, ".verdict strong", /^(Verified|In the log|Refused|Not checked)$/);
   const states = await page.locator(".steps li").evaluateAll((steps) => steps.map((step) => step.className));
   return `${await page.textContent(".verdict strong")}: ${states.join(" ")}`;
 }
-const verified = "Verified: passed passed passed passed passed";
+const verified = "Verified: passed passed passed passed passed passed";
+const inTheLog = "In the log: passed passed passed skipped skipped skipped";
 const refusedAt = (step) =>
-  `Refused: ${[0, 1, 2, 3, 4].map((i) => (i < step ? "passed" : i > step ? "skipped" : "failed")).join(" ")}`;
+  `Refused: ${[0, 1, 2, 3, 4, 5].map((i) => (i < step ? "passed" : i > step ? "skipped" : "failed")).join(" ")}`;
 
 /** Runs an operation, and returns what the page shows of its output. */
 async function run(page, operation, input, key) {
@@ -46,8 +48,13 @@ async function run(page, operation, input, key) {
   if (key) await page.fill("#key", key);
   await press(page, "Run");
   await page.locator('#run-form[aria-busy="false"]').waitFor();
-  return page.textContent(".output pre");
+  return page.locator(".output pre").first().textContent();
 }
+
+const texts = (page, selector) => page.locator(selector).allTextContents();
+/** The width of each picture in the output, once the browser has decoded it. */
+const pictureWidths = (page) =>
+  page.locator(".output img").evaluateAll((all) => Promise.all(all.map((img) => img.decode().then(() => img.naturalWidth))));
 
 async function verify(page, fields) {
   if ((await page.getAttribute("#evidence", "open")) === null) await page.click("#evidence summary");
@@ -104,6 +111,7 @@ test("it refuses a receipt, a path or a signature that the server altered", opti
   }
   assert.equal(await verify(page, {}), verified);
   assert.equal(await verify(page, { "log-key": (await newLogKey("stranger.key")).text }), refusedAt(2));
+  assert.equal(await page.locator(".verdict button").count(), 0);
 });
 
 test("markup in output or in an error is shown as text, and quoted for a shell", options, async (context) => {
@@ -154,7 +162,7 @@ test("a link names a receipt, and replies with more in their envelope verify", o
   const reply = await buying.post("/credits", request);
   const page = await open(context);
   await page.goto(`${page.url()}#${reply.json.proofHash}`);
-  assert.equal(await slipOf(page), "In the log: passed passed passed skipped skipped");
+  assert.equal(await slipOf(page), inTheLog);
   await shows(page, ".facts", "$0.01 authorized by x402");
   assert.equal(await verify(page, { request: JSON.stringify(request), reply: reply.text }), verified);
 
@@ -184,6 +192,197 @@ test("on a phone, by keyboard alone, it fits, shows prices, and follows an outag
   await shows(page, "#status", "Open");
   stack.taps.ledger.drop("before", "*");
   await shows(page, "#trouble", "ledger");
+});
+
+test("after a run, another job's proofHash or reply is checked by itself", options, async (context) => {
+  const other = await stack.internal.exec(randomJob());
+  const page = await open(context);
+  await run(page, "math_compute");
+  await page.fill("#proof-hash", other.json.proofHash);
+  await press(page, "Verify");
+  assert.equal(await slipOf(page), inTheLog);
+
+  await run(page, "math_compute");
+  const ours = await page.inputValue("#proof-hash");
+  assert.equal(await verify(page, { reply: other.text }), "In the log: passed passed passed skipped passed passed");
+  // Given together, they are meant to belong together.
+  assert.match(await verify(page, { "proof-hash": ours, reply: other.text }), /^Refused/);
+});
+
+test("the page and `tollbox verify` compare the payment, and name what no receipt covers", options, async (context) => {
+  const request = { command: ["true"] };
+  const buying = await (await stack.wallet()).stockClient(stack.http);
+  const { json } = await buying.post("/v1/sandbox/execute", request);
+  const page = await open(context);
+  const check = async (reply) => ({
+    slip: await verify(page, { request: JSON.stringify(request), reply: JSON.stringify(reply) }),
+    ...(await stack.cli("verify", stack.file("call.json", { request, reply }))),
+  });
+
+  const uncovered = /[Nn]o receipt covers the reply.s (?=.*replayed)(?=.*latencyMs)(?=.*state)(?=.*receipt \(but)/;
+  expectFields(await check(json), { slip: verified, exitCode: 0, stdout: uncovered });
+  assert.match(await page.textContent(".uncovered"), uncovered);
+
+  const charging = (change) => ({ receipt: { ...json.receipt, customerCharge: { ...json.receipt.customerCharge, ...change } } });
+  for (const [name, change] of [
+    ["charged", { charged: false }],
+    ["paymentProtocol", { paymentProtocol: "mpp" }],
+    ["receipt.customerCharge", charging({ amountAtomic: "1" })],
+    ["receipt.customerCharge", charging({ decimals: 2 })],
+  ]) {
+    const differs = new RegExp(`${name} differs from the receipt`);
+    expectFields(await check({ ...json, ...change }), { slip: refusedAt(5), exitCode: 1, stderr: differs });
+    assert.match(await page.textContent(".steps .failed"), differs);
+  }
+});
+
+test("a tool runs dry or for real, as chosen, and a newcomer is told where the key is", options, async (context) => {
+  const page = await open(context);
+  const lastReply = async () => JSON.parse(await page.inputValue("#reply"));
+  await run(page, "math_compute");
+  expectFields(await lastReply(), { dryRun: true, charged: false });
+  assert.equal(await page.isVisible("#key"), false);
+
+  await page.selectOption("#mode", "real");
+  assert.match(await page.innerText("#cost"), /^\$0\.\d+, unless/);
+  const [, path] = /cat data\/(\S+)/.exec(await page.innerText("#key-hint"));
+  await run(page, "math_compute", "", readFileSync(join(stack.dataFolder, path), "utf8"));
+  expectFields(await lastReply(), { dryRun: false, paymentProtocol: "internal" });
+  assert.equal(await slipOf(page), verified);
+
+  // This one has no real run.
+  await run(page, "mock_api_call");
+  expectFields(await lastReply(), { dryRun: true });
+  assert.equal(await page.isVisible("#mode"), false);
+});
+
+test("it shows files, pictures, missing files and warnings", options, async (context) => {
+  const page = await open(context);
+  const files = {
+    "dot.png": "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==",
+    "box.svg": btoa('<svg xmlns="http://www.w3.org/2000/svg" width="7" height="7" onload="alert(1)"/>'),
+    "rows.csv": btoa("a,<b>\n"),
+  };
+  const script = Object.entries(files).map(([name, content]) => `echo ${content} | base64 -d >${name}`);
+  const request = { command: ["bash", "-c", script.join("; ")], artifactPaths: [...Object.keys(files), "absent.txt"] };
+  assert.equal(await run(page, "sandbox.run", JSON.stringify(request), stack.about.internalApiKey), "a,<b>");
+  assert.deepEqual((await pictureWidths(page)).sort(), [1, 7]);
+  assert.match(await page.textContent(".output .note"), /absent\.txt was not returned: \w/);
+  const [download] = await Promise.all([page.waitForEvent("download"), page.click(".output a[download='dot.png']")]);
+  assert.equal(readFileSync(await download.path(), "base64"), files["dot.png"]);
+
+  await run(page, "hash_generate", '{"input": "toll", "salt": "x"}');
+  assert.match(await page.textContent(".output .note"), /salt/);
+});
+
+test("stderr stands apart, control codes are not shown, and a timeout has its cure", options, async (context) => {
+  const page = await open(context, { permissions: ["clipboard-read", "clipboard-write"] });
+  const printing = String.raw`printf '1%%\r\e[K\e[1;31mred\e[0m \e[38;5;32mplain\e]0;title\a\r\n'; echo oops >&2`;
+  assert.equal(await run(page, "exec", printing, stack.about.internalApiKey), "red plain");
+  assert.deepEqual(await texts(page, ".output pre span"), ["red"]);
+  assert.deepEqual(await texts(page, ".output .red.bold"), ["red"]);
+  assert.deepEqual(await texts(page, ".output .stderr > *"), ["stderr", "oops"]);
+
+  await page.fill("#seconds", "1");
+  await run(page, "exec", "sleep 600");
+  assert.match(await page.innerText(".output"), /^timed out[^]*ran out of time.*Raise the time limit/);
+  assert.doesNotMatch(await page.innerText(".output"), /wall_time/);
+
+  await page.click("#shell summary");
+  await press(page, "Copy");
+  await shows(page, "#copy", "Copied");
+  assert.match(await page.evaluate(() => navigator.clipboard.readText()), /^curl [^]*"sleep 600","timeout_ms":1000/);
+
+  await page.selectOption("#operation", "math_compute");
+  assert.equal(await page.innerText("#result"), "");
+});
+
+test("cells share a session, which ends with the page", options, async (context) => {
+  const page = await open(context);
+  const key = stack.about.internalApiKey;
+  const inReply = async () => JSON.parse(await page.inputValue("#reply")).sessionId;
+  const stopped = (id) => waitFor("the stop", async () => (await stack.internal.get(`/sessions/${id}`)).text.includes("stopped"));
+  assert.equal(await run(page, "sandbox_code", "", key), "42");
+  assert.equal(await slipOf(page), verified);
+  assert.equal(await run(page, "sandbox_code", "total + 1"), "43");
+  const shell = ["-c", `TOLLBOX_API_KEY=${key}; ${await page.textContent("#curl")}`];
+  assert.equal(JSON.parse(await output("bash", shell)).results[0].text, "43");
+  const drawing = `class Box:\n  def _repr_svg_(self): return '<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"/>'`;
+  await run(page, "sandbox_code", `${drawing}\nprint("drawn")\nBox()`);
+  assert.deepEqual(await pictureWidths(page), [9]);
+
+  const first = await inReply();
+  await press(page, "Stop it");
+  await stopped(first);
+  assert.match(await run(page, "sandbox_code", "total"), /NameError/);
+
+  await stack.cli("session", "kill", await inReply());
+  await run(page, "sandbox_code");
+  await shows(page, ".output .note", "Run again to start a new session");
+  await page.selectOption("#language", "javascript");
+  assert.equal(await run(page, "sandbox_code", "[1, 2].length"), "2");
+  const last = await inReply();
+  await page.reload();
+  await stopped(last);
+});
+
+const long = { skip: noBrowser || (!process.env.TOLLBOX_TEST_LONG && "it needs scripts/test --long") };
+test("it runs the browser operation, and shows its screenshot", long, async (context) => {
+  // The first call starts to build the image.
+  let reply;
+  do reply = await stack.internal.post("/browser", { html: "<p>" });
+  while (reply.json.code === "image_building" && (await sleep(1000, true)));
+  const page = await open(context);
+  await run(page, "browser", "", stack.about.internalApiKey);
+  assert.match(await page.innerText(".output"), /^completed[^]*Hello/);
+  assert.ok((await pictureWidths(page))[0] > 100);
+  assert.equal(await slipOf(page), verified);
+});
+
+test("the status says what the operator has paused", options, async (context) => {
+  const page = await open(context);
+  for (const [names, status, trouble] of [
+    [[], /^Paused$/, "paused all new jobs"],
+    [["http_get"], /^Partly paused$/, "paused http_get."],
+  ]) {
+    expectFields(await stack.cli("pause", ...names), { exitCode: 0 });
+    await page.reload();
+    await shows(page, "#status", status);
+    await shows(page, "#trouble", trouble);
+    expectFields(await stack.cli("resume", ...names), { exitCode: 0 });
+  }
+  await page.reload();
+  await shows(page, "#status", "Open");
+});
+
+test("on a phone the verdict comes into view", options, async (context) => {
+  const page = await open(context, { viewport: { width: 360, height: 560 } });
+  const inView = () =>
+    page.waitForFunction(() => {
+      const { top, bottom } = document.querySelector(".verdict").getBoundingClientRect();
+      return top >= 0 && bottom <= innerHeight;
+    });
+  await run(page, "math_compute");
+  await page.getByRole("link", { name: "Receipt: verified" }).click();
+  await inView();
+  assert.equal(await verify(page, { request: "{}" }), refusedAt(3));
+  await inView();
+});
+
+test("a key that is remembered from another log is explained, and can be replaced", options, async (context) => {
+  const page = await open(context);
+  await run(page, "math_compute");
+  // What the browser holds after it has visited an earlier stack on this port.
+  const earlier = (await newLogKey("earlier.key")).text;
+  await page.evaluate((key) => localStorage.setItem(localStorage.key(0), key), earlier);
+  await page.reload();
+  await run(page, "math_compute");
+  assert.equal(await slipOf(page), refusedAt(2));
+  await shows(page, ".verdict", "new data folder");
+  await press(page, "Trust the new key");
+  assert.equal(await slipOf(page), verified);
+  await page.reload();
+  assert.equal(await page.inputValue("#log-key"), stack.about.logKey);
 });
 
 test("the stock clients can pay from a page on another origin", options, async (context) => {

@@ -20,9 +20,14 @@ Object Describe(const Catalog& catalog, const operations::Usage& usage) {
                                {"amount", evm::FormatDollars(price.amount)},
                                {"varies", price.varies}});
   }
-  return {{"name", usage.operation->name}, {"description", usage.operation->description},
-          {"route", usage.route},          {"isTool", usage.operation->is_tool},
-          {"example", usage.example},      {"prices", std::move(prices)}};
+  const operations::Operation& operation = *usage.operation;
+  return {{"name", operation.name},
+          {"description", operation.description},
+          {"route", usage.route},
+          {"isTool", operation.is_tool},
+          {"hasRealRun", !operation.is_tool || operation.price_classes.size() > 1},
+          {"example", usage.example},
+          {"prices", std::move(prices)}};
 }
 
 json::Value DescribePayment(const Catalog& catalog) {

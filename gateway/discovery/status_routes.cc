@@ -5,6 +5,7 @@
 #include "common/rpc/time.h"
 #include "gateway/discovery/catalog.h"
 #include "gateway/discovery/routes.h"
+#include "gateway/services/enforcer.h"
 
 namespace tollbox::gateway::discovery {
 namespace {
@@ -48,6 +49,16 @@ Task<Value> DescribeRuntimes(const Pipeline& pipeline, std::optional<Problem> ou
   co_return runtimes;
 }
 
+// A pause is the operator's choice and no fault, so it leaves every `status` as it is.
+Object DescribePauses(const Enforcer& enforcer) {
+  json::Array paused;
+  for (const operations::Usage& usage : operations::Usages()) {
+    if (enforcer.Paused(usage.operation->name)) paused.emplace_back(usage.operation->name);
+  }
+  const bool all = paused.size() == operations::Usages().size();
+  return {{"all", all}, {"operations", std::move(paused)}};
+}
+
 Task<Answer<http::Response>> GetHealth(const Pipeline& pipeline, const Services& services,
                                        http::Request) {
   Object each;
@@ -61,7 +72,8 @@ Task<Answer<http::Response>> GetHealth(const Pipeline& pipeline, const Services&
   Value runtimes = co_await DescribeRuntimes(pipeline, outage);
   co_return http::JsonResponse(Object{{"status", outage ? "degraded" : "ok"},
                                       {"services", std::move(each)},
-                                      {"runtimes", std::move(runtimes)}});
+                                      {"runtimes", std::move(runtimes)},
+                                      {"paused", DescribePauses(*services.enforcer)}});
 }
 
 Task<Answer<http::Response>> GetStats(const Pipeline& pipeline, http::Request request) {

@@ -10,8 +10,8 @@ namespace {
 // The page shows strangers' output and holds a key. It may load and reach only its own origin, and
 // Trusted Types leave it no way to turn text into markup.
 constexpr std::string_view kContentPolicy =
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'; trusted-types 'none'";
 
 std::string_view TypeOf(std::string_view name) {

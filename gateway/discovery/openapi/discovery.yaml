@@ -82,12 +82,13 @@ schemas:
         type: array
         items:
           type: object
-          required: [name, description, route, isTool, example, prices]
+          required: [name, description, route, isTool, hasRealRun, example, prices]
           properties:
             name: {type: string}
             description: {type: string}
             route: {type: string, description: Where to POST.}
             isTool: {type: boolean}
+            hasRealRun: {type: boolean, description: False for a tool that has only a dry run.}
             example: {type: object, description: A body that works.}
             prices:
               description: Cheapest first. There are none where payments are off.
@@ -129,8 +130,15 @@ schemas:
       logKey: {type: string, description: The log's verifier key. It proves nothing until you pin it.}
   Health:
     type: object
-    required: [status, services, runtimes]
+    required: [status, services, runtimes, paused]
     properties:
+      paused:
+        description: What the operator has paused.
+        type: object
+        required: [all, operations]
+        properties:
+          all: {type: boolean}
+          operations: {type: array, items: {type: string}}
       status: {type: string, enum: [ok, degraded]}
       services: {type: object, additionalProperties: &state {type: string, enum: [ok, down]}}
       runtimes:

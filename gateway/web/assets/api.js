@@ -1,19 +1,19 @@
 // Calls to the gateway. Paths are relative, so the page works under a proxy's prefix too.
 import { byId } from "./dom.js";
+import { toHex } from "./tlog.js";
 
 /**
  * @typedef {{ class: string, amount: string, varies: boolean }} Price
  * @typedef {{ name: string, description: string, route: string, isTool: boolean,
- *   example: { tool?: { args: object } }, prices: Price[] }} Operation
+ *   hasRealRun: boolean, example: { tool?: { args: object } }, prices: Price[] }} Operation
  * @typedef {{ network: string, currency: string, payTo: string,
  *   ways: { title: string, description: string }[] }} Payment
  * @typedef {{ operations: Operation[], payment: Payment | null }} Catalog
+ * @typedef {{ route: string, body: string, withKey: boolean }} Job
  * @typedef {{ executions: number, avgLatencyMs: number, logKey: string }} Stats
  */
 
 const readTimeoutMs = 20_000;
-// Beyond the longest wait for a sandbox, run and settlement.
-const jobTimeoutMs = 240_000;
 
 /** The key lives only in this field, and is never stored. */
 export const keyField = byId("key", HTMLInputElement);
@@ -23,6 +23,9 @@ export const server = { needsKey: false };
 
 /** The gateway said no. */
 export class Refusal extends Error {
+  /** What to do about it on this page. */
+  advice = "";
+
   /**
    * @param {number} status
    * @param {string} text
@@ -66,11 +69,37 @@ export async function read(path) {
   return JSON.parse(await send(path, { headers, signal: AbortSignal.timeout(readTimeoutMs) }));
 }
 
+/** The job whose fate is not known, if there is one. */
+let unsettled = { job: "", idempotencyKey: "" };
+
 /**
- * Gives the reply as text, since parsing could round its numbers.
- * @param {{ route: string, body: string, idempotencyKey: string, withKey: boolean }} job
+ * Gives the reply as text, since parsing could round its numbers. To run a job again whose fate is
+ * not known is to retry it, at no second charge. The server bounds how long it may take.
+ * @param {Job} job
  */
-export function runJob({ route, body, idempotencyKey, withKey }) {
-  const headers = { "Idempotency-Key": idempotencyKey, ...(withKey && keyHeader()) };
-  return send(route, { method: "POST", headers, body, signal: AbortSignal.timeout(jobTimeoutMs) });
+export async function runJob({ route, body, withKey }) {
+  if (unsettled.job !== route + body) {
+    unsettled = { job: route + body, idempotencyKey: toHex(crypto.getRandomValues(new Uint8Array(16))) };
+  }
+  const headers = {
+    "Content-Type": "application/json",
+    "Idempotency-Key": unsettled.idempotencyKey,
+    ...(withKey && keyHeader()),
+  };
+  try {
+    const reply = await send(route, { method: "POST", headers, body });
+    unsettled.job = "";
+    return reply;
+  } catch (error) {
+    if (error instanceof Refusal && error.status < 500) unsettled.job = "";
+    throw error;
+  }
 }
+
+/**
+ * The request outlives the page.
+ * @param {string} id
+ * @param {string} key
+ */
+export const stopSession = (id, key) =>
+  send(`/sessions/${id}`, { method: "DELETE", headers: { "X-API-Key": key }, keepalive: true });

@@ -1,7 +1,9 @@
 import { read, Refusal, server } from "./api.js";
+import { startCurl } from "./curl.js";
 import { messageOf } from "./dom.js";
 import { show } from "./output.js";
 import { askForKey, offer, startRunner } from "./runner.js";
+import { startSessions } from "./session.js";
 import { showStatus } from "./status.js";
 import { showPrivate, showTariff } from "./tariff.js";
 import { checkLinkedReceipt, startViewer } from "./viewer.js";
@@ -13,7 +15,7 @@ async function load() {
     /** @type {import("./api.js").Catalog} */
     const catalog = await read("/catalog.json");
     showTariff(catalog);
-    offer(catalog.operations);
+    offer(catalog);
     checkLinkedReceipt();
   } catch (error) {
     if (server.needsKey || !(error instanceof Refusal && error.status === 401)) throw error;
@@ -29,6 +31,8 @@ async function poll() {
 }
 
 startViewer();
+startCurl();
+startSessions();
 startRunner(load);
 addEventListener("ran", showStatus);
 await load().catch((error) => show("no operations", `${messageOf(error)}\nPress Run to ask again.`));

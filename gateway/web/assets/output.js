@@ -1,62 +1,86 @@
 // Shows what a job gave.
 import { byId, h } from "./dom.js";
-import { at, parse, pretty } from "./json.js";
-import { fromBase64 } from "./tlog.js";
+import { editors } from "./editors.js";
+import { fileView } from "./files.js";
+import { at, parse } from "./json.js";
+import { outcomeOf } from "./outcome.js";
+import { terminalText } from "./terminal.js";
 
-/** @import { Json } from "./json.js" */
+/**
+ * @import { Operation } from "./api.js"
+ * @import { Text } from "./outcome.js"
+ */
 
 const result = byId("result", HTMLElement);
 
-/** @param {Json} value */
-const asText = (value) => (typeof value === "string" ? value : pretty(value));
+/** For each limit: what happened, and what the code can do about it. */
+const limits = new Map([
+  ["wall_time", ["timed out", "It ran out of time, and was stopped."]],
+  ["cpu", ["timed out", "It used up its CPU time, and was stopped."]],
+  ["memory", ["out of memory", "It used all of its memory, and was stopped. Work on less data at a time."]],
+  ["processes", ["too many processes", "It started too many processes or threads. Run fewer at once."]],
+  ["disk", ["disk full", "It filled its disk. Write less, or delete files as you go."]],
+  ["output", ["too much output", "It printed too much, and was stopped. Print less."]],
+]);
 
-/** @param {Json} encoded */
-const decoded = (encoded) => new TextDecoder().decode(fromBase64(String(encoded)));
-
-/**
- * @param {Json} reply
- * @returns {{ outcome: Json, texts: Json[] }} where the exit code is, and all that is to be read
- */
-function partsOf(reply) {
-  const value = at(reply, "result");
-  if (at(reply, "tool") !== null) {
-    return { outcome: value, texts: [at(value, "error") ?? asText(at(value, "output"))] };
-  }
-  if (at(reply, "execution") !== null) {
-    const outcome = at(value, "output");
-    return { outcome, texts: [decoded(at(outcome, "stdoutBase64")), decoded(at(outcome, "stderrBase64"))] };
-  }
-  return { outcome: reply, texts: [at(reply, "stdout"), at(reply, "stderr"), at(reply, "error"), value] };
+/** @param {Text} part */
+function textView({ text, label }) {
+  // It may scroll, so the keyboard must reach it.
+  const body = h("pre", { tabIndex: 0 }, ...terminalText(text));
+  return label ? h("figure", { className: label }, h("figcaption", {}, label), body) : body;
 }
 
 /**
+ * @param {{ heading: string, tone: string, aside?: string }} top
+ * @param {Node[]} content
+ */
+function fill({ heading, tone, aside = "" }, ...content) {
+  const top = h("header", {}, h("span", { className: tone }, heading), h("span", {}, aside));
+  result.replaceChildren(h("div", { className: "output" }, top, ...content));
+}
+
+/** @param {string} sentence */
+const noteView = (sentence) => h("p", { className: "note" }, sentence);
+
+/**
+ * A message of the page's own, in place of a result.
  * @param {string} heading
  * @param {string} text
  */
-export function show(heading, text, tone = "bad", aside = "") {
-  const top = h("p", {}, h("span", { className: tone }, heading), h("span", {}, aside));
-  // It may scroll, so the keyboard must reach it.
-  result.replaceChildren(h("div", { className: "output" }, top, h("pre", { tabIndex: 0 }, text)));
+export function show(heading, text, tone = "bad", advice = "") {
+  fill({ heading, tone }, textView({ text }), ...(advice ? [noteView(advice)] : []));
 }
 
 export const clearOutput = () => result.replaceChildren();
 
-/** @param {string} replyText */
-export function showReply(replyText) {
+/**
+ * @param {Operation} operation
+ * @param {string} replyText
+ */
+export function showReply(operation, replyText) {
   const reply = parse(replyText);
-  const { outcome, texts } = partsOf(reply);
-  const [exitCode, limit] = [at(outcome, "exitCode"), at(outcome, "limitExceeded")];
-  const succeeded = exitCode === 0n || at(reply, "success") === true;
-  const heading = [
-    succeeded ? "completed" : (at(reply, "error_type") ?? `exit code ${exitCode}`),
-    limit && `stopped by ${limit}`,
-    at(outcome, "truncated") && "truncated",
-  ];
-  const lines = texts.filter((text) => text !== null && text !== "").map(asText);
-  show(
-    heading.filter(Boolean).join(" · "),
-    lines.map((text) => text.replace(/\n$/, "")).join("\n") || "(no output)",
-    succeeded ? "good" : "bad",
-    `${at(reply, "latencyMs")} ms`,
+  const { status, parts, notes } = outcomeOf(operation, reply);
+  const [exitCode, truncated] = [at(status, "exitCode"), at(status, "truncated")];
+  const [stopped, why] = limits.get(String(at(status, "limitExceeded"))) ?? [];
+  const cure = stopped === "timed out" ? editors.get(operation.name)?.moreTime : undefined;
+  if (truncated) notes.unshift("The output was too long, and only its start was kept.");
+  if (why) notes.unshift(cure ? `${why} ${cure}` : why);
+
+  const succeeded = !stopped && (exitCode === 0n || at(reply, "success") === true);
+  const failed = stopped ?? at(reply, "error_type") ?? (exitCode === null ? "failed" : `exit code ${exitCode}`);
+  const aside = `${at(reply, "dryRun") ? "dry run · " : ""}${at(reply, "latencyMs")} ms`;
+  if (parts.length === 0) parts.push({ text: "(no output)" });
+  fill(
+    { heading: succeeded ? "completed" : `${failed}`, tone: succeeded ? "good" : "bad", aside },
+    ...notes.map(noteView),
+    ...parts.map((part) => ("text" in part ? textView(part) : fileView(part.name, part.bytes))),
   );
+}
+
+/**
+ * On a narrow screen the slip is far below the output.
+ * @param {string} verdict
+ */
+export function linkToSlip(verdict) {
+  result.append(h("a", { className: "to-slip hint", href: "#slip" }, `Receipt: ${verdict.toLowerCase()} ↓`));
 }

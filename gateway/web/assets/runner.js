@@ -1,95 +1,109 @@
-// The form that runs a tool for free, or code with a key.
+// The form that runs a tool or code.
 import { keyField, Refusal, runJob, server } from "./api.js";
+import { showCurl } from "./curl.js";
 import { byId, h, messageOf } from "./dom.js";
+import { editors } from "./editors.js";
 import { parse, pretty } from "./json.js";
-import { clearOutput, show, showReply } from "./output.js";
-import { toHex } from "./tlog.js";
+import { clearOutput, linkToSlip, show, showReply } from "./output.js";
+import { runInSession, sessionId } from "./session.js";
 import { checkReceipt, clearSlip } from "./viewer.js";
 
-/** @import { Operation } from "./api.js" */
+/** @import { Job, Operation } from "./api.js" */
 
 const form = byId("run-form", HTMLFormElement);
 const choice = byId("operation", HTMLSelectElement);
 const input = byId("input", HTMLTextAreaElement);
+const mode = byId("mode", HTMLSelectElement);
+const language = byId("language", HTMLSelectElement);
+const seconds = byId("seconds", HTMLInputElement);
 const button = byId("run-button", HTMLButtonElement);
 
-/**
- * The operations that run code. Where there is a `field`, the input is its text and not JSON.
- * @type {Map<string, { label: string, field?: string, sample?: string }>}
- */
-const editors = new Map([
-  ["exec", { label: "Bash", field: "command", sample: "python3 -c 'print(6 * 7)'\nnode --version" }],
-  ["tool_compute_sandbox", { label: "Python", field: "python_code", sample: "result = math.factorial(25)" }],
-  ["sandbox.run", { label: "Request, as JSON" }],
-]);
-
-/** @type {Operation[]} */
+/** All that the catalog has. @type {Operation[]} */
 let operations = [];
 /** What was typed for each operation. @type {Map<string, string>} */
 const drafts = new Map();
-/** A job whose fate is not known. To run it again is to retry it, at no second charge. */
-let unsettled = { job: "", idempotencyKey: "" };
 
-const chosen = () => operations.find(({ name }) => name === choice.value);
+const named = (/** @type {string} */ wanted) => operations.find(({ name }) => name === wanted);
+const chosen = () => named(choice.value);
+const inSession = (/** @type {Operation} */ { route }) => route.includes("{id}");
+const isDryRun = (/** @type {Operation} */ { isTool, hasRealRun }) => isTool && (!hasRealRun || mode.value === "dry");
 
 /** @param {Operation} operation */
-function costOf({ isTool, prices }) {
-  if (isTool) return "Free, as a dry run.";
+function costOf(operation) {
+  if (isDryRun(operation)) return "A dry run is free, and has no outside effect.";
+  const prices = operation.prices.filter((price) => price.class !== "tool_dry_run");
   if (prices.length === 0) return "";
-  return `${prices.map(({ amount }) => `$${amount}`).join(" or ")}, unless the key is internal.`;
-}
-
-function showChosen() {
-  const operation = chosen();
-  if (!operation) return;
-  const { name, description, example, isTool } = operation;
-  const editor = editors.get(name);
-  byId("about", HTMLElement).textContent = description;
-  byId("input-label", HTMLElement).textContent = editor?.label ?? "Arguments, as JSON";
-  byId("cost", HTMLElement).textContent = costOf(operation);
-  keyField.required = server.needsKey || !isTool;
-  byId("key-field", HTMLElement).hidden = !keyField.required;
-  const sample = editor?.sample ?? pretty(parse(JSON.stringify(example.tool?.args ?? example)));
-  input.value = drafts.get(name) ?? sample;
-  showCurl(operation);
+  const start = inSession(operation) && !sessionId() && named("sandbox_start")?.prices[0];
+  const more = start ? `, and $${start.amount} to start a session` : "";
+  return `${prices.map(({ amount }) => `$${amount}`).join(" or ")}${more}, unless the key is internal.`;
 }
 
 /**
  * JSON goes as it was typed, so that its numbers are not rounded.
  * @param {Operation} operation
+ * @returns {Job}
  */
-function requestFor({ name, isTool, route }) {
-  const [field, typed] = [editors.get(name)?.field, input.value.trim()];
-  if (!isTool) return { route, body: field ? JSON.stringify({ [field]: input.value }) : typed };
-  return { route: "/exec/simulate", body: `{"tool": {"name": "${name}", "args": ${typed}}}` };
+function jobFor(operation) {
+  const { name, isTool, route } = operation;
+  const [editor, typed] = [editors.get(name), input.value.trim()];
+  const tool = `"tool": {"name": "${name}", "args": ${typed}}`;
+  if (isDryRun(operation)) return { route: "/exec/simulate", body: `{${tool}}`, withKey: server.needsKey };
+  if (isTool) return { route, body: `{${tool}, "dryRun": false}`, withKey: true };
+  if (!editor?.field) return { route, body: typed, withKey: true };
+  const body = JSON.stringify({
+    [editor.field]: input.value,
+    language: inSession(operation) ? language.value : undefined,
+    timeout_ms: editor.timed && seconds.value ? Math.round(seconds.valueAsNumber * 1000) : undefined,
+  });
+  return { route, body, withKey: true };
 }
 
-/** @param {Operation} operation */
-function showCurl(operation) {
-  const { route, body } = requestFor(operation);
-  const quoted = (/** @type {string} */ text) => `'${text.replaceAll("'", String.raw`'\''`)}'`;
-  const lines = [
-    `curl ${quoted(new URL(`.${route}`, location.href).href)}`,
-    keyField.required && `-H "X-API-Key: $TOLLBOX_API_KEY"`,
-    `-H "Idempotency-Key: $(openssl rand -hex 16)"`,
-    `-d ${quoted(body)}`,
-  ];
-  byId("curl", HTMLElement).textContent = lines.filter(Boolean).join(" \\\n  ");
+/**
+ * A control that is out of sight is also disabled, so that it cannot hold up the form.
+ * @param {HTMLInputElement | HTMLSelectElement} control
+ * @param {boolean} wanted
+ */
+function reveal(control, wanted) {
+  control.disabled = byId(`${control.id}-field`, HTMLElement).hidden = !wanted;
+}
+
+/** Brings all that follows from the form's values up to date. */
+function refresh() {
+  const operation = chosen();
+  if (!operation) return;
+  const job = jobFor(operation);
+  reveal(mode, operation.isTool && operation.hasRealRun);
+  reveal(language, inSession(operation));
+  reveal(seconds, editors.get(operation.name)?.timed ?? false);
+  reveal(keyField, job.withKey);
+  byId("cost", HTMLElement).textContent = costOf(operation);
+  byId("session", HTMLElement).hidden = !inSession(operation) || !sessionId();
+  showCurl({ ...job, route: job.route.replace("{id}", sessionId() ?? "{id}") });
+}
+
+function showChosen() {
+  const operation = chosen();
+  if (!operation) return;
+  const { name, description, example } = operation;
+  const editor = editors.get(name);
+  byId("about", HTMLElement).textContent = description;
+  byId("input-label", HTMLElement).textContent = editor?.label ?? "Arguments, as JSON";
+  const sample = editor?.sample ?? pretty(parse(JSON.stringify(example.tool?.args ?? example)));
+  input.value = drafts.get(name) ?? sample;
+  clearOutput();
+  refresh();
 }
 
 /** @param {Operation} operation */
 async function run(operation) {
   if (!editors.get(operation.name)?.field) parse(input.value.trim());
-  const { route, body } = requestFor(operation);
-  if (unsettled.job !== route + body) {
-    unsettled = { job: route + body, idempotencyKey: toHex(crypto.getRandomValues(new Uint8Array(16))) };
-  }
-  const { idempotencyKey } = unsettled;
+  const job = jobFor(operation);
   show("running", "…", "");
-  const reply = await runJob({ route, body, idempotencyKey, withKey: keyField.required });
-  unsettled.job = "";
-  showReply(reply);
-  await checkReceipt(JSON.parse(reply).proofHash, body, pretty(parse(reply)));
+  const reply = await (inSession(operation) ? runInSession(job.route, job.body) : runJob(job));
+  showReply(operation, reply);
+  byId("result", HTMLElement).scrollIntoView({ block: "nearest" });
+  const verdict = await checkReceipt(JSON.parse(reply).proofHash, job.body, pretty(parse(reply)));
+  if (verdict) linkToSlip(verdict);
 }
 
 /** @param {unknown} error */
@@ -97,36 +111,31 @@ function showFailure(error) {
   if (!(error instanceof Refusal)) {
     return show(error instanceof SyntaxError ? "not JSON" : "no result", messageOf(error));
   }
-  if (error.status < 500) unsettled.job = "";
   const { code = "", proofHash } = error.problem;
-  const advice = error.status === 402 ? "\n\nThis page pays only with a key that has funds." : "";
-  show(`${error.status} ${code}`, error.message + advice);
+  const advice = error.status === 402 ? "This page pays only with a key that has funds." : error.advice;
+  show(`${error.status} ${code}`, error.message, "bad", advice);
   // A denial is in the log too.
   if (proofHash) void checkReceipt(proofHash);
 }
 
-/** @param {Operation[]} offered */
-export function offer(offered) {
-  operations = offered.filter(({ name, isTool }) => isTool || editors.has(name));
-  const group = (/** @type {string} */ label, /** @type {boolean} */ tools) => {
-    const members = operations.filter(({ isTool }) => isTool === tools);
-    return h("optgroup", { label }, ...members.map(({ name }) => new Option(name)));
-  };
-  choice.replaceChildren(group("Tools", true), group("Code, with a key", false));
-  if (operations.some(({ name }) => name === "math_compute")) choice.value = "math_compute";
-  byId("key-hint", HTMLElement).textContent = server.needsKey
-    ? "The page never stores it."
-    : "From the operator, or from POST /credits. The page never stores it.";
+/** @param {import("./api.js").Catalog} catalog */
+export function offer(catalog) {
+  operations = catalog.operations;
+  const group = (/** @type {string} */ label, /** @type {Operation[]} */ members) =>
+    h("optgroup", { label }, ...members.map(({ name }) => new Option(name)));
+  choice.replaceChildren(
+    group("Tools", operations.filter(({ isTool }) => isTool)),
+    group("Code, with a key", [...editors.keys()].flatMap((name) => named(name) ?? [])),
+  );
+  if (named("math_compute")) choice.value = "math_compute";
+  byId("buy-key", HTMLElement).hidden = !named("credits");
   byId("job", HTMLElement).hidden = byId("shell", HTMLElement).hidden = input.disabled = false;
   button.textContent = "Run";
-  clearOutput();
   showChosen();
 }
 
 export function askForKey() {
-  byId("key-field", HTMLElement).hidden = false;
-  byId("key-hint", HTMLElement).textContent = "This server is private. Its operator gives out the keys.";
-  keyField.required = true;
+  reveal(keyField, true);
   button.textContent = "Unlock";
 }
 
@@ -134,11 +143,9 @@ export function askForKey() {
 export function startRunner(load) {
   input.disabled = true;
   choice.addEventListener("change", showChosen);
-  input.addEventListener("input", () => {
-    const operation = chosen();
-    drafts.set(choice.value, input.value);
-    if (operation) showCurl(operation);
-  });
+  input.addEventListener("input", () => drafts.set(choice.value, input.value));
+  form.addEventListener("input", refresh);
+  addEventListener("session", refresh);
   input.addEventListener("keydown", ({ key, ctrlKey, metaKey }) => {
     if (key === "Enter" && (ctrlKey || metaKey)) form.requestSubmit();
   });
@@ -147,9 +154,12 @@ export function startRunner(load) {
     // A disabled button would lose the keyboard's focus.
     if (form.ariaBusy === "true") return;
     form.ariaBusy = "true";
+    // A result is never shown under another operation's name.
+    choice.disabled = true;
     const operation = chosen();
     if (operation) clearSlip();
     void (operation ? run(operation) : load()).catch(showFailure).finally(() => {
+      choice.disabled = false;
       form.ariaBusy = "false";
       dispatchEvent(new Event("ran"));
     });

@@ -1,11 +1,11 @@
 // Prints a check's outcome as a till receipt.
 import { byId, definitions, h } from "./dom.js";
 import { at, parse, pretty } from "./json.js";
-import { titles } from "./verify.js";
+import { titles, uncoveredFields } from "./verify.js";
 
 /**
  * @import { Json } from "./json.js"
- * @import { Step } from "./verify.js"
+ * @import { Evidence, Step } from "./verify.js"
  */
 
 const slip = byId("slip", HTMLElement);
@@ -62,22 +62,38 @@ export function printBlank(word, meaning, tone = "") {
 }
 
 /**
- * A receipt's own words are shown only if no step failed.
+ * A receipt's own words are not shown, since a step failed.
  * @param {Step[]} steps
- * @param {string} receipt
+ * @param {() => void} [trustNewKey] given if the cause is that the server has another key now
+ */
+export function printRefusal(steps, trustNewKey) {
+  const newKey =
+    "This browser remembers the key of an earlier log at this address, and the server has another now, as " +
+    "after a start with a new data folder. If you expect that, trust the new key. If not, ask the operator.";
+  const heading = verdict("Refused", trustNewKey ? newKey : "The evidence does not hold.", "bad");
+  if (trustNewKey) heading.append(h("button", { type: "button", onclick: trustNewKey }, "Trust the new key"));
+  slip.replaceChildren(h("div", {}, heading, listOf(steps)));
+}
+
+/**
+ * @param {Step[]} steps of which none failed
+ * @param {Evidence} evidence
  * @param {boolean} keyIsServers whether the key was taken on trust just now
  */
-export function printSteps(steps, receipt, keyIsServers) {
-  if (steps.some(({ state }) => state === "failed")) {
-    const refusal = verdict("Refused", "The evidence does not hold.", "bad");
-    slip.replaceChildren(h("div", {}, refusal, listOf(steps)));
-    return;
-  }
+export function printReceipt(steps, evidence, keyIsServers) {
   const under = keyIsServers ? "with the server’s own key" : "with the key pinned here";
   const heading = steps.every(({ state }) => state === "passed")
     ? verdict("Verified", `In this browser, ${under}.`, "good")
     : verdict("In the log", `Proved ${under}. A job’s request and reply would show what it covers.`);
-  const entry = parse(receipt);
+  const entry = parse(evidence.proved.receipt);
+  const uncovered = uncoveredFields(evidence).join(", ");
+  const caveat = uncovered ? [h("p", { className: "uncovered" }, `No receipt covers the reply’s ${uncovered}.`)] : [];
   const whole = h("details", {}, h("summary", {}, "The whole entry"), h("pre", {}, pretty(entry)));
-  slip.replaceChildren(h("div", {}, heading, factsOf(entry), listOf(steps), whole));
+  slip.replaceChildren(h("div", {}, heading, factsOf(entry), listOf(steps), ...caveat, whole));
 }
+
+/** The word at the slip's top. */
+export const printedVerdict = () => slip.querySelector(".verdict strong")?.textContent;
+
+/** Scrolls as little as it takes. */
+export const revealVerdict = () => slip.querySelector(".verdict")?.scrollIntoView({ block: "nearest" });

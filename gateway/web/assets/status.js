@@ -4,7 +4,8 @@ import { byId } from "./dom.js";
 
 /**
  * @import { Stats } from "./api.js"
- * @typedef {{ services: Record<string, string>, runtimes: Record<string, { status: string }> }} Health
+ * @typedef {{ services: Record<string, string>, runtimes: Record<string, { status: string }>,
+ *   paused: { all: boolean, operations: string[] } }} Health
  */
 
 /**
@@ -15,8 +16,7 @@ function write(id, text, tone = "") {
   const element = byId(id, HTMLElement);
   // Writing the same again would have a screen reader say it again.
   if (element.textContent !== text) element.textContent = text;
-  element.classList.toggle("good", tone === "good");
-  element.classList.toggle("bad", tone === "bad");
+  for (const each of ["good", "warn", "bad"]) element.classList.toggle(each, tone === each);
 }
 
 async function showHealth() {
@@ -29,8 +29,15 @@ async function showHealth() {
   const services = Object.keys(health.services).filter((name) => health.services[name] !== "ok");
   const runtimes = Object.keys(health.runtimes).filter((name) => health.runtimes[name]?.status !== "ok");
   const down = services.length > 0 ? services : runtimes;
-  write("status", services.length > 0 ? "Degraded" : "Open", services.length > 0 ? "bad" : "good");
-  write("trouble", down.length > 0 ? `Not available: ${down.join(", ")}.` : "");
+  const { all, operations } = health.paused;
+  if (services.length > 0) write("status", "Degraded", "bad");
+  else if (operations.length > 0) write("status", all ? "Paused" : "Partly paused", "warn");
+  else write("status", "Open", "good");
+  const troubles = [
+    down.length > 0 && `Not available: ${down.join(", ")}.`,
+    operations.length > 0 && `The operator has paused ${all ? "all new jobs" : operations.join(", ")}. Try again later.`,
+  ];
+  write("trouble", troubles.filter(Boolean).join(" "));
 }
 
 async function showStats() {

@@ -15,9 +15,12 @@ export const titles = {
   signature: "Checkpoint signature",
   request: "Request digest",
   reply: "Reply digest",
+  payment: "Payment",
 };
 
-const envelope = ["jobId", "proofHash", "proofSalt", "paymentProtocol", "charged", "replayed", "latencyMs"];
+/** The members of every reply that no digest covers, and that are checked in other ways. */
+const compared = ["jobId", "proofHash", "proofSalt", "paymentProtocol", "charged"];
+const envelope = [...compared, "replayed", "latencyMs"];
 /** What an operation adds to the envelope. */
 const extraEnvelope = new Map([
   ["sandbox.run", ["state", "receipt"]],
@@ -25,7 +28,10 @@ const extraEnvelope = new Map([
   ["sandbox_start", ["sessionToken", "session_token"]],
 ]);
 /** The operations whose request digest covers their session's id too. */
-const inSession = ["sandbox_exec", "sandbox_extend"];
+const inSession = ["sandbox_exec", "sandbox_code", "sandbox_extend", "sandbox_port", "sandbox_snapshot"];
+
+/** @param {Json} entry */
+const envelopeOf = (entry) => [...envelope, ...(extraEnvelope.get(String(at(entry, "operation"))) ?? [])];
 
 const brief = (/** @type {string} */ hex) => `${hex.slice(0, 10)}…${hex.slice(-6)}`;
 const count = (/** @type {number} */ n, /** @type {string} */ one, many = `${one}s`) =>
@@ -90,9 +96,42 @@ async function checkReply({ proofHash, proved, reply }) {
   if (reply.get("proofHash") !== proofHash || reply.get("jobId") !== at(entry, "jobId")) {
     throw new tlog.Mismatch("This is the reply of another job.");
   }
-  const leftOut = [...envelope, ...(extraEnvelope.get(String(at(entry, "operation"))) ?? [])];
+  const leftOut = envelopeOf(entry);
   const covered = new Map([...reply].filter(([name]) => !leftOut.includes(name)));
   return checkDigest("reply", covered, entry, reply);
+}
+
+/**
+ * No digest covers the envelope, but the receipt has the payment too. A member that the reply
+ * lacks claims nothing.
+ * @param {Evidence} evidence
+ */
+async function checkPayment({ proved, reply }) {
+  if (!reply) return undefined;
+  const payment = at(parse(proved.receipt), "payment");
+  const amountAtomic = at(payment, "amount");
+  /** @type {[string, Json][]} */
+  const logged = [
+    ["paymentProtocol", at(payment, "protocol")],
+    ["charged", amountAtomic !== "0"],
+    ["receipt.customerCharge", new Map(Object.entries({ amountAtomic, asset: "USDC", decimals: 6 }))],
+  ];
+  for (const [path, value] of logged) {
+    const said = at(reply, ...path.split("."));
+    if (said === null || canonical(said) === canonical(value)) continue;
+    throw new tlog.Mismatch(`The reply’s ${path} differs from the receipt, which has ${canonical(value)}.`);
+  }
+  return "The reply agrees with the receipt";
+}
+
+/**
+ * The members of the reply that no check can say anything about.
+ * @param {Evidence} evidence
+ */
+export function uncoveredFields({ proved, reply }) {
+  return envelopeOf(parse(proved.receipt))
+    .filter((name) => !compared.includes(name) && at(reply ?? null, name) !== null)
+    .map((name) => (name === "receipt" ? "receipt (but for its customerCharge)" : name));
 }
 
 /**
@@ -106,6 +145,7 @@ export async function verify(evidence) {
     [titles.signature, checkSignature],
     [titles.request, checkRequest],
     [titles.reply, checkReply],
+    [titles.payment, checkPayment],
   ]);
   /** @type {Step[]} */
   const steps = [];
