@@ -5,6 +5,7 @@
 
 #include "fuzz/target.h"
 #include "libs/evm/abi.h"
+#include "libs/evm/tempo.h"
 #include "libs/evm/transaction.h"
 #include "payment-svc/rails/erc7710/delegation.h"
 

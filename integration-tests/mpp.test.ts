@@ -1,10 +1,13 @@
 // MPP's envelope on each of its chains, with the unmodified mppx.
 
 import assert from "node:assert/strict";
+import { createHash } from "node:crypto";
 import { after, beforeEach, describe, test } from "node:test";
 
 import { Challenge, Credential, Receipt } from "mppx";
 import { keccak256, toBytes } from "viem";
+import { generatePrivateKey } from "viem/accounts";
+import { Account, Actions, KeyAuthorizationManager, WebCryptoP256 } from "viem/tempo";
 
 import {
   atOnce,
@@ -46,11 +49,11 @@ async function evmWallet(cents?: number) {
 }
 
 const rails = {
-  evm: { newWallet: evmWallet, tap: stack.taps.chain },
-  tempo: { newWallet: tempo.wallet, tap: tempo.tap },
+  evm: { newWallet: evmWallet, tap: stack.taps.chain, chainId: 84532 },
+  tempo: { newWallet: tempo.wallet, tap: tempo.tap, chainId: 42431 },
 };
 
-for (const [method, { newWallet, tap }] of Object.entries(rails)) {
+for (const [method, { newWallet, tap, chainId }] of Object.entries(rails)) {
   describe(method, () => {
     test("mppx moves exactly the price, and gets a Payment-Receipt", async () => {
       const [wallet, request] = [await newWallet(), randomJob()];
@@ -61,7 +64,8 @@ for (const [method, { newWallet, tap }] of Object.entries(rails)) {
       const [{ transaction }] = await wallet.charges();
       assert.deepEqual(await amountsOf(wallet), [cent]);
       const receipt = Receipt.deserialize(reply.headers.get("payment-receipt") ?? "");
-      expectFields(receipt, { status: "success", method, reference: transaction });
+      expectFields(receipt, { status: "success", method, reference: transaction, chainId });
+      assert.equal(reply.headers.get("cache-control"), "private, no-store");
       await stack.verify(request, reply);
       assert.match(JSON.stringify(await settlementOf(stack, reply)), new RegExp(transaction));
     });
@@ -91,6 +95,102 @@ test("on Tempo the money moves before the job runs", async () => {
   assert.deepEqual(await amountsOf(wallet), [cent]);
   trap.lift();
   expectResult(await reply);
+});
+
+const passkey = () =>
+  Account.fromHeadlessWebAuthn(generatePrivateKey(), { rpId: "wallet.example", origin: "https://wallet.example" });
+
+test("on Tempo, passkeys and P-256 keys pay", async () => {
+  const inBrowser = Account.fromWebCryptoP256(await WebCryptoP256.createKeyPair());
+  for (const account of [passkey(), Account.fromP256(generatePrivateKey()), inBrowser]) {
+    const [wallet, request] = [await tempo.walletOf(account), randomJob()];
+    const client = await paying(wallet);
+    const reply = await retrying(() => client.exec(request));
+    expectResult(reply);
+    assert.equal((await stack.verify(request, reply)).payment.payer, account.address);
+    assert.deepEqual(await amountsOf(wallet), [cent]);
+  }
+});
+
+/** An access key that brings its authorization along until the chain has it, as in Tempo's wallet. */
+async function accessKeyOf(account, { signer = account } = {}) {
+  const keyAuthorizationManager = KeyAuthorizationManager.memory();
+  const key = Account.fromP256(generatePrivateKey(), { access: account, keyAuthorizationManager });
+  const authorization = await signer.signKeyAuthorization(key, { chainId: 42431n, expiry: Number(secondsFromNow(3600)) });
+  const place = { address: account.address, accessKey: key.accessKeyAddress, chainId: 42431 };
+  await keyAuthorizationManager.set(place, authorization);
+  return { key, payer: tempo.payerOf(key) };
+}
+
+const mined = async (sent) => {
+  const hash = await sent;
+  const receipt = await waitFor("a receipt", () => tempo.client.getTransactionReceipt({ hash }).catch(() => false));
+  assert.equal(receipt.status, "success");
+};
+const { pathUsd, feeToken } = tempo.tokens;
+const expectKeyRefused = ({ json }, detail) => expectFields(json, { status: 402, error: "access_key_refused", detail });
+
+test("an access key pays for its account, from its first use until it is revoked", async () => {
+  const account = passkey();
+  const [wallet, access, request] = [await tempo.walletOf(account), await accessKeyOf(account), randomJob()];
+  // Both bring the authorization, which revoking the key must also end.
+  const [first, spare] = [await paying(access), await paying(access)];
+  const reply = await retrying(() => first.exec(request));
+  assert.equal((await stack.verify(request, reply)).payment.payer, account.address);
+  const second = await paying(access);
+  expectResult(await retrying(() => second.exec(randomJob())));
+
+  await mined(Actions.accessKey.revoke(tempo.client, { account, accessKey: access.key, feeToken }));
+
+  expectKeyRefused(await spare.exec(randomJob()), /revoked/);
+  expectResult(await retrying(() => first.exec(request)), { jobId: reply.json.jobId, replayed: true });
+  assert.deepEqual(await amountsOf(wallet), [cent, cent]);
+});
+
+test("a stranger's key that names an account does not get that account's result", async () => {
+  const account = passkey();
+  const [wallet, request, keyed] = [await tempo.walletOf(account), randomJob(), { "Idempotency-Key": "order-1" }];
+  const owner = (await paying(wallet)).with(keyed);
+  expectResult(await retrying(() => owner.exec(request)));
+
+  const unauthorized = { payer: tempo.payerOf(Account.fromP256(generatePrivateKey(), { access: account })) };
+  for (const stranger of [unauthorized, await accessKeyOf(account, { signer: passkey() })]) {
+    expectKeyRefused(await (await paying(stranger)).with(keyed).exec(request), /is not one of/);
+  }
+});
+
+test("an access key that is past its spending limit is told so, and nothing runs", async () => {
+  const account = passkey();
+  const wallet = await tempo.walletOf(account);
+  const accessKey = Account.fromSecp256k1(generatePrivateKey(), { access: account });
+  const limits = [{ token: pathUsd, limit: cent - 1n }, { token: feeToken, limit: 1000n * cent }];
+  // anvil's estimate leaves the limits out.
+  const terms = { expiry: Number(secondsFromNow(3600)), limits, gas: 5_000_000n };
+  await mined(Actions.accessKey.authorize(tempo.client, { account, accessKey, feeToken, ...terms }));
+  const [client, request] = [await paying({ payer: tempo.payerOf(accessKey) }), randomJob()];
+
+  expectKeyRefused(await retrying(() => client.exec(request)), /spending limit/);
+
+  assert.equal(stack.runs, 0);
+  assert.deepEqual(await amountsOf(wallet), []);
+});
+
+test("a challenge is bound to its request's body, and the receipt names the challenge", async () => {
+  const [wallet, request] = [await evmWallet(), randomJob()];
+  const offer = await http.exec(request);
+  const digest = `sha-256=:${createHash("sha256").update(JSON.stringify(request)).digest("base64")}:`;
+  assert.deepEqual(challengesOf(offer).map((challenge) => challenge.digest), [digest, digest]);
+  const client = http.with(await answer(offer, wallet.payer));
+
+  expectMppProblem(await client.exec(randomJob()), "invalid-challenge");
+  await expectNothingHappened(stack, wallet);
+
+  const first = await retrying(() => client.exec(request));
+  const receipt = Receipt.deserialize(first.headers.get("payment-receipt") ?? "");
+  expectFields(receipt, { challengeId: challengesOf(offer)[0].id });
+  // Once it is charged, a 402 would have the client pay again.
+  expectReplay(await client.exec(JSON.stringify(request, null, 2)), first);
+  await expectCharges(wallet, 1);
 });
 
 /** Signs as the specification says, which is how mppx did before 0.13. */

@@ -1,5 +1,5 @@
 import { tempo } from "mppx/client";
-import { type Address, createClient, erc20Abi, http, publicActions, walletActions } from "viem";
+import { type Account, type Address, createClient, erc20Abi, http, publicActions, walletActions } from "viem";
 import { generatePrivateKey, mnemonicToAccount, privateKeyToAccount } from "viem/accounts";
 import { tempoModerato } from "viem/chains";
 
@@ -31,26 +31,36 @@ export async function startTempo() {
     await waitFor("a transfer", () => client.getTransactionReceipt({ hash }).catch(() => false));
   }
 
+  const payerOf = (account: Account): Payer => tempo.charge({ account, feeToken, getClient: () => client });
+
   async function wallet(cents = 100) {
     const key = generatePrivateKey();
-    const account = privateKeyToAccount(key);
+    return { key, ...(await walletOf(privateKeyToAccount(key), cents)) };
+  }
+
+  /** Funds an account with any kind of key. */
+  async function walletOf(account: Account, cents = 100) {
     await give(pathUsd, account.address, BigInt(cents) * cent);
     await give(feeToken, account.address, 1000n * cent);
-    const payer: Payer = tempo.charge({ account, feeToken, getClient: () => client });
+    const payer = payerOf(account);
     const charges = async () => {
       const args = { from: account.address, to: payTo };
       const filter = { abi: erc20Abi, eventName: "Transfer", args, fromBlock: 0n } as const;
       const logs = await client.getContractEvents({ address: pathUsd, ...filter });
       return logs.map((log) => ({ amount: log.args.value, transaction: log.transactionHash }));
     };
-    return { key, address: account.address, payer, charges };
+    return { address: account.address, payer, charges };
   }
 
   return {
     url: anvil.url,
     node: anvil.client,
     tap,
+    client,
+    tokens: { pathUsd, feeToken },
     wallet,
+    walletOf,
+    payerOf,
     /** For `payment.tempo`. */
     config: { rpc_url: await tap.start(), pay_to: payTo },
     async stop() {

@@ -3,7 +3,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "libs/crypto/crypto.h"
-#include "libs/evm/transaction.h"
+#include "libs/evm/tempo.h"
 #include "payment-svc/records/reasons.h"
 
 namespace tollbox::payment {

@@ -6,7 +6,8 @@
 #include <atomic>
 
 #include "common/telemetry/log.h"
-#include "libs/evm/transaction.h"
+#include "libs/evm/abi.h"
+#include "libs/evm/tempo.h"
 #include "payment-svc/rails/core/settlement_loop.h"
 #include "payment-svc/records/reasons.h"
 
@@ -24,6 +25,30 @@ struct TempoSettings {
 constexpr absl::Duration kLongestValidity = absl::Minutes(10);
 // A node's receipts can lag behind its blocks.
 constexpr absl::Duration kReceiptLag = absl::Seconds(10);
+
+Problem TempoIsDown(const absl::Status& cause) {
+  log::Warning("cannot check a payment", {{"cause", cause}});
+  return CannotSettle("Tempo cannot be read");
+}
+
+// What the chain's keychain says of an access key, or else what its transaction brings.
+absl::StatusOr<bool> IsAuthorized(const Node& node, const evm::TempoTransfer& transfer,
+                                  absl::Time now) {
+  const evm::TempoTransfer::AccessKey& key = *transfer.access_key;
+  const ContractCall get_key{
+      .to = *evm::Address::Parse("0xaaaaaaaa00000000000000000000000000000000"),
+      .data = evm::EncodeCall("getKey(address,address)",
+                              {evm::Word(transfer.from), evm::Word(key.id)})};
+  // Its type, its id, its expiry, whether it has limits, and whether it is revoked.
+  ABSL_ASSIGN_OR_RETURN(const std::string entry, node.Read(get_key, At::Latest()));
+  if (entry.size() < size_t{5} * 32) return absl::UnavailableError("the node has no keychain");
+  const auto word = [&](size_t index) {
+    return evm::Word::FromBytes(std::string_view(entry).substr(32 * index, 32));
+  };
+  if (word(4) != evm::Word()) return false;
+  const int64_t until = word(1) == evm::Word(key.id) ? word(2).Saturated() : key.authorized_until;
+  return absl::ToUnixSeconds(now) < until;
+}
 
 // Tempo's test network goes with Base's, so that test money never buys what real money does.
 TempoSettings ReadTempoSettings(const config::Section& section, const ChainSettings& chain) {
@@ -48,6 +73,7 @@ class Tempo final : public DirectRail {
         settings_(settings),
         node_(settings.rpc_urls, backend.chain.settings().rpc_timeout),
         token_(node_, settings.token),
+        database_(backend.database),
         clock_(backend.clock),
         settling_(backend, traits().charge.method, traits().name,
                   std::bind_front(&Tempo::Settle, this)) {}
@@ -66,6 +92,9 @@ class Tempo final : public DirectRail {
                                            {"payer", claim.payer},
                                            {"payTo", transfer.to.ToString()},
                                            {"memo", transfer.memo.ToHex()}});
+    if (transfer.access_key) {
+      CO_RETURN_IF_REFUSED(co_await VerifyAccessKey(transfer, claim));
+    }
     co_return claim;
   }
 
@@ -75,9 +104,7 @@ class Tempo final : public DirectRail {
       co_return Funds{.unusable = std::move(wrong)};
     }
     absl::StatusOr<Funds> funds = co_await readers_.Run([&] { return AskChain(transfer); });
-    if (funds.ok()) co_return *std::move(funds);
-    log::Warning("cannot check a payment", {{"cause", funds.status()}});
-    co_return Funds{.unusable = CannotSettle("Tempo cannot be read")};
+    co_return funds.ok() ? *std::move(funds) : Funds{.unusable = TempoIsDown(funds.status())};
   }
 
   void Wake() override { settling_.Wake(); }
@@ -109,6 +136,27 @@ class Tempo final : public DirectRail {
   }
 
  private:
+  // Any key can name any account, so until this has passed, the claim's payer is not to be
+  // believed.
+  Task<Answer<>> VerifyAccessKey(const evm::TempoTransfer& transfer, const Claim& claim) {
+    const absl::StatusOr<bool> authorized = co_await readers_.Run([&]() -> absl::StatusOr<bool> {
+      // What was charged can be replayed while the chain is down, or after the key has expired.
+      ABSL_ASSIGN_OR_RETURN(const std::optional<Payment> known, database_.Transact([&](auto& sql) {
+        return Payment::Find(sql, claim.id);
+      }));
+      if (known && known->CaptureBegan() && known->claim.credential == claim.credential)
+        return true;
+      ABSL_RETURN_IF_ERROR(CheckSetup());
+      return IsAuthorized(node_, transfer, clock_());
+    });
+    if (!authorized.ok()) co_return std::unexpected(TempoIsDown(authorized.status()));
+    if (*authorized) co_return {};
+    co_return std::unexpected(Decline(
+        reason::kAccessKey,
+        absl::StrCat("The access key ", transfer.access_key->id.ToString(), " is not one of ",
+                     claim.payer, ", or it is revoked or has expired. Authorize a new one.")));
+  }
+
   std::optional<Problem> CheckTerms(const evm::TempoTransfer& transfer, const Bill& bill) const {
     const evm::Domain& token = settings_.token;
     if (transfer.chain_id != evm::Word(token.chain_id) || transfer.token != token.contract) {
@@ -171,12 +219,15 @@ class Tempo final : public DirectRail {
     if (token_.HasTransfer(*receipt, transfer.from, transfer.to, transfer.value)) {
       return Arrived{receipt->transaction, receipt->block};
     }
-    return Refused{.reason = std::string(reason::kRejected), .final = true};
+    return Refused{
+        .reason = std::string(transfer.access_key ? reason::kAccessKey : reason::kRejected),
+        .final = true};
   }
 
   const TempoSettings settings_;
   const Node node_;
   const Token token_;
+  postgres::Database& database_;
   const Clock clock_;
   mutable std::atomic<bool> identified_ = false;
   WorkerPool readers_{8, 256};
