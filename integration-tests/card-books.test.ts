@@ -4,12 +4,13 @@ import assert from "node:assert/strict";
 import { after, test } from "node:test";
 
 import { cleanAudit, quiet } from "./harness/books.ts";
-import { expectFields, expectProblem, expectResult, retrying, useStack, waitFor } from "./harness/index.ts";
+import { expectFields, expectProblem, expectResult, randomJob, retrying, useStack, waitFor } from "./harness/index.ts";
 import { answer, mppx } from "./harness/mpp.ts";
 import { FakeStripe } from "./harness/stripe.ts";
 
 const stripe = await new FakeStripe().start();
-const stack = await useStack({ config: { payment: { stripe: stripe.config(), settle_timeout: "3s" } } });
+const payment = { stripe: stripe.config({ dispute_interval: "200ms" }), settle_timeout: "3s", prices: { tool: "0.50" } };
+const stack = await useStack({ config: { payment } });
 after(() => stripe.close());
 const { http } = stack;
 
@@ -77,12 +78,75 @@ test("a refund goes back to the card once, though payment-svc dies as Stripe ans
 test("what was refunded in Stripe's dashboard is not paid again", async () => {
   const bought = await purchase();
   stripe.refund(bought.intent, 200);
+  const [unbooked] = (await cleanAudit(stack)).owedToUs.items;
+  expectFields(unbooked, { subject: `job ${bought.jobId}`, amount: "2.00", detail: /tollbox refund/ });
 
   await expectRefunded(bought, [300, 200]);
 });
 
+test("the audit finds money in Stripe that the books lack, and ignores the account's other sales", async () => {
+  const [given, template] = [stripe.intents[0], stripe.intents.at(-1)];
+  // The payment that was given up above.
+  given.status = "succeeded";
+  stripe.intents.push(
+    { ...template, id: "pi_stray", amount: 700, metadata: { mpp_challenge_id: "a" } },
+    { ...template, id: "pi_shop", metadata: {} },
+  );
+
+  const { owedByUs, unexplained } = await cleanAudit(stack);
+
+  assert.deepEqual([owedByUs.count, unexplained.count], [1, 1]);
+  expectFields(owedByUs.items[0], { amount: "5.00", detail: new RegExp(given.id) });
+  expectFields(unexplained.items[0], { subject: "intent pi_stray", amount: "7.00" });
+  for (const id of [given.id, "pi_stray"]) stripe.refund(id);
+  const later = await cleanAudit(stack);
+  assert.deepEqual([later.owedByUs.count, later.unexplained.count], [0, 0]);
+});
+
+const actions = async () => (await stack.entries()).flatMap(({ action }) => action ?? []);
+
+test("a dispute freezes its credit, is logged and raises the alarm, until it is won", async () => {
+  const [{ holder, intent, jobId }, other] = [await purchase(), await purchase()];
+  expectResult(await holder.exec(randomJob()));
+  const balance = async () => (await holder.get("/account")).json.balance;
+
+  const dispute = stripe.dispute(intent);
+  // Those of other sales push it to the list's second page.
+  for (const elsewhere of ["pi_shop", "pi_stray"]) stripe.dispute(elsewhere);
+
+  await waitFor("the freeze", async () => (await balance()) === "0.00");
+  expectProblem(await holder.exec(randomJob()), 403, "credit_frozen", /disputed/);
+  expectResult(await other.holder.exec(randomJob()));
+  await waitFor("the log's entry", async () => (await actions()).includes("FreezeCredit"));
+  await waitFor("the gauge", async () => (await stack.metric("payment", "tollbox_payment_disputes")) === 1);
+  await quiet(stack);
+  const { owedToUs } = await cleanAudit(stack);
+  assert.deepEqual(owedToUs.items.map(({ subject, amount }) => [subject, amount]), [[`account ${jobId}`, "0.01"]]);
+
+  dispute.status = "won";
+
+  await waitFor("the credit", async () => (await balance()) === "4.99");
+  await waitFor("the log's entry", async () => (await actions()).includes("UnfreezeCredit"));
+  assert.equal((await cleanAudit(stack)).owedToUs.count, 0);
+});
+
+test("a dispute of a payment that bought no credit is owed to us", async () => {
+  const job = { tool: { name: "hash_generate", args: { input: "a" } }, dryRun: false };
+  const client = mppx(http, stripe.payer(stripe.grant(50)));
+  const paid = await retrying(() => client.post("/exec/tool", job));
+  expectResult(paid);
+  stripe.dispute(stripe.intents.at(-1).id, "lost");
+
+  const [owed] = await waitFor("the audit", async () => {
+    const { items } = (await cleanAudit(stack)).owedToUs;
+    return items.length > 0 && items;
+  });
+
+  expectFields(owed, { subject: `job ${paid.json.jobId}`, amount: "0.50", detail: /is disputed/ });
+});
+
 test("a refund that Stripe does not show is a mismatch", async () => {
-  stripe.refunds[0].status = "failed";
+  stripe.refunds.at(-1).status = "failed";
 
   const { exitCode, stdout } = await stack.cli("audit");
 

@@ -14,6 +14,7 @@ import {
   randomJob,
   retrying,
   useStack,
+  waitFor,
 } from "./harness/index.ts";
 import { answer, challengesOf, expectMppProblem, mppx } from "./harness/mpp.ts";
 import { FakeStripe } from "./harness/stripe.ts";
@@ -131,6 +132,92 @@ test("a card that does not pay gets 402, and its job never runs", async () => {
 });
 
 test("a token for a smaller amount buys no larger one", async () => {
-  expectMppProblem(await buy(await holding(), "50.00"), "payment-insufficient");
+  // The challenge of a quote is bound to no body, so only its amount stands in the way.
+  const quoted = http.with(await answer(await http.post("/credits", {}), stripe.payer()));
+  expectMppProblem(await buy(quoted, "50.00"), "payment-insufficient");
   assert.equal(stripe.count(intents), 0);
+});
+
+test("each refusal names its own cause", async () => {
+  for (const [token, error, detail] of [
+    [stripe.grant(500, "declined"), "card_declined", /card was declined/],
+    [stripe.grant(499), "card_token_refused", /for too little/],
+    ["spt_nobodys", "card_token_refused", /networkId/],
+    [stripe.grant(500, "requires_action"), "card_requires_action", /3-D Secure/],
+  ]) {
+    const client = await holding(token);
+    expectFields((await retrying(() => buy(client))).json, { status: 402, error, detail });
+  }
+});
+
+test("a card that needs 3-D Secure is declined only once it can no longer be charged", async () => {
+  const client = await holding(stripe.grant(500, "requires_action"));
+  expectProblem(await retrying(() => buy(client)), 402, "payment_refused");
+
+  stripe.authenticate(stripe.intents[0]);
+
+  assert.deepEqual(stripe.charges, []);
+});
+
+test("a buyer who passes 3-D Secure before it is cancelled gets the credit", async () => {
+  const client = await holding(stripe.grant(500, "requires_action"));
+  const creation = stripe.hold("after", intents);
+  const bought = retrying(() => buy(client));
+  await creation.reached();
+  const cancellation = stripe.hold("before", `${intents}/${stripe.intents[0].id}/cancel`);
+  creation.lift();
+  await cancellation.reached();
+
+  stripe.authenticate(stripe.intents[0]);
+  cancellation.lift();
+
+  assert.equal(await balanceOf(await bought), "5.00");
+  assert.deepEqual(stripe.charges, [500]);
+});
+
+const suspended = () => stack.metric("payment", 'tollbox_payment_rail_suspended{method="stripe"}');
+const decided = (send) => waitFor("Stripe's answer", async () => {
+  const reply = await send();
+  return reply.json.code !== "settlement_unknown" && reply;
+});
+
+for (const fault of ["key", "parameter_unknown"]) {
+  test(`a refusal of our ${fault} is 503 and suspends cards, and the same token pays afterwards`, async () => {
+    const client = await holding();
+    stripe.fault = fault;
+    expectProblem(await decided(() => buy(client)), 503, "settlement_unavailable", /nothing was charged/);
+    assert.equal(await suspended(), 1);
+
+    stripe.fault = undefined;
+
+    assert.equal(await balanceOf(await retrying(() => buy(client))), "5.00");
+    assert.deepEqual(stripe.charges, [500]);
+    assert.equal(await suspended(), 0);
+  });
+}
+
+test("a key that is refused after a lost reply leaves the charge in doubt, and not denied", async () => {
+  const client = await holding();
+  const lost = stripe.hold("after", intents);
+  const first = buy(client);
+  await lost.reached();
+  stripe.fault = "key";
+  lost.lift("drop");
+  await waitFor("the suspension", suspended);
+  expectProblem(await first, 503, "settlement_unknown");
+
+  stripe.fault = undefined;
+
+  assert.equal(await balanceOf(await retrying(() => buy(client))), "5.00");
+  assert.deepEqual(stripe.charges, [500]);
+});
+
+test("a refusal that we do not know, or that Stripe remembers, ends without blaming the card", async () => {
+  for (const [fault, suspends] of [["something_new", 0], ["testmode_charges_only", 1]]) {
+    const client = await holding();
+    stripe.fault = fault;
+    const { json } = await retrying(() => buy(client));
+    expectFields(json, { status: 402, error: "charge_refused", detail: /did not blame the card/ });
+    assert.equal(await suspended(), suspends);
+  }
 });

@@ -115,6 +115,18 @@ spec:
           annotations:
             summary: The database lacks log entries that were signed.
             runbook: docs/runbook.md#tollboxlogrolledback
+        - alert: TollboxDiskFilling
+          expr: |
+            min by (namespace) (tollbox_ledger_disk_free_bytes / tollbox_ledger_disk_bytes < 0.1
+              or tollbox_ledger_disk_free_bytes / tollbox_ledger_disk_bytes < 0.4
+                and predict_linear(tollbox_ledger_disk_free_bytes[6h], 86400) < 0
+              or kubelet_volume_stats_available_bytes{namespace="tollbox"}
+                / kubelet_volume_stats_capacity_bytes < 0.2)
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: "A disk has {{ $value | humanizePercentage }} of its room left."
+            runbook: docs/runbook.md#tollboxdiskfilling
         # A save that is refused for the session's own files is no fault of ours.
         - alert: TollboxSavesFailing
           expr: sum by (namespace) (rate(tollbox_gateway_saves_total{result="failed"}[5m])) > 0
@@ -158,6 +170,14 @@ spec:
           annotations:
             summary: "{{ $labels.instance }} runs without cgroups."
             runbook: docs/runbook.md#tollboxnomemoryceiling
+        - alert: TollboxGvisorOld
+          expr: |
+            time() - min by (namespace, instance) (tollbox_executor_gvisor_release_timestamp_seconds != 0)
+              > 365 * 86400
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.instance }} sells with a gVisor that is over a year old."
+            runbook: docs/runbook.md#tollboxgvisorold
 
     - name: tollbox.money
       rules:
@@ -187,12 +207,29 @@ spec:
             summary: The gas wallet is below its reserve, so paid calls are refused.
             runbook: docs/runbook.md#tollboxoutofgas
         - alert: TollboxFeesAboveCeiling
-          expr: max by (namespace) (tollbox_payment_base_fee_gwei >= tollbox_payment_max_fee_gwei)
+          expr: |
+            max by (namespace) (
+              tollbox_payment_base_fee_gwei + tollbox_payment_data_fee_gwei
+                >= tollbox_payment_max_fee_gwei)
           for: 5m
           labels: {severity: critical}
           annotations:
             summary: "Gas costs {{ $value }} gwei, so paid calls are refused."
             runbook: docs/runbook.md#tollboxfeesaboveceiling
+        - alert: TollboxRailRefusesUs
+          expr: max by (namespace, method) (tollbox_payment_rail_suspended) == 1
+          for: 1m
+          labels: {severity: critical}
+          annotations:
+            summary: "The {{ $labels.method }} rail refuses us, so its payments are refused."
+            runbook: docs/runbook.md#tollboxrailrefusesus
+        - alert: TollboxPayersTurnedAway
+          expr: sum by (namespace, cause) (rate(tollbox_payment_turned_away_total[5m])) > 0
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: "The limit on {{ $labels.cause }} is turning payers away."
+            runbook: docs/runbook.md#tollboxpayersturnedaway
         - alert: TollboxSettlementStuck
           expr: max by (namespace) (tollbox_payment_oldest_settling_seconds) > 120
           for: 1m
@@ -207,6 +244,12 @@ spec:
           annotations:
             summary: Payments that were good when held are declined when captured.
             runbook: docs/runbook.md#tollboxpaymentsdeclined
+        - alert: TollboxPaymentDisputed
+          expr: max by (namespace) (tollbox_payment_disputes) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: "Card payments that are newly disputed, or wait for your answer: {{ $value }}."
+            runbook: docs/runbook.md#tollboxpaymentdisputed
         - alert: TollboxRedemptionsFailing
           expr: |
             sum by (namespace) (increase(tollbox_payment_redemptions_total{result="failed"}[1h])) >= 3

@@ -159,6 +159,33 @@ tests:
               runbook: docs/runbook.md#tollboxlogrolledback
 
   - input_series:
+      - {series: 'tollbox_ledger_disk_bytes{namespace="full"}', values: 1000x60}
+      - {series: 'tollbox_ledger_disk_free_bytes{namespace="full"}', values: 900x20 50x40}
+      - {series: 'tollbox_ledger_disk_bytes{namespace="falling"}', values: 1000x60}
+      - {series: 'tollbox_ledger_disk_free_bytes{namespace="falling"}', values: 420-2x60}
+      - {series: 'tollbox_ledger_disk_bytes{namespace="steady"}', values: 1000x60}
+      - {series: 'tollbox_ledger_disk_free_bytes{namespace="steady"}', values: 300x60}
+      - {series: 'kubelet_volume_stats_capacity_bytes{namespace="tollbox"}', values: 1000x60}
+      - {series: 'kubelet_volume_stats_available_bytes{namespace="tollbox"}', values: 900x20 150x40}
+    alert_rule_test:
+      - {alertname: TollboxDiskFilling, eval_time: 20m}
+      - alertname: TollboxDiskFilling
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: full}
+            exp_annotations:
+              summary: A disk has 5% of its room left.
+              runbook: docs/runbook.md#tollboxdiskfilling
+          - exp_labels: {severity: warning, namespace: falling}
+            exp_annotations:
+              summary: A disk has 30% of its room left.
+              runbook: docs/runbook.md#tollboxdiskfilling
+          - exp_labels: {severity: warning, namespace: tollbox}
+            exp_annotations:
+              summary: A disk has 15% of its room left.
+              runbook: docs/runbook.md#tollboxdiskfilling
+
+  - input_series:
       - {series: 'tollbox_gateway_saves_total{result="failed"}', values: 0x8 1x11 2+1x20}
       - {series: 'tollbox_gateway_saves_total{result="refused"}', values: 0+1x40}
     alert_rule_test:
@@ -222,6 +249,20 @@ tests:
               summary: a runs without cgroups.
               runbook: docs/runbook.md#tollboxnomemoryceiling
 
+  # The clock starts at zero, so this release is a year old after half an hour.
+  - input_series:
+      - {series: 'tollbox_executor_gvisor_release_timestamp_seconds{instance="a"}', values: -31534200x40}
+      - {series: 'tollbox_executor_gvisor_release_timestamp_seconds{instance="b"}', values: 0x40}
+    alert_rule_test:
+      - {alertname: TollboxGvisorOld, eval_time: 20m}
+      - alertname: TollboxGvisorOld
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: a sells with a gVisor that is over a year old.
+              runbook: docs/runbook.md#tollboxgvisorold
+
   - input_series:
       - {series: 'tollbox_payment_chain_up', values: 1x20 0x20}
     alert_rule_test:
@@ -261,7 +302,8 @@ tests:
               runbook: docs/runbook.md#tollboxoutofgas
 
   - input_series:
-      - {series: 'tollbox_payment_base_fee_gwei', values: 0.05x20 0.5x20}
+      - {series: 'tollbox_payment_base_fee_gwei', values: 0.0625x40}
+      - {series: 'tollbox_payment_data_fee_gwei', values: 0x20 0.4375x20}
       - {series: 'tollbox_payment_max_fee_gwei', values: 0.1x40}
     alert_rule_test:
       - {alertname: TollboxFeesAboveCeiling, eval_time: 20m}
@@ -272,6 +314,31 @@ tests:
             exp_annotations:
               summary: Gas costs 0.5 gwei, so paid calls are refused.
               runbook: docs/runbook.md#tollboxfeesaboveceiling
+
+  - input_series:
+      - {series: 'tollbox_payment_rail_suspended{method="eip3009"}', values: 0x20 1x20}
+      - {series: 'tollbox_payment_rail_suspended{method="tempo"}', values: 0x40}
+    alert_rule_test:
+      - {alertname: TollboxRailRefusesUs, eval_time: 20m}
+      - alertname: TollboxRailRefusesUs
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: critical, method: eip3009}
+            exp_annotations:
+              summary: The eip3009 rail refuses us, so its payments are refused.
+              runbook: docs/runbook.md#tollboxrailrefusesus
+
+  - input_series:
+      - {series: 'tollbox_payment_turned_away_total{cause="gas"}', values: 0x20 1+1x20}
+    alert_rule_test:
+      - {alertname: TollboxPayersTurnedAway, eval_time: 20m}
+      - alertname: TollboxPayersTurnedAway
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, cause: gas}
+            exp_annotations:
+              summary: The limit on gas is turning payers away.
+              runbook: docs/runbook.md#tollboxpayersturnedaway
 
   - input_series:
       - {series: 'tollbox_payment_oldest_settling_seconds', values: 4x20 60+60x20}
@@ -296,6 +363,18 @@ tests:
             exp_annotations:
               summary: Payments that were good when held are declined when captured.
               runbook: docs/runbook.md#tollboxpaymentsdeclined
+
+  - input_series:
+      - {series: tollbox_payment_disputes, values: 0x10 1x10}
+    alert_rule_test:
+      - {alertname: TollboxPaymentDisputed, eval_time: 5m}
+      - alertname: TollboxPaymentDisputed
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Card payments that are newly disputed, or wait for your answer: 1."
+              runbook: docs/runbook.md#tollboxpaymentdisputed
 
   - input_series:
       - {series: 'tollbox_payment_redemptions_total{result="failed"}', values: 0x10 1x9 2+1x20}

@@ -18,6 +18,8 @@ constexpr std::string_view kBooks = R"(
             WHERE paid_block IS NULL AND allowance_id <> 'written off') AS on_allowance,
            (SELECT sum(greatest(credited - frozen - spent, 0)) FROM accounts WHERE kind = 'credit') AS credit,
            (SELECT sum(amount) FROM refunds WHERE proof_hash IS NULL) AS refund,
+           (SELECT count(*) FROM disputes
+            WHERE needs_answer OR NOT won AND noticed_at > now() - interval '1 day') AS disputes,
            (SELECT count(*) FROM outbox) AS unlogged
     FROM payments WHERE state IN ('held', 'queued', 'sent', 'declined'))";
 
@@ -52,6 +54,10 @@ absl::Duration SampleBooks(postgres::Database& database, telemetry::Registry& me
       .GetGauge("tollbox_payment_unlogged_settlements",
                 "Settlements that the ledger has yet to record.")
       .Set(static_cast<double>(row->Integer("unlogged")));
+  metrics
+      .GetGauge("tollbox_payment_disputes",
+                "Disputes that wait for an answer, or that are not won and came in the last day.")
+      .Set(static_cast<double>(row->Integer("disputes")));
   return kInterval;
 }
 

@@ -4,14 +4,18 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/async/latch.h"
+#include "payment-svc/chain/gas_meter.h"
 
 namespace tollbox::payment {
 namespace {
 
-// To a client, Unavailable means that it did not reach us.
+// To a client, Unavailable means that it did not reach us, and PermissionDenied that its own
+// key was refused.
 template <typename T>
 absl::StatusOr<T> OwnFailure(absl::StatusOr<T> result) {
-  if (!absl::IsUnavailable(result.status())) return result;
+  if (!absl::IsUnavailable(result.status()) && !absl::IsPermissionDenied(result.status())) {
+    return result;
+  }
   return absl::AbortedError(
       absl::StrCat("this could not be finished; try again (", result.status().message(), ")"));
 }
@@ -23,11 +27,13 @@ BooksService::BooksService(const Settings& settings, postgres::Database& databas
     : ledger_(settings.ledger_address),
       settle_timeout_(settings.settle_timeout),
       sources_{database, ledger_, rails, clock},
-      refunder_(rails, database, ledger_, metrics, clock) {}
+      refunder_(rails, database, ledger_, metrics, clock) {
+  if (settings.retention > absl::ZeroDuration()) horizon_.emplace(sources_, settings.retention);
+}
 
 void BooksService::AddTo(rpc::Server& server) {
   server.Handle(*this, &BooksService::Reconcile, &BooksService::RefundJob,
-                &BooksService::RecordRefund);
+                &BooksService::GetGasSpent, &BooksService::Prune, &BooksService::RecordRefund);
 }
 
 Task<absl::StatusOr<v1::RefundResponse>> BooksService::RecordRefund(v1::RefundRequest request) {
@@ -37,6 +43,30 @@ Task<absl::StatusOr<v1::RefundResponse>> BooksService::RecordRefund(v1::RefundRe
 Task<absl::StatusOr<books::v1::ReconcileResponse>> BooksService::Reconcile(
     books::v1::ReconcileRequest request) {
   co_return co_await workers_.Run([&] { return OwnFailure(audit::Reconcile(sources_, request)); });
+}
+
+Task<absl::StatusOr<books::v1::PruneResponse>> BooksService::Prune(books::v1::PruneRequest request,
+                                                                   rpc::Context& context) {
+  const absl::Time before = absl::FromUnixSeconds(request.before().seconds());
+  // Each call is an entry in the log, so it does many pages.
+  const absl::Time deadline = sources_.clock() + absl::Seconds(30);
+  books::v1::PruneResponse progress;
+  progress.set_next_page_token(request.page_token());
+  do {
+    const absl::Status pruned =
+        co_await workers_.Run([&] { return retention::PrunePage(sources_, before, progress); });
+    if (!pruned.ok()) co_return OwnFailure<books::v1::PruneResponse>(pruned);
+  } while (!progress.next_page_token().empty() && sources_.clock() < deadline &&
+           !context.cancelled.stop_requested());
+  co_return progress;
+}
+
+Task<absl::StatusOr<books::v1::GetGasSpentResponse>> BooksService::GetGasSpent(
+    books::v1::GetGasSpentRequest request) {
+  co_return co_await workers_.Run([&] {
+    return OwnFailure(sources_.database.Transact(
+        [&](postgres::Transaction& sql) { return ReadGasSpent(sql, request); }));
+  });
 }
 
 Task<absl::StatusOr<books::v1::RefundJobResponse>> BooksService::RefundJob(

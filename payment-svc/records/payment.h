@@ -56,6 +56,8 @@ struct Claim {
   bool by_smart_wallet = false;
   // Settling does not publish it, so only its sender can repeat it. This is not stored.
   bool is_secret = false;
+  // What a directory is told of the purchase, as JSON, if anything. FromRow does not read it.
+  std::string listing;
 };
 
 // What its rail says of a claim. A 402 here has the reason as its code, and no offers yet.
@@ -106,6 +108,8 @@ struct Payment {
   std::string reason;
   // A transaction of the gas key has carried it, now or before.
   bool was_sent = false;
+  // TakeDue has just taken it off the queue, so its rail has not yet been asked for the money.
+  bool first_try = false;
 };
 
 // A row of `refunds`, with two facts about its payment.

@@ -21,17 +21,17 @@ void Insert(Transaction& sql, std::span<const PlacedOrder> orders) {
   sql.Execute(
       R"(
       INSERT INTO payments (id, job_id, payer, idempotency_key, sender_proof, method, rail, protocol,
-                            amount, details, credential, expires_at, state, checked_block)
+                            amount, details, credential, expires_at, state, checked_block, listing)
       SELECT * FROM unnest($1::text[], $2::uuid[], $3::text[], $4::text[], $5::bytea[], $6::text[],
                            $7::text[], $8::text[], $9::bigint[], $10::json[], $11::bytea[],
                            array_replace($12::timestamptz[], 'infinity', NULL), $13::text[],
-                           $14::bigint[])
+                           $14::bigint[], $15::text[])
       ON CONFLICT (id) DO UPDATE
       SET (payer, idempotency_key, sender_proof, method, rail, protocol, amount, details, credential,
-           expires_at, state, checked_block) =
+           expires_at, state, checked_block, listing) =
           (excluded.payer, excluded.idempotency_key, excluded.sender_proof, excluded.method,
            excluded.rail, excluded.protocol, excluded.amount, excluded.details, excluded.credential,
-           excluded.expires_at, excluded.state, excluded.checked_block))",
+           excluded.expires_at, excluded.state, excluded.checked_block, excluded.listing))",
       {Column(claims, &Claim::id), Column(orders, &PlacedOrder::job_id),
        Column(claims, &Claim::payer), Column(orders, &Order::idempotency_key),
        BytesArray{Column(orders, &Order::sender_proof)}, Column(claims, &Claim::method),
@@ -41,7 +41,7 @@ void Insert(Transaction& sql, std::span<const PlacedOrder> orders) {
        Column(claims, details), BytesArray{Column(claims, &Claim::credential)},
        Column(claims, &Claim::expires),
        Column(orders, [](const PlacedOrder& order) { return NameOf(order.state); }),
-       Column(orders, &PlacedOrder::checked_block)});
+       Column(orders, &PlacedOrder::checked_block), Column(claims, &Claim::listing)});
 }
 
 void Release(Transaction& sql, const std::vector<std::string>& ids) {
@@ -85,13 +85,27 @@ std::vector<Payment> TakeDue(Transaction& sql, const std::string& method, const 
                              int count, absl::Time now, absl::Time turn_ends) {
   const std::vector<postgres::Row> rows = sql.Query(R"(
       WITH due AS (
-        SELECT id FROM payments WHERE method = $1 AND rail = $2 AND due_at <= $3
+        SELECT id, state = 'queued' AS first_try FROM payments
+        WHERE method = $1 AND rail = $2 AND due_at <= $3
         ORDER BY state <> 'queued', due_at LIMIT $5 FOR UPDATE SKIP LOCKED)
       UPDATE payments
       SET state = CASE WHEN state = 'queued' THEN 'sent' ELSE state END, due_at = $4
-      FROM due WHERE payments.id = due.id RETURNING payments.*)",
+      FROM due WHERE payments.id = due.id RETURNING payments.*, first_try)",
                                                     {method, rail, now, turn_ends, count});
-  return {std::from_range, rows | std::views::transform(Payment::FromRow)};
+  std::vector<Payment> taken;
+  for (const postgres::Row& row : rows) {
+    taken.emplace_back(Payment::FromRow(row)).first_try = row.Flag("first_try");
+  }
+  return taken;
+}
+
+void RenewTurns(Transaction& sql, const std::vector<std::string>& ids, absl::Time turn_ends) {
+  sql.Execute("UPDATE payments SET due_at = $2 WHERE id = ANY($1) AND state = $3",
+              {ids, turn_ends, NameOf(State::kSent)});
+}
+
+void MarkPending(Transaction& sql, const std::string& id, absl::Time until) {
+  sql.Execute("UPDATE payments SET pending_until = $2 WHERE id = $1", {id, until});
 }
 
 void Postpone(Transaction& sql, const Payment& payment, absl::Time next_look) {
@@ -107,7 +121,7 @@ std::vector<postgres::Row> MarkPaid(Transaction& sql, const std::vector<std::str
         ORDER BY id FOR NO KEY UPDATE),
       paid AS (
         UPDATE payments SET state = 'paid', reference = $2, paid_block = $3, paid_at = $4,
-                            due_at = NULL, reason = '', payer_fault_at = NULL
+                            due_at = NULL, reason = '', payer_fault_at = NULL, listing = ''
         WHERE id = ANY(ARRAY(SELECT id FROM unpaid)) RETURNING id, job_id),
       posted AS (INSERT INTO outbox SELECT id FROM paid)
       SELECT array_position($1, id) - 1 AS index,

@@ -13,10 +13,39 @@ std::string_view UsualDetail(std::string_view cause) {
            "send the request again.";
   }
   if (cause == reason::kExpired) return "The payment has expired. Sign a new one.";
+  if (cause == reason::kTooEarly) {
+    return "The chain's clock has not passed the payment's validAfter. Sign a new one with a "
+           "validAfter of 0, or a minute ago.";
+  }
+  if (cause == reason::kSignature) {
+    return "The paying address has code, and that code does not take the signature as its own. "
+           "Sign as its smart account does.";
+  }
+  if (cause == reason::kBlocked) {
+    return "The token's issuer has blocked the paying wallet. Pay from another.";
+  }
+  if (cause == reason::kGas) {
+    return "A transfer from this wallet takes too much gas. Pay from another.";
+  }
   if (cause == reason::kSpent)
     return "The payment was cancelled or spent elsewhere. Sign a new one.";
-  if (cause == reason::kCard) {
-    return "The card was declined. Check the card and the token's limits, and make a new one.";
+  if (cause == reason::kCard) return "The card was declined. Pay with another.";
+  if (cause == reason::kCardAction) {
+    return "The card needs its holder to act, as with 3-D Secure, so the payment was cancelled and "
+           "nothing is charged. Pay with another.";
+  }
+  if (cause == reason::kCardToken) {
+    return "The token is unknown, spent, expired or for too little. Make a new one, for the "
+           "challenge's amount, currency and networkId.";
+  }
+  if (cause == reason::kCharge) {
+    return "Our payment provider refused the charge, and did not blame the card. Nothing is "
+           "charged. Make a new token, or pay another way.";
+  }
+  if (cause == reason::kAccessKey) {
+    return "The transfer was refused. Check the access key's spending limit and its scope, and "
+           "sign "
+           "a new payment.";
   }
   return "The transfer was refused. Check that the wallet may send USDC, and sign a new payment.";
 }
@@ -24,11 +53,12 @@ std::string_view UsualDetail(std::string_view cause) {
 }  // namespace
 
 Problem Decline(std::string_view reason, std::string_view detail) {
+  if (reason == reason::kUnavailable) return CannotSettle("our payment provider refuses us");
   return MakeProblem(ProblemKind::kUnpaid, reason, detail.empty() ? UsualDetail(reason) : detail);
 }
 
 Problem CannotSettle(std::string_view cause) {
-  return MakeProblem(ProblemKind::kUnavailable, "settlement_unavailable",
+  return MakeProblem(ProblemKind::kUnavailable, reason::kUnavailable,
                      absl::StrCat("We cannot take payments just now: ", cause,
                                   ". Nothing ran and nothing was charged. Try again later."),
                      absl::Seconds(5));

@@ -19,16 +19,26 @@ inline constexpr std::string_view kExpired = "invalid_exact_evm_payload_authoriz
 inline constexpr std::string_view kSpent = "invalid_exact_evm_nonce_already_used";
 inline constexpr std::string_view kFunds = "insufficient_funds";
 inline constexpr std::string_view kRejected = "invalid_transaction_state";
+inline constexpr std::string_view kBlocked = "payer_blocked_by_token";
+inline constexpr std::string_view kGas = "amount_too_low";
+inline constexpr std::string_view kUnsecured = "unsecured_debt_limit";
 inline constexpr std::string_view kMalformed = "malformed_credential";
 inline constexpr std::string_view kChallenge = "invalid_challenge";
 inline constexpr std::string_view kUnbound = "payment_not_bound_to_challenge";
 inline constexpr std::string_view kCard = "card_declined";
+inline constexpr std::string_view kCardAction = "card_requires_action";
+inline constexpr std::string_view kCardToken = "card_token_refused";
+inline constexpr std::string_view kCharge = "charge_refused";
+inline constexpr std::string_view kAccessKey = "access_key_refused";
+// The rail refused us, and not the payer.
+inline constexpr std::string_view kUnavailable = "settlement_unavailable";
 
 }  // namespace tollbox::payment::reason
 
 namespace tollbox::payment {
 
 // A 402 that still lacks its offers. With no `detail`, the reason's usual one.
+// For kUnavailable it is a 503.
 Problem Decline(std::string_view reason, std::string_view detail = "");
 
 // The 503 for when we could not take a payment, however good.

@@ -46,7 +46,7 @@ Charge StripeCharge(const std::string& network_id) {
         {"methodDetails",
          json::Object{{"networkId", network_id}, {"paymentMethodTypes", json::Array{"card"}}}}};
   };
-  return {"stripe", "stripe", "by card from $0.50", request, ReadStripe};
+  return {"stripe", kStripeRail, "by card from $0.50", request, ReadStripe};
 }
 
 }  // namespace tollbox::payment

@@ -4,6 +4,8 @@
 
 namespace tollbox::payment {
 
+// The name of its method, and of its rail.
+inline constexpr std::string_view kStripeRail = "stripe";
 inline constexpr int64_t kUnitsPerCent = 10'000;
 
 // A Stripe shared payment token, and the challenge that it answers.

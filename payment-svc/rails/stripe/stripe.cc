@@ -9,110 +9,34 @@
 #include <string>
 #include <string_view>
 
+#include "common/telemetry/log.h"
 #include "libs/crypto/crypto.h"
-#include "libs/json/json.h"
 #include "libs/json/value.h"
 #include "payment-svc/rails/core/settlement_loop.h"
+#include "payment-svc/rails/stripe/api.h"
+#include "payment-svc/rails/stripe/audit.h"
+#include "payment-svc/rails/stripe/disputes.h"
 #include "payment-svc/records/reasons.h"
 
 namespace tollbox::payment {
 namespace {
 
-// What has gone back of an intent, and what is on its way back.
-struct IntentRefunds {
-  int64_t paid_cents = 0;
-  int64_t pending_cents = 0;
-  // The id of the newest that was paid.
-  std::string newest;
+struct StripeSettings {
+  std::string url;
+  std::string secret_key;
+  std::string network_id;
+  absl::Duration dispute_interval;
 };
 
-struct StripeReply {
-  // Unavailable, unless the status is 200.
-  // Stripe's messages can quote the token or the key, so only its status is passed on.
-  absl::Status Check() const {
-    if (status == 200) return absl::OkStatus();
-    const bool bad_key = status == 401 || status == 403;
-    return absl::UnavailableError(absl::StrCat("Stripe answers HTTP ", status,
-                                               bad_key ? ": check payment.stripe.secret_key" : ""));
-  }
-
-  int status = 0;
-  json::Value body;
-};
-
-absl::StatusOr<StripeReply> AskStripe(const http_client::Request& request) {
-  ABSL_ASSIGN_OR_RETURN(const http_client::Response response, http_client::Send(request));
-  return StripeReply{response.status, json::Parse(response.body).value_or(json::Value())};
-}
-
-http_client::Request RequestTo(const StripeSettings& settings, std::string_view path) {
-  return {.url = absl::StrCat(settings.url, path),
-          .headers = {{"Authorization", "Bearer " + settings.secret_key},
-                      {"Stripe-Version", "2026-07-29.preview"}},
-          .timeout = absl::Seconds(25)};
-}
-
-// The audit asks about rows that may have been edited, and an id goes into a URL.
-absl::StatusOr<StripeReply> GetById(const StripeSettings& settings, std::string_view prefix,
-                                    std::string_view id) {
-  const auto is_plain = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
-  if (id.empty() || !std::ranges::all_of(id, is_plain)) return StripeReply{.status = 404};
-  return AskStripe(RequestTo(settings, absl::StrCat(prefix, id)));
-}
-
-// Stripe answers a repeat of it as it did the first, for a day.
-http_client::Request PostRequest(const StripeSettings& settings, std::string_view path,
-                                 std::string idempotency_key, std::string form) {
-  http_client::Request request = RequestTo(settings, path);
-  request.method = "POST";
-  request.headers.emplace_back("Content-Type", "application/x-www-form-urlencoded");
-  request.headers.emplace_back("Idempotency-Key", std::move(idempotency_key));
-  request.body = std::move(form);
-  return request;
-}
-
-// Its status is 404 if `intent` names none.
-absl::StatusOr<StripeReply> GetIntent(const StripeSettings& settings, std::string_view intent) {
-  return GetById(settings, "/v1/payment_intents/", intent);
-}
-
-absl::StatusOr<IntentRefunds> FindRefunds(const StripeSettings& settings, std::string_view intent) {
-  ABSL_ASSIGN_OR_RETURN(const StripeReply list,
-                        GetById(settings, "/v1/refunds?limit=100&payment_intent=", intent));
-  IntentRefunds found;
-  if (list.status == 404) return found;
-  ABSL_RETURN_IF_ERROR(list.Check());
-  const json::Array* refunds = list.body["data"].AsArray();
-  if (refunds == nullptr) return absl::UnavailableError("Stripe's reply is not a list of refunds");
-  for (const json::Value& refund : *refunds) {
-    const std::string_view status = refund["status"].Text();
-    const int64_t cents = refund["amount"].AsInteger().value_or(0);
-    if (status == "succeeded") {
-      if (found.newest.empty()) found.newest = refund["id"].Text();
-      found.paid_cents += cents;
-    } else if (status != "failed" && status != "canceled") {
-      found.pending_cents += cents;
-    }
-  }
-  return found;
-}
-
-// A repeat within a day pays nothing. After that, FindRefunds shows the first.
-absl::Status OrderRefund(const StripeSettings& settings, std::string_view intent, int64_t cents) {
-  ABSL_ASSIGN_OR_RETURN(
-      const StripeReply reply,
-      AskStripe(PostRequest(settings, "/v1/refunds", absl::StrCat("refund_", intent),
-                            absl::StrCat("payment_intent=", intent, "&amount=", cents))));
-  return reply.Check();
-}
-
-// Stripe forgets an idempotency key after a day, and would then call a paid token spent.
-constexpr absl::Duration kKeyLifetime = absl::Hours(23);
+// For how long a buyer may send a token again that Stripe would not charge, for no fault of theirs.
+constexpr absl::Duration kSecondChance = absl::Minutes(10);
 
 StripeSettings ReadStripeSettings(const config::Section& section, const ChainSettings& chain) {
-  StripeSettings stripe{.url = ReadBaseUrl(section, "https://api.stripe.com"),
-                        .secret_key = section.Secret("secret_key").value_or(""),
-                        .network_id = section.RequiredText("network_id")};
+  StripeSettings stripe{
+      .url = ReadBaseUrl(section, "https://api.stripe.com"),
+      .secret_key = section.Secret("secret_key").value_or(""),
+      .network_id = section.RequiredText("network_id"),
+      .dispute_interval = section.Duration("dispute_interval", absl::Minutes(15))};
   const std::string_view mode = chain.network.name == "base" ? "live" : "test";
   if (!stripe.secret_key.starts_with(absl::StrCat("sk_", mode, "_")) &&
       !stripe.secret_key.starts_with(absl::StrCat("rk_", mode, "_"))) {
@@ -133,14 +57,16 @@ bool IsRandomUuid(std::string_view text) {
       [](char c, char form) { return form == 'x' ? absl::ascii_isxdigit(c) : c == form; });
 }
 
-Refused CardDeclined() { return {.reason = std::string(reason::kCard), .final = true}; }
+Refused CardFailed(std::string_view why) { return {.reason = std::string(why), .final = true}; }
 
 absl::StatusOr<Fate> FateOf(const json::Value& intent, const CardToken& card) {
   const std::string_view status = intent["status"].Text();
-  if (status == "processing") return Undecided{};
-  // Nobody else has the intent's secret, so nobody can take the action that it requires.
-  if (status == "requires_action" || status == "requires_payment_method" || status == "canceled") {
-    return CardDeclined();
+  if (status == "processing" || status == "requires_action") return Undecided{};
+  // Only we could confirm it again.
+  if (status == "requires_payment_method") return CardFailed(reason::kCard);
+  if (status == "canceled") {
+    const bool by_us = intent["cancellation_reason"].Text() == "abandoned";
+    return CardFailed(by_us ? reason::kCardAction : reason::kCard);
   }
   if (status == "succeeded" && intent["amount"].AsInteger() == card.cents &&
       intent["currency"].Text() == "usd" && !intent["id"].Text().empty()) {
@@ -153,11 +79,12 @@ class Stripe final : public DirectRail {
  public:
   Stripe(const StripeSettings& settings, const Backend& backend)
       : DirectRail({.charge = StripeCharge(settings.network_id),
-                    .name = "stripe",
+                    .name = std::string(kStripeRail),
                     .captures_first = true,
                     .refund_unit = kUnitsPerCent}),
-        settings_(settings),
-        clock_(backend.clock),
+        api_(settings.url, settings.secret_key),
+        backend_(backend),
+        disputes_(api_, settings.dispute_interval, backend),
         settling_(backend, traits().charge.method, traits().name,
                   std::bind_front(&Stripe::Settle, this)) {}
 
@@ -191,20 +118,27 @@ class Stripe final : public DirectRail {
   }
 
   void Wake() override { settling_.Wake(); }
+
+  // It has no `reversible_for`, since the DisputeWatcher asks for a look when there is cause.
+  absl::StatusOr<Finality> Recheck(const Payment& paid, int64_t /*block*/) override {
+    ABSL_ASSIGN_OR_RETURN(const bool undone, disputes_.IsUndone(paid));
+    return undone ? Finality::kUndone : Finality::kStands;
+  }
+
   // It looks first, and so also finds a refund that was made in Stripe's dashboard.
   absl::StatusOr<std::optional<Arrived>> PayRefund(const Refund& refund) override {
     const int64_t cents = refund.amount / kUnitsPerCent;
-    ABSL_ASSIGN_OR_RETURN(auto found, FindRefunds(settings_, refund.paid_in));
+    ABSL_ASSIGN_OR_RETURN(auto found, api_.FindRefunds(refund.paid_in));
     if (const int64_t missing = cents - found.paid_cents - found.pending_cents; missing > 0) {
-      ABSL_RETURN_IF_ERROR(OrderRefund(settings_, refund.paid_in, missing));
-      ABSL_ASSIGN_OR_RETURN(found, FindRefunds(settings_, refund.paid_in));
+      ABSL_RETURN_IF_ERROR(api_.OrderRefund(refund.paid_in, missing));
+      ABSL_ASSIGN_OR_RETURN(found, api_.FindRefunds(refund.paid_in));
     }
     if (found.paid_cents < cents) return absl::UnavailableError("Stripe has yet to pay it");
     return Arrived{.reference = found.newest};
   }
 
   absl::StatusOr<bool> ShowsPayment(const Payment& paid, int64_t /*block*/) const override {
-    ABSL_ASSIGN_OR_RETURN(const auto reply, GetIntent(settings_, paid.reference));
+    ABSL_ASSIGN_OR_RETURN(const auto reply, api_.GetIntent(paid.reference));
     if (reply.status == 404) return false;
     ABSL_RETURN_IF_ERROR(reply.Check());
     const json::Value& intent = reply.body;
@@ -214,32 +148,64 @@ class Stripe final : public DirectRail {
   }
 
   absl::StatusOr<bool> ShowsRefund(const Refund& paid) const override {
-    ABSL_ASSIGN_OR_RETURN(const auto found, FindRefunds(settings_, paid.paid_in));
+    ABSL_ASSIGN_OR_RETURN(const auto found, api_.FindRefunds(paid.paid_in));
     return found.paid_cents >= paid.amount / kUnitsPerCent;
+  }
+
+  std::vector<audit::Pass> AuditPasses() const override {
+    return {std::bind_front(CheckIntents, std::cref(api_), std::cref(backend_)),
+            std::bind_front(&DisputeWatcher::Audit, &disputes_)};
   }
 
  private:
   absl::StatusOr<Fate> Settle(const Payment& payment) const {
-    if (clock_() - payment.captured_at > kKeyLifetime) {
-      return absl::DeadlineExceededError("it is too late to ask Stripe: look in its dashboard");
+    const absl::Duration age = backend_.clock() - payment.captured_at;
+    // It is charged only if its buyer comes back, never behind their back.
+    if (payment.state == State::kDeclined) {
+      return age < kSecondChance ? Fate(Undecided{}) : Fate(CardFailed(reason::kCardToken));
+    }
+    if (age > kStripeKeyLifetime) {
+      return absl::DeadlineExceededError("it is too late to ask Stripe: see `tollbox audit`");
     }
     const CardToken card = CardToken::Deserialize(payment.claim.credential);
-    ABSL_ASSIGN_OR_RETURN(StripeReply reply, AskStripe(StripeChargeRequest(settings_, card)));
-    const std::string_view error = reply.body["error"]["type"].Text();
-    if ((reply.status == 400 || reply.status == 402 || reply.status == 404) &&
-        (error == "card_error" || error == "invalid_request_error")) {
-      return CardDeclined();
-    }
-    // A repeat shows the intent as it first was.
-    if (reply.body["status"].Text() == "processing") {
-      ABSL_ASSIGN_OR_RETURN(reply, GetIntent(settings_, reply.body["id"].Text()));
-    }
-    ABSL_RETURN_IF_ERROR(reply.Check());
-    return FateOf(reply.body, card);
+    ABSL_ASSIGN_OR_RETURN(const StripeReply reply, api_.Charge(card, payment.claim.id));
+    if (reply.status != 200) return FateOfRefusal(reply, payment);
+    ABSL_ASSIGN_OR_RETURN(const json::Value intent, Conclude(reply.body));
+    return FateOf(intent, card);
   }
 
-  const StripeSettings settings_;
-  const Clock clock_;
+  absl::StatusOr<Fate> FateOfRefusal(const StripeReply& reply, const Payment& payment) const {
+    using enum StripeReply::Blame;
+    const StripeReply::Blame blame = reply.Blamed();
+    if (blame == kCard) return CardFailed(reason::kCard);
+    if (blame == kToken) return CardFailed(reason::kCardToken);
+    // A refusal of our key says nothing of an earlier try, whose answer was lost.
+    const bool may_be_charged = blame == kUs && !payment.first_try && !reply.replayed;
+    if (blame == kNone || may_be_charged) return reply.Check();
+    log::Warning("Stripe refuses a charge", {{"job_id", payment.job_id}, {"cause", reply.Check()}});
+    // A refusal that Stripe remembers outlasts its cure.
+    if (blame == kUnknown || reply.replayed) return CardFailed(reason::kCharge);
+    backend_.breakers.Trip(kStripeRail, reply.Check().message());
+    return Refused{.reason = std::string(reason::kUnavailable)};
+  }
+
+  // The intent as it is now: a repeated request shows it as it first was.
+  absl::StatusOr<json::Value> Conclude(const json::Value& first) const {
+    const std::string_view id = first["id"].Text(), status = first["status"].Text();
+    if (status != "processing" && status != "requires_action") return first;
+    ABSL_ASSIGN_OR_RETURN(StripeReply now, api_.GetIntent(id));
+    // The buyer's wallet could take the action at any time, so it is declined only once it is
+    // cancelled. If the buyer is quicker, Stripe refuses this, and the next look finds it paid.
+    if (now.body["status"].Text() == "requires_action") {
+      ABSL_ASSIGN_OR_RETURN(now, api_.CancelIntent(id));
+    }
+    ABSL_RETURN_IF_ERROR(now.Check());
+    return now.body;
+  }
+
+  const StripeApi api_;
+  const Backend backend_;
+  DisputeWatcher disputes_;
   SettlementLoop settling_;
 };
 
@@ -250,19 +216,6 @@ void ConfigureStripe(const config::Section& payment, RailsConfig& config) {
   config.openers.emplace_back(
       [settings = ReadStripeSettings(payment.Child("stripe"), config.chain)](
           const Backend& backend) { return std::make_unique<Stripe>(settings, backend); });
-}
-
-http_client::Request StripeChargeRequest(const StripeSettings& settings, const CardToken& card) {
-  // Neither the token nor the id holds a character that a form escapes.
-  std::string form = absl::StrCat("amount=", card.cents,
-                                  "&currency=usd&confirm=true"
-                                  "&automatic_payment_methods[enabled]=true"
-                                  "&automatic_payment_methods[allow_redirects]=never"
-                                  "&metadata[machine_payment]=true&metadata[mpp_intent]=charge"
-                                  "&metadata[mpp_challenge_id]=",
-                                  card.challenge_id, "&shared_payment_granted_token=", card.token);
-  return PostRequest(settings, "/v1/payment_intents",
-                     absl::StrCat("mpp_", card.challenge_id, "_", card.token), std::move(form));
 }
 
 }  // namespace tollbox::payment
