@@ -4,6 +4,8 @@
 #include "gateway/overload/admission.h"
 #include "gateway/request/qualify.h"
 #include "gateway/rest/routes.h"
+#include "gateway/services/enforcer.h"
+#include "gateway/sessions/views.h"
 #include "libs/json/json.h"
 #include "operations/accounts/credits.h"
 #include "tollbox/account/v1/account.pb.h"
@@ -119,6 +121,52 @@ Task<Answer<http::Response>> OpenAllowance(const Pipeline& pipeline, const Servi
   co_return http::JsonResponse(reply);
 }
 
+json::Value DescribeWallet(const account::v1::SignInResponse& signed_in,
+                           const session::v1::RecoverWalletResponse& recovered) {
+  json::Array accounts, sessions, snapshots;
+  for (const Account& account : signed_in.accounts()) {
+    accounts.emplace_back(Describe(account)).Set("apiKey", recovered.api_keys().at(account.id()));
+  }
+  for (const session::v1::Session& open : recovered.sessions()) {
+    sessions.emplace_back(ViewOf(open)).Set("sessionToken", recovered.tokens().at(open.id()));
+  }
+  for (const session::v1::Snapshot& snapshot : recovered.snapshots()) {
+    snapshots.emplace_back(ViewOf(snapshot))
+        .Set("sessionToken", recovered.tokens().at(snapshot.session_id()));
+  }
+  return Object{{"wallet", signed_in.wallet()},
+                {"accounts", std::move(accounts)},
+                {"sessions", std::move(sessions)},
+                {"snapshots", std::move(snapshots)}};
+}
+
+// It looks at no key, since a client may still be sending the one that no longer works.
+Task<Answer<http::Response>> SignIn(const Pipeline& pipeline, const Services& services,
+                                    http::Request received) {
+  account::v1::SignInRequest request;
+  request.set_url(pipeline.settings().public_url + "/sign-in");
+  request.set_proof(FindHeader(received.origin.headers, "sign-in-with-x"));
+  if (!request.proof().empty()) {
+    // It may read the chain, it writes rows, and no money moves.
+    CO_RETURN_IF_REFUSED(received.origin.ticket->MayTryPayment());
+    received.origin.ticket->NoteFailedPayment();
+  }
+  auto signed_in =
+      co_await services.payment.Ask<account::v1::SignInResponse>(request, 3 * kCallTimeout);
+  CO_RETURN_IF_REFUSED(signed_in);
+  if (signed_in->has_refusal()) co_return std::unexpected(signed_in->refusal());
+  job::v1::Caller wallet;
+  wallet.set_payer(signed_in->wallet());
+  CO_RETURN_IF_REFUSED(co_await services.enforcer->Screen(wallet, "sign_in"));
+
+  session::v1::RecoverWalletRequest recovery;
+  recovery.set_wallet(signed_in->wallet());
+  for (const Account& account : signed_in->accounts()) recovery.add_account_ids(account.id());
+  auto recovered = co_await services.iam.Ask<session::v1::RecoverWalletResponse>(recovery);
+  CO_RETURN_IF_REFUSED(recovered);
+  co_return http::JsonResponse(DescribeWallet(*signed_in, *recovered));
+}
+
 }  // namespace
 
 void AddAccountRoutes(http::Router& router, Pipeline& pipeline, const Services& services) {
@@ -128,6 +176,7 @@ void AddAccountRoutes(http::Router& router, Pipeline& pipeline, const Services& 
   AddPrivateJobRoute(router, pipeline, operations::Credits(),
                      std::bind_front(IssueCreditKey, std::cref(services)));
   router.Add({"GET", "/account", 0, bound(GetAccount)});
+  router.Add({"POST", "/sign-in", kMaxApplicationBytes, bound(SignIn)});
   router.Add({"GET", "/allowances", 0, bound(GetTerms)});
   router.Add({"POST", "/allowances", kMaxApplicationBytes, bound(OpenAllowance)});
 }

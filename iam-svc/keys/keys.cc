@@ -3,8 +3,10 @@
 #include <absl/status/status_macros.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/strip.h>
 
 #include <map>
+#include <ranges>
 
 #include "common/postgres/column.h"
 #include "iam-svc/keys/grant.h"
@@ -22,6 +24,18 @@ constexpr int kMostPerPage = 1000;
 constexpr int kMostPerAccount = 100;
 
 std::string RandomHex(size_t bytes) { return absl::BytesToHexString(crypto::RandomBytes(bytes)); }
+
+std::string HashOf(std::string_view secret) { return crypto::Sha256({secret}); }
+
+// Some of E2B's SDKs take only keys that start with this, so it may stand for our own prefix.
+constexpr std::string_view kSdkPrefix = "e2b_";
+
+std::string OwnSpelling(std::string_view secret) {
+  return absl::ConsumePrefix(&secret, kSdkPrefix) ? absl::StrCat("tb_", secret)
+                                                  : std::string(secret);
+}
+
+std::string NewSecret() { return "tb_" + RandomHex(32); }
 
 absl::StatusOr<v1::Key> ReadKey(const Row& row) {
   v1::Key key;
@@ -61,7 +75,7 @@ Row Save(Transaction& transaction, const NewKey& key, bool from_config, absl::Ti
          SET grant_name = $4, billing = $5, account_id = $6, external_protocol = $7, admin = $8,
              network = $9, ceilings = $10, policy = $11, from_config = $12, expires_at = $13
          RETURNING *)",
-      {"key_" + RandomHex(8), Bytes{crypto::Sha256({key.secret})}, now, grant.name(),
+      {"key_" + RandomHex(8), Bytes{HashOf(key.secret)}, now, grant.name(),
        BillingName(grant.billing()), grant.account_id(), grant.external_protocol(), grant.admin(),
        job::v1::NetworkPermission_Name(grant.network()),
        Bytes{grant.ceilings().SerializeAsString()}, key.policy, from_config, expiry});
@@ -94,7 +108,7 @@ absl::StatusOr<v1::CreateKeyResponse> Create(Transaction& transaction, const v1:
   if (grant.has_expire_time() && grant.expire_time().seconds() <= absl::ToUnixSeconds(now)) {
     return absl::InvalidArgumentError("the expiry must be in the future");
   }
-  const NewKey key{"tb_" + RandomHex(32), grant, policy};
+  const NewKey key{NewSecret(), grant, policy};
   v1::CreateKeyResponse response;
   response.set_api_key(key.secret);
   ABSL_ASSIGN_OR_RETURN(*response.mutable_key(),
@@ -109,10 +123,37 @@ absl::StatusOr<v1::CreateKeyResponse> Create(Transaction& transaction, const v1:
   return response;
 }
 
+absl::StatusOr<Replacement> Replace(Transaction& transaction, const v1::Grant& grant,
+                                    absl::Time now) {
+  const std::vector<Row> live = transaction.Query(R"(
+      SELECT * FROM keys
+      WHERE account_id = $1 AND account_id <> '' AND grant_name = $2 AND NOT from_config
+        AND NOT admin AND revoked_at IS NULL AND coalesce(expires_at > $3, true)
+      ORDER BY policy <> '' DESC, sequence DESC FOR UPDATE)",
+                                                  {grant.account_id(), grant.name(), now});
+  Replacement replaced;
+  if (live.empty()) {
+    ABSL_ASSIGN_OR_RETURN(replaced.kept, Create(transaction, grant, "", now));
+    return replaced;
+  }
+  ABSL_ASSIGN_OR_RETURN(*replaced.kept.mutable_key(), ReadKey(live.front()));
+  replaced.kept.set_api_key(NewSecret());
+  transaction.Execute("UPDATE keys SET hash = $2 WHERE id = $1",
+                      {live.front().Text("id"), Bytes{crypto::Sha256({replaced.kept.api_key()})}});
+  for (const Row& other : std::span(live).subspan(1)) {
+    replaced.revoked_ids.push_back(other.Text("id"));
+  }
+  transaction.Execute("UPDATE keys SET revoked_at = $2 WHERE id = ANY($1)",
+                      {replaced.revoked_ids, now});
+  return replaced;
+}
+
 std::vector<Found> Find(Transaction& transaction, std::span<const std::string_view> secrets,
                         absl::Time now) {
-  const std::vector<std::string> hashes =
-      postgres::Column(secrets, [](std::string_view secret) { return crypto::Sha256({secret}); });
+  std::vector<std::string> hashes = postgres::Column(secrets, HashOf);
+  for (const std::string_view secret : secrets) {
+    if (secret.starts_with(kSdkPrefix)) hashes.push_back(HashOf(OwnSpelling(secret)));
+  }
   std::map<std::string, Found> by_hash;
   for (const Row& row : transaction.Query(R"(
       SELECT * FROM keys
@@ -121,9 +162,11 @@ std::vector<Found> Find(Transaction& transaction, std::span<const std::string_vi
     by_hash.emplace(row.Bytes("hash"), ReadKey(row));
   }
   std::vector<Found> found;
-  found.reserve(hashes.size());
-  for (const std::string& hash : hashes) {
-    found.push_back(by_hash.try_emplace(hash, std::nullopt).first->second);
+  found.reserve(secrets.size());
+  for (const auto& [secret, hash] : std::views::zip(secrets, hashes)) {
+    auto key = by_hash.find(hash);
+    if (key == by_hash.end()) key = by_hash.find(HashOf(OwnSpelling(secret)));
+    found.push_back(key == by_hash.end() ? Found(std::nullopt) : key->second);
   }
   return found;
 }

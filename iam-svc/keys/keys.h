@@ -32,7 +32,17 @@ absl::StatusOr<v1::CreateKeyResponse> Create(postgres::Transaction& transaction,
                                              const v1::Grant& grant, const std::string& policy,
                                              absl::Time now);
 
-// Nothing, for a key that is unknown, revoked or expired.
+struct Replacement {
+  v1::CreateKeyResponse kept;
+  std::vector<std::string> revoked_ids;
+};
+// Leaves the grant's account with one key of that name, which has a new secret. If it had any, this
+// is one of them, so that the terms which an operator gave it still hold. Keys from the
+// configuration, and admin keys, are left alone.
+absl::StatusOr<Replacement> Replace(postgres::Transaction& transaction, const v1::Grant& grant,
+                                    absl::Time now);
+
+// Nothing, for a key that is unknown, revoked or expired. `e2b_X` is also a spelling of `tb_X`.
 using Found = absl::StatusOr<std::optional<v1::Key>>;
 std::vector<Found> Find(postgres::Transaction& transaction,
                         std::span<const std::string_view> secrets, absl::Time now);

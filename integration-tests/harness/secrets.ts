@@ -3,7 +3,7 @@ import { join } from "node:path";
 
 import type { Fetch } from "./http.ts";
 
-const credentialHeaders = ["x-api-key", "authorization", "payment-authorization", "x-payment", "payment-signature"];
+const credentialHeaders = ["x-api-key", "authorization", "payment-authorization", "x-payment", "payment-signature", "sign-in-with-x"];
 // Anything shorter may turn up in a log by chance.
 const minLength = 16;
 

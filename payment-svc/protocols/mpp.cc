@@ -40,15 +40,6 @@ std::string_view ProblemTypeOf(std::string_view cause) {
   return "verification-failed";
 }
 
-std::string Rfc3339(absl::Time time) {
-  return absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", time, absl::UTCTimeZone());
-}
-
-std::string HostOf(std::string_view url) {
-  if (const size_t scheme = url.find("://"); scheme != url.npos) url.remove_prefix(scheme + 3);
-  return std::string(url.substr(0, url.find('/')));
-}
-
 std::optional<std::string_view> FindCredential(const Headers& headers) {
   constexpr std::string_view kScheme = "payment ";
   for (const job::v1::Header& header : headers) {
@@ -64,6 +55,11 @@ std::optional<std::string_view> FindCredential(const Headers& headers) {
 
 // Null unless it is an object in base64.
 Value Decoded(std::string_view parameter) { return DecodeObject(parameter, "").value_or(Value()); }
+
+Value CredentialIn(const Headers& headers) {
+  const std::optional<std::string_view> header = FindCredential(headers);
+  return header ? Decoded(*header) : McpMeta(headers)[kMcpCredential];
+}
 
 Value ProblemOf(const Quote& quote) {
   return Object{{"type", absl::StrCat(kProblemTypes, ProblemTypeOf(quote.reason))},
@@ -131,6 +127,7 @@ std::vector<Challenge> Mpp::Challenges(const Quote& quote) const {
   Challenge challenge{.realm = HostOf(quote.purchase.resource_url()),
                       .intent = std::string(kIntent),
                       .expires = Rfc3339(clock_() + quote.validity),
+                      .digest = ContentDigest(quote.purchase),
                       .opaque = EncodeForMpp(opaque),
                       // The key may be in Authorization, where the client would overwrite it.
                       .header = key_id.empty() || quote.by_mcp ? "" : "Payment-Authorization"};
@@ -173,13 +170,12 @@ bool Mpp::IsIn(const Headers& headers) const {
 }
 
 Answer<Presented> Mpp::Read(const Headers& headers) const {
-  const std::optional<std::string_view> header = FindCredential(headers);
-  const Value message = header ? Decoded(*header) : McpMeta(headers)[kMcpCredential];
+  const Value message = CredentialIn(headers);
   if (!message["challenge"].AsObject() || !message["payload"].AsObject()) {
     return std::unexpected(
-        Decline(reason::kMalformed,
-                absl::StrCat("The Payment credential must be a JSON object",
-                             header ? " in base64url" : "", ", with challenge and payload.")));
+        Decline(reason::kMalformed, absl::StrCat("The Payment credential must be a JSON object",
+                                                 FindCredential(headers) ? " in base64url" : "",
+                                                 ", with challenge and payload.")));
   }
   const Challenge challenge = Challenge::FromJson(message["challenge"]);
   const auto charge = std::ranges::find(charges_, challenge.method, &Charge::name);
@@ -202,6 +198,7 @@ Answer<Presented> Mpp::Read(const Headers& headers) const {
   presented.method = charge->method;
   presented.credential = *std::move(credential);
   presented.offered_to_key = Decoded(challenge.opaque)["key"].Text();
+  presented.offered_for_body = challenge.digest;
   return presented;
 }
 
@@ -217,22 +214,28 @@ Problem Mpp::Unsupported() const {
   return problem;
 }
 
-Value Mpp::ReceiptOf(const Payment& paid) const {
+Value Mpp::ReceiptOf(const Payment& paid, const Value& credential) const {
+  Value receipt = Object{{"status", "success"},
+                         {"method", paid.claim.method},
+                         {"timestamp", Rfc3339(paid.captured_at)},
+                         {"reference", paid.reference},
+                         {"challengeId", credential["challenge"]["id"].Text()}};
   const auto charge = std::ranges::find(charges_, paid.claim.method, &Charge::method);
-  return Object{{"status", "success"},
-                {"method", charge == charges_.end() ? paid.claim.method : charge->name},
-                {"timestamp", Rfc3339(paid.captured_at)},
-                {"reference", paid.reference}};
+  if (charge == charges_.end()) return receipt;
+  receipt.Set("method", charge->name);
+  const Value chain_id = charge->request(paid.claim.terms.amount())["methodDetails"]["chainId"];
+  if (!chain_id.IsNull()) receipt.Set("chainId", chain_id);
+  return receipt;
 }
 
-void Mpp::Acknowledge(const Payment& paid, Headers& headers) const {
-  AddHeader(headers, "Payment-Receipt", EncodeForMpp(ReceiptOf(paid)));
+void Mpp::Acknowledge(const Payment& paid, const Headers& request, Headers& headers) const {
+  AddHeader(headers, "Payment-Receipt", EncodeForMpp(ReceiptOf(paid, CredentialIn(request))));
+  // MPP asks for the first, and a reply may hold a key.
+  AddHeader(headers, "Cache-Control", "private, no-store");
 }
 
 Object Mpp::AcknowledgeByMcp(const Payment& paid, const Value& request_meta) const {
-  Value receipt = ReceiptOf(paid);
-  receipt.Set("challengeId", request_meta[kMcpCredential]["challenge"]["id"].Text());
-  return {{"org.paymentauth/receipt", std::move(receipt)}};
+  return {{"org.paymentauth/receipt", ReceiptOf(paid, request_meta[kMcpCredential])}};
 }
 
 }  // namespace tollbox::payment

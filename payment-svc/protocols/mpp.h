@@ -67,7 +67,7 @@ class Mpp final : public Protocol {
   void Offer(const Quote& quote, json::Value& body, Headers& headers) const override;
   bool IsIn(const Headers& headers) const override;
   Answer<Presented> Read(const Headers& headers) const override;
-  void Acknowledge(const Payment& paid, Headers& headers) const override;
+  void Acknowledge(const Payment& paid, const Headers& request, Headers& headers) const override;
   void OfferByMcp(const Quote& quote, json::Value& content, json::Value& meta) const override;
   json::Object AcknowledgeByMcp(const Payment& paid,
                                 const json::Value& request_meta) const override;
@@ -75,7 +75,7 @@ class Mpp final : public Protocol {
  private:
   std::vector<Challenge> Challenges(const Quote& quote) const;
   Problem Unsupported() const;
-  json::Value ReceiptOf(const Payment& paid) const;
+  json::Value ReceiptOf(const Payment& paid, const json::Value& credential) const;
 
   const std::string secret_;
   const std::vector<Charge> charges_;

@@ -6,6 +6,7 @@
 #include "libs/crypto/crypto.h"
 #include "libs/json/json.h"
 #include "operations/mcp_meta.h"
+#include "payment-svc/records/reasons.h"
 
 namespace tollbox::payment {
 namespace {
@@ -52,6 +53,28 @@ Answer<> Presented::CheckCaller(const job::v1::Caller& caller) const {
   return Refuse(ProblemKind::kUnauthenticated, "api_key_required",
                 "This payment answers a challenge that was issued to an API key. Send that key "
                 "with it, as X-API-Key.");
+}
+
+Answer<> Presented::CheckOffer(const v1::Purchase& purchase, absl::Time now) const {
+  if (now >= offer_expires) return std::unexpected(Decline(reason::kExpired));
+  if (offered_for_body.empty() || offered_for_body == ContentDigest(purchase)) return {};
+  return std::unexpected(Decline(reason::kChallenge,
+                                 "That challenge was for another request's body. Answer one from "
+                                 "this reply, and send the very same bytes with it."));
+}
+
+std::string HostOf(std::string_view url) {
+  if (const size_t scheme = url.find("://"); scheme != url.npos) url.remove_prefix(scheme + 3);
+  return std::string(url.substr(0, url.find('/')));
+}
+
+std::string Rfc3339(absl::Time time) {
+  return absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", time, absl::UTCTimeZone());
+}
+
+std::string ContentDigest(const v1::Purchase& purchase) {
+  if (purchase.body_digest().empty()) return "";
+  return absl::StrCat("sha-256=:", absl::Base64Escape(purchase.body_digest()), ":");
 }
 
 std::string_view FindHeader(const Headers& headers, std::string_view name) {

@@ -47,6 +47,8 @@ struct Presented {
   // A key's grant cannot be shed by paying its offer without the key. This is no 402, since a
   // client would pay the fresh offer.
   Answer<> CheckCaller(const job::v1::Caller& caller) const;
+  // Whether its offer can still buy this. If not, it is good only as a repeat.
+  Answer<> CheckOffer(const v1::Purchase& purchase, absl::Time now) const;
 
   // The method of the rail that takes it, and the credential in the form that this rail stores.
   std::string method;
@@ -55,9 +57,11 @@ struct Presented {
   std::string identifier;
   // A random value of the offer, which the client echoed and no rail is told. Empty if it did not.
   std::string offer_secret;
-  // What it can prove of the offer that it answers. Past that time it is good only as a repeat.
+  // What it can prove of the offer that it answers.
   absl::Time offer_expires = absl::InfiniteFuture();
   std::string offered_to_key;
+  // As ContentDigest gives it. Empty if the offer was for any body.
+  std::string offered_for_body;
 };
 
 // An envelope for offers, payments and their acknowledgements. It moves no money, and does no I/O.
@@ -73,7 +77,7 @@ class Protocol {
   virtual bool IsIn(const Headers& headers) const = 0;
   // REQUIRES: IsIn(headers).
   virtual Answer<Presented> Read(const Headers& headers) const = 0;
-  virtual void Acknowledge(const Payment& paid, Headers& headers) const = 0;
+  virtual void Acknowledge(const Payment& paid, const Headers& request, Headers& headers) const = 0;
 
   // MCP has a result's structured content and its `_meta` in place of a body and headers.
   virtual void OfferByMcp(const Quote& quote, json::Value& content, json::Value& meta) const = 0;
@@ -84,6 +88,12 @@ class Protocol {
 // `name` is lower case. Empty if there is no such header.
 std::string_view FindHeader(const Headers& headers, std::string_view name);
 void AddHeader(Headers& headers, std::string_view name, std::string_view value);
+
+// With its port, if it names one.
+std::string HostOf(std::string_view url);
+std::string Rfc3339(absl::Time time);
+// Of the request's body, as RFC 9530 writes it. Empty if offers are not to be bound to the body.
+std::string ContentDigest(const v1::Purchase& purchase);
 
 // The request's `_meta`. Null unless it came by MCP.
 json::Value McpMeta(const Headers& headers);
