@@ -105,7 +105,7 @@ async function expectDeliveredOnce({ id, room }, request, balanceBefore) {
   expectFields(json, { paymentProtocol: "acp", success: true });
   expectFields((await stack.verify(request, { json })).payment, { protocol: "acp", amount: "0" });
   assert.equal(stack.runs, 1);
-  assert.equal(await chain.balanceOf(seller), balanceBefore + price);
+  assert.equal(await chain.balanceOf(seller), balanceBefore + (price * 95n) / 100n);
 }
 
 test("a job is priced, run once it is funded, and delivered with its proofHash", async () => {
@@ -205,6 +205,37 @@ test("nothing runs for too little money, for another's job, or on the marketplac
     cheap.room.messages.slice(2).map(({ content }) => content),
     ["Declined, and nothing is charged: the price is $0.25."],
   );
+});
+
+async function fundedTooLow() {
+  const job = await order(randomJob());
+  await buyer.setBudget(job.id, price - 1n);
+  await buyer.fund(job.id, price - 1n);
+  return job;
+}
+
+test("a funded job that is declined is rejected, so its buyer has the money back at once", async () => {
+  const before = await chain.balanceOf(buyer.address);
+  const { id } = await fundedTooLow();
+  assert.equal(await chain.balanceOf(buyer.address), before - price + 1n);
+  startBridge();
+
+  await reaches(id, rejected);
+
+  assert.equal(await chain.balanceOf(buyer.address), before);
+});
+
+test("where the contract forbids that, the buyer is told once what to do", async () => {
+  await buyer.followTheStandard(true);
+  const { id, room } = await fundedTooLow();
+  startBridge();
+  await waitFor("the advice", () => /claimRefund/.test(room.messages.at(-1).content));
+  assert.equal((await buyer.job(id)).status, funded);
+
+  await buyer.followTheStandard(false);
+
+  await reaches(id, rejected);
+  assert.equal(room.messages.length, 4);
 });
 
 test("a fault in the config stops the bridge, and is named", async () => {

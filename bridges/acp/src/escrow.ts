@@ -1,5 +1,7 @@
 import {
   type Address,
+  BaseError,
+  ContractFunctionRevertedError,
   createWalletClient,
   encodeFunctionData,
   type Hex,
@@ -71,9 +73,19 @@ export class Escrow {
     return this.#send(encodeFunctionData({ abi: escrowAbi, functionName: "submit", args }));
   }
 
-  reject(id: bigint): Promise<void> {
+  /** Gives a funded job's money back. False, with no gas spent, if the contract does not let us. */
+  async reject(id: bigint): Promise<boolean> {
     const args = [id, toHex("see the job's messages", { size: 32 }), "0x"] as const;
-    return this.#send(encodeFunctionData({ abi: escrowAbi, functionName: "reject", args }));
+    const call = { abi: escrowAbi, functionName: "reject", args } as const;
+    try {
+      await this.#client.simulateContract({ address: this.#contract, ...call });
+    } catch (error) {
+      const reverted = (cause: unknown) => cause instanceof ContractFunctionRevertedError;
+      if (error instanceof BaseError && error.walk(reverted)) return false;
+      throw error;
+    }
+    await this.#send(encodeFunctionData(call));
+    return true;
   }
 
   // Resolves once it is mined. Broadcasts take turns, or two would get the same nonce.

@@ -7,6 +7,7 @@ import { log } from "./log.ts";
 import type { Marketplace } from "./marketplace.ts";
 
 const declined = "Declined, and nothing is charged: ";
+const claimAtExpiry = "We cannot release your funds. Call claimRefund once the job has expired.";
 
 const same = (one: string, other: string) => one.toLowerCase() === other.toLowerCase();
 
@@ -35,7 +36,8 @@ export class Seller {
 
     const messages = await this.#marketplace.messages(id);
     if (messages.some(({ from, content }) => same(from, us) && content.startsWith(declined))) {
-      return this.#close(job);
+      await this.#escrow.reject(id);
+      return;
     }
     const offering = this.#config.offerings.get(job.description);
     if (!offering) {
@@ -77,11 +79,8 @@ export class Seller {
   async #decline(job: Job, reason: string): Promise<void> {
     await this.#marketplace.say(job.id, declined + reason);
     log("info", "declined", { acp_job: String(job.id) });
-    await this.#close(job);
-  }
-
-  // A provider cannot reject a funded job. Its buyer claims the money back when it expires.
-  async #close(job: Job): Promise<void> {
-    if (job.state === "open") await this.#escrow.reject(job.id);
+    if (await this.#escrow.reject(job.id)) return;
+    log("warning", "the contract does not let us reject it", { acp_job: String(job.id) });
+    if (job.state === "funded") await this.#marketplace.say(job.id, claimAtExpiry);
   }
 }

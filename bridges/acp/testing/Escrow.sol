@@ -6,7 +6,7 @@ interface Token {
     function transferFrom(address from, address to, uint256 amount) external returns (bool);
 }
 
-/// A stand-in for the ACP contract, with its ABI, for jobs that have no evaluator. It takes no fee.
+/// A stand-in for the ACP contract, with its ABI, for jobs that have no evaluator. It keeps a fee of 5%.
 contract Escrow {
     enum Status { Open, Funded, Submitted, Completed, Rejected, Expired }
 
@@ -23,6 +23,8 @@ contract Escrow {
 
     Token private immutable token;
     Job[] private jobs;
+    /// Virtuals' SDK has a provider reject a funded job. ERC-8183 itself allows only the evaluator.
+    bool private followsTheStandard;
     mapping(uint256 => bytes32) public deliverables;
 
     constructor(Token paymentToken) {
@@ -53,8 +55,16 @@ contract Escrow {
         jobs[id].budget = amount;
     }
 
-    function reject(uint256 id, bytes32, bytes calldata) external when(id, Status.Open) byParty(id) {
-        jobs[id].status = Status.Rejected;
+    function followTheStandard(bool strictly) external {
+        followsTheStandard = strictly;
+    }
+
+    function reject(uint256 id, bytes32, bytes calldata) external byParty(id) {
+        Job storage job = jobs[id];
+        bool funded = job.status == Status.Funded;
+        require(funded ? msg.sender == job.provider && !followsTheStandard : job.status == Status.Open, "may not");
+        job.status = Status.Rejected;
+        if (funded) require(token.transfer(job.client, job.budget));
     }
 
     function fund(uint256 id, uint256 expectedBudget, bytes calldata) external when(id, Status.Open) {
@@ -67,6 +77,6 @@ contract Escrow {
         require(msg.sender == jobs[id].provider, "not the provider");
         jobs[id].status = Status.Completed;
         deliverables[id] = deliverable;
-        require(token.transfer(msg.sender, jobs[id].budget));
+        require(token.transfer(msg.sender, jobs[id].budget * 95 / 100));
     }
 }

@@ -85,6 +85,11 @@ export class Buyer {
     return this.#write("fund", [id, amount, "0x"]);
   }
 
+  /** Whether the contract keeps a provider from rejecting a funded job, as ERC-8183 does. */
+  followTheStandard(strictly: boolean): Promise<void> {
+    return this.#write("followTheStandard", [strictly]);
+  }
+
   job(id: bigint) {
     const call = { abi: escrowAbi, functionName: "getJob", args: [id] } as const;
     return this.#client.readContract({ address: this.contract, ...call });
