@@ -26,7 +26,7 @@ async function succeed(script, options = {}) {
 
 // Compressing takes longer than all the rest.
 const archive = long ? "tollbox.tar.gz" : "tollbox.tar";
-await succeed(`"$CHECKOUT/scripts/package" ${archive}
+await succeed(`"$CHECKOUT/scripts/package" --image "tiny=$("$CHECKOUT/scripts/test-image" musl)/image.tar" ${archive}
   mkdir -m 700 "a user's folder" && tar -xf ${archive} -C "a user's folder" && rm ${archive}`,
   { variables: { CHECKOUT: checkout } });
 const parent = join(folder, "a user's folder");
@@ -58,6 +58,8 @@ test("the archive runs `tollbox up` and paid calls", async () => {
   const [data, wrapper] = [join(folder, "data"), cannotHide ? [] : alone];
   await whileServing([...wrapper, tollbox, "up", "--port", "0", "--data", data], data, async (about, output) => {
     await payAndVerify(wrapper, tollbox, data, output());
+    const inTiny = [...wrapper, tollbox, "run", "--data", data, "--image", "tiny", "--", "ls", "/lib"];
+    expectFields(await run(inTiny[0], inTiny.slice(1)), { exitCode: 0, stdout: "ld-musl-x86_64.so.1\n" });
     for (const [name, pid] of Object.entries(about.pids)) {
       const maps = readFileSync(`/proc/${pid}/maps`, "utf8");
       assert.ok(maps.includes(tree) && !maps.includes(cache), `${name} has loaded:\n${maps}`);
@@ -79,9 +81,17 @@ test("so it does for an ordinary user, who cannot write to it", { skip: cannotHi
 test("no link leads out of it, and no program names the machine that built it", async () => {
   const variables = { TREE: tree, CACHE: cache };
   const script = `cd "$TREE"
-    find . -path ./share/images/default/root -prune -o -type l \\( -lname '/*' -o -xtype l \\) -print
+    find . -path './share/images/*/root' -prune -o -type l \\( -lname '/*' -o -xtype l \\) -print
     grep -rlF "$CACHE" bin lib libexec || true`;
   assert.equal(await succeed(script, { variables }), "");
+});
+
+test("a tree that lacks a part is not shipped", async () => {
+  const script = `source "$CHECKOUT/scripts/lib/environment.sh"; source "$CHECKOUT/scripts/lib/bundle.sh"
+    mkdir -p partial/libexec; ln -s "$TREE"/{bin,share} partial; ln -s "$TREE"/libexec/{bwrap,tollbox-*} partial/libexec
+    require_parts partial`;
+  const refused = await shell(folder, script, { variables: { CHECKOUT: checkout, TREE: tree } });
+  expectFields(refused, { exitCode: 1, stderr: /has no libexec\/runsc/ });
 });
 
 test("its HTTPS trusts the authorities that it came with, and no others", async (context) => {
