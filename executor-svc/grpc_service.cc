@@ -33,7 +33,7 @@ Task<> SendOutput(const rpc::Writer<v1::StreamJobResponse>& writer, std::string_
 void GrpcService::AddTo(rpc::Server& server) {
   server.Handle(*this, &GrpcService::RunJob, &GrpcService::StreamJob, &GrpcService::ReserveSandbox,
                 &GrpcService::CancelReservation, &GrpcService::DescribeSandboxes,
-                &GrpcService::Locate, &GrpcService::HaltJob);
+                &GrpcService::BuildImage, &GrpcService::Locate, &GrpcService::HaltJob);
 }
 
 Task<absl::StatusOr<v1::RunJobResponse>> GrpcService::RunJob(v1::RunJobRequest request,
@@ -77,7 +77,13 @@ Task<absl::StatusOr<v1::CancelReservationResponse>> GrpcService::CancelReservati
 
 Task<absl::StatusOr<v1::DescribeSandboxesResponse>> GrpcService::DescribeSandboxes(
     v1::DescribeSandboxesRequest request) {
-  co_return executor_.Describe(request.caller());
+  co_return executor_.Describe(request.caller(), request.destination());
+}
+
+Task<absl::StatusOr<v1::BuildImageResponse>> GrpcService::BuildImage(
+    v1::BuildImageRequest request) {
+  CO_RETURN_IF_ERROR(executor_.images().Build(request.name()));
+  co_return v1::BuildImageResponse();
 }
 
 Task<absl::StatusOr<incident::v1::LocateResponse>> GrpcService::Locate(

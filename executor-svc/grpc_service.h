@@ -10,7 +10,7 @@
 
 namespace tollbox::executor {
 
-// ExecutorService and HaltService, as their .proto files describe them.
+// ExecutorService, ImageService and HaltService, as their .proto files describe them.
 class GrpcService {
  public:
   explicit GrpcService(Executor& executor) : executor_(executor) {}
@@ -27,6 +27,7 @@ class GrpcService {
       v1::CancelReservationRequest request);
   Task<absl::StatusOr<v1::DescribeSandboxesResponse>> DescribeSandboxes(
       v1::DescribeSandboxesRequest request);
+  Task<absl::StatusOr<v1::BuildImageResponse>> BuildImage(v1::BuildImageRequest request);
   Task<absl::StatusOr<incident::v1::LocateResponse>> Locate(incident::v1::LocateRequest request);
   Task<absl::StatusOr<incident::v1::HaltJobResponse>> HaltJob(incident::v1::HaltJobRequest request);
 

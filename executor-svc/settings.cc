@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/strip.h>
 
 #include <algorithm>
 #include <thread>
@@ -106,17 +107,46 @@ bool IsWord(std::string_view text, std::string_view others) {
          std::ranges::all_of(text, [&](char c) { return plain(c) || others.contains(c); });
 }
 
+std::vector<std::string> ReadImagePackages(const config::Section& images, const std::string& name) {
+  std::vector<std::string> packages = images.List(name);
+  // With no colon or slash, a package cannot name another channel.
+  const auto is_package = [](const std::string& text) { return IsWord(text, "-.=<>!*,+ "); };
+  if (packages.empty() || !std::ranges::all_of(packages, is_package)) {
+    images.Reject(name,
+                  "must list conda-forge packages, such as [scipy, ffmpeg=7], or name an OCI "
+                  "image, such as {oci: \"python:3.13\"}");
+  }
+  return packages;
+}
+
+// An archive's path is made absolute, which is how the scripts tell it from a reference.
+std::string ReadOciSource(const config::Section& image) {
+  const std::string text = image.RequiredText("oci");
+  const auto ends_it = [&](const char* end) { return text.ends_with(end); };
+  if (text.starts_with('/') || text.starts_with('.') ||
+      std::ranges::any_of(std::array{".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.zst"}, ends_it)) {
+    return image.Path("oci").value_or("").lexically_normal();
+  }
+  std::string reference(absl::StripPrefix(text, "docker://"));
+  if (!IsWord(reference, "-./:@") || reference.contains("//")) {
+    image.Reject("oci", "must be a reference, such as ghcr.io/team/app:1.4, or the path of a .tar");
+  }
+  return reference;
+}
+
 ImageOptions ReadImages(const config::Section& config, const std::filesystem::path& prefix) {
-  ImageOptions options = {.prefix = prefix, .locks = config.Path("image_locks").value_or("")};
+  ImageOptions options = {.prefix = prefix,
+                          .locks = config.Path("image_locks").value_or(""),
+                          .build_at_start = config.Flag("build_images_at_start", true),
+                          .search_cache = true};
   const config::Section images = config.Child("images");
   for (const std::string& name : images.Keys()) {
-    const std::vector<std::string>& packages = options.listed[name] = images.List(name);
-    // With no colon or slash, a package cannot name another channel.
-    const auto is_package = [](const std::string& text) { return IsWord(text, "-.=<>!*,+ "); };
     if (!IsWord(name, "-.") || name == "default") {
       images.Reject(name, "needs a name of letters, digits and -._ other than default");
-    } else if (packages.empty() || !std::ranges::all_of(packages, is_package)) {
-      images.Reject(name, "must list conda-forge packages, such as [scipy, ffmpeg=7]");
+    } else if (images.HasMapping(name)) {
+      options.listed[name] = {"--oci", ReadOciSource(images.Child(name))};
+    } else {
+      options.listed[name] = ReadImagePackages(images, name);
     }
   }
   return options;

@@ -41,6 +41,18 @@ TEST(Settings, NetworkIsOffAPresetOrAList) {
   EXPECT_EQ(hosts("[packages, github.com]").size(), 4);
 }
 
+TEST(Settings, AnOciImageIsAReferenceOrAnArchive) {
+  const auto source = [](const char* value) {
+    return Must(Read(absl::StrCat("executor: {images: {a: {oci: '", value, "'}}}")))
+        .images.listed.at("a")
+        .at(1);
+  };
+  EXPECT_EQ(source("python:3.13"), "python:3.13");
+  EXPECT_EQ(source("docker://a.example:5000/b@sha256:0f"), "a.example:5000/b@sha256:0f");
+  EXPECT_EQ(source("/my images/a"), "/my images/a");
+  EXPECT_THAT(source("images/a.tar.gz"), testing::MatchesRegex("/.+/images/a.tar.gz"));
+}
+
 TEST(Settings, OneCallerNeverHasAllOfSeveralSlots) {
   EXPECT_EQ(Must(Read("executor: {slots: 2}")).capacity.slots_per_caller, 1);
   EXPECT_EQ(Must(Read("executor: {slots: 8}")).capacity.slots_per_caller, 6);
@@ -69,6 +81,10 @@ TEST(Settings, MistakesNameTheirKey) {
       {"network: on", "packages"},
       {"images: {default: [a]}", "other than default"},
       {"images: {../a: [a]}", "needs a name"},
+      {"images: {a: {}}", "oci"},
+      {"images: {a: {oci: 'https://a/b'}}", "must be a reference"},
+      {"images: {a: {oci: --insecure}}", "must be a reference"},
+      {"images: {a: {oci: b, tag: c}}", "tag"},
       {"images: {a: []}", "must list"},
       {"images: {a: ['other::a']}", "conda-forge"},
       {"images: {a: [--file]}", "conda-forge"}};

@@ -55,7 +55,7 @@ print(len(sales), sales.mean()); sales.hist().figure.savefig("out/plot.png", dpi
 
   // The first start waits for the image to be built, and is told to ask again.
   let started = await call("sandbox_start", { image: "data" });
-  for (let tries = 0; tries < 5 && started.structuredContent.status === 503; tries++) {
+  while (started.structuredContent.code === "image_building") {
     started = await call("sandbox_start", { image: "data" });
   }
   expectAnswer(started, { image: "data" });

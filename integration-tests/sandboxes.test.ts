@@ -65,34 +65,26 @@ test("gVisor works for an ordinary user", { skip: notRoot }, async () => {
   }
 });
 
-const skip = !process.env.TOLLBOX_TEST_LONG && "it builds two images: set TOLLBOX_TEST_LONG";
+const skip = !process.env.TOLLBOX_TEST_LONG && "it builds an image: set TOLLBOX_TEST_LONG";
 
-test("images are built on demand, locked, and chosen by name", { skip }, async () => {
+test("an operator's list is locked, built, and chosen by name", { skip }, async () => {
   const locks = join(stack.folder, "locks");
-  const images = { small: ["bc"], impossible: ["python=2.7"] };
+  const images = { small: ["six"], impossible: ["python=2.7"] };
   await stack.restart({ executor: { launcher: "gvisor", images, image_locks: locks } });
   const listed = async (name) =>
     (await stack.http.get("/images")).json.images.find((image) => image.name === name);
-  assert.equal((await listed("data")).digest, null);
   assert.match((await listed("data")).packages.pandas, /^\d/);
 
-  const plot = `import pandas; pandas.Series([1, 2]).plot().figure.savefig("a.png")`;
-  const jobs = [
-    [{ image: "small", command: "bc <<< 6*7" }, "42\n"],
-    [{ image: "data", command: `python3 -c '${plot}'; head -c4 a.png | tail -c3` }, "PNG"],
-  ];
-  for (const [request, stdout] of jobs) {
-    let reply = await stack.internal.exec(request);
-    for (let tries = 0; tries < 3 && reply.status === 503; tries++) {
-      reply = await stack.internal.exec(request);
-    }
-    expectResult(reply, { stdout });
-    const { image: imageDigest } = await stack.verify(request, reply);
-    await waitFor("its digest", async () => (await listed(request.image)).digest === imageDigest);
-    assert.notEqual(imageDigest, (await listed("default")).digest);
-  }
-  assert.match(readFileSync(join(locks, "image-small.lock"), "utf8"), /^bc\[version=.*sha256=/m);
+  const request = { image: "small", command: "python3 -c 'import six; print(six.PY3)'" };
+  let reply = await stack.internal.exec(request);
+  while (reply.json.code === "image_building") reply = await stack.internal.exec(request);
+  expectResult(reply, { stdout: "True\n" });
+  const { image: digest } = await stack.verify(request, reply);
+  await waitFor("its digest", async () => (await listed("small")).digest === digest);
+  assert.notEqual(digest, (await listed("default")).digest);
+  assert.match(readFileSync(join(locks, "image-small.lock"), "utf8"), /^six\[version=.*sha256=/m);
+
   const broken = await stack.internal.exec({ image: "impossible", command: "true" });
-  expectProblem(broken, 503, "unavailable");
+  expectProblem(broken, 503, "unavailable", /could not be built/);
   assert.match(JSON.stringify(stack.logs()), /conda-forge cannot provide/);
 });

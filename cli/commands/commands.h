@@ -8,6 +8,7 @@ namespace tollbox::cli {
 void AddUp(Commands& all);
 void AddInit(Commands& all);
 void AddDoctor(Commands& all);
+void AddImages(Commands& all);
 void AddRun(Commands& all);
 void AddCall(Commands& all);
 void AddShell(Commands& all);
@@ -26,9 +27,9 @@ void AddAudit(Commands& all);
 // In the order that --help lists them.
 inline Commands AllCommands() {
   Commands all;
-  for (const auto add : {AddUp, AddInit, AddDoctor, AddRun, AddCall, AddShell, AddSession,
-                         AddSnapshot, AddMcp, AddVerify, AddJobs, AddKeys, AddPolicy, AddApprovals,
-                         AddSessions, AddRestrictions, AddAudit}) {
+  for (const auto add : {AddUp, AddInit, AddDoctor, AddImages, AddRun, AddCall, AddShell,
+                         AddSession, AddSnapshot, AddMcp, AddVerify, AddJobs, AddKeys, AddPolicy,
+                         AddApprovals, AddSessions, AddRestrictions, AddAudit}) {
     add(all);
   }
   return all;

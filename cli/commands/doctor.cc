@@ -27,6 +27,7 @@ struct Step {
 constexpr Step kSteps[] = {{"Reading the config", doctor::CheckConfig},
                            {"Checking the data folder", doctor::CheckRoom},
                            {"Running a test job on each launcher", doctor::CheckSandboxes},
+                           {"Looking at the images", doctor::CheckImages},
                            {"Connecting to the database", doctor::CheckDatabase},
                            {"Asking the chain", doctor::CheckChain}};
 

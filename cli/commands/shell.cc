@@ -163,7 +163,8 @@ class OpenShell final : public SessionCommand {
 
   absl::Status Converse(SessionClient& client) {
     Console& console = client.console();
-    Job job = {.command = absl::StrCat("PS1='", client.session().name, R"(:\w\$ ' exec bash)")};
+    Job job = {.command = absl::StrCat("PS1='", client.session().name,
+                                       R"sh(:\w\$ ' exec "${BASH:-/bin/sh}")sh")};
     if (!words_.empty()) job.SetCommand(words_);
     console.Doing("Opening a terminal");
     ABSL_ASSIGN_OR_RETURN(

@@ -44,6 +44,7 @@ void CheckConfig(const Installation& installation, Report& report);
 void CheckRoom(const Installation& installation, Report& report);
 // Asks the running executor, or starts one, about its cgroups and launchers.
 void CheckSandboxes(const Installation& installation, Report& report);
+void CheckImages(const Installation& installation, Report& report);
 void CheckDatabase(const Installation& installation, Report& report);
 void CheckChain(const Installation& installation, Report& report);
 

@@ -1,11 +1,10 @@
 #include <absl/status/status_macros.h>
 #include <absl/strings/str_cat.h>
-
-#include <csignal>
+#include <absl/strings/str_join.h>
 
 #include "cli/doctor/checks.h"
-#include "common/rpc/client/client.h"
-#include "local/servers/servers.h"
+#include "cli/doctor/executor.h"
+#include "cli/framework/format.h"
 #include "tollbox/executor/v1/executor.pb.h"
 
 namespace tollbox::cli::doctor {
@@ -13,23 +12,10 @@ namespace {
 
 namespace v1 = executor::v1;
 
-constexpr absl::Duration kStartTime = absl::Seconds(90);
-constexpr absl::Duration kAnswerTime = absl::Seconds(10);
-
 struct Sandboxes {
   v1::DescribeSandboxesResponse offer;
   std::string metrics;
 };
-
-absl::StatusOr<Sandboxes> Ask(const std::string& address, std::string_view metrics_url) {
-  Sandboxes found;
-  const rpc::Client executor(address);
-  ABSL_ASSIGN_OR_RETURN(found.offer, SyncWait(executor.Call<v1::DescribeSandboxesResponse>(
-                                         v1::DescribeSandboxesRequest(), kAnswerTime)));
-  ABSL_ASSIGN_OR_RETURN(const auto page, http_client::Send({.url = std::string(metrics_url)}));
-  found.metrics = page.body;
-  return found;
-}
 
 std::string DefaultLauncher(const Installation& installation) {
   const bool selling = installation.settings().mode == local::Mode::kSelling;
@@ -39,51 +25,31 @@ std::string DefaultLauncher(const Installation& installation) {
 }
 
 // Only what bears on launchers: the rest of the operator's section could start building images.
-json::Value TrialConfig(const Installation& installation, const std::string& address,
-                        const std::string& metrics_address) {
+json::Value TrialConfig(const Installation& installation) {
   const config::Section own = installation.config().Child("executor");
-  json::Value executor = json::Object{{"listen", address},
-                                      {"metrics_listen", metrics_address},
-                                      {"launcher", DefaultLauncher(installation)},
-                                      {"require_cgroups", false},
-                                      {"zygote", own.Flag("zygote", true)},
-                                      {"pool", 0}};
+  json::Value executor = json::Object{{"launcher", DefaultLauncher(installation)},
+                                      {"zygote", own.Flag("zygote", true)}};
   if (const auto runsc = own.Path("runsc")) executor.Set("runsc", runsc->string());
-  if (own.Has("sandbox_uid")) executor.Set("sandbox_uid", own.Text("sandbox_uid", ""));
-  return json::Object{{"executor", executor}};
-}
-
-// An executor runs a test job on each launcher before it serves.
-absl::StatusOr<Sandboxes> AskNewExecutor(const Installation& installation) {
-  ABSL_ASSIGN_OR_RETURN(const local::Port port, local::Port::Reserve());
-  const std::string address = "unix:" + (installation.scratch() / "run/trial.sock").string();
-  const std::string metrics_address = absl::StrCat("127.0.0.1:", port.number());
-  ABSL_ASSIGN_OR_RETURN(Installation::Trial trial,
-                        installation.Start("executor", Installation::Base::kNothing,
-                                           TrialConfig(installation, address, metrics_address)));
-  absl::StatusOr<Sandboxes> found;
-  for (const absl::Time deadline = absl::Now() + kStartTime;
-       !found.ok() && absl::Now() < deadline;) {
-    if (trial.child.WaitFor(absl::Milliseconds(100))) {
-      return absl::UnavailableError(trial.log.LastWords());
-    }
-    found = Ask(address, absl::StrCat("http://", metrics_address, "/metrics"));
+  for (const char* key : {"sandbox_uid", "selling_since", "allow_old_runsc"}) {
+    if (own.Has(key)) executor.Set(key, own.Text(key, ""));
   }
-  // So that it removes its cgroups.
-  trial.child.Signal(SIGTERM);
-  trial.child.WaitFor(kAnswerTime);
-  return found;
+  json::Value config = json::Object{{"executor", executor}};
+  if (installation.settings().mode == local::Mode::kSelling) {
+    const config::Section payment = installation.config().Child("payment");
+    config.Set("payment", json::Object{{"pay_to", payment.Text("pay_to", "")},
+                                       {"network", installation.settings().network}});
+  }
+  return config;
 }
 
-// The running one knows best: a service has cgroups that a shell may not.
 absl::StatusOr<Sandboxes> Find(const Installation& installation) {
-  if (const json::Value& stack = installation.running(); !stack.IsNull()) {
-    absl::StatusOr<Sandboxes> found =
-        Ask("unix:" + (installation.data() / "run/executor.sock").string(),
-            stack["metricsUrls"]["executor"].Text());
-    if (found.ok()) return found;
-  }
-  return AskNewExecutor(installation);
+  ABSL_ASSIGN_OR_RETURN(
+      const auto executor,
+      LocalExecutor::Reach(installation, Installation::Base::kNothing, TrialConfig(installation)));
+  Sandboxes found;
+  ABSL_ASSIGN_OR_RETURN(found.offer, executor->Describe());
+  ABSL_ASSIGN_OR_RETURN(found.metrics, executor->Metrics());
+  return found;
 }
 
 void JudgeCgroups(std::string_view metrics, bool required, Report& report) {
@@ -92,8 +58,8 @@ void JudgeCgroups(std::string_view metrics, bool required, Report& report) {
     return report.Pass("cgroups", absl::StrCat("v", version, " caps each job's memory"));
   }
   constexpr std::string_view kCure =
-      "Run as root, or on cgroups v2 in a delegated group: the unit from `tollbox init`, or "
-      "`systemd-run --user --scope -p Delegate=yes tollbox up`.";
+      "On cgroups v1, run as root. On v2, use the unit from `tollbox init`, or "
+      "`systemd-run --user --scope -p Delegate=yes tollbox up` (as root, leave out --user).";
   if (!required) return report.Warn("cgroups", "none, so a job's memory has no true cap", kCure);
   report.Fail("cgroups", "none can be made from here, and this mode needs them",
               absl::StrCat(kCure, " To go without, set executor.require_cgroups: false."));
@@ -127,6 +93,24 @@ void CheckSandboxes(const Installation& installation, Report& report) {
   for (const v1::LauncherState& launcher : found->offer.launchers()) {
     JudgeLauncher(launcher, launcher.name() == found->offer.default_launcher(), report);
   }
+}
+
+void CheckImages(const Installation& installation, Report& report) {
+  const auto executor = LocalExecutor::ReachForImages(installation);
+  // The checks of the config and the launchers say why.
+  if (!executor.ok()) return;
+  const absl::StatusOr<v1::DescribeSandboxesResponse> offer = (*executor)->Describe();
+  if (!offer.ok()) return;
+  std::vector<std::string> states;
+  for (const v1::ImageState& image : offer->images()) {
+    states.push_back(absl::StrCat(image.name(), " is ",
+                                  EnumWord(v1::ImageStage_Name(image.stage()), "IMAGE_STAGE_")));
+    if (image.stage() != v1::IMAGE_STAGE_FAILED) continue;
+    report.Fail("images", absl::StrCat(image.name(), " could not be built: ", image.problem()),
+                absl::StrCat("Correct that, and run `tollbox images --build ", image.name(), "`."));
+  }
+  if (!std::ranges::contains(offer->images(), v1::IMAGE_STAGE_FAILED, &v1::ImageState::stage))
+    report.Pass("images", absl::StrJoin(states, ", "));
 }
 
 }  // namespace tollbox::cli::doctor

@@ -60,6 +60,10 @@ bool Section::Has(std::string_view key) const {
   return document_->entries.contains(*document_->expected.insert(Join(path_, key)).first);
 }
 
+bool Section::HasMapping(std::string_view key) const {
+  return Has(key) && document_->entries.at(Join(path_, key)).kind == Entry::Kind::kMapping;
+}
+
 std::vector<std::string> Section::Keys() const {
   std::vector<std::string> keys;
   for (const auto& [path, entry] : document_->entries) {

@@ -34,6 +34,8 @@ class Section {
 
   // A key whose value is null counts as absent.
   bool Has(std::string_view key) const;
+  // For a key that may be written in two ways.
+  bool HasMapping(std::string_view key) const;
   std::vector<std::string> Keys() const;
   // An absent mapping reads as an empty one.
   Section Child(std::string_view key) const;

@@ -11,6 +11,7 @@
 #include "common/telemetry/log.h"
 #include "executor-svc/images/image_build.h"
 #include "libs/text/text.h"
+#include "operations/sandbox/image_parts.h"
 
 namespace tollbox::executor {
 namespace {
@@ -18,35 +19,91 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kDefaultName = "default";
+constexpr const char* kBuildScript = "libexec/provide-image";
 constexpr absl::Duration kRetryInterval = absl::Minutes(1);
 
+absl::StatusOr<Image> Provide(const std::string& name, std::vector<std::string> command,
+                              const std::stop_token& stop,
+                              absl::FunctionRef<void(std::string_view)> report) {
+  ABSL_ASSIGN_OR_RETURN(const fs::path folder, BuildImage(std::move(command), stop, report));
+  return Image::Load(name, folder);
+}
+
 }  // namespace
+
+void Images::Entry::Enqueue() {
+  if (image || built) return;
+  built.emplace();
+  progress = "Waiting for its turn";
+  problem.clear();
+}
 
 absl::StatusOr<std::unique_ptr<Images>> Images::Open(const ImageOptions& options) {
   std::unique_ptr<Images> images(new Images());
   const absl::MutexLock filling(images->mutex_);
-  const fs::path script = options.prefix / "libexec/provide-image";
-  std::error_code error;
-  for (const auto& entry : fs::directory_iterator(options.prefix / "share/locks", error)) {
-    const fs::path& lock = entry.path();
-    std::string_view name = std::string_view(lock.native()).substr(lock.native().rfind('/') + 1);
-    if (!absl::ConsumePrefix(&name, "image-") || !absl::ConsumeSuffix(&name, ".lock")) continue;
-    images->entries_[std::string(name)] = {.build_command = {script, std::string(name)},
-                                           .packages = ReadPackages(lock)};
-  }
-  for (const auto& [name, packages] : options.listed) {
-    Entry& entry = images->entries_[name] = {.build_command = {script, name, options.locks}};
-    entry.build_command.insert(entry.build_command.end(), packages.begin(), packages.end());
-    entry.built.emplace();
-  }
-  std::optional<Image>& standard = images->entries_[kDefaultName].image;
-  ABSL_ASSIGN_OR_RETURN(Image loaded, Image::Load(options.prefix / "share/images" / kDefaultName));
-  const std::string_view hash = absl::StripPrefix(loaded.digest, "sha256:");
-  const fs::path snapshot = options.prefix / "share/snapshots" / hash / "node.snapshot";
-  loaded.snapshots = fs::canonical(snapshot, error).parent_path();
-  images->default_ = &standard.emplace(std::move(loaded));
+  // In this order, since each replaces any of the same name.
+  images->AddShipped(options);
+  ABSL_RETURN_IF_ERROR(images->AddBuilt(options.prefix));
+  images->AddListed(options);
+  if (options.search_cache) images->SearchCache();
   images->builder_.emplace([self = images.get()] { return self->BuildNext(); });
   return images;
+}
+
+void Images::AddShipped(const ImageOptions& options) {
+  const fs::path folder = options.prefix / "share/locks";
+  std::error_code error;
+  for (const auto& file : fs::directory_iterator(folder, error)) {
+    const fs::path& path = file.path();
+    const std::string stem = path.stem();
+    if (!stem.starts_with("image-") || (path.extension() != ".lock" && path.extension() != ".sh"))
+      continue;
+    const std::string name(absl::StripPrefix(stem, "image-"));
+    entries_[name] = {.build_command = {options.prefix / kBuildScript, name},
+                      .packages = ReadPackages(folder / absl::StrCat(stem, ".lock"))};
+  }
+}
+
+absl::Status Images::AddBuilt(const fs::path& prefix) {
+  const fs::path folder = prefix / "share/images";
+  std::error_code error;
+  for (const auto& entry : fs::directory_iterator(folder, error)) {
+    const std::string name = entry.path().filename();
+    ABSL_ASSIGN_OR_RETURN(entries_[name].image, Image::Load(name, entry.path()));
+  }
+  std::optional<Image>& standard = entries_[kDefaultName].image;
+  if (!standard) return Image::Load(kDefaultName, folder / kDefaultName).status();
+  const std::string_view hash = absl::StripPrefix(standard->digest, "sha256:");
+  const fs::path snapshot = prefix / "share/snapshots" / hash / "node.snapshot";
+  standard->snapshots = fs::canonical(snapshot, error).parent_path();
+  default_ = &*standard;
+  return absl::OkStatus();
+}
+
+void Images::AddListed(const ImageOptions& options) {
+  for (const auto& [name, words] : options.listed) {
+    Entry& entry =
+        entries_[name] = {.build_command = {options.prefix / kBuildScript, name, options.locks}};
+    entry.build_command.insert(entry.build_command.end(), words.begin(), words.end());
+    if (options.build_at_start) entry.Enqueue();
+  }
+}
+
+void Images::SearchCache() {
+  for (auto& [name, entry] : entries_) {
+    if (entry.image || entry.built) continue;
+    std::vector<std::string> command = entry.build_command;
+    command.insert(command.begin() + 1, "--if-built");
+    absl::StatusOr<Image> found = Provide(name, std::move(command), {}, [](std::string_view) {});
+    if (found.ok()) entry.image = *std::move(found);
+  }
+}
+
+absl::StatusOr<Images::Entry*> Images::Named(const std::string& name) {
+  if (const auto found = entries_.find(name); found != entries_.end()) return &found->second;
+  return absl::InvalidArgumentError(
+      absl::StrCat("There is no image ", text::Quote(name),
+                   ". Use one of: ", absl::StrJoin(std::views::keys(entries_), ", "), "."));
 }
 
 Task<absl::StatusOr<const Image*>> Images::Find(std::string name, absl::Duration patience) {
@@ -54,26 +111,26 @@ Task<absl::StatusOr<const Image*>> Images::Find(std::string name, absl::Duration
   std::optional<Latch> built;
   {
     const absl::MutexLock lock(mutex_);
-    const auto found = entries_.find(name);
-    if (found == entries_.end()) {
-      co_return absl::InvalidArgumentError(
-          absl::StrCat("There is no image ", text::Quote(name),
-                       ". Use one of: ", absl::StrJoin(std::views::keys(entries_), ", "), "."));
-    }
-    Entry& entry = found->second;
-    if (entry.image) co_return &*entry.image;
-    if (!entry.built && clock_.Elapsed() >= entry.retry_at) entry.built.emplace();
-    built = entry.built;
+    CO_ASSIGN_OR_RETURN(Entry * entry, Named(name));
+    if (entry->image) co_return &*entry->image;
+    if (clock_.Elapsed() >= entry->retry_at) entry->Enqueue();
+    built = entry->built;
   }
   if (builder_) builder_->Wake();
-  if (built && !co_await built->WaitFor(patience)) {
-    co_return absl::ResourceExhaustedError(
-        absl::StrCat("the image ", name, " is still being built"));
-  }
+  if (built) co_await built->WaitFor(patience);
   const absl::MutexLock lock(mutex_);
-  if (const std::optional<Image>& image = entries_.at(name).image) co_return &*image;
-  co_return absl::UnavailableError(
-      absl::StrCat("the image ", name, " could not be built: see the executor's log"));
+  const Entry& entry = entries_.at(name);
+  if (entry.image) co_return &*entry.image;
+  co_return entry.built ? operations::ImageBuilding(name, entry.progress)
+                        : operations::ImageFailed(name);
+}
+
+absl::Status Images::Build(const std::string& name) {
+  const absl::MutexLock lock(mutex_);
+  ABSL_ASSIGN_OR_RETURN(Entry * entry, Named(name));
+  entry->Enqueue();
+  if (builder_) builder_->Wake();
+  return absl::OkStatus();
 }
 
 absl::Duration Images::BuildNext() {
@@ -81,18 +138,23 @@ absl::Duration Images::BuildNext() {
   const auto next =
       std::ranges::find_if(entries_, [](const auto& one) { return one.second.built.has_value(); });
   if (next == entries_.end() || stop_.stop_requested()) return absl::Hours(1);
-  auto& [name, entry] = *next;
+  const std::string& name = next->first;
+  Entry& entry = next->second;
   choosing.Release();
   log::Info("preparing an image", {{"image", name}});
-  absl::StatusOr<BuiltImage> result = BuildImage(entry.build_command, stop_.get_token());
+  absl::StatusOr<Image> result =
+      Provide(name, entry.build_command, stop_.get_token(), [&](std::string_view step) {
+        const absl::MutexLock reporting(mutex_);
+        entry.progress = step;
+      });
 
   absl::ReleasableMutexLock lock(mutex_);
   if (result.ok()) {
-    log::Info("an image is ready", {{"image", name}, {"digest", result->image.digest}});
-    entry.packages = ReadPackages(result->lock);
-    entry.image = std::move(result->image);
-  } else {
+    log::Info("an image is ready", {{"image", name}, {"digest", result->digest}});
+    entry.image = *std::move(result);
+  } else if (!stop_.stop_requested()) {
     log::Error("an image could not be built", {{"image", name}, {"error", result.status()}});
+    entry.problem = result.status().message();
     entry.retry_at = clock_.Elapsed() + kRetryInterval;
   }
   const std::optional<Latch> built = std::exchange(entry.built, std::nullopt);
@@ -106,8 +168,19 @@ void Images::Describe(v1::DescribeSandboxesResponse& offer) const {
   for (const auto& [name, entry] : entries_) {
     v1::ImageState& state = *offer.add_images();
     state.set_name(name);
-    if (entry.image) state.set_digest(entry.image->digest);
-    state.mutable_packages()->insert(entry.packages.begin(), entry.packages.end());
+    const Image::Table& packages = entry.image ? entry.image->packages : entry.packages;
+    state.mutable_packages()->insert(packages.begin(), packages.end());
+    if (entry.image) {
+      state.set_stage(v1::IMAGE_STAGE_READY);
+      state.set_digest(entry.image->digest);
+      for (const auto& part : entry.image->parts) state.add_parts(part.first);
+    } else if (entry.built) {
+      state.set_stage(v1::IMAGE_STAGE_BUILDING);
+      state.set_progress(entry.progress);
+    } else {
+      state.set_stage(entry.problem.empty() ? v1::IMAGE_STAGE_ABSENT : v1::IMAGE_STAGE_FAILED);
+      state.set_problem(entry.problem);
+    }
   }
 }
 

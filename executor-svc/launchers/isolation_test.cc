@@ -40,7 +40,8 @@ void RunIn(const Booted& booted, const std::string& script) {
 
 class Isolation : public SandboxFixture {};
 FOR_LAUNCHERS(Isolation, LauncherKind::kNamespaces, LauncherKind::kNamespacesWithoutCgroups,
-              LauncherKind::kZygote, LauncherKind::kZygoteWithoutCgroups, GvisorKind());
+              LauncherKind::kZygote, LauncherKind::kZygoteWithoutCgroups, GvisorKind(),
+              LauncherKind::kNamespacesInOciImage, LauncherKind::kGvisorInOciImage);
 
 TEST_P(Isolation, NoHostFile) {
   const test::TemporaryFolder folder;
@@ -50,9 +51,14 @@ TEST_P(Isolation, NoHostFile) {
   const Outcome outcome = Run(Shell("cat " + secret.string()));
   EXPECT_EQ(outcome.standard_output(), "");
   EXPECT_THAT(outcome.standard_error(), HasSubstr("No such file"));
-  EXPECT_EQ(OutputOf("echo /*; cut -d: -f1 /etc/passwd; uname -n"),
-            absl::StrCat("/bin /dev /etc /home /init /lib64 /proc /run ", gvisor() ? "/sys " : "",
-                         "/tmp /usr /workspace\nuser\nsandbox\n"));
+  std::set<std::string> top;
+  for (const auto& entry : fs::directory_iterator(images_->default_image().root))
+    top.insert("/" + entry.path().filename().string());
+  if (gvisor()) top.insert("/sys");
+  EXPECT_EQ(
+      OutputOf("echo /*; cat /etc/passwd; uname -n"),
+      absl::StrCat(absl::StrJoin(top, " "), "\n",
+                   Must(files::Read(images_->default_image().root / "etc/passwd")), "sandbox\n"));
 }
 
 TEST_P(Isolation, NoHostVariableOrDescriptor) {

@@ -7,7 +7,7 @@
 namespace tollbox::executor {
 namespace {
 
-constexpr absl::Duration kRuntimeStartTimeout = absl::Seconds(30);
+constexpr absl::Duration kRuntimeStartTimeout = absl::Seconds(60);
 constexpr std::string_view kReady = "ready\n";
 
 }  // namespace
@@ -17,11 +17,13 @@ Shape Shape::For(const job::v1::Job& job, Launcher& launcher, const Image& image
   // A process cannot be given these after it has started.
   const bool ordinary =
       command.environment().empty() &&
-      (command.working_directory().empty() || command.working_directory() == guest::kWorkspace);
+      (command.working_directory().empty() || command.working_directory() == image.workdir);
   Shape shape = {.launcher = &launcher,
-                 .image = &image,
                  .options = SandboxOptions::For(job, network),
                  .runtime = ordinary ? command.runtime() : job::v1::RUNTIME_UNSPECIFIED};
+  shape.options.image = &image;
+  // An idle browser would hold memory that nothing has admitted.
+  if (shape.runtime == job::v1::RUNTIME_BROWSER) shape.runtime = job::v1::RUNTIME_UNSPECIFIED;
   // Variables could give Node options that its snapshot was not made with.
   shape.options.snapshots = shape.runtime == job::v1::RUNTIME_NODE && !network &&
                             launcher.name() == kGvisor && !image.snapshots.empty();
@@ -31,7 +33,7 @@ Shape Shape::For(const job::v1::Job& job, Launcher& launcher, const Image& image
 absl::StatusOr<Booted> Booted::Start(const Shape& shape, const egress::ProxyContext* proxies,
                                      Scope& scope) {
   const SandboxOptions& options = shape.options;
-  SandboxSpec spec = {.image = *shape.image,
+  SandboxSpec spec = {.image = *options.image,
                       .resources = {options.memory_bytes, options.tasks, options.yields},
                       .disk_bytes = options.disk_bytes,
                       .snapshots = options.snapshots,
@@ -47,7 +49,7 @@ absl::StatusOr<Booted> Booted::Start(const Shape& shape, const egress::ProxyCont
   ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Sandbox> sandbox, shape.launcher->Launch(spec));
   job::v1::Isolation isolation;
   isolation.set_launcher(shape.launcher->name());
-  isolation.set_image_digest(shape.image->digest);
+  isolation.set_image_digest(options.image->digest);
   isolation.set_network(options.network);
   Booted booted = {
       .options = options,

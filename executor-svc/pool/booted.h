@@ -18,7 +18,6 @@ struct Shape {
   int64_t MemoryBytes() const { return options.memory_bytes + launcher->own_memory_bytes(); }
 
   Launcher* launcher = nullptr;
-  const Image* image = nullptr;
   SandboxOptions options;
   // The runtime that starts with it, if any.
   job::v1::Runtime runtime = job::v1::RUNTIME_UNSPECIFIED;

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "executor-svc/guest/protocol.h"
+#include "executor-svc/images/image.h"
 #include "tollbox/job/v1/job.pb.h"
 
 // How a command becomes a process: its arguments, its environment and its input.
@@ -26,6 +27,8 @@ struct SandboxOptions {
   // As SandboxSpec has them.
   bool snapshots = false;
   bool on_disk = false;
+  // No process can start until this is set.
+  const Image* image = nullptr;
 };
 
 // What the init is told, to start the command's program.

@@ -112,6 +112,7 @@ TEST_P(Runtimes, OneThatCannotStartIsOurFault) {
   }
   prefix.Write("share/images/default/root/init", "");
   prefix.Write("share/images/default/digest", "sha256:" + std::string(64, '0'));
+  prefix.Write("share/images/default/parts", "shell /bin/sh\nnode /node\npython3 /python3\n");
   executor_.reset();
   images_ = Must(Images::Open({.prefix = prefix.path()}));
   Restart({});

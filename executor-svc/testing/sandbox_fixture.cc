@@ -4,21 +4,45 @@
 #include <sys/wait.h>
 
 #include "common/process/privileges.h"
+#include "executor-svc/images/image_build.h"
 #include "executor-svc/launchers/cgroups/control_files.h"
 #include "executor-svc/launchers/gvisor/gvisor_launcher.h"
 #include "executor-svc/launchers/namespaces/namespaces_launcher.h"
 #include "executor-svc/launchers/zygote/zygote_launcher.h"
 
 namespace tollbox::executor {
+namespace {
+
+std::filesystem::path FolderFrom(const char* script, const std::string& argument) {
+  const std::filesystem::path scripts =
+      std::filesystem::canonical(BuildFolder() / "libexec/provide-image").parent_path();
+  return test::Must(BuildImage({scripts / script, argument}, {}, [](std::string_view) {}));
+}
+
+std::unique_ptr<Images> OpenWithOciDefault() {
+  static const std::filesystem::path& image = *new std::filesystem::path(
+      FolderFrom("pull-image", FolderFrom("test-image", "glibc") / "image.tar"));
+  const test::TemporaryFolder prefix;
+  std::filesystem::create_directories(prefix.path() / "share/images");
+  std::filesystem::create_symlink(image, prefix.path() / "share/images/default");
+  return test::Must(Images::Open({.prefix = prefix.path()}));
+}
+
+}  // namespace
 
 LauncherKind GvisorKind() {
   return process::IsRoot() ? LauncherKind::kGvisor : LauncherKind::kGvisorWithoutCgroups;
 }
 
 std::string NameOf(const testing::TestParamInfo<LauncherKind>& info) {
-  constexpr std::array kNames = {"namespaces", "namespaces_without_cgroups",
-                                 "zygote",     "zygote_without_cgroups",
-                                 "gvisor",     "gvisor_without_cgroups"};
+  constexpr std::array kNames = {"namespaces",
+                                 "namespaces_without_cgroups",
+                                 "namespaces_in_oci_image",
+                                 "zygote",
+                                 "zygote_without_cgroups",
+                                 "gvisor",
+                                 "gvisor_without_cgroups",
+                                 "gvisor_in_oci_image"};
   return kNames.at(static_cast<size_t>(info.param));
 }
 
@@ -26,11 +50,12 @@ void SandboxFixture::SetUp() {
   // So that a process which outlives its sandbox becomes our child, and is found.
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   if (GetParam() == LauncherKind::kNamespaces || GetParam() == LauncherKind::kZygote ||
-      GetParam() == LauncherKind::kGvisor) {
+      GetParam() == LauncherKind::kGvisor || (in_oci_image() && process::IsRoot())) {
     absl::StatusOr<std::unique_ptr<cgroups::Tree>> tree = cgroups::Tree::Create();
     if (!tree.ok() && !process::IsRoot()) GTEST_SKIP() << tree.status().message();
     cgroups_ = test::Must(std::move(tree));
   }
+  if (in_oci_image()) images_ = OpenWithOciDefault();
   UseLibexec(BuildFolder() / "libexec");
 }
 

@@ -18,10 +18,12 @@ namespace tollbox::executor {
 enum class LauncherKind {
   kNamespaces,
   kNamespacesWithoutCgroups,
+  kNamespacesInOciImage,
   kZygote,
   kZygoteWithoutCgroups,
   kGvisor,
-  kGvisorWithoutCgroups
+  kGvisorWithoutCgroups,
+  kGvisorInOciImage
 };
 // With cgroups if this user can have them.
 LauncherKind GvisorKind();
@@ -48,6 +50,11 @@ class SandboxFixture : public testing::TestWithParam<LauncherKind> {
                   const std::filesystem::path& disk_folder = {});
   static bool gvisor() { return GetParam() >= LauncherKind::kGvisor; }
   static bool zygote() { return !gvisor() && GetParam() >= LauncherKind::kZygote; }
+  // Whether Debian, from an OCI archive, stands in for the default image.
+  static bool in_oci_image() {
+    return GetParam() == LauncherKind::kNamespacesInOciImage ||
+           GetParam() == LauncherKind::kGvisorInOciImage;
+  }
   // A sandbox of the test's own, which lasts for more than one command.
   Booted Boot();
   void ExpectNothingLeft();

@@ -43,9 +43,10 @@ constexpr std::string_view kShell = R"({
 })";
 
 json::Array Opening(const Request& request, int64_t max_steps) {
+  const std::string& folder = request.job.command().working_directory();
   const std::string briefing = absl::StrCat(
       "Carry out the user's instruction in a Linux sandbox, with the bash tool. Commands start in ",
-      request.job.command().working_directory(),
+      folder.empty() ? "/workspace, unless the image has a WORKDIR" : folder,
       ". Files and background processes last between them; cd and export do not. You may run at "
       "most ",
       max_steps, " commands, of up to ", request.job.limits().wall_time().seconds(),

@@ -28,7 +28,11 @@ using json::Object;
 Object Describe(const executor::v1::ImageState& image) {
   const std::map<std::string, std::string> packages(image.packages().begin(),
                                                     image.packages().end());
+  const std::string stage = absl::AsciiStrToLower(executor::v1::ImageStage_Name(image.stage()));
   return {{"name", image.name()},
+          {"state", absl::StripPrefix(stage, "image_stage_")},
+          {"progress", image.progress().empty() ? json::Value() : image.progress()},
+          {"parts", json::Array(image.parts().begin(), image.parts().end())},
           {"digest", image.digest().empty() ? json::Value() : image.digest()},
           {"packages", Object(packages.begin(), packages.end())}};
 }

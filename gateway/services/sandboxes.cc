@@ -7,6 +7,8 @@
 #include <algorithm>
 
 #include "libs/text/text.h"
+#include "operations/browser/browser.h"
+#include "operations/sandbox/image_parts.h"
 
 namespace tollbox::gateway {
 namespace {
@@ -24,6 +26,18 @@ std::optional<Problem> CheckImage(const DescribeSandboxesResponse& offer, std::s
   return MakeProblem(ProblemKind::kInvalid, "invalid_request",
                      absl::StrCat("image must be one of ", absl::StrJoin(names, ", "), ", not ",
                                   text::Quote(image), ". GET /images describes them."));
+}
+
+// Until an image is built its parts are unknown, and it is the executor that refuses.
+std::optional<Problem> CheckParts(const DescribeSandboxesResponse& offer, std::string_view image,
+                                  const job::v1::Command& command) {
+  for (const executor::v1::ImageState& known : offer.images()) {
+    if (known.name() != image || known.stage() != executor::v1::IMAGE_STAGE_READY) continue;
+    const absl::Status whole =
+        operations::CheckImageParts(image, {known.parts().begin(), known.parts().end()}, command);
+    if (!whole.ok()) return MakeProblem(ProblemKind::kInvalid, "invalid_request", whole.message());
+  }
+  return std::nullopt;
 }
 
 std::optional<Problem> CheckLauncher(const DescribeSandboxesResponse& offer,
@@ -70,15 +84,47 @@ Task<Answer<Sandboxes::Description>> Sandboxes::Describe(job::v1::Caller caller)
 
 Task<Outlook> Sandboxes::OutlookFor(const job::v1::Caller& caller, const job::v1::Job& job) const {
   if (!job.has_command()) co_return {.obstacle = CheckFetch(caller, job)};
+  if (std::optional<Problem> refusal = co_await CheckPage(caller, job))
+    co_return {.obstacle = std::move(refusal)};
   const Answer<Description> described = co_await Describe(caller);
   if (!described) co_return {.obstacle = described.error()};
   const DescribeSandboxesResponse& offer = **described;
   const job::v1::Command& command = job.command();
   const std::string launcher = command.require_gvisor() ? "gvisor" : offer.default_launcher();
-  co_return {.obstacle = CheckImage(offer, command.image()).or_else([&] {
-               return CheckLauncher(offer, launcher);
-             }),
+  co_return {.obstacle = CheckImage(offer, command.image())
+                             .or_else([&] { return CheckParts(offer, command.image(), command); })
+                             .or_else([&] { return CheckLauncher(offer, launcher); }),
              .network = offer.network() && !command.forbid_network()};
+}
+
+Task<std::optional<Problem>> Sandboxes::CheckPage(const job::v1::Caller& caller,
+                                                  const job::v1::Job& job) const {
+  const std::optional<operations::WebUrl> url = operations::BrowserUrlOf(job);
+  if (!url) co_return std::nullopt;
+  if (caller.network() == job::v1::NETWORK_PERMISSION_DENIED) co_return NoNetwork("open no url");
+  executor::v1::DescribeSandboxesRequest request;
+  *request.mutable_caller() = caller;
+  request.set_destination(url->host.contains(':') ? absl::StrCat("[", url->host, "]:", url->port)
+                                                  : absl::StrCat(url->host, ":", url->port));
+  const auto offer = co_await executor_.Ask<DescribeSandboxesResponse>(request);
+  if (!offer) co_return offer.error();
+  if (offer->network() && offer->destination_refusal().empty()) co_return std::nullopt;
+  co_return MakeProblem(
+      ProblemKind::kInvalid, "invalid_request",
+      absl::StrCat("url cannot be opened. ",
+                   offer->network() ? offer->destination_refusal()
+                                    : "This server gives you no network. Send the page as html, or "
+                                      "ask the operator to list its host in executor.network."));
+}
+
+Task<std::optional<Problem>> Sandboxes::CheckInImage(const job::v1::Caller& caller,
+                                                     const job::v1::Job& job,
+                                                     std::string image) const {
+  // The default one has every part that a session uses.
+  if (!job.has_command() || image.empty() || image == "default") co_return std::nullopt;
+  const Answer<Description> offer = co_await Describe(caller);
+  if (!offer) co_return std::nullopt;
+  co_return CheckParts(**offer, image, job.command());
 }
 
 Sandboxes::Description Sandboxes::Recall(const std::string& key_id) const {

@@ -33,6 +33,9 @@ class Sandboxes {
 
   Task<Answer<Description>> Describe(job::v1::Caller caller) const;
   Task<Outlook> OutlookFor(const job::v1::Caller& caller, const job::v1::Job& job) const;
+  // Refuses a job in a session whose image is known to lack what the job needs.
+  Task<std::optional<Problem>> CheckInImage(const job::v1::Caller& caller, const job::v1::Job& job,
+                                            std::string image) const;
 
  private:
   struct Remembered {
@@ -40,6 +43,9 @@ class Sandboxes {
     absl::Time until;
   };
 
+  // Whether the caller's jobs can reach the page that the browser opens first.
+  Task<std::optional<Problem>> CheckPage(const job::v1::Caller& caller,
+                                         const job::v1::Job& job) const;
   Description Recall(const std::string& key_id) const;
   void Remember(const std::string& key_id, Description description) const;
 

@@ -4,10 +4,12 @@
 
 #include "common/telemetry/log.h"
 #include "gateway/services/enforcer.h"
+#include "operations/sandbox/image_parts.h"
 
 namespace tollbox::gateway {
 
 Problem Service::Broken(const google::protobuf::Message& request, const absl::Status& cause) const {
+  if (std::optional<Problem> about_image = operations::ImageProblem(cause)) return *about_image;
   log::Warning("a call failed", {{"request", request.GetTypeName()}, {"cause", cause}});
   if (absl::IsResourceExhausted(cause)) {
     return MakeProblem(ProblemKind::kUnavailable, "overloaded",

@@ -24,7 +24,7 @@ export function ok(reply: Reply): Json {
 /** Asks for a session again while its image is being built. */
 export async function startOnceBuilt(stack: Stack, request: object): Promise<Session> {
   let started = await stack.internal.post("/sessions", request);
-  for (let tries = 0; tries < 5 && started.status === 503; tries++) started = await stack.internal.post("/sessions", request);
+  while (started.json.code === "image_building") started = await stack.internal.post("/sessions", request);
   return Session.of(stack, stack.internal, started);
 }
 

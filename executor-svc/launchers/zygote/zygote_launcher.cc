@@ -40,7 +40,7 @@ class HomeLauncher final : public BubblewrapLauncher {
     }
     job::v1::Command route;
     route.set_runtime(job::v1::RUNTIME_PYTHON_ROUTE);
-    ABSL_ASSIGN_OR_RETURN(const guest::Start python, StartFor(route, {}));
+    ABSL_ASSIGN_OR_RETURN(const guest::Start python, StartFor(route, {.image = &spec.image}));
 
     std::vector<std::string> all;
     const auto add = [&](std::initializer_list<std::string> more) { all.insert(all.end(), more); };
