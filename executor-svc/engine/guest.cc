@@ -22,9 +22,9 @@ constexpr size_t kMaxRequests = 64;
 constexpr int kFramesPerTurn = 16;
 // A process that fails this soon after a shared limit was met is taken to have failed by it.
 constexpr absl::Duration kBlameTime = absl::Seconds(2);
-// How long a stopped process may linger before all processes are killed, and before the sandbox is.
-constexpr absl::Duration kStopGrace = absl::Seconds(5);
-constexpr absl::Duration kLastGrace = absl::Seconds(15);
+// How long a killed process may linger before all processes are killed, and before the sandbox is.
+constexpr absl::Duration kKillTimeout = absl::Seconds(5);
+constexpr absl::Duration kLastKillTimeout = absl::Seconds(15);
 constexpr int64_t kMaxStrayBytes = 16 << 20;
 constexpr guest::Exited kCannotStart = {.code = 126};
 
@@ -116,6 +116,10 @@ void Guest::Acknowledge(ProcessId id, int64_t offset) {
   WithRunning(id, [&](Process& process, Channel&) { process.Acknowledge(offset); });
 }
 
+void Guest::Pace(ProcessId id, int64_t read_bytes) {
+  WithRunning(id, [&](Process& process, Channel&) { process.Pace(read_bytes); });
+}
+
 bool Guest::IsRunning(ProcessId id) {
   bool running = false;
   WithRunning(id, [&](Process& process, Channel&) { running = !process.Overdue(); });
@@ -142,10 +146,17 @@ Task<bool> Guest::AwaitInputSent(ProcessId id, absl::Duration timeout) {
   }
 }
 
+void Guest::Terminate(ProcessId id) {
+  const absl::MutexLock lock(mutex_);
+  const auto found = processes_.find(id);
+  if (!ending_ && found != processes_.end()) found->second->Terminate(LIMIT_UNSPECIFIED);
+  Wake();
+}
+
 void Guest::Kill(ProcessId id, std::string_view notice) {
   const absl::MutexLock lock(mutex_);
   const auto found = processes_.find(id);
-  if (!ending_ && found != processes_.end()) found->second->Stop(LIMIT_UNSPECIFIED, notice);
+  if (!ending_ && found != processes_.end()) found->second->Kill(LIMIT_UNSPECIFIED, notice);
   Wake();
 }
 
@@ -204,8 +215,8 @@ void Guest::Forget(ProcessId id) {
 }
 
 Task<absl::StatusOr<guest::Frame>> Guest::Ask(Type type, std::string payload) {
-  Request request = {.is_slow =
-                         type == Type::kAppend || type == Type::kReplace || type == Type::kRemove};
+  Request request = {.is_slow = type == Type::kAppend || type == Type::kReplace ||
+                                type == Type::kRemove || type == Type::kMove};
   uint32_t id = 0;
   {
     const absl::MutexLock lock(mutex_);
@@ -256,7 +267,7 @@ void Guest::SetSuspended(bool suspended) {
   const absl::MutexLock lock(mutex_);
   if (ending_ || std::exchange(suspended_, suspended) == suspended) return;
   for (const auto& process : processes_ | std::views::values) {
-    if (suspended && process->paced()) process->Stop(LIMIT_UNSPECIFIED);
+    if (suspended && process->paced()) process->Kill(LIMIT_UNSPECIFIED);
     process->SetSuspended(suspended);
   }
   sandbox_->init().Send({.type = suspended ? Type::kSuspend : Type::kContinue});
@@ -395,10 +406,10 @@ absl::StatusOr<absl::Duration> Guest::Enforce() {
     for (const auto& process : processes_ | std::views::values) {
       const absl::Duration overdue =
           std::min(process->Overdue().value_or(absl::ZeroDuration()), clock_.Elapsed() - busy_at_);
-      if (overdue > (process->exclusive() ? kStopGrace : kLastGrace)) {
+      if (overdue > (process->exclusive() ? kKillTimeout : kLastKillTimeout)) {
         return absl::UnavailableError("a process will not end");
       }
-      if (overdue > kStopGrace)
+      if (overdue > kKillTimeout)
         sandbox_->init().Send({.type = Type::kKill, .id = guest::kEverything});
     }
   }
@@ -431,7 +442,7 @@ absl::Status Guest::UpdateUsage() {
   met_ = memory ? LIMIT_MEMORY : LIMIT_PROCESSES;
   met_at_ = measured_at_;
   for (const auto& process : processes_ | std::views::values) {
-    if (process->exclusive()) process->Stop(met_);
+    if (process->exclusive()) process->Kill(met_);
   }
   if (tasks) sandbox_->init().Send({.type = Type::kCull});
   // Nothing tells whose memory it is.

@@ -73,13 +73,16 @@ class Guest {
   void CloseInput(ProcessId id);
   void Signal(ProcessId id, int signal);
   void Resize(ProcessId id, guest::TerminalSize size);
-  // As Process has it.
+  // As Process has them.
   void Acknowledge(ProcessId id, int64_t offset);
+  void Pace(ProcessId id, int64_t read_bytes);
   // It has neither ended nor been stopped.
   bool IsRunning(ProcessId id);
   size_t UnsentInputBytes(ProcessId id);
   // Waits until there are none. False if that took too long, or the process has ended.
   Task<bool> AwaitInputSent(ProcessId id, absl::Duration timeout);
+  // Sends SIGTERM to all that it started, and SIGKILL to what is left after a grace.
+  void Terminate(ProcessId id);
   // As by SIGKILL, with all that it started. `notice` ends its standard error.
   void Kill(ProcessId id, std::string_view notice = "");
   // Gives its output, and its outcome if it has one when the wait ends. It works after the sandbox

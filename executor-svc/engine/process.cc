@@ -17,6 +17,8 @@ using enum job::v1::Limit;
 
 constexpr int kTimedOutCode = 124;
 constexpr int kKilledCode = 128 + SIGKILL;
+constexpr absl::Duration kGrace = absl::Milliseconds(guest::kGraceMs);
+constexpr absl::Duration kReaderPatience = absl::Seconds(10);
 // A process that idles just short of its CPU limit is looked at no more often than this.
 constexpr absl::Duration kLeastCpuWait = absl::Milliseconds(20);
 
@@ -53,6 +55,12 @@ void Process::Acknowledge(int64_t offset) {
   stdout_.DiscardBefore(offset);
   if (!ended_)
     init_.Send({Type::kCredit, id_, std::to_string(offset + limits_->kept_output_bytes())});
+}
+
+void Process::Pace(int64_t read_bytes) {
+  reader_due_at_ = running_.Elapsed() + kReaderPatience;
+  // The rest is room for what the init sends past its credit.
+  init_.Send({Type::kCredit, id_, std::to_string(read_bytes + limits_->kept_output_bytes() / 4)});
 }
 
 void Process::SetSuspended(bool suspended) {
@@ -105,34 +113,54 @@ void Process::Record(std::string_view bytes, Transcript& stream) {
     stream.Append(bytes, std::max<int64_t>(room, 0));
     news_.push_back(std::exchange(on_output_, Latch()));
   }
-  if (std::ssize(bytes) > room) Stop(LIMIT_OUTPUT);
+  if (std::ssize(bytes) > room) Terminate(LIMIT_OUTPUT);
 }
 
 absl::Duration Process::EnforceTimes(absl::Duration cpu_time) {
-  if (!working() || stopped_at_ || suspended_at_) return absl::InfiniteDuration();
+  if (!working() || suspended_at_) return absl::InfiniteDuration();
+  if (running_.Elapsed() >= reader_due_at_) {
+    reader_due_at_ = absl::InfiniteDuration();
+    init_.Send({Type::kCredit, id_, std::to_string(INT64_MAX)});
+  }
   const absl::Duration wall_left = rpc::FromProto(limits_->wall_time()) - Elapsed();
   const absl::Duration cpu_left =
       exclusive_ ? rpc::FromProto(limits_->cpu_time()) - (cpu_time - earlier_cpu_time_)
                  : absl::InfiniteDuration();
-  if (cpu_left < absl::ZeroDuration()) Stop(LIMIT_CPU);
-  if (wall_left <= absl::ZeroDuration()) Stop(LIMIT_WALL_TIME);
+  // Or the grace would be worth more on every further core.
+  if (cpu_left < -kGrace) Kill(LIMIT_CPU);
+  if (cpu_left < absl::ZeroDuration()) Terminate(LIMIT_CPU);
+  if (wall_left <= absl::ZeroDuration()) Terminate(LIMIT_WALL_TIME);
+  if (kill_at_) return absl::InfiniteDuration();
   static const int64_t cores = std::max(sysconf(_SC_NPROCESSORS_CONF), 1L);
-  return std::min(wall_left, std::max(cpu_left / cores, kLeastCpuWait));
+  return std::min({wall_left, std::max(cpu_left / cores, kLeastCpuWait),
+                   reader_due_at_ - running_.Elapsed()});
 }
 
-void Process::Stop(job::v1::Limit limit, std::string_view notice) {
-  if (stopped_at_) return;
-  stopped_at_ = running_.Elapsed();
-  if (!ended_) {
-    outcome_.set_limit_exceeded(limit);
-    notice_ = notice;
-  }
+void Process::Terminate(job::v1::Limit limit) {
+  if (kill_at_) return;
+  // One of our own has nothing to clean up, and nothing may wake while its files are being saved.
+  if (paced_ || suspended_at_) return Kill(limit);
+  NoteStop(limit, "");
+  kill_at_ = running_.Elapsed() + kGrace;
+  init_.Send({.type = Type::kTerminate, .id = id_});
+}
+
+void Process::Kill(job::v1::Limit limit, std::string_view notice) {
+  if (std::exchange(killed_, true)) return;
+  NoteStop(limit, notice);
+  kill_at_ = std::min(kill_at_.value_or(absl::InfiniteDuration()), running_.Elapsed());
   init_.Send({.type = Type::kKill, .id = exclusive_ ? guest::kEverything : id_});
 }
 
+void Process::NoteStop(job::v1::Limit limit, std::string_view notice) {
+  if (kill_at_ || ended_) return;
+  outcome_.set_limit_exceeded(limit);
+  notice_ = notice;
+}
+
 std::optional<absl::Duration> Process::Overdue() const {
-  if (!stopped_at_ || ended_) return std::nullopt;
-  return running_.Elapsed() - *stopped_at_;
+  if (!kill_at_ || ended_) return std::nullopt;
+  return running_.Elapsed() - *kill_at_;
 }
 
 void Process::Finish(std::optional<guest::Exited> exited, job::v1::Limit shared,
@@ -148,10 +176,10 @@ void Process::Finish(std::optional<guest::Exited> exited, job::v1::Limit shared,
   *outcome_.mutable_cpu_time() = rpc::ToProto(cpu_time - earlier_cpu_time_);
   outcome_.set_sandbox_destroyed(!exited);
 
-  const bool by_itself = exited && !exited->out_of_tasks && !stopped_at_;
+  const bool by_itself = exited && !exited->out_of_tasks && !kill_at_;
   outcome_.set_exit_code(by_itself ? static_cast<int>(exited->code) : kKilledCode);
   if (outcome_.limit_exceeded() == LIMIT_WALL_TIME) outcome_.set_exit_code(kTimedOutCode);
-  if (stopped_at_ || outcome_.exit_code() == 0) return;
+  if (kill_at_ || outcome_.exit_code() == 0) return;
   if (exited && exited->out_of_tasks) {
     outcome_.set_limit_exceeded(LIMIT_PROCESSES);
   } else if (shared != LIMIT_UNSPECIFIED) {

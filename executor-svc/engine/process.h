@@ -54,6 +54,9 @@ class Process {
   void CloseInput();
   // For a paced one: discards its output up to there, and lets as much more come as it may keep.
   void Acknowledge(int64_t offset);
+  // For one that keeps its latest output: a reader has had this much of both streams together. The
+  // process waits rather than get far ahead of that, until the reader has been silent for a while.
+  void Pace(int64_t read_bytes);
   // Its wall time does not pass while it is suspended.
   void SetSuspended(bool suspended);
 
@@ -61,9 +64,12 @@ class Process {
   void Handle(const guest::Frame& frame);
   // Stops it if it has used up either of its times, and gives the soonest that it could.
   absl::Duration EnforceTimes(absl::Duration cpu_time);
-  // Ends every process that it started, even if it has ended itself. The first cause is reported:
-  // `limit` in the outcome, and `notice` at the end of standard error.
-  void Stop(job::v1::Limit limit, std::string_view notice = "");
+  // These two end every process that it started, even if it has ended itself. The first cause is
+  // reported: `limit` in the outcome, and `notice` at the end of standard error.
+  // SIGTERM, and SIGKILL after a grace.
+  void Terminate(job::v1::Limit limit);
+  // SIGKILL at once, even during that grace.
+  void Kill(job::v1::Limit limit, std::string_view notice = "");
   // `exited` is absent if the sandbox went first. `shared` is a limit that the sandbox just met.
   void Finish(std::optional<guest::Exited> exited, job::v1::Limit shared, absl::Duration cpu_time);
   // Ends it with no outcome, by our fault.
@@ -85,7 +91,7 @@ class Process {
   bool working() const { return limits_ && !ended_; }
   size_t kept_bytes() const { return stdout_.size() + stderr_.size() + results_.size(); }
   size_t unsent_input_bytes() const { return input_.size() - input_sent_; }
-  // How long it has outlived being stopped.
+  // How long it has outlived its SIGKILL: negative during its grace, and absent unless stopped.
   std::optional<absl::Duration> Overdue() const;
 
  private:
@@ -93,6 +99,7 @@ class Process {
     return suspended_at_.value_or(running_.Elapsed()) - suspended_for_;
   }
   void SendInput();
+  void NoteStop(job::v1::Limit limit, std::string_view notice);
   void Record(std::string_view bytes, Transcript& stream);
   void End();
 
@@ -115,9 +122,13 @@ class Process {
   Transcript stderr_{Transcript::Keep::kFirst, guest::kChunkBytes};
   Transcript results_{Transcript::Keep::kFirst, 0};
   int64_t written_bytes_ = 0;
+  // When its output stops waiting for its reader.
+  absl::Duration reader_due_at_ = absl::InfiniteDuration();
 
   bool started_ = false, ended_ = false;
-  std::optional<absl::Duration> stopped_at_;
+  // Present once it has been stopped.
+  std::optional<absl::Duration> kill_at_;
+  bool killed_ = false;
   std::string notice_;
   job::v1::Outcome outcome_;
   absl::Status fault_;

@@ -33,7 +33,8 @@ inline constexpr std::string_view kEncloseFlag = "--enclose";
 // command would. See helpers/.
 inline constexpr const char* kInitProgram = "/init";
 inline constexpr std::string_view kSurveyFlag = "--survey", kPackFlag = "--pack",
-                                  kUnpackFlag = "--unpack", kCellFlag = "--cell";
+                                  kUnpackFlag = "--unpack", kCellFlag = "--cell",
+                                  kWatchFlag = "--watch", kWatchTreeFlag = "--watch-tree";
 
 inline constexpr const char* kWorkspace = "/workspace";
 inline constexpr const char* kHome = "/home/user";
@@ -51,6 +52,8 @@ inline constexpr size_t kChunkBytes = 64 << 10;
 inline constexpr size_t kFilePieceBytes = 256 << 10;
 // The most entries of one folder that are listed.
 inline constexpr size_t kMaxListed = 2000;
+// How long a command has to clean up after kTerminate.
+inline constexpr int kGraceMs = 2000;
 // The id with which kKill means every process but the init.
 inline constexpr uint32_t kEverything = 0;
 
@@ -58,10 +61,11 @@ enum class Type : uint8_t {
   // To the init, about the command with the frame's id. Only the first is answered.
   kStart = 1,  // A Start. Gives kFailed, or kStarted, then output and kExited.
   kStdin,      // Bytes, which kStdinTaken acknowledges. An empty payload closes the stream.
+  kTerminate,  // SIGTERM for all that it started, and SIGKILL for what outlives kGraceMs.
   kKill,       // Kills its process group, or all that a kept one started.
   kSignal,     // A number, for the group of a kept one's first process.
   kResize,     // A TerminalSize.
-  kCredit,     // A number: how far a paced one's standard output may now get.
+  kCredit,     // A number: how far a paced one's standard output, or all of a kept one's, may get.
   // To the init, about the whole sandbox. No answer.
   kCull,      // If tasks are scarce, kills the kept command that has the most.
   kSuspend,   // Stops every process that there is now.
@@ -71,7 +75,10 @@ enum class Type : uint8_t {
   kCheckFolder,   // A path: whether a command could start there.
   kPut,           // Writes the bytes at the offset, to the staged file if there is one.
   kGet,           // kDone has the bytes, fewer at the end.
-  kList,          // kDone has a Listing.
+  kList,          // kDone has a Listing, of the names that sort after the bytes.
+  kStat,          // kDone has a Listing with no children. A link is not followed.
+  kMakeFolder,    // And the folders above it. EEXIST: it is a folder already.
+  kMove,          // To the path in the bytes.
   kReplace,       // Moves the staged file to the path. kDone has the path's size.
   kAppend,        // The same, but adds it to what the path holds.
   kRemove,        // The staged file if there is one, or else the path and all below it.
@@ -191,6 +198,9 @@ struct Entry {
   // With its type.
   uint32_t mode = 0;
   uint64_t size = 0;
+  // Since the Unix epoch.
+  uint64_t modified_ms = 0;
+  std::string link_target = {};
 };
 
 struct Listing {

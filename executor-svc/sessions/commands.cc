@@ -33,9 +33,11 @@ job::v1::Job Gist(const job::v1::Job& job) {
   *gist.mutable_limits() = job.limits();
   job::v1::Command& command = *gist.mutable_command();
   *command.mutable_artifact_paths() = job.command().artifact_paths();
+  command.set_working_directory(job.command().working_directory());
   command.set_interactive(IsInteractive(job.command()));
   if (job.command().has_terminal()) *command.mutable_terminal() = job.command().terminal();
   if (job.command().has_cell()) *command.mutable_cell() = job.command().cell();
+  if (command.has_cell()) command.mutable_cell()->clear_environment();
   return gist;
 }
 
@@ -81,6 +83,9 @@ sandbox::v1::ListCommandsResponse Commands::List() const {
     summary.set_command_id(command.id);
     summary.set_title(command.title);
     summary.set_interactive(command.input.has_value());
+    summary.set_has_terminal(command.job.command().has_terminal());
+    summary.set_is_interpreter(!command.socket.empty());
+    summary.set_working_directory(command.job.command().working_directory());
     if (command.exit_code) summary.set_exit_code(*command.exit_code);
   }
   return listing;
@@ -94,6 +99,7 @@ bool Commands::HoldsPlace(const Command& command) const {
 
 absl::Status Commands::CheckRoom(const job::v1::Command& command,
                                  const std::vector<std::string>& reserved) {
+  ABSL_RETURN_IF_ERROR(options_.image->CheckParts(command));
   const std::string interpreter = InterpreterOf(command);
   const auto is_rival = [&](const Command& other) {
     return !other.exit_code && InterpreterOf(other.job.command()) == interpreter;
@@ -143,6 +149,7 @@ absl::StatusOr<std::vector<Guest::ProcessId>> Commands::Start(
     command.typed->Add(command.input->salt() + assignment.input);
   }
   ABSL_ASSIGN_OR_RETURN(command.process, guest_.Start(start, std::move(assignment)));
+  if (command.background && request.followed()) guest_.Pace(command.process, 0);
   started.push_back(command.process);
   commands_.push_front(std::move(command));
   return started;
@@ -203,6 +210,13 @@ absl::Status Commands::Type(Command& command, const sandbox::v1::Input& input) {
     kind.set_interactive(false);
   }
   return absl::OkStatus();
+}
+
+void Commands::Terminate(const Command& command) {
+  const Command* const interpreter =
+      command.exit_code ? nullptr : FindInterpreter(command.job.command());
+  guest_.Terminate(command.process);
+  if (interpreter != nullptr) guest_.Terminate(interpreter->process);
 }
 
 void Commands::Kill(const Command& command, std::string_view notice) {

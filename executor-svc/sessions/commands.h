@@ -25,7 +25,7 @@ class Commands {
     std::string title;
     Guest::ProcessId process = 0;
     bool background = false;
-    // Only its limits, its artifact paths, and what kind of command it is.
+    // Only its limits, its paths, and what kind of command it is.
     job::v1::Job job;
     // For an interactive one. The record gets its digest at the end.
     std::optional<sandbox::v1::InputRecord> input;
@@ -54,6 +54,7 @@ class Commands {
       const sandbox::v1::StartCommandRequest& request);
   absl::Status Control(const sandbox::v1::ControlCommandRequest& request);
   // Ends a command and all that it started, which for a cell is its interpreter.
+  void Terminate(const Command& command);
   void Kill(const Command& command, std::string_view notice = "");
 
   // Records its end, once, and then says so.

@@ -146,7 +146,8 @@ Result<Command> Command::Connect(uint32_t id, uint16_t port) {
 void Command::Watch(std::vector<pollfd>& descriptors) const {
   if (!input_.empty()) descriptors.push_back({.fd = stdin_.get(), .events = POLLOUT});
   if (has_credit()) descriptors.push_back({.fd = stdout_.get(), .events = POLLIN});
-  for (const UniqueFd* stream : {&stderr_, &results_, &report_}) {
+  if (has_credit() || paced()) descriptors.push_back({.fd = stderr_.get(), .events = POLLIN});
+  for (const UniqueFd* stream : {&results_, &report_}) {
     descriptors.push_back({.fd = stream->get(), .events = POLLIN});
   }
 }
@@ -154,10 +155,10 @@ void Command::Watch(std::vector<pollfd>& descriptors) const {
 void Command::Pump() {
   WriteInput();
   if (has_credit()) Forward(stdout_, Type::kStdout);
-  Forward(stderr_, Type::kStderr);
+  if (has_credit() || paced()) Forward(stderr_, Type::kStderr);
   Forward(results_, Type::kResults);
   ReadReport();
-  if (reported_status_ && !killed_) Announce(*reported_status_);
+  if (wait_status_ && !announced_ && !IsLingering()) Announce(*wait_status_);
   if (is_connection_ && !stdout_.valid()) Announce(0);
 }
 
@@ -165,7 +166,7 @@ void Command::ReadReport() {
   if (!report_.valid()) return;
   int status = 0;
   const ssize_t count = read(report_.get(), &status, sizeof status);
-  if (count == sizeof status) reported_status_ = status;
+  if (count == sizeof status) wait_status_ = status;
   if (count >= 0 || errno != EAGAIN) report_ = UniqueFd();
 }
 
@@ -173,6 +174,10 @@ void Command::AddInput(std::string_view bytes) {
   has_had_input_ = true;
   if (bytes.empty()) input_ended_ = true;
   if (stdin_.valid()) input_ += bytes;
+}
+
+void Command::AllowOutputUpTo(uint64_t offset) {
+  if (!kept_ || !announced_) credit_ = offset;
 }
 
 void Command::WriteInput() {
@@ -198,7 +203,7 @@ size_t Command::Forward(UniqueFd& stream, Type type) {
   const ssize_t count = read(stream.get(), buffer, sizeof buffer);
   if (count == 0 || (count < 0 && errno != EAGAIN)) stream = UniqueFd();
   if (count <= 0) return 0;
-  if (type == Type::kStdout) output_bytes_ += count;
+  if (type == Type::kStdout || kept_) output_bytes_ += count;
   Send(type, id_, {buffer, static_cast<size_t>(count)});
   return count;
 }
@@ -225,6 +230,24 @@ void Command::Resize(TerminalSize size, const Platform& platform) const {
   Census().SignalFamily(pid_, SIGWINCH);
 }
 
+void Command::Terminate() {
+  if (pid_ == 0 || kill_at_) return;
+  kill_at_ = std::chrono::steady_clock::now() + std::chrono::milliseconds(kGraceMs);
+  // One census for both, which spares what a handler starts. A stopped process runs no handler.
+  const Census census;
+  for (const int signal : {SIGTERM, SIGCONT}) census.SignalFamily(kept_ ? pid_ : getpid(), signal);
+}
+
+void Command::EnforceStop() {
+  const bool overdue = kill_at_ && std::chrono::steady_clock::now() >= *kill_at_;
+  if (overdue && !kept_ && !announced_) kill(-1, SIGKILL);
+  if (dying() || (overdue && has_family())) Kill();
+}
+
+bool Command::IsLingering() const {
+  return dying() || (kill_at_ && (kept_ ? has_family() : HasChildren()));
+}
+
 void Command::Kill() {
   if (is_connection_) stdout_ = UniqueFd();
   if (pid_ == 0) return;
@@ -249,13 +272,17 @@ void Command::EnforceTaskLimit(uint32_t tasks) {
 void Command::OnExit(int wait_status) {
   pid_ = 0;
   ReadReport();
-  Announce(reported_status_.value_or(wait_status));
+  wait_status_ = wait_status_.value_or(wait_status);
+  if (IsLingering()) return;
+  Announce(*wait_status_);
   // Nobody is left to write, and gVisor's terminal would not say so.
   if (has_terminal_ || paced()) stdout_ = UniqueFd();
 }
 
 void Command::Announce(int wait_status) {
   if (std::exchange(announced_, true)) return;
+  // Nobody reads what it has left running.
+  if (kept_) credit_.reset();
   Drain(stdout_, Type::kStdout);
   Drain(stderr_, Type::kStderr);
   Drain(results_, Type::kResults);

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/types.h>
 
+#include <chrono>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -42,10 +43,14 @@ class Command {
 
   // Empty input closes the stream.
   void AddInput(std::string_view bytes);
-  void AllowOutputUpTo(uint64_t offset) { credit_ = offset; }
+  void AllowOutputUpTo(uint64_t offset);
   void Signal(int signal) const;
   void Resize(TerminalSize size, const Platform& platform) const;
+  // As kTerminate says. Its end is announced only when all of its processes are gone.
+  void Terminate();
   void Kill();
+  // Kills whatever has outlived its grace, or an earlier Kill.
+  void EnforceStop();
   // Kills a kept command for having too many tasks.
   void Cull();
   // Kills every process if the sandbox has reached the command's limit on tasks.
@@ -58,19 +63,22 @@ class Command {
   pid_t pid() const { return pid_; }
   // It is kept, and some of its processes live.
   bool has_family() const { return kept_ && pid_ != 0; }
-  // Kill is to be called again, until they are gone.
   bool dying() const { return has_family() && killed_; }
+  // EnforceStop is to be called again, until they are gone.
+  bool stopping() const { return dying() || (kill_at_ && (has_family() || !announced_)); }
   // It has its sandbox to itself, and has had input, so it is not a runtime that waits in a pool.
   bool at_work() const { return !kept_ && !paced() && pid_ != 0 && has_had_input_; }
-  bool paced() const { return credit_.has_value(); }
+  bool paced() const { return credit_ && !kept_; }
   uint32_t max_tasks() const { return max_tasks_; }
   // Its children may go on writing after it has exited.
-  bool finished() const { return pid_ == 0 && !stdout_.valid() && !stderr_.valid(); }
+  bool finished() const { return pid_ == 0 && !stopping() && !stdout_.valid() && !stderr_.valid(); }
 
  private:
   static Result<Command> Connect(uint32_t id, uint16_t port);
 
   bool has_credit() const { return !credit_ || output_bytes_ < *credit_; }
+  // It was stopped, and some of its processes have yet to go.
+  bool IsLingering() const;
   void WriteInput();
   void ReadReport();
   // Sends the last output and kExited, once.
@@ -84,7 +92,7 @@ class Command {
   UniqueFd stdin_, stdout_, stderr_, results_;
   bool has_terminal_ = false;
   bool is_connection_ = false;
-  // For a paced one: how much it has sent, and may send. It can go a chunk or two beyond.
+  // For a paced or a followed one: how much it has sent, and may send. It can go a chunk or two beyond.
   uint64_t output_bytes_ = 0;
   std::optional<uint64_t> credit_;
   std::string input_;
@@ -95,7 +103,9 @@ class Command {
   bool kept_ = false;
   // Where the keeper says how the first process ended.
   UniqueFd report_;
-  std::optional<int> reported_status_;
+  std::optional<int> wait_status_;
+  // When its grace ends.
+  std::optional<std::chrono::steady_clock::time_point> kill_at_;
   bool killed_ = false;
   bool announced_ = false;
 };

@@ -77,6 +77,11 @@ void SignalThroughKeeper(pid_t keeper, int signal) {
   sigqueue(keeper, SIGRTMIN, {.sival_int = signal});
 }
 
+bool HasChildren() {
+  siginfo_t child{};
+  return waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 || errno != ECHILD;
+}
+
 std::vector<pid_t> SuspendAll() {
   std::vector<pid_t> suspended;
   for (int round = 0; round < kSuspendRounds; ++round) {

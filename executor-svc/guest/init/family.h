@@ -16,6 +16,9 @@ void ForkUnderKeeper(int report);
 // Has a keeper pass a signal on to the group of the child that it forked.
 void SignalThroughKeeper(pid_t keeper, int signal);
 
+// Whether the init has any. Every process descends from it, even one whose keeper is gone.
+bool HasChildren();
+
 // Stops every process but the init, and gives those that were not stopped already. A parent is
 // stopped before its children and continued after them, so a shell never sees a job stop.
 std::vector<pid_t> SuspendAll();

@@ -31,12 +31,6 @@ constexpr int kKillIntervalMs = 5;
 // So that a run of requests does not freeze and thaw the sandbox for each.
 constexpr int kIdleDelayMs = 100;
 
-// Every process in the sandbox descends from the init, even one whose keeper is gone.
-bool HasChildren() {
-  siginfo_t child{};
-  return waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 || errno != ECHILD;
-}
-
 // Gives the payload of kDone.
 Result<std::string> Answer(const Frame& request) {
   const auto nothing = [](const auto&...) { return std::string(); };
@@ -51,6 +45,9 @@ Result<std::string> Answer(const Frame& request) {
     case Type::kPut: return Put(*file).transform(nothing);
     case Type::kGet: return Get(*file);
     case Type::kList: return List(*file).transform(&Listing::Encode);
+    case Type::kStat: return Stat(*file).transform(&Listing::Encode);
+    case Type::kMakeFolder: return MakeFolder(*file).transform(nothing);
+    case Type::kMove: return Move(*file).transform(nothing);
     case Type::kReplace: return Replace(*file).transform(decimal);
     case Type::kAppend: return Append(*file).transform(decimal);
     case Type::kRemove: return Remove(*file).transform(nothing);
@@ -77,9 +74,7 @@ class Init {
     quiet_ = ready == 0 && commands_.empty();
     if (quiet_ && !HasChildren()) Send(Type::kIdle, frames_taken_);
     if (platform_.gvisor && patience_ms >= 0 && !commands_.empty()) CountTasks();
-    for (Command& command : commands_) {
-      if (command.dying()) command.Kill();
-    }
+    for (Command& command : commands_) command.EnforceStop();
     if (watched[0].revents != 0 && !ReadRequests()) return false;
     for (Command& command : commands_) command.Pump();
     for (const std::string& refusal : relay_.Pump(std::span(watched).subspan(first_of_relay))) {
@@ -93,7 +88,7 @@ class Init {
 
  private:
   int PatienceMs() const {
-    if (std::ranges::any_of(commands_, &Command::dying)) return kKillIntervalMs;
+    if (std::ranges::any_of(commands_, &Command::stopping)) return kKillIntervalMs;
     if (!platform_.gvisor) return -1;
     if (commands_.empty()) return quiet_ ? -1 : kIdleDelayMs;
     if (std::ranges::any_of(commands_, &Command::at_work)) return kCountIntervalMs;
@@ -155,6 +150,7 @@ class Init {
   void Control(Command& command, const Frame& request) const {
     const uint64_t number = ParseSize(request.payload).value_or(0);
     if (request.type == Type::kStdin) command.AddInput(request.payload);
+    if (request.type == Type::kTerminate) command.Terminate();
     if (request.type == Type::kKill) command.Kill();
     if (request.type == Type::kSignal) command.Signal(static_cast<int>(number));
     if (request.type == Type::kCredit) command.AllowOutputUpTo(number);
