@@ -15,9 +15,9 @@
 namespace tollbox::executor {
 namespace {
 
-// The kernel's limit on one argument or variable, and half of its usual limit on them all.
+// The kernel's limit on one argument or variable, and 3/4 of its usual limit on them all.
 constexpr size_t kMaxStringBytes = (128 << 10) - 1;
-constexpr size_t kMaxTotalBytes = 1 << 20;
+constexpr size_t kMaxTotalBytes = 3 << 19;
 constexpr size_t kMaxPaths = 1024;
 
 template <typename... Parts>

@@ -16,8 +16,8 @@ export async function grpcurl(
   metadata: Record<string, string> = {},
 ): Promise<GrpcReply> {
   const headers = Object.entries(metadata).flatMap(([name, value]) => ["-H", `${name}: ${value}`]);
-  const flags = ["-plaintext", "-emit-defaults", ...headers, "-d", JSON.stringify(request)];
-  const finished = await run("grpcurl", [...flags, address, method]);
+  const flags = ["-plaintext", "-emit-defaults", ...headers, "-d", "@"];
+  const finished = await run("grpcurl", [...flags, address, method], undefined, JSON.stringify(request));
   if (finished.exitCode === 0) {
     // Of a stream's messages, the last.
     const last = finished.stdout.split(/^(?={)/m).at(-1) ?? "";

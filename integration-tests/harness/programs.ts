@@ -6,6 +6,9 @@ import { patienceMs } from "./wait.ts";
 
 const checkout = join(import.meta.dirname, "../..");
 
+// No test may reach gVisor's public host. One that installs it names a mirror of its own.
+process.env.TOLLBOX_GVISOR_MIRROR = "file:///nonexistent";
+
 /** The programs under test. A relative TOLLBOX_BIN counts from the top of the checkout. */
 export const programFolder = resolve(checkout, process.env.TOLLBOX_BIN ?? "build/release/bin");
 export const tollbox = join(programFolder, "tollbox");
@@ -17,14 +20,16 @@ export interface Finished {
 }
 
 /** Runs a program to its end. It rejects only if there is no exit code. */
-export function run(program: string, args: string[], timeout = patienceMs): Promise<Finished> {
+export function run(program: string, args: string[], timeout = patienceMs, input?: string): Promise<Finished> {
   return new Promise((resolve, reject) => {
     const options = { timeout, maxBuffer: 64 << 20 };
-    execFile(program, args, options, (error, stdout, stderr) => {
+    const child = execFile(program, args, options, (error, stdout, stderr) => {
       const exitCode = error ? error.code : 0;
       if (typeof exitCode === "number") resolve({ exitCode, stdout, stderr });
       else reject(new Error(`${program} gave no exit code. ${stderr}`, { cause: error }));
     });
+    // One that ends without reading it says why in its exit code.
+    if (input !== undefined) child.stdin?.on("error", () => undefined).end(input);
   });
 }
 

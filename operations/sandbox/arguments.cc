@@ -6,11 +6,6 @@
 #include <algorithm>
 
 namespace tollbox::operations {
-namespace {
-
-constexpr size_t kMaxCodeCharacters = 262'144;
-
-}  // namespace
 
 std::span<const json::Value> Items(const json::Value& list) {
   return list.AsArray() ? std::span(*list.AsArray()) : std::span<const json::Value>();
@@ -28,11 +23,12 @@ absl::StatusOr<std::string> DecodeBase64(std::string_view field, std::string_vie
   return Wrong(field, " must be base64.");
 }
 
-absl::StatusOr<std::string_view> ReadCode(const json::Value& arguments, std::string_view field) {
+absl::StatusOr<std::string_view> ReadCode(const json::Value& arguments, std::string_view field,
+                                          size_t max_characters) {
   const std::string_view code = absl::StripPrefix(arguments[field].Text(), "\uFEFF");
   if (absl::StripAsciiWhitespace(code).empty()) return Wrong(field, " must not be empty.");
-  if (CountCharacters(code) > kMaxCodeCharacters) {
-    return Wrong(field, " must be at most ", kMaxCodeCharacters, " characters.");
+  if (CountCharacters(code) > max_characters) {
+    return Wrong(field, " must be at most ", max_characters, " characters.");
   }
   return code;
 }

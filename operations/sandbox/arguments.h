@@ -27,6 +27,7 @@ size_t CountCharacters(std::string_view text);
 absl::StatusOr<std::string> DecodeBase64(std::string_view field, std::string_view encoded);
 
 // Source code, without the byte-order mark that an editor may have left at its start.
-absl::StatusOr<std::string_view> ReadCode(const json::Value& arguments, std::string_view field);
+absl::StatusOr<std::string_view> ReadCode(const json::Value& arguments, std::string_view field,
+                                          size_t max_characters = 262'144);
 
 }  // namespace tollbox::operations

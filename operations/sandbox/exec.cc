@@ -20,14 +20,15 @@ using google::protobuf::util::TimeUtil;
 constexpr int64_t kDefaultTimeoutMs = 30'000;
 // The kernel's limit on one argument or variable. We also hold the whole environment to it.
 constexpr size_t kMaxArgumentBytes = (128 << 10) - 1;
+constexpr size_t kMaxCommandBytes = 1 << 20;
 constexpr size_t kMaxFolderBytes = 1024;
 
 constexpr std::string_view kExecSchema = R"({
   "type": "object",
   "required": ["command"],
   "properties": {
-    "command": {"type": "string", "description": "What bash -c runs."},
-    "cwd": {"type": "string", "default": "/workspace", "description": "Where it starts."},
+    "command": {"type": "string", "description": "What bash -c runs: up to 1 MiB."},
+    "cwd": {"type": "string", "description": "Where it starts: by default /workspace, or the image's WORKDIR."},
     "env": {
       "type": "object",
       "additionalProperties": {"type": ["string", "number", "boolean"]},
@@ -37,7 +38,7 @@ constexpr std::string_view kExecSchema = R"({
       "type": "integer",
       "minimum": 1000,
       "default": 30000,
-      "description": "At most 60000, unless the operator allows more."
+      "description": "Then it is stopped. The operator sets the most, usually 60000."
     },
     "stdin": {"type": "string", "description": "The command's standard input."},
     "image": {"type": "string", "description": "The image to run in, if not the default."}
@@ -66,19 +67,39 @@ absl::Status PlanEnvironment(const json::Value& variables, job::v1::Command& com
   return CheckArgument("env", whole, kMaxArgumentBytes);
 }
 
+// A script that is too long for one argument goes in several, which the shell joins. Unlike a file
+// or a pipe, that leaves the command nothing to trip over.
+void PlanShell(std::string_view script, job::v1::Command& command) {
+  // The request may set PATH, and its script may start with a dash. "bash" becomes $0.
+  for (const std::string_view word : {"/bin/bash", "-c", "--"}) command.add_argv(word);
+  if (script.size() <= kMaxArgumentBytes) {
+    command.add_argv(script);
+    command.add_argv("bash");
+    return;
+  }
+  // On the script's first line, so that the numbers of its lines stay right.
+  std::string& joiner = *command.add_argv() = "eval \"set --; ";
+  command.add_argv("bash");
+  for (int number = 1; !script.empty(); ++number) {
+    const std::string_view piece = text::DropCutCharacter(script.substr(0, kMaxArgumentBytes));
+    command.add_argv(piece);
+    absl::StrAppend(&joiner, "${", number, "}");
+    script.remove_prefix(piece.size());
+  }
+  joiner += '"';
+}
+
 absl::Status PlanExecCommand(const json::Value& arguments, job::v1::Command& command) {
   const std::string_view script = arguments["command"].Text();
   if (absl::StripAsciiWhitespace(script).empty()) return Wrong("command must not be empty.");
-  ABSL_RETURN_IF_ERROR(CheckArgument("command", script, kMaxArgumentBytes));
-  // The request may set PATH, and its script may start with a dash. The last word becomes $0.
-  for (const std::string_view word : {"/bin/bash", "-c", "--"}) command.add_argv(word);
-  command.add_argv(script);
-  command.add_argv("bash");
+  ABSL_RETURN_IF_ERROR(CheckArgument("command", script, kMaxCommandBytes));
+  PlanShell(script, command);
 
   const std::string folder = ExpandHome(arguments["cwd"].Text());
   ABSL_RETURN_IF_ERROR(CheckArgument("cwd", folder, kMaxFolderBytes));
-  command.set_working_directory(
-      folder.empty() ? kWorkspace : (std::filesystem::path(kWorkspace) / folder).native());
+  // With none, the image chooses.
+  if (!folder.empty())
+    command.set_working_directory((std::filesystem::path(kWorkspace) / folder).native());
   command.set_standard_input(arguments["stdin"].Text());
   command.set_image(arguments["image"].Text());
   ABSL_RETURN_IF_ERROR(PlanEnvironment(arguments["env"], command));
@@ -90,7 +111,9 @@ absl::Status PlanLimits(const Call& call, job::v1::Limits& limits) {
   const int64_t most_ms = absl::ToInt64Milliseconds(most.wall_time);
   const int64_t timeout_ms =
       call.arguments["timeout_ms"].AsInteger().value_or(std::min(kDefaultTimeoutMs, most_ms));
-  if (timeout_ms > most_ms) return Wrong("timeout_ms must be at most ", most_ms, ".");
+  if (timeout_ms > most_ms)
+    return Wrong("timeout_ms must be at most ", most_ms,
+                 ". For longer, run a command in a session, in the background.");
   *limits.mutable_wall_time() = TimeUtil::MillisecondsToDuration(timeout_ms);
   *limits.mutable_cpu_time() = TimeUtil::MillisecondsToDuration(2 * timeout_ms);
   limits.set_memory_bytes(most.memory_bytes);
