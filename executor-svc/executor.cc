@@ -135,6 +135,7 @@ Task<absl::StatusOr<AdmittedJob>> Executor::Admit(JobRequest& request) {
   const Stopwatch queued;
   CO_ASSIGN_OR_RETURN(const Image* image,
                       co_await images_.Find(command.image(), request.queue_timeout));
+  CO_RETURN_IF_ERROR(image->CheckParts(command));
   const bool network = HasNetwork(request.caller) && !command.forbid_network();
   const Shape shape = Shape::For(request.job, *launcher, *image, network);
   const Demand demand = {ShareOf(request.caller), shape.MemoryBytes()};
@@ -176,7 +177,8 @@ Task<absl::StatusOr<Outcome>> Executor::RunInSandbox(JobRequest& request,
   co_return outcome;
 }
 
-v1::DescribeSandboxesResponse Executor::Describe(const job::v1::Caller& caller) const {
+v1::DescribeSandboxesResponse Executor::Describe(const job::v1::Caller& caller,
+                                                 std::string_view destination) const {
   v1::DescribeSandboxesResponse offer;
   offer.set_default_launcher(launchers_.preferred().name());
   // These two are listed even where they are not used.
@@ -199,6 +201,9 @@ v1::DescribeSandboxesResponse Executor::Describe(const job::v1::Caller& caller) 
   offer.set_network(HasNetwork(caller));
   if (offer.network()) {
     for (const std::string& host : outbound_.hosts.hosts()) offer.add_allowed_hosts(host);
+    if (!destination.empty()) {
+      offer.set_destination_refusal(outbound_.hosts.CheckAuthority(destination).message());
+    }
   }
   return offer;
 }

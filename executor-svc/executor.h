@@ -72,8 +72,10 @@ class Executor {
   Task<absl::StatusOr<std::shared_ptr<Session>>> OpenSession(sandbox::v1::SandboxName name,
                                                              JobRequest request, bool files_apart);
   SessionTable& sessions() { return sessions_; }
+  Images& images() { return images_; }
 
-  v1::DescribeSandboxesResponse Describe(const job::v1::Caller& caller) const;
+  v1::DescribeSandboxesResponse Describe(const job::v1::Caller& caller,
+                                         std::string_view destination = "") const;
 
   // Runs a test job on each launcher at first, and again after any fault of ours, until one passes.
   // Gives the default launcher's health. Blocks.

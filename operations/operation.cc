@@ -11,6 +11,10 @@ absl::StatusOr<job::v1::Job> Operation::Qualify(const Call& call) const {
   // A policy reads a tool's arguments from its job, so no spelling gets past a rule.
   if (is_tool) spelt.arguments = Respell(schema, call.arguments);
   ABSL_RETURN_IF_ERROR(CheckSchema(schema, spelt.arguments));
+  if (name == kBrowser || spelt.arguments["image"] == kBrowser) {
+    spelt.ceilings.memory_bytes = call.ceilings.browser_memory_bytes;
+    spelt.ceilings.processes = call.ceilings.browser_processes;
+  }
   ABSL_ASSIGN_OR_RETURN(job::v1::Job job, plan(spelt));
   job.set_operation(name);
   return job;

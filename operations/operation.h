@@ -16,6 +16,9 @@ namespace tollbox::operations {
 // The price class of a call that a door gives away.
 inline constexpr std::string_view kFreePriceClass = "free";
 
+// The name of the browser's operation, and of its image.
+inline constexpr const char* kBrowser = "browser";
+
 // The most that a sandboxed job may use.
 struct Ceilings {
   absl::Duration wall_time = absl::Seconds(60);
@@ -25,6 +28,9 @@ struct Ceilings {
   int64_t kept_output_bytes = 1 << 20;
   int64_t output_bytes = 16 << 20;
   int64_t artifact_bytes = 1 << 20;
+  // In place of `memory_bytes` and `processes` in the browser's image: Chromium needs more.
+  int64_t browser_memory_bytes = int64_t{1} << 30;
+  int browser_processes = 512;
 };
 
 // The session that a job has, as far as it is known.

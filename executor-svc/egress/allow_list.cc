@@ -94,6 +94,12 @@ absl::Status AllowList::Check(const Destination& destination) const {
                    absl::StrJoin(hosts_, ", "), "."));
 }
 
+absl::Status AllowList::CheckAuthority(std::string_view authority) const {
+  ABSL_ASSIGN_OR_RETURN(Destination destination, ParseAuthority(authority, 0));
+  if (destination.host == "localhost") destination.host = kLoopback;
+  return Check(destination);
+}
+
 std::vector<uint16_t> AllowList::LoopbackPorts() const {
   std::set<uint16_t> ports;
   for (const Rule& rule : rules_) {

@@ -24,6 +24,8 @@ class AllowList {
   // PermissionDenied, in words for the caller. The name is not resolved, so a job cannot signal
   // through DNS.
   absl::Status Check(const Destination& destination) const;
+  // The same for "host:port" as a job's program would write it, to which "localhost" is 127.0.0.1.
+  absl::Status CheckAuthority(std::string_view authority) const;
   // For the addresses of a listed name. Only one that is listed in full may be private.
   const Guard& guard() const { return guard_; }
 

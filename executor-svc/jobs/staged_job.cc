@@ -39,8 +39,9 @@ job::v1::Job ProbeJob(const Launcher& launcher) {
     }
   }
   job::v1::Limits& limits = *probe.mutable_limits();
-  limits.mutable_wall_time()->set_seconds(30);
-  limits.mutable_cpu_time()->set_seconds(30);
+  // Enough for any machine, since an executor whose test job fails does not start.
+  limits.mutable_wall_time()->set_seconds(300);
+  limits.mutable_cpu_time()->set_seconds(300);
   limits.set_memory_bytes(128 << 20);
   limits.set_processes(16);
   limits.set_disk_bytes(1 << 20);
@@ -69,19 +70,22 @@ Task<absl::StatusOr<StagedJob>> StagedJob::Stage(Booted booted, job::v1::Job job
 Task<absl::Status> StagedJob::Prepare() {
   const job::v1::Command& command = job_.command();
   // A new sandbox surely has its workspace, so most jobs need not ask.
-  if (!command.files().empty() || command.working_directory() != guest::kWorkspace) {
+  const std::string& folder = command.working_directory();
+  if (!command.files().empty() || (!folder.empty() && folder != guest::kWorkspace)) {
     CO_RETURN_IF_ERROR(co_await workspace::Prepare(*booted_.guest, command));
   }
   if (command.runtime() != job::v1::RUNTIME_UNSPECIFIED && !booted_.runtime) {
     CO_RETURN_IF_ERROR(co_await booted_.StartRuntime(command));
   }
-  if (command.runtime() == job::v1::RUNTIME_PYTHON_ROUTE) co_return co_await CheckPythonCode();
+  const bool checks_code = command.runtime() == job::v1::RUNTIME_PYTHON_ROUTE ||
+                           command.runtime() == job::v1::RUNTIME_BROWSER;
+  if (checks_code) co_return co_await CheckCode();
   co_return absl::OkStatus();
 }
 
-// Has python_route.py compile and filter the code. None of the code runs until its input is closed,
-// so the code has no say in the verdict.
-Task<absl::Status> StagedJob::CheckPythonCode() {
+// Has the runtime compile the code, and Python filter it too. None of the code runs until its input
+// is closed, so the code has no say in the verdict.
+Task<absl::Status> StagedJob::CheckCode() {
   Guest& guest = *booted_.guest;
   CO_ASSIGN_OR_RETURN(const Usage before, guest.Measure());
   CO_ASSIGN_OR_RETURN(const auto earlier,
@@ -96,7 +100,7 @@ Task<absl::Status> StagedJob::CheckPythonCode() {
   if (verdict["error_type"].Text().empty()) {
     CO_ASSIGN_OR_RETURN(const Usage after, guest.Measure());
     if (after.memory_events == 0 && after.cpu_time - before.cpu_time <= kGreatCpuTime) {
-      co_return absl::UnavailableError("Python gave no verdict on the code");
+      co_return absl::UnavailableError("the runtime gave no verdict on the code");
     }
     report = kTooComplex;
   }

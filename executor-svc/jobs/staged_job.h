@@ -37,7 +37,7 @@ class StagedJob {
 
  private:
   Task<absl::Status> Prepare();
-  Task<absl::Status> CheckPythonCode();
+  Task<absl::Status> CheckCode();
   absl::StatusOr<Guest::ProcessId> StartCommand();
   Task<absl::StatusOr<job::v1::Outcome>> AwaitOutcome(Guest::ProcessId id,
                                                       std::stop_token cancelled,

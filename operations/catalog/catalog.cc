@@ -5,6 +5,7 @@
 
 #include "libs/text/text.h"
 #include "operations/accounts/credits.h"
+#include "operations/browser/browser.h"
 #include "operations/sandbox/compute.h"
 #include "operations/sandbox/exec.h"
 #include "operations/sandbox/run.h"
@@ -56,7 +57,7 @@ absl::StatusOr<const Operation*> FindAmong(std::string_view name, bool tools_onl
 std::span<const Operation> All() {
 #define TOLLBOX_ENTRY(Name) Name(),
   static const std::vector<Operation>& all = *new std::vector{
-      Exec(), Compute(), SandboxRun(), TOLLBOX_TOOLS(TOLLBOX_ENTRY, TOLLBOX_ENTRY)};
+      Exec(), Compute(), SandboxRun(), Browser(), TOLLBOX_TOOLS(TOLLBOX_ENTRY, TOLLBOX_ENTRY)};
 #undef TOLLBOX_ENTRY
   return all;
 }

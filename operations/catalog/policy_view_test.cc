@@ -34,8 +34,8 @@ TEST(RulesOnExec, CoverEveryOperationThatRunsCode) {
   for (const policy::Tool& tool : PolicyTools()) {
     if (tool.runs_code) names.push_back(tool.name);
   }
-  EXPECT_THAT(names,
-              testing::UnorderedElementsAre("sandbox.run", "sandbox_exec", "tool_compute_sandbox"));
+  EXPECT_THAT(names, testing::UnorderedElementsAre("browser", "sandbox.run", "sandbox_exec",
+                                                   "tool_compute_sandbox"));
 }
 
 TEST(RulesOnExec, SeeACommandAsItWillRun) {

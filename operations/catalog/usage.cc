@@ -13,8 +13,9 @@ constexpr std::string_view kExcerpts = R"({
   "exec": {"success": true, "exitCode": 0, "stdout": "42\n"},
   "tool_compute_sandbox": {"success": true, "result": 3},
   "sandbox.run": {"result": {"output": {"exitCode": 0, "stdoutBase64": "NDIK"}}},
+  "browser": {"success": true, "text": "Hello", "result": "Hello"},
   "sandbox_start": {"image": "default"},
-  "credits": {"credited": "5.00"}
+  "credits": {"credited": "1.00"}
 })";
 
 Object Requiring(const Object& properties) {
