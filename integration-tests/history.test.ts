@@ -88,9 +88,9 @@ test("`tollbox revenue` sums what the token's logs show", async () => {
   const { rows, total } = await ask("revenue");
 
   const dollars = (sum / 1e6).toFixed(2);
-  assert.deepEqual(total, { payments: 2, received: dollars, refunded: "0.00", net: "0.02" });
+  expectFields(total, { payments: 2, received: dollars, refunded: "0.00", net: "0.02" });
   expectFields(rows[0], { day: /^\d{4}-\d\d-\d\d$/, rail: "x402", network: "base-sepolia" });
-  assert.match(await print("revenue"), /^total +2 +0\.02 +0\.00 +0\.02$/m);
+  assert.match(await print("revenue"), /^total +2 +0\.02 +0\.00 +0\.02 +0\.\d{9} +0\.00 +0\.02$/m);
   assert.match(await print("revenue", "--format", "csv"), /^day,rail,.*\n[-\d]+,x402,base-sepolia,false,/);
   assert.deepEqual((await ask("revenue", "--until", "1d")).rows, []);
 });

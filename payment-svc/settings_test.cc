@@ -44,6 +44,14 @@ TEST(Settings, ReadsPricesAndFees) {
   EXPECT_FALSE(test::Must(ReadWith("payments: off")).rails);
 }
 
+TEST(Settings, ByDefaultGasAndFreshWalletsCanCostOnlySoMuch) {
+  const RailsConfig usual = *test::Must(ReadWith("{}")).rails;
+  EXPECT_EQ(usual.chain.ether_dollars, 4000);
+  EXPECT_EQ(usual.chain.max_gas_percent, 50);
+  EXPECT_EQ(usual.allowances.max_unsecured_debt, 5'000'000);
+  EXPECT_EQ(test::Must(ReadWith("payment: {network: base-sepolia}")).rails->chain.ether_dollars, 0);
+}
+
 TEST(Settings, ALargePaymentWaitsForMoreConfirmationsThanACent) {
   const auto confirmations = [](std::string_view overrides, int64_t cents) {
     return test::Must(ReadWith(overrides)).rails->chain.ConfirmationsFor(cents * 10'000);

@@ -2,6 +2,7 @@
 #include <absl/status/status_macros.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 #include <absl/time/clock.h>
 
@@ -15,6 +16,7 @@
 #include "libs/evm/usdc.h"
 #include "libs/json/json.h"
 #include "libs/text/text.h"
+#include "tollbox/books/v1/books.pb.h"
 
 namespace tollbox::cli {
 namespace {
@@ -162,54 +164,89 @@ class Show final : public AdminCommand {
   std::string id_;
 };
 
-// Credit was counted when it was bought, on the rail that it was bought by.
-bool IsPrepaid(const history::v1::Revenue& row) { return row.protocol() == "credit"; }
+// One day's sums on one rail. Rails share the gas wallet, so gas has rows of its own.
+struct RevenueRow {
+  // Credit was counted when it was bought, on the rail that it was bought by.
+  bool IsPrepaid() const { return money.protocol() == "credit"; }
+
+  history::v1::Revenue money;
+  books::v1::GasSpent gas;
+};
+
+std::vector<RevenueRow> RevenueRows(const history::v1::GetRevenueResponse& revenue,
+                                    const books::v1::GetGasSpentResponse& gas) {
+  std::vector<RevenueRow> rows;
+  for (const history::v1::Revenue& money : revenue.rows()) rows.push_back({.money = money});
+  for (const books::v1::GasSpent& spent : gas.rows()) {
+    RevenueRow& row = rows.emplace_back(RevenueRow{.gas = spent});
+    row.money.set_day(spent.day());
+    row.money.set_protocol("gas");
+    row.money.set_network(spent.network());
+  }
+  std::ranges::stable_sort(rows, {}, [](const RevenueRow& row) { return row.money.day(); });
+  return rows;
+}
 
 std::string NetworkOf(const history::v1::Revenue& row) {
   const evm::Network* known = evm::FindNetwork(row.network());
   return known != nullptr ? known->name : row.network();
 }
 
-json::Object Sums(const history::v1::Revenue& row) {
-  const int64_t net = row.received() - row.refunded();
-  return {{"payments", row.payments()},
-          {"received", evm::FormatDollars(row.received())},
-          {"refunded", evm::FormatDollars(row.refunded())},
-          {"net", absl::StrCat(net < 0 ? "-" : "", evm::FormatDollars(std::abs(net)))}};
+std::string SignedDollars(int64_t amount) {
+  return absl::StrCat(amount < 0 ? "-" : "", evm::FormatDollars(std::abs(amount)));
 }
 
-json::Object Fields(const history::v1::Revenue& row) {
-  json::Object fields = {{"day", row.day()},
-                         {"rail", row.protocol()},
-                         {"network", NetworkOf(row)},
-                         {"prepaid", IsPrepaid(row)}};
+json::Object Sums(const RevenueRow& row) {
+  constexpr int64_t kGweiInEther = 1'000'000'000;
+  const auto& [money, gas] = row;
+  const int64_t net = money.received() - money.refunded();
+  return {{"payments", money.payments()},
+          {"received", evm::FormatDollars(money.received())},
+          {"refunded", evm::FormatDollars(money.refunded())},
+          {"net", SignedDollars(net)},
+          {"gasEther",
+           absl::StrFormat("%d.%09d", gas.gwei() / kGweiInEther, gas.gwei() % kGweiInEther)},
+          {"gas", evm::FormatDollars(gas.amount())},
+          {"afterGas", SignedDollars(net - gas.amount())}};
+}
+
+json::Object Fields(const RevenueRow& row) {
+  json::Object fields = {{"day", row.money.day()},
+                         {"rail", row.money.protocol()},
+                         {"network", NetworkOf(row.money)},
+                         {"prepaid", row.IsPrepaid()}};
   std::ranges::copy(Sums(row), std::back_inserter(fields));
   return fields;
 }
 
-history::v1::Revenue Total(const history::v1::GetRevenueResponse& revenue) {
-  history::v1::Revenue total;
-  total.set_day("total");
-  for (const history::v1::Revenue& row : revenue.rows()) {
-    if (IsPrepaid(row)) continue;
-    total.set_payments(total.payments() + row.payments());
-    total.set_received(total.received() + row.received());
-    total.set_refunded(total.refunded() + row.refunded());
+RevenueRow Total(const std::vector<RevenueRow>& rows) {
+  RevenueRow total;
+  auto& [money, gas] = total;
+  money.set_day("total");
+  for (const RevenueRow& row : rows) {
+    if (row.IsPrepaid()) continue;
+    money.set_payments(money.payments() + row.money.payments());
+    money.set_received(money.received() + row.money.received());
+    money.set_refunded(money.refunded() + row.money.refunded());
+    gas.set_gwei(gas.gwei() + row.gas.gwei());
+    gas.set_amount(gas.amount() + row.gas.amount());
   }
   return total;
 }
 
-std::vector<std::string> TableRow(const history::v1::Revenue& row) {
-  std::vector<std::string> cells = {row.day(), row.protocol(), NetworkOf(row)};
+std::vector<std::string> TableRow(const RevenueRow& row) {
+  std::vector<std::string> cells = {row.money.day(), row.money.protocol(), NetworkOf(row.money)};
   for (const auto& [name, sum] : Sums(row)) cells.push_back(Cell(sum));
-  if (IsPrepaid(row)) cells.emplace_back("(prepaid, so not in the total)");
+  if (row.IsPrepaid()) cells.emplace_back("(prepaid, so not in the total)");
   return cells;
 }
 
 // The sums are ours, so a negative one may stay a number.
-std::string CsvRow(const history::v1::Revenue& row) {
+std::string CsvRow(const RevenueRow& row) {
   json::Object fields = Fields(row);
-  fields.back().second = json::Number{std::string(fields.back().second.Text())};
+  for (auto& [name, value] : fields) {
+    if (name == "net" || name == "afterGas") value = json::Number{std::string(value.Text())};
+  }
   return CsvRecord(fields);
 }
 
@@ -218,7 +255,7 @@ class Revenue final : public AdminCommand {
   Usage DescribeOwn() override {
     std::vector<Option> options = {{"--format", "HOW", &format_, "table or csv"}};
     period_.AddOptions(options);
-    return {"revenue", "Sum what was settled and refunded, by day and rail", options,
+    return {"revenue", "Sum payments, refunds and gas, by day and rail", options,
             "  tollbox revenue --since 7d\n"
             "  tollbox revenue --since 2027-03-01 --until 2027-03-31 --format csv"};
   }
@@ -231,17 +268,23 @@ class Revenue final : public AdminCommand {
     ABSL_ASSIGN_OR_RETURN(*request.mutable_period(), period_.Read(absl::Now()));
     ABSL_ASSIGN_OR_RETURN(const auto revenue,
                           admin_.Call<history::v1::GetRevenueResponse>(request));
+    books::v1::GetGasSpentRequest gas_request;
+    *gas_request.mutable_since() = request.period().since();
+    if (request.period().has_until()) *gas_request.mutable_until() = request.period().until();
+    ABSL_ASSIGN_OR_RETURN(const auto gas, admin_.Call<books::v1::GetGasSpentResponse>(gas_request));
+    const std::vector<RevenueRow> sums = RevenueRows(revenue, gas);
 
     json::Array rows;
     std::string csv = CsvHeading(Fields({}));
-    std::vector<std::vector<std::string>> table = {
-        {"DAY (UTC)", "RAIL", "NETWORK", "PAYMENTS", "RECEIVED", "REFUNDED", "NET USD"}};
-    for (const history::v1::Revenue& row : revenue.rows()) {
+    std::vector<std::vector<std::string>> table = {{"DAY (UTC)", "RAIL", "NETWORK", "PAYMENTS",
+                                                    "RECEIVED", "REFUNDED", "NET USD", "GAS ETH",
+                                                    "GAS USD", "AFTER GAS"}};
+    for (const RevenueRow& row : sums) {
       rows.emplace_back(Fields(row));
       absl::StrAppend(&csv, "\n", CsvRow(row));
       table.push_back(TableRow(row));
     }
-    const history::v1::Revenue total = Total(revenue);
+    const RevenueRow total = Total(sums);
     table.push_back(TableRow(total));
     console.Result(json::Object{{"rows", std::move(rows)}, {"total", Sums(total)}},
                    format_ == "csv" ? csv : FormatTable(table));

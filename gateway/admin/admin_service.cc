@@ -75,23 +75,26 @@ void AdminService::AddTo(rpc::Server& server) {
   using namespace incident::v1;
   using namespace ledger::v1;
   using Self = AdminService;
-  server.Handle(
-      *this, &Self::GetStatus, &Self::Reconcile, &Self::RefundJob, &Self::ListOpenSessions,
-      &Self::KillSession, &Self::Read<&Services::iam, ListKeysRequest, ListKeysResponse>,
-      &Self::Read<&Services::iam, ListApprovalsRequest, ListApprovalsResponse>,
-      &Self::Read<&Services::iam, ListRestrictionsRequest, ListRestrictionsResponse>,
-      &Self::Read<&Services::ledger, SearchJobsRequest, SearchJobsResponse>,
-      &Self::Read<&Services::ledger, GetStoryRequest, GetStoryResponse>,
-      &Self::Read<&Services::ledger, GetRevenueRequest, GetRevenueResponse>,
-      &Self::Read<&Services::ledger, ReadLogRequest, ReadLogResponse>,
-      &Self::Read<&Services::ledger, FindEntriesRequest, FindEntriesResponse>,
-      &Self::Change<CreateKeyRequest, CreateKeyResponse>,
-      &Self::Change<SetKeyPolicyRequest, SetKeyPolicyResponse>,
-      &Self::Change<DecideApprovalRequest, DecideApprovalResponse>,
-      &Self::Enforce<RevokeKeyRequest, RevokeKeyResponse>,
-      &Self::Enforce<BlockPayerRequest, BlockPayerResponse>,
-      &Self::Enforce<UnblockPayerRequest, UnblockPayerResponse>,
-      &Self::Enforce<PauseRequest, PauseResponse>, &Self::Enforce<ResumeRequest, ResumeResponse>);
+  server.Handle(*this, &Self::GetStatus, &Self::Reconcile, &Self::RefundJob, &Self::Prune,
+                &Self::ListOpenSessions, &Self::KillSession,
+                &Self::Read<&Services::iam, ListKeysRequest, ListKeysResponse>,
+                &Self::Read<&Services::iam, ListApprovalsRequest, ListApprovalsResponse>,
+                &Self::Read<&Services::iam, ListRestrictionsRequest, ListRestrictionsResponse>,
+                &Self::Read<&Services::ledger, SearchJobsRequest, SearchJobsResponse>,
+                &Self::Read<&Services::ledger, GetStoryRequest, GetStoryResponse>,
+                &Self::Read<&Services::ledger, GetRevenueRequest, GetRevenueResponse>,
+                &Self::Read<&Services::payment, books::v1::GetGasSpentRequest,
+                            books::v1::GetGasSpentResponse>,
+                &Self::Read<&Services::ledger, ReadLogRequest, ReadLogResponse>,
+                &Self::Read<&Services::ledger, FindEntriesRequest, FindEntriesResponse>,
+                &Self::Change<CreateKeyRequest, CreateKeyResponse>,
+                &Self::Change<SetKeyPolicyRequest, SetKeyPolicyResponse>,
+                &Self::Change<DecideApprovalRequest, DecideApprovalResponse>,
+                &Self::Enforce<RevokeKeyRequest, RevokeKeyResponse>,
+                &Self::Enforce<BlockPayerRequest, BlockPayerResponse>,
+                &Self::Enforce<UnblockPayerRequest, UnblockPayerResponse>,
+                &Self::Enforce<PauseRequest, PauseResponse>,
+                &Self::Enforce<ResumeRequest, ResumeResponse>);
 }
 
 Task<absl::StatusOr<admin::v1::GetStatusResponse>> AdminService::GetStatus(
@@ -119,6 +122,14 @@ Task<absl::StatusOr<books::v1::RefundJobResponse>> AdminService::RefundJob(
   CO_RETURN_IF_ERROR(co_await gate_.AdmitChange("RefundJob", request.job_id(), context));
   co_return co_await Forward<books::v1::RefundJobResponse>(services_.payment, request,
                                                            kChainTimeout);
+}
+
+Task<absl::StatusOr<books::v1::PruneResponse>> AdminService::Prune(books::v1::PruneRequest request,
+                                                                   rpc::Context& context) {
+  const std::string before =
+      absl::FormatTime(absl::FromUnixSeconds(request.before().seconds()), absl::UTCTimeZone());
+  CO_RETURN_IF_ERROR(co_await gate_.AdmitChange("Prune", before, context));
+  co_return co_await Forward<books::v1::PruneResponse>(services_.payment, request, kChainTimeout);
 }
 
 Task<absl::StatusOr<incident::v1::ListOpenSessionsResponse>> AdminService::ListOpenSessions(

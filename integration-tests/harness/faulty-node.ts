@@ -2,7 +2,7 @@ import { createServer, type IncomingMessage, type ServerResponse } from "node:ht
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 
-import { toHex } from "viem";
+import { toFunctionSelector, toHex } from "viem";
 
 import { listen } from "./ports.ts";
 
@@ -25,6 +25,25 @@ export type Conduct = (call: RpcCall, ask: Ask) => RpcAnswer | Promise<RpcAnswer
 
 export const honest: Conduct = (call, ask) => ask(call);
 export const down: Conduct = () => ({});
+
+/** Each stands in front of the next. */
+export function layered(...conducts: Conduct[]): Conduct {
+  return conducts.reduceRight((inner, outer) => (call, ask) => outer(call, async (passed) => inner(passed, ask)));
+}
+
+const seededRandom = (seed: number) => () => (seed = (seed * 48_271) % 2_147_483_647) / 2_147_483_647;
+const namesBlockAfter = (head: number) => (param: unknown) =>
+  /^0x\w{1,8}$/.test(String(param)) && Number(param) > head;
+
+/** What the OP Stack's proxy answers, for a moment, when its nodes lag or are all being restarted. */
+export const proxyErrors = {
+  outOfRange: { httpStatus: 400, error: { code: -32019, message: "block is out of range" } },
+  noBackend: {
+    httpStatus: 503,
+    error: { code: -32011, message: "no backend is currently healthy to serve traffic" },
+  },
+  timeout: { httpStatus: 504, error: { code: -32015, message: "gateway timeout" } },
+} satisfies Record<string, RpcAnswer>;
 
 /** A hosted provider's endpoint, in front of the local chain. */
 export class FaultyNode {
@@ -73,7 +92,7 @@ export class FaultyNode {
  * reply in ten by up to 300 ms. The seed fixes the order of its faults.
  */
 export function flaky(seed: number): Conduct {
-  const random = () => (seed = (seed * 48_271) % 2_147_483_647) / 2_147_483_647;
+  const random = seededRandom(seed);
   return async (call, ask) => {
     const luck = random();
     if (luck < 0.05) return {};
@@ -86,13 +105,54 @@ export function flaky(seed: number): Conduct {
   };
 }
 
-/** Refuses to search more than this many blocks for logs. */
-export function limitingLogs(blocks: number): Conduct {
+/** Answers one call in twenty with each of the proxy's two passing errors. */
+export function behindProxy(seed: number): Conduct {
+  const random = seededRandom(seed);
+  return (call, ask) => {
+    const luck = random();
+    if (luck < 0.05) return proxyErrors.outOfRange;
+    return luck < 0.1 ? proxyErrors.noBackend : ask(call);
+  };
+}
+
+/**
+ * Base's flashblocks. The true node's newest block is not sealed yet: receipts and `pending` show
+ * it, and `latest` does not. One call in three reaches a node whose `pending` is its `latest`.
+ */
+export function flashblocks(seed: number): Conduct {
+  const random = seededRandom(seed);
+  return async ({ method, params }, ask) => {
+    const sealed = Number((await ask({ method: "eth_blockNumber", params: [] })).result) - 1;
+    const last = method === "eth_getLogs" ? (params[0] as { toBlock: string }).toBlock : undefined;
+    if ([...params, last].some(namesBlockAfter(sealed))) return proxyErrors.outOfRange;
+    const hidden = random() < 1 / 3 ? ["latest", "pending"] : ["latest"];
+    const rewind = (param: unknown) => (hidden.includes(param as string) ? toHex(sealed) : param);
+    return ask({ method, params: params.map(rewind) });
+  };
+}
+
+/** Base's L1 data fee, in its oracle's answers and in receipts. anvil takes it from no balance. */
+export function chargingForData(wei: bigint): Conduct {
+  const oracle = "0x420000000000000000000000000000000000000f";
+  const getL1FeeUpperBound = toFunctionSelector("getL1FeeUpperBound(uint256)");
+  return async (call, ask) => {
+    const { to, data } = (call.params[0] ?? {}) as { to?: string; data?: string };
+    if (to?.toLowerCase() === oracle && data?.startsWith(getL1FeeUpperBound)) {
+      return { result: toHex(wei, { size: 32 }) };
+    }
+    const answer = await ask(call);
+    if (call.method !== "eth_getTransactionReceipt" || !answer.result) return answer;
+    return { result: { ...answer.result, l1Fee: toHex(wei) } };
+  };
+}
+
+/** Refuses to search more than this many blocks for logs, or gives that answer. */
+export function limitingLogs(blocks: number, refusal?: RpcAnswer): Conduct {
   return (call, ask) => {
     if (call.method !== "eth_getLogs") return ask(call);
     const [{ fromBlock, toBlock }] = call.params as [{ fromBlock: string; toBlock: string }];
     if (Number(toBlock) - Number(fromBlock) < blocks) return ask(call);
-    return { error: { code: -32600, message: `up to a ${blocks} block range is allowed` } };
+    return refusal ?? { error: { code: -32600, message: `up to a ${blocks} block range is allowed` } };
   };
 }
 
@@ -100,7 +160,7 @@ export function limitingLogs(blocks: number): Conduct {
 export function stalledAt(head: number): Conduct {
   const rewind = (param: unknown) =>
     /^(latest|pending)$/.test(String(param)) ? toHex(head) : param;
-  const isLater = (param: unknown) => /^0x\w{1,8}$/.test(String(param)) && Number(param) > head;
+  const isLater = namesBlockAfter(head);
   return async ({ method, params }, ask) => {
     if (method === "eth_sendRawTransaction") return { result: toHex(0, { size: 32 }) };
     if (params.some(isLater)) {

@@ -105,10 +105,16 @@ bool Accepted(std::string_view returned) {
   return returned.starts_with(EncodeCall(kFunction, {}) + std::string(28, '\0'));
 }
 
-bool AwaitsDeployment(std::string_view signature) {
+std::optional<std::string> Unwrap(std::string_view signature) {
   static const Word suffix =
       *Word::ParseHex("0x6492649264926492649264926492649264926492649264926492649264926492");
-  return signature.ends_with(suffix.bytes());
+  // The factory, the offset of its call data, and the offset of the signature come first.
+  if (!signature.ends_with(suffix.bytes()) || signature.size() < size_t{4} * 32)
+    return std::nullopt;
+  signature.remove_suffix(32);
+  const Word offset = Word::FromBytes(signature.substr(64, 32));
+  if (offset > Word(signature.size())) return std::nullopt;
+  return DecodeString(Encode({Word(32)}).append(signature.substr(offset.Saturated())));
 }
 
 }  // namespace tollbox::evm::eip1271

@@ -48,7 +48,8 @@ std::string CallData(const Word& digest, std::string_view signature);
 // Whether the call's result means yes. An address with no code returns nothing, which is no.
 bool Accepted(std::string_view returned);
 
-// Whether it is in ERC-6492's wrapping, which a wallet uses until it is deployed.
-bool AwaitsDeployment(std::string_view signature);
+// The signature inside ERC-6492's wrapping, or nothing if it is not so wrapped. A wallet wraps its
+// signatures while it believes that it is not deployed, and some always do.
+std::optional<std::string> Unwrap(std::string_view signature);
 
 }  // namespace tollbox::evm::eip1271

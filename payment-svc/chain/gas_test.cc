@@ -18,5 +18,14 @@ TEST(Fees, RiseEnoughToReplaceATransaction) {
   EXPECT_EQ(sent.Raised({}, 900), std::nullopt);
 }
 
+TEST(GasPrice, CountsGasAndData) {
+  // 0.01 gwei for gas, and a tenth as much again for a lone transfer's data.
+  const GasPrice price{.per_gas = 10'000'000, .data_fee = 90'000'000'000};
+  EXPECT_EQ(price.CostOf({}, 4000), 3600 + 360);
+  EXPECT_EQ(price.CostOf({.gas = 180'000, .data_bytes = 876}, 4000), 7200 + 3 * 360);
+  EXPECT_EQ(price.CostOf({}, 0), 0);
+  EXPECT_EQ((GasPrice{INT64_MAX, INT64_MAX}.CostOf({}, 1'000'000)), 1'000'000'000'000'000);
+}
+
 }  // namespace
 }  // namespace tollbox::payment

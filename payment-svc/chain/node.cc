@@ -1,5 +1,6 @@
 #include "payment-svc/chain/node.h"
 
+#include <absl/numeric/int128.h>
 #include <absl/status/status_macros.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
@@ -27,6 +28,7 @@ constexpr absl::Duration kLongestPause = absl::Seconds(1);
 constexpr int kRoundsWhileDown = 6;
 constexpr size_t kLargestReply = 4 << 20;
 constexpr StatusCode kBusy = StatusCode::kResourceExhausted;
+constexpr StatusCode kSlow = StatusCode::kDeadlineExceeded;
 
 bool Mentions(std::string_view message, std::initializer_list<std::string_view> phrases) {
   return std::ranges::any_of(phrases, [&](std::string_view phrase) {
@@ -39,17 +41,32 @@ StatusCode KindOf(const Value& error) {
   const std::string_view message = error["message"].Text();
   const int64_t code = error["code"].AsInteger().value_or(0);
   if (code == 3 || Mentions(message, {"revert"})) return StatusCode::kAborted;
-  const bool throttled = code == 429 || Mentions(message, {"rate limit", "rate exceeded",
-                                                           "request limit", "too many requests"});
-  const bool behind = Mentions(message, {"header not found", "block not found", "unknown block",
-                                         "beyond current head", "BlockOutOfRange"});
+  const bool throttled =
+      code == 429 || Mentions(message, {"rate limit", "rate exceeded", "request limit",
+                                        "too many requests", "over capacity"});
+  const bool behind =
+      Mentions(message, {"header not found", "block not found", "unknown block",
+                         "beyond current head", "BlockOutOfRange", "block is out of range"});
   if (throttled || behind) return kBusy;
-  const bool broken = Mentions(message, {"internal error", "timed out", "timeout", "try again"});
+  if (Mentions(message, {"timed out", "timeout", "deadline exceeded"})) return kSlow;
+  const bool broken = Mentions(message, {"internal error", "try again", "no backend", "not healthy",
+                                         "backend offline", "invalid response"});
   return broken ? StatusCode::kUnavailable : StatusCode::kFailedPrecondition;
+}
+
+// A provider's screening of one transaction's addresses is not a refusal of us.
+bool RefusesUs(const http_client::Response& response) {
+  return response.status >= 401 && response.status <= 403 && !Mentions(response.body, {"sanction"});
 }
 
 absl::StatusOr<Value> Interpret(std::string_view method, const http_client::Response& response) {
   if (response.status == 429) return absl::Status(kBusy, "the node answers HTTP 429");
+  if (response.status == 504) return absl::Status(kSlow, "the node answers HTTP 504");
+  if (method == "eth_sendRawTransaction" && RefusesUs(response)) {
+    return absl::PermissionDeniedError(
+        absl::StrCat("the node answers HTTP ", response.status,
+                     " to a transaction; check your account with the provider of rpc_url"));
+  }
   const Value reply = json::Parse(response.body).value_or(Value());
   if (const Value& error = reply["error"]; !error.IsNull()) {
     return absl::Status(KindOf(error),
@@ -101,6 +118,14 @@ absl::StatusOr<Log> LogOf(const Value& value) {
   return log;
 }
 
+int64_t FeeIn(const Value& receipt) {
+  const auto field = [&](std::string_view name) {
+    return absl::int128(NumberOf(receipt[name]).value_or(0));
+  };
+  const absl::int128 fee = field("gasUsed") * field("effectiveGasPrice") + field("l1Fee");
+  return static_cast<int64_t>(std::min(fee, absl::int128(INT64_MAX)));
+}
+
 Value ToJson(const ContractCall& call) {
   return Object{{"from", call.from.ToString()},
                 {"to", call.to.ToString()},
@@ -141,6 +166,10 @@ absl::StatusOr<Value> Endpoints::TryEach(std::string_view method,
       if (index != first) preferred_ = index;
       return result;
     }
+    // Only a search for logs can be made smaller. To any other call, a slow node is down.
+    if (result.status().code() == kSlow && method != "eth_getLogs") {
+      result = absl::UnavailableError(result.status().message());
+    }
     if (absl::IsUnavailable(failure)) failure = result.status();
   }
   return failure;
@@ -170,6 +199,7 @@ absl::StatusOr<Value> Endpoints::Post(size_t index, std::string_view method,
   if (absl::IsResourceExhausted(response.status())) {
     return absl::FailedPreconditionError(response.status().message());
   }
+  if (response.status().code() == kSlow) return response.status();
   if (!response.ok()) return absl::UnavailableError(response.status().message());
   return Interpret(method, *response);
 }
@@ -179,6 +209,7 @@ At At::Number(int64_t block) { return {Quantity(block)}; }
 absl::StatusOr<Value> Node::Call(std::string_view method, const json::Array& parameters) const {
   absl::StatusOr<Value> result = endpoints_.Call(method, parameters);
   if (result.ok() || absl::IsAborted(result.status())) return result;
+  if (absl::IsPermissionDenied(result.status())) return result;
   return Unanswered(method, result.status());
 }
 
@@ -211,6 +242,16 @@ absl::StatusOr<Block> Node::GetBlock(const At& at) const {
 
 absl::StatusOr<int64_t> Node::PriorityFee() const {
   return CallForNumber("eth_maxPriorityFeePerGas", {});
+}
+
+absl::StatusOr<int64_t> Node::DataFee(int64_t transaction_bytes) const {
+  const ContractCall call{
+      .to = *evm::Address::Parse("0x420000000000000000000000000000000000000F"),
+      .data = evm::EncodeCall("getL1FeeUpperBound(uint256)", {evm::Word(transaction_bytes)})};
+  const absl::StatusOr<std::string> returned = Read(call, At::Latest());
+  if (!returned.ok()) return Unanswered("the gas price oracle", returned.status());
+  // An address with no code returns nothing.
+  return evm::DecodeWord(*returned).value_or(evm::Word()).Saturated();
 }
 
 absl::StatusOr<evm::Word> Node::Balance(const evm::Address& account) const {
@@ -269,8 +310,9 @@ absl::StatusOr<std::optional<std::string>> Node::TryCall(const Value& call, cons
 absl::StatusOr<bool> Node::WalletAccepts(const evm::Address& wallet, const evm::Word& digest,
                                          std::string_view signature,
                                          const evm::Address& asker) const {
+  const std::string bare = evm::eip1271::Unwrap(signature).value_or(std::string(signature));
   const absl::StatusOr<std::string> returned =
-      Read({asker, wallet, evm::eip1271::CallData(digest, signature)}, At::Pending());
+      Read({asker, wallet, evm::eip1271::CallData(digest, bare)}, At::Pending());
   if (absl::IsAborted(returned.status())) return false;
   if (!returned.ok()) return returned.status();
   return evm::eip1271::Accepted(*returned);
@@ -291,7 +333,7 @@ absl::Status Node::Broadcast(std::string_view signed_transaction) const {
 absl::StatusOr<std::optional<Receipt>> Node::GetReceipt(const std::string& hash) const {
   ABSL_ASSIGN_OR_RETURN(const Value found, Call("eth_getTransactionReceipt", {hash}));
   if (found["blockNumber"].IsNull()) return std::nullopt;
-  Receipt receipt{.transaction = hash};
+  Receipt receipt{.transaction = hash, .fee = FeeIn(found)};
   ABSL_ASSIGN_OR_RETURN(receipt.block, NumberOf(found["blockNumber"]));
   ABSL_ASSIGN_OR_RETURN(const int64_t status, NumberOf(found["status"]));
   if (status != 1) return receipt;
@@ -323,9 +365,11 @@ absl::StatusOr<LogWindow> Node::ReadLogs(const evm::Address& contract, const jso
                                                {"topics", topics},
                                                {"fromBlock", At::Number(first_block).tag},
                                                {"toBlock", At::Number(window.last_block).tag}}});
-    // Nodes word their limits in many ways, so any refusal is first taken for one.
-    if (absl::IsFailedPrecondition(logs.status()) && first_block < window.last_block) {
-      range = (window.last_block - first_block + 1) / 2;
+    // Nodes word their limits in many ways, so any refusal is first taken for one. A try that times
+    // out takes seconds, so fewer of those must do.
+    const bool slow = logs.status().code() == kSlow;
+    if ((slow || absl::IsFailedPrecondition(logs.status())) && first_block < window.last_block) {
+      range = std::max<int64_t>(1, (window.last_block - first_block + 1) / (slow ? 8 : 2));
       continue;
     }
     if (!logs.ok()) return Unanswered("eth_getLogs", logs.status());

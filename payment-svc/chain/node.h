@@ -26,6 +26,8 @@ class Endpoints {
 
   //   Aborted             the contract reverted; the message is the node's
   //   FailedPrecondition  a node understood the request, and refused it
+  //   PermissionDenied    the provider takes no transactions from us
+  //   DeadlineExceeded    a search for logs took too long, and is not repeated
   //   Unavailable         no node answered
   absl::StatusOr<json::Value> Call(std::string_view method, const json::Array& parameters) const;
 
@@ -71,6 +73,8 @@ struct Receipt {
   int64_t block = 0;
   // Empty if the transaction reverted.
   std::vector<Log> logs;
+  // All that its sender paid, in wei, with a rollup's fee for its data.
+  int64_t fee = 0;
 };
 
 struct ContractCall {
@@ -103,6 +107,9 @@ class Node {
   absl::StatusOr<int64_t> ChainId() const;
   absl::StatusOr<Block> GetBlock(const At& at) const;
   absl::StatusOr<int64_t> PriorityFee() const;
+  // The most wei that an OP Stack chain such as Base charges, on top of gas, to publish an unsigned
+  // transaction of that size on Ethereum. Zero on any other chain.
+  absl::StatusOr<int64_t> DataFee(int64_t transaction_bytes) const;
   // In wei.
   absl::StatusOr<evm::Word> Balance(const evm::Address& account) const;
   absl::StatusOr<int64_t> TransactionCount(const evm::Address& account, const At& at) const;
@@ -116,13 +123,13 @@ class Node {
   absl::StatusOr<std::optional<std::string>> Try(const ContractCall& call, int64_t gas,
                                                  const At& at) const;
   // Whether the wallet's contract takes the signature as its own, by EIP-1271. A wallet may answer
-  // differently for each `asker`.
+  // differently for each `asker`. The signature may be in ERC-6492's wrapping.
   absl::StatusOr<bool> WalletAccepts(const evm::Address& wallet, const evm::Word& digest,
                                      std::string_view signature,
                                      const evm::Address& asker = {}) const;
   absl::StatusOr<int64_t> EstimateGas(const ContractCall& call) const;
 
-  // OK also if the node has it already.
+  // OK also if the node has it already. PermissionDenied: the provider takes none from us.
   absl::Status Broadcast(std::string_view signed_transaction) const;
   // Nothing if this node has not seen it mined.
   absl::StatusOr<std::optional<Receipt>> GetReceipt(const std::string& hash) const;

@@ -27,8 +27,9 @@ Sender::Sender(const ChainSettings& settings, const Node& node, const Token& tok
     : node_(node),
       token_(token),
       database_(database),
-      gas_(node, settings.gas_key->address(), settings.max_fee_wei, metrics),
+      gas_(node, settings, metrics),
       transactions_(database, settings.Name(), token.domain().chain_id, *settings.gas_key, clock),
+      meter_(settings, node, transactions_, database, metrics, clock),
       replace_after_(settings.replace_after),
       clock_(clock),
       loop_([this] { return Step(); }) {}
@@ -71,6 +72,7 @@ absl::StatusOr<std::optional<Receipt>> Sender::AwaitReceipt(const SentTransactio
     if (transaction.nonce < mined_count) {
       absl::StatusOr<std::optional<Receipt>> receipt =
           node_.GetReceipt(transaction.signings.front().hash);
+      if (receipt.ok() && *receipt) meter_.Note(transaction.id, **receipt);
       if (!receipt.ok() || *receipt) return receipt;
     }
     if (clock_() + pause > deadline) return std::nullopt;
@@ -119,6 +121,7 @@ absl::StatusOr<std::optional<Sender::Outcome>> Sender::OutcomeOf(const SentTrans
     for (const Signing& signing : transaction.signings) {
       ABSL_ASSIGN_OR_RETURN(std::optional<Receipt> receipt, node_.GetReceipt(signing.hash));
       if (!receipt) continue;
+      meter_.Note(transaction.id, *receipt);
       const absl::MutexLock lock(mutex_);
       receipt_missed_.erase(transaction.id);
       return Outcome{
@@ -209,7 +212,7 @@ absl::StatusOr<Signing> Sender::BestOffer(const SentTransaction& transaction,
                                           const std::optional<Fees>& market) {
   const Signing& newest = transaction.signings.front();
   if (!market || !IsOverdue(transaction)) return newest;
-  const std::optional<Fees> raised = newest.fees.Raised(*market, gas_.fee_ceiling());
+  const std::optional<Fees> raised = newest.fees.Raised(*market, gas_.FeeCeiling());
   if (!raised) return newest;
   log::Info("raising a transaction's fee", {{"nonce", transaction.nonce}, {"wei", raised->max}});
   return transactions_.SignAgain(transaction, *raised);

@@ -8,6 +8,7 @@
 
 #include "common/async/periodic.h"
 #include "payment-svc/chain/contracts.h"
+#include "payment-svc/chain/gas_meter.h"
 #include "payment-svc/chain/settings.h"
 #include "payment-svc/chain/transactions.h"
 
@@ -91,6 +92,7 @@ class Sender {
   postgres::Database& database_;
   const GasWallet gas_;
   const Transactions transactions_;
+  GasMeter meter_;
   const absl::Duration replace_after_;
   const Clock clock_;
 

@@ -121,6 +121,7 @@ ChainSettings ChainSettings::Read(const config::Section& section) {
   chain.max_fee_wei = ReadFeeCeiling(section, chain.network);
   chain.ether_dollars =
       section.Integer("ether_price", chain.network.name == "base" ? 4000 : 0, {.max = 1'000'000});
+  chain.max_gas_percent = section.Integer("max_gas_percent", 50, {.min = 1, .max = 100'000});
   const std::optional<int64_t> large = evm::ParseDollars(section.Text("large_payment", "1.00"));
   if (!large) section.Reject("large_payment", "must be dollars, such as 1.00");
   chain.large_payment = large.value_or(0);

@@ -34,8 +34,10 @@ struct ChainSettings {
   // Absent where a facilitator pays for the gas.
   std::optional<evm::PrivateKey> gas_key;
   int64_t max_fee_wei = 0;
-  // What an ether is taken to cost, to weigh a refund against its gas.
+  // What an ether is taken to cost, to weigh a transfer against its gas.
   int64_t ether_dollars = 0;
+  // The most of a payment that settling it may cost.
+  int64_t max_gas_percent = 0;
   int64_t confirmations = 1;
   int64_t large_payment = 0;
   int64_t large_confirmations = 1;
