@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { createPublicClient, createWalletClient, http as rpc } from "viem";
+import { createPublicClient, createWalletClient, http as rpc, serializeErc6492Signature } from "viem";
 import { generatePrivateKey, privateKeyToAccount } from "viem/accounts";
 import { baseSepolia } from "viem/chains";
 
@@ -64,6 +64,24 @@ for (const owners of [1, 2]) {
     await expectCharges(wallet, 1, 1);
   });
 }
+
+test("a deployed wallet that still wraps its signatures in ERC-6492 pays, and replays", async () => {
+  const wallet = await smartWallet({ owners: 2 });
+  const { account } = wallet;
+  const factory = { address: about.delegation.SimpleFactory, data: "0x1234" };
+  const signTypedData = async (data) =>
+    serializeErc6492Signature({ ...factory, signature: await account.signTypedData(data) });
+  wallet.account = { ...account, signTypedData };
+
+  expectResult(await (await wallet.stockClient(http)).exec(randomJob()), { charged: true });
+  const [paying, request] = [http.with(await wallet.sign()), randomJob()];
+  const first = await paying.exec(request);
+  expectReplay(await paying.exec(request), first);
+  await expectCharges(wallet, 1, 1);
+
+  const forged = await wallet.sign({ from: (await smartWallet()).address });
+  expectProblem(await http.with(forged).exec(request), 402, "payment_refused", /signature is not/);
+});
 
 test("a stranger's signature does not open the wallet's result", async () => {
   const [wallet, request] = [await smartWallet(), randomJob()];

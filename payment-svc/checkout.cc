@@ -4,6 +4,7 @@
 #include "common/telemetry/log.h"
 #include "libs/crypto/crypto.h"
 #include "operations/accounts/credits.h"
+#include "payment-svc/protocols/x402.h"
 #include "payment-svc/records/reasons.h"
 
 namespace tollbox::payment {
@@ -97,7 +98,10 @@ Checkout::Checkout(const Settings& settings, Holds& holds, Settlements& settleme
       rails_(rails),
       clock_(std::move(clock)),
       holds_total_(metrics, "tollbox_payment_holds_total", "Requests to hold a job.", "result",
-                   {"granted", "busy", "refused"}) {}
+                   {"granted", "busy", "refused"}),
+      turned_away_total_(metrics, "tollbox_payment_turned_away_total",
+                         "Calls that were refused because we might lose money on them.", "cause",
+                         {"gas", "debt"}) {}
 
 absl::StatusOr<int64_t> Checkout::PriceOf(const v1::Purchase& purchase) const {
   if (rails_ == nullptr || purchase.caller().billing() == job::v1::BILLING_INTERNAL) return 0;
@@ -135,6 +139,9 @@ Task<absl::StatusOr<v1::HoldResponse>> Checkout::Hold(v1::HoldRequest request) {
     response.mutable_busy()->set_job_id(busy->job_id);
   } else {
     holds_total_[HoldResult::kRefused].Increment();
+    const std::string& code = std::get<Problem>(verdict).code();
+    if (code == reason::kGas) turned_away_total_[Risk::kGas].Increment();
+    if (code == reason::kUnsecured) turned_away_total_[Risk::kDebt].Increment();
     *response.mutable_refusal() =
         WithOffers(std::get<Problem>(verdict), request.purchase(), request.headers(), bill);
   }
@@ -175,14 +182,28 @@ Task<absl::StatusOr<Verdict>> Checkout::HoldPaid(const v1::HoldRequest& request,
   order.claim.terms.set_protocol(protocol->name());
   IdentifySender(*presented, request.purchase().caller(), order);
   rail.Attribute(order.claim, order.idempotency_key);
+  if (rail.traits().lists_purchases) order.claim.listing = DirectoryListing(request.purchase());
 
   // The rail is asked outside the transaction, and only about a claim that is not live already.
   absl::StatusOr<Verdict> verdict = co_await Place(order, std::nullopt);
   if (!verdict.ok() || !std::holds_alternative<NeedsFunds>(*verdict)) co_return verdict;
-  const Funds funds = clock_() < presented->offer_expires
-                          ? co_await rail.Inspect(order.claim, bill)
-                          : Funds{.unusable = Decline(reason::kExpired)};
-  co_return co_await Place(order, funds);
+  const Answer<> on_offer = presented->CheckOffer(request.purchase(), clock_());
+  const Funds funds =
+      on_offer ? co_await rail.Inspect(order.claim, bill) : Funds{.unusable = on_offer.error()};
+  if (funds.unusable || funds.unpayable) co_return co_await Place(order, funds);
+  co_return co_await PlaceSound(order, funds);
+}
+
+Task<absl::StatusOr<Verdict>> Checkout::PlaceSound(const Order& order, Funds funds) {
+  const Breakers::Ruling ruling = rails_->breakers().Admit(order.claim.method);
+  if (ruling == Breakers::Ruling::kRefuse) {
+    funds.unpayable = CannotSettle("the service that settles them for us is refusing to");
+  }
+  CO_ASSIGN_OR_RETURN(Verdict verdict, co_await Place(order, std::move(funds)));
+  if (auto* granted = std::get_if<Granted>(&verdict)) {
+    granted->capture_first |= ruling == Breakers::Ruling::kTrial;
+  }
+  co_return verdict;
 }
 
 Task<absl::StatusOr<Verdict>> Checkout::Place(const Order& order, std::optional<Funds> funds) {
@@ -229,6 +250,10 @@ Task<absl::StatusOr<v1::CaptureResponse>> Checkout::Capture(v1::CaptureRequest r
   CO_ASSIGN_OR_RETURN(std::optional<Payment> payment, co_await captures_.Submit(&request));
   if (payment && IsUnderWay(*payment)) {
     CO_ASSIGN_OR_RETURN(payment, co_await AwaitFate(*payment));
+    // Whichever replica settled it.
+    if (payment->state == State::kPaid && rails_ != nullptr) {
+      rails_->breakers().Reset(payment->claim.method);
+    }
   }
 
   v1::CaptureResponse response;

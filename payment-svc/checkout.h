@@ -29,11 +29,14 @@ class Checkout {
 
  private:
   enum class HoldResult { kGranted, kBusy, kRefused };
+  enum class Risk { kGas, kDebt };
 
   absl::StatusOr<int64_t> PriceOf(const v1::Purchase& purchase) const;
   Task<absl::StatusOr<Verdict>> Decide(const v1::HoldRequest& request, const Bill& bill);
   Task<absl::StatusOr<Verdict>> HoldPaid(const v1::HoldRequest& request, const Bill& bill,
                                          Order order);
+  // For a sound payment, if its rail's breaker allows.
+  Task<absl::StatusOr<Verdict>> PlaceSound(const Order& order, Funds funds);
   Task<absl::StatusOr<Verdict>> Place(const Order& order, std::optional<Funds> funds);
   v1::Held Describe(const Granted& granted, const v1::HoldRequest& request) const;
   Task<absl::StatusOr<Payment>> AwaitFate(Payment payment);
@@ -48,6 +51,7 @@ class Checkout {
   Rails* const rails_;
   const Clock clock_;
   telemetry::CounterBy<HoldResult> holds_total_;
+  telemetry::CounterBy<Risk> turned_away_total_;
   WorkerPool store_{8, 4096};
   Batcher<OrderAndFunds, std::optional<Verdict>> new_holds_{
       std::bind_front(&Holds::HoldNew, &holds_)};

@@ -5,6 +5,7 @@ import { x402Facilitator } from "@x402/core/facilitator";
 import type { PaymentPayload, PaymentRequirements } from "@x402/core/types";
 import { toFacilitatorEvmSigner } from "@x402/evm";
 import { registerExactEvmScheme } from "@x402/evm/exact/facilitator";
+import { extractDiscoveryInfo } from "@x402/extensions/bazaar";
 import { createWalletClient, http, nonceManager, publicActions } from "viem";
 import { mnemonicToAccount } from "viem/accounts";
 import { baseSepolia } from "viem/chains";
@@ -13,12 +14,25 @@ import { type JsonAnswer, JsonService } from "./json-service.ts";
 
 type Door = (request: IncomingMessage) => boolean;
 
+const sent = { transaction: `0x${"11".repeat(32)}`, network: "eip155:84532" };
+
+/** Answers from /settle with which no money has moved. */
+export const evasions = {
+  lie: { status: 200, body: { success: true, ...sent } },
+  pending: { status: 200, body: { success: false, errorReason: "settlement_pending", ...sent } },
+  broken: { status: 500, body: { success: false, errorReason: "unexpected_settle_error" } },
+  /** Coinbase's, when the month's free settlements are used up. /verify still passes. */
+  unpaidBill: { status: 402, body: { errorType: "payment_method_required", errorMessage: "Add one." } },
+} satisfies Record<string, JsonAnswer>;
+
 /** The official facilitator behind its usual three routes, with a gas key of its own. */
 export class Facilitator extends JsonService {
   /** Whom it lets in. */
   door: Door = () => true;
-  /** It says that it has settled, and sends nothing. */
-  lying = false;
+  /** What it answers at /settle, in place of settling. */
+  evasion?: JsonAnswer;
+  /** What its directory has learnt from the payments that it settled, by URL. */
+  readonly directory = new Map<string, object>();
   readonly #official = new x402Facilitator();
 
   constructor(rpcUrl: string) {
@@ -40,8 +54,11 @@ export class Facilitator extends JsonService {
     if (request.url === "/verify") {
       return { status: 200, body: await this.#official.verify(payload, terms) };
     }
-    const lie = { success: true, transaction: `0x${"11".repeat(32)}`, network: terms.network };
-    return { status: 200, body: this.lying ? lie : await this.#official.settle(payload, terms) };
+    if (this.evasion) return this.evasion;
+    const settled = await this.#official.settle(payload, terms);
+    const listing = settled.success && extractDiscoveryInfo(payload, terms);
+    if (listing) this.directory.set(listing.resourceUrl, listing);
+    return { status: 200, body: settled };
   }
 }
 

@@ -8,6 +8,7 @@
 #include "libs/crypto/crypto.h"
 #include "libs/json/json.h"
 #include "libs/json/value.h"
+#include "libs/text/text.h"
 #include "operations/catalog/usage.h"
 #include "payment-svc/records/reasons.h"
 #include "tollbox/payment/v1/payment.pb.h"
@@ -95,6 +96,19 @@ Answer<std::string> ReadIdentifier(const Value& payment) {
 }
 
 }  // namespace
+
+std::string DirectoryListing(const v1::Purchase& purchase) {
+  // A facilitator may refuse the whole payment for a longer one.
+  constexpr size_t kMostDescriptionBytes = 500;
+  Value listing = BazaarListing(purchase);
+  if (listing.IsNull()) return "";
+  const std::string_view description = text::DropCutCharacter(
+      std::string_view(purchase.description()).substr(0, kMostDescriptionBytes));
+  return json::Write(Object{{"resource", Object{{"url", purchase.resource_url()},
+                                                {"description", description},
+                                                {"mimeType", "application/json"}}},
+                            {"extensions", Object{{"bazaar", std::move(listing)}}}});
+}
 
 std::string_view X402::PaymentHeader() const {
   return version_ == 1 ? "x-payment" : "payment-signature";
@@ -218,7 +232,7 @@ Value X402::Settlement(const Payment& paid) const {
                 {"payer", paid.claim.payer}};
 }
 
-void X402::Acknowledge(const Payment& paid, Headers& headers) const {
+void X402::Acknowledge(const Payment& paid, const Headers& /*request*/, Headers& headers) const {
   AddHeader(headers, version_ == 1 ? "X-PAYMENT-RESPONSE" : "PAYMENT-RESPONSE",
             absl::Base64Escape(json::Write(Settlement(paid))));
 }

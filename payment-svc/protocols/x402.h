@@ -15,7 +15,7 @@ class X402 final : public Protocol {
   void Offer(const Quote& quote, json::Value& body, Headers& headers) const override;
   bool IsIn(const Headers& headers) const override;
   Answer<Presented> Read(const Headers& headers) const override;
-  void Acknowledge(const Payment& paid, Headers& headers) const override;
+  void Acknowledge(const Payment& paid, const Headers& request, Headers& headers) const override;
   void OfferByMcp(const Quote& quote, json::Value& content, json::Value& meta) const override;
   json::Object AcknowledgeByMcp(const Payment& paid,
                                 const json::Value& request_meta) const override;
@@ -32,5 +32,9 @@ class X402 final : public Protocol {
   const evm::Network network_;
   const evm::Address pay_to_;
 };
+
+// The members `resource` and `extensions` of a payment for this purchase, as a JSON object, from
+// which a facilitator's directory lists it. Empty if the purchase has no route that can be listed.
+std::string DirectoryListing(const v1::Purchase& purchase);
 
 }  // namespace tollbox::payment

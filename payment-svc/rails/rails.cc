@@ -43,19 +43,25 @@ absl::StatusOr<std::unique_ptr<Rails>> Rails::Open(const std::optional<RailsConf
   const ChainSettings& chain = config->chain;
   ABSL_RETURN_IF_ERROR(settlements.AbandonOtherInstances(chain.Name()));
   rails->chain_ = std::make_unique<Chain>(chain, database, metrics, clock);
+  rails->breakers_ = std::make_unique<Breakers>(metrics, clock);
   for (const auto& open : config->openers) {
-    Rail& rail =
-        *rails->rails_.emplace_back(open({database, settlements, metrics, *rails->chain_, clock}));
-    if (auto* direct = dynamic_cast<DirectRail*>(&rail)) rails->direct_.push_back(direct);
+    Rail& rail = *rails->rails_.emplace_back(
+        open({database, settlements, *rails->breakers_, metrics, *rails->chain_, clock}));
+    if (auto* direct = dynamic_cast<DirectRail*>(&rail)) {
+      rails->direct_.push_back(direct);
+      // So that its gauge starts at zero.
+      rails->breakers_->Reset(direct->traits().charge.method);
+    }
     const absl::Status status = rail.CheckSetup();
     if (status.ok()) continue;
     if (!absl::IsUnavailable(status)) return status;
     log::Warning("a rail is down, so its payments get 503 until it is back", {{"cause", status}});
   }
-  ABSL_ASSIGN_OR_RETURN(std::string secret, database.Transact(ChallengeSecret));
+  ABSL_ASSIGN_OR_RETURN(rails->challenge_secret_, database.Transact(ChallengeSecret));
   rails->protocols_.push_back(std::make_unique<X402>(2, chain.network, chain.pay_to));
   rails->protocols_.push_back(std::make_unique<X402>(1, chain.network, chain.pay_to));
-  rails->protocols_.push_back(std::make_unique<Mpp>(std::move(secret), rails->Charges(), clock));
+  rails->protocols_.push_back(
+      std::make_unique<Mpp>(rails->challenge_secret_, rails->Charges(), clock));
   return rails;
 }
 
@@ -102,7 +108,7 @@ Headers Rails::Acknowledge(const Payment& paid, const Headers& request_headers) 
   Headers headers;
   const Protocol* protocol = ProtocolIn(request_headers);
   if (protocol == nullptr) return headers;
-  protocol->Acknowledge(paid, headers);
+  protocol->Acknowledge(paid, request_headers, headers);
   if (const json::Value meta = McpMeta(request_headers); !meta.IsNull()) {
     AddMcpMeta(headers, protocol->AcknowledgeByMcp(paid, meta));
   }

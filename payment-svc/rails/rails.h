@@ -26,8 +26,12 @@ class Rails {
   const std::vector<std::unique_ptr<Rail>>& all() const { return rails_; }
   const std::vector<DirectRail*>& direct() const { return direct_; }
   std::vector<Charge> Charges() const;
-  // REQUIRES: there is a rail.
+  // REQUIRES, for these three: there is a rail.
   const ChainSettings& chain() const { return chain_->settings(); }
+  Breakers& breakers() const { return *breakers_; }
+  const Node& node() const { return chain_->node(); }
+  // Binds the challenges that are issued and not stored. Every replica has the same.
+  const std::string& challenge_secret() const { return challenge_secret_; }
 
   // These three give null if there is none, as for a rail that is no longer configured.
   DirectRail* Named(std::string_view name) const;
@@ -49,6 +53,8 @@ class Rails {
 
  private:
   std::unique_ptr<Chain> chain_;
+  std::unique_ptr<Breakers> breakers_;
+  std::string challenge_secret_;
   std::vector<std::unique_ptr<Rail>> rails_;
   std::vector<DirectRail*> direct_;
   std::vector<std::unique_ptr<Protocol>> protocols_;

@@ -29,6 +29,11 @@ void QueueAgain(postgres::Transaction& sql, const std::vector<std::string>& ids,
 std::vector<Payment> TakeDue(postgres::Transaction& sql, const std::string& method,
                              const std::string& rail, int count, absl::Time now,
                              absl::Time turn_ends);
+// Only for those that are still sent.
+void RenewTurns(postgres::Transaction& sql, const std::vector<std::string>& ids,
+                absl::Time turn_ends);
+// Notes that whoever it was handed to has it on its way, and need not be asked again until then.
+void MarkPending(postgres::Transaction& sql, const std::string& id, absl::Time until);
 
 // Has its rail look again at that time, unless the payment has changed since it was read.
 void Postpone(postgres::Transaction& sql, const Payment& payment, absl::Time next_look);

@@ -14,6 +14,7 @@
 #include "payment-svc/chain/chain.h"
 #include "payment-svc/holds/settlements.h"
 #include "payment-svc/protocols/mpp.h"
+#include "payment-svc/rails/core/breakers.h"
 #include "payment-svc/records/payment.h"
 #include "tollbox/books/v1/books.pb.h"
 #include "tollbox/discovery/v1/discovery.pb.h"
@@ -62,6 +63,10 @@ struct Page {
   std::string cursor;
   std::string next;
   int64_t from_block = 0;
+  // How far an earlier clean audit came, if this one goes on from there. What was closed by
+  // `closed_by` need not be checked again.
+  books::v1::Bookmark since;
+  absl::Time closed_by = absl::UnixEpoch();
   books::v1::ReconcileResponse found;
 };
 
@@ -94,6 +99,7 @@ struct Bill {
 struct Backend {
   postgres::Database& database;
   Settlements& settlements;
+  Breakers& breakers;
   telemetry::Registry& metrics;
   Chain& chain;
   Clock clock;
@@ -129,6 +135,8 @@ class DirectRail : public Rail {
     absl::Duration reversible_for;
     // One of its AuditPasses looks for the payments that name a transaction and a block.
     bool audits_by_transaction = false;
+    // It tells a directory what was bought, so its claims need a `listing`.
+    bool lists_purchases = false;
   };
   enum class Finality { kStands, kBeingCollectedAgain, kUndone };
 

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <absl/status/statusor.h>
+#include <absl/synchronization/mutex.h>
 
 #include <atomic>
 #include <functional>
+#include <set>
 #include <string>
 
 #include "common/async/periodic.h"
@@ -18,7 +20,8 @@ class SettlementLoop {
  public:
   // Hands over a payment in State::kSent, or only looks at a declined one, and says what is known.
   // It is called again while the payment is undecided, perhaps by two replicas at once, so handing
-  // over twice must move the money once.
+  // over twice must move the money once. PermissionDenied says that the rail refuses us, and not
+  // this payment: it trips the method's breaker.
   using Settle = std::function<absl::StatusOr<Fate>(const Payment&)>;
 
   SettlementLoop(Backend backend, std::string_view method, std::string rail, Settle settle);
@@ -29,6 +32,10 @@ class SettlementLoop {
   static constexpr int kAtOnce = 16;
 
   absl::Duration Step();
+  // Keeps the payments that are being handed over from falling due, however long that takes.
+  absl::Status RenewTurns();
+  // False if this loop is handing the payment over already.
+  bool Begin(const Payment& payment);
   absl::Status Follow(const Payment& payment);
 
   const Backend backend_;
@@ -36,6 +43,9 @@ class SettlementLoop {
   const std::string rail_;
   const Settle settle_;
   std::atomic<int> busy_ = 0;
+  absl::Mutex mutex_;
+  std::set<std::string> handing_over_ ABSL_GUARDED_BY(mutex_);
+  absl::Time renewed_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
   WorkerPool workers_{kAtOnce, kAtOnce};
   Periodic loop_;
 };

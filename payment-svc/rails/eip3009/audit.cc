@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "payment-svc/rails/eip3009/eip3009.h"
+#include "payment-svc/records/pruned_jobs.h"
 
 namespace tollbox::payment {
 namespace {
@@ -53,7 +54,8 @@ std::string PayeeOf(const Payment& payment) {
 }
 
 // Each payment is on the chain. It goes a transaction at a time, since many payments share one.
-// A purchase of credit that is known to be undone is reported with its account.
+// A purchase of credit that is known to be undone is reported with its account. Those that an
+// earlier audit has seen are sampled.
 absl::Status CheckAuthorizations(const AuditSources& sources, Page& page) {
   ABSL_ASSIGN_OR_RETURN(const auto rows, sources.database.Transact([&](Transaction& sql) {
     return sql.Query(
@@ -63,9 +65,11 @@ absl::Status CheckAuthorizations(const AuditSources& sources, Page& page) {
         WHERE paid_block IS NOT NULL AND rail = $3 AND method = $4 AND reference = ANY(ARRAY(
           SELECT DISTINCT reference FROM payments
           WHERE paid_block IS NOT NULL AND rail = $3 AND method = $4 AND reference > $1
+            AND ((paid_at < $5) IS NOT TRUE OR hashtext(reference) % 256 = 0)
           ORDER BY reference LIMIT $2))
         ORDER BY reference)",
-        {page.cursor, kTransactionsPerPage, sources.chain.settings().Name(), kEip3009Method});
+        {page.cursor, kTransactionsPerPage, sources.chain.settings().Name(), kEip3009Method,
+         page.closed_by});
   }));
   if (!rows.empty()) page.next = rows.back().Text("reference");
   Receipt last;
@@ -85,6 +89,8 @@ absl::Status CheckAuthorizations(const AuditSources& sources, Page& page) {
 // Before the books' first look at this chain, no money can have been meant for them.
 absl::StatusOr<int64_t> FirstBlock(const AuditSources& sources, const Page& page) {
   if (int64_t block = 0; absl::SimpleAtoi(page.cursor, &block)) return block;
+  const auto searched = page.since.blocks().find(sources.chain.settings().Name());
+  if (searched != page.since.blocks().end()) return std::max(searched->second, page.from_block);
   return sources.database.Transact([&](Transaction& sql) {
     const Row first = *sql.QueryOne(R"(
         SELECT least((SELECT min(checked_block) FROM payments WHERE rail = $1),
@@ -99,7 +105,8 @@ bool IsBooked(Transaction& sql, const std::string& transaction, size_t count,
               const evm::Address& payee) {
   return sql
       .QueryOne(R"(
-      SELECT count(*) FILTER (WHERE details->>'payTo' = $3) = $2
+      SELECT count(*) FILTER (WHERE details->>'payTo' = $3)
+             + (SELECT count(*) FROM pruned_jobs WHERE reference = $1) = $2
           OR EXISTS (SELECT FROM redemptions WHERE reference = $1 AND state = 'paid')
           OR EXISTS (SELECT FROM redemptions JOIN transaction_attempts USING (transaction_id)
                      WHERE state IN ('sent', 'stranded') AND hash = $1) AS booked
@@ -135,7 +142,11 @@ absl::StatusOr<std::optional<Payment>> PaymentBehind(const AuditSources& sources
   }
   const std::string id = absl::StrCat(network.Caip2(), ":", network.usdc.contract.ToString(), ":",
                                       AddressIn(before->topics[1]), ":", before->topics[2].ToHex());
-  return sources.database.Transact([&](Transaction& sql) { return Payment::Find(sql, id); });
+  return sources.database.Transact([&](Transaction& sql) {
+    std::optional<Payment> payment = Payment::Find(sql, id);
+    if (!payment && pruned_jobs::HasPayment(sql, id)) payment = Payment{.state = State::kPaid};
+    return payment;
+  });
 }
 
 absl::Status CheckTransfer(const AuditSources& sources, const Log& log, const Log* before,
@@ -184,6 +195,7 @@ absl::Status CheckTransfers(const AuditSources& sources, Page& page) {
   ABSL_ASSIGN_OR_RETURN(const LogWindow window,
                         node.ReadLogs(chain.network.usdc.contract, topics, first, head.number));
   if (window.last_block < head.number) page.next = absl::StrCat(window.last_block + 1);
+  (*page.found.mutable_reached()->mutable_blocks())[chain.Name()] = window.last_block;
   const auto together = [](const Log& a, const Log& b) { return a.transaction == b.transaction; };
   for (const auto& logs : window.logs | std::views::chunk_by(together)) {
     size_t count = 0;

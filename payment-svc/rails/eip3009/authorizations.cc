@@ -60,22 +60,46 @@ absl::StatusOr<Fate> Authorizations::FateAt(const Payment& payment, const Block&
   return Refused{.reason = std::string(reason::kSpent), .payers_fault = true, .final = true};
 }
 
-absl::StatusOr<Fate> Authorizations::ExplainRefusal(const Payment& payment, const Block& block,
-                                                    absl::Time now) const {
+absl::StatusOr<std::string_view> Authorizations::ReasonFor(
+    const evm::TransferAuthorization& authorization, std::string_view revert) const {
+  // The node that reverted may be ahead of the next that we ask, so its words come first.
+  if (revert.contains("authorization is used")) return reason::kSpent;
+  ABSL_ASSIGN_OR_RETURN(const bool spent, IsSpent(authorization, At::Pending()));
+  if (spent) return reason::kSpent;
+  if (revert.contains("Pausable")) {
+    return absl::FailedPreconditionError("the token's issuer has paused it");
+  }
+  if (revert.contains("Blacklistable")) {
+    const std::string call =
+        evm::EncodeCall("isBlacklisted(address)", {evm::Word(authorization.from)});
+    ABSL_ASSIGN_OR_RETURN(
+        const evm::Word payer_is,
+        node_.ReadWord({.to = token_.domain().contract, .data = call}, At::Pending()));
+    if (payer_is != evm::Word()) return reason::kBlocked;
+    return absl::FailedPreconditionError("the token's issuer has blocked our address");
+  }
+  if (revert.contains("authorization is not yet")) return reason::kTooEarly;
+  if (revert.contains("authorization is expired")) return reason::kExpired;
+  if (revert.contains("invalid signature")) return reason::kSignature;
+  if (revert.contains("amount exceeds")) return reason::kFunds;
+  ABSL_ASSIGN_OR_RETURN(const int64_t balance, token_.Balance(authorization.from, At::Pending()));
+  return evm::Word(balance) < authorization.value ? reason::kFunds : reason::kRejected;
+}
+
+absl::StatusOr<Fate> Authorizations::ExplainRefusal(const Payment& payment, std::string_view revert,
+                                                    const Block& block, absl::Time now) const {
   ABSL_ASSIGN_OR_RETURN(const Fate fate, FateAt(payment, block));
   if (!std::holds_alternative<Undecided>(fate)) return fate;
-  const evm::TransferAuthorization authorization = SignedOf(payment).authorization;
-  // Someone's transaction is spending it, and may be paying us.
-  ABSL_ASSIGN_OR_RETURN(const bool spent, IsSpent(authorization, At::Pending()));
-  if (spent) return Undecided{};
+  ABSL_ASSIGN_OR_RETURN(const std::string_view cause,
+                        ReasonFor(SignedOf(payment).authorization, revert));
+  // Someone's transaction is spending it, and may be paying us. Or this node's clock is behind that
+  // of the one that passed it.
+  if (cause == reason::kSpent || cause == reason::kTooEarly) return Undecided{};
   // It was good for long enough when we took it, so running out of time is our fault.
-  if (now + absl::Seconds(2) >= payment.claim.expires) {
+  if (cause == reason::kExpired || now + absl::Seconds(2) >= payment.claim.expires) {
     return Refused{.reason = std::string(reason::kExpired)};
   }
-  ABSL_ASSIGN_OR_RETURN(const int64_t balance, token_.Balance(authorization.from, At::Pending()));
-  const bool short_of_funds = balance < payment.claim.terms.amount();
-  return Refused{.reason = std::string(short_of_funds ? reason::kFunds : reason::kRejected),
-                 .payers_fault = true};
+  return Refused{.reason = std::string(cause), .payers_fault = true};
 }
 
 }  // namespace tollbox::payment

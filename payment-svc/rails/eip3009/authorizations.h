@@ -36,9 +36,14 @@ class Authorizations {
   // Its fate as of `block`, whoever submitted it. Undecided while it can still be used.
   absl::StatusOr<Fate> FateAt(const Payment& payment, const Block& block) const;
 
+  // Why the token will not take it: one of `reason`. `revert` is the node's message, if there is
+  // one. FailedPrecondition: the cause is not the payer's, and the message names it.
+  absl::StatusOr<std::string_view> ReasonFor(const evm::TransferAuthorization& authorization,
+                                             std::string_view revert) const;
+
   // Its fate, given that the token would not take it just now.
-  absl::StatusOr<Fate> ExplainRefusal(const Payment& payment, const Block& block,
-                                      absl::Time now) const;
+  absl::StatusOr<Fate> ExplainRefusal(const Payment& payment, std::string_view revert,
+                                      const Block& block, absl::Time now) const;
 
  private:
   const Node& node_;

@@ -65,6 +65,9 @@ absl::StatusOr<std::vector<std::optional<Funds>>> Screening::Ask(Round round) {
     const std::optional<evm::Word> balance = WordIn((*outcomes)[i]);
     if (!balance || !(*outcomes)[count + i]) continue;
     found[i] = Funds{.unpayable = obstacle, .balance = balance->Saturated(), .block = head.number};
+    if (obstacle) continue;
+    ABSL_ASSIGN_OR_RETURN(found[i]->unpayable,
+                          gas_.Unprofitable(round[i]->authorization.value.Saturated(), {}, head));
   }
   Remember(round, found, head);
   return found;

@@ -3,6 +3,7 @@
 #include <absl/status/status_macros.h>
 #include <absl/strings/str_cat.h>
 
+#include "common/async/latch.h"
 #include "common/telemetry/log.h"
 #include "libs/evm/dollars.h"
 #include "libs/evm/signature.h"
@@ -13,12 +14,16 @@ namespace tollbox::payment {
 namespace {
 
 constexpr size_t kMaxSignatureBytes = 4096;
+// The token wants a block that is later than validAfter, so a payment that is good from this very
+// second waits for one. Base makes a block every two seconds.
+constexpr absl::Duration kClockPatience = absl::Seconds(4);
 
 Problem WrongSignature(const evm::Domain& token) {
   return Decline(
       reason::kSignature,
       absl::StrCat("The signature is not that of authorization.from. Sign for the token \"",
-                   token.name, "\", version ", token.version, ", on chain ", token.chain_id, "."));
+                   token.name, "\", version ", token.version, ", at ", token.contract.ToString(),
+                   " on chain ", token.chain_id, "."));
 }
 
 Problem ChainIsDown(const absl::Status& cause) {
@@ -32,18 +37,16 @@ DirectRail::Traits TraitsOn(const ChainSettings& chain) {
           .refund_unit = chain.gas_key ? 1 : 0,
           // Longer than a block of Base usually takes to become final on Ethereum.
           .reversible_for = absl::Hours(1),
-          .audits_by_transaction = true};
+          .audits_by_transaction = true,
+          .lists_purchases = !chain.gas_key};
 }
 
 absl::Status CheckWorthItsGas(const Chain& chain, const Refund& refund, const Block& head) {
-  constexpr double kTransferGas = 80'000;
-  ABSL_ASSIGN_OR_RETURN(const std::optional<Fees> fees, chain.sender()->gas().MarketFees(head));
+  const GasWallet& gas = chain.sender()->gas();
+  ABSL_ASSIGN_OR_RETURN(const std::optional<Fees> fees, gas.MarketFees(head));
   if (!fees) return absl::UnavailableError("fees are above payment.max_fee_gwei");
-  const double ether = kTransferGas * static_cast<double>(head.base_fee + fees->priority) / 1e18;
-  if (ether * static_cast<double>(chain.settings().ether_dollars) <=
-      static_cast<double>(refund.amount) / 1e6) {
-    return absl::OkStatus();
-  }
+  ABSL_ASSIGN_OR_RETURN(const int64_t cost, gas.CostOf({}, head));
+  if (cost <= refund.amount) return absl::OkStatus();
   return absl::FailedPreconditionError(
       "its gas would cost more than it returns; `tollbox refund` sends it all the same");
 }
@@ -83,13 +86,16 @@ absl::Status Eip3009::CheckSetup() const {
 }
 
 Task<Answer<Claim>> Eip3009::Verify(const std::string& credential) {
-  const SignedAuthorization payment = SignedAuthorization::Deserialize(credential);
+  SignedAuthorization payment = SignedAuthorization::Deserialize(credential);
+  // The token knows nothing of ERC-6492, so we keep only the signature inside.
+  const std::optional<std::string> inner = evm::eip1271::Unwrap(payment.signature);
+  if (inner) payment.signature = *inner;
   const evm::TransferAuthorization& authorization = payment.authorization;
   const evm::Domain& domain = token_.domain();
   Claim claim{.payer = authorization.from.ToString(),
               .method = std::string(kEip3009Method),
               .rail = traits().name,
-              .credential = credential,
+              .credential = payment.Serialize(),
               .expires = TimeOf(authorization.valid_before)};
   claim.id = absl::StrCat(settings_.network.Caip2(), ":", domain.contract.ToString(), ":",
                           claim.payer, ":", authorization.nonce.ToHex());
@@ -101,35 +107,47 @@ Task<Answer<Claim>> Eip3009::Verify(const std::string& credential) {
                                          {"nonce", authorization.nonce.ToHex()}});
   claim.by_smart_wallet = !payment.IsSignedByKey(domain);
   if (claim.by_smart_wallet) {
-    CO_RETURN_IF_REFUSED(co_await VerifyWallet(payment, claim));
+    CO_RETURN_IF_REFUSED(co_await VerifyWallet(payment, claim, inner.has_value()));
   }
   co_return claim;
 }
 
-Task<Answer<>> Eip3009::VerifyWallet(const SignedAuthorization& payment, const Claim& claim) {
-  if (evm::eip1271::AwaitsDeployment(payment.signature)) {
+Task<Answer<>> Eip3009::VerifyWallet(const SignedAuthorization& payment, const Claim& claim,
+                                     bool wrapped) {
+  if (payment.signature.size() > kMaxSignatureBytes) {
     co_return std::unexpected(Decline(
-        reason::kSignature, "This smart wallet is not deployed yet. Deploy it, and sign again."));
+        reason::kSignature, absl::StrCat("The signature is longer than ", kMaxSignatureBytes,
+                                         " bytes. Pay from another wallet.")));
   }
-  const absl::StatusOr<bool> valid = co_await readers_.Run([&]() -> absl::StatusOr<bool> {
+  const auto verified = co_await readers_.Run([&]() -> absl::StatusOr<Answer<>> {
     // What was charged can be replayed while the chain is down, or after the wallet changed hands.
     ABSL_ASSIGN_OR_RETURN(const std::optional<Payment> known, database_.Transact([&](auto& sql) {
       return Payment::Find(sql, claim.id);
     }));
-    if (known && known->claim.credential == claim.credential) return true;
-    return AskWallet(payment);
+    if (known && known->claim.credential == claim.credential) return Answer<>();
+    return AskWallet(payment, wrapped);
   });
-  if (!valid.ok()) co_return std::unexpected(ChainIsDown(valid.status()));
-  if (!*valid) co_return std::unexpected(WrongSignature(token_.domain()));
-  co_return {};
+  if (!verified.ok()) co_return std::unexpected(ChainIsDown(verified.status()));
+  co_return *verified;
 }
 
-absl::StatusOr<bool> Eip3009::AskWallet(const SignedAuthorization& payment) const {
+absl::StatusOr<Answer<>> Eip3009::AskWallet(const SignedAuthorization& payment,
+                                            bool wrapped) const {
   const auto& [authorization, signature] = payment;
-  if (signature.size() > kMaxSignatureBytes) return false;
   const evm::Domain& token = token_.domain();
-  return node_.WalletAccepts(authorization.from, authorization.Digest(token), signature,
-                             token.contract);
+  ABSL_ASSIGN_OR_RETURN(const bool accepted,
+                        node_.WalletAccepts(authorization.from, authorization.Digest(token),
+                                            signature, token.contract));
+  if (accepted) return Answer<>();
+  if (wrapped) {
+    ABSL_ASSIGN_OR_RETURN(const std::string code, node_.Code(authorization.from));
+    if (code.empty()) {
+      return Answer<>(std::unexpect,
+                      Decline(reason::kSignature,
+                              "This smart wallet is not deployed yet. Deploy it, and sign again."));
+    }
+  }
+  return Answer<>(std::unexpect, WrongSignature(token));
 }
 
 Task<Funds> Eip3009::Inspect(const Claim& claim, const Bill& bill) {
@@ -142,8 +160,14 @@ Task<Funds> Eip3009::Inspect(const Claim& claim, const Bill& bill) {
     if (!screened.ok()) co_return Funds{.unusable = ChainIsDown(screened.status())};
     if (*screened) co_return **screened;
   }
-  absl::StatusOr<Funds> funds = co_await readers_.Run([&] { return AskChain(payment); });
-  co_return funds.ok() ? *std::move(funds) : Funds{.unusable = ChainIsDown(funds.status())};
+  const absl::Time deadline = clock_() + kClockPatience;
+  while (true) {
+    absl::StatusOr<Funds> funds = co_await readers_.Run([&] { return AskChain(claim); });
+    if (!funds.ok()) co_return Funds{.unusable = ChainIsDown(funds.status())};
+    const bool early = funds->unpayable && funds->unpayable->code() == reason::kTooEarly;
+    if (!early || clock_() >= deadline) co_return *std::move(funds);
+    co_await Sleep(absl::Milliseconds(500));
+  }
 }
 
 std::optional<Problem> Eip3009::CheckTerms(const evm::TransferAuthorization& authorization,
@@ -158,7 +182,10 @@ std::optional<Problem> Eip3009::CheckTerms(const evm::TransferAuthorization& aut
   }
   const absl::Time now = clock_();
   if (TimeOf(authorization.valid_after) > now) {
-    return Decline(reason::kTooEarly, "authorization.validAfter must be in the past.");
+    return Decline(
+        reason::kTooEarly,
+        absl::StrCat("authorization.validAfter must be in the past, in Unix seconds. It is now ",
+                     absl::ToUnixSeconds(now), "."));
   }
   const absl::Duration needed = bill.run_time + kSettlingMargin;
   if (TimeOf(authorization.valid_before) < now + needed) {
@@ -170,7 +197,8 @@ std::optional<Problem> Eip3009::CheckTerms(const evm::TransferAuthorization& aut
   return std::nullopt;
 }
 
-absl::StatusOr<Funds> Eip3009::AskChain(const SignedAuthorization& payment) const {
+absl::StatusOr<Funds> Eip3009::AskChain(const Claim& claim) const {
+  const SignedAuthorization payment = SignedAuthorization::Deserialize(claim.credential);
   ABSL_RETURN_IF_ERROR(token_.CheckIdentity());
   ABSL_ASSIGN_OR_RETURN(const Block head, node_.GetBlock(At::Latest()));
   Funds funds{.block = head.number};
@@ -180,24 +208,34 @@ absl::StatusOr<Funds> Eip3009::AskChain(const SignedAuthorization& payment) cons
   const ContractCall transfer = authorizations_.Transfer(settings_.pay_to, payment);
   const absl::Status trial = node_.Read(transfer, At::Pending()).status();
   if (absl::IsAborted(trial)) {
-    ABSL_ASSIGN_OR_RETURN(const bool spent,
-                          authorizations_.IsSpent(payment.authorization, At::Pending()));
-    (spent ? funds.unusable : funds.unpayable) =
-        Decline(spent ? reason::kSpent : reason::kRejected);
+    ABSL_RETURN_IF_ERROR(ExplainRevert(payment.authorization, trial.message(), funds));
     return funds;
   }
   ABSL_RETURN_IF_ERROR(trial);
-  if (!payment.IsSignedByKey(token_.domain())) {
-    ABSL_ASSIGN_OR_RETURN(const int64_t gas, node_.EstimateGas(transfer));
-    if (gas > kMostTransferGas) {
-      funds.unpayable =
-          Decline(reason::kRejected, absl::StrCat("A transfer from this wallet takes more than ",
-                                                  kMostTransferGas, " gas. Pay from another."));
-      return funds;
-    }
+  Footprint footprint;
+  if (claim.by_smart_wallet) {
+    ABSL_ASSIGN_OR_RETURN(footprint.gas, node_.EstimateGas(transfer));
+    footprint.data_bytes = transfer.data.size();
   }
-  ABSL_ASSIGN_OR_RETURN(funds.unpayable, submitter_->Obstacle(payment, head));
+  if (footprint.gas > kMostTransferGas) {
+    funds.unpayable = Decline(reason::kGas);
+    return funds;
+  }
+  ABSL_ASSIGN_OR_RETURN(funds.unpayable, submitter_->Obstacle(claim, footprint, head));
   return funds;
+}
+
+absl::Status Eip3009::ExplainRevert(const evm::TransferAuthorization& authorization,
+                                    std::string_view revert, Funds& funds) const {
+  const absl::StatusOr<std::string_view> cause = authorizations_.ReasonFor(authorization, revert);
+  if (absl::IsFailedPrecondition(cause.status())) {
+    log::Error("the token takes no payment to us", {{"cause", cause.status()}});
+    funds.unpayable = CannotSettle(cause.status().message());
+    return absl::OkStatus();
+  }
+  ABSL_RETURN_IF_ERROR(cause.status());
+  (*cause == reason::kSpent ? funds.unusable : funds.unpayable) = Decline(*cause);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<DirectRail::Finality> Eip3009::Recheck(const Payment& paid, int64_t block) {

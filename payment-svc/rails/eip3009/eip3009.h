@@ -29,7 +29,8 @@ class Submitter {
     co_return std::nullopt;
   }
   // Why it could not submit this payment now, though the token would take it.
-  virtual absl::StatusOr<std::optional<Problem>> Obstacle(const SignedAuthorization& payment,
+  virtual absl::StatusOr<std::optional<Problem>> Obstacle(const Claim& claim,
+                                                          const Footprint& footprint,
                                                           const Block& head) const = 0;
   // Says that a payment has been queued.
   virtual void Wake() = 0;
@@ -67,11 +68,14 @@ class Eip3009 final : public DirectRail {
   std::vector<audit::Pass> AuditPasses() const override;
 
  private:
-  Task<Answer<>> VerifyWallet(const SignedAuthorization& payment, const Claim& claim);
-  absl::StatusOr<bool> AskWallet(const SignedAuthorization& payment) const;
+  Task<Answer<>> VerifyWallet(const SignedAuthorization& payment, const Claim& claim, bool wrapped);
+  absl::StatusOr<Answer<>> AskWallet(const SignedAuthorization& payment, bool wrapped) const;
   std::optional<Problem> CheckTerms(const evm::TransferAuthorization& authorization,
                                     const Bill& bill) const;
-  absl::StatusOr<Funds> AskChain(const SignedAuthorization& payment) const;
+  absl::StatusOr<Funds> AskChain(const Claim& claim) const;
+  // Adds to `funds` why the token would not take the payment.
+  absl::Status ExplainRevert(const evm::TransferAuthorization& authorization,
+                             std::string_view revert, Funds& funds) const;
 
   const Chain& chain_;
   const ChainSettings& settings_;

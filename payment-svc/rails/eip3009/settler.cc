@@ -1,6 +1,5 @@
 #include <absl/status/status_macros.h>
 #include <absl/status/statusor.h>
-#include <absl/strings/match.h>
 
 #include "common/async/periodic.h"
 #include "common/telemetry/log.h"
@@ -38,6 +37,7 @@ class Settler final : public Submitter {
         authorizations_(chain_.node(), chain_.token()),
         packer_(chain_.node(), chain_.token(), multicall_, screening_, gas_.address()),
         settlements_(backend.settlements),
+        breakers_(backend.breakers),
         clock_(backend.clock),
         loop_([this] { return Step(); }) {}
 
@@ -45,9 +45,11 @@ class Settler final : public Submitter {
   Task<Screening::Finding> Screen(const SignedAuthorization& payment) override {
     return screening_.Screen(payment);
   }
-  absl::StatusOr<std::optional<Problem>> Obstacle(const SignedAuthorization& /*payment*/,
+  absl::StatusOr<std::optional<Problem>> Obstacle(const Claim& claim, const Footprint& footprint,
                                                   const Block& head) const override {
-    return gas_.Obstacle(head);
+    absl::StatusOr<std::optional<Problem>> obstacle = gas_.Obstacle(head);
+    if (!obstacle.ok() || *obstacle) return obstacle;
+    return gas_.Unprofitable(claim.terms.amount(), footprint, head);
   }
   void Wake() override { loop_.Wake(); }
   absl::Status Resubmit(const SignedAuthorization& payment) override {
@@ -66,6 +68,9 @@ class Settler final : public Submitter {
     if (!pause.ok() || !sent_.empty()) none_in_transit_at_ = absl::InfinitePast();
     sent_.clear();
     if (pause.ok()) return *pause;
+    if (absl::IsPermissionDenied(pause.status())) {
+      breakers_.Trip(kEip3009Method, pause.status().message());
+    }
     log::Warning("settling is held up", {{"cause", pause.status()}});
     return kLongestPause;
   }
@@ -154,15 +159,15 @@ class Settler final : public Submitter {
   absl::Status Submit(const Payment& payment, const Block& head, const Fees& fees) {
     const ContractCall call = authorizations_.Transfer(gas_.address(), SignedOf(payment));
     const absl::StatusOr<int64_t> gas = chain_.node().EstimateGas(call);
-    if (absl::IsAborted(gas.status())) {
-      // It may have paid us, though the next node that we ask does not know that yet.
-      const bool used = absl::StrContains(gas.status().message(), "authorization is used");
-      return used ? Review(payment, head) : RecordRefusal(payment, head);
-    }
+    if (absl::IsAborted(gas.status())) return RecordRefusal(payment, gas.status().message(), head);
     ABSL_RETURN_IF_ERROR(gas.status());
-    if (*gas > kMostTransferGas) {
+    // Its payer's code may take more gas than it did when the payment was admitted.
+    ABSL_ASSIGN_OR_RETURN(const int64_t cost, gas_.CostOf({*gas, call.data.size()}, head));
+    const int64_t bearable =
+        PriceOf(payment) * std::max<int64_t>(100, 2 * chain_.settings().max_gas_percent) / 100;
+    if (*gas > kMostTransferGas || (*gas > GasForTransfers(1) && cost > bearable)) {
       return settlements_.Record(
-          payment, Refused{.reason = std::string(reason::kRejected), .payers_fault = true});
+          payment, Refused{.reason = std::string(reason::kGas), .payers_fault = true});
     }
     return Send({{payment}, call, WithMargin(*gas)}, fees);
   }
@@ -222,7 +227,7 @@ class Settler final : public Submitter {
     if (transaction.call.to == evm::multicall::Contract()) return absl::OkStatus();
     for (Payment& payment : unpaid) {
       payment.state = State::kQueued;
-      ABSL_RETURN_IF_ERROR(RecordRefusal(payment, outcome.head));
+      ABSL_RETURN_IF_ERROR(RecordRefusal(payment, "", outcome.head));
     }
     return absl::OkStatus();
   }
@@ -238,6 +243,7 @@ class Settler final : public Submitter {
           .push_back(std::move(payment));
     }
     ABSL_RETURN_IF_ERROR(settlements_.RecordArrivals(paid, {receipt.transaction, receipt.block}));
+    if (!paid.empty()) breakers_.Reset(kEip3009Method);
     return unpaid;
   }
 
@@ -248,10 +254,10 @@ class Settler final : public Submitter {
     return settlements_.Record(payment, fate);
   }
 
-  absl::Status RecordRefusal(const Payment& payment, const Block& head) {
+  absl::Status RecordRefusal(const Payment& payment, std::string_view revert, const Block& head) {
     ABSL_ASSIGN_OR_RETURN(const Block confirmed, chain_.ConfirmedBlock(head, PriceOf(payment)));
     ABSL_ASSIGN_OR_RETURN(const Fate fate,
-                          authorizations_.ExplainRefusal(payment, confirmed, clock_()));
+                          authorizations_.ExplainRefusal(payment, revert, confirmed, clock_()));
     return settlements_.Record(payment, fate);
   }
 
@@ -264,6 +270,7 @@ class Settler final : public Submitter {
   const Authorizations authorizations_;
   const Packer packer_;
   Settlements& settlements_;
+  Breakers& breakers_;
   const Clock clock_;
 
   // Only the loop uses these.
