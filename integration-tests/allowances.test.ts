@@ -5,6 +5,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 
+import { sql } from "./harness/books.ts";
 import {
   atOnce,
   cent,
@@ -50,7 +51,8 @@ test("the clients in docs/accounts.md work", async () => {
     assert.equal(reply.stdout, "hi\n");
     paidBy.push(reply.paymentProtocol);
   }
-  assert.deepEqual(paidBy, ["credit", "erc7710"]);
+  assert.deepEqual(paidBy, ["credit", "erc7710", "credit"]);
+  assert.equal(await sql(stack, "SELECT bool_and(expires_at IS NOT NULL) FROM payment.allowances"), "t");
 });
 
 test("the 402 says how to grant a limit, and to whom", async () => {
@@ -85,6 +87,18 @@ test("a delegation that could not be redeemed is refused", async () => {
     const reply = await http.post("/allowances", await wallet.application(delegation));
     expectProblem(reply, 400, "invalid_allowance", cause);
   }
+});
+
+test("with the caveats of GET /allowances, the gas key can pay only the payee, for 30 days", async () => {
+  const wallet = await SmartAccount.deploy(stack, 100);
+  const { caveats } = (await http.get("/allowances")).json;
+  const { delegation } = await grant(wallet, 5, { caveats });
+  const inDays = (days) => ({ time: BigInt(Math.floor(Date.now() / 1000) + days * 86_400) });
+
+  await wallet.tryRedeeming(delegation, chain.payTo, inDays(29));
+  await assert.rejects(wallet.tryRedeeming(delegation, stranger()), /AllowedCalldataEnforcer/);
+  await assert.rejects(wallet.tryRedeeming(delegation, chain.payTo, inDays(31)), /TimestampEnforcer/);
+  await wallet.tryRedeeming(await wallet.delegate(5), stranger(), inDays(31));
 });
 
 test("caveats that we honour are redeemed, and each call is then logged as settled", async () => {

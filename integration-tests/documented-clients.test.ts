@@ -18,11 +18,11 @@ after(() => Promise.all([tempo.stop(), stripe.close()]));
 const page = readFileSync(join(import.meta.dirname, "../docs/payments.md"), "utf8");
 
 /** Runs the first script under a heading, and returns what it printed. */
-async function runClient(heading: string, variables: object): Promise<string> {
+async function runClient(heading: string, variables: object, edit = (script) => script): Promise<string> {
   const [, script] = new RegExp(`^#+ ${heading}\n[^]*?^\`\`\`js\n([^]*?)^\`\`\``, "m").exec(page);
   const env = { TOLLBOX_URL: stack.about.gatewayUrl, ...variables };
   const options = { env, cwd: import.meta.dirname, timeout: patienceMs };
-  const flags = ["--input-type=module", "--eval", script];
+  const flags = ["--input-type=module", "--eval", edit(script)];
   return (await promisify(execFile)(process.execPath, flags, options)).stdout;
 }
 
@@ -49,4 +49,16 @@ test("MPP on Tempo", async () => {
 test("Cards", async () => {
   assert.match(await runClient("Cards", { SHARED_PAYMENT_TOKEN: stripe.grant(500) }), /apiKey/);
   assert.deepEqual(stripe.charges, [500]);
+});
+
+test("no client pays what a server asks, however much that is", async () => {
+  const { key } = await tempo.wallet();
+  const variables = { WALLET_KEY: key, TEMPO_RPC_URL: tempo.url, SHARED_PAYMENT_TOKEN: stripe.grant(2000) };
+  const dearer = (script) =>
+    script.replace("/exec`", "/credits`").replace(/JSON\.stringify\(.*\)/, 'JSON.stringify({ amount: "20.00" })');
+  const limits = { x402: /spendControls/, MPP: /maxAmount/, "MPP on Tempo": /maxAmount|No method/, Cards: /too much/ };
+  const refusals = Object.entries(limits).map(([heading, limit]) =>
+    assert.rejects(runClient(heading, variables, dearer), ({ stderr }) => limit.test(/^Error: .*/m.exec(stderr)?.[0]) || assert.fail(stderr)),
+  );
+  await Promise.all(refusals);
 });

@@ -103,6 +103,22 @@ export class SmartAccount {
     return { permissionContext, delegator, proof: { expires: message.expires, signature } };
   }
 
+  /** Fails unless whoever holds the gas key could now send a cent of the delegation to that address. */
+  async tryRedeeming(delegation: Delegation, to: Address, blockOverrides: { time?: bigint } = {}): Promise<void> {
+    const callData = encodeFunctionData({ abi: erc20Abi, functionName: "transfer", args: [to, cent] });
+    const data = DelegationManager.encode.redeemDelegations({
+      delegations: [[delegation]],
+      modes: [kit.ExecutionMode.SingleDefault],
+      executions: [[kit.createExecution({ target: this.#stack.about.usdc, callData })]],
+    });
+    const [account, manager] = [this.#stack.about.gasAddress, this.#account.environment.DelegationManager];
+    await clientOf(this.#stack).call({ account, to: manager, data, blockOverrides });
+  }
+
+  signMessage({ message }: { message: string }): Promise<Hex> {
+    return this.#account.signMessage({ message });
+  }
+
   revoke(delegation: Delegation): Promise<void> {
     const data = DelegationManager.encode.disableDelegation({ delegation });
     return this.#send(this.address, this.#account.environment.DelegationManager, data);

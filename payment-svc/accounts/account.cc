@@ -60,7 +60,7 @@ std::map<std::string, Position> Position::Of(Transaction& sql, const std::vector
   // chain will count it against the day on which it is redeemed. What our change of gas key has
   // stranded does not count against the wallet's cap.
   for (const Row& row : sql.Query(R"(
-      SELECT own.*, drawn.* FROM allowances AS own, LATERAL (
+      SELECT own.*, drawn.*, paid_by(own.rail, own.wallet) AS paid FROM allowances AS own, LATERAL (
         SELECT sum(unpaid + redeemed) FILTER (WHERE id = own.id) AS of_limit,
                sum(unpaid + redeemed) AS of_wallet, sum(unpaid - stranded) AS of_cap
         FROM (
@@ -86,9 +86,30 @@ std::map<std::string, Position> Position::Of(Transaction& sql, const std::vector
             allowance.Available(now) - allowance.HandedOverToday(now) - row.Integer("of_limit"),
         .left_in_wallet = allowance.seen.wallet_balance - row.Integer("of_wallet"),
         .left_under_cap = rules.max_debt - row.Integer("of_cap"),
+        .left_secured = row.Integer("paid") - row.Integer("of_cap"),
         .refills_at = allowance.DayEnd(chain_time)};
   }
   return positions;
+}
+
+int64_t LockUnsecuredDebt(Transaction& sql, const std::string& rail, const std::string& job_id) {
+  Lock(sql, {"unsecured debt"});
+  // Each part reads only open rows, by an index: an allowance that owes is always due for a look,
+  // and a draw is held only under a lease.
+  return sql
+      .QueryOne(R"(
+      SELECT sum(greatest(debt - paid_by($1, wallet), 0)) AS unsecured FROM (
+        SELECT wallet, sum(amount) AS debt FROM (
+          SELECT wallet, owed AS amount FROM allowances
+          WHERE due_at IS NOT NULL AND owed > 0 AND rail = $1
+          UNION ALL
+          SELECT wallet, amount FROM jobs JOIN draws ON draws.id = payment_id
+          WHERE lease_until IS NOT NULL AND state = 'held' AND wallet <> '' AND job_id::text <> $2
+          UNION ALL
+          SELECT wallet, -amount FROM redemptions WHERE rail = $1 AND state = 'stranded') AS parts
+        GROUP BY wallet) AS debtors)",
+                {rail, job_id})
+      ->Integer("unsecured");
 }
 
 std::string LockOfWallet(const std::string& wallet) { return "debtor:" + wallet; }

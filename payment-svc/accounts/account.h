@@ -68,6 +68,9 @@ struct AllowanceRules {
   std::string delegate;
   // The most that one wallet may owe, counting its calls that are under way.
   int64_t max_debt = 0;
+  // The most that all wallets together may owe, each beyond what it has paid us. Wallets are free,
+  // so `max_debt` alone bounds nothing.
+  int64_t max_unsecured_debt = 0;
 };
 
 // Where an allowance stands, with the holds of jobs other than `job_id` counted as spent.
@@ -83,8 +86,16 @@ struct Position {
   int64_t left_today = 0;
   int64_t left_in_wallet = 0;
   int64_t left_under_cap = 0;
+  // What its wallet has paid us of late, less what it owes.
+  int64_t left_secured = 0;
   absl::Time refills_at;
 };
+
+// What all wallets owe, each beyond what it has paid us, with the holds of jobs other than
+// `job_id`. No other transaction adds to it until this one ends. REQUIRES: this one takes no
+// further Lock.
+int64_t LockUnsecuredDebt(postgres::Transaction& sql, const std::string& rail,
+                          const std::string& job_id);
 
 // A wallet's allowances share its balance and its cap, so their holds take turns under this name.
 std::string LockOfWallet(const std::string& wallet);

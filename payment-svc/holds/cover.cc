@@ -27,6 +27,14 @@ Problem Exhausted(const Position& position, absl::Time now) {
       position.refills_at - allowance.ChainTime(now));
 }
 
+Problem NoMoreTrust() {
+  return Decline(
+      reason::kUnsecured,
+      "Just now, this server lets a wallet owe no more than it has paid before. Pay from "
+      "this wallet with one of the offers in this reply, or buy credit at POST /credits, "
+      "and its allowance will cover as much.");
+}
+
 // Why it cannot pay this price, whatever is redeemed.
 std::optional<Problem> ObstacleToAllowance(const Position& position, int64_t price,
                                            const AllowanceRules& rules, absl::Time now) {
@@ -134,17 +142,28 @@ std::optional<Verdict> AccountCover::FromAllowance(const Order& order, const std
   const Allowance& allowance = position.allowance;
   const int64_t price = order.claim.terms.amount();
   if (const auto obstacle = ObstacleToAllowance(position, price, rules_, now)) return *obstacle;
-  if (price > position.left_under_cap) {
-    if (urged_.insert(allowance.wallet).second) AskForRedemption(sql_, allowance, now);
-    if (now - order.arrived < kPatience) return Busy{};
+  const bool at_cap = price > position.left_under_cap;
+  const int64_t unsecured = std::clamp<int64_t>(price - position.left_secured, 0, price);
+  if (!at_cap && unsecured > 0 && !unsecured_left_) {
+    unsecured_left_ = rules_.max_unsecured_debt - LockUnsecuredDebt(sql_, rules_.rail, job_id);
+  }
+  if (at_cap || (unsecured > 0 && unsecured > *unsecured_left_)) {
+    // Collecting the wallet's own debt makes room under both limits.
+    if (position.left_under_cap < rules_.max_debt) {
+      if (urged_.insert(allowance.wallet).second) AskForRedemption(sql_, allowance, now);
+      if (now - order.arrived < kPatience) return Busy{};
+    }
+    if (!at_cap) return NoMoreTrust();
     return CannotSettle("this wallet owes as much as it may, and that has not been redeemed yet");
   }
 
+  if (unsecured > 0) *unsecured_left_ -= unsecured;
   position.left_today -= price;
   for (Position& sibling : std::views::values(positions_)) {
     if (sibling.allowance.wallet != allowance.wallet) continue;
     sibling.left_in_wallet -= price;
     sibling.left_under_cap -= price;
+    sibling.left_secured -= price;
   }
   return std::nullopt;
 }
@@ -161,8 +180,8 @@ std::optional<Verdict> AccountCover::FromCredit(const Order& order, const std::s
     return MakeProblem(
         ProblemKind::kDenied, "credit_frozen",
         absl::StrCat("$", FormatDollars(frozen),
-                     " of this key's credit is frozen: the payment that bought it was undone, and "
-                     "could not be collected again. Add $",
+                     " of this key's credit is frozen: the payment that bought it is disputed, or "
+                     "was undone and could not be collected again. Add $",
                      FormatDollars(order.claim.terms.amount() - left),
                      " or more at POST /credits to make this call."));
   }

@@ -77,6 +77,8 @@ class AccountCover {
   std::map<std::string, Account> accounts_;
   std::map<std::string, Position> positions_;
   std::map<std::string, int64_t> credit_left_;
+  // Read only when an order needs some.
+  std::optional<int64_t> unsecured_left_;
   // The wallets whose debts the redeemer has been asked to collect.
   std::set<std::string> urged_;
 };

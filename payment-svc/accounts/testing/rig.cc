@@ -24,9 +24,12 @@ std::string AccountsRig::OpenCredit(int64_t amount) {
 }
 
 std::string AccountsRig::OpenAllowance(int64_t daily_limit, int64_t wallet_balance, int salt,
-                                       absl::Time expires) {
-  const erc7710::Grant grant{
-      .hash = evm::Word(salt), .daily_limit = daily_limit, .starts = now, .expires = expires};
+                                       absl::Time expires, const evm::Address& wallet) {
+  const erc7710::Grant grant{.hash = evm::Word(salt),
+                             .wallet = wallet,
+                             .daily_limit = daily_limit,
+                             .starts = now,
+                             .expires = expires};
   const Observation seen{
       .time = now, .redeemable = true, .available = daily_limit, .wallet_balance = wallet_balance};
   return Must(database->Transact([&](postgres::Transaction& sql) {

@@ -17,7 +17,8 @@ class AccountsRig : public HoldsRig {
   // An allowance of one wallet, whose first day starts now. Each `salt` is another delegation.
   // Empty if it is refused.
   std::string OpenAllowance(int64_t daily_limit, int64_t wallet_balance = 100 * kCent, int salt = 0,
-                            absl::Time expires = absl::InfiniteFuture());
+                            absl::Time expires = absl::InfiniteFuture(),
+                            const evm::Address& wallet = {});
 
   // A one-cent call. With no `request`, it repeats no other.
   Order Drawing(const std::string& account, std::string request = "", std::string key = "") const;

@@ -44,10 +44,11 @@ class HoldsRig {
   absl::Time now = absl::FromUnixSeconds(1'800'000'000);
   postgres::TestDatabase database{kMigrations};
   telemetry::Registry metrics;
-  Holds holds{
-      *database,
-      {.lease = kLease, .failure_budget = 1, .allowances = {"chain/1", kGasAddress, 6 * kCent}},
-      [this] { return now; }};
+  Holds holds{*database,
+              {.lease = kLease,
+               .failure_budget = 1,
+               .allowances = {"chain/1", kGasAddress, 6 * kCent, 8 * kCent}},
+              [this] { return now; }};
   Settlements settlements{*database, metrics, [this] { return now; }};
 };
 

@@ -7,6 +7,7 @@
 #include "common/async/periodic.h"
 #include "common/async/worker_pool.h"
 #include "common/telemetry/log.h"
+#include "libs/crypto/crypto.h"
 #include "libs/evm/dollars.h"
 #include "libs/text/text.h"
 #include "payment-svc/accounts/accounts.h"
@@ -24,6 +25,7 @@ constexpr int kLooksPerStep = 16;
 constexpr int64_t kMostGas = 1'000'000;
 // In multiples of replace_after: how long a node's receipts and logs may both trail its nonces.
 constexpr int kLogPatience = 60;
+constexpr absl::Duration kAdvisedLife = absl::Hours(30 * 24);
 
 // The loop that keeps what we know of allowances fresh, and collects their debts. It can die at any
 // point.
@@ -91,6 +93,9 @@ class Redeemer {
       return absl::OkStatus();
     }
     ABSL_RETURN_IF_ERROR(gas.status());
+    // A debt that is not worth its gas waits, to grow or for gas to be cheaper.
+    ABSL_ASSIGN_OR_RETURN(const int64_t cost, sender_.gas().CostOf({*gas, call.data.size()}, head));
+    if (cost > batch.amount) return absl::OkStatus();
     const auto record = [&](Sender::Store store) {
       return redemptions_.Begin(allowance, batch, head.number, store);
     };
@@ -276,7 +281,8 @@ absl::Status ClosedErc7710::CheckRedemptions(audit::Page& page) const {
   ABSL_ASSIGN_OR_RETURN(const auto rows, database_.Transact([&](postgres::Transaction& sql) {
     return sql.Query(R"(
         SELECT redemptions.*, call_data,
-          (SELECT sum(amount) FROM debts WHERE transaction_id = transactions.id) AS debts
+          pruned + (SELECT coalesce(sum(amount), 0) FROM debts
+                    WHERE transaction_id = transactions.id) AS debts
         FROM redemptions JOIN transactions ON id = transaction_id
         WHERE state = 'paid' AND transaction_id > $1 ORDER BY transaction_id LIMIT $2)",
                      {page.cursor.empty() ? "0" : page.cursor, audit::kPageSize});
@@ -316,6 +322,13 @@ json::Value OpenErc7710::Terms(std::string_view url) const {
       {"NonceEnforcer", contracts.nonce.ToString()},
       {"RedeemerEnforcer", contracts.redeemer.ToString()},
       {"AllowedCalldataEnforcer", contracts.allowed_calldata.ToString()}};
+  json::Array caveats;
+  for (const erc7710::Caveat& caveat :
+       erc7710::SafeCaveats(manager_.terms(), clock_() + kAdvisedLife)) {
+    caveats.emplace_back(json::Object{{"enforcer", caveat.enforcer.ToString()},
+                                      {"terms", crypto::ToHex(caveat.terms)},
+                                      {"args", "0x"}});
+  }
   return json::Object{{"chainId", chain_id},
                       {"delegate", delegate.ToString()},
                       {"token", token.ToString()},
@@ -324,6 +337,7 @@ json::Value OpenErc7710::Terms(std::string_view url) const {
                       {"maxDebt", evm::FormatDollars(rules_.max_debt)},
                       {"delegationManager", contracts.manager.ToString()},
                       {"enforcers", enforcers},
+                      {"caveats", std::move(caveats)},
                       {"proof", DescribeProof(chain_id, contracts.manager, url)}};
 }
 
@@ -380,6 +394,10 @@ void ConfigureErc7710(const config::Section& payment, RailsConfig& config) {
   const config::Section section = payment.Child("allowances");
   const std::optional<int64_t> max_debt = evm::ParseDollars(section.Text("max_debt", "0.50"));
   if (!max_debt) section.Reject("max_debt", "must be dollars, such as 0.50, or 0 to take none");
+  const std::optional<int64_t> max_unsecured_debt =
+      section.Has("max_unsecured_debt") ? evm::ParseDollars(section.Text("max_unsecured_debt", ""))
+                                        : 10 * max_debt.value_or(0);
+  if (!max_unsecured_debt) section.Reject("max_unsecured_debt", "must be dollars, such as 5.00");
   const erc7710::Contracts contracts = ReadContracts(section.Child("contracts"));
   const absl::Duration redeem_after = section.Duration("redeem_after", absl::Hours(1));
 
@@ -392,7 +410,8 @@ void ConfigureErc7710(const config::Section& payment, RailsConfig& config) {
   }
   const erc7710::Terms terms{contracts, chain.gas_key->address(), chain.network.usdc.contract,
                              chain.pay_to};
-  config.allowances = {chain.Name(), terms.delegate.ToString(), *max_debt};
+  config.allowances = {chain.Name(), terms.delegate.ToString(), *max_debt,
+                       max_unsecured_debt.value_or(0)};
   config.openers.emplace_back([=, rules = config.allowances](const Backend& backend) {
     return std::make_unique<OpenErc7710>(terms, rules, redeem_after, backend);
   });

@@ -3,8 +3,6 @@
 #include <absl/status/status_macros.h>
 #include <absl/strings/str_cat.h>
 
-#include "payment-svc/rails/erc7710/delegation.h"
-
 namespace tollbox::payment::erc7710 {
 namespace {
 
@@ -54,12 +52,15 @@ Answer<> ReadExpiry(std::string_view terms, Grant& grant) {
   return {};
 }
 
+// Where the payee stands in the call to the token, and what it must be.
+std::string PayeeTerms(const Terms& terms) { return evm::Encode({Word(4), Word(terms.payee)}); }
+
 Answer<> ReadCaveat(const Caveat& caveat, const Terms& terms, Grant& grant) {
   const Contracts& known = terms.contracts;
   if (caveat.enforcer == known.period_transfer) return ReadLimit(caveat.terms, terms.token, grant);
   if (caveat.enforcer == known.timestamp) return ReadExpiry(caveat.terms, grant);
   if (caveat.enforcer == known.allowed_calldata) {
-    if (caveat.terms == evm::Encode({evm::Word(4), evm::Word(terms.payee)})) return {};
+    if (caveat.terms == PayeeTerms(terms)) return {};
     return Unfit("An allowedCalldata caveat may fix only the payee, to ", terms.payee.ToString(),
                  " at startIndex 4.");
   }
@@ -73,6 +74,11 @@ Answer<> ReadCaveat(const Caveat& caveat, const Terms& terms, Grant& grant) {
 }
 
 }  // namespace
+
+std::vector<Caveat> SafeCaveats(const Terms& terms, absl::Time expires) {
+  return {{terms.contracts.allowed_calldata, PayeeTerms(terms)},
+          {terms.contracts.timestamp, evm::Encode({Word(absl::ToUnixSeconds(expires))})}};
+}
 
 Answer<Grant> Grant::Read(std::string_view context, const Terms& terms) {
   const auto chain = context.size() <= kMaxContextBytes ? DecodeContext(context) : std::nullopt;

@@ -10,6 +10,7 @@
 #include "operations/problem.h"
 #include "payment-svc/accounts/account.h"
 #include "payment-svc/chain/contracts.h"
+#include "payment-svc/rails/erc7710/delegation.h"
 
 namespace tollbox::payment::erc7710 {
 
@@ -32,6 +33,10 @@ struct Terms {
   evm::Address token;
   evm::Address payee;
 };
+
+// What a payer should add to the daily limit: the payee, and an end. Without them, whoever stole
+// our gas key could send that limit anywhere, every day, for good.
+std::vector<Caveat> SafeCaveats(const Terms& terms, absl::Time expires);
 
 // A delegation with a daily limit, all of whose caveats we can honour.
 struct Grant {
