@@ -30,6 +30,8 @@ test("each listed resource offers a bazaar listing whose example works", async (
     // nginx allows a reply's headers 4 KiB. The rest is room for two more of MPP's challenges.
     assert.ok([...quote.headers].join("\r\n").length < 3300, path);
 
+    // Its image is heavy, so browser.test.ts runs its example.
+    if (path === "/browser") continue;
     const { input, output } = extractDiscoveryInfoFromExtension(extensions.bazaar);
     const price = BigInt((await http.post(path, input.body)).json.amount * 1e6);
     const paying = http.with(await (await stack.wallet(600)).sign({ value: price }));
@@ -46,23 +48,30 @@ test("the operator's price and URL are in every document", async () => {
     offers: [{ intent: "charge", method: "evm", amount: "25000", currency: stack.about.usdc }],
     price: { mode: "fixed", amount: "0.025", currency: "USD" },
   });
+  const range = { mode: "dynamic", min: "0.01", max: "10000.00", currency: "USD" };
+  assert.deepEqual(openapi.paths["/credits"].post["x-payment-info"].price, range);
+  assert.match(openapi.info["x-guidance"], /POST \/exec/);
   const { operations, payment } = await read("/catalog.json");
   assert.deepEqual(operations[0].prices, [{ class: "exec", amount: "0.025", varies: false }]);
   assert.deepEqual(payment.ways.map(({ name }) => name), ["x402", "mpp", "credit", "erc7710"]);
   assert.match((await http.get("/llms.txt")).text, /### exec\n\n.* Price: \$0\.025\.\n/);
 });
 
-test("the calls in /llms.txt work as they are written", async () => {
+test("the calls in /llms.txt work as they are written, in order, paid for by a stock client", async () => {
   const { text } = await http.get("/llms.txt");
   assert.doesNotMatch(text, /\$[A-Z]{3}/);
   const calls = [...text.matchAll(/^POST (\S+)\n(.*)$/gm)].map(([, url, body]) => [url.slice(publicUrl.length), body]);
   assert.equal(calls.length, (await read("/catalog.json")).operations.length);
-  const { sessionId, sessionToken } = (await internal.post("/sessions", {})).json;
-  const client = internal.with({ "X-Session-Token": sessionToken });
+  let client = await (await stack.wallet(600)).stockClient(http);
+  let sessionId;
   for (const [path, body] of calls) {
-    // Credit is never given away.
-    if (path === "/credits") expectProblem(await http.post(path, body), 402, "payment_required");
-    else expectResult(await client.post(path.replace("{id}", sessionId), body));
+    // Its image is too large to build for this test.
+    if (path === "/browser") continue;
+    const reply = await client.post(path.replace("{id}", sessionId), body);
+    expectResult(reply, { charged: true, warnings: undefined });
+    if (path !== "/sessions") continue;
+    ({ sessionId } = reply.json);
+    client = client.with({ "X-Session-Token": reply.json.sessionToken });
   }
 });
 

@@ -7,6 +7,7 @@
 
 #include "libs/evm/dollars.h"
 #include "libs/json/json.h"
+#include "operations/accounts/credits.h"
 
 namespace tollbox::gateway::discovery {
 namespace {
@@ -66,6 +67,10 @@ Object PaymentInfo(const std::vector<Catalog::Price>& prices, const Catalog& cat
   Value price = Object{{"mode", "fixed"}, {"amount", least}};
   if (least != most) price = Object{{"mode", "dynamic"}, {"min", least}, {"max", most}};
   if (prices.front().varies) price = Object{{"mode", "dynamic"}};
+  if (operations::CreditIn(prices.front().price_class)) {
+    price.Set("min", evm::FormatDollars(operations::kLeastCredit));
+    price.Set("max", evm::FormatDollars(operations::kMostCredit));
+  }
   return {{"offers", std::move(offers)},
           {"price", With(price, "currency", "USD")},
           {"protocols", json::Parse(catalog.tariff.protocols_json()).value_or(nullptr)}};

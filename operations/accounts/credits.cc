@@ -12,8 +12,6 @@ namespace {
 // Credit costs what it is worth, so each amount is a price class of its own.
 constexpr std::string_view kClassPrefix = "credit:";
 constexpr int64_t kDollar = 1'000'000;
-constexpr int64_t kLeast = kDollar / 100;
-constexpr int64_t kMost = 10'000 * kDollar;
 
 std::string PriceClassOf(int64_t amount) {
   return absl::StrCat(kClassPrefix, evm::FormatDollars(amount));
@@ -23,7 +21,7 @@ absl::StatusOr<job::v1::Job> Plan(const Call& call) {
   const json::Value& given = call.arguments["amount"];
   const int64_t amount =
       evm::ParseDollars(given.AsNumber() ? given.AsNumber()->literal : given.Text()).value_or(0);
-  if (amount < kLeast || amount > kMost) {
+  if (amount < kLeastCredit || amount > kMostCredit) {
     return absl::InvalidArgumentError(
         "amount must be dollars from 0.01 to 10000, with up to six decimals, such as \"5.00\".");
   }
@@ -48,7 +46,8 @@ Operation Describe() {
           "amount": {"type": ["string", "number"], "description": "Dollars, from 0.01 to 10000."}
         }
       })"),
-      .example = Literal(R"({"amount": "5.00"})"),
+      // The most that x402's official client pays, unless it is told otherwise.
+      .example = Literal(R"({"amount": "1.00"})"),
       .price_classes = {PriceClassOf(kDollar)},
       .plan = Plan,
       .render = Render,

@@ -7,6 +7,10 @@
 
 namespace tollbox::operations {
 
+// What one purchase may be, in millionths of a dollar.
+inline constexpr int64_t kLeastCredit = 10'000;
+inline constexpr int64_t kMostCredit = 10'000'000'000;
+
 // Buying credit. It is held, authorized, logged and paid for as any job is, and runs nothing. Its
 // reply carries a key, so it has a route of its own and is in no list of what can be run.
 const Operation& Credits();

@@ -19,6 +19,13 @@ info:
     request with no credential gets a 402 with offers: pay one, and send the request again. Send an
     `Idempotency-Key`, and repeat the request after a 503 or a lost reply: it runs and is charged
     once. `null` for an optional member means absent. Replies may gain members.
+  x-guidance: >-
+    To run a shell command in a fresh sandbox, POST /exec with {"command": "echo hi"}. To keep files
+    and processes between calls, start a session at POST /sessions. An operation with
+    `x-payment-info` answers 402 with offers: pay one, and send the same request again. For many
+    calls, buy credit once at POST /credits and send its key as X-API-Key, which needs no signature
+    and waits for no chain. Send a random Idempotency-Key with each job, and repeat the request after
+    a 503. /llms.txt has every operation with its price and an example.
   license: {name: Apache 2.0, identifier: Apache-2.0}
 tags:
   - {name: Code, description: Run your own code in a sandbox that is used once.}
@@ -64,6 +71,10 @@ components:
     Dollars: {type: string, pattern: '^[0-9]+\.[0-9]{2,6}$', examples: ["0.01"]}
     AgentId: {type: [string, number], description: A label for the operator's records. It proves nothing.}
     DryRun: {type: boolean, default: true, description: "No outside effect, at the lower price."}
+    Warnings:
+      description: What the request held that was ignored. Absent if there was nothing.
+      type: array
+      items: {type: string}
     LimitExceeded:
       description: The limit that stopped the job, if one did.
       type: [string, "null"]
