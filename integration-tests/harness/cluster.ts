@@ -145,8 +145,6 @@ export class Cluster {
 
   async #plan(config: Config): Promise<void> {
     const defaults = defaultsIn(this.#dataFolder);
-    // That file is of the other log.
-    delete defaults.ledger.checkpoint_file;
     const hosts = ["127.0.0.2", "127.0.0.3"];
     this.names.addresses = hosts;
     const ports = {} as Record<Service, number>;
@@ -179,6 +177,7 @@ export class Cluster {
         for (const key of ["metrics_listen", "health_listen", ...doors]) own[key] = `${host}:${await this.#port()}`;
         if (service === "gateway") own.capture_first = index === 1;
         else if (service !== "executor") Object.assign(own, { database_url: this.database.url(loginOf(service)), migrate: false });
+        if (service === "ledger") own.checkpoint_file = join(this.folder, `checkpoint-${index}`);
         const all = mergeConfigs(defaults, wiring, { [service]: own }, config);
         this.replicas.push(new Replica(service, `${service}-${index}`, this.folder, all));
       }

@@ -5,8 +5,8 @@ metadata: {name: ledger, namespace: tollbox}
 spec:
   serviceName: ledger
   podManagementPolicy: Parallel
-  # A replica that comes back much later must ask the others, and not trust an old checkpoint.
-  persistentVolumeClaimRetentionPolicy: {whenScaled: Delete, whenDeleted: Retain}
+  # A restore scales this to zero, and that is just when the checkpoints are needed.
+  persistentVolumeClaimRetentionPolicy: {whenScaled: Retain, whenDeleted: Retain}
   selector:
     matchLabels: &labels {app.kubernetes.io/name: tollbox, app.kubernetes.io/component: ledger}
   template:

@@ -4,6 +4,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <cerrno>
 
@@ -32,6 +33,12 @@ absl::Status CannotWrite(const std::filesystem::path& path) {
 }  // namespace
 
 absl::Status ForkGuard::Admit(const LogKeys& keys) {
+  if (options_.file &&
+      access(std::filesystem::absolute(*options_.file).parent_path().c_str(), W_OK | X_OK) != 0) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        CannotWrite(*options_.file).message(),
+        "; ledger.checkpoint_file must be in a folder that exists, and that this user may write"));
+  }
   tlog::Checkpoint newest{.origin = keys.current.verifier().name(),
                           .root = tlog::Frontier().Root()};
   ABSL_ASSIGN_OR_RETURN(const std::optional<tlog::Checkpoint> saved, ReadFile());

@@ -32,7 +32,8 @@ class ForkGuard {
       : database_(database), options_(std::move(options)) {}
 
   // Call it before anything is signed, and then Patrol once the log is open.
-  // FailedPrecondition: the log has lost entries, or nothing shows that it has not.
+  // FailedPrecondition: the log has lost entries, or nothing shows that it has not, or the file
+  // cannot be kept.
   absl::Status Admit(const LogKeys& keys);
 
   // What the log must extend. Ask before reading the head that it is compared with.

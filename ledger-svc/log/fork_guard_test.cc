@@ -53,6 +53,10 @@ class ForkGuardTest : public LedgerTest {
   int jobs_ = 0;
 };
 
+TEST_F(ForkGuardTest, ALedgerWithNowhereToKeepItsCheckpointDoesNotOpen) {
+  EXPECT_THAT(Open(key_, With("missing/a")), FailsWith(kFailedPrecondition, "checkpoint_file"));
+}
+
 TEST_F(ForkGuardTest, ARunningReplicaSignsNothingAfterARollback) {
   ASSERT_OK(Grow(replica_, 3));
   BackUp();
