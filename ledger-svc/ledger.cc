@@ -2,6 +2,7 @@
 
 #include <absl/status/status_macros.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -10,6 +11,7 @@
 #include "common/postgres/transaction.h"
 #include "common/telemetry/log.h"
 #include "ledger-svc/index/private_index.h"
+#include "ledger-svc/index/retention.h"
 #include "ledger-svc/log/handover.h"
 
 namespace tollbox::ledger {
@@ -60,7 +62,7 @@ int64_t DeleteExpiredResults(Transaction& transaction, absl::Time now, int64_t m
 
 constexpr int kReaderThreads = 4;
 constexpr size_t kMaxQueuedReads = 1024;
-constexpr int64_t kResultsPerSweep = 500;
+constexpr int64_t kRowsPerSweep = 500;
 constexpr absl::Duration kSweepInterval = absl::Minutes(1);
 
 AppendResult Classify(const absl::StatusOr<tree::Leaf>& leaf) {
@@ -194,16 +196,20 @@ absl::Status Ledger::CheckHealth() {
   return status;
 }
 
-absl::Duration Ledger::SweepResults() {
-  const absl::StatusOr<int64_t> deleted = database_.Transact([&](Transaction& transaction) {
-    return DeleteExpiredResults(transaction, options_.clock(), kResultsPerSweep);
+absl::Duration Ledger::Sweep() {
+  const absl::Time now = options_.clock();
+  int64_t results = 0, anonymous = 0;
+  const absl::Status swept = database_.Transact([&](Transaction& transaction) {
+    results = DeleteExpiredResults(transaction, now, kRowsPerSweep);
+    anonymous =
+        retention::ExpireAnonymous(transaction, now - options_.anonymous_ttl, kRowsPerSweep);
   });
-  if (!deleted.ok()) {
-    log::Warning("cannot delete expired results", {{"error", deleted.status()}});
+  if (!swept.ok()) {
+    log::Warning("cannot delete what has expired", {{"error", swept}});
     return kSweepInterval;
   }
-  metrics_.expired_results.Increment(static_cast<double>(*deleted));
-  return *deleted == kResultsPerSweep ? absl::ZeroDuration() : kSweepInterval;
+  metrics_.expired_results.Increment(static_cast<double>(results));
+  return std::max(results, anonymous) >= kRowsPerSweep ? absl::ZeroDuration() : kSweepInterval;
 }
 
 }  // namespace tollbox::ledger

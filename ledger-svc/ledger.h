@@ -51,6 +51,8 @@ class Ledger {
  public:
   struct Options {
     absl::Duration result_ttl = absl::Hours(24);
+    // How long the index keeps a job or a refusal whose caller had no key and paid nothing.
+    absl::Duration anonymous_ttl = absl::Hours(72);
     BatchBounds bounds;
     std::function<absl::Time()> clock = absl::Now;
     ForkGuard::Options fork_guard;
@@ -79,8 +81,9 @@ class Ledger {
   Task<absl::StatusOr<tree::ProvenEntry>> Prove(std::string_view leaf_hash);
   Task<absl::StatusOr<std::string>> LatestCheckpoint();
 
-  // Deletes a bounded number of expired results, and says when to call again. It blocks.
-  absl::Duration SweepResults();
+  // Deletes a bounded number of expired results and rows of the index, and says when to call again.
+  // It blocks.
+  absl::Duration Sweep();
   // Call it every second or so. It blocks. DataLoss: the log was rolled back, so appends fail.
   absl::Status CheckHealth();
 

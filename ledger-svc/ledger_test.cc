@@ -129,12 +129,12 @@ TEST_F(LedgerTest, ResultsAndRequestsExpireAndReceiptsStay) {
   const std::string hash = Must(replica_.Append(SampleJob("old"))).job().proof_hash();
   now_ += absl::Hours(24) - absl::Milliseconds(1);
   ASSERT_OK(replica_.Append(SampleJob("new")));
-  replica_.ledger->SweepResults();
+  replica_.ledger->Sweep();
   EXPECT_TRUE(Must(SyncWait(replica_.ledger->GetJob("old"))).has_result());
 
   now_ += absl::Milliseconds(1);
   EXPECT_FALSE(Must(SyncWait(replica_.ledger->GetJob("old"))).has_result());
-  replica_.ledger->SweepResults();
+  replica_.ledger->Sweep();
   const v1::AppendJobResponse again = Must(replica_.Append(SampleJob("old")));
   EXPECT_EQ(again.job().proof_hash(), hash);
   EXPECT_FALSE(again.job().has_result());

@@ -50,6 +50,12 @@ absl::StatusOr<LogKeys> ReadLogKeys(const config::Section& config) {
 
 ForkGuard::Options ReadForkGuard(const config::Section& config) {
   ForkGuard::Options options = {.file = config.Path("checkpoint_file")};
+  if (!options.file) {
+    config.Reject(
+        "checkpoint_file",
+        "must name a file of this replica's own, on a disk that outlives it: without one, "
+        "a restored database could fork the log. See docs/backup.md");
+  }
   if (const std::optional<std::string> text = config.Secret("known_checkpoint")) {
     const auto known = tlog::Checkpoint::Parse(absl::StrReplaceAll(*text, {{"\r", ""}}));
     if (known.ok()) {
@@ -61,6 +67,19 @@ ForkGuard::Options ReadForkGuard(const config::Section& config) {
   return options;
 }
 
+// Under `tollbox up`, the database, the store and the logs are on this disk too.
+absl::Duration SampleDisk(const std::filesystem::path& file, telemetry::Registry& metrics) {
+  std::error_code error;
+  const std::filesystem::space_info disk = std::filesystem::space(file, error);
+  if (!error) {
+    metrics.GetGauge("tollbox_ledger_disk_bytes", "The size of the disk that has the checkpoint.")
+        .Set(static_cast<double>(disk.capacity));
+    metrics.GetGauge("tollbox_ledger_disk_free_bytes", "What is free on that disk.")
+        .Set(static_cast<double>(disk.available));
+  }
+  return absl::Seconds(10);
+}
+
 absl::Status Run(service::Runtime& runtime) {
   const postgres::Migrating migrating = postgres::Schema::ReadMode(runtime.config);
   const config::Section& config = runtime.config;
@@ -69,6 +88,7 @@ absl::Status Run(service::Runtime& runtime) {
   const absl::StatusOr<LogKeys> keys = ReadLogKeys(config);
   Ledger::Options options;
   options.result_ttl = config.Duration("result_ttl", options.result_ttl);
+  options.anonymous_ttl = config.Duration("anonymous_ttl", options.anonymous_ttl);
   options.fork_guard = ReadForkGuard(config);
   ABSL_RETURN_IF_ERROR(config.Finish());
 
@@ -78,7 +98,8 @@ absl::Status Run(service::Runtime& runtime) {
   Metrics metrics(runtime.metrics);
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Ledger> ledger,
                         Ledger::Open(*database, *keys, metrics, options));
-  const Periodic sweeper([&] { return ledger->SweepResults(); });
+  const Periodic sweeper([&] { return ledger->Sweep(); });
+  const Periodic disk([&] { return SampleDisk(*options.fork_guard.file, runtime.metrics); });
 
   GrpcService service(*ledger);
   LogService log_service(*database);

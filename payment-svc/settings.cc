@@ -17,6 +17,8 @@ absl::StatusOr<Settings> Settings::Read(const config::Section& root, const confi
       .settle_timeout = section.Duration("settle_timeout", absl::Seconds(20)),
       .failure_budget = section.Integer("failure_budget", 20, {}),
   };
+  settings.retention =
+      absl::Hours(24) * section.Integer("retention_days", 0, {.min = 3, .max = 10'000});
   if (settings.database_url.empty()) section.Reject("database_url", "is required");
   if (settings.settle_timeout > absl::Seconds(90)) {
     section.Reject("settle_timeout", "must be at most 90s");

@@ -23,6 +23,8 @@ struct Settings {
   absl::Duration lease;
   absl::Duration settle_timeout;
   int64_t failure_budget = 0;
+  // How long closed jobs are kept. Zero keeps them for good.
+  absl::Duration retention;
   // Absent with `payments: off`.
   std::optional<RailsConfig> rails;
 };

@@ -12,10 +12,10 @@ namespace {
 
 class Recount {
  public:
-  explicit Recount(NoteFault note_fault) : note_fault_(note_fault) {}
+  Recount(NoteFault note_fault, tlog::Frontier& tree)
+      : note_fault_(note_fault), tree_(tree), next_(static_cast<int64_t>(tree.size())) {}
 
   int64_t next() const { return next_; }
-  const tlog::Frontier& tree() const { return tree_; }
 
   void Add(const ledger::v1::LogEntry& entry) {
     if (entry.index() != next_) Fault(next_, "it is missing from the log");
@@ -35,26 +35,31 @@ class Recount {
 
  private:
   NoteFault note_fault_;
-  tlog::Frontier tree_;
-  int64_t next_ = 0;
+  tlog::Frontier& tree_;
+  int64_t next_;
   // One fault changes every hash above it, and is reported once.
   bool sound_ = true;
 };
 
 }  // namespace
 
-absl::StatusOr<int64_t> RecomputeLog(ReadLogPage read, const tlog::VerifierKey& key,
-                                     NoteFault note_fault) {
-  ABSL_ASSIGN_OR_RETURN(ledger::v1::ReadLogResponse page, read(0));
+absl::Status RecomputeLog(ReadLogPage read, const tlog::VerifierKey& key, NoteFault note_fault,
+                          tlog::Frontier& tree) {
+  Recount recount(note_fault, tree);
+  ABSL_ASSIGN_OR_RETURN(ledger::v1::ReadLogResponse page, read(recount.next()));
   // Entries that are appended from now on are left for the next audit.
   const absl::StatusOr<tlog::Checkpoint> signed_head = tlog::OpenCheckpoint(page.checkpoint(), key);
   if (!signed_head.ok()) {
     note_fault("checkpoint", std::string(signed_head.status().message()));
-    return 0;
+    return absl::OkStatus();
   }
   const auto size = static_cast<int64_t>(signed_head->size);
+  if (size < recount.next()) {
+    note_fault("checkpoint", absl::StrCat("the log has ", size, " entries, and had ",
+                                          recount.next(), " at the last audit"));
+    return absl::OkStatus();
+  }
 
-  Recount recount(note_fault);
   while (true) {
     for (const ledger::v1::LogEntry& entry : page.entries()) {
       if (entry.index() < size) recount.Add(entry);
@@ -63,7 +68,7 @@ absl::StatusOr<int64_t> RecomputeLog(ReadLogPage read, const tlog::VerifierKey& 
     ABSL_ASSIGN_OR_RETURN(page, read(recount.next()));
   }
   if (recount.next() < size) recount.Fault(recount.next(), "it was signed, but the log ends first");
-  if (recount.tree().Root() != signed_head->root) {
+  if (tree.Root() != signed_head->root) {
     note_fault("checkpoint", "the entries do not lead to the root that was signed");
   }
 
@@ -74,7 +79,7 @@ absl::StatusOr<int64_t> RecomputeLog(ReadLogPage read, const tlog::VerifierKey& 
       recount.Fault(entry.index(), "no checkpoint covers it");
     }
   }
-  return recount.tree().size();
+  return absl::OkStatus();
 }
 
 }  // namespace tollbox::cli

@@ -31,7 +31,7 @@ class LogCheck : public ::testing::Test {
   }
 
   // The subjects of the faults. The log gains `growth` entries after each page.
-  std::vector<std::string> Faults(int growth = 0) {
+  std::vector<std::string> Faults(int growth = 0, tlog::Frontier tree = {}) {
     const auto read = [&](int64_t start) {
       ledger::v1::ReadLogResponse page;
       for (const ledger::v1::LogEntry& entry : entries_) {
@@ -45,7 +45,9 @@ class LogCheck : public ::testing::Test {
     const auto note = [&](std::string subject, const std::string&) {
       faults.push_back(std::move(subject));
     };
-    hashed_ = Must(RecomputeLog(read, key_.verifier(), note));
+    const uint64_t known = tree.size();
+    EXPECT_OK(RecomputeLog(read, key_.verifier(), note, tree));
+    hashed_ = static_cast<int64_t>(tree.size() - known);
     return faults;
   }
 
@@ -61,6 +63,19 @@ TEST_F(LogCheck, PassesASoundLogOfAnySize) {
   for (int size = 0; size <= 3 * kPageSize + 1; ++size, Append(1)) {
     EXPECT_THAT(Faults(), IsEmpty());
     EXPECT_EQ(hashed_, size);
+  }
+}
+
+TEST_F(LogCheck, GoesOnFromAnEarlierTreeOnlyIfTheLogExtendsIt) {
+  Append(11);
+  const tlog::Frontier earlier = tree_;
+  for (int added = 0; added <= 2 * kPageSize; ++added, Append(1)) {
+    EXPECT_THAT(Faults(0, earlier), IsEmpty());
+    EXPECT_EQ(hashed_, added);
+  }
+  for (tlog::Frontier other : {earlier, tree_}) {
+    other.Append(tlog::LeafHash("an entry that the log has lost"));
+    EXPECT_THAT(Faults(0, other), Contains("checkpoint"));
   }
 }
 

@@ -1,11 +1,16 @@
 #include <absl/status/status_macros.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 #include <absl/time/clock.h>
 
+#include <map>
+
 #include "cli/client/audit_report.h"
+#include "cli/client/audit_state.h"
 #include "cli/client/log_check.h"
 #include "cli/commands/commands.h"
 #include "cli/connection/connection.h"
+#include "cli/history/history.h"
 #include "libs/crypto/crypto.h"
 #include "libs/evm/dollars.h"
 #include "tollbox/books/v1/books.pb.h"
@@ -14,6 +19,7 @@ namespace tollbox::cli {
 namespace {
 
 constexpr char kAuditExamples[] = R"(  tollbox audit
+  tollbox audit --state audit.json
   tollbox audit --json | jq .owedByUs
   tollbox audit --admin 10.0.0.5:8404 --admin-key-file admin.key --log-key log.pub)";
 
@@ -26,6 +32,7 @@ class Audit final : public AdminCommand {
     std::vector<Option> options = {
         LogKeyOption(log_key_),
         {"--limit", "N", &limit_, "How many findings of each kind to list [100]"},
+        {"--state", "FILE", &state_file_, "Go on from the last clean audit, which this file keeps"},
         {"--from-block", "N", &from_block_, "Search for unbooked transfers only from this block"}};
     return {"audit", "Recompute the log, and reconcile it with the payments and the chain", options,
             kAuditExamples};
@@ -35,13 +42,16 @@ class Audit final : public AdminCommand {
     if (limit_.value_or(0) < 0) return absl::InvalidArgumentError("--limit must be 0 or more");
     ABSL_RETURN_IF_ERROR(admin_.Connect());
     ABSL_ASSIGN_OR_RETURN(const tlog::VerifierKey key, admin_.LogKey(log_key_));
+    if (state_file_) {
+      ABSL_ASSIGN_OR_RETURN(state_, AuditState::Load(*state_file_));
+    }
     AuditReport report(limit_.value_or(kDefaultLimit));
     absl::Status finished = CheckLog(key, report, console);
     if (finished.ok()) finished = Reconcile(report, console);
     // A mismatch stands though the audit was cut short. A clean report does not.
     if (finished.ok() || report.mismatches() > 0) console.Result(report.ToJson(), report.ToText());
     ABSL_RETURN_IF_ERROR(finished);
-    if (report.mismatches() == 0) return absl::OkStatus();
+    if (report.mismatches() == 0) return state_file_ ? state_.Save(*state_file_) : absl::OkStatus();
     return absl::DataLossError(absl::StrCat("mismatches found: ", report.mismatches()));
   }
 
@@ -67,8 +77,8 @@ class Audit final : public AdminCommand {
       return Ask<ledger::v1::ReadLogResponse>(request);
     };
     const auto note_fault = std::bind_front(&AuditReport::AddMismatch, &report);
-    ABSL_ASSIGN_OR_RETURN(const int64_t entries, RecomputeLog(read, key, note_fault));
-    report.AddChecked("entries", entries);
+    ABSL_RETURN_IF_ERROR(RecomputeLog(read, key, note_fault, state_.tree));
+    report.AddChecked("entries", static_cast<int64_t>(state_.tree.size()) - state_.books.entries());
     return absl::OkStatus();
   }
 
@@ -76,15 +86,18 @@ class Audit final : public AdminCommand {
     console.Doing("Reconciling the payments with the log and the chain");
     books::v1::ReconcileRequest request;
     request.set_from_block(from_block_.value_or(0));
+    *request.mutable_since() = state_.books;
     do {
       ABSL_ASSIGN_OR_RETURN(const auto page, Ask<books::v1::ReconcileResponse>(request));
       report.Add(page);
+      state_.books.MergeFrom(page.reached());
       request.set_page_token(page.next_page_token());
     } while (!request.page_token().empty());
     return absl::OkStatus();
   }
 
-  std::optional<std::string> log_key_;
+  std::optional<std::string> log_key_, state_file_;
+  AuditState state_;
   std::optional<int> limit_, from_block_;
   bool answered_ = false;
 };
@@ -133,8 +146,42 @@ class Refund final : public AdminCommand {
   std::optional<std::string> job_id_;
 };
 
+constexpr char kPruneExamples[] = R"(  tollbox prune --before 90d
+  tollbox prune --before 2027-01-01)";
+
+class Prune final : public AdminCommand {
+ public:
+  Usage DescribeOwn() override {
+    std::vector<Option> options = {
+        {"--before", "WHEN", &before_, "A day, a time or an age such as 90d, at least 3 days ago"}};
+    return {"prune", "Delete the private records of old jobs; receipts and balances stay", options,
+            kPruneExamples};
+  }
+
+  absl::Status Run(Console& console) override {
+    ABSL_ASSIGN_OR_RETURN(const absl::Time before, ParseMoment("--before", before_.value_or(""),
+                                                               absl::Now(), absl::ZeroDuration()));
+    books::v1::PruneRequest request;
+    request.mutable_before()->set_seconds(absl::ToUnixSeconds(before));
+    std::map<std::string, int64_t> deleted;
+    do {
+      console.Doing(absl::StrCat("Pruning, with ", deleted["jobs"], " jobs gone"));
+      ABSL_ASSIGN_OR_RETURN(const auto page,
+                            admin_.Call<books::v1::PruneResponse>(request, absl::Minutes(6)));
+      for (const auto& [what, count] : page.deleted()) deleted[what] += count;
+      request.set_page_token(page.next_page_token());
+    } while (!request.page_token().empty());
+    console.Result(json::Object{{"deleted", json::Object(deleted.begin(), deleted.end())}},
+                   "Deleted " + absl::StrJoin(deleted, ", ", absl::PairFormatter(": ")));
+    return absl::OkStatus();
+  }
+
+ private:
+  std::optional<std::string> before_;
+};
+
 }  // namespace
 
-void AddAudit(Commands& all) { AddCommands<Audit, Refund>(all); }
+void AddAudit(Commands& all) { AddCommands<Audit, Refund, Prune>(all); }
 
 }  // namespace tollbox::cli

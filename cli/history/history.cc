@@ -30,19 +30,6 @@ std::optional<absl::Duration> ParseAge(std::string_view text) {
   return absl::ParseDuration(text, &age) ? std::optional(age) : std::nullopt;
 }
 
-// `into_day` is added to a day that has no time.
-absl::StatusOr<absl::Time> ParseMoment(std::string_view flag, std::string_view text, absl::Time now,
-                                       absl::Duration into_day) {
-  absl::Time time;
-  if (const auto age = ParseAge(text); age && *age >= absl::ZeroDuration()) return now - *age;
-  if (absl::ParseTime("%Y-%m-%d", text, &time, nullptr)) return time + into_day;
-  if (absl::ParseTime(absl::RFC3339_full, text, &time, nullptr)) return time;
-  return absl::InvalidArgumentError(absl::StrCat(
-      flag,
-      " must be a day such as 2027-03-01, a time such as 2027-03-01T12:00:00Z, or an age "
-      "such as 90m, 12h or 7d"));
-}
-
 void Store(absl::Time time, google::protobuf::Timestamp& stored) {
   stored.set_seconds(absl::ToUnixSeconds(time));
   stored.set_nanos(static_cast<int32_t>(
@@ -127,6 +114,18 @@ std::string Field(const json::Value& value) {
 }
 
 }  // namespace
+
+absl::StatusOr<absl::Time> ParseMoment(std::string_view flag, std::string_view text, absl::Time now,
+                                       absl::Duration into_day) {
+  absl::Time time;
+  if (const auto age = ParseAge(text); age && *age >= absl::ZeroDuration()) return now - *age;
+  if (absl::ParseTime("%Y-%m-%d", text, &time, nullptr)) return time + into_day;
+  if (absl::ParseTime(absl::RFC3339_full, text, &time, nullptr)) return time;
+  return absl::InvalidArgumentError(absl::StrCat(
+      flag,
+      " must be a day such as 2027-03-01, a time such as 2027-03-01T12:00:00Z, or an age "
+      "such as 90m, 12h or 7d"));
+}
 
 void PeriodOptions::AddOptions(std::vector<Option>& options) {
   options.insert(options.end(),

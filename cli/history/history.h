@@ -16,7 +16,11 @@
 
 namespace tollbox::cli {
 
-// --since and --until: each a day in UTC, an RFC 3339 time, or a length of time before now.
+// A day in UTC, an RFC 3339 time, or a length of time before now. `into_day` is added to a day.
+absl::StatusOr<absl::Time> ParseMoment(std::string_view flag, std::string_view text, absl::Time now,
+                                       absl::Duration into_day);
+
+// --since and --until, each of which is such a moment.
 struct PeriodOptions {
   // They point into this object.
   void AddOptions(std::vector<Option>& options);

@@ -36,6 +36,8 @@ class AdminService {
                                                                rpc::Context& context);
   Task<absl::StatusOr<books::v1::RefundJobResponse>> RefundJob(books::v1::RefundJobRequest request,
                                                                rpc::Context& context);
+  Task<absl::StatusOr<books::v1::PruneResponse>> Prune(books::v1::PruneRequest request,
+                                                       rpc::Context& context);
   Task<absl::StatusOr<incident::v1::ListOpenSessionsResponse>> ListOpenSessions(
       incident::v1::ListOpenSessionsRequest request, rpc::Context& context);
   Task<absl::StatusOr<incident::v1::KillSessionResponse>> KillSession(

@@ -4,6 +4,7 @@ import * as http2 from "node:http2";
 import { connect } from "node:net";
 import { join } from "node:path";
 
+import { psql } from "./programs.ts";
 import type { Stack } from "./stack.ts";
 import { atOnce } from "./wait.ts";
 
@@ -16,13 +17,29 @@ const varint = (value: number): string =>
 
 const field = (number: number, content: string) => varint((number << 3) | 2) + varint(content.length) + content;
 
-/** A tollbox.batch.v1.Call that appends a settlement of nothing. */
-function appendCall(id: number): string {
+const integer = (number: number, value: number) => varint(number << 3) + varint(value);
+
+/** A method of the ledger, and its request. */
+type Call = [method: string, request: string];
+
+function settlementOfNothing(): Call {
   const paymentId = randomUUID();
-  const request = field(1, paymentId) + field(3, field(1, "none")) + field(4, paymentId);
-  const method = "/tollbox.ledger.v1.LedgerService/AppendSettlement";
-  return field(1, varint(1 << 3) + varint(id) + field(2, method) + field(3, request));
+  return ["AppendSettlement", field(1, paymentId) + field(3, field(1, "none")) + field(4, paymentId)];
 }
+
+/** The receipt and the settlement of a job that drew a millionth of a dollar, in a draw of its own id. */
+function entriesOfDraw(jobId: string, account: string): Call[] {
+  const payment = field(1, "credit") + integer(2, 1) + field(3, field(1, "account") + field(2, account));
+  const receipt = field(1, "exec") + field(7, payment) + field(8, "d".repeat(32)) + field(9, "d".repeat(32));
+  return [
+    ["AppendJob", field(1, jobId) + field(2, receipt)],
+    ["AppendSettlement", field(1, jobId) + field(2, jobId) + field(3, payment) + field(4, `account:${account}`)],
+  ];
+}
+
+/** A tollbox.batch.v1.Call. */
+const encodeCall = ([method, request]: Call, index: number) =>
+  field(1, integer(1, index + 1) + field(2, `/tollbox.ledger.v1.LedgerService/${method}`) + field(3, request));
 
 /** A message's fields, where all are numbers or have a length. */
 function* fieldsOf(message: string): Generator<[number, number | string]> {
@@ -52,7 +69,7 @@ function countSuccesses(frames: string): number {
   return count;
 }
 
-/** Appends settlements of nothing, sent to the ledger as payment-svc sends its own. */
+/** Appends entries, sent to the ledger as payment-svc sends its own. */
 export class LedgerClient {
   readonly #socket: string;
   #session: http2.ClientHttp2Session | undefined;
@@ -61,12 +78,16 @@ export class LedgerClient {
     this.#socket = join(stack.dataFolder, "run", "ledger.sock");
   }
 
-  /** Sends that many together, and returns once all are committed. */
-  async append(count: number): Promise<void> {
-    const calls = Array.from({ length: count }, (_, index) => appendCall(index + 1));
-    const frame = Buffer.from(`\0\0\0\0\0${calls.join("")}`, "latin1");
+  /** Sends that many settlements of nothing. */
+  append(count: number): Promise<void> {
+    return this.send(Array.from({ length: count }, settlementOfNothing));
+  }
+
+  /** Sends them together, and returns once all are committed. */
+  async send(calls: Call[]): Promise<void> {
+    const frame = Buffer.from(`\0\0\0\0\0${calls.map(encodeCall).join("")}`, "latin1");
     frame.writeUInt32BE(frame.length - 5, 1);
-    assert.equal(countSuccesses(await this.#exchange(frame)), count);
+    assert.equal(countSuccesses(await this.#exchange(frame)), calls.length);
   }
 
   close(): void {
@@ -103,6 +124,30 @@ export async function fillLog(stack: Stack, count: number): Promise<void> {
         count -= batch;
         await ledger.append(batch);
       }
+    });
+  } finally {
+    ledger.close();
+  }
+}
+
+/** Books and logs that many delivered jobs on an account's credit, without running them. */
+export async function fillBooks(stack: Stack, account: string, count: number): Promise<void> {
+  const jobIds = await psql(
+    stack.about.databaseUrl,
+    `WITH made AS (
+       INSERT INTO payment.jobs (id, payer, operation, request_digest, payment_id, attempt, alive_at,
+                                 created_at, captured, delivered)
+       SELECT id, 'account:${account}', 'exec', '', id, 1, now(), now(), true, true
+       FROM (SELECT gen_random_uuid() AS id FROM generate_series(1, ${count})) AS ids RETURNING id),
+     spent AS (UPDATE payment.accounts SET spent = spent + ${count} WHERE id = '${account}')
+     INSERT INTO payment.draws (id, job_id, account_id, wallet, amount, state, paid_at, reference)
+     SELECT id, id, '${account}', '', 1, 'paid', now(), 'account:${account}' FROM made RETURNING id`,
+  );
+  const calls = jobIds.split("\n").flatMap((jobId) => entriesOfDraw(jobId, account));
+  const ledger = new LedgerClient(stack);
+  try {
+    await atOnce(batchesInFlight, async () => {
+      while (calls.length > 0) await ledger.send(calls.splice(-batchSize));
     });
   } finally {
     ledger.close();

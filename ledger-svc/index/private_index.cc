@@ -143,14 +143,18 @@ constexpr char kRevenue[] = R"(
       SELECT time, protocol, network, 1 AS payments, amount AS received, 0 AS refunded
       FROM settlements
       UNION ALL
-      SELECT (refund->>'time')::timestamptz,
-             coalesce(protocol, (SELECT protocol FROM jobs WHERE job_id = subject), 'unknown'),
-             network, 0, 0, (refund->>'amount')::bigint
+      SELECT day::timestamptz, protocol, nullif(network, ''), payments, received, 0
+      FROM pruned_revenue
+      UNION ALL
+      SELECT (refund->>'time')::timestamptz, coalesce(protocol, terms->>'protocol', 'unknown'),
+             coalesce(network, terms->>'network'), 0, 0, (refund->>'amount')::bigint
       FROM (SELECT subject, convert_from(entry, 'UTF8')::json AS refund
             FROM entries WHERE kind = 'refund') AS refunds
       LEFT JOIN LATERAL (SELECT protocol, network
                          FROM settled_jobs JOIN settlements USING (payment_id)
-                         WHERE job_id = subject ORDER BY entry_index LIMIT 1) AS paid ON true)
+                         WHERE job_id = subject ORDER BY entry_index LIMIT 1) AS paid ON true
+      LEFT JOIN LATERAL (SELECT convert_from(entry, 'UTF8')::json->'payment' AS terms FROM entries
+                         WHERE subject = refunds.subject AND kind = 'job') AS receipt ON true)
     SELECT time::date::text AS day, protocol, network, sum(payments) AS payments,
            sum(received) AS received, sum(refunded) AS refunded
     FROM movements WHERE time >= $1 AND time < $2 GROUP BY 1, 2, 3 ORDER BY 1, 2, 3)";

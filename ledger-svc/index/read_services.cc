@@ -7,6 +7,7 @@
 
 #include "common/rpc/time.h"
 #include "ledger-svc/index/private_index.h"
+#include "ledger-svc/index/retention.h"
 
 namespace tollbox::ledger {
 namespace {
@@ -21,7 +22,7 @@ constexpr int64_t kEntriesPerStep = 1'000'000;
 // Entries commit in order, so a range below the head's size never changes.
 GetStatsResponse Advance(Transaction& sql, GetStatsResponse stats, int64_t size) {
   const Row row = *sql.QueryOne(R"(
-      SELECT (SELECT count(*) FROM jobs WHERE entry_index >= $1 AND entry_index < $2) AS added,
+      SELECT (SELECT count(*) FROM entries WHERE kind = 'job' AND index >= $1 AND index < $2) AS added,
              avg(elapsed_micros)::bigint AS mean,
              percentile_disc(0.5) WITHIN GROUP (ORDER BY elapsed_micros) AS median
       FROM (SELECT elapsed_micros FROM jobs WHERE entry_index < $2
@@ -41,7 +42,8 @@ Row ReadHead(Transaction& sql) { return *sql.QueryOne("SELECT size, verifier_key
 
 void HistoryService::AddTo(rpc::Server& server) {
   server.Handle(*this, &HistoryService::SearchJobs, &HistoryService::GetStory,
-                &HistoryService::GetRevenue);
+                &HistoryService::GetRevenue, &HistoryService::PruneHistory);
+  server.Restrict({"PruneHistory"}, {"payment"});
 }
 
 Task<absl::StatusOr<history::v1::SearchJobsResponse>> HistoryService::SearchJobs(
@@ -61,6 +63,12 @@ Task<absl::StatusOr<history::v1::GetRevenueResponse>> HistoryService::GetRevenue
     history::v1::GetRevenueRequest request) {
   co_return co_await readers_.Read(
       [&](Transaction& sql) { return private_index::Revenue(sql, request.period()); });
+}
+
+Task<absl::StatusOr<history::v1::PruneHistoryResponse>> HistoryService::PruneHistory(
+    history::v1::PruneHistoryRequest request) {
+  co_return co_await readers_.Read(
+      [&](Transaction& sql) { return retention::Prune(sql, request); });
 }
 
 void StatsService::AddTo(rpc::Server& server) { server.Handle(*this, &StatsService::GetStats); }

@@ -23,6 +23,8 @@ class HistoryService {
       history::v1::GetStoryRequest request);
   Task<absl::StatusOr<history::v1::GetRevenueResponse>> GetRevenue(
       history::v1::GetRevenueRequest request);
+  Task<absl::StatusOr<history::v1::PruneHistoryResponse>> PruneHistory(
+      history::v1::PruneHistoryRequest request);
 
   Readers readers_;
 };

@@ -35,7 +35,9 @@ std::vector<Order> OrdersIn(std::span<const OrderAndFunds> requests) {
 
 // The earlier jobs that an order may be repeating.
 struct EarlierJobs {
-  bool empty() const { return !payment_is_known && keyed.empty() && undelivered.empty(); }
+  bool empty() const {
+    return !payment_is_known && !payment_was_pruned && keyed.empty() && undelivered.empty();
+  }
 
   bool payment_is_known = false;
   // The job of its idempotency key.
@@ -44,6 +46,7 @@ struct EarlierJobs {
   // retry by signing afresh, and that must not buy the job twice.
   std::string undelivered;
   bool undelivered_is_at_work = false;
+  bool payment_was_pruned = false;
 };
 
 // One for each order. It stays true only while their payers are locked.
@@ -57,6 +60,8 @@ std::vector<EarlierJobs> FindEarlierJobs(Transaction& sql, std::span<const Order
   for (const Row& row : sql.Query(
            R"(
       SELECT presented AND (SELECT true FROM payments WHERE id = claim) AS known,
+             presented AND (SELECT true FROM pruned_jobs
+                            WHERE payment_digest = sha256(convert_to(claim, 'UTF8'))) AS pruned,
              (SELECT job_id FROM idempotency_keys
               WHERE orders.key <> '' AND payer = orders.payer AND key = orders.key) AS keyed,
              lost.id AS undelivered, lost.lease_until > $8 AS at_work
@@ -88,8 +93,8 @@ std::vector<EarlierJobs> FindEarlierJobs(Transaction& sql, std::span<const Order
             postgres::BytesArray{Column(orders, &Order::request_digest)},
             Column(orders, &Order::arrived), Column(orders, may_collect),
             Column(orders, &Order::BringsPayment), now, now - kRetryWindow, kMostCandidates})) {
-    found.push_back(
-        {row.Flag("known"), row.Text("keyed"), row.Text("undelivered"), row.Flag("at_work")});
+    found.push_back({row.Flag("known"), row.Text("keyed"), row.Text("undelivered"),
+                     row.Flag("at_work"), row.Flag("pruned")});
   }
   return found;
 }
@@ -176,6 +181,11 @@ class OrderJudge {
   bool presented() const { return order_.BringsPayment(); }
 
   Verdict FindOrStartJob(const EarlierJobs& earlier) {
+    if (earlier.payment_was_pruned) {
+      return MakeProblem(ProblemKind::kGone, "result_expired",
+                         "This payment was spent on a job whose result has expired. To run it "
+                         "again, send a new payment.");
+    }
     if (earlier.payment_is_known) known_ = Payment::Find(sql_, claim_.id);
     const std::string& keyed = earlier.keyed;
     if (known_ && !KeyFitsClaim(keyed)) {

@@ -8,6 +8,7 @@
 #include "libs/evm/dollars.h"
 #include "libs/json/json.h"
 #include "payment-svc/books/refunds/refunds.h"
+#include "payment-svc/records/pruned_jobs.h"
 #include "tollbox/ledger/v1/ledger.pb.h"
 
 namespace tollbox::payment::audit {
@@ -15,6 +16,9 @@ namespace {
 
 using postgres::Row;
 using postgres::Transaction;
+
+// Of an audit with the one that it goes on from. It covers replicas' clocks, and reorganizations.
+constexpr absl::Duration kOverlap = absl::Hours(1);
 
 // The payment that it names may since have failed, and been replaced by another.
 std::string FaultOfReceipt(Transaction& sql, const json::Value& entry, const std::string& job_id) {
@@ -27,12 +31,18 @@ std::string FaultOfReceipt(Transaction& sql, const json::Value& entry, const std
                                   {job_id})) {
     if (SameTerms(entry["payment"], row)) return "";
   }
-  return "names a payment that the books do not have";
+  return pruned_jobs::HasJob(sql, job_id) ? "" : "names a payment that the books do not have";
+}
+
+bool WasPruned(Transaction& sql, const json::Value& settlement) {
+  const json::Array* jobs = settlement["jobIds"].AsArray();
+  return jobs != nullptr && jobs->size() == 1 && IsJobId(jobs->front().Text()) &&
+         pruned_jobs::HasJob(sql, std::string(jobs->front().Text()));
 }
 
 std::string FaultOfSettlement(Transaction& sql, const json::Value& entry, const std::string& id) {
   const std::optional<Row> row = sql.QueryOne("SELECT * FROM charges WHERE id = $1", {id});
-  if (!row) return "is for a payment that the books do not have";
+  if (!row) return WasPruned(sql, entry) ? "" : "is for a payment that the books do not have";
   if (row->Text("state") != "paid") return "is for a payment that is " + row->Text("state");
   if (!SameTerms(entry["payment"], *row)) return "has other terms than the books";
   if (entry["reference"].Text() != row->Text("reference")) {
@@ -79,7 +89,7 @@ constexpr std::string_view kAccounts = R"(
        WHERE credits.account_id = accounts.id AND state = 'paid' AND NOT refunded) AS bought,
       (SELECT sum(amount) FROM credits JOIN payments ON payments.id = credits.payment_id
        WHERE credits.account_id = accounts.id AND credits.frozen) AS undone,
-      (SELECT sum(draws.amount - coalesce(refunds.amount, 0))
+      (SELECT accounts.pruned + coalesce(sum(draws.amount - coalesce(refunds.amount, 0)), 0)
        FROM draws LEFT JOIN refunds ON payment_id = draws.id
        WHERE account_id = accounts.id AND state = 'paid') AS drawn,
       (SELECT sum(amount) FROM debts WHERE allowance_id = accounts.id AND paid_block IS NULL) AS debt
@@ -137,8 +147,16 @@ absl::StatusOr<books::v1::ReconcileResponse> Reconcile(const Sources& sources,
   if ((!token.first.empty() && !absl::SimpleAtoi(token.first, &pass)) || pass >= passes.size()) {
     return absl::InvalidArgumentError("page_token must be empty, or an earlier reply's");
   }
-  Page page{.cursor = token.second, .from_block = request.from_block()};
+  Page page{.cursor = token.second, .from_block = request.from_block(), .since = request.since()};
+  const absl::Time now = sources.clock();
+  if (request.since().has_time()) {
+    const absl::Time began = absl::FromUnixSeconds(request.since().time().seconds());
+    page.closed_by = std::clamp(began - kOverlap, absl::UnixEpoch(), now);
+  }
   ABSL_RETURN_IF_ERROR(passes[pass](page));
+  if (request.page_token().empty()) {
+    page.found.mutable_reached()->mutable_time()->set_seconds(absl::ToUnixSeconds(now));
+  }
   if (page.next.empty()) ++pass;
   if (pass < passes.size()) page.found.set_next_page_token(absl::StrCat(pass, ":", page.next));
   return std::move(page.found);
@@ -167,6 +185,7 @@ bool SameTerms(const json::Value& logged, const Row& row) {
 
 absl::Status CheckEntries(const Sources& sources, Page& page) {
   ledger::v1::ReadLogRequest request;
+  request.set_start(page.since.entries());
   if (int64_t start = 0; absl::SimpleAtoi(page.cursor, &start)) request.set_start(start);
   ABSL_ASSIGN_OR_RETURN(const auto log, SyncWait(sources.ledger.Call<ledger::v1::ReadLogResponse>(
                                             request, kLedgerTimeout)));

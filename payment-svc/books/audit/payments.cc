@@ -12,7 +12,8 @@ namespace {
 using postgres::Row;
 using postgres::Transaction;
 
-// One statement, so that a payment, its job and its place in the outbox are of one moment.
+// One statement, so that a payment, its job and its place in the outbox are of one moment. Of
+// those that an earlier audit found closed it takes a sample, which also bounds how far it reads.
 constexpr std::string_view kPayments = R"(
     SELECT charges.*, jobs.id IS NULL AS orphan, jobs.payment_id = charges.id AS current,
            delivered, started_by, lease_until > $3 AS at_work, refunded,
@@ -28,7 +29,11 @@ constexpr std::string_view kPayments = R"(
     LEFT JOIN refunds ON refunds.payment_id = charges.id
     LEFT JOIN debts ON debts.payment_id = charges.id
     LEFT JOIN redemptions ON redemptions.transaction_id = debts.transaction_id
-    WHERE charges.id > $1 ORDER BY charges.id LIMIT $2)";
+    WHERE charges.id > $1 AND (
+      (charges.state = 'paid' AND delivered AND NOT refunded
+       AND greatest(charges.paid_at, alive_at, redemptions.sent_at) < $4) IS NOT TRUE
+      OR hashtext(charges.id) % 256 = 0)
+    ORDER BY charges.id LIMIT $2)";
 
 // A payment, with what the books and the log have around it.
 class Charge {
@@ -176,7 +181,7 @@ absl::Status CheckRefund(const Sources& sources, const Row& row, const Logged& l
 
 absl::Status CheckPayments(const Sources& sources, Page& page) {
   ABSL_ASSIGN_OR_RETURN(const auto rows, sources.database.Transact([&](Transaction& sql) {
-    return sql.Query(kPayments, {page.cursor, kPageSize, sources.clock()});
+    return sql.Query(kPayments, {page.cursor, kPageSize, sources.clock(), page.closed_by});
   }));
   page.ContinueAfter(rows, "id");
   std::vector<std::string> subjects;

@@ -210,7 +210,7 @@ absl::Status Refunds::Sweep(const FindReceipts& find_receipts) {
 }
 
 absl::Status Refunds::CheckRefundable(const std::optional<Row>& job) const {
-  if (!job) return absl::NotFoundError("the books have no job with that id");
+  if (!job) return absl::NotFoundError("the books have no job with that id, or have pruned it");
   if (job->Integer("amount") == 0) {
     return NothingCharged(job->Text("protocol"));
   }
