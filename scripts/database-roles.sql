@@ -1,6 +1,7 @@
 -- One role for each service that has a schema. Each owns its own, and can see into no other.
--- Run this as a superuser in Tollbox's database, before the services first start or at any time
--- after. It is safe to repeat. It sets no password: use \password tollbox_payment, and so on.
+-- Run this in Tollbox's database, as a superuser or as its owner with CREATEROLE, before the
+-- services first start or at any time after. It is safe to repeat. It sets no password: use
+-- \password tollbox_payment, and so on.
 DO $$
 DECLARE
   service text;
@@ -11,6 +12,10 @@ BEGIN
     owner := 'tollbox_' || service;
     IF to_regrole(owner) IS NULL THEN
       EXECUTE format('CREATE ROLE %I LOGIN', owner);
+    END IF;
+    -- Only a member of a role may give it things, and go on to back them up.
+    IF current_setting('is_superuser') = 'off' THEN
+      EXECUTE format('GRANT %I TO %I', owner, current_user);
     END IF;
     EXECUTE format('GRANT CONNECT ON DATABASE %I TO %I', current_database(), owner);
     EXECUTE format('CREATE SCHEMA IF NOT EXISTS %I', service);
