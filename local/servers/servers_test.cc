@@ -28,12 +28,12 @@ class ServerTest : public testing::Test {
     supervisor_.emplace(
         Supervisor::Options{.logs = folder_.path(), .say = [](std::string_view) {}});
     supervisor_->Add(program);
-    ASSERT_OK(supervisor_->Start(kPatience));
+    ASSERT_OK(supervisor_->Start());
   }
 
   void Crash(std::string_view name) {
     supervisor_->Restart(name);
-    ASSERT_OK(supervisor_->Start(kPatience));
+    ASSERT_OK(supervisor_->Start());
   }
 
   test::TemporaryFolder folder_;

@@ -3,10 +3,8 @@
 #include <absl/log/absl_check.h>
 #include <absl/status/status_macros.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 #include <absl/time/clock.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/signalfd.h>
 #include <sysexits.h>
@@ -15,39 +13,10 @@
 #include <cerrno>
 #include <ranges>
 
-#include "libs/json/json.h"
-
 namespace tollbox::local {
 namespace {
 
-constexpr off_t kTailBytes = 64 << 10;
-constexpr ptrdiff_t kLastLines = 8;
-
-std::vector<std::string_view> Lines(std::string_view text) {
-  return absl::StrSplit(text, '\n', absl::SkipWhitespace());
-}
-
-std::string Plain(const json::Value& entry) {
-  std::string text(entry["message"].Text());
-  for (const auto& [name, value] : *entry.AsObject()) {
-    if (name == "time" || name == "level" || name == "service" || name == "message") continue;
-    absl::StrAppend(&text, " ", name, "=", json::Write(value));
-  }
-  return text;
-}
-
-std::string AtLevel(std::string_view text, std::string_view level) {
-  std::vector<std::string> messages;
-  for (const std::string_view line : Lines(text)) {
-    const json::Value entry = json::Parse(line).value_or(nullptr);
-    if (entry["level"].Text() == level) messages.push_back(Plain(entry));
-  }
-  return absl::StrJoin(messages, "\n");
-}
-
 constexpr absl::Duration kMaxBackoff = absl::Seconds(2);
-// A program that lived this long is not in a loop of crashes.
-constexpr absl::Duration kSteadyTime = absl::Seconds(5);
 // Enough to outlast the processes of a stack that was killed a moment ago.
 constexpr int kMaxDeathsAtStart = 6;
 
@@ -64,29 +33,6 @@ sigset_t StopSignals() {
 }
 
 }  // namespace
-
-absl::StatusOr<LogFile> LogFile::Open(const std::filesystem::path& path) {
-  UniqueFd file(open(path.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600));
-  if (!file.valid()) return absl::ErrnoToStatus(errno, "cannot write " + path.string());
-  const off_t start = lseek(file.get(), 0, SEEK_END);
-  return LogFile(std::move(file), start);
-}
-
-std::string LogFile::Tail() const {
-  const off_t from = std::max(start_, lseek(fd(), 0, SEEK_END) - kTailBytes);
-  std::string text(kTailBytes, '\0');
-  text.resize(std::max<ssize_t>(0, pread(fd(), text.data(), text.size(), from)));
-  return text;
-}
-
-std::string LogFile::LastWords() const {
-  const std::string tail = Tail();
-  if (std::string errors = AtLevel(tail, "error"); !errors.empty()) return errors;
-  const std::vector<std::string_view> lines = Lines(tail);
-  return absl::StrJoin(lines.end() - std::min(kLastLines, std::ssize(lines)), lines.end(), "\n");
-}
-
-std::string LogFile::Warnings() const { return AtLevel(Tail(), "warning"); }
 
 Supervisor::Supervisor(Options options) : options_(std::move(options)) {
   const sigset_t signals = StopSignals();
@@ -105,15 +51,17 @@ Supervisor::~Supervisor() {
 
 void Supervisor::Add(Program program) { slots_.push_back({.program = std::move(program)}); }
 
-absl::Status Supervisor::Start(absl::Duration timeout) {
-  const absl::Time deadline = absl::Now() + timeout;
-  ABSL_RETURN_IF_ERROR(
-      RunUntil([&] { return FirstUnready() == nullptr || absl::Now() > deadline; }));
-  if (const Slot* late = FirstUnready()) {
-    return absl::DeadlineExceededError(
-        absl::StrCat(late->program.name, " is not ready after ", absl::FormatDuration(timeout),
-                     ": ", late->readiness.message(), "\nSee ", LogPath(*late)));
-  }
+absl::Status Supervisor::Start() {
+  absl::Time next_notice = absl::Now() + options_.notice_interval;
+  ABSL_RETURN_IF_ERROR(RunUntil([&] {
+    const Slot* late = FirstUnready();
+    if (late != nullptr && absl::Now() >= next_notice) {
+      options_.say(absl::StrCat("Still waiting for ", late->program.name, ": ",
+                                late->readiness.message(), ". See ", LogPath(*late)));
+      next_notice = absl::Now() + options_.notice_interval;
+    }
+    return late == nullptr;
+  }));
   started_ = true;
   return absl::OkStatus();
 }
@@ -147,8 +95,23 @@ bool Supervisor::TakeStopSignal() {
 absl::Status Supervisor::Tend(Slot& slot) {
   if (!slot.child) return CanStart(slot) ? Launch(slot) : absl::OkStatus();
   if (const auto exit = slot.child->WaitFor(absl::ZeroDuration())) return HandleDeath(slot, *exit);
-  if (!slot.readiness.ok()) slot.readiness = slot.program.probe();
+  if (!slot.readiness.ok() && absl::Now() >= slot.next_probe) Probe(slot);
+  if (absl::Now() >= slot.next_rotation) RotateLog(slot);
   return absl::OkStatus();
+}
+
+// On a slow machine, probes at a fixed rate would take the processor from what they wait for.
+void Supervisor::Probe(Slot& slot) {
+  slot.readiness = slot.program.probe();
+  const absl::Time now = absl::Now();
+  slot.next_probe = now + std::min((now - slot.started) / 10, kMaxBackoff);
+}
+
+void Supervisor::RotateLog(Slot& slot) const {
+  const absl::Status rotated = slot.log->Rotate(options_.max_log_bytes);
+  if (rotated.ok()) return;
+  options_.say(absl::StrCat("WARNING: ", rotated.message()));
+  slot.next_rotation = absl::Now() + absl::Minutes(10);
 }
 
 bool Supervisor::CanStart(const Slot& slot) const {
@@ -178,12 +141,16 @@ absl::Status Supervisor::HandleDeath(Slot& slot, process::Exit exit) {
     return absl::FailedPreconditionError(
         absl::StrCat(name, " cannot start: ", slot.log->LastWords()));
   }
-  if (started_ && absl::Now() - slot.started > kSteadyTime) slot.quick_deaths = 0;
+  // One that a slow machine has made miss a deadline of its own may do better the next time.
+  const bool was_steady = absl::Now() - slot.started > options_.steady_time;
+  if (was_steady) slot.quick_deaths = 0;
   const int doublings = std::min(slot.quick_deaths++, 16);
   slot.next_start = absl::Now() + std::min(kMaxBackoff, options_.first_backoff * (1 << doublings));
   if (started_) {
     options_.say(absl::StrCat(name, " ended with ", exit.ToString(), ", and starts again. See ",
                               LogPath(slot)));
+  } else if (was_steady) {
+    options_.say(absl::StrCat("Trying ", name, " again: ", slot.log->LastWords()));
   } else if (slot.quick_deaths >= kMaxDeathsAtStart) {
     return absl::UnavailableError(absl::StrCat(name, " keeps ending with ", exit.ToString(), ": ",
                                                slot.log->LastWords(), "\nSee ", LogPath(slot)));

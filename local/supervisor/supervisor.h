@@ -16,29 +16,9 @@
 
 #include "common/files/unique_fd.h"
 #include "common/process/child.h"
+#include "local/supervisor/log_file.h"
 
 namespace tollbox::local {
-
-// Where one run of a program appends its output.
-class LogFile {
- public:
-  static absl::StatusOr<LogFile> Open(const std::filesystem::path& path);
-
-  int fd() const { return file_.get(); }
-
-  // Both read only what was written since Open, and turn structured lines into plain text.
-  // The errors that it logged, or else its last few lines.
-  std::string LastWords() const;
-  // A line for each warning.
-  std::string Warnings() const;
-
- private:
-  LogFile(UniqueFd file, off_t start) : file_(std::move(file)), start_(start) {}
-  std::string Tail() const;
-
-  UniqueFd file_;
-  off_t start_;
-};
 
 // Tells the operator something, in a sentence.
 using Say = std::function<void(std::string_view)>;
@@ -50,7 +30,7 @@ struct Program {
   std::vector<std::string> needs;
   // Called before each start. An error stops the supervisor.
   std::function<absl::StatusOr<process::Command>()> prepare;
-  // Called after each start until it is OK. It may block for a second or so.
+  // Called after each start until it is OK, ever more rarely. It may block for a second or so.
   std::function<absl::Status()> probe = [] { return absl::OkStatus(); };
   std::function<void(process::Exit)> on_exit = [](process::Exit) {};
   int stop_signal = SIGTERM;
@@ -76,6 +56,12 @@ class Supervisor {
     absl::Duration first_backoff = absl::Milliseconds(100);
     // How long a program may take to stop, beyond its `drain_time`, before it is killed.
     absl::Duration grace = absl::Seconds(30);
+    // A program that lived this long is not in a loop of crashes.
+    absl::Duration steady_time = absl::Seconds(5);
+    // How often Start says what it is waiting for.
+    absl::Duration notice_interval = absl::Seconds(30);
+    // A log is rotated at this size.
+    off_t max_log_bytes = 32 << 20;
   };
 
   // Takes over SIGINT, SIGTERM and SIGHUP for as long as it lives.
@@ -87,8 +73,9 @@ class Supervisor {
 
   void Add(Program program);
 
-  // Returns once every program is ready. Gives up on one that keeps dying.
-  absl::Status Start(absl::Duration timeout);
+  // Returns once every program is ready, however long that takes. Gives up on one that keeps dying
+  // at once, and has RunUntil's errors.
+  absl::Status Start();
   // Supervises until `done`, which is asked several times a second.
   //   Cancelled           a signal asked us to stop
   //   FailedPrecondition  a program exited with 78, for a bad configuration; holds its message
@@ -109,10 +96,14 @@ class Supervisor {
     absl::Status readiness = absl::UnavailableError("it has not started");
     absl::Time started;
     absl::Time next_start;
+    absl::Time next_probe;
+    absl::Time next_rotation;
     int quick_deaths = 0;
   };
 
   absl::Status Tend(Slot& slot);
+  static void Probe(Slot& slot);
+  void RotateLog(Slot& slot) const;
   absl::Status Launch(Slot& slot);
   absl::Status HandleDeath(Slot& slot, process::Exit exit);
   static void Retire(Slot& slot, process::Exit exit);

@@ -46,7 +46,7 @@ absl::StatusOr<int> Run(std::span<char*> words) {
                              .disposable = true};
   Supervisor supervisor({.logs = folder, .say = Complain});
   supervisor.Add(postgres.AsProgram());
-  ABSL_RETURN_IF_ERROR(supervisor.Start(absl::Minutes(2)));
+  ABSL_RETURN_IF_ERROR(supervisor.Start());
 
   ABSL_ASSIGN_OR_RETURN(process::Child child, StartCommand(words, postgres.Url()));
   const absl::Status status =
