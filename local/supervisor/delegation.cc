@@ -8,6 +8,7 @@
 #include <fstream>
 
 #include "common/files/files.h"
+#include "common/process/systemd.h"
 
 namespace tollbox::local {
 
@@ -16,7 +17,8 @@ bool StepAsideInCgroup(pid_t self, std::string_view membership,
   // With v2 alone, this is the only line.
   if (!absl::ConsumePrefix(&membership, "0::/")) return false;
   const std::filesystem::path own = mount / absl::StripAsciiWhitespace(membership);
-  if (files::Read(own / "cgroup.procs").value_or("") != absl::StrCat(self, "\n") ||
+  if (process::SystemdOwns(own) ||
+      files::Read(own / "cgroup.procs").value_or("") != absl::StrCat(self, "\n") ||
       !files::Read(own / "cgroup.controllers").value_or("").contains("memory")) {
     return false;
   }

@@ -11,6 +11,7 @@
 #include <cerrno>
 
 #include "common/files/files.h"
+#include "common/process/systemd.h"
 #include "common/telemetry/log.h"
 #include "executor-svc/launchers/cgroups/control_files.h"
 #include "libs/crypto/crypto.h"
@@ -22,8 +23,9 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kTreePrefix = "tollbox-sandboxes-";
 constexpr std::string_view kCure =
-    "Run as root, or in a delegated cgroup: set Delegate=yes in a systemd unit, or start with "
-    "`systemd-run --user --scope -p Delegate=yes`. To run with no true memory ceiling instead, set "
+    "On cgroups v1, run as root. On v2, set Delegate=yes in a systemd unit, or start with "
+    "`systemd-run --user --scope -p Delegate=yes` (as root, leave out --user). To run with no true "
+    "memory ceiling instead, set "
     "executor.require_cgroups to false.";
 
 // Gives an invalid descriptor if the folder is gone, or another process has it.
@@ -67,17 +69,20 @@ absl::Status EnableControllers(const fs::path& group) {
 // Under v2, a group can have processes or give controllers to its children, but not both. So this
 // finds the nearest group that is ours to write and has none, and steps aside if we are alone.
 absl::StatusOr<fs::path> FindUnifiedParent(const fs::path& own) {
-  if (Members(own) == std::vector{getpid()}) {
+  const auto is_ours = [](const fs::path& group) {
+    return access((group / "cgroup.procs").c_str(), W_OK) == 0 && !process::SystemdOwns(group);
+  };
+  if (is_ours(own) && Members(own) == std::vector{getpid()}) {
     const fs::path leaf = own / "executor";
     mkdir(leaf.c_str(), 0755);
     Write(leaf / "cgroup.procs", "0").IgnoreError();
   }
-  for (fs::path group = own; access((group / "cgroup.procs").c_str(), W_OK) == 0;
-       group = group.parent_path()) {
+  for (fs::path group = own; is_ours(group); group = group.parent_path()) {
     if (EnableControllers(group).ok()) return group;
   }
-  return absl::FailedPreconditionError(absl::StrCat(
-      "no group at or above ", own.string(), " offers this user the memory and pids controllers"));
+  return absl::FailedPreconditionError(
+      absl::StrCat("no group at or above ", own.string(),
+                   " is delegated to this user with the memory and pids controllers"));
 }
 
 }  // namespace
