@@ -2,7 +2,9 @@
 #include <malloc.h>
 #include <sys/resource.h>
 
+#include "common/async/periodic.h"
 #include "common/files/files.h"
+#include "common/process/privileges.h"
 #include "common/service/service.h"
 #include "common/telemetry/log.h"
 #include "executor-svc/executor.h"
@@ -13,6 +15,8 @@
 #include "executor-svc/launchers/namespaces/namespaces_launcher.h"
 #include "executor-svc/launchers/zygote/zygote_launcher.h"
 #include "executor-svc/sandbox_service.h"
+#include "executor-svc/selling/shop.h"
+#include "executor-svc/selling/subordinate_user.h"
 #include "executor-svc/sessions/handover.h"
 #include "executor-svc/settings.h"
 
@@ -65,6 +69,19 @@ void BoundTransferMemory(rpc::Server::Options& options) {
   mallopt(M_TRIM_THRESHOLD, 1 << 20);
 }
 
+// The operator may install another at any time, which new sandboxes then use.
+absl::Duration SampleGvisorRelease(const Shop& shop, const Settings& settings,
+                                   telemetry::Registry& metrics) {
+  telemetry::Gauge& gauge = metrics.GetGauge(
+      "tollbox_executor_gvisor_release_timestamp_seconds",
+      "When the gVisor that a shop uses was released. 1 if unknown, 0 if not selling.");
+  if (shop.is_selling) {
+    gauge.Set(static_cast<double>(
+        GvisorRelease(settings.runsc).transform(absl::ToUnixSeconds).value_or(1)));
+  }
+  return absl::Minutes(10);
+}
+
 // The default one is first.
 std::vector<std::unique_ptr<Launcher>> NewLaunchers(const Settings& settings,
                                                     const LauncherOptions& options) {
@@ -79,13 +96,19 @@ absl::Status Run(service::Runtime& runtime) {
   const std::filesystem::path prefix = files::ProgramFolder().parent_path();
   const Settings settings =
       Settings::Read(runtime.root, runtime.config, prefix, cgroups::AvailableMemory());
+  const Shop shop = Shop::Read(runtime.root, runtime.config);
   ABSL_RETURN_IF_ERROR(runtime.config.Finish());
+  if (settings.always_gvisor) ABSL_RETURN_IF_ERROR(shop.CheckGvisor(settings.runsc));
   AllowManyDescriptors();
   BoundTransferMemory(runtime.options);
   Metrics metrics{.registry = runtime.metrics};
   // First, since under cgroups v2 it must be done while the executor has no child.
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<cgroups::Tree> cgroups,
                         OpenCgroups(settings, metrics));
+  if (shop.is_selling && !process::IsRoot()) {
+    ABSL_RETURN_IF_ERROR(TakeSubordinateUser(settings.sandbox_uid));
+  }
+  const Periodic gvisor_age([&] { return SampleGvisorRelease(shop, settings, runtime.metrics); });
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Images> images, Images::Open(settings.images));
   Launchers launchers(NewLaunchers(settings, {.libexec = prefix / "libexec",
                                               .cgroups = cgroups.get(),

@@ -5,6 +5,7 @@ import { copyFileSync, existsSync, readFileSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 
+import { GvisorMirror } from "./harness/gvisor-mirror.ts";
 import { programFolder, useStack } from "./harness/index.ts";
 import { blocksOf, linesOf, pages, readPage } from "./harness/manual.ts";
 import { checkout, shell } from "./harness/shell.ts";
@@ -56,6 +57,7 @@ for (const name of ["agent.yaml", "stricter.yaml"]) {
 }
 symlinkSync(join(checkout, "integration-tests"), join(folder, "integration-tests"));
 const variables = {
+  ...(await GvisorMirror.start()).variables,
   ID: reply.json.jobId,
   PROOF_HASH: reply.json.proofHash,
   LOG_KEY: about.logKey,

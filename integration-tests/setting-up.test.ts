@@ -12,6 +12,7 @@ import { startAnvil } from "./harness/anvil.ts";
 import {
   asOrdinaryUser,
   cannotChangeUser,
+  cannotSell,
   cent,
   expectCharges,
   expectFields,
@@ -29,6 +30,7 @@ import { shell } from "./harness/shell.ts";
 const stack = await useStack({ plain: true, config: { local: { first_call: false } } });
 const payTo = privateKeyToAddress(generatePrivateKey());
 const selling = ["--pay-to", payTo, "--network", "base-sepolia", "--rpc-url", stack.about.rpcUrl];
+const runsc = join(tollbox, "../../libexec/runsc");
 
 async function init(mode, name, ...flags) {
   const listen = `127.0.0.1:${await freePort()}`;
@@ -88,8 +90,8 @@ test("systemd finds no fault in the unit", { skip: noSystemd }, async () => {
   expectFields(await run("systemd-analyze", ["verify", unit]), { exitCode: 0, stderr: /^(?![^]*tollbox)/ });
 });
 
-test("selling: the doctor asks for gas, and once that is sent, pays for a job", async () => {
-  const made = await init("selling", "shop", ...selling, "--public-url", "https://shop.example/");
+test("selling: the doctor asks for gas, and once that is sent, pays for a job", { skip: cannotSell }, async () => {
+  const made = await init("selling", "shop", ...selling, "--public-url", "https://shop.example/", "--runsc", runsc);
   assert.match(made.logKey, /^shop\.example\/log\+/);
   writeFileSync(made.config, readFileSync(made.config, "utf8").replace("#prices", "prices"));
   allowNoCgroups(made.config);

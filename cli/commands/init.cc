@@ -10,9 +10,11 @@
 #include <algorithm>
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "cli/commands/commands.h"
 #include "common/files/files.h"
+#include "common/process/child.h"
 #include "libs/evm/usdc.h"
 #include "libs/json/json.h"
 #include "local/stack/plan.h"
@@ -32,6 +34,8 @@ struct Answers {
   std::string pay_to;
   std::string network;
   std::string rpc_url;
+  // Empty for the one that comes with Tollbox.
+  std::string runsc;
 };
 
 constexpr char kHeading[] =
@@ -70,7 +74,7 @@ gateway:
 
 executor:
   # gvisor has a kernel of its own, for strangers' code. namespaces is faster, and shares the host's.
-  launcher: $2
+  launcher: $2$4
   # How many jobs may run at once. The default follows the machine's size.
   #slots: 8
   # Jobs have no network but these hosts. `packages` stands for pip's and npm's.
@@ -90,6 +94,10 @@ local:
   # A PostgreSQL of your own, in place of the private one in data/postgres.
   #database_url_file: database.url
 )";
+
+constexpr char kRunsc[] = R"(
+  # Keep it current: `libexec/install-gvisor FOLDER` puts the latest release at FOLDER/runsc.
+  runsc: )";
 
 constexpr char kUnit[] = R"([Unit]
 Description=Tollbox
@@ -146,7 +154,8 @@ std::string ConfigText(const Answers& answers) {
                              : "#public_url: https://tollbox.example",
                        answers.selling ? "gvisor" : "namespaces",
                        named ? "log_origin: " + Scalar(OriginOf(answers.public_url))
-                             : "#log_origin: tollbox.example/log"));
+                             : "#log_origin: tollbox.example/log",
+                       answers.runsc.empty() ? "" : kRunsc + Scalar(answers.runsc)));
 }
 
 // tollbox.service, which runs `program` on the config and data in `folder`. Paths are absolute.
@@ -212,19 +221,33 @@ absl::StatusOr<json::Value> MakeKeys(const fs::path& config, const fs::path& dat
   return plan.description();
 }
 
+absl::Status InstallGvisor(const fs::path& folder) {
+  const process::Command command = {
+      .argv = {files::ProgramFolder().parent_path() / "libexec/install-gvisor", folder},
+      .environment = process::CurrentEnvironment(),
+      .descriptors = {{STDERR_FILENO, STDERR_FILENO}}};
+  ABSL_ASSIGN_OR_RETURN(process::Child installer, process::Child::Start(command));
+  if (installer.Wait().ok()) return absl::OkStatus();
+  return absl::UnavailableError(
+      "a shop needs a current gVisor, and none could be installed; to use one that you have, give "
+      "--runsc");
+}
+
 class Init final : public Command {
  public:
   Usage Describe() override {
-    return {"init",
-            "Write a config, a systemd unit and the first keys, to sell or to use in-house",
-            {{"MODE", "", &mode_, "selling or in-house"},
-             {"--dir", "DIR", &folder_, "Where they go"},
-             {"--listen", "HOST:PORT", &answers_.listen, "Where the gateway listens"},
-             {"--public-url", "URL", &answers_.public_url, "The address that callers use"},
-             {"--pay-to", "ADDRESS", &answers_.pay_to, "To sell: your wallet"},
-             {"--network", "NAME", &answers_.network, "To sell: base, or base-sepolia to try it"},
-             {"--rpc-url", "URL", &answers_.rpc_url, "To sell: a node on that network"}},
-            kInitExamples};
+    return {
+        "init",
+        "Write a config, a systemd unit and the first keys, to sell or to use in-house",
+        {{"MODE", "", &mode_, "selling or in-house"},
+         {"--dir", "DIR", &folder_, "Where they go"},
+         {"--listen", "HOST:PORT", &answers_.listen, "Where the gateway listens"},
+         {"--public-url", "URL", &answers_.public_url, "The address that callers use"},
+         {"--pay-to", "ADDRESS", &answers_.pay_to, "To sell: your wallet"},
+         {"--network", "NAME", &answers_.network, "To sell: base, or base-sepolia to try it"},
+         {"--rpc-url", "URL", &answers_.rpc_url, "To sell: a node on that network"},
+         {"--runsc", "FILE", &answers_.runsc, "Your own gVisor. To sell, the latest is installed"}},
+        kInitExamples};
   }
 
   absl::Status Run(Console& console) override {
@@ -237,19 +260,29 @@ class Init final : public Command {
     if (error) return absl::ErrnoToStatus(error.value(), "cannot make the folder " + folder_);
 
     const fs::path config = folder / "tollbox.yaml", unit = folder / "tollbox.service";
-    for (const fs::path& path : {config, unit, folder / "data"}) {
+    std::vector<fs::path> paths = {config, unit, folder / "data"};
+    const bool installs_gvisor = answers_.selling && answers_.runsc.empty();
+    if (installs_gvisor) paths.push_back(folder / "gvisor");
+    for (const fs::path& path : paths) {
       if (!fs::exists(fs::symlink_status(path, error))) continue;
       return absl::InvalidArgumentError(path.string() +
                                         " exists, and is left alone; give another --dir");
     }
     // None of them was there, so a failure can leave the folder as it was.
     absl::Cleanup undo = [&] {
-      for (const fs::path& path : {config, unit, folder / "data"}) fs::remove_all(path, error);
+      for (const fs::path& path : paths) fs::remove_all(path, error);
     };
+    if (!answers_.runsc.empty()) answers_.runsc = fs::absolute(answers_.runsc);
+    if (installs_gvisor) answers_.runsc = "gvisor/runsc";
     ABSL_RETURN_IF_ERROR(files::WriteAtomically(config, ConfigText(answers_)));
     ABSL_RETURN_IF_ERROR(files::WriteAtomically(
         unit, UnitText(files::ProgramFolder() / "tollbox", folder, UserName()), 0644));
     ABSL_ASSIGN_OR_RETURN(const json::Value made, MakeKeys(config, folder / "data"));
+    if (installs_gvisor) {
+      console.EndProgress();
+      console.Note("==> Installing the latest gVisor");
+      ABSL_RETURN_IF_ERROR(InstallGvisor(folder / "gvisor"));
+    }
     std::move(undo).Cancel();
     Report(folder, made, console);
     return absl::OkStatus();
@@ -264,6 +297,9 @@ class Init final : public Command {
     const std::string& url = answers_.public_url;
     if (!url.empty() && (!IsUrl(url) || url.find_first_of("+?#@") != std::string::npos)) {
       return "--public-url must be a plain URL, such as https://tollbox.example";
+    }
+    if (!answers_.runsc.empty() && access(answers_.runsc.c_str(), X_OK) != 0) {
+      return "--runsc must name gVisor's runsc program";
     }
     if (answers_.selling) return FaultInSelling(answers_);
     return answers_.pay_to.empty() && answers_.rpc_url.empty()

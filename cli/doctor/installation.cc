@@ -64,6 +64,7 @@ absl::Status Installation::Rehearse() {
   if (const fs::path gas_key = data_ / "keys/gas.key"; access(gas_key.c_str(), R_OK) == 0) {
     fs::create_symlink(gas_key, folder.keys() / "gas.key", error);
   }
+  fs::create_symlink(data_ / folder.selling_since().filename(), folder.selling_since(), error);
   local::Settings on_any_port = settings_;
   on_any_port.port = on_any_port.rpc_port = 0;
   ABSL_ASSIGN_OR_RETURN(plan_, local::Plan::Make(on_any_port, folder));

@@ -81,8 +81,9 @@ void CheckKernel(std::string_view release, const std::filesystem::path& settings
                 "sudo sysctl kernel.unprivileged_userns_clone=1, and keep that in /etc/sysctl.d.");
   } else if (setting("kernel/apparmor_restrict_unprivileged_userns") == "1") {
     report.Warn("kernel", "AppArmor restricts user namespaces",
-                "If a launcher fails, give libexec/bwrap a profile with `userns,` or run "
-                "sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0.");
+                absl::StrCat("If a launcher fails, ",
+                             (files::ProgramFolder().parent_path() / "libexec/check-host").string(),
+                             " prints the profile that allows them."));
   } else {
     report.Pass("kernel", linux_is + ", with user namespaces");
   }

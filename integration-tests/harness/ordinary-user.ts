@@ -1,4 +1,4 @@
-import { chownSync, realpathSync, statSync } from "node:fs";
+import { chownSync, existsSync, realpathSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 
@@ -14,6 +14,10 @@ export async function cannotChangeUser(): Promise<string | false> {
   const { exitCode, stderr } = await run("unshare", ["--mount", "true"]);
   return exitCode !== 0 && `no mount namespace can be made: ${stderr.trim()}`;
 }
+
+/** Why this user cannot run a shop, whose sandboxes need a user of their own, or false if they can. */
+export const cannotSell =
+  process.getuid?.() !== 0 && !existsSync("/usr/bin/newuidmap") && "selling needs root, or the package uidmap";
 
 function outermostClosedFolder(path: string): string | undefined {
   if (path === "/") return undefined;

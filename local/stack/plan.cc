@@ -1,8 +1,12 @@
 #include "local/stack/plan.h"
 
 #include <absl/status/status_macros.h>
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
+#include <absl/strings/strip.h>
+#include <absl/time/clock.h>
 
 #include "common/config/config.h"
 #include "common/files/files.h"
@@ -46,6 +50,15 @@ json::Value Addresses(const config::Section& root) {
                       {"metricsUrls", metrics}};
 }
 
+// What points E2B's SDKs at the stack. Some of them insist on that prefix for a key.
+json::Value E2bVariables(const json::Value& stack) {
+  std::string key(stack["internalApiKey"].Text());
+  if (key.starts_with("tb_")) key.replace(0, 2, "e2b");
+  return json::Object{{"E2B_API_URL", stack["gatewayUrl"]},
+                      {"E2B_SANDBOX_URL", stack["gatewayUrl"]},
+                      {"E2B_API_KEY", key}};
+}
+
 std::string LogVerifierKey(const config::Section& ledger) {
   const auto key = tlog::SignerKey::Parse(ledger.Secret("log_key").value_or(""));
   if (key.ok()) return key->verifier().ToString();
@@ -84,6 +97,7 @@ absl::StatusOr<Plan> Plan::Make(const Settings& settings, const DataFolder& fold
   ABSL_RETURN_IF_ERROR(plan.PlanKeys(settings, folder));
   ABSL_RETURN_IF_ERROR(plan.PlanDatabase(settings, folder));
   plan.PlanSessions(settings, folder);
+  if (settings.mode == Mode::kSelling) plan.PlanShop(settings, folder);
   if (settings.mode == Mode::kLocal) ABSL_RETURN_IF_ERROR(plan.PlanChain(settings, folder));
   ABSL_RETURN_IF_ERROR(plan.PlanMonitor(settings, folder));
   ABSL_RETURN_IF_ERROR(plan.WriteDefaults());
@@ -98,6 +112,18 @@ absl::StatusOr<int> Plan::Reserve(int number) {
   return ports_.emplace_back(std::move(port)).number();
 }
 
+absl::StatusOr<int> Plan::ReserveRemembered(const std::filesystem::path& file) {
+  int last = 0;
+  // A port that this plan holds has no listener yet, so the kernel would give it a second time.
+  if (absl::SimpleAtoi(files::Read(file).value_or(""), &last) &&
+      !std::ranges::contains(ports_, last, &Port::number) && Reserve(last).value_or(-1) == last) {
+    return last;
+  }
+  ABSL_ASSIGN_OR_RETURN(const int port, Reserve());
+  ABSL_RETURN_IF_ERROR(files::WriteAtomically(file, absl::StrCat(port, "\n")));
+  return port;
+}
+
 void Plan::SetDefault(std::string_view service, std::string_view key, json::Value value) {
   json::Value section = defaults_[service];
   section.Set(key, std::move(value));
@@ -108,7 +134,8 @@ absl::Status Plan::PlanAddresses(const Settings& settings, const DataFolder& fol
   ABSL_ASSIGN_OR_RETURN(const int http, Reserve(settings.port));
   SetDefault("gateway", "listen", Loopback(http));
   for (const std::string_view key : {"grpc_listen", "admin_listen"}) {
-    ABSL_ASSIGN_OR_RETURN(const int port, Reserve());
+    ABSL_ASSIGN_OR_RETURN(const int port,
+                          ReserveRemembered(folder.run() / absl::StrCat(key, ".port")));
     SetDefault("gateway", key, Loopback(port));
   }
   for (const std::string_view service : kServices) {
@@ -166,6 +193,21 @@ void Plan::PlanSessions(const Settings& settings, const DataFolder& folder) {
     SetDefault("gateway", "ports", json::Object{{"domain", "localhost"}});
   }
   SetDefault("executor", "disk_folder", (folder.path() / "disks").string());
+}
+
+void Plan::PlanShop(const Settings& settings, const DataFolder& folder) {
+  const std::string prefix = settings.network + " ";
+  std::string record = files::Read(folder.selling_since()).value_or("");
+  if (!record.starts_with(prefix)) {
+    record = opening_ = prefix + absl::FormatTime("%Y-%m-%d\n", absl::Now(), absl::UTCTimeZone());
+  }
+  SetDefault("executor", "selling_since",
+             absl::StripAsciiWhitespace(absl::StripPrefix(record, prefix)));
+}
+
+absl::Status Plan::RecordOpening(const DataFolder& folder) const {
+  if (opening_.empty()) return absl::OkStatus();
+  return files::WriteAtomically(folder.selling_since(), opening_);
 }
 
 absl::Status Plan::PlanChain(const Settings& settings, const DataFolder& folder) {
@@ -232,6 +274,7 @@ absl::Status Plan::Describe() {
   description_.Set("databaseUrl", ledger.TextOrSecret("database_url").value_or(""));
   description_.Set("logKey", LogVerifierKey(ledger));
   description_.Set("internalApiKey", keys.Child("internal").Secret("key").value_or(""));
+  description_.Set("e2b", E2bVariables(description_));
   description_.Set("adminApiKey", keys.Child("admin").Secret("key").value_or(""));
 
   if (root.Flag("payments", true)) {

@@ -25,6 +25,9 @@ class Plan {
   // Writes run/defaults.yaml again, for this instance of the local chain.
   absl::Status SetChainInstance(std::string_view id);
 
+  // Call it once the stack serves. From then on a shop is no longer new.
+  absl::Status RecordOpening(const DataFolder& folder) const;
+
   // The defaults, then the operator's file.
   const std::vector<std::filesystem::path>& config_files() const { return config_files_; }
   // local.json, less `pids`. It follows the operator's file where that overrides a default.
@@ -45,11 +48,14 @@ class Plan {
 
   // Gives the number of a port that is ours while the plan lives.
   absl::StatusOr<int> Reserve(int number = 0);
+  // The same for the port that `file` names, or else for any, which the file then names.
+  absl::StatusOr<int> ReserveRemembered(const std::filesystem::path& file);
   void SetDefault(std::string_view service, std::string_view key, json::Value value);
   absl::Status PlanAddresses(const Settings& settings, const DataFolder& folder);
   absl::Status PlanKeys(const Settings& settings, const DataFolder& folder);
   absl::Status PlanDatabase(const Settings& settings, const DataFolder& folder);
   void PlanSessions(const Settings& settings, const DataFolder& folder);
+  void PlanShop(const Settings& settings, const DataFolder& folder);
   absl::Status PlanChain(const Settings& settings, const DataFolder& folder);
   absl::Status PlanMonitor(const Settings& settings, const DataFolder& folder);
   absl::Status WriteDefaults() const;
@@ -63,6 +69,8 @@ class Plan {
   std::optional<Chain> chain_;
   std::optional<Prometheus> prometheus_;
   bool exposed_ = false;
+  // For a new shop, what DataFolder::selling_since is to hold.
+  std::string opening_;
   std::map<std::string_view, absl::Duration> drain_times_;
   absl::Duration drain_sessions_;
 };

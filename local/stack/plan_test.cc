@@ -42,6 +42,18 @@ TEST_F(PlanTest, LocalModeHasAChainAndAWallet) {
   EXPECT_EQ(SectionOf(plan, "payment").Text("chain_instance", ""), "0123");
 }
 
+TEST_F(PlanTest, TheGrpcPortsStayTheSameUnlessOneIsTaken) {
+  // It keeps its ports, or another program could take one in between.
+  const Plan first = Must(Make(""));
+  const Plan second = Must(Make(""));
+  for (const char* door : {"grpcAddress", "adminAddress"}) {
+    EXPECT_EQ(second.description()[door], first.description()[door]) << door;
+  }
+  const std::string_view address = first.description()["grpcAddress"].Text();
+  flags_.port = std::stoi(std::string(address.substr(address.find(':') + 1)));
+  EXPECT_NE(Must(Make("")).description()["grpcAddress"].Text(), address);
+}
+
 TEST_F(PlanTest, OtherModesNeedNoAnvilAndLoosenNothing) {
   for (const auto& [yaml, mode] :
        {std::pair{"payments: off", "in-house"}, {"payment: {pay_to: '0x01'}", "selling"}}) {

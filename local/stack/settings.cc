@@ -110,6 +110,7 @@ absl::StatusOr<Settings> Settings::Read(const Flags& flags) {
   ABSL_ASSIGN_OR_RETURN(const config::Section root, config::Section::Load(files));
 
   settings.mode = ReadMode(root);
+  settings.network = root.Child("payment").Text("network", "");
   settings.facilitated = root.Child("payment").Has("facilitator");
   settings.port = ReadPort(root.Child("gateway"), flags.port);
   ReadLocalSection(root.Child("local"), settings);

@@ -37,6 +37,8 @@ struct Settings {
   static absl::StatusOr<Settings> Read(const Flags& flags);
 
   Mode mode = Mode::kLocal;
+  // What `payment.network` says.
+  std::string network;
   // An outside facilitator settles, so no gas key is made.
   bool facilitated = false;
   std::optional<std::filesystem::path> config;

@@ -13,8 +13,6 @@
 namespace tollbox::local {
 namespace {
 
-constexpr absl::Duration kStartTime = absl::Minutes(2);
-
 // False also if the executor does not answer, since a dead one has none.
 bool HasSessions(std::string_view metrics_url) {
   const absl::StatusOr<http_client::Response> reply =
@@ -56,7 +54,8 @@ absl::StatusOr<std::unique_ptr<Stack>> Stack::Start(const Flags& flags, const Sa
   }
   std::unique_ptr<Stack> stack(
       new Stack(std::move(settings), std::move(folder), std::move(plan), say));
-  ABSL_RETURN_IF_ERROR(stack->supervisor_.Start(kStartTime));
+  ABSL_RETURN_IF_ERROR(stack->supervisor_.Start());
+  ABSL_RETURN_IF_ERROR(stack->plan_.RecordOpening(stack->folder_));
   stack->supervisor_.RelayWarnings();
   return stack;
 }

@@ -22,6 +22,8 @@ class DataFolder {
   std::filesystem::path keys() const { return path_ / "keys"; }
   std::filesystem::path logs() const { return path_ / "logs"; }
   std::filesystem::path run() const { return path_ / "run"; }
+  // Holds the network and the day on which the stack first sold on it.
+  std::filesystem::path selling_since() const { return path_ / "selling-since"; }
 
   // The secret in keys/NAME. `generate` is called only the first time.
   absl::StatusOr<std::string> Key(std::string_view name,

@@ -10,8 +10,8 @@ std::string_view CureFor(std::string_view complaint) {
   for (const char* sign : {"namespace", "uid map", "RTM_NEW", "make / slave", "pivot_root"}) {
     if (!complaint.contains(sign)) continue;
     return "Allow unprivileged user namespaces. The sysctls user.max_user_namespaces and "
-           "kernel.unprivileged_userns_clone must not be 0. On Ubuntu, give libexec/bwrap an "
-           "AppArmor profile with `userns,` or set kernel.apparmor_restrict_unprivileged_userns=0. "
+           "kernel.unprivileged_userns_clone must not be 0. Ubuntu needs an AppArmor profile. "
+           "libexec/check-host prints the commands for each. "
            "A container needs --privileged.";
   }
   if (complaint.contains("Permission denied") || complaint.contains("shared libraries")) {

@@ -17,8 +17,8 @@ namespace fs = std::filesystem;
 constexpr int64_t kOwnTasks = 512, kHostTasksPerTask = 6;
 
 constexpr std::string_view kCure =
-    " gVisor needs a working runsc: run scripts/build, which fetches one on Debian and Ubuntu, or "
-    "set executor.runsc to a static runsc of July 2024 or later.";
+    " gVisor needs a working runsc: run `libexec/install-gvisor FOLDER`, and set "
+    "executor.runsc to FOLDER/runsc.";
 
 json::Value Mount(const char* folder, const char* type, const std::string& source,
                   json::Array options) {
@@ -92,6 +92,10 @@ class GvisorLauncher final : public BubblewrapLauncher {
     if (spec.snapshots)
       add({"--ro-bind", mounted.emplace_back(spec.image.snapshots), "/image/run"});
     add({"--ro-bind", runsc, "/runsc", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp"});
+    // Newer releases keep their kernel and their helpers beside runsc.
+    if (const fs::path helpers = runsc.parent_path() / "gvisor-bin"; fs::exists(helpers, error)) {
+      add({"--ro-bind", mounted.emplace_back(helpers), "/gvisor-bin"});
+    }
     std::map<std::string, std::string> on_disk;
     for (const char* folder : guest::kScratchFolders) {
       const std::optional<fs::path> source = OnDisk(spec, folder);
