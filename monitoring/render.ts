@@ -34,9 +34,11 @@ function layOut(rows: Rows): object[] {
   let y = 0;
   for (const [title, panels] of Object.entries(rows)) {
     placed.push({ type: "row", title, gridPos: { x: 0, y: y++, w: gridWidth, h: 1 } });
-    const [w, h] = [gridWidth / panels.length, panels[0]?.stat ? 4 : 8];
+    const h = panels[0]?.stat ? 4 : 8;
+    const edge = (index: number): number => Math.round((index * gridWidth) / panels.length);
     for (const [index, panel] of panels.entries()) {
-      placed.push({ ...renderPanel(panel), gridPos: { x: index * w, y, w, h } });
+      const [x, w] = [edge(index), edge(index + 1) - edge(index)];
+      placed.push({ ...renderPanel(panel), gridPos: { x, y, w, h } });
     }
     y += h;
   }

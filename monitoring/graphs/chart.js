@@ -5,7 +5,7 @@ import uPlot from "uplot";
 
 const height = 170;
 // Okabe and Ito's, which stay apart with any colour blindness. After them, lines are dashed.
-const colours = ["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#8c8c8c"];
+const colours = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#8c8c8c", "#d55e00"];
 const dashes = [[], [7, 4], [2, 3]];
 const borders = ["solid", "dashed", "dotted"];
 const grid = { stroke: "#8883", width: 1 };
@@ -61,7 +61,7 @@ export function drawChart(parent, times, series, unit) {
       legend: { markers: { dash: (_, index) => borders[round(index)] ?? "solid" } },
       scales: { y: { range: (_, _least, most) => [0, most * 1.05 || 1] } },
       axes: [
-        { ...axis, size: 30, space: 65, values: timeLabels },
+        { ...axis, size: 30, space: 40, values: timeLabels },
         {
           ...axis,
           size: 66,
