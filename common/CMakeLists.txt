@@ -1,6 +1,6 @@
 tollbox_library(async FOLDER async)
 tollbox_library(files FOLDER files TEST_DEPS test_support)
-tollbox_library(config FOLDER config DEPS files yaml-cpp::yaml-cpp TEST_DEPS test_support)
+tollbox_library(config FOLDER config DEPS files yaml TEST_DEPS test_support)
 tollbox_library(http_client FOLDER http_client DEPS files CURL::libcurl)
 tollbox_library(telemetry FOLDER telemetry DEPS async prometheus-cpp::pull)
 tollbox_library(postgres FOLDER postgres DEPS async config telemetry pqxx pq TEST_DEPS test_support)

@@ -20,7 +20,7 @@ set(parsers
     libs/evm/abi.cc libs/evm/transaction.cc libs/evm/types.cc
     libs/json/number.cc libs/json/parse.cc
     libs/policy/condition.cc libs/policy/document/document.cc
-    libs/policy/document/yaml.cc libs/policy/parse/parse.cc libs/policy/parse/read_condition.cc
+    libs/policy/parse/parse.cc libs/policy/parse/read_condition.cc libs/yaml/yaml.cc
     payment-svc/rails/erc7710/delegation.cc
     payment-svc/rails/eip3009/charge.cc payment-svc/rails/stripe/charge.cc
     payment-svc/rails/tempo/charge.cc payment-svc/protocols/mpp.cc

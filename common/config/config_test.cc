@@ -56,10 +56,28 @@ TEST_F(ConfigTest, NamesTheLineOfEachFault) {
 }
 
 TEST_F(ConfigTest, RefusesMalformedFiles) {
-  EXPECT_THAT(Load({"a: 1\na: 2"}), FailsWith(kInvalid, "0.yaml:2: a is set twice"));
+  EXPECT_THAT(Load({"a: 1\na: 2"}),
+              FailsWith(kInvalid, R"(0.yaml:2: column 1: duplicate key "a")"));
   EXPECT_THAT(Load({"just words"}), FailsWith(kInvalid, "key: value"));
   EXPECT_THAT(Load({"a: &a {b: *a}"}), FailsWith(kInvalid, "too large"));
-  EXPECT_THAT(Load({"{a: 1}\n,"}), FailsWith(kInvalid, "0.yaml:2: this cannot stand here"));
+  EXPECT_THAT(Load({"{a: 1}\n,"}), FailsWith(kInvalid, "0.yaml:2: column 1: this cannot stand"));
+  EXPECT_THAT(Load({"a: !x"}), FailsWith(kInvalid, "put text that has a ! in quotes"));
+}
+
+TEST_F(ConfigTest, NamesATabAndItsLine) {
+  for (const char* text : {"a:\n  b: 1\n\tc: 2", "a:\n  b: 1\n  \tc: 2"}) {
+    EXPECT_THAT(Load({text}), FailsWith(kInvalid, "0.yaml:3: "));
+    EXPECT_THAT(Load({text}), FailsWith(kInvalid, "replace this tab"));
+  }
+  EXPECT_EQ(test::Must(Load({"# JSON.\n{\n\t\"a\": 1\n}"})).Text("a", ""), "1");
+  EXPECT_EQ(test::Must(Load({"a: |\n  x\n  \ty"})).Text("a", ""), "x\n\ty");
+}
+
+TEST_F(ConfigTest, KeepsWordsAsTheyAreWritten) {
+  const Section root = test::Must(Load({"a: 1E5\nb: [TRUE, 010]\n---\nc: !!int 1"}));
+  EXPECT_EQ(root.Text("a", ""), "1E5");
+  EXPECT_THAT(root.List("b"), testing::ElementsAre("TRUE", "010"));
+  EXPECT_EQ(root.Integer("c", 0, {}), 1);
 }
 
 TEST_F(ConfigTest, RefusesASecretInPlaceWithoutQuotingIt) {

@@ -1,81 +1,61 @@
 #include "common/config/document.h"
 
+#include <absl/status/status_macros.h>
 #include <absl/strings/str_cat.h>
-#include <yaml-cpp/emitfromevents.h>
-#include <yaml-cpp/yaml.h>
 
-#include <sstream>
+#include <utility>
 
 #include "common/files/files.h"
+#include "libs/yaml/yaml.h"
 
 namespace tollbox::config {
 namespace {
 
-// Aliases let a small file describe a huge or endless tree.
-constexpr size_t kMaxDepth = 16;
-constexpr size_t kMaxEntries = 100'000;
-
-void Flatten(const YAML::Node& mapping, const Entry& source, const KeyPath& parent,
-             std::map<KeyPath, Entry>& entries) {
-  if (parent.size() > kMaxDepth || entries.size() > kMaxEntries) {
-    throw YAML::Exception(mapping.Mark(), "this is too large for a configuration");
+size_t CountValues(const json::Value& value) {
+  size_t count = 1;
+  if (const json::Array* items = value.AsArray()) {
+    for (const json::Value& item : *items) count += CountValues(item);
+  } else if (const json::Object* members = value.AsObject()) {
+    for (const auto& [key, member] : *members) count += CountValues(member);
   }
-  std::set<std::string> seen;
-  for (const auto& member : mapping) {
-    const YAML::Node& key = member.first;
-    const YAML::Node& value = member.second;
-    if (!seen.insert(key.Scalar()).second) {
-      throw YAML::Exception(key.Mark(), absl::StrCat(key.Scalar(), " is set twice; keep one"));
-    }
-    if (value.IsNull()) continue;
-    KeyPath path = parent;
-    path.push_back(key.Scalar());
-    Entry& entry = entries[path] = source;
-    entry.line = key.Mark().line + 1;
-    if (value.IsMap()) {
-      entry.kind = Entry::Kind::kMapping;
-      Flatten(value, source, path, entries);
-    } else if (value.IsSequence()) {
-      entry.kind = Entry::Kind::kList;
-      for (const YAML::Node& item : value) entry.items.push_back(item.Scalar());
-    } else {
-      entry.text = value.Scalar();
-    }
-  }
+  return count;
 }
 
-// At a stray comma the parser finds one empty document after another, until memory runs out.
-void RefuseEndlessDocuments(const std::string& text) {
-  struct Watch : YAML::EmitFromEvents {
-    using EmitFromEvents::EmitFromEvents;
-    void OnDocumentStart(const YAML::Mark& mark) override {
-      if (mark.pos == last_start) throw YAML::Exception(mark, "this cannot stand here; remove it");
-      last_start = mark.pos;
+// `lines` starts with that of the mapping itself.
+void Flatten(const json::Object& mapping, std::span<const int> lines, const Entry& source,
+             const KeyPath& parent, std::map<KeyPath, Entry>& entries) {
+  lines = lines.subspan(1);
+  for (const auto& [key, value] : mapping) {
+    const std::span<const int> own = std::exchange(lines, lines.subspan(CountValues(value)));
+    if (value.IsNull()) continue;
+    KeyPath path = parent;
+    path.push_back(key);
+    Entry& entry = entries[path] = source;
+    entry.line = own.front();
+    entry.text = value.Text();
+    if (value.AsObject()) {
+      entry.kind = Entry::Kind::kMapping;
+      Flatten(*value.AsObject(), own, source, path, entries);
+    } else if (value.AsArray()) {
+      entry.kind = Entry::Kind::kList;
+      for (const json::Value& item : *value.AsArray()) entry.items.emplace_back(item.Text());
     }
-    std::optional<int> last_start;
-  };
-  YAML::Emitter unused;
-  Watch watch(unused);
-  std::istringstream stream(text);
-  for (YAML::Parser parser(stream); parser.HandleNextDocument(watch);) {
   }
 }
 
 }  // namespace
 
 absl::Status Section::Document::Merge(const std::filesystem::path& file) {
-  const absl::StatusOr<std::string> text = files::Read(file);
-  if (!text.ok()) return absl::InvalidArgumentError(text.status().message());
-  try {
-    RefuseEndlessDocuments(*text);
-    for (const YAML::Node& root : YAML::LoadAll(*text)) {
-      if (root.IsNull()) continue;
-      if (!root.IsMap()) throw YAML::Exception(root.Mark(), "expected lines of `key: value`");
-      Flatten(root, {.file = file, .layer = layers++}, {}, entries);
+  const absl::StatusOr<std::string> bytes = files::Read(file);
+  if (!bytes.ok()) return absl::InvalidArgumentError(bytes.status().message());
+  ABSL_ASSIGN_OR_RETURN(const std::vector<yaml::Document> documents,
+                        yaml::ParseAll(file.string(), yaml::Decode(*bytes), yaml::Scalars::kText));
+  for (const auto& [root, lines] : documents) {
+    if (!root.AsObject()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(file.string(), ":", lines.front(), ": expected lines of `key: value`"));
     }
-  } catch (const YAML::Exception& error) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(file.string(), ":", error.mark.line + 1, ": ", error.msg));
+    Flatten(*root.AsObject(), lines, {.file = file, .layer = layers++}, {}, entries);
   }
   return absl::OkStatus();
 }

@@ -7,7 +7,7 @@
 #include "gateway/discovery/catalog.h"
 #include "gateway/discovery/openapi_operation.h"
 #include "gateway/embedded.h"
-#include "libs/policy/document/yaml.h"
+#include "libs/yaml/yaml.h"
 
 namespace tollbox::gateway::discovery {
 namespace {
@@ -18,10 +18,9 @@ using json::Value;
 
 Value Read(std::string_view name) {
   const std::string path = absl::StrCat("discovery/openapi/", name, ".yaml");
-  std::vector<int> lines;
-  absl::StatusOr<Value> value = policy::ParseYaml(std::string(Embedded(path).value()), lines);
-  ABSL_CHECK_OK(value) << path;
-  return *std::move(value);
+  absl::StatusOr<yaml::Document> document = yaml::Parse(path, std::string(Embedded(path).value()));
+  ABSL_CHECK_OK(document);
+  return std::move(document->root);
 }
 
 Value WithEnvelopeInExamples(Value schema, const Value& envelope) {

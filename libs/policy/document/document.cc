@@ -1,37 +1,24 @@
 #include "libs/policy/document/document.h"
 
+#include <absl/status/status_macros.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
-#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
-#include <unicode/unistr.h>
 
 #include <algorithm>
 
 #include "libs/json/json.h"
 #include "libs/json/locate.h"
-#include "libs/policy/document/yaml.h"
 #include "libs/text/text.h"
+#include "libs/yaml/yaml.h"
 
 namespace tollbox::policy {
 namespace {
 
 constexpr size_t kMaxFileBytes = 1 << 20;
-
-// Windows PowerShell's ">" and Notepad's "Unicode" write UTF-16, with a byte-order mark.
-std::string Decode(std::string_view bytes) {
-  std::string text;
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-    icu::UnicodeString(bytes.data(), static_cast<int32_t>(bytes.size()), "UTF-16")
-        .toUTF8String(text);
-    bytes = text;
-  }
-  return absl::StrReplaceAll(absl::StripPrefix(bytes, "\xEF\xBB\xBF"),
-                             {{"\r\n", "\n"}, {"\r", "\n"}});
-}
 
 // 0 if there is none.
 int FirstUnreadableLine(std::string_view text) {
@@ -86,17 +73,22 @@ absl::StatusOr<Document> Document::Parse(std::string_view file_name, std::string
   if (bytes.size() > kMaxFileBytes) {
     return absl::InvalidArgumentError(absl::StrCat(file_name, ":1: the file is over 1 MiB"));
   }
-  std::string text = Decode(bytes);
+  std::string text = yaml::Decode(bytes);
   if (const int line = FirstUnreadableLine(text)) {
     return absl::InvalidArgumentError(
         absl::StrCat(file_name, ":", line, ": this line is not UTF-8; save the file as UTF-8"));
   }
   Document document;
   document.file_name_ = file_name;
-  absl::StatusOr<json::Value> root =
-      IsJson(file_name, text) ? json::Parse(text) : ParseYaml(text, document.yaml_lines_);
-  if (!root.ok()) return InFile(file_name, root.status());
-  document.root_ = *std::move(root);
+  if (IsJson(file_name, text)) {
+    absl::StatusOr<json::Value> root = json::Parse(text);
+    if (!root.ok()) return InFile(file_name, root.status());
+    document.root_ = *std::move(root);
+  } else {
+    ABSL_ASSIGN_OR_RETURN(yaml::Document parsed, yaml::Parse(file_name, text));
+    document.root_ = std::move(parsed.root);
+    document.yaml_lines_ = std::move(parsed.lines);
+  }
   document.text_ = std::move(text);
   return document;
 }

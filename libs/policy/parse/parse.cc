@@ -169,6 +169,16 @@ absl::Status UnknownTool(const Field& place, std::string_view name, std::span<co
       name == "*" ? "; rules for every tool go under \"all_tools\"" : Advice(name, known)));
 }
 
+// Intercept, whose conditions ours are, keeps every kind of rule in one list.
+absl::Status RefuseInterceptRules(const Field& parent) {
+  if (!parent["rules"].IsSet()) return absl::OkStatus();
+  return parent["rules"].Refuse(
+      R"(is Intercept's form. Here, under the tool's name in "tools", list each rule that has )"
+      R"("conditions" under "require"; write "action": "deny" or "rate_limit" on the tool itself, )"
+      R"(with "reason" for "on_deny"; and write a "state" counter as an item of "limits", with )"
+      R"(its "max")");
+}
+
 // {conditions, on_deny}, or one bare condition.
 absl::StatusOr<Rule> ReadRule(const Field& field, Schemas schemas) {
   Rule rule{.place = field.path()};
@@ -215,6 +225,7 @@ absl::Status ReadAction(const Field& field, Section& section) {
 
 absl::StatusOr<Section> ReadSection(const Field& field, std::string_view owner, Schemas schemas) {
   if (!field.IsSet()) return field.MustBe("an object ({} allows the tool)");
+  ABSL_RETURN_IF_ERROR(RefuseInterceptRules(field));
   ABSL_RETURN_IF_ERROR(field.HasOnlyKeys(
       {"require", "deny_if", "require_approval_if", "limits", "action", "reason", "rate_limit"}));
   Section section;
@@ -244,6 +255,7 @@ absl::Status ReadTools(const Field& field, std::span<const Tool> tools, Policy& 
 }
 
 absl::StatusOr<Policy> ReadPolicy(const Field& root, std::span<const Tool> tools) {
+  ABSL_RETURN_IF_ERROR(RefuseInterceptRules(root));
   ABSL_RETURN_IF_ERROR(
       root.HasOnlyKeys({"version", "description", "default", "hide", "tools", "all_tools"}));
   if (root["version"].value().AsInteger() != 1) {

@@ -138,6 +138,8 @@ TEST(Parse, AFaultInJsonIsRefusedWithItsLineAndCure) {
       {"{},", "null,", ":5: tools.hash_generate must be an object ({} allows the tool)"},
       {"{},", R"({"limits": {}},)", ":5: tools.hash_generate.limits must be a list"},
       {"{},", R"({"deny_if": [{"on_deny": "no"}]},)", "deny_if[0].conditions is missing"},
+      {"{},", R"({"rules": []},)", ":5: tools.hash_generate.rules is Intercept's form. Here,"},
+      {R"("1",)", R"("1", "rules": [],)", R"(rule that has "conditions" under "require")"},
       {"{},", R"({"reason": "no"},)", R"(has no "action" to explain)"},
       {"{},", R"({"rate_limit": "5/week"},)", "rate_limit must be like"},
       {"args.command", "args.comand",
