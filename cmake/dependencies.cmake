@@ -11,7 +11,7 @@ find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(yaml-cpp CONFIG REQUIRED)
 
 # Linked by plain name, as the compiler already searches the environment: pqxx, pq, secp256k1,
-# seccomp, re2. CLI11 is headers only.
+# seccomp, re2, z. CLI11 and cpp-httplib are headers only.
 
 add_library(tollbox_base INTERFACE)
 target_include_directories(tollbox_base INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)

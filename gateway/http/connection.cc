@@ -7,6 +7,8 @@
 
 #include "common/telemetry/log.h"
 #include "common/telemetry/trace.h"
+#include "gateway/http/body.h"
+#include "gateway/http/counters.h"
 #include "gateway/http/framing.h"
 #include "gateway/http/reframe.h"
 #include "gateway/http/relay.h"
@@ -36,6 +38,7 @@ std::string Head(const Response& response, std::string_view request_id, bool kee
   if (response.next_piece && !response.streamed_bytes) {
     return head + "Transfer-Encoding: chunked\r\n\r\n";
   }
+  if (status == boost::beast::http::status::no_content) return head + "\r\n";
   return absl::StrCat(
       head, "Content-Length: ", response.streamed_bytes.value_or(response.body.size()), "\r\n\r\n");
 }
@@ -57,7 +60,7 @@ class Exchange {
     if (Answer<> kept = ReplyMemoryOf(origin_).Keep(answer ? answer->body.size() : 0); !kept) {
       answer = std::unexpected(kept.error());
     }
-    Response response = answer ? *std::move(answer) : ProblemResponse(answer.error());
+    Response response = answer ? *std::move(answer) : write_refusal_(answer.error());
 
     const bool keep_alive =
         framing_.MayContinue() && !server_.stopping && !server_.admission.draining();
@@ -81,6 +84,7 @@ class Exchange {
         head ? server_.router.Match(head->method, head->target, request)
              : std::unexpected(head.error());
     if (route) route_name_ = (*route)->path;
+    if (route && (*route)->refusal) write_refusal_ = (*route)->refusal;
     // A body that is too large for its route is told so, however full we are.
     const bool fits = route && head->body_bytes <= (*route)->max_body_bytes;
     if (fits) request.body_bytes = head->body_bytes;
@@ -101,29 +105,57 @@ class Exchange {
   }
 
   Task<Answer<Response>> Handle(const Route& route, Request request) {
+    Answer<bool> compressed = ReadBodyHeaders(route.method, request.origin.headers);
+    CO_RETURN_IF_REFUSED(compressed);
+    if (*compressed) inflater_.emplace(route.max_body_bytes);
     CO_RETURN_IF_REFUSED(co_await framing_.ExpectBody(route.max_body_bytes));
-    Answer<std::string> body = co_await framing_.ReadBody(
-        route.streams_body ? kStreamedPieceBytes : SIZE_MAX, origin_.ticket.get());
+    const size_t piece_bytes = route.body_is_live ? 1 : kStreamedPieceBytes;
+    Answer<std::string> body =
+        co_await ReadContent(route.streams_body ? piece_bytes : SIZE_MAX, origin_.ticket.get());
     CO_RETURN_IF_REFUSED(body);
     request.body = *std::move(body);
+    if (!route.streams_body) {
+      CO_RETURN_IF_REFUSED(CheckJsonBody(request.origin.headers, request.body));
+    }
     // What is POSTed is parsed. Anything else is only copied on its way.
     CO_RETURN_IF_REFUSED(origin_.ticket->Begin(route.method == "POST" ? ParsedSize(request.body)
                                                                       : 2 * request.body.size()));
-    if (framing_.IsRead()) {
+    if (HasAllContent()) {
       request.body_bytes = request.body.size();
       co_return co_await WatchingClient(route.handler(std::move(request)));
     }
-    if (request.body_bytes == 0) request.body_bytes = route.max_body_bytes;
-    request.rest_of_body = std::bind_front(&Exchange::ReadPiece, this);
+    if (request.body_bytes == 0 || inflater_) request.body_bytes = route.max_body_bytes;
+    request.rest_of_body = std::bind_front(&Exchange::ReadPiece, this, route.body_is_live);
     Answer<Response> response = co_await route.handler(std::move(request));
     co_await ReturnTo{server_.io};
     co_return response;
   }
 
-  Task<Answer<std::string>> ReadPiece() {
+  Task<Answer<std::string>> ReadPiece(bool is_live) {
     co_await ReturnTo{server_.io};
-    co_return co_await framing_.ReadBody(kStreamedPieceBytes, nullptr);
+    if (is_live && !inflater_) co_return co_await framing_.ReadLiveBody();
+    co_return co_await ReadContent(kStreamedPieceBytes, nullptr);
   }
+
+  // As Framing::ReadBody, with any compression undone.
+  Task<Answer<std::string>> ReadContent(size_t enough, Ticket* ticket) {
+    if (!inflater_) co_return co_await framing_.ReadBody(enough, ticket);
+    std::string content;
+    while (content.size() < enough && !HasAllContent()) {
+      if (inflater_->NeedsInput()) {
+        Answer<std::string> compressed = co_await framing_.ReadBody(kStreamedPieceBytes, ticket);
+        CO_RETURN_IF_REFUSED(compressed);
+        inflater_->Feed(*std::move(compressed), framing_.IsRead());
+      }
+      Answer<std::string> piece = inflater_->Next();
+      CO_RETURN_IF_REFUSED(piece);
+      CO_RETURN_IF_REFUSED(ticket != nullptr ? ticket->Receive(piece->size()) : Answer<>());
+      content += *piece;
+    }
+    co_return content;
+  }
+
+  bool HasAllContent() const { return inflater_ ? inflater_->IsDone() : framing_.IsRead(); }
 
   // Notices a hang-up while the work goes on, so that the client's retry finds its result owed.
   template <typename T>
@@ -145,6 +177,7 @@ class Exchange {
     for (bool open = co_await framing_.Write(head); open;) {
       std::optional<std::string> piece = co_await WatchingClient(response.next_piece());
       if (!piece && response.streamed_bytes) co_return sent == *response.streamed_bytes;
+      if (!piece && response.is_whole && !response.is_whole()) co_return false;
       if (!piece) co_return co_await framing_.Write("0\r\n\r\n");
       if (piece->empty()) continue;
       sent += piece->size();
@@ -155,10 +188,7 @@ class Exchange {
   }
 
   void Record(int status) const {
-    server_.metrics
-        .GetCounter("tollbox_gateway_http_requests_total", "HTTP requests answered.",
-                    {{"route", route_name_}, {"status", std::to_string(status)}})
-        .Increment();
+    RequestCounter(server_.metrics, route_name_, status).Increment();
     if (!origin_.ticket || !origin_.ticket->MayLog()) return;
     log::Info("request", {{"request_id", origin_.request_id},
                           {"trace_id", telemetry::TraceId(trace_)},
@@ -172,8 +202,10 @@ class Exchange {
   Framing& framing_;
   // All but its headers, which go to the handler.
   Origin origin_;
-  std::string route_name_ = "none";
+  std::string route_name_ = kNoRoute;
+  Response (*write_refusal_)(const Problem&) = ProblemResponse;
   std::string trace_;
+  std::optional<Inflater> inflater_;
 };
 
 // Returns whether the connection is fit for another request.

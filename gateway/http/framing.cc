@@ -4,6 +4,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
+#include "gateway/http/body.h"
 #include "gateway/http/parser.h"
 #include "gateway/http/socket.h"
 
@@ -18,11 +19,6 @@ constexpr size_t kLeastBytesPerSecond = 8 << 10;
 // Longer than most proxies keep an idle connection, so that they close it first.
 constexpr absl::Duration kIdleTimeout = absl::Seconds(75);
 constexpr absl::Duration kLingerTimeout = absl::Seconds(5);
-
-std::unexpected<Problem> TooLarge(size_t limit) {
-  return Refuse(ProblemKind::kTooLarge, "too_large",
-                absl::StrCat("The body must be at most ", limit, " bytes here."));
-}
 
 std::unexpected<Problem> Malformed(const Error& error) {
   if (error == beast::http::error::header_limit) {
@@ -70,7 +66,7 @@ Task<std::optional<Answer<Framing::Head>>> Framing::ReadHead() {
 
 Task<Answer<>> Framing::ExpectBody(size_t limit) {
   if (parser_->is_done()) co_return {};
-  if (parser_->content_length().value_or(0) > limit) co_return TooLarge(limit);
+  if (parser_->content_length().value_or(0) > limit) co_return BodyTooLarge(limit);
   body_limit_ = limit;
   parser_->body_limit(limit);
   parser_->eager(true);
@@ -87,7 +83,7 @@ Task<Answer<std::string>> Framing::ReadBody(size_t enough, Ticket* ticket) {
   for (const absl::Time start = absl::Now();;) {
     const size_t before = body.size();
     const Error error = parser_->Take(unparsed_);
-    if (error == beast::http::error::body_limit) co_return TooLarge(body_limit_);
+    if (error == beast::http::error::body_limit) co_return BodyTooLarge(body_limit_);
     if (error) co_return Malformed(error);
     CO_RETURN_IF_REFUSED(ticket != nullptr ? ticket->Receive(body.size() - before) : Answer<>());
     if (parser_->is_done() || body.size() >= enough) co_return std::exchange(body, {});
@@ -95,6 +91,16 @@ Task<Answer<std::string>> Framing::ReadBody(size_t enough, Ticket* ticket) {
       co_return socket_->timed_out() ? TooSlow() : Malformed(beast::http::error::partial_message);
     }
   }
+}
+
+Task<Answer<std::string>> Framing::ReadLiveBody() {
+  constexpr absl::Duration kLongestSilence = absl::Minutes(2);
+  // What ends the last chunk comes with it, and is no sign of another.
+  const bool is_silent =
+      !parser_->is_done() && unparsed_.find_first_not_of("\r\n") == std::string::npos;
+  if (is_silent && !co_await Fill(absl::Now() + kLongestSilence, /*idle=*/true))
+    co_return TooSlow();
+  co_return co_await ReadBody(1, nullptr);
 }
 
 Task<std::string> Framing::ReadRaw() {

@@ -1,8 +1,10 @@
 #include <absl/strings/escaping.h>
 #include <absl/strings/numbers.h>
 
+#include "gateway/rest/form_file.h"
 #include "gateway/rest/routes.h"
 #include "gateway/rest/session_exchange.h"
+#include "gateway/rest/warnings.h"
 #include "gateway/sessions/views.h"
 #include "libs/json/json.h"
 
@@ -26,14 +28,22 @@ std::string Unescape(std::string_view escaped) {
 
 Responding WriteFile(Sessions& sessions, SessionAccess access, http::Request received) {
   Upload upload{.path = Unescape(received.parameter),
-                .mode = std::string(Option(received, "mode").value_or("")),
-                .content = std::move(received.body),
-                .rest = std::move(received.rest_of_body)};
+                .mode = std::string(Option(received, "mode").value_or(""))};
   if (received.body_bytes < kAnyFileBytes) upload.bytes = received.body_bytes;
   if (!absl::SimpleAtob(Option(received, "append").value_or("false"), &upload.append)) {
     co_return Refuse(ProblemKind::kInvalid, "invalid_request", "append must be true or false.");
   }
-  co_return co_await Show(sessions.WriteFile(std::move(access), std::move(upload)));
+  std::optional<FormFile> form;
+  if (http::IsForm(received.origin.headers)) {
+    CO_RETURN_IF_REFUSED(co_await form.emplace(received).Open(upload));
+  } else {
+    upload.content = std::move(received.body);
+    upload.rest = std::move(received.rest_of_body);
+  }
+  Answer<http::Response> response =
+      co_await Show(sessions.WriteFile(std::move(access), std::move(upload)));
+  if (response && form) AddWarnings(form->warnings(), *response);
+  co_return response;
 }
 
 Responding RemoveFile(Sessions& sessions, SessionAccess access, const http::Request& received) {
@@ -73,14 +83,18 @@ Responding ReadSnapshot(Sessions& sessions, SessionAccess access, http::Request 
 }  // namespace
 
 void AddFileRoutes(http::Router& router, const Pipeline& pipeline, Sessions& sessions) {
-  const auto bound = [&](auto handler, auto... more) {
-    return InSession(pipeline, std::bind_front(handler, std::ref(sessions), more...));
+  const auto bound = [&](Inputs inputs, auto handler, auto... more) {
+    return InSession(pipeline, std::bind_front(handler, std::ref(sessions), more...),
+                     std::move(inputs));
   };
-  router.Add({"GET", "/sessions/{id}/files", 0, bound(ReadFile, false)});
-  router.Add({"GET", "/sessions/{id}/files/{path}", 0, bound(ReadFile, true)});
-  router.Add({"PUT", "/sessions/{id}/files/{path}", kAnyFileBytes, bound(WriteFile),
+  const Inputs reading = {.query = {"offset", "length"}};
+  const Inputs writing = {.query = {"append", "mode"}, .body = nullptr};
+  router.Add({"GET", "/sessions/{id}/files", 0, bound(reading, ReadFile, false)});
+  router.Add({"GET", "/sessions/{id}/files/{path}", 0, bound(reading, ReadFile, true)});
+  router.Add({"PUT", "/sessions/{id}/files/{path}", kAnyFileBytes, bound(writing, WriteFile),
               /*streams_body=*/true});
-  router.Add({"DELETE", "/sessions/{id}/files/{path}", kIgnoredBodyBytes, bound(RemoveFile)});
+  router.Add(
+      {"DELETE", "/sessions/{id}/files/{path}", kIgnoredBodyBytes, bound(Inputs(), RemoveFile)});
 }
 
 void AddSnapshotRoutes(http::Router& router, const Pipeline& pipeline, Sessions& sessions) {
