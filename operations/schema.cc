@@ -32,6 +32,7 @@ std::span<const Value> Items(const Value& value) {
 
 std::string Choices(const Value& schema) {
   const auto names = *schema["properties"].AsObject() | std::views::keys;
+  if (names.empty()) return "This takes no fields";
   return "The fields are " + absl::StrJoin(names.begin(), names.end(), ", ");
 }
 

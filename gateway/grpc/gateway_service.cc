@@ -105,7 +105,8 @@ Task<Answer<Request>> GatewayService::Read(const v1::RunJobRequest& received, Or
                              .ceilings = pipeline_.settings().ceilings},
                     .sent = *arguments,
                     .redacted = (*operation)->Redact(*arguments),
-                    .idempotency_key = *std::move(key)};
+                    .idempotency_key = *std::move(key),
+                    .warnings = IgnoredArguments(**operation, *arguments)};
 }
 
 Task<Answer<Reply>> GatewayService::Run(SessionRef session, Request request) {

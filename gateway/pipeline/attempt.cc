@@ -310,7 +310,11 @@ Task<Answer<>> Attempt::Append() {
   call.job_id = job_id();
   call.session = work_.session();
   request.set_session_id(call.session.id);
-  result.set_reply_json(json::Canonical(operation.render(call, request_.job, outcome)));
+  json::Value reply = operation.render(call, request_.job, outcome);
+  if (!request_.warnings.empty()) {
+    reply.Set("warnings", json::Array(request_.warnings.begin(), request_.warnings.end()));
+  }
+  result.set_reply_json(json::Canonical(std::exchange(reply, nullptr)));
 
   ledger::v1::Receipt& receipt = *request.mutable_receipt();
   receipt.set_operation(operation.name);

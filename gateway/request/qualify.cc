@@ -4,19 +4,38 @@
 
 #include "common/rpc/time.h"
 #include "libs/json/json.h"
+#include "operations/schema.h"
 
 namespace tollbox::gateway {
-namespace {
+
+std::vector<std::string> IgnoredArguments(const operations::Operation& operation,
+                                          json::Value arguments) {
+  if (operation.is_tool) return {};
+  arguments.Erase("agentId");
+  if (operation.in_session) arguments.Erase("wallet_address");
+  std::vector<std::string> warnings;
+  for (const std::string_view name : {"background", "interactive", "pty"}) {
+    if (!operation.schema["properties"][name].IsNull() || arguments[name].IsNull()) continue;
+    if (arguments[name] != false) {
+      warnings.push_back(absl::StrCat("\"", name,
+                                      "\" was ignored. It is for a bash command in a session: ",
+                                      "POST /sessions/{id}/exec, or sandbox_exec."));
+    }
+    arguments.Erase(name);
+  }
+  warnings.append_range(operations::DescribeIgnored(operation.schema, arguments));
+  return warnings;
+}
 
 void ApplyGrant(const job::v1::Limits& granted, operations::Ceilings& ceilings) {
   if (granted.has_wall_time()) ceilings.wall_time = rpc::FromProto(granted.wall_time());
-  if (granted.memory_bytes() > 0) ceilings.memory_bytes = granted.memory_bytes();
-  if (granted.processes() > 0) ceilings.processes = granted.processes();
+  if (granted.memory_bytes() > 0)
+    ceilings.memory_bytes = ceilings.browser_memory_bytes = granted.memory_bytes();
+  if (granted.processes() > 0)
+    ceilings.processes = ceilings.browser_processes = granted.processes();
   if (granted.disk_bytes() > 0) ceilings.disk_bytes = granted.disk_bytes();
   if (granted.output_bytes() > 0) ceilings.output_bytes = granted.output_bytes();
 }
-
-}  // namespace
 
 Answer<json::Value> ParseRequest(std::string_view text, std::string_view what) {
   absl::StatusOr<json::Value> value = json::Parse(text);

@@ -34,6 +34,8 @@ struct Origin {
   std::string address;
   // The path that offers name.
   std::string path;
+  // The SHA-256 of the HTTP body, if offers are to be bound to it.
+  std::string body_digest;
   absl::Time arrived = absl::Now();
   // Set if the client goes away. The pipeline goes on.
   Latch hung_up;
@@ -70,6 +72,10 @@ struct Request {
   std::shared_ptr<Work> work;
   // If set, it is given the command's output as that is written.
   std::shared_ptr<Feed> feed;
+  // Its command is in the background, and its door is about to follow all of its output.
+  bool is_followed = false;
+  // What its door was sent and has no use for. They become part of the stored reply.
+  std::vector<std::string> warnings;
 };
 
 // Keeps a result owed to its caller, unless it is told before it is destroyed that it has arrived.

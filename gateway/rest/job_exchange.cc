@@ -5,6 +5,8 @@
 
 #include "gateway/request/credentials.h"
 #include "gateway/request/qualify.h"
+#include "gateway/rest/warnings.h"
+#include "libs/crypto/crypto.h"
 #include "libs/json/json.h"
 
 namespace tollbox::gateway::rest {
@@ -48,6 +50,12 @@ Task<Answer<Request>> ReadJobRequest(const Pipeline& pipeline, const Operation* 
     CO_RETURN_IF_REFUSED(co_await pipeline.Quote(received.origin, *caller, *quoted));
   }
 
+  // An empty body asks for a quote, which any body may answer. A compressed one is no longer here.
+  if (caller->billing() != job::v1::BILLING_INTERNAL && !body->AsObject()->empty() &&
+      FindHeader(received.origin.headers, "content-encoding").empty()) {
+    received.origin.body_digest = crypto::Sha256({received.body});
+  }
+
   Answer<std::string> agent_id = ReadAgentId((*body)["agentId"]);
   CO_RETURN_IF_REFUSED(agent_id);
   caller->set_agent_id(*agent_id);
@@ -58,7 +66,8 @@ Task<Answer<Request>> ReadJobRequest(const Pipeline& pipeline, const Operation* 
                     .caller = *std::move(caller),
                     .call = {.ceilings = pipeline.settings().ceilings},
                     .sent = *std::move(body),
-                    .idempotency_key = *std::move(key)};
+                    .idempotency_key = *std::move(key),
+                    .warnings = IgnoredInQuery(received.query, {})};
 }
 
 // The stored text is wrapped as it is, so that every reply holds what the receipt covers.

@@ -23,6 +23,7 @@ Answer<> QualifyBody(Request& request, const Operation* operation) {
   request.operation = operation;
   request.call.arguments = request.sent;
   request.redacted = operation->Redact(request.sent);
+  request.warnings.append_range(IgnoredArguments(*operation, request.sent));
   return Qualify(request);
 }
 
@@ -35,11 +36,16 @@ Answer<> QualifyToolCall(Request& request, bool simulated) {
         "required": ["name"],
         "properties": {"name": {"type": "string"}, "args": {"type": "object"}}
       },
-      "dryRun": {"type": "boolean"}
+      "dryRun": {"type": "boolean"},
+      "agentId": {}
     }
   })"));
   if (const absl::Status fits = operations::CheckSchema(schema, request.sent); !fits.ok()) {
     return Refuse(ProblemKind::kInvalid, "invalid_request", fits.message());
+  }
+  request.warnings.append_range(operations::DescribeIgnored(schema, request.sent));
+  if (simulated && request.sent["dryRun"] == false) {
+    request.warnings.emplace_back(R"("dryRun" was ignored. For a real run, use POST /exec/tool.)");
   }
   json::Value tool = request.sent["tool"];
   const Answer<const Operation*> operation = Resolve(operations::FindTool(tool["name"].Text()));

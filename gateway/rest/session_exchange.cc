@@ -4,11 +4,15 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 
+#include "gateway/rest/warnings.h"
+#include "libs/json/json.h"
+#include "operations/schema.h"
+
 namespace tollbox::gateway::rest {
 namespace {
 
 Responding ServeAccess(const Pipeline& pipeline, bool names_session, SessionHandler handler,
-                       http::Request received) {
+                       Inputs inputs, http::Request received) {
   Answer<job::v1::Caller> caller = co_await pipeline.Identify(received.origin);
   CO_RETURN_IF_REFUSED(caller);
   Answer<SessionRef> session =
@@ -16,7 +20,14 @@ Responding ServeAccess(const Pipeline& pipeline, bool names_session, SessionHand
   if (names_session) session = SessionOf(*caller, received.origin, received.first_parameter);
   CO_RETURN_IF_REFUSED(session);
   SessionAccess access{received.origin, *std::move(caller), *std::move(session)};
-  co_return co_await handler(std::move(access), std::move(received));
+  std::vector<std::string> warnings = IgnoredInQuery(received.query, inputs.query);
+  if (!inputs.body.IsNull()) {
+    warnings.append_range(
+        operations::DescribeIgnored(inputs.body, json::Parse(received.body).value_or(nullptr)));
+  }
+  Answer<http::Response> response = co_await handler(std::move(access), std::move(received));
+  if (response) AddWarnings(warnings, *response);
+  co_return response;
 }
 
 Task<std::optional<std::string>> NextPieceOf(Sessions::Pieces next) {
@@ -26,16 +37,16 @@ Task<std::optional<std::string>> NextPieceOf(Sessions::Pieces next) {
 
 }  // namespace
 
-std::function<Responding(http::Request)> InSession(const Pipeline& pipeline,
-                                                   SessionHandler handler) {
+std::function<Responding(http::Request)> InSession(const Pipeline& pipeline, SessionHandler handler,
+                                                   Inputs inputs) {
   return std::bind_front(ServeAccess, std::cref(pipeline), /*names_session=*/true,
-                         std::move(handler));
+                         std::move(handler), std::move(inputs));
 }
 
 std::function<Responding(http::Request)> ForCaller(const Pipeline& pipeline,
                                                    SessionHandler handler) {
   return std::bind_front(ServeAccess, std::cref(pipeline), /*names_session=*/false,
-                         std::move(handler));
+                         std::move(handler), Inputs());
 }
 
 Answer<SessionRef> SessionOf(const job::v1::Caller& caller, const Origin& origin, std::string id) {

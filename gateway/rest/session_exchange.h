@@ -15,9 +15,16 @@ inline constexpr size_t kIgnoredBodyBytes = 1 << 10;
 using Responding = Task<Answer<http::Response>>;
 using SessionHandler = std::function<Responding(SessionAccess access, http::Request received)>;
 
+// What a route reads. Whatever else it is sent is named in the reply's warnings.
+struct Inputs {
+  std::vector<std::string> query;
+  // The body's schema, or null if the body is content.
+  json::Value body = json::Object{{"properties", json::Object()}};
+};
+
 // A handler for a route below /sessions/{id}, which takes the session's token or its key.
-std::function<Responding(http::Request)> InSession(const Pipeline& pipeline,
-                                                   SessionHandler handler);
+std::function<Responding(http::Request)> InSession(const Pipeline& pipeline, SessionHandler handler,
+                                                   Inputs inputs = {});
 // For a route that names no session.
 std::function<Responding(http::Request)> ForCaller(const Pipeline& pipeline,
                                                    SessionHandler handler);

@@ -28,6 +28,7 @@ Responding RunSessionJob(Pipeline& pipeline, Sessions& sessions, const Operation
   request->operation = operation;
   request->call.arguments = request->sent;
   request->redacted = operation->Redact(request->sent);
+  request->warnings.append_range(IgnoredArguments(*operation, request->sent));
   co_return co_await RespondWith(
       pipeline, *std::move(request),
       [&sessions, named = *session](Request job) { return sessions.Run(std::move(job), named); });
@@ -78,9 +79,9 @@ void AddSessionRoutes(http::Router& router, Pipeline& pipeline, Sessions& sessio
     };
   };
   const auto add = [&](std::string method, const std::string& path, SessionHandler handler,
-                       size_t max_body_bytes = kIgnoredBodyBytes) {
+                       Inputs inputs = {}, size_t max_body_bytes = kIgnoredBodyBytes) {
     router.Add({std::move(method), "/sessions/{id}" + path, max_body_bytes,
-                InSession(pipeline, std::move(handler))});
+                InSession(pipeline, std::move(handler), std::move(inputs))});
   };
   router.Add({"GET", "/sessions", 0, ForCaller(pipeline, show(&Sessions::List))});
   add("GET", "", show(&Sessions::Get));
@@ -89,13 +90,15 @@ void AddSessionRoutes(http::Router& router, Pipeline& pipeline, Sessions& sessio
   add("POST", "/resume", show(&Sessions::Resume));
   add("DELETE", "/ports/{port}", std::bind_front(ClosePort, std::ref(sessions)));
   add("GET", "/commands", show(&Sessions::ListCommands));
+  const Inputs poll = {.query = {"stdoutOffset", "stderrOffset", "waitMs"}};
   add("GET", "/commands/{commandId}",
-      std::bind_front(ReadCommand, std::ref(sessions), /*kill=*/false));
+      std::bind_front(ReadCommand, std::ref(sessions), /*kill=*/false), poll);
   add("DELETE", "/commands/{commandId}",
-      std::bind_front(ReadCommand, std::ref(sessions), /*kill=*/true));
+      std::bind_front(ReadCommand, std::ref(sessions), /*kill=*/true), poll);
   for (const Control* control : {&InputControl(), &SignalControl(), &ResizeControl()}) {
     add("POST", "/commands/{commandId}/" + control->name,
-        std::bind_front(ControlCommand, std::ref(sessions), control), kMaxJsonBytes);
+        std::bind_front(ControlCommand, std::ref(sessions), control), {.body = control->schema},
+        kMaxJsonBytes);
   }
 }
 

@@ -36,15 +36,22 @@ json::Value Schema() {
     "default": false,
     "description": "Keep its input open, in the background."
   })"));
+  properties.Set("login", Literal(R"({
+    "type": "boolean", "default": false, "description": "Read ~/.profile first, as bash -l does."})"));
   json::Value terminal = TerminalSchema();
-  terminal.Set("description", "Give it a terminal, in the background.");
+  terminal.Set("type", json::Array{"object", "boolean"});
+  terminal.Set("description", "Give it a terminal, in the background. True means 80 by 24.");
   properties.Set("pty", std::move(terminal));
   schema.Set("properties", std::move(properties));
   return schema;
 }
 
+bool HasTerminal(const Call& call) {
+  return call.arguments["pty"].AsObject() || call.arguments["pty"] == true;
+}
+
 bool IsInteractive(const Call& call) {
-  return call.arguments["interactive"] == true || !call.arguments["pty"].IsNull();
+  return call.arguments["interactive"] == true || HasTerminal(call);
 }
 
 absl::StatusOr<job::v1::Job> PlanBackground(Call call) {
@@ -61,8 +68,7 @@ absl::StatusOr<job::v1::Job> PlanBackground(Call call) {
   job.mutable_limits()->set_output_bytes(kInteractiveOutputBytes);
   job::v1::Command& command = *job.mutable_command();
   command.set_interactive(true);
-  if (!call.arguments["pty"].IsNull())
-    *command.mutable_terminal() = TerminalOf(call.arguments["pty"]);
+  if (HasTerminal(call)) *command.mutable_terminal() = TerminalOf(call.arguments["pty"]);
   return job;
 }
 
@@ -70,6 +76,8 @@ absl::StatusOr<job::v1::Job> Plan(const Call& call) {
   ABSL_ASSIGN_OR_RETURN(job::v1::Job job,
                         RunsInBackground(call) ? PlanBackground(call) : OneShot().plan(call));
   job.set_price_class("sandbox_exec");
+  // In place of -c.
+  if (call.arguments["login"] == true) job.mutable_command()->set_argv(1, "-lc");
   return job;
 }
 
@@ -121,8 +129,8 @@ json::Value TerminalSchema() {
 
 job::v1::TerminalSize TerminalOf(const json::Value& size) {
   job::v1::TerminalSize terminal;
-  terminal.set_columns(static_cast<int>(size["cols"].AsInteger().value_or(0)));
-  terminal.set_rows(static_cast<int>(size["rows"].AsInteger().value_or(0)));
+  terminal.set_columns(static_cast<int>(size["cols"].AsInteger().value_or(80)));
+  terminal.set_rows(static_cast<int>(size["rows"].AsInteger().value_or(24)));
   return terminal;
 }
 

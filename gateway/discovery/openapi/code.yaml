@@ -23,6 +23,13 @@ paths:
       complete:
         job: /v1/sandbox/execute
         reply: {description: "The output, and evidence of where it ran.", schema: SandboxRunReply}
+  /browser:
+    post:
+      operationId: browser
+      summary: Open a page in Chromium, and run a script on it
+      complete:
+        job: /browser
+        reply: {description: "What the page showed, whatever became of the script.", schema: BrowserReply}
   /images:
     get:
       operationId: listImages
@@ -53,6 +60,7 @@ schemas:
     type: object
     required: [success, exitCode, stdout, stderr, truncated, limitExceeded, durationMs]
     properties:
+      warnings: {$ref: "#/components/schemas/Warnings"}
       success: {type: boolean, description: The exit code is 0.}
       exitCode: {type: integer, description: A timeout is 124.}
       stdout: {type: string}
@@ -77,6 +85,7 @@ schemas:
     required: [success, result, stdout, truncated, limitExceeded, execution_time_ms, error_type, error]
     properties:
       success: {type: boolean}
+      warnings: {$ref: "#/components/schemas/Warnings"}
       result: {description: "What the code assigned to `result`, as JSON."}
       stdout: {type: string, description: "The first 50,000 bytes."}
       truncated: {type: boolean}
@@ -160,6 +169,39 @@ schemas:
               reference: {type: string}
               referenceHash: *sha256
 
+  BrowserReply:
+    allOf: [{$ref: "#/components/schemas/Envelope"}]
+    type: object
+    required: [success, url, title, httpStatus, text, html, screenshot, pdf, result, console, stderr,
+               error, truncated, limitExceeded, durationMs]
+    properties:
+      success: {type: boolean, description: "There is no error. The page itself may be a 404."}
+      url: {type: [string, "null"], description: Where the page ended up.}
+      title: {type: [string, "null"]}
+      httpStatus: {type: [integer, "null"], description: Of the last document that was fetched.}
+      text: {type: [string, "null"], description: An output that was not asked for is null.}
+      html: {type: [string, "null"]}
+      screenshot: {type: [string, "null"], contentEncoding: base64, contentMediaType: image/png}
+      pdf: {type: [string, "null"], contentEncoding: base64, contentMediaType: application/pdf}
+      result: {description: "What the script returned, as JSON."}
+      console:
+        description: What the page and the script logged, and the page's uncaught errors.
+        type: array
+        items:
+          type: object
+          required: [type, text]
+          properties: {type: {type: string}, text: {type: string}}
+      stderr: {type: string, description: It names the hosts that were refused.}
+      error: {type: [string, "null"], description: A script that does not compile is not charged.}
+      warnings: {$ref: "#/components/schemas/Warnings"}
+      truncated: {type: boolean, description: "The text, the HTML or the console was cut."}
+      limitExceeded: {$ref: "#/components/schemas/LimitExceeded"}
+      durationMs: {type: integer}
+    examples:
+      - {success: true, url: "about:blank", title: "", httpStatus: null, text: Hello, html: null,
+         screenshot: iVBORw0KGgo=, pdf: null, result: Hello, console: [], stderr: "", error: null,
+         truncated: false, limitExceeded: null, durationMs: 210}
+
   Images:
     type: object
     required: [images]
@@ -168,9 +210,15 @@ schemas:
         type: array
         items:
           type: object
-          required: [name, digest, packages]
+          required: [name, state, progress, parts, digest, packages]
           properties:
             name: {type: string}
+            state: {enum: [ready, building, absent, failed], description: An absent image is built for its first job.}
+            progress: {type: [string, "null"], description: The step that its build is at.}
+            parts:
+              type: array
+              items: {type: string}
+              description: What a ready image has of the things that some operations need, such as `node`.
             digest: {type: [string, "null"], description: Null until the image is built.}
             packages: {type: object, additionalProperties: {type: string}}
-    examples: [{images: [{name: data, digest: null, packages: {python: 3.12.11}}]}]
+    examples: [{images: [{name: data, state: absent, progress: null, parts: [], digest: null, packages: {python: 3.12.11}}]}]

@@ -5,7 +5,7 @@
   schema: Problem
   example: {status: 400, code: invalid_request, detail: command must not be empty.}
 401:
-  description: "`invalid_api_key`, `api_key_required` or `session_token_required`."
+  description: "`invalid_api_key`, `api_key_required`, `session_token_required` or `invalid_sign_in`."
   schema: Problem
   example:
     status: 401
@@ -77,7 +77,7 @@
   example: {status: 501, code: no_port_domain, detail: This server has no domain for ports.}
 503:
   description: >-
-    Send the same request again. `overloaded`, `unavailable`, `paused`, `in_progress`,
+    Send the same request again. `overloaded`, `unavailable`, `image_building`, `paused`, `in_progress`,
     `settlement_unavailable`, `store_unavailable` and `store_full` cost nothing. After
     `settlement_unknown`, `paid_not_run` or `result_pending` the money may have moved, and the
     repeat collects the result.
@@ -85,6 +85,8 @@
   schema: Problem
   example: {status: 503, code: overloaded, detail: Every sandbox is busy. Try again shortly.}
 Other:
-  description: A request that HTTP itself refuses, such as 431 `too_large` for its headers.
+  description: >-
+    A request that HTTP itself refuses, such as 431 `too_large` for its headers, or 415
+    `unsupported_media_type` for a body's encoding.
   schema: Problem
   example: {status: 431, code: too_large, detail: The request's headers must be at most 32 KiB.}

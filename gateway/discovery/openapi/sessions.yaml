@@ -189,6 +189,9 @@ paths:
           schema: Folder
           content: {application/octet-stream: {}}
           headers:
+            Tollbox-Warnings:
+              description: What `warnings` is in a JSON reply.
+              schema: {type: string, contentMediaType: application/json}
             Tollbox-Resumed:
               description: What `resumed` is in a JSON reply.
               schema: {type: string, contentMediaType: application/json}
@@ -199,7 +202,15 @@ paths:
         - *path
         - {name: append, in: query, schema: {type: boolean, default: false}}
         - {name: mode, in: query, schema: &mode {type: string, pattern: "^[0-7]+$"}, example: "755"}
-      requestBody: {required: true, content: {application/octet-stream: {}}}
+      requestBody:
+        required: true
+        content:
+          application/octet-stream: {}
+          multipart/form-data:
+            schema:
+              type: object
+              required: [file]
+              properties: {file: {type: string, contentMediaType: application/octet-stream}}
       complete:
         session: true
         errors: [413]
@@ -300,6 +311,7 @@ schemas:
           snapshotId: {type: string}
           digest: &digest {type: string, pattern: "^sha256:[0-9a-f]{64}$", description: Of the tar.}
       resumed: &resumed {$ref: "#/components/schemas/Resumed"}
+      warnings: &warnings {$ref: "#/components/schemas/Warnings"}
   Session:
     type: object
     required: [sessionId, state, image, size, label, metadata, onExpiry, createdAt, expiresAt,
@@ -322,10 +334,12 @@ schemas:
       pausedBy: {type: string, enum: [owner, server, crash]}
       processesKept: *kept
       resumed: *resumed
+      warnings: *warnings
   Sessions:
     type: object
     required: [sessions]
     properties:
+      warnings: *warnings
       sessions: {type: array, items: {$ref: "#/components/schemas/Session"}}
 
   SessionExecReply:
@@ -347,6 +361,7 @@ schemas:
         properties:
           sessionId: {type: string}
           sessionLost: *lost
+          warnings: *warnings
           resumed: *resumed
           commandId: {type: string}
           running: {type: boolean, const: true}
@@ -359,6 +374,7 @@ schemas:
       sessionId: {type: string}
       sessionLost: *lost
       resumed: *resumed
+      warnings: *warnings
       success: {type: boolean}
       stdout: {type: string}
       stderr: {type: string}
@@ -375,7 +391,13 @@ schemas:
             png: {type: string, contentEncoding: base64}
             jpeg: {type: string, contentEncoding: base64}
             svg: {type: string}
+            pdf: {type: string, contentEncoding: base64}
+            latex: {type: string}
+            javascript: {type: string}
             json: {description: Any value.}
+            data: {type: object, additionalProperties: true, description: "With `describe`: a table's columns."}
+            chart: {type: object, additionalProperties: true, description: "With `describe`: a figure's type, axes and points."}
+      mainResult: {type: [integer, "null"], description: Which of the results is the last expression's.}
       error:
         type: [object, "null"]
         required: [name, value, traceback]
@@ -391,6 +413,7 @@ schemas:
     properties:
       commandId: {type: string}
       resumed: *resumed
+      warnings: *warnings
       running: {type: boolean}
       stdout: {type: string}
       stderr: {type: string}
@@ -410,6 +433,7 @@ schemas:
     required: [commands]
     properties:
       resumed: *resumed
+      warnings: *warnings
       commands:
         type: array
         items:
@@ -424,7 +448,7 @@ schemas:
   CommandId:
     type: object
     required: [commandId]
-    properties: {commandId: {type: string}, resumed: *resumed}
+    properties: {commandId: {type: string}, resumed: *resumed, warnings: *warnings}
 
   Folder:
     type: object
@@ -432,6 +456,7 @@ schemas:
     properties:
       path: {type: string}
       resumed: *resumed
+      warnings: *warnings
       entries:
         type: array
         items:
@@ -452,11 +477,12 @@ schemas:
       path: {type: string}
       bytes: {type: integer, description: Its size now.}
       resumed: *resumed
+      warnings: *warnings
     examples: [{path: data/rows.csv, bytes: 12}]
   RemovedFile:
     type: object
     required: [path]
-    properties: {path: {type: string}, resumed: *resumed}
+    properties: {path: {type: string}, resumed: *resumed, warnings: *warnings}
 
   OpenPort:
     allOf: *job
@@ -465,13 +491,14 @@ schemas:
     properties:
       sessionId: {type: string}
       resumed: *resumed
+      warnings: *warnings
       port: *port
       public: {type: boolean}
       url: {type: string, format: uri, description: "Unless the port is public, it holds a secret."}
   ClosedPort:
     type: object
     required: [port]
-    properties: {port: *port, resumed: *resumed}
+    properties: {port: *port, resumed: *resumed, warnings: *warnings}
 
   SnapshotReply:
     allOf: *job
@@ -480,6 +507,7 @@ schemas:
     properties:
       sessionId: {type: string}
       resumed: *resumed
+      warnings: *warnings
       snapshotId: {type: string}
       digest: *digest
       bytes: *count
@@ -488,7 +516,9 @@ schemas:
     type: object
     required: [snapshotId, sessionId, image, digest, bytes, createdAt, expiresAt]
     properties:
+      warnings: *warnings
       snapshotId: {type: string}
+      name: {type: string}
       sessionId: {type: string}
       image: {type: string}
       digest: *digest
@@ -499,4 +529,5 @@ schemas:
     type: object
     required: [snapshots]
     properties:
+      warnings: *warnings
       snapshots: {type: array, items: {$ref: "#/components/schemas/Snapshot"}}

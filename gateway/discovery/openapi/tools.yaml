@@ -26,7 +26,7 @@ paths:
       operationId: sendMcpMessage
       summary: Send a message to the MCP server
       description: >-
-        MCP's Streamable HTTP transport, for revisions 2026-07-28, 2025-11-25 and 2025-06-18. Offers
+        MCP's Streamable HTTP transport, for revisions 2025-03-26 to 2026-07-28. Offers
         and refusals come as a tool's result, and payments go in `_meta`.
       requestBody: &mcpRequest
         required: true
@@ -78,6 +78,8 @@ schemas:
           output: {description: "The tool's answer, or null if it failed."}
           exitCode: {type: integer, enum: [0, 1]}
           error: {type: string}
+          warnings: {$ref: "#/components/schemas/Warnings"}
+      warnings: {$ref: "#/components/schemas/Warnings"}
       iamApproved: {type: boolean, const: true}
     examples:
       - {tool: math_compute, dryRun: true, status: completed, result: {output: "0.3", exitCode: 0},
