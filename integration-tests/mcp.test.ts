@@ -56,10 +56,11 @@ for (const [revision, connect, path] of [
   });
 }
 
-test("the handshake takes 2025-06-18, and offers its newest for any other", async () => {
+test("the handshake takes an older revision, and offers its newest for any other", async () => {
   for (const [asked, given] of [
     ["2025-06-18", "2025-06-18"],
-    ["2024-11-05", "2025-11-25"],
+    ["2025-03-26", "2025-03-26"],
+    ["2024-01-01", "2025-11-25"],
   ]) {
     const reply = await stack.http.post("/mcp", rpc("initialize", { protocolVersion: asked }));
     assert.equal(reply.json.result.protocolVersion, given);
@@ -82,7 +83,7 @@ test("descriptions give the prices that the operator set", async () => {
 
 test("mistakes are told to the model, and run nothing", async () => {
   expectRefusal(await call("exec", {}), "invalid_request", /command is required/);
-  const spelledOut = { input: "a", dryRun: "false" };
+  const spelledOut = { input: "a", dryRun: "no" };
   expectRefusal(await call("hash_generate", spelledOut), "invalid_request", /dryRun must be/);
   expectRefusal(await call("exec", { command: "x".repeat(3 << 20) }), "too_large");
   expectRefusal(await call("shell_exec", {}), "denied", /blocked/);

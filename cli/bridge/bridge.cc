@@ -17,10 +17,12 @@
 #include <set>
 
 #include "common/async/scope.h"
+#include "common/async/when.h"
 #include "common/async/worker_pool.h"
 #include "common/files/files.h"
 #include "libs/crypto/crypto.h"
 #include "libs/text/text.h"
+#include "operations/models/models.h"
 #include "operations/sandbox/arguments.h"
 #include "operations/schema.h"
 
@@ -122,8 +124,9 @@ json::Array ListTransfers(const SharedFolder& folder, const json::Array& gateway
         "Copies a file ", way, ". Prefer it to ", counterpart,
         ", since the bytes do not pass through you. The shared folder is ", folder.path().string(),
         ", on the user's machine.\nPrice: free.\nLimits: 256 MiB; no links.\nExample: ", example);
-    tools.emplace_back(
-        Object{{"name", tool}, {"description", description}, {"inputSchema", SchemaOf(tool)}});
+    tools.emplace_back(Object{{"name", tool},
+                              {"description", description},
+                              {"inputSchema", operations::PortableSchema(SchemaOf(tool))}});
   };
   add(kUpload, "sandbox_write_file", "from the shared folder to your session's /workspace",
       R"({"path":"sales.csv"})");
@@ -135,8 +138,10 @@ json::Array ListTransfers(const SharedFolder& folder, const json::Array& gateway
 bool IsTransfer(std::string_view tool) { return tool == kUpload || tool == kDownload; }
 
 // Gives the fields of the tool's result. REQUIRES: IsTransfer(tool).
-absl::StatusOr<Value> Transfer(std::string_view tool, const Value& arguments,
-                               const SharedFolder& folder, Upstream& upstream) {
+absl::StatusOr<Value> Transfer(std::string_view tool, const Value& sent, const SharedFolder& folder,
+                               Upstream& upstream) {
+  std::vector<std::string> warnings;
+  const Value arguments = operations::ReadLeniently(SchemaOf(tool), sent, warnings);
   ABSL_RETURN_IF_ERROR(operations::CheckSchema(SchemaOf(tool), arguments));
   const std::string_view from = arguments["path"].Text();
   std::string to(arguments["to"].Text());
@@ -150,9 +155,12 @@ absl::StatusOr<Value> Transfer(std::string_view tool, const Value& arguments,
     ABSL_ASSIGN_OR_RETURN(content, Receive(InSession(arguments, from), upstream));
     ABSL_RETURN_IF_ERROR(folder.Write(to, content, arguments["overwrite"] == true));
   }
-  return Object{{"path", to},
-                {"bytes", content.size()},
-                {"sha256", absl::BytesToHexString(crypto::Sha256({content}))}};
+  Value moved = Object{{"path", to},
+                       {"bytes", content.size()},
+                       {"sha256", absl::BytesToHexString(crypto::Sha256({content}))}};
+  warnings.append_range(operations::DescribeIgnored(SchemaOf(tool), arguments));
+  if (!warnings.empty()) moved.Set("warnings", json::Array(warnings.begin(), warnings.end()));
+  return moved;
 }
 
 constexpr int kCallsAtOnce = 16;
@@ -189,18 +197,30 @@ class Bridge {
   void Take(std::string_view line) {
     const absl::StatusOr<Value> request = json::Parse(line, kMaxReplyDepth);
     if (!request.ok()) return Write(Error(nullptr, kParseError, request.status().message()));
-    if (!request->AsObject()) {
-      return Write(Error(nullptr, kInvalidRequest, "Each line must be one JSON-RPC message."));
-    }
-    // The gateway keeps no state that a notification could change, and asks nothing.
-    if ((*request)["id"].IsNull() || (*request)["method"].IsNull()) return;
     calls_.Spawn(Serve(*request));
   }
 
  private:
-  Task<> Serve(Value request) {
+  // Revision 2025-03-26 lets a line hold a batch.
+  Task<> Serve(Value line) {
+    const bool is_batch = line.AsArray() && !line.AsArray()->empty();
+    const json::Array requests = is_batch ? *line.AsArray() : json::Array(1, line);
+    std::vector<Task<Value>> calls;
+    for (const Value& request : requests) calls.push_back(Respond(request));
+    json::Array responses = co_await WhenAll(std::move(calls));
+    std::erase(responses, Value());
+    if (!responses.empty()) Write(is_batch ? Value(responses) : responses.front());
+  }
+
+  // Null if the message gets no answer.
+  Task<Value> Respond(Value request) {
+    if (!request.AsObject()) {
+      co_return Error(nullptr, kInvalidRequest, "A JSON-RPC message must be an object.");
+    }
+    // The gateway keeps no state that a notification could change, and asks nothing.
+    if (request["id"].IsNull() || request["method"].IsNull()) co_return Value();
     const absl::StatusOr<Value> response = co_await workers_.Run([&] { return Answer(request); });
-    Write(response.ok() ? *response : Failure(request, response.status()));
+    co_return response.ok() ? *response : Failure(request, response.status());
   }
 
   absl::StatusOr<Value> Answer(const Value& request) {

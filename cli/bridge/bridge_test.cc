@@ -58,6 +58,7 @@ TEST(Bridge, AnswersEveryRequestWhenTheGatewayIsDown) {
 {"jsonrpc": "2.0", "method": "notifications/initialized"}
 
 {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
+[{"jsonrpc": "2.0", "method": "notifications/x"}, {"jsonrpc": "2.0", "id": 3, "method": "ping"}]
 {"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": {"name": "exec", "_meta": 5}})");
   std::ostringstream out;
   ServeBridge(in, out, upstream, nullptr);
@@ -65,6 +66,7 @@ TEST(Bridge, AnswersEveryRequestWhenTheGatewayIsDown) {
   const std::vector<std::string> lines = absl::StrSplit(out.str(), '\n', absl::SkipEmpty());
   EXPECT_THAT(lines, testing::UnorderedElementsAre(HasSubstr(R"("id":null,"error":{"code":-32700)"),
                                                    HasSubstr(R"("id":1,"error":{"code":-32603)"),
+                                                   HasSubstr(R"([{"jsonrpc":"2.0","id":3,"error")"),
                                                    HasSubstr(R"("isError":true)")));
 }
 

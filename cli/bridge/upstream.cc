@@ -17,8 +17,10 @@ using json::Object;
 using json::Value;
 
 constexpr std::string_view kIdempotencyKey = "tollbox/idempotency-key";
-constexpr std::string_view kTokenTakers[] = {"sandbox_exec", "sandbox_extend", "sandbox_stop",
-                                             "sandbox_read_file", "sandbox_write_file"};
+
+bool WorksInSession(std::string_view tool) {
+  return tool.starts_with("sandbox_") && tool != "sandbox_start" && tool != "sandbox_run";
+}
 
 // Sets a member of the request's params._meta, or of its params.arguments.
 void SetIn(Value& request, std::string_view part, std::string_view name, Value value) {
@@ -101,8 +103,9 @@ absl::StatusOr<Value> Upstream::Use(std::string_view tool, Value arguments) {
 
 absl::StatusOr<Value> Upstream::Post(const Value& request) const {
   Gateway gateway = gateway_;
-  // A second piece of a file would be added twice.
-  if (request["params"]["arguments"]["append"] == true) gateway.patience = absl::ZeroDuration();
+  // A second piece of a file would be added twice. The gateway takes "true" for true.
+  const Value& append = request["params"]["arguments"]["append"];
+  if (!append.IsNull() && append != false) gateway.patience = absl::ZeroDuration();
   gateway.transport = [&](http_client::Request http) {
     http.headers.append_range(HeadersFor(request));
     return gateway_.transport(http);
@@ -150,7 +153,7 @@ absl::StatusOr<Value> Upstream::CallTool(Value request) {
 // for it is refused and does not run in an older one.
 std::string Upstream::TokenFor(const Value& params) {
   if (!params["arguments"]["session_token"].Text().empty() ||
-      !std::ranges::contains(kTokenTakers, params["name"].Text())) {
+      !WorksInSession(params["name"].Text())) {
     return "";
   }
   const std::string label = LabelIn(params);

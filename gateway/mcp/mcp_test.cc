@@ -36,12 +36,15 @@ TEST(McpProtocol, TellsWhatIsWrongWithAMessage) {
   EXPECT_EQ(CodeFor(R"({"jsonrpc": "2.0", "id": "a", "method": "ping"})"), 0);
   EXPECT_EQ(CodeFor(R"({"jsonrpc": "2.0", "id": 1, "result": {}})"), 0);
   EXPECT_EQ(CodeFor(""), kParseError);
-  EXPECT_EQ(CodeFor(R"([{"jsonrpc": "2.0", "id": 1, "method": "ping"}])"), kInvalidRequest);
+  constexpr std::string_view kBatch = R"([{"jsonrpc": "2.0", "id": 1, "method": "ping"}])";
+  EXPECT_EQ(CodeFor(kBatch), 0);
+  EXPECT_EQ(CodeFor(kBatch, {{"mcp-protocol-version", "2025-06-18"}}), kInvalidRequest);
+  EXPECT_EQ(CodeFor("[]"), kInvalidRequest);
   EXPECT_EQ(CodeFor(R"({"jsonrpc": "2.0", "id": null, "method": "ping"})"), kInvalidRequest);
   EXPECT_EQ(CodeFor(R"({"id": 1, "method": "ping"})"), kInvalidRequest);
   EXPECT_EQ(CodeFor(R"({"jsonrpc": "2.0", "id": 1, "method": "a", "params": []})"), kInvalidParams);
   EXPECT_EQ(CodeFor(R"({"jsonrpc": "2.0", "id": 1, "method": "ping"})",
-                    {{"mcp-protocol-version", "2024-11-05"}}),
+                    {{"mcp-protocol-version", "2024-01-01"}}),
             kUnsupportedRevision);
 }
 

@@ -93,16 +93,30 @@ json::Array SupportedRevisions() {
 
 Checked ReadMessage(const Headers& headers, std::string_view body, Message& message) {
   if (body.size() > kMaxJsonBytes && body.size() - LongestString(body) > kMaxJsonBytes) {
-    return std::unexpected(Fault{
-        .status = 413, .message = "A message must be at most 2 MiB, apart from a file's content."});
+    return std::unexpected(
+        Fault{.status = 413,
+              .message = "A message must be at most 2 MiB, apart from a file's content. Send large "
+                         "data to a session, with sandbox_write_file."});
   }
   // The arguments stand two levels down, and may be as deep as a body is over REST.
   const absl::StatusOr<Value> parsed = json::Parse(body, json::kMaxDepth + 2);
   if (!parsed.ok()) return Bad(kParseError, "The body must be JSON: ", parsed.status().message());
-  const Value& value = *parsed;
-  if (!value.AsObject()) {
-    return Bad(kInvalidRequest, "The body must be one JSON-RPC message. Batches are not served.");
+  const json::Array* batch = parsed->AsArray();
+  if (batch == nullptr) return ReadParsed(headers, *parsed, message);
+  const std::string_view revision = FindHeader(headers, "mcp-protocol-version");
+  if (!revision.empty() && revision != kBatchRevision) {
+    return Bad(kInvalidRequest, "Only revision ", kBatchRevision,
+               " has batches. Send each message alone.");
   }
+  if (batch->empty() || batch->size() > kMaxBatchMessages) {
+    return Bad(kInvalidRequest, "A batch must hold 1 to ", kMaxBatchMessages, " messages.");
+  }
+  message.batch = *batch;
+  return {};
+}
+
+Checked ReadParsed(const Headers& headers, const Value& value, Message& message) {
+  if (!value.AsObject()) return Bad(kInvalidRequest, "A JSON-RPC message must be an object.");
   const bool has_id = std::ranges::contains(*value.AsObject() | std::views::keys, "id");
   if (!value["method"].IsNull() && has_id) {
     if (!value["id"].AsString() && !value["id"].AsNumber()) {

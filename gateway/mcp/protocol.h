@@ -8,12 +8,16 @@
 #include "gateway/http/message.h"
 #include "libs/json/value.h"
 
-// MCP's Streamable HTTP transport, with one JSON-RPC message in each POST and no protocol session.
+// MCP's Streamable HTTP transport, with no protocol session.
 namespace tollbox::gateway::mcp {
 
 // Each of its requests names the revision. The older ones agree on theirs in a handshake.
 inline constexpr std::string_view kStatelessRevision = "2026-07-28";
-inline constexpr std::array<std::string_view, 2> kHandshakeRevisions = {"2025-11-25", "2025-06-18"};
+inline constexpr std::array<std::string_view, 4> kHandshakeRevisions = {"2025-11-25", "2025-06-18",
+                                                                        "2025-03-26", "2024-11-05"};
+// The only one that has batches. Its clients send no header with their revision.
+inline constexpr std::string_view kBatchRevision = "2025-03-26";
+inline constexpr size_t kMaxBatchMessages = 16;
 // Newest first.
 json::Array SupportedRevisions();
 
@@ -45,11 +49,17 @@ struct Message {
   json::Value params;
   // It is of kStatelessRevision.
   bool stateless = false;
+  // If the body is a batch, its members, and nothing else is set.
+  json::Array batch;
 };
 
 // Fills in as much of `message` as can be read, so that a fault can be answered under its id.
 std::expected<void, Fault> ReadMessage(const Headers& headers, std::string_view body,
                                        Message& message);
+
+// The same for a member of a batch.
+std::expected<void, Fault> ReadParsed(const Headers& headers, const json::Value& value,
+                                      Message& message);
 
 json::Value ServerInfo();
 // Adds what the message's revision wants in every result.

@@ -1,9 +1,11 @@
 #include "gateway/mcp/server.h"
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 
 #include "gateway/mcp/settings.h"
 #include "gateway/mcp/tools/tools.h"
+#include "gateway/overload/admission.h"
 #include "gateway/overload/reply_memory.h"
 #include "gateway/request/credentials.h"
 #include "gateway/request/qualify.h"
@@ -11,6 +13,7 @@
 #include "libs/text/text.h"
 #include "operations/catalog/catalog.h"
 #include "operations/mcp_meta.h"
+#include "operations/models/models.h"
 #include "operations/schema.h"
 #include "tollbox/iam/v1/iam.pb.h"
 
@@ -24,6 +27,8 @@ using json::Value;
 constexpr size_t kMaxMetaBytes = 32 << 10;
 // How long a client may keep a list, which policy and prices change.
 constexpr int kListLifeMs = 60'000;
+// A batch's replies are held until its end, so no further call starts once they are this large.
+constexpr size_t kMaxBatchReplyBytes = 1 << 20;
 
 constexpr std::string_view kInstructions =
     "Tollbox runs code in sandboxes, and gives each job a receipt. For one command, use exec. For "
@@ -65,9 +70,31 @@ http::Response Refusal(const Message& message, const Problem& problem) {
   return Respond(message, Fault{200, problem.status(), problem.detail(), result.fields});
 }
 
+// The request was admitted for what its text would take once parsed, but not the JSON in its
+// strings.
+Answer<> AccountForGrowth(const Value& sent, const Value& read, Ticket& ticket) {
+  if (sent == read) return {};
+  const size_t before = ParsedSize(json::Write(sent)), after = ParsedSize(json::Write(read));
+  return after > before ? ticket.Receive(after - before) : Answer<>();
+}
+
+// A job's warnings are in its stored reply already, where its receipt covers them.
+void AddWarnings(const Tool& tool, Value arguments, Result& result) {
+  if (!result.fields["jobId"].IsNull()) return;
+  for (const std::string_view name : {"agentId", "sessionToken"}) arguments.Erase(name);
+  const std::vector<std::string> ignored =
+      operations::DescribeIgnored(tool.input_schema, arguments);
+  if (!ignored.empty()) result.fields.Set("warnings", json::Array(ignored.begin(), ignored.end()));
+}
+
 Answer<ToolCall> ReadCall(const Tool& tool, const Value& params, Origin origin,
                           job::v1::Caller caller) {
-  const Value arguments = params["arguments"].IsNull() ? Object() : params["arguments"];
+  const Value sent = params["arguments"].IsNull() ? Object() : params["arguments"];
+  std::vector<std::string> warnings;
+  const Value arguments = operations::ReadLeniently(tool.input_schema, sent, warnings);
+  if (Answer<> room = AccountForGrowth(sent, arguments, *origin.ticket); !room) {
+    return std::unexpected(room.error());
+  }
   const absl::Status fits = operations::CheckSchema(tool.input_schema, arguments);
   if (!fits.ok()) return Refuse(ProblemKind::kInvalid, "invalid_request", fits.message());
   const Value& meta = params["_meta"];
@@ -87,6 +114,8 @@ Answer<ToolCall> ReadCall(const Tool& tool, const Value& params, Origin origin,
   return ToolCall{.origin = std::move(origin),
                   .caller = std::move(caller),
                   .arguments = arguments,
+                  .sent = sent.AsObject() ? sent : arguments,
+                  .warnings = std::move(warnings),
                   .idempotency_key = *std::move(key)};
 }
 
@@ -126,16 +155,55 @@ Task<Answer<http::Response>> Server::Serve(http::Request request) const {
   if (const auto read = ReadMessage(request.origin.headers, request.body, message); !read) {
     co_return Respond(message, read.error());
   }
-  if (message.id.IsNull()) co_return http::Response{.status = 202};
-  if (!caller) co_return Refusal(message, caller.error());
+  if (message.id.IsNull() && message.batch.empty()) co_return http::Response{.status = 202};
   if (request.body.size() > kMaxJsonBytes && message.params["name"] != "sandbox_write_file") {
     co_return Refusal(message, MakeProblem(ProblemKind::kTooLarge, "too_large",
                                            "A message must be at most 2 MiB. Send large data to a "
                                            "session, with sandbox_write_file."));
   }
   request.body = std::string();
+  if (!message.batch.empty()) co_return co_await ServeBatch(message.batch, request.origin, caller);
+  co_return co_await ServeMessage(message, std::move(request.origin), std::move(caller));
+}
+
+// In turn, since they share the request's memory and its time to answer.
+Task<http::Response> Server::ServeBatch(const json::Array& batch, const Origin& origin,
+                                        const Answer<job::v1::Caller>& caller) const {
+  std::vector<std::string> replies;
+  std::vector<std::function<void()>> deliveries;
+  size_t bytes = 0;
+  for (const Value& member : batch) {
+    Message message;
+    const auto read = ReadParsed(origin.headers, member, message);
+    if (read && message.id.IsNull()) continue;
+    http::Response response;
+    if (!read) {
+      response = Respond(message, read.error());
+    } else if (bytes > kMaxBatchReplyBytes || origin.hung_up.IsSet()) {
+      response = Refusal(message, MakeProblem(ProblemKind::kUnavailable, "overloaded",
+                                              "This call was not started, since those before it "
+                                              "used up the batch's time or room. Send it alone."));
+    } else {
+      response = co_await ServeMessage(message, origin, caller);
+    }
+    bytes += response.body.size();
+    replies.push_back(std::move(response.body));
+    if (response.on_delivered) deliveries.push_back(std::move(response.on_delivered));
+  }
+  if (replies.empty()) co_return http::Response{.status = 202};
+  http::Response response =
+      http::TextResponse(absl::StrCat("[", absl::StrJoin(replies, ","), "]"), "application/json");
+  response.on_delivered = [deliveries = std::move(deliveries)] {
+    for (const auto& deliver : deliveries) deliver();
+  };
+  co_return response;
+}
+
+Task<http::Response> Server::ServeMessage(const Message& message, Origin origin,
+                                          Answer<job::v1::Caller> caller) const {
+  if (!caller) co_return Refusal(message, caller.error());
   Answer<http::Response> response =
-      co_await Dispatch(message, std::move(request.origin), *std::move(caller));
+      co_await Dispatch(message, std::move(origin), *std::move(caller));
   co_return response ? *std::move(response) : Refusal(message, response.error());
 }
 
@@ -182,7 +250,7 @@ Task<Answer<Value>> Server::ListTools(job::v1::Caller caller) const {
     if (tool.operation.empty() && tools.empty()) continue;
     tools.emplace_back(Object{{"name", tool.name},
                               {"description", tool.describe(listing)},
-                              {"inputSchema", tool.input_schema},
+                              {"inputSchema", operations::PortableSchema(tool.input_schema)},
                               {"outputSchema", OutputSchema(tool.gives)},
                               {"annotations", tool.annotations}});
   }
@@ -211,8 +279,10 @@ Task<Answer<http::Response>> Server::CallTool(const Message& message, Origin ori
   const std::shared_ptr<ReplyMemory> memory = origin.reply_memory;
   Answer<ToolCall> call = ReadCall(*tool, message.params, std::move(origin), std::move(caller));
   CO_RETURN_IF_REFUSED(call);
+  const Value arguments = call->arguments;
   Answer<Result> result = co_await handles_.RunInTime(*tool, *std::move(call));
   CO_RETURN_IF_REFUSED(result);
+  AddWarnings(*tool, arguments, *result);
   http::Response response = Deliver(message, *result);
   // Here, so that a refusal comes as the tool's result.
   CO_RETURN_IF_REFUSED(memory->Keep(response.body.size()));

@@ -26,6 +26,10 @@ class Server {
 
  private:
   Task<Answer<http::Response>> Serve(http::Request request) const;
+  Task<http::Response> ServeBatch(const json::Array& batch, const Origin& origin,
+                                  const Answer<job::v1::Caller>& caller) const;
+  Task<http::Response> ServeMessage(const Message& message, Origin origin,
+                                    Answer<job::v1::Caller> caller) const;
   Task<Answer<http::Response>> Dispatch(const Message& message, Origin origin,
                                         job::v1::Caller caller) const;
   Task<Answer<json::Value>> ListTools(job::v1::Caller caller) const;

@@ -60,10 +60,12 @@ absl::Status CheckPath(std::string_view path, std::string_view field) {
 absl::StatusOr<std::string> ContentOf(const json::Value& file, std::string_view field) {
   const std::string* plain = file["content"].AsString();
   const std::string* encoded = file["contentBase64"].AsString();
-  if ((plain == nullptr) == (encoded == nullptr)) {
+  // Some clients fill in every member, and leave empty those that they do not mean.
+  const bool has_both = !file["content"].Text().empty() && !file["contentBase64"].Text().empty();
+  if (has_both || (plain == nullptr && encoded == nullptr)) {
     return Wrong(field, " must have either content or contentBase64.");
   }
-  if (plain != nullptr) return *plain;
+  if (encoded == nullptr || encoded->empty()) return std::string(file["content"].Text());
   return DecodeBase64(absl::StrCat(field, ".contentBase64"), *encoded);
 }
 
@@ -91,7 +93,10 @@ absl::Status PlanFiles(const json::Value& files, job::v1::Command& command) {
     }
     total += file.content().size();
   }
-  if (total > kMaxInputBytes) return Wrong("files must hold at most 1 MiB in all.");
+  if (total > kMaxInputBytes)
+    return Wrong(
+        "files must hold at most 1 MiB in all. To send more, start a session and write them "
+        "there.");
   return absl::OkStatus();
 }
 
@@ -144,8 +149,8 @@ json::Value WithWorkspaceProperties(json::Value schema) {
       "required": ["path"],
       "properties": {
         "path": {"type": "string"},
-        "content": {"type": "string"},
-        "contentBase64": {"type": "string"},
+        "content": {"type": "string", "minLength": 0},
+        "contentBase64": {"type": "string", "minLength": 0},
         "mode": {"type": "string", "description": "In octal, such as 755."}
       }
     }

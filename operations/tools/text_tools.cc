@@ -51,9 +51,11 @@ Operation StringTransform() {
                  "html_escape"]
       },
       "search": {"type": "string", "description": "For replace: the text to find, as it is."},
-      "replacement": {"type": "string", "description": "For replace: what to put in each place."},
+      "replacement": {"type": "string", "minLength": 0,
+                      "description": "For replace: what to put in each place."},
       "separator": {
         "type": "string",
+        "minLength": 0,
         "description": "For split. If absent, any white space; if empty, between characters."
       },
       "start": {"type": "integer", "description": "For slice: from 0; negative counts from the end."},

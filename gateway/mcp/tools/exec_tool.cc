@@ -2,6 +2,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "gateway/mcp/tools/tools.h"
+#include "operations/models/models.h"
 #include "operations/schema.h"
 #include "operations/sessions/kinds.h"
 #include "operations/sessions/sessions.h"
@@ -24,23 +25,37 @@ Value Pick(std::initializer_list<std::string_view> names) {
 Value Schema() {
   Value schema =
       Pick({"kind", "command", "endpoint", "action", "tool", "arguments", "instruction", "image"});
-  schema.Set("required", json::Array{"kind", "wallet_address"});
   return WithSessionProperties(WithProperty(std::move(schema), "params",
                                             Pick({"timeout_ms", "cwd", "env", "stdin", "background",
                                                   "interactive", "pty", "headers", "max_steps"})));
 }
 
+// With no `kind`, it is the one whose own argument is there.
 const Operation& KindOf(const Value& arguments) {
-  if (arguments["kind"] == "mcp") return operations::SandboxExecMcp();
-  return arguments["kind"] == "agent" ? operations::SandboxExecAgent() : operations::SandboxExec();
+  const auto is = [&](const char* kind, std::string_view own) {
+    if (!arguments["kind"].IsNull()) return arguments["kind"] == kind;
+    return arguments["command"].IsNull() && !arguments[own].IsNull();
+  };
+  if (is("mcp", "endpoint")) return operations::SandboxExecMcp();
+  return is("agent", "instruction") ? operations::SandboxExecAgent() : operations::SandboxExec();
 }
 
-// The shape that REST has, with nothing that this kind ignores: a policy must not be misled by it.
-Value Flatten(const Value& sent, const Operation& kind) {
-  Value arguments;
+// The shape that REST has, where the members of `params` stand beside the rest.
+Value Flatten(Value arguments) {
+  const Value params = arguments["params"];
+  if (!params.AsObject()) return arguments;
+  arguments.Erase("params");
+  for (const auto& [name, value] : *params.AsObject()) {
+    if (arguments[name].IsNull()) arguments.Set(name, value);
+  }
+  return arguments;
+}
+
+// Leaves out what this kind ignores: a policy must not be misled by it.
+Value KeepKnown(const Value& flat, const Operation& kind) {
+  Value arguments = Object();
   for (const auto& [name, schema] : *kind.schema["properties"].AsObject()) {
-    const Value& value = sent[name].IsNull() ? sent["params"][name] : sent[name];
-    if (!value.IsNull()) arguments.Set(name, value);
+    if (!flat[name].IsNull()) arguments.Set(name, flat[name]);
   }
   if (const std::string* given = arguments["endpoint"].AsString()) {
     const std::string endpoint(absl::StripAsciiWhitespace(*given));
@@ -55,8 +70,9 @@ Task<Answer<Result>> Exec(Sessions& sessions, agent::Agent& agent, const Ceiling
                           ToolCall call) {
   SessionRef session = TakeSession(call);
   const Operation& kind = KindOf(call.arguments);
+  call.arguments = operations::ReadLeniently(kind.schema, Flatten(call.arguments), call.warnings);
   Request request = RequestFor(std::move(call), kind, ceilings);
-  request.call.arguments = Flatten(request.sent, kind);
+  request.call.arguments = KeepKnown(request.call.arguments, kind);
   request.redacted = kind.Redact(request.call.arguments);
   Answer<Reply> reply = co_await (&kind == &operations::SandboxExecAgent()
                                       ? agent.Run(std::move(request), std::move(session))

@@ -26,9 +26,9 @@ constexpr std::string_view kWriteSchema = R"({
   "properties": {
     "path": {"type": "string", "description": "Relative to /workspace, or in ~ or /tmp."},
     "mode": {"type": "string", "description": "In octal, such as 755."},
-    "content": {"type": "string", "description": "Text, unless encoding is base64."},
+    "content": {"type": "string", "minLength": 0, "description": "Text, unless encoding is base64."},
     "encoding": {"type": "string", "enum": ["utf-8", "base64"], "default": "utf-8"},
-    "contentBase64": {"type": "string", "description": "Any bytes, in place of content."},
+    "contentBase64": {"type": "string", "minLength": 0, "description": "Any bytes, in place of content."},
     "append": {"type": "boolean", "default": false, "description": "Add to the file's end."}
   }
 })";
@@ -47,6 +47,9 @@ constexpr std::string_view kReadSchema = R"({
 absl::StatusOr<std::string> ContentOf(const Value& arguments) {
   const std::string* content = arguments["content"].AsString();
   const std::string* encoded = arguments["contentBase64"].AsString();
+  // Some clients fill in every member, and leave empty those that they do not mean.
+  if (content != nullptr && encoded != nullptr && encoded->empty()) encoded = nullptr;
+  if (content != nullptr && encoded != nullptr && content->empty()) content = nullptr;
   if ((content == nullptr) == (encoded == nullptr)) {
     return operations::Wrong("Send either content or contentBase64.");
   }

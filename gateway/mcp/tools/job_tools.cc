@@ -4,7 +4,9 @@
 
 #include "gateway/mcp/tools/tools.h"
 #include "gateway/request/qualify.h"
+#include "operations/browser/browser.h"
 #include "operations/catalog/catalog.h"
+#include "operations/models/models.h"
 
 namespace tollbox::gateway::mcp {
 namespace {
@@ -43,7 +45,7 @@ std::string PriceOf(const Operation& operation, const Listing& listing) {
 Task<Answer<Result>> RunJob(Pipeline& pipeline, const Operation& operation, ToolCall call) {
   Request request = RequestFor(std::move(call), operation, pipeline.settings().ceilings);
   if (operation.is_tool) {
-    request.call.dry_run = request.sent[kDryRun].AsBool().value_or(true);
+    request.call.dry_run = request.call.arguments[kDryRun].AsBool().value_or(true);
     request.call.arguments.Erase(kDryRun);
   }
   CO_RETURN_IF_REFUSED(Qualify(request));
@@ -86,7 +88,8 @@ Tool ToolOf(Pipeline& pipeline, const Operation& operation) {
   tool.run = std::bind_front(RunJob, std::ref(pipeline), std::cref(operation));
   tool.describe = [&operation](const Listing& listing) {
     return Describe(operation.description, PriceOf(operation, listing),
-                    LimitsOf(operation, listing), operation.example);
+                    LimitsOf(operation, listing),
+                    operations::PortableArguments(operation.schema, operation.example));
   };
   return tool;
 }
@@ -106,7 +109,11 @@ operations::Ceilings CeilingsOf(const Operation& operation, const Listing& listi
 std::string LimitsOf(const Operation& operation, const Listing& listing) {
   const Request request = UsualRequest(operation, listing);
   const job::v1::Limits& limits = request.job.limits();
-  std::string text = absl::StrCat(limits.wall_time().seconds(), " s");
+  // The browser's wall time is only a backstop.
+  const json::Value visit = operations::BrowserArgumentsOf(request.job);
+  const int64_t seconds =
+      visit["timeout_ms"].AsInteger().value_or(limits.wall_time().seconds() * 1000) / 1000;
+  std::string text = absl::StrCat(seconds, " s");
   if (!operation.schema["properties"]["timeout_ms"].IsNull()) {
     absl::StrAppend(&text, ", or up to ", ToInt64Seconds(request.call.ceilings.wall_time),
                     " s with timeout_ms");

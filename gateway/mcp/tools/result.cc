@@ -9,6 +9,7 @@
 #include "libs/text/text.h"
 #include "operations/mcp_meta.h"
 #include "operations/sandbox/arguments.h"
+#include "operations/schema.h"
 
 namespace tollbox::gateway::mcp {
 namespace {
@@ -45,6 +46,13 @@ void ShowDecoded(const Value& output, Result& result) {
   // What a cell has shown.
   for (const Value& shown : Items(output["results"])) {
     if (!result.ShowImage(Decoded(shown["png"]))) result.ShowImage(Decoded(shown["jpeg"]));
+  }
+  // What the browser has taken.
+  result.ShowImage(Decoded(output["screenshot"]));
+  if (output["pdf"].AsString()) {
+    const Object file = {
+        {"uri", "tollbox:page.pdf"}, {"mimeType", "application/pdf"}, {"blob", output["pdf"]}};
+    result.further_blocks.emplace_back(Object{{"type", "resource"}, {"resource", file}});
   }
   // What another MCP server answered.
   for (const Value& block : Items(output["content"])) {
@@ -116,12 +124,16 @@ Value Result::Render(bool whole) const {
   return result;
 }
 
-Value OutputSchema(json::Array required) {
-  return Object{
-      {"type", "object"},
-      {"anyOf", json::Array{Object{{"required", std::move(required)}},
-                            Object{{"required", json::Array{"handle"}}},
-                            Object{{"required", json::Array{"status", "code", "detail"}}}}}};
+Value OutputSchema(const json::Array& gives) {
+  static const Value& shared = *new Value(operations::Literal(R"({
+    "code": {"type": "string", "description": "Names a refusal."},
+    "detail": {"type": "string", "description": "A refusal's cause and cure."},
+    "handle": {"type": "string", "description": "For get_result, if the job still runs."},
+    "warnings": {"type": "array", "items": {"type": "string"}, "description": "What was ignored."}
+  })"));
+  Value schema = Object{{"type", "object"}, {"properties", shared}};
+  if (!gives.empty()) schema.Set("description", "An answer always has " + json::Write(gives) + ".");
+  return schema;
 }
 
 std::optional<std::string_view> ImageType(std::string_view bytes) {

@@ -36,9 +36,9 @@ struct Result {
   std::function<void()> on_delivered = nullptr;
 };
 
-// What `fields` always fits. A strict client checks refusals and offers against it too.
-// `required` names the members of the tool's own answer.
-json::Value OutputSchema(json::Array required);
+// What `fields` always fits. A strict client checks refusals and offers against it too, so it
+// requires nothing. `gives` names the members of the tool's own answer.
+json::Value OutputSchema(const json::Array& gives);
 
 // Such as "image/png", judged by the first bytes.
 std::optional<std::string_view> ImageType(std::string_view bytes);

@@ -51,7 +51,8 @@ Tool StartTool(Sessions& sessions, const Ceilings& ceilings) {
                 absl::StrCat(
                     start.description,
                     " Then use sandbox_exec or sandbox_code. It has bash, Python, Node, git "
-                    "and jq; the image \"data\" adds numpy, pandas and matplotlib. Unless "
+                    "and jq; the image \"data\" adds pandas, scipy and matplotlib, and \"dev\" "
+                    "compilers. Unless "
                     "you have an API key, keep the session_token: the free tools need it."),
                 PriceOfTime(listing),
                 absl::StrCat("a day; ", granted.memory_bytes >> 20, " MiB of memory; ",
@@ -205,8 +206,10 @@ SessionRef TakeSession(ToolCall& call) {
                      .label = std::string(call.arguments["wallet_address"].Text())};
   if (session.token.empty()) session.token = call.arguments["sessionToken"].Text();
   if (session.token.empty()) session.token = FindHeader(call.origin.headers, "x-session-token");
-  call.arguments.Erase("session_token");
-  call.arguments.Erase("sessionToken");
+  for (const std::string_view name : {"session_token", "sessionToken"}) {
+    call.arguments.Erase(name);
+    call.sent.Erase(name);
+  }
   return session;
 }
 

@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "gateway/request/qualify.h"
 #include "libs/evm/dollars.h"
 #include "libs/json/json.h"
 
@@ -15,14 +16,16 @@ std::string Listing::Price(const std::string& price_class) const {
 
 Request RequestFor(ToolCall call, const operations::Operation& operation,
                    const operations::Ceilings& ceilings) {
+  call.warnings.append_range(IgnoredArguments(operation, call.arguments));
   return {.origin = std::move(call.origin),
           .caller = std::move(call.caller),
           .operation = &operation,
           .call = {.arguments = call.arguments, .ceilings = ceilings},
-          .sent = call.arguments,
+          .sent = std::move(call.sent),
           .redacted = operation.Redact(call.arguments),
           .idempotency_key = std::move(call.idempotency_key),
-          .on_held = std::move(call.on_held)};
+          .on_held = std::move(call.on_held),
+          .warnings = std::move(call.warnings)};
 }
 
 std::string Describe(std::string_view purpose, std::string_view price, std::string_view limits,

@@ -17,8 +17,11 @@ struct ToolCall {
   // Its headers include the message's `_meta`, for payment-svc.
   Origin origin;
   job::v1::Caller caller;
-  // They fit the tool's schema.
+  // As they were meant. They fit the tool's schema, and are what the policy judges.
   json::Value arguments;
+  // As they were sent, which is what a receipt commits to.
+  json::Value sent;
+  std::vector<std::string> warnings;
   std::string idempotency_key;
   // A tool that chooses how long to wait answers by then.
   absl::Time deadline;
@@ -41,6 +44,7 @@ struct Tool {
   std::string name;
   // What a policy calls it. Empty if it only follows up on other tools.
   std::string operation;
+  // What its arguments are checked against. Clients are shown its portable form.
   json::Value input_schema;
   // The members that its answer always has.
   json::Array gives = {"jobId", "proofHash"};
@@ -51,7 +55,7 @@ struct Tool {
   std::function<Task<Answer<Result>>(ToolCall)> run;
 };
 
-// All of a job's request that is not in its arguments. The receipt commits to `call.arguments`.
+// All of a job's request that is not in its arguments.
 Request RequestFor(ToolCall call, const operations::Operation& operation,
                    const operations::Ceilings& ceilings);
 
