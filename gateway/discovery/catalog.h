@@ -32,6 +32,8 @@ struct Catalog {
   // Less those that the caller's policy hides.
   std::vector<operations::Usage> usages;
   v1::GetTariffResponse tariff;
+  // The gateway's, or where it has its own, the caller's key's.
+  operations::Ceilings ceilings;
 };
 
 // /catalog.json.

@@ -1,5 +1,6 @@
 #include "gateway/discovery/catalog.h"
 #include "gateway/discovery/routes.h"
+#include "gateway/request/qualify.h"
 #include "operations/accounts/credits.h"
 
 namespace tollbox::gateway::discovery {
@@ -14,6 +15,8 @@ Task<Answer<Catalog>> CatalogFor(const Pipeline& pipeline, const Services& servi
   if (pipeline.settings().keys_required) hidden->insert(operations::Credits().name);
 
   Catalog catalog{.url = pipeline.settings().public_url};
+  catalog.ceilings = pipeline.settings().ceilings;
+  ApplyGrant(caller->ceilings(), catalog.ceilings);
   v1::GetTariffRequest request;
   for (const operations::Usage& usage : operations::Usages()) {
     if (hidden->contains(usage.operation->name)) continue;

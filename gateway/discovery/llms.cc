@@ -9,6 +9,7 @@
 #include "gateway/embedded.h"
 #include "libs/evm/dollars.h"
 #include "libs/json/json.h"
+#include "operations/models/models.h"
 
 namespace tollbox::gateway::discovery {
 namespace {
@@ -20,7 +21,9 @@ std::string Access(const Catalog& catalog) {
   }
   std::string text =
       "A request with no credential gets a 402 with offers. Pay one, and send the same request "
-      "again; a stock client does both. A key goes in the header `X-API-Key`.\n";
+      "again; a stock client does both. `@x402/fetch` pays up to $1 unless you raise its "
+      "`spendControls`, and the older `x402-fetch` up to $0.10. A key goes in the header "
+      "`X-API-Key`.\n";
   for (const v1::WayToPay& way : catalog.tariff.ways()) {
     absl::StrAppend(&text, "\n- ", way.title(), ": ", way.description());
   }
@@ -49,8 +52,9 @@ std::string Arguments(const json::Value& schema) {
     const bool needed = required != nullptr && std::ranges::contains(*required, json::Value(name));
     const std::string type = absl::StrReplaceAll(kind.IsNull() ? "any" : json::Write(kind),
                                                  {{"\"", ""}, {"[", ""}, {"]", ""}, {",", " | "}});
+    const std::string description = operations::DescribeWithLimits(member);
     absl::StrAppend(&text, "- `", name, "` (", type, needed ? ", required)" : ")",
-                    member["description"].IsNull() ? "" : ": ", member["description"].Text(), "\n");
+                    description.empty() ? "" : ": ", description, "\n");
   }
   return text;
 }
@@ -63,7 +67,20 @@ std::string Operations(const Catalog& catalog) {
                     "\n```\nPOST ", catalog.url, usage.route, "\n", json::Write(usage.example),
                     "\n```");
   };
-  return absl::StrJoin(catalog.usages, "\n\n", append);
+  // So that the examples work from top to bottom, a session is started before it is used.
+  std::vector<operations::Usage> usages = catalog.usages;
+  std::ranges::stable_partition(
+      usages, [](const operations::Usage& usage) { return !usage.operation->in_session; });
+  return absl::StrJoin(usages, "\n\n", append);
+}
+
+std::string SandboxLimits(const operations::Ceilings& most) {
+  return absl::StrCat("- `timeout_ms` may be at most ", absl::ToInt64Milliseconds(most.wall_time),
+                      ". A sandbox or a small session has ", most.memory_bytes >> 20,
+                      " MiB of memory, ", most.disk_bytes >> 20, " MiB of files and ",
+                      most.processes, " processes.\n- A reply keeps ", most.kept_output_bytes >> 20,
+                      " MiB of each stream, and a command is stopped once it has written ",
+                      most.output_bytes >> 20, " MiB. Send a long log to a file.");
 }
 
 std::string Routes(const json::Value& openapi) {
@@ -83,6 +100,7 @@ std::string LlmsText(const Catalog& catalog) {
   return absl::StrReplaceAll(Embedded("discovery/llms.txt").value(),
                              {{"$URL", catalog.url},
                               {"$ACCESS", Access(catalog)},
+                              {"$LIMITS", SandboxLimits(catalog.ceilings)},
                               {"$OPERATIONS", Operations(catalog)},
                               {"$ROUTES", Routes(OpenApi(catalog))}});
 }

@@ -91,7 +91,9 @@ absl::Status CheckInputSize(const job::v1::Command& command) {
   size_t bytes = command.code().size() + command.standard_input().size();
   for (const job::v1::File& file : command.files()) bytes += file.content().size();
   if (bytes <= kMaxInputBytes) return absl::OkStatus();
-  return Wrong("code, stdinBase64 and files must hold at most 1 MiB in all, once decoded.");
+  return Wrong(
+      "code, stdinBase64 and files must hold at most 1 MiB in all, once decoded. To send more, use "
+      "a session.");
 }
 
 absl::StatusOr<job::v1::Job> PlanRun(const Call& call) {
@@ -100,7 +102,6 @@ absl::StatusOr<job::v1::Job> PlanRun(const Call& call) {
   job::v1::Command& command = *job.mutable_command();
   command.set_require_gvisor(true);
   command.set_forbid_network(true);
-  command.set_working_directory(kWorkspace);
   command.set_image(arguments["image"].Text());
   ABSL_RETURN_IF_ERROR(arguments["command"].IsNull() ? PlanCode(arguments, command)
                                                      : PlanRunCommand(arguments, command));

@@ -38,6 +38,18 @@ std::unexpected<Problem> Paused(const Session& session) {
               Refuse(ProblemKind::kConflict, "session_rolled_back", detail));
 }
 
+std::unexpected<Problem> Lost(const Session& session) {
+  const bool was_stored = session.has_save_time() || session.pause() != PAUSE_UNSPECIFIED;
+  const std::string_view why = was_stored
+                                   ? "ended while we could not read its files from our store"
+                                   : "was lost when its sandbox failed, before its first save";
+  return With({{"refunded", true}},
+              Refuse(ProblemKind::kGone, "session_lost",
+                     absl::StrCat("This session ", why,
+                                  ". That is our fault, so its unused time is refunded. ",
+                                  "Its files are gone: start a new one.")));
+}
+
 }  // namespace
 
 bool IsOpen(const Session& session) {
@@ -68,8 +80,7 @@ Answer<> CheckActive(const Session& session) {
     case STATE_KILLED:
       return Gone("session_killed", "was ended by the operator, or lost its key");
     default:
-      return With({{"refunded", true}},
-                  Gone("session_lost", "was lost by our fault, so its unused time is refunded"));
+      return Lost(session);
   }
 }
 

@@ -41,11 +41,18 @@ Task<Answer<Session>> SessionClient::Find(const job::v1::Caller& caller,
   FindSessionRequest request;
   request.set_session_id(text::ToValidUtf8(named.id));
   request.set_token(named.token);
+  request.set_token_kind(named.token_kind);
   *request.mutable_caller() = caller;
   request.set_label(text::ToValidUtf8(named.label));
   auto found = co_await services_.iam.Ask<FindSessionResponse>(request);
   CO_RETURN_IF_REFUSED(found);
   const bool is_named = !named.id.empty() || !named.token.empty();
+  if (!is_named && caller.key_id().empty() && caller.payer().empty()) {
+    co_return Refuse(
+        ProblemKind::kNotFound, "no_active_sandbox",
+        "This call has no key and pays nothing, so it needs the session's token. Send "
+        "the session_token that sandbox_start gave you, or if you have none, start a session.");
+  }
   if (!found->has_session() || (!is_named && !IsOpen(found->session()))) co_return NotFound(named);
   // Or one key's policy and another's network could be had together.
   const std::string& owner = found->session().owner().key_id();
@@ -94,6 +101,25 @@ Task<Answer<Session>> SessionClient::End(std::string id, State state) const {
   co_return ended->session();
 }
 
+Task<Answer<>> SessionClient::SetTimeout(Session& session, absl::Duration timeout,
+                                         bool may_shorten) const {
+  SetTimeoutRequest request;
+  request.set_session_id(session.id());
+  *request.mutable_timeout() = rpc::ToProto(timeout);
+  request.set_may_shorten(may_shorten);
+  auto set = co_await services_.iam.Ask<SetTimeoutResponse>(request);
+  CO_RETURN_IF_REFUSED(set);
+  session = set->session();
+  co_await Reconcile(session);
+  co_return CheckOpen(session);
+}
+
+Task<> SessionClient::EndProcesses(Session& session) const {
+  if (session.sandbox_plan() != SANDBOX_PLAN_PARK) co_return;
+  co_await CloseSandbox(services_, session.executor(), NameOf(session));
+  co_await Reconcile(session);
+}
+
 Task<bool> SessionClient::Reconcile(Session& session) const {
   std::vector<Finding> findings = co_await gateway::Reconcile(services_, {session});
   session = std::move(findings.front().session);
@@ -115,13 +141,11 @@ Task<Answer<>> SessionClient::Reserve(Session& session, ReserveSessionRequest re
   co_return holds ? Answer<>() : std::unexpected(WhereItWent(session));
 }
 
-Task<> SessionClient::Release(const Session& session, std::string reservation_id,
-                              absl::Duration ttl) const {
+Task<> SessionClient::Release(const Session& session, std::string reservation_id) const {
   if (!HasSandbox(session)) co_return;
   ReleaseSessionRequest request;
   *request.mutable_sandbox() = NameOf(session);
   request.set_reservation_id(std::move(reservation_id));
-  *request.mutable_ttl() = rpc::ToProto(ttl);
   const Service executor = ExecutorOf(session);
   (co_await executor.client().Call<ReleaseSessionResponse>(request, kCallTimeout)).IgnoreError();
 }
