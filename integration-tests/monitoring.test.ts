@@ -141,6 +141,9 @@ test("every dashboard query returns data", async () => {
 
 test("the printed link opens the graphs", { skip: noBrowser }, async (context) => {
   await waitFor("the link", () => stack.output.includes(stack.about.graphsUrl));
+  // A rate needs a sample from before the call.
+  await waitFor("a scrape", async () => (await values("tollbox_gateway_calls_total")).length);
+  expectResult(await stack.internal.exec(randomJob()));
   const page = await openPage(context, [stack.about.prometheusUrl]);
   await page.goto(stack.about.graphsUrl);
   const figure = (title) => page.locator("figure", { has: page.getByText(title, { exact: true }) }).first();

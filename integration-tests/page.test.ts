@@ -93,6 +93,8 @@ test("it runs a tool, verifies the receipt, and refuses an altered request or re
 });
 
 test("it refuses a receipt, a path or a signature that the server altered", options, async (context) => {
+  // The first entry of a log has no path to alter.
+  await stack.internal.exec(randomJob());
   const page = await open(context);
   await run(page, "math_compute");
   const proof = (await stack.http.get(`/proofs/${await page.inputValue("#proof-hash")}`)).json;
