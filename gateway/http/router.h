@@ -16,6 +16,7 @@ inline constexpr std::string_view kCorsHeaders =
     "Access-Control-Allow-Origin: *\r\nAccess-Control-Expose-Headers: *\r\n";
 
 struct Route {
+  // "*" means any.
   std::string method;
   // A placeholder matches one segment. One that ends the path matches all the rest, unless it is
   // {id}.
@@ -24,6 +25,14 @@ struct Route {
   std::function<Task<Answer<Response>>(Request request)> handler;
   // The handler starts on the first piece of a large body, and reads the rest as it has room.
   bool streams_body = false;
+  // With that: the body comes as someone types, so each piece is passed on at once, and the
+  // silences between them may be long.
+  bool body_is_live = false;
+  // These two are for a route of another product's API, which our own listings leave out. The
+  // first writes a refusal in that API's form. The second picks the requests that are meant for it,
+  // where its path is not enough.
+  Response (*refusal)(const Problem& problem) = nullptr;
+  bool (*applies)(const Headers& headers) = nullptr;
 };
 
 class Router {
@@ -31,6 +40,8 @@ class Router {
   void Add(Route route) { routes_.push_back(std::move(route)); }
   // The hosts that these serve never reach a route. They must outlive the router.
   void RelayTo(const Upstreams& upstreams) { upstreams_ = &upstreams; }
+
+  const std::vector<Route>& routes() const { return routes_; }
 
   // Null if the request is for the routes.
   const Upstreams* UpstreamsFor(const Headers& headers) const;
