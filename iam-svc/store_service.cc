@@ -4,6 +4,7 @@
 #include "iam-svc/incidents/restrictions.h"
 #include "iam-svc/sessions/patrol.h"
 #include "iam-svc/sessions/ports.h"
+#include "iam-svc/sessions/recovery.h"
 #include "iam-svc/sessions/saves.h"
 #include "iam-svc/sessions/snapshots.h"
 
@@ -26,6 +27,8 @@ void StoreService::AddTo(rpc::Server& server) {
         sessions::Report>(server);
   Serve<sessions::NoteChange, sessions::BeginSave, sessions::CommitSave, sessions::BeginResume,
         sessions::FinishResume>(server);
+  Serve<sessions::AddSdkTokens, sessions::SetTimeout>(server);
+  Serve<sessions::RecoverWallet>(server);
   Serve<sessions::OpenPort, sessions::ClosePort, sessions::FindPort>(server);
   Serve<sessions::BeginSnapshot, sessions::CommitSnapshot, sessions::FindSnapshots,
         sessions::DeleteSnapshot>(server);

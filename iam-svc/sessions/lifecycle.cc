@@ -33,6 +33,7 @@ bool Lifecycle::Activate(const v1::Placement& placement, absl::Duration ttl, abs
   if (state != v1::STATE_STARTING || placement.epoch() != epoch) return false;
   Place(placement);
   StartClock(ttl, now);
+  spare = absl::ZeroDuration();
   bought_at = now;
   saves.Restart(/*processes_kept=*/false, now);
   return true;
@@ -61,6 +62,21 @@ bool Lifecycle::Extend(absl::Duration ttl, absl::Time now) {
     StartClock(ttl, now);
   }
   return true;
+}
+
+void Lifecycle::SetTimeout(absl::Duration timeout, absl::Time now) {
+  if (!IsLive() || StateAt(now) != state) return;
+  const absl::Duration left = TimeLeft(now);
+  const absl::Duration gained = std::clamp(timeout - left, -left, spare);
+  spare -= gained;
+  if (state == v1::STATE_PAUSED) {
+    time_left += gained;
+  } else if (now < ExpiryAt(now)) {
+    expires_at += gained;
+  } else if (gained > absl::ZeroDuration()) {
+    // It was waiting for its pause.
+    StartClock(gained, now);
+  }
 }
 
 void Lifecycle::End(v1::State cause, absl::Time now) {
@@ -279,6 +295,8 @@ void Lifecycle::SeeAlive(const v1::Observation& seen, absl::Time now) {
   seen_at = now;
   saves.Observe(seen.packing(), now);
   const absl::Duration overtime = now - expires_at;
+  // Its executor never takes time back, and so knows nothing of a timeout that was shortened.
+  if (spare > absl::ZeroDuration()) state = StateAt(now);
   if (overtime < kLongestOvertime) return;
   if (pause_on_expiry) {
     GiveUpSandbox();

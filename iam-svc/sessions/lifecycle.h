@@ -52,6 +52,8 @@ struct Lifecycle {
   bool Activate(const v1::Placement& placement, absl::Duration ttl, absl::Time now);
   void Abandon(const v1::Placement& placement, absl::Time now);
   bool Extend(absl::Duration ttl, absl::Time now);
+  // Gives it that much time from now, or all that is paid for if that is less.
+  void SetTimeout(absl::Duration timeout, absl::Time now);
   // REQUIRES: `cause` is STATE_STOPPED or STATE_KILLED.
   void End(v1::State cause, absl::Time now);
   // Gives up on a start or a resume that has taken too long, and ends a pause that has.
@@ -102,7 +104,9 @@ struct Lifecycle {
   absl::Time bought_at;
   // What it had left when its clock last started or stopped.
   absl::Duration time_left;
-  // It has ended, and `time_left` goes back. This is never undone.
+  // Paid for, and kept off its clock by a timeout.
+  absl::Duration spare;
+  // It has ended, and `time_left` and `spare` go back. This is never undone.
   bool refundable = false;
 
   SaveTracker saves;

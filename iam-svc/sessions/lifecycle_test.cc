@@ -286,6 +286,35 @@ TEST_F(SessionClock, LosesAMinuteOnlyToAPauseOfItsOwner) {
   EXPECT_EQ(Left(), absl::Minutes(59));
 }
 
+TEST_F(SessionClock, ATimeoutMovesTimeAndNeitherMakesNorLosesAny) {
+  std::mt19937 random(1);
+  absl::Duration paid = absl::Hours(1);
+  for (int step = 0; step < 200; ++step) {
+    const absl::Duration timeout = absl::Minutes(2 + random() % 90);
+    life_.SetTimeout(timeout, now_);
+    ASSERT_EQ(Left(), std::min(timeout, paid));
+    ASSERT_EQ(Left() + life_.spare, paid);
+    if (life_.state == STATE_PAUSED) {
+      ASSERT_TRUE(Resume(/*by_owner=*/false));
+    } else if (random() % 3 == 0) {
+      Pause(PAUSE_BY_SERVER);
+    } else {
+      Watch(absl::Seconds(10));
+      paid -= absl::Seconds(10);
+    }
+  }
+}
+
+TEST_F(SessionClock, HasItsSandboxClosedAtAShortenedTimeoutForGood) {
+  life_.SetTimeout(absl::Seconds(20), now_);
+  Watch(absl::Seconds(10));
+  EXPECT_EQ(life_.Plan(now_), v1::SANDBOX_PLAN_KEEP);
+  Watch(absl::Seconds(10));
+  life_.SetTimeout(absl::Minutes(5), now_);
+  EXPECT_EQ(life_.Plan(now_), v1::SANDBOX_PLAN_CLOSE);
+  EXPECT_FALSE(life_.refundable);
+}
+
 TEST_F(SessionClock, StaysStoppedForAsLongAsAResumeReportsProgress) {
   Pause(PAUSE_BY_SERVER);
   EXPECT_TRUE(life_.BeginResume(/*by_owner=*/false, now_));

@@ -65,10 +65,11 @@ absl::StatusOr<v1::ClosePortResponse> ClosePort(Transaction& transaction,
 absl::StatusOr<v1::FindPortResponse> FindPort(Transaction& transaction,
                                               const v1::FindPortRequest& request, absl::Time now) {
   v1::FindPortResponse response;
-  const std::optional<Row> row = transaction.QueryOne(R"(
+  const std::optional<Row> row = transaction.QueryOne(
+      R"(
       SELECT sessions.*, port, job_id FROM session_ports JOIN sessions ON id = session_id
-      WHERE hash = $1)",
-                                                      {Bytes{HashOfName(request.name())}});
+      WHERE hash = $1 OR session_id = $2 AND port = $3 LIMIT 1)",
+      {Bytes{HashOfName(request.name())}, request.session_id(), request.port()});
   if (!row) return response;
   response.set_port(static_cast<int32_t>(row->Integer("port")));
   response.set_job_id(row->Text("job_id"));

@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
+#include <google/protobuf/util/time_util.h>
 
 #include "common/rpc/time.h"
 #include "iam-svc/keys/grant.h"
@@ -35,7 +36,8 @@ void WriteLifecycle(Transaction& transaction, std::string_view id, const Lifecyc
         processes_kept = $20, resumed_unasked = $21,
         unsaved = $22, changed = $23,
         newest_save = $24, save_began_at = $25, saving_until = $26, pausing = $27, packing = $28,
-        committed_save = $29, saved_at = $30, saved_bytes = $31, resting_until = $32
+        committed_save = $29, saved_at = $30, saved_bytes = $31, resting_until = $32,
+        spare_us = $33
       WHERE id = $1)", {id,
         v1::State_Name(life.state), life.delivered, IsClosed(life),
         life.epoch, life.placed, life.executor, life.instance,
@@ -46,7 +48,8 @@ void WriteLifecycle(Transaction& transaction, std::string_view id, const Lifecyc
         life.processes_kept, life.resumed_unasked,
         saves.unsaved, saves.changed,
         saves.newest, saves.began_at, saves.saving_until, saves.pausing, saves.packing,
-        saves.committed, saves.saved_at, saves.bytes, saves.resting_until});
+        saves.committed, saves.saved_at, saves.bytes, saves.resting_until,
+        absl::ToInt64Microseconds(life.spare)});
   // clang-format on
 }
 
@@ -69,7 +72,8 @@ void WriteConsequences(Transaction& transaction, std::string_view id, const Life
         VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING)",
                         {id, stray.executor, stray.instance, stray.epoch, now});
   }
-  if (life.refundable && !before.refundable) OweRefunds(transaction, id, life.time_left);
+  if (life.refundable && !before.refundable)
+    OweRefunds(transaction, id, life.time_left + life.spare);
   if (IsClosed(life) != IsClosed(before) && life.saves.newest > 0) {
     // A save that is under way may write more objects.
     const absl::Time quiet_at = std::max(now, life.saves.saving_until);
@@ -100,7 +104,7 @@ absl::StatusOr<v1::Session> Describe(Transaction& transaction, const Row& row, L
   session.set_id(row.Text("id"));
   session.set_label(row.Text("label"));
   session.set_image(row.Text("image"));
-  *session.mutable_create_time() = ToTimestamp(row.Time("created_at"));
+  *session.mutable_create_time() = ToExactTimestamp(row.Time("created_at"));
   ABSL_RETURN_IF_ERROR(ParseColumn(row, "terms", *session.mutable_terms()));
   if (life.HasEnded()) session.mutable_terms()->clear_environment();
   ABSL_RETURN_IF_ERROR(ParseColumn(row, "isolation", *session.mutable_isolation()));
@@ -112,6 +116,8 @@ absl::StatusOr<v1::Session> Describe(Transaction& transaction, const Row& row, L
   session.set_state(life.StateAt(now));
   *session.mutable_expire_time() = ToTimestamp(life.ExpiryAt(now));
   *session.mutable_time_left() = rpc::ToProto(life.TimeLeft(now));
+  *session.mutable_spare_time() = rpc::ToProto(life.spare);
+  *session.mutable_buy_time() = ToExactTimestamp(life.bought_at);
   session.set_epoch(life.epoch);
   if (life.placed || life.state != v1::STATE_PAUSED) {
     session.set_executor(life.executor);
@@ -169,6 +175,7 @@ absl::StatusOr<Lifecycle> LifecycleOf(const Row& row) {
                  .pause_on_expiry = row.Flag("pause_on_expiry"),
                  .bought_at = row.Time("bought_at"),
                  .time_left = absl::Microseconds(row.Integer("time_left_us")),
+                 .spare = absl::Microseconds(row.Integer("spare_us")),
                  .refundable = row.Flag("refundable"),
                  .saves = {.unsaved = row.Flag("unsaved"),
                            .changed = row.Flag("changed"),
@@ -222,6 +229,10 @@ int64_t SizeOf(const v1::Manifest& manifest) {
   int64_t bytes = 0;
   for (const v1::Manifest::Chunk& chunk : manifest.chunks()) bytes += chunk.size();
   return bytes;
+}
+
+google::protobuf::Timestamp ToExactTimestamp(absl::Time time) {
+  return google::protobuf::util::TimeUtil::MicrosecondsToTimestamp(absl::ToUnixMicros(time));
 }
 
 std::string OwningPayer(const job::v1::Caller& caller) {

@@ -35,6 +35,9 @@ int64_t SizeOf(const v1::Manifest& manifest);
 void WriteIsolation(postgres::Transaction& transaction, std::string_view id,
                     const job::v1::Isolation& isolation);
 
+// To the microsecond, so that it puts things in order.
+google::protobuf::Timestamp ToExactTimestamp(absl::Time time);
+
 // Only where there is no key is the payer the owner.
 std::string OwningPayer(const job::v1::Caller& caller);
 

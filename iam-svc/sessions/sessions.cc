@@ -42,9 +42,10 @@ std::optional<Row> FindRow(Transaction& transaction, const v1::FindSessionReques
   if (!request.token().empty()) {
     return transaction.QueryOne(R"(
         SELECT sessions.* FROM session_tokens JOIN sessions ON id = session_id
-        WHERE hash = $1 AND $2 IN ('', id)
+        WHERE hash = $1 AND $2 IN ('', id) AND kind = $4
           AND (lower($3) IN ('', 'anon') OR lower(label) IN ('', 'anon', lower($3))))",
-                                {Bytes{crypto::Sha256({request.token()})}, id, label});
+                                {Bytes{crypto::Sha256({request.token()})}, id, label,
+                                 v1::TokenKind_Name(request.token_kind())});
   }
   const job::v1::Caller& caller = request.caller();
   if (IsAnonymous(caller)) return std::nullopt;
@@ -149,6 +150,7 @@ absl::StatusOr<v1::ActivateSessionResponse> Activate(Transaction& transaction,
   const absl::Duration ttl = rpc::FromProto(request.ttl());
   return With<v1::ActivateSessionResponse>(Apply(transaction, id, now, [&](Lifecycle& life) {
     if (!life.Activate(request.placement(), ttl, now)) return;
+    if (request.has_timeout()) life.SetTimeout(rpc::FromProto(request.timeout()), now);
     RecordPurchase(transaction, id, id, ttl);
     WriteIsolation(transaction, id, request.isolation());
   }));
@@ -177,9 +179,26 @@ absl::StatusOr<v1::IssueTokenResponse> IssueToken(Transaction& transaction,
                        }).status());
   transaction.Execute(R"(
       DELETE FROM session_tokens WHERE hash IN (
-        SELECT hash FROM session_tokens WHERE session_id = $1 ORDER BY sequence DESC OFFSET $2))",
+        SELECT hash FROM session_tokens WHERE session_id = $1 AND kind = 'TOKEN_KIND_UNSPECIFIED'
+        ORDER BY sequence DESC OFFSET $2))",
                       {id, kTokensKept});
   return response;
+}
+
+absl::StatusOr<v1::AddSdkTokensResponse> AddSdkTokens(Transaction& transaction,
+                                                      const v1::AddSdkTokensRequest& request,
+                                                      absl::Time now) {
+  const std::string& id = request.session_id();
+  const auto add = [&](Lifecycle& life) {
+    life.delivered = true;
+    transaction.Execute(R"(
+        INSERT INTO session_tokens (session_id, hash, kind)
+        VALUES ($1, $2, 'TOKEN_KIND_ACCESS'), ($1, $3, 'TOKEN_KIND_TRAFFIC') ON CONFLICT DO NOTHING)",
+                        {id, Bytes{crypto::Sha256({request.access_token()})},
+                         Bytes{crypto::Sha256({request.traffic_token()})}});
+  };
+  ABSL_RETURN_IF_ERROR(Apply(transaction, id, now, add).status());
+  return v1::AddSdkTokensResponse();
 }
 
 absl::StatusOr<v1::FindSessionResponse> Find(Transaction& transaction,
@@ -199,6 +218,16 @@ absl::StatusOr<v1::ExtendSessionResponse> Extend(Transaction& transaction,
     if (transaction.QueryOne("SELECT FROM session_purchases WHERE job_id = $1", {job_id})) return;
     if (life.Extend(ttl, now)) RecordPurchase(transaction, id, job_id, ttl);
   }));
+}
+
+absl::StatusOr<v1::SetTimeoutResponse> SetTimeout(Transaction& transaction,
+                                                  const v1::SetTimeoutRequest& request,
+                                                  absl::Time now) {
+  const absl::Duration timeout = rpc::FromProto(request.timeout());
+  return With<v1::SetTimeoutResponse>(
+      Apply(transaction, request.session_id(), now, [&](Lifecycle& life) {
+        if (request.may_shorten() || timeout > life.TimeLeft(now)) life.SetTimeout(timeout, now);
+      }));
 }
 
 absl::StatusOr<v1::EndSessionResponse> End(Transaction& transaction,

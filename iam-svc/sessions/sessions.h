@@ -31,11 +31,17 @@ absl::StatusOr<v1::AbandonSessionResponse> Abandon(postgres::Transaction& transa
 absl::StatusOr<v1::IssueTokenResponse> IssueToken(postgres::Transaction& transaction,
                                                   const v1::IssueTokenRequest& request,
                                                   absl::Time now);
+absl::StatusOr<v1::AddSdkTokensResponse> AddSdkTokens(postgres::Transaction& transaction,
+                                                      const v1::AddSdkTokensRequest& request,
+                                                      absl::Time now);
 absl::StatusOr<v1::FindSessionResponse> Find(postgres::Transaction& transaction,
                                              const v1::FindSessionRequest& request, absl::Time now);
 absl::StatusOr<v1::ExtendSessionResponse> Extend(postgres::Transaction& transaction,
                                                  const v1::ExtendSessionRequest& request,
                                                  absl::Time now);
+absl::StatusOr<v1::SetTimeoutResponse> SetTimeout(postgres::Transaction& transaction,
+                                                  const v1::SetTimeoutRequest& request,
+                                                  absl::Time now);
 absl::StatusOr<v1::EndSessionResponse> End(postgres::Transaction& transaction,
                                            const v1::EndSessionRequest& request, absl::Time now);
 absl::StatusOr<v1::ListSessionsResponse> List(postgres::Transaction& transaction,

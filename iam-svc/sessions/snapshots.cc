@@ -24,10 +24,11 @@ v1::Snapshot SnapshotOf(const Row& row) {
   v1::Snapshot snapshot;
   snapshot.set_id(row.Text("id"));
   snapshot.set_session_id(row.Text("session_id"));
+  snapshot.set_name(row.Text("name"));
   snapshot.set_image(row.Text("image"));
   snapshot.set_digest(row.Text("digest"));
   snapshot.set_bytes(row.Integer("bytes"));
-  *snapshot.mutable_create_time() = ToTimestamp(row.Time("created_at"));
+  *snapshot.mutable_create_time() = ToExactTimestamp(row.Time("created_at"));
   *snapshot.mutable_expire_time() = ToTimestamp(row.Time("expires_at"));
   return snapshot;
 }
@@ -75,14 +76,14 @@ absl::StatusOr<v1::BeginSnapshotResponse> BeginSnapshot(Transaction& transaction
     *response.mutable_refusal() = *std::move(refusal);
     return response;
   }
-  const std::optional<Row> begun =
-      transaction.QueryOne(R"(
+  const std::optional<Row> begun = transaction.QueryOne(
+      R"(
       INSERT INTO snapshots (id, job_id, session_id, key_id, payer, grant_name, image, bytes,
-                             created_at, expires_at)
-      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) RETURNING *)",
-                           {crypto::RandomUuid(), job_id, request.session_id(),
-                            session->Text("key_id"), session->Text("payer"), grant,
-                            session->Text("image"), request.bytes(), now, now + kWritingTime});
+                             created_at, expires_at, name)
+      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) RETURNING *)",
+      {crypto::RandomUuid(), job_id, request.session_id(), session->Text("key_id"),
+       session->Text("payer"), grant, session->Text("image"), request.bytes(), now,
+       now + kWritingTime, request.name()});
   *response.mutable_snapshot() = SnapshotOf(*begun);
   return response;
 }
