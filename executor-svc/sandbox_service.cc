@@ -46,8 +46,10 @@ void SandboxService::AddTo(rpc::Server& server) {
   server.Handle(*this, &Self::OpenSession, &Self::RenewSessions, &Self::ReserveSession,
                 &Self::ReleaseSession, &Self::CloseSession);
   server.Handle(*this, &Self::StartCommand, &Self::ReadCommand, &Self::ListCommands,
-                &Self::ControlCommand, &Self::ForgetInputs);
-  server.Handle(*this, &Self::WriteFile, &Self::ReadFile, &Self::RemoveFile);
+                &Self::ControlCommand, &Self::UpdateContexts, &Self::ForgetInputs);
+  server.Handle(*this, &Self::WriteFile, &Self::ReadFile, &Self::RemoveFile, &Self::MoveFile,
+                &Self::MakeFolder, &Self::StatFile);
+  server.Handle(*this, &Self::StartWatch, &Self::ReadWatch, &Self::StopWatch);
   server.Handle(*this, &Self::MeasureFiles, &Self::PackFiles, &Self::UnpackFiles);
   server.Handle(*this, &Self::ConnectPort, &Self::SendToPort);
 }
@@ -124,7 +126,7 @@ Task<absl::StatusOr<ReserveSessionResponse>> SandboxService::ReserveSession(
 Task<absl::StatusOr<ReleaseSessionResponse>> SandboxService::ReleaseSession(
     ReleaseSessionRequest request) {
   CO_ASSIGN_OR_RETURN(const auto session, sessions_.Find(request.sandbox()));
-  CO_RETURN_IF_ERROR(session->Release(request.reservation_id(), rpc::FromProto(request.ttl())));
+  CO_RETURN_IF_ERROR(session->Release(request.reservation_id()));
   co_return ReleaseSessionResponse();
 }
 
@@ -171,6 +173,12 @@ Task<absl::StatusOr<ControlCommandResponse>> SandboxService::ControlCommand(
   co_return ControlCommandResponse();
 }
 
+Task<absl::StatusOr<UpdateContextsResponse>> SandboxService::UpdateContexts(
+    UpdateContextsRequest request) {
+  CO_ASSIGN_OR_RETURN(const auto session, sessions_.Find(request.sandbox()));
+  co_return session->UpdateContexts(request);
+}
+
 Task<absl::StatusOr<ForgetInputsResponse>> SandboxService::ForgetInputs(
     ForgetInputsRequest request) {
   for (const std::string& job_id : request.job_ids()) sessions_.inputs().Forget(job_id);
@@ -194,6 +202,61 @@ Task<absl::StatusOr<RemoveFileResponse>> SandboxService::RemoveFile(RemoveFileRe
   CO_ASSIGN_OR_RETURN(const auto session, sessions_.Find(request.sandbox()));
   CO_RETURN_IF_ERROR(co_await transfers::Remove(*session, request));
   co_return RemoveFileResponse();
+}
+
+Task<absl::StatusOr<MoveFileResponse>> SandboxService::MoveFile(MoveFileRequest request) {
+  CO_ASSIGN_OR_RETURN(const auto session, sessions_.Find(request.sandbox()));
+  CO_RETURN_IF_ERROR(co_await transfers::Move(*session, request));
+  MoveFileResponse response;
+  CO_ASSIGN_OR_RETURN(*response.mutable_entry(),
+                      co_await workspace::Stat(*session->guest(), request.destination()));
+  co_return response;
+}
+
+Task<absl::StatusOr<MakeFolderResponse>> SandboxService::MakeFolder(MakeFolderRequest request) {
+  CO_ASSIGN_OR_RETURN(const auto session, sessions_.Find(request.sandbox()));
+  CO_ASSIGN_OR_RETURN(const bool made, co_await transfers::MakeFolder(*session, request));
+  MakeFolderResponse response;
+  if (!made) co_return response;
+  CO_ASSIGN_OR_RETURN(*response.mutable_entry(),
+                      co_await workspace::Stat(*session->guest(), request.path()));
+  co_return response;
+}
+
+Task<absl::StatusOr<StatFileResponse>> SandboxService::StatFile(StatFileRequest request) {
+  CO_ASSIGN_OR_RETURN(const auto session, sessions_.Find(request.sandbox()));
+  CO_RETURN_IF_ERROR(session->CheckNotPausing());
+  StatFileResponse response;
+  CO_ASSIGN_OR_RETURN(*response.mutable_entry(),
+                      co_await workspace::Stat(*session->guest(), request.path()));
+  co_return response;
+}
+
+Task<absl::StatusOr<StartWatchResponse>> SandboxService::StartWatch(StartWatchRequest request) {
+  CO_ASSIGN_OR_RETURN(const auto session, sessions_.Find(request.sandbox()));
+  CO_RETURN_IF_ERROR(session->CheckNotPausing());
+  StartWatchResponse response;
+  CO_ASSIGN_OR_RETURN(*response.mutable_watch_id(),
+                      co_await session->watches().Start(request.path(), request.recursive()));
+  // A pause that began meanwhile has not ended it.
+  const absl::Status running = session->CheckNotPausing();
+  if (running.ok()) co_return response;
+  session->watches().Stop(response.watch_id());
+  co_return running;
+}
+
+Task<absl::StatusOr<ReadWatchResponse>> SandboxService::ReadWatch(ReadWatchRequest request,
+                                                                  rpc::Context& context) {
+  CO_ASSIGN_OR_RETURN(const auto session, sessions_.Find(request.sandbox()));
+  CO_RETURN_IF_ERROR(session->CheckNotPausing());
+  co_return co_await session->watches().Read(
+      request.watch_id(), std::min(rpc::FromProto(request.wait()), kMaxWait), context.cancelled);
+}
+
+Task<absl::StatusOr<StopWatchResponse>> SandboxService::StopWatch(StopWatchRequest request) {
+  CO_ASSIGN_OR_RETURN(const auto session, sessions_.Find(request.sandbox()));
+  session->watches().Stop(request.watch_id());
+  co_return StopWatchResponse();
 }
 
 Task<absl::StatusOr<MeasureFilesResponse>> SandboxService::MeasureFiles(

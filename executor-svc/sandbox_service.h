@@ -37,6 +37,8 @@ class SandboxService {
       sandbox::v1::ListCommandsRequest request);
   Task<absl::StatusOr<sandbox::v1::ControlCommandResponse>> ControlCommand(
       sandbox::v1::ControlCommandRequest request);
+  Task<absl::StatusOr<sandbox::v1::UpdateContextsResponse>> UpdateContexts(
+      sandbox::v1::UpdateContextsRequest request);
   Task<absl::StatusOr<sandbox::v1::ForgetInputsResponse>> ForgetInputs(
       sandbox::v1::ForgetInputsRequest request);
 
@@ -47,6 +49,19 @@ class SandboxService {
                               rpc::Context& context);
   Task<absl::StatusOr<sandbox::v1::RemoveFileResponse>> RemoveFile(
       sandbox::v1::RemoveFileRequest request);
+  Task<absl::StatusOr<sandbox::v1::MoveFileResponse>> MoveFile(
+      sandbox::v1::MoveFileRequest request);
+  Task<absl::StatusOr<sandbox::v1::MakeFolderResponse>> MakeFolder(
+      sandbox::v1::MakeFolderRequest request);
+  Task<absl::StatusOr<sandbox::v1::StatFileResponse>> StatFile(
+      sandbox::v1::StatFileRequest request);
+
+  Task<absl::StatusOr<sandbox::v1::StartWatchResponse>> StartWatch(
+      sandbox::v1::StartWatchRequest request);
+  Task<absl::StatusOr<sandbox::v1::ReadWatchResponse>> ReadWatch(
+      sandbox::v1::ReadWatchRequest request, rpc::Context& context);
+  Task<absl::StatusOr<sandbox::v1::StopWatchResponse>> StopWatch(
+      sandbox::v1::StopWatchRequest request);
 
   Task<absl::StatusOr<sandbox::v1::MeasureFilesResponse>> MeasureFiles(
       sandbox::v1::MeasureFilesRequest request);

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <climits>
 #include <expected>
 #include <map>
 #include <set>
@@ -25,10 +26,12 @@ using Requests = std::vector<Task<absl::StatusOr<Frame>>>;
 constexpr auto kPieceBytes = static_cast<int64_t>(guest::kFilePieceBytes);
 // So many pieces are under way at once, so that neither side waits for the other.
 constexpr size_t kWindow = 4;
+// Of the year 9999, past which no Timestamp goes.
+constexpr uint64_t kLastMillisecond = 253'402'300'799'999;
 
 uint32_t ErrorIn(const Frame& failure) { return guest::ParseNumber(failure.payload).value_or(0); }
 
-// `verb` is "read", "written" or "removed".
+// `verb` is "read", "written", "moved" or "removed".
 absl::Status Cannot(std::string_view verb, std::string_view path, const Frame& failure) {
   const bool is_absent = ErrorIn(failure) == ENOENT && verb != "written";
   return {is_absent ? absl::StatusCode::kNotFound : absl::StatusCode::kInvalidArgument,
@@ -45,6 +48,10 @@ Entry ToProto(const guest::Entry& found) {
   entry.set_name(text::ToValidUtf8(found.name));
   entry.set_size(static_cast<int64_t>(std::min<uint64_t>(found.size, INT64_MAX)));
   entry.set_mode(found.mode & 07777);
+  const auto modified_ms = static_cast<int64_t>(std::min(found.modified_ms, kLastMillisecond));
+  entry.mutable_modify_time()->set_seconds(modified_ms / 1000);
+  entry.mutable_modify_time()->set_nanos(static_cast<int32_t>(modified_ms % 1000 * 1'000'000));
+  entry.set_link_target(text::ToValidUtf8(found.link_target));
   if (S_ISREG(found.mode)) entry.set_type(sandbox::v1::ENTRY_TYPE_FILE);
   if (S_ISDIR(found.mode)) entry.set_type(sandbox::v1::ENTRY_TYPE_FOLDER);
   if (S_ISLNK(found.mode)) entry.set_type(sandbox::v1::ENTRY_TYPE_LINK);
@@ -110,6 +117,7 @@ std::string_view Reason(uint32_t error) {
       {ENODEV, "it is not a regular file"},
       {EACCES, "permission is denied"},
       {EBUSY, "only what it holds can go"},
+      {ENOTEMPTY, "a folder that is not empty is in its way"},
       {ENAMETOOLONG, "a path is too long"},
       {ENOSPC, "it does not fit in the disk limit"},
       {ENOMEM, "it does not fit in the memory limit"},
@@ -119,9 +127,12 @@ std::string_view Reason(uint32_t error) {
   return found != reasons.end() ? found->second : "the sandbox refused it";
 }
 
-Task<absl::StatusOr<sandbox::v1::ReadFileResponse>> List(Guest& guest, const std::string& path) {
+Task<absl::StatusOr<sandbox::v1::ReadFileResponse>> List(Guest& guest, const std::string& path,
+                                                         std::string after) {
   CO_RETURN_IF_ERROR(path.empty() ? absl::OkStatus() : ValidatePath(path));
-  CO_ASSIGN_OR_RETURN(const Frame answer, co_await Ask(guest, guest::Type::kList, {.path = path}));
+  CO_ASSIGN_OR_RETURN(
+      const Frame answer,
+      co_await Ask(guest, guest::Type::kList, {.path = path, .bytes = after.substr(0, PATH_MAX)}));
   const std::optional<guest::Listing> listing = guest::Listing::Decode(answer.payload);
   if (answer.type != guest::Type::kDone || !listing) co_return Cannot("read", path, answer);
   sandbox::v1::ReadFileResponse response;
@@ -132,6 +143,33 @@ Task<absl::StatusOr<sandbox::v1::ReadFileResponse>> List(Guest& guest, const std
   }
   response.set_truncated(listing->children.size() > guest::kMaxListed);
   co_return response;
+}
+
+Task<absl::StatusOr<Entry>> Stat(Guest& guest, const std::string& path) {
+  CO_RETURN_IF_ERROR(path.empty() ? absl::OkStatus() : ValidatePath(path));
+  CO_ASSIGN_OR_RETURN(const Frame answer, co_await Ask(guest, guest::Type::kStat, {.path = path}));
+  const std::optional<guest::Listing> listing = guest::Listing::Decode(answer.payload);
+  if (answer.type != guest::Type::kDone || !listing) co_return Cannot("read", path, answer);
+  Entry entry = ToProto(listing->entry);
+  entry.set_name(path.substr(path.rfind('/') + 1));
+  co_return entry;
+}
+
+Task<absl::StatusOr<bool>> MakeFolder(Guest& guest, const std::string& path) {
+  CO_RETURN_IF_ERROR(path.empty() ? absl::OkStatus() : ValidatePath(path));
+  CO_ASSIGN_OR_RETURN(const Frame answer,
+                      co_await Ask(guest, guest::Type::kMakeFolder, {.path = path}));
+  if (answer.type == guest::Type::kDone) co_return true;
+  if (ErrorIn(answer) == EEXIST) co_return false;
+  co_return Cannot("written", path, answer);
+}
+
+Task<absl::Status> Move(Guest& guest, const std::string& path, const std::string& destination) {
+  CO_RETURN_IF_ERROR(ValidatePath(path));
+  CO_RETURN_IF_ERROR(ValidatePath(destination));
+  CO_ASSIGN_OR_RETURN(const Frame answer, co_await Ask(guest, guest::Type::kMove,
+                                                       {.path = path, .bytes = destination}));
+  co_return answer.type == guest::Type::kDone ? absl::OkStatus() : Cannot("moved", path, answer);
 }
 
 Task<absl::StatusOr<std::string>> ReadAt(Guest& guest, const std::string& path, int64_t offset,

@@ -13,8 +13,16 @@
 // the caller as text. Whatever it says, these take bounded time and memory.
 namespace tollbox::executor::workspace {
 
-// What the path names, and a folder's children. An empty path is the workspace.
-Task<absl::StatusOr<sandbox::v1::ReadFileResponse>> List(Guest& guest, const std::string& path);
+// What the path names, and a folder's children that sort after `after`. An empty path is the
+// workspace.
+Task<absl::StatusOr<sandbox::v1::ReadFileResponse>> List(Guest& guest, const std::string& path,
+                                                         std::string after = "");
+// Describes a link itself.
+Task<absl::StatusOr<sandbox::v1::Entry>> Stat(Guest& guest, const std::string& path);
+
+// Makes the folders above it too. False if it was there already.
+Task<absl::StatusOr<bool>> MakeFolder(Guest& guest, const std::string& path);
+Task<absl::Status> Move(Guest& guest, const std::string& path, const std::string& destination);
 
 // Short only at the end of the file.
 Task<absl::StatusOr<std::string>> ReadAt(Guest& guest, const std::string& path, int64_t offset,

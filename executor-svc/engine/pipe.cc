@@ -15,11 +15,12 @@ constexpr absl::Duration kLongestPipe = absl::Hours(24);
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Pipe>> Pipe::ToHelper(std::shared_ptr<Guest> guest,
-                                                     std::string_view flag) {
-  return Open(
-      std::move(guest),
-      {.argv = {guest::kInitProgram, std::string(flag)}, .folder = "/", .max_tasks = UINT32_MAX},
-      kHelperWindowBytes);
+                                                     std::string_view flag, std::string argument) {
+  return Open(std::move(guest),
+              {.argv = {guest::kInitProgram, std::string(flag), std::move(argument)},
+               .folder = "/",
+               .max_tasks = UINT32_MAX},
+              kHelperWindowBytes);
 }
 
 absl::StatusOr<std::unique_ptr<Pipe>> Pipe::ToPort(std::shared_ptr<Guest> guest, uint16_t port) {

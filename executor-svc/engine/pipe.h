@@ -17,7 +17,8 @@ namespace tollbox::executor {
 class Pipe {
  public:
   static absl::StatusOr<std::unique_ptr<Pipe>> ToHelper(std::shared_ptr<Guest> guest,
-                                                        std::string_view flag);
+                                                        std::string_view flag,
+                                                        std::string argument = "");
   static absl::StatusOr<std::unique_ptr<Pipe>> ToPort(std::shared_ptr<Guest> guest, uint16_t port);
   Pipe(const Pipe&) = delete;
   ~Pipe();

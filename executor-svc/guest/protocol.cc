@@ -7,6 +7,7 @@ namespace tollbox::executor::guest {
 namespace {
 
 constexpr size_t kIntegerBytes = 4;
+constexpr size_t kEntryFields = 5;
 constexpr size_t kHeaderBytes = 1 + 2 * kIntegerBytes;
 
 void AppendInteger(std::string& bytes, size_t number) {
@@ -40,7 +41,8 @@ std::optional<Number> ParseDigits(std::string_view text) {
 }
 
 std::string PackEntry(const Entry& entry) {
-  return Pack({entry.name, std::to_string(entry.mode), std::to_string(entry.size)});
+  return Pack({entry.name, std::to_string(entry.mode), std::to_string(entry.size),
+               std::to_string(entry.modified_ms), entry.link_target});
 }
 
 }  // namespace
@@ -163,13 +165,15 @@ std::string Listing::Encode() const {
 
 std::optional<Listing> Listing::Decode(std::string_view payload) {
   const auto fields = Unpack(payload);
-  if (!fields || fields->empty() || fields->size() % 3 != 0) return std::nullopt;
+  if (!fields || fields->empty() || fields->size() % kEntryFields != 0) return std::nullopt;
   Listing listing;
-  for (size_t i = 0; i < fields->size(); i += 3) {
+  for (size_t i = 0; i < fields->size(); i += kEntryFields) {
     const auto mode = ParseNumber((*fields)[i + 1]);
     const auto size = ParseSize((*fields)[i + 2]);
-    if (!mode || !size) return std::nullopt;
-    (i == 0 ? listing.entry : listing.children.emplace_back()) = {(*fields)[i], *mode, *size};
+    const auto modified_ms = ParseSize((*fields)[i + 3]);
+    if (!mode || !size || !modified_ms) return std::nullopt;
+    (i == 0 ? listing.entry : listing.children.emplace_back()) = {(*fields)[i], *mode, *size,
+                                                                  *modified_ms, (*fields)[i + 4]};
   }
   return listing;
 }

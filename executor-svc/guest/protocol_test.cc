@@ -110,10 +110,11 @@ TEST_F(Protocol, MessagesRoundTripAndNoPrefixIsOne) {
     const Exited exited = {Below(256), Below(2) == 0, Below(2) == 0};
     ASSERT_EQ(Exited::Decode(exited.Encode()), exited);
 
-    const Listing listing = {{"", Below(9), uint64_t{Below(9)} << 40}, {{Bytes(20), 1, 2}}};
+    const Listing listing = {{"", Below(9), uint64_t{Below(9)} << 40},
+                             {{Bytes(20), 1, 2, 3, Bytes(9)}}};
     ASSERT_EQ(Listing::Decode(listing.Encode()), listing);
   }
-  EXPECT_FALSE(Listing::Decode(Pack({"", "1", "-1"})));
+  EXPECT_FALSE(Listing::Decode(Pack({"", "1", "-1", "0", ""})));
   EXPECT_FALSE(Start::Decode(Start().Encode()));
   EXPECT_FALSE(Exited::Decode("abc"));
 }

@@ -1,19 +1,21 @@
 """Runs one cell after another in IPython's shell. guest/helpers/cell.h has the protocol.
 
-The arguments are the name to listen under, and how many bytes a cell's results may hold.
+The arguments are the name to listen under, how many bytes a cell's results may hold, and the text
+of interpreter_charts.py.
 """
 
 import base64
 import contextlib
+import functools
 import json
 import os
 import signal
 import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-NAME, MAX_RESULT_BYTES = sys.argv[1], int(sys.argv[2])
+NAME, MAX_RESULT_BYTES, CHARTS = sys.argv[1], int(sys.argv[2]), sys.argv[3]
 FORMATS = {
     "text/plain": "text",
     "text/html": "html",
@@ -22,7 +24,14 @@ FORMATS = {
     "image/jpeg": "jpeg",
     "image/svg+xml": "svg",
     "application/json": "json",
+    "text/latex": "latex",
+    "application/pdf": "pdf",
+    "application/javascript": "javascript",
+    "data": "data",
+    "chart": "chart",
 }
+# A table with more cells would not fit among the results as data.
+MAX_TABLE_CELLS = 200_000
 MAX_ERROR_CHARACTERS = 16_000
 
 
@@ -35,15 +44,36 @@ def is_json(value: object) -> bool:
     return True
 
 
+@functools.cache
+def chart_describer() -> Callable[[object], object]:
+    module: dict[str, Any] = {}
+    exec(CHARTS, module)
+    return module["describe"]  # type: ignore[no-any-return]
+
+
+def as_data(shown: Any) -> dict[str, object]:  # noqa: ANN401
+    """A table's columns, or a figure's chart. What cannot be described is still shown."""
+    pandas, figure = sys.modules.get("pandas"), sys.modules.get("matplotlib.figure")
+    with contextlib.suppress(Exception):
+        if pandas and isinstance(shown, pandas.DataFrame) and shown.size <= MAX_TABLE_CELLS:
+            table = json.loads(shown.to_json(orient="split", date_format="iso"))
+            columns = enumerate(table["columns"])
+            return {"data": {str(name): [row[i] for row in table["data"]] for i, name in columns}}
+        if figure and isinstance(shown, figure.Figure):
+            return {"chart": chart_describer()(shown)}
+    return {}
+
+
 class Report:
     """What one cell has shown, and what it raised."""
 
     def __init__(self) -> None:
         self.results: list[dict[str, Any]] = []
+        self.main: int | None = None
         self.error: dict[str, str] | None = None
         self.room = MAX_RESULT_BYTES
 
-    def show(self, data: dict[str, Any]) -> None:
+    def show(self, data: dict[str, Any], is_main: bool) -> None:
         result = {
             FORMATS[kind]: base64.b64encode(value).decode() if isinstance(value, bytes) else value
             for kind, value in data.items()
@@ -51,9 +81,13 @@ class Report:
         }
         size = len(json.dumps(result, default=str))
         if size > self.room:
+            result = {kind: it for kind, it in result.items() if kind not in ("data", "chart")}
+            size = len(json.dumps(result, default=str))
+        if size > self.room:
             result = {"text": f"[A result of {size} bytes did not fit. Write it to a file.]"}
             size = len(json.dumps(result))
         if result and size <= self.room:
+            self.main = len(self.results) if is_main else self.main
             self.results.append(result)
             self.room -= size + 2
 
@@ -72,6 +106,7 @@ class Interpreter:
         from traitlets.config import Config  # type: ignore[import-not-found]
 
         self.report = Report()
+        self.describes = False
         config = Config({"HistoryManager": {"enabled": False}})
         shell: Any = InteractiveShell.instance(
             config=config, colors="nocolor", ipython_dir="/tmp/.cache/ipython"
@@ -79,16 +114,20 @@ class Interpreter:
         shell.enable_gui = lambda *_: None
         shell.system = shell.system_raw
         shell.displayhook.write_output_prompt = lambda: None
-        shell.displayhook.write_format_data = self.show
-        shell.display_pub.publish = self.show
+        shell.displayhook.write_format_data = lambda data, *_: self.report.show(data, True)
+        shell.display_pub.publish = lambda data, *_, **__: self.report.show(data, False)
+        self.usual_format = shell.display_formatter.format
+        shell.display_formatter.format = self.format
         shell._showtraceback = lambda *failure: self.report.fail(*failure)
         self.shell = shell
 
-    def show(self, data: dict[str, Any], *_: object, **__: object) -> None:
-        self.report.show(data)
+    def format(self, shown: object, *options: object, **named: object) -> tuple[Any, Any]:
+        data, metadata = self.usual_format(shown, *options, **named)
+        return (data | as_data(shown) if data and self.describes else data), metadata
 
-    def run(self, code: str) -> dict[str, Any]:
+    def run(self, code: str, describes: bool) -> dict[str, Any]:
         self.report = report = Report()
+        self.describes = describes
         count = self.shell.execution_count
         error: BaseException | None
         try:
@@ -103,7 +142,12 @@ class Interpreter:
             report.error = None
         elif report.error is None:
             report.fail(type(error), error, [])
-        return {"results": report.results, "error": report.error, "executionCount": count}
+        return {
+            "results": report.results,
+            "mainResult": report.main,
+            "error": report.error,
+            "executionCount": count,
+        }
 
 
 def ignore(*_: object) -> None:
@@ -131,13 +175,26 @@ def streams_of(process: int) -> Iterator[None]:
             write_to(descriptor, os.devnull)
 
 
+@contextlib.contextmanager
+def variables_set(variables: dict[str, str]) -> Iterator[None]:
+    earlier = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update(earlier)
+
+
 def serve(interpreter: Interpreter, connection: socket.socket) -> None:
     with connection.makefile("rb") as received:
-        client, code = int(received.readline()), received.read().decode()
+        client, options = int(received.readline()), json.loads(received.readline())
+        code = received.read().decode()
     own_id = os.getpid()
-    with streams_of(client):
+    with streams_of(client), variables_set(options["env"]):
         connection.sendall(b"%d\n" % own_id)
-        report = interpreter.run(code)
+        report = interpreter.run(code, options["describe"])
     # A cell that forks comes back here twice.
     if os.getpid() != own_id:
         os._exit(0)

@@ -4,10 +4,11 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 
-#include <map>
 #include <vector>
 
 #include "common/rpc/time.h"
+#include "executor-svc/runtimes/environment.h"
+#include "libs/json/json.h"
 
 namespace tollbox::executor {
 namespace {
@@ -19,58 +20,6 @@ constexpr int kNodeThreads = 10;
 
 // For a cell's error, and the JSON around its results.
 constexpr int64_t kCellReportBytes = 512 << 10;
-
-using Variables = std::map<std::string, std::string>;
-
-Variables Defaults() {
-  return {
-      {"HOME", guest::kHome},
-      {"LANG", "C.UTF-8"},
-      {"USER", "user"},
-      {"XDG_CACHE_HOME", "/tmp/.cache"},
-      // So that a job which is stopped keeps what it has printed.
-      {"PYTHONUNBUFFERED", "1"},
-      // NumPy would start a thread for each of the host's cores, and threads count as processes.
-      {"OPENBLAS_NUM_THREADS", "1"},
-      // The image is read-only, so `pip install` and `npm install -g` write to ~/.local.
-      {"PATH", "/home/user/.local/bin:/usr/bin:/bin"},
-      {"NODE_PATH", "/home/user/.local/lib/node_modules"},
-      {"NPM_CONFIG_PREFIX", "/home/user/.local"},
-      {"NPM_CONFIG_CACHE", "/tmp/.cache/npm"},
-      // Neither should make requests that nobody asked for, or keep trying a refused one.
-      {"NPM_CONFIG_AUDIT", "false"},
-      {"NPM_CONFIG_UPDATE_NOTIFIER", "false"},
-      {"NPM_CONFIG_FETCH_RETRIES", "0"},
-      {"PIP_DISABLE_PIP_VERSION_CHECK", "1"},
-      {"PIP_RETRIES", "1"},
-  };
-}
-
-// They are set even with no network, so that a client is told why it has none.
-Variables ProxySettings(bool network) {
-  const std::string proxy = absl::StrCat("http://127.0.0.1:", guest::kProxyPort);
-  const std::string own = "localhost,127.0.0.1,0.0.0.0,sandbox";
-  Variables variables = {{"http_proxy", proxy}, {"https_proxy", proxy}, {"no_proxy", own},
-                         {"HTTP_PROXY", proxy}, {"HTTPS_PROXY", proxy}, {"NO_PROXY", own}};
-  if (network) {
-    // For fetch(). It slows Node's start, and Node warns that it is new.
-    variables["NODE_USE_ENV_PROXY"] = "1";
-    variables["NODE_OPTIONS"] = "--disable-warning=UNDICI-EHPA";
-  }
-  return variables;
-}
-
-// Each is "NAME=value": our defaults, overridden by the command's own.
-std::vector<std::string> EnvironmentFor(const job::v1::Command& command, bool network) {
-  Variables variables(command.environment().begin(), command.environment().end());
-  if (command.has_terminal()) variables.emplace("TERM", "xterm-256color");
-  variables.merge(Defaults());
-  variables.merge(ProxySettings(network));
-  std::vector<std::string> environment;
-  environment.reserve(variables.size());
-  for (const auto& [name, value] : variables) environment.push_back(absl::StrCat(name, "=", value));
-  return environment;
-}
 
 // `script` is a .py or .js file in this folder, which the build embeds.
 absl::StatusOr<std::vector<std::string>> Interpret(std::vector<std::string> interpreter,
@@ -102,11 +51,27 @@ absl::StatusOr<std::vector<std::string>> ArgumentsFor(const job::v1::Command& co
       node.emplace_back("-e");
       return Interpret(std::move(node), "run_code.js");
     }
+    case RUNTIME_BROWSER: {
+      std::vector<std::string> node = Node(options);
+      node.emplace_back("-e");
+      return Interpret(std::move(node), "browser.js");
+    }
     case RUNTIME_PYTHON_ROUTE:
       return Interpret({"/usr/bin/python3", "-I", "-c"}, "python_route.py");
     default:
       return std::vector<std::string>(command.argv().begin(), command.argv().end());
   }
+}
+
+std::string_view LanguageOf(const job::v1::Cell& cell) {
+  // clang-format off
+  switch (cell.language()) {
+    case RUNTIME_NODE: return "javascript";
+    case RUNTIME_TYPESCRIPT: return "typescript";
+    case RUNTIME_BASH: return "bash";
+    default: return "python";
+  }
+  // clang-format on
 }
 
 }  // namespace
@@ -121,12 +86,17 @@ SandboxOptions SandboxOptions::For(const job::v1::Job& job, bool network) {
 
 absl::StatusOr<guest::Start> StartFor(const job::v1::Command& command,
                                       const SandboxOptions& options) {
+  const Image& image = *options.image;
+  const std::string& folder = command.working_directory();
   // One task is the init. The other lets the sandbox's meter see the limit passed.
-  guest::Start start = {.environment = EnvironmentFor(command, options.network),
-                        .folder = command.working_directory(),
+  guest::Start start = {.environment = EnvironmentFor(command, image, options.network),
+                        .folder = folder.empty() ? image.workdir : folder,
                         .max_tasks = static_cast<uint32_t>(options.tasks + 2)};
   if (command.has_terminal()) start.terminal = SizeOf(command.terminal());
   ABSL_ASSIGN_OR_RETURN(start.argv, ArgumentsFor(command, options));
+  // The words of a sandbox.run command are the caller's own.
+  const bool verbatim = command.require_gvisor() && command.runtime() == RUNTIME_UNSPECIFIED;
+  if (!verbatim && !start.argv.empty()) start.argv[0] = LocateProgram(image, start.argv[0]);
   return start;
 }
 
@@ -136,24 +106,29 @@ guest::TerminalSize SizeOf(const job::v1::TerminalSize& size) {
 
 std::string InterpreterOf(const job::v1::Command& command) {
   if (!command.has_cell()) return "";
-  const job::v1::Cell& cell = command.cell();
-  return absl::StrCat(cell.language() == RUNTIME_NODE ? "javascript-" : "python-", cell.context());
+  return absl::StrCat(LanguageOf(command.cell()), "-", command.cell().context());
 }
 
 absl::StatusOr<guest::Start> StartInterpreterFor(const job::v1::Job& cell,
                                                  const std::string& socket,
                                                  const SandboxOptions& options) {
   ABSL_ASSIGN_OR_RETURN(guest::Start start, StartFor(cell.command(), options));
-  if (cell.command().cell().language() == RUNTIME_NODE) {
-    std::vector<std::string> node = Node(options);
-    node.emplace_back("-e");
-    ABSL_ASSIGN_OR_RETURN(start.argv, Interpret(std::move(node), "interpreter.js"));
-  } else {
-    ABSL_ASSIGN_OR_RETURN(start.argv,
-                          Interpret({"/usr/bin/python3", "-P", "-c"}, "interpreter.py"));
-  }
+  const std::string language(LanguageOf(cell.command().cell()));
+  const bool in_node = language == "javascript" || language == "typescript";
+  std::vector<std::string> program = {"/usr/bin/python3", "-P"};
+  if (in_node) program = Node(options);
+  program.emplace_back(in_node ? "-e" : "-c");
+  const char* const script = in_node              ? "interpreter.js"
+                             : language == "bash" ? "interpreter_bash.py"
+                                                  : "interpreter.py";
+  ABSL_ASSIGN_OR_RETURN(start.argv, Interpret(std::move(program), script));
+  start.argv[0] = LocateProgram(*options.image, start.argv[0]);
   start.argv.push_back(socket);
   start.argv.push_back(absl::StrCat(cell.limits().artifact_bytes() - kCellReportBytes));
+  if (in_node) start.argv.push_back(language);
+  if (language == "python") {
+    ABSL_ASSIGN_OR_RETURN(start.argv, Interpret(std::move(start.argv), "interpreter_charts.py"));
+  }
   return start;
 }
 
@@ -167,7 +142,12 @@ absl::StatusOr<guest::Start> StartCellFor(const job::v1::Command& cell, const st
 }
 
 std::string InputFor(const job::v1::Command& command) {
-  if (command.has_cell()) return command.code();
+  if (command.has_cell()) {
+    const auto& variables = command.cell().environment();
+    const json::Object options = {{"env", json::Object(variables.begin(), variables.end())},
+                                  {"describe", command.cell().describe()}};
+    return absl::StrCat(json::Write(options), "\n", command.code());
+  }
   if (command.runtime() != RUNTIME_PYTHON && command.runtime() != RUNTIME_NODE) {
     return command.standard_input();
   }

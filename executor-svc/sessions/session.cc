@@ -21,6 +21,7 @@ constexpr absl::Duration kReservationTime = absl::Minutes(3);
 constexpr absl::Duration kPauseReservationTime = absl::Seconds(30);
 // A save, a pause that overtakes it, and a snapshot.
 constexpr int kMaxPacks = 3;
+constexpr size_t kMaxContexts = 256;
 // Nobody pays for a suspended sandbox, so one whose processes have evaded that must go.
 constexpr absl::Duration kMaxCpuTimeAtRest = absl::Seconds(2);
 
@@ -172,12 +173,11 @@ absl::Status Session::Reserve(const std::string& id, Purpose purpose,
   return Update();
 }
 
-absl::Status Session::Release(const std::string& id, absl::Duration ttl) {
+absl::Status Session::Release(const std::string& id) {
   const absl::MutexLock lock(mutex_);
   ABSL_RETURN_IF_ERROR(guest_->Check());
   const auto released = reservations_.extract(id);
   if (released && released.mapped().purpose != Purpose::kJob) Touch();
-  expires_at_ = std::max(expires_at_, clock_.Elapsed() + ttl);
   return Update();
 }
 
@@ -287,13 +287,15 @@ Task<absl::StatusOr<ReadCommandResponse>> Session::Read(const ReadCommandRequest
                                                         std::stop_token cancelled) {
   Guest::ProcessId process = 0;
   job::v1::Job job;
+  bool paces = false;
   {
     const absl::MutexLock lock(mutex_);
     const Commands::Command* const command = commands_.Find(request.command_id());
     if (command == nullptr) co_return NoSuchCommand();
-    if (request.kill()) commands_.Kill(*command);
+    if (request.kill()) commands_.Terminate(*command);
     process = command->process;
     job = command->job;
+    paces = request.pace() && command->background;
   }
   CO_ASSIGN_OR_RETURN(
       ReadCommandResponse response,
@@ -305,6 +307,7 @@ Task<absl::StatusOr<ReadCommandResponse>> Session::Read(const ReadCommandRequest
                     .max_bytes = request.max_bytes() > 0 ? static_cast<size_t>(request.max_bytes())
                                                          : SIZE_MAX,
                     .with_results = request.collect_artifacts()}));
+  if (paces) guest_->Pace(process, response.stdout_offset() + response.stderr_offset());
   if (!response.ended()) co_return response;
   if (request.collect_artifacts())
     co_await workspace::CollectArtifacts(*guest_, job, *response.mutable_outcome());
@@ -329,6 +332,21 @@ absl::Status Session::Control(const ControlCommandRequest& request) {
 ListCommandsResponse Session::List() {
   const absl::MutexLock lock(mutex_);
   return commands_.List();
+}
+
+absl::StatusOr<UpdateContextsResponse> Session::UpdateContexts(
+    const UpdateContextsRequest& request) {
+  const absl::MutexLock lock(mutex_);
+  ABSL_RETURN_IF_ERROR(guest_->Check());
+  const std::string& name = request.has_add() ? request.add().name() : request.remove();
+  std::erase_if(contexts_, [&](const Context& context) { return context.name() == name; });
+  if (request.has_add() && contexts_.size() >= kMaxContexts) {
+    return absl::ResourceExhaustedError("This session has too many contexts. Remove some.");
+  }
+  if (request.has_add()) contexts_.push_back(request.add());
+  UpdateContextsResponse response;
+  response.mutable_contexts()->Assign(contexts_.begin(), contexts_.end());
+  return response;
 }
 
 bool Session::HasStarted(const std::string& job_id) {

@@ -14,6 +14,7 @@
 #include "executor-svc/sessions/commands.h"
 #include "executor-svc/sessions/input_log.h"
 #include "executor-svc/sessions/ports.h"
+#include "executor-svc/sessions/watches.h"
 
 namespace tollbox::executor {
 
@@ -79,8 +80,7 @@ class Session : public std::enable_shared_from_this<Session> {
 
   absl::Status Reserve(const std::string& id, Purpose purpose,
                        const job::v1::Command& command = {});
-  // It then lasts at least `ttl` from now.
-  absl::Status Release(const std::string& id, absl::Duration ttl = absl::ZeroDuration());
+  absl::Status Release(const std::string& id);
 
   // REQUIRES: ValidateCommand accepts it.
   absl::Status Start(const sandbox::v1::StartCommandRequest& request);
@@ -90,6 +90,8 @@ class Session : public std::enable_shared_from_this<Session> {
       const sandbox::v1::ReadCommandRequest& request, std::stop_token cancelled);
   absl::Status Control(const sandbox::v1::ControlCommandRequest& request);
   sandbox::v1::ListCommandsResponse List();
+  absl::StatusOr<sandbox::v1::UpdateContextsResponse> UpdateContexts(
+      const sandbox::v1::UpdateContextsRequest& request);
   bool HasStarted(const std::string& job_id);
   // Ends a command for the operator. An unknown one is no error.
   void Kill(const std::string& job_id);
@@ -114,6 +116,7 @@ class Session : public std::enable_shared_from_this<Session> {
   // When it was parked, if it still is.
   std::optional<absl::Time> parked_since() const;
   const std::shared_ptr<Guest>& guest() const { return guest_; }
+  Watches& watches() { return watches_; }
   bool on_disk() const { return on_disk_; }
   bool gone() const { return gone_.IsSet(); }
 
@@ -151,6 +154,7 @@ class Session : public std::enable_shared_from_this<Session> {
   const Stopwatch clock_;
   const Latch gone_;
   Ports ports_{guest_};
+  Watches watches_{guest_};
 
   mutable absl::Mutex mutex_;
   int64_t epoch_ ABSL_GUARDED_BY(mutex_);
@@ -167,6 +171,7 @@ class Session : public std::enable_shared_from_this<Session> {
   absl::Duration expires_at_ ABSL_GUARDED_BY(mutex_);
   std::map<std::string, Reservation> reservations_ ABSL_GUARDED_BY(mutex_);
   Commands commands_ ABSL_GUARDED_BY(mutex_);
+  std::vector<sandbox::v1::Context> contexts_ ABSL_GUARDED_BY(mutex_);
   // One for each command whose end is yet to be recorded.
   std::vector<Latch> following_ ABSL_GUARDED_BY(mutex_);
   int64_t touches_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -31,6 +31,15 @@ Task<absl::StatusOr<int64_t>> Receive(const SessionTable& sessions, const worksp
   }
 }
 
+// Makes the change under the request's reservation.
+template <typename Result, typename Request>
+Task<Result> Edit(Session& session, const Request& request, Task<Result> change) {
+  CO_RETURN_IF_ERROR(session.Reserve(request.reservation_id(), kEdit));
+  Result result = co_await std::move(change);
+  session.Release(request.reservation_id()).IgnoreError();
+  co_return result;
+}
+
 }  // namespace
 
 Task<absl::StatusOr<int64_t>> Write(const SessionTable& sessions, const WriteFileRequest& first,
@@ -55,7 +64,8 @@ Task<absl::Status> Read(const SessionTable& sessions, const ReadFileRequest& req
   {
     CO_ASSIGN_OR_RETURN(const auto session, sessions.Find(request.sandbox()));
     CO_RETURN_IF_ERROR(session->CheckNotPausing());
-    CO_ASSIGN_OR_RETURN(response, co_await workspace::List(*session->guest(), request.path()));
+    CO_ASSIGN_OR_RETURN(
+        response, co_await workspace::List(*session->guest(), request.path(), request.after()));
   }
   int64_t left = response.entry().size() - request.offset();
   if (request.length() > 0) left = std::min(left, request.length());
@@ -76,10 +86,16 @@ Task<absl::Status> Read(const SessionTable& sessions, const ReadFileRequest& req
 }
 
 Task<absl::Status> Remove(Session& session, const RemoveFileRequest& request) {
-  CO_RETURN_IF_ERROR(session.Reserve(request.reservation_id(), kEdit));
-  const absl::Status removed = co_await workspace::Remove(*session.guest(), request.path());
-  session.Release(request.reservation_id()).IgnoreError();
-  co_return removed;
+  return Edit(session, request, workspace::Remove(*session.guest(), request.path()));
+}
+
+Task<absl::Status> Move(Session& session, const MoveFileRequest& request) {
+  return Edit(session, request,
+              workspace::Move(*session.guest(), request.path(), request.destination()));
+}
+
+Task<absl::StatusOr<bool>> MakeFolder(Session& session, const MakeFolderRequest& request) {
+  return Edit(session, request, workspace::MakeFolder(*session.guest(), request.path()));
 }
 
 }  // namespace tollbox::executor::transfers

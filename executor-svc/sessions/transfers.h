@@ -18,5 +18,9 @@ Task<absl::Status> Read(const SessionTable& sessions, const sandbox::v1::ReadFil
                         const rpc::Writer<sandbox::v1::ReadFileResponse>& out);
 
 Task<absl::Status> Remove(Session& session, const sandbox::v1::RemoveFileRequest& request);
+Task<absl::Status> Move(Session& session, const sandbox::v1::MoveFileRequest& request);
+// False if it was there already.
+Task<absl::StatusOr<bool>> MakeFolder(Session& session,
+                                      const sandbox::v1::MakeFolderRequest& request);
 
 }  // namespace tollbox::executor::transfers

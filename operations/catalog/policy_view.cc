@@ -1,10 +1,8 @@
 #include "operations/catalog/policy_view.h"
 
-#include <absl/strings/str_join.h>
-#include <absl/strings/str_replace.h>
-
 #include "libs/json/json.h"
 #include "libs/text/text.h"
+#include "operations/browser/browser.h"
 #include "operations/catalog/catalog.h"
 #include "operations/sandbox/arguments.h"
 #include "operations/sandbox/as_run.h"
@@ -19,20 +17,10 @@ namespace {
 // Anyone can type them, so no rule may rest on one.
 constexpr std::string_view kLabels[] = {"agentId", "wallet_address"};
 
-// Quoted only if a shell would split or expand it, so that the text reads as a person's would.
-void AppendShellWord(std::string* line, const json::Value& word) {
-  const std::string_view text = word.Text();
-  const bool is_plain =
-      !text.empty() && text.find_first_of(" \t\n\"'\\`$&|;<>(){}[]*?#~!") == std::string_view::npos;
-  absl::StrAppend(line,
-                  is_plain ? std::string(text)
-                           : absl::StrCat("'", absl::StrReplaceAll(text, {{"'", R"('\'')"}}), "'"));
-}
-
 json::Value RunAsExec(const json::Value& run) {
   if (!run["command"].AsArray()) return nullptr;
   json::Value exec =
-      json::Object{{"command", absl::StrJoin(*run["command"].AsArray(), " ", AppendShellWord)},
+      json::Object{{"command", ShellLine(*run["command"].AsArray())},
                    {"cwd", kWorkspace},
                    {"timeout_ms", run["limits"]["wallTimeMs"]}};
   for (const char* name : {"image", "files", "artifactPaths"}) exec.Set(name, run[name]);
@@ -100,6 +88,7 @@ json::Value PolicyArguments(const Operation& operation, const Call& call, const 
     if (arguments[name].AsString() && planned[name].AsString()) arguments.Set(name, planned[name]);
   }
   arguments = AsRun(operation.schema, std::move(arguments), job);
+  for (const auto& [name, value] : BrowserArgumentsOf(job)) arguments.Set(name, value);
   // A session's job says nothing of its image or its variables, nor how long it goes on in the
   // background.
   const bool is_command = operation.name == SandboxExec().name;

@@ -9,4 +9,7 @@ namespace tollbox::operations {
 // sandbox will get. Any other job's arguments come back as they are.
 json::Value AsRun(const json::Value& schema, json::Value arguments, const job::v1::Job& job);
 
+// The command that has a shell run these words.
+std::string ShellLine(const json::Array& words);
+
 }  // namespace tollbox::operations

@@ -1,5 +1,9 @@
 // The two jobs that let something out of a session.
 
+#include <absl/strings/ascii.h>
+
+#include <algorithm>
+
 #include "libs/json/json.h"
 #include "operations/sandbox/arguments.h"
 #include "operations/schema.h"
@@ -11,6 +15,7 @@ namespace {
 // Where a sandbox finds its way out.
 constexpr int kProxyPort = 3128;
 constexpr int64_t kSnapshotUnitBytes = 256 << 20;
+constexpr size_t kMaxSnapshotNameBytes = 255;
 
 constexpr std::string_view kPortSchema = R"({
   "type": "object",
@@ -31,6 +36,10 @@ absl::StatusOr<job::v1::Job> PlanPort(const Call& call) {
 }
 
 absl::StatusOr<job::v1::Job> PlanSnapshot(const Call& call) {
+  const std::string_view name = call.arguments["name"].Text();
+  if (name.size() > kMaxSnapshotNameBytes || std::ranges::any_of(name, absl::ascii_iscntrl)) {
+    return Wrong("name must be at most 255 bytes, with no control characters.");
+  }
   job::v1::Job job;
   job.set_price_class(
       absl::StrCat(kSnapshotPriceClass, ":", BytesBought(call) / kSnapshotUnitBytes));
@@ -66,7 +75,8 @@ const Operation& SandboxSnapshot() {
       .name = "sandbox_snapshot",
       .description = "Keeps a copy of a session's files for 7 days, to start other sessions from.",
       .route = "/sessions/{id}/snapshots",
-      .schema = Literal(R"({"type": "object", "properties": {}})"),
+      .schema = Literal(R"({"type": "object", "properties": {
+        "name": {"type": "string", "description": "Your own name for it, which listings show."}}})"),
       .example = json::Object(),
       .price_classes = {absl::StrCat(kSnapshotPriceClass, ":1")},
       .captures_first = true,

@@ -11,7 +11,6 @@
 namespace tollbox::operations {
 namespace {
 
-constexpr absl::Duration kPeriod = absl::Minutes(15);
 constexpr size_t kMaxLabelBytes = 255;
 constexpr size_t kMaxMetadataBytes = 4 << 10;
 
@@ -59,6 +58,7 @@ constexpr std::string_view kStartProperties = R"({
     "description": "Your own notes, which are only shown back to you."
   },
   "snapshot": {"type": "string", "description": "A snapshotId, whose files it starts with."},
+  "network": {"type": "boolean", "default": true, "description": "With false it has none, whatever is allowed."},
   "onExpiry": {"type": "string", "enum": ["stop", "pause"], "default": "stop"},
   "wallet_address": {
     "type": "string", "description": "A label, which later picks this among your own sessions."}
@@ -79,7 +79,8 @@ Size SizeOf(std::string_view name, const Ceilings& ceilings) {
 }
 
 std::string PriceClassOf(absl::Duration time, int64_t multiple = 1) {
-  return absl::StrCat(kSessionPriceClass, ":", absl::Ceil(time, kPeriod) / kPeriod * multiple);
+  return absl::StrCat(kSessionPriceClass, ":",
+                      absl::Ceil(time, kSessionPeriod) / kSessionPeriod * multiple);
 }
 
 absl::StatusOr<job::v1::Job> PlanExtension(const Call& call) {
@@ -106,6 +107,7 @@ absl::StatusOr<job::v1::Job> PlanStart(const Call& call) {
   job::v1::Job job;
   job.set_price_class(PriceClassOf(TimeBought(call), size.price_multiple));
   job.mutable_command()->set_image(arguments["image"].Text());
+  job.mutable_command()->set_forbid_network(arguments["network"] == false);
   *job.mutable_command()->mutable_environment() = shell.command().environment();
   job::v1::Limits& limits = *job.mutable_limits();
   limits.mutable_wall_time()->set_seconds(1);
@@ -134,7 +136,7 @@ const Operation& SandboxStart() {
       .route = "/sessions",
       .schema = StartSchema(),
       .example = Literal(R"({"ttlSeconds": 900})"),
-      .price_classes = {PriceClassOf(kPeriod)},
+      .price_classes = {PriceClassOf(kSessionPeriod)},
       .captures_first = true,
       .is_private = true,
       .follows = SandboxExec().name,
@@ -153,7 +155,7 @@ const Operation& SandboxExtend() {
       .route = "/sessions/{id}/extend",
       .schema = Literal(kExtendSchema),
       .example = Literal(R"({"ttlSeconds": 900})"),
-      .price_classes = {PriceClassOf(kPeriod)},
+      .price_classes = {PriceClassOf(kSessionPeriod)},
       .captures_first = true,
       .is_private = true,
       .in_session = true,
@@ -166,7 +168,7 @@ const Operation& SandboxExtend() {
 
 absl::Duration TimeBought(const Call& call) {
   const std::optional<int64_t> seconds = call.arguments["ttlSeconds"].AsInteger();
-  return seconds ? absl::Seconds(*seconds) : kPeriod;
+  return seconds ? absl::Seconds(*seconds) : kSessionPeriod;
 }
 
 }  // namespace tollbox::operations

@@ -16,6 +16,8 @@ namespace tollbox::operations {
 
 // The most time that a session may have left.
 inline constexpr absl::Duration kLongestSession = absl::Hours(24);
+// Its time is sold in these, and a part of one costs as much as the whole.
+inline constexpr absl::Duration kSessionPeriod = absl::Minutes(15);
 
 // Jobs, each paid for and receipted. The gateway leaves what a port or a snapshot gives in the
 // outcome's `tool_output_json`.

@@ -170,10 +170,11 @@ void Command::ReadReport() {
   if (count >= 0 || errno != EAGAIN) report_ = UniqueFd();
 }
 
-void Command::AddInput(std::string_view bytes) {
+void Command::AddInput(std::string_view bytes, const Platform& platform) {
   has_had_input_ = true;
   if (bytes.empty()) input_ended_ = true;
-  if (stdin_.valid()) input_ += bytes;
+  if (!stdin_.valid()) return;
+  input_ += has_terminal_ && platform.gvisor ? EraseSignalKeys(stdin_, bytes) : std::string(bytes);
 }
 
 void Command::AllowOutputUpTo(uint64_t offset) {

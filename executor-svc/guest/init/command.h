@@ -42,7 +42,7 @@ class Command {
   void Pump();
 
   // Empty input closes the stream.
-  void AddInput(std::string_view bytes);
+  void AddInput(std::string_view bytes, const Platform& platform);
   void AllowOutputUpTo(uint64_t offset);
   void Signal(int signal) const;
   void Resize(TerminalSize size, const Platform& platform) const;

@@ -149,7 +149,7 @@ class Init {
 
   void Control(Command& command, const Frame& request) const {
     const uint64_t number = ParseSize(request.payload).value_or(0);
-    if (request.type == Type::kStdin) command.AddInput(request.payload);
+    if (request.type == Type::kStdin) command.AddInput(request.payload, platform_);
     if (request.type == Type::kTerminate) command.Terminate();
     if (request.type == Type::kKill) command.Kill();
     if (request.type == Type::kSignal) command.Signal(static_cast<int>(number));

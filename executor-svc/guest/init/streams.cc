@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <termios.h>
 
 #include <cerrno>
 #include <cstdlib>
@@ -68,6 +69,21 @@ void Streams::Adopt() const {
       (results.writer.valid() && dup2(results.writer.get(), kResultsDescriptor) < 0)) {
     _exit(126);
   }
+}
+
+std::string EraseSignalKeys(const UniqueFd& terminal, std::string_view typed) {
+  termios modes{};
+  const bool edits_lines = ioctl(terminal.get(), TCGETS, &modes) == 0 &&
+                           (modes.c_lflag & (ICANON | ISIG)) == (ICANON | ISIG);
+  std::string keys;
+  for (const unsigned char key : typed) {
+    keys += static_cast<char>(key);
+    if (edits_lines && key != _POSIX_VDISABLE &&
+        (key == modes.c_cc[VINTR] || key == modes.c_cc[VQUIT] || key == modes.c_cc[VSUSP])) {
+      keys += static_cast<char>(modes.c_cc[VERASE]);
+    }
+  }
+  return keys;
 }
 
 bool SetTerminalSize(const UniqueFd& terminal, TerminalSize size) {

@@ -28,6 +28,10 @@ struct Streams {
   bool OpenTerminal(TerminalSize size);
 };
 
+// gVisor sends the signal for a key such as Ctrl-C, and then leaves the key in the line too. This
+// has each one erased again.
+std::string EraseSignalKeys(const UniqueFd& terminal, std::string_view typed);
+
 bool SetTerminalSize(const UniqueFd& terminal, TerminalSize size);
 
 // Tries IPv4 and then IPv6. The socket never blocks, and a busy server may not have accepted it

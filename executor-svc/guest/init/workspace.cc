@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <climits>
 #include <cstdio>
 #include <deque>
 #include <filesystem>
@@ -24,6 +25,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kMaxLinks = 40;
+// So that a listing of links alone fits in a frame.
+constexpr size_t kMaxListedTargetBytes = 512;
 
 // A path that had no link in it a moment ago.
 struct Location {
@@ -97,19 +100,49 @@ Result<void> SetMode(const UniqueFd& file, std::optional<mode_t> mode) {
   return {};
 }
 
-Entry Describe(std::string name, const struct stat& info) {
-  return {std::move(name), info.st_mode,
-          S_ISREG(info.st_mode) ? static_cast<uint64_t>(info.st_size) : 0};
+Result<Entry> Describe(int folder, const std::string& name, size_t max_target_bytes) {
+  struct stat info{};
+  if (fstatat(folder, name.c_str(), &info, AT_SYMLINK_NOFOLLOW) != 0) return std::unexpected(errno);
+  Entry entry = {.name = name, .mode = info.st_mode};
+  if (S_ISREG(info.st_mode)) entry.size = info.st_size;
+  if (info.st_mtime > 0)
+    entry.modified_ms =
+        static_cast<uint64_t>(info.st_mtime) * 1000 + info.st_mtim.tv_nsec / 1'000'000;
+  if (!S_ISLNK(info.st_mode)) return entry;
+  std::string target(max_target_bytes, '\0');
+  const ssize_t length = readlinkat(folder, name.c_str(), target.data(), target.size());
+  if (length > 0 && length < std::ssize(target)) entry.link_target = target.substr(0, length);
+  return entry;
+}
+
+Result<Entry> Describe(const Location& location) {
+  TRY(folder, OpenParent(location, /*make=*/false));
+  return Describe(folder->get(), location.below.filename(), PATH_MAX);
+}
+
+// Between two of kFileFolders, which are file systems of their own. It is copied under a hidden
+// name, so that the destination changes only if all of it fits.
+Result<void> MoveAcross(const fs::path& source, const fs::path& top, int folder,
+                        const fs::path& name) {
+  const fs::path staged = top / (std::string(kUploadPrefix) + "moved");
+  std::error_code error, ignored;
+  fs::remove_all(staged, ignored);
+  fs::copy(source, staged, fs::copy_options::recursive | fs::copy_options::copy_symlinks, error);
+  if (!error && renameat(AT_FDCWD, staged.c_str(), folder, name.c_str()) != 0)
+    error.assign(errno, std::generic_category());
+  if (!error) return {};
+  fs::remove_all(staged, ignored);
+  return std::unexpected(error.value());
 }
 
 // Memory stays bounded, however many there are.
-Result<std::set<std::string>> FirstNames(int folder) {
+Result<std::set<std::string>> FirstNames(int folder, std::string_view after) {
   DIR* const entries = fdopendir(fcntl(folder, F_DUPFD_CLOEXEC, 0));
   if (entries == nullptr) return std::unexpected(errno);
   std::set<std::string> names;
   while (const dirent* entry = readdir(entries)) {
     const std::string_view name = entry->d_name;
-    if (name != "." && name != "..") names.emplace(name);
+    if (name != "." && name != ".." && name > after) names.emplace(name);
     if (names.size() > kMaxListed + 1) names.erase(std::prev(names.end()));
   }
   closedir(entries);
@@ -148,17 +181,46 @@ Result<Listing> List(const FileRequest& request) {
     if (error != EISDIR) return std::unexpected(error);
     return Open(*location, O_RDONLY, S_IFDIR);
   }));
-  struct stat info{};
-  if (fstat(opened->get(), &info) != 0) return std::unexpected(errno);
-  Listing listing = {.entry = Describe("", info), .children = {}};
-  if (!S_ISDIR(info.st_mode)) return listing;
+  TRY(entry, Describe(*location));
+  Listing listing = {.entry = *std::move(entry), .children = {}};
+  if (!S_ISDIR(listing.entry.mode)) return listing;
 
-  TRY(names, FirstNames(opened->get()));
+  TRY(names, FirstNames(opened->get(), request.bytes));
   for (const std::string& name : *names) {
-    if (fstatat(opened->get(), name.c_str(), &info, AT_SYMLINK_NOFOLLOW) != 0) continue;
-    listing.children.push_back(Describe(name, info));
+    Result<Entry> child = Describe(opened->get(), name, kMaxListedTargetBytes);
+    if (child) listing.children.push_back(*std::move(child));
   }
   return listing;
+}
+
+Result<Listing> Stat(const FileRequest& request) {
+  TRY(location, Locate(request.path, /*follow_last=*/false));
+  TRY(entry, Describe(*location));
+  return Listing{.entry = *std::move(entry), .children = {}};
+}
+
+Result<void> MakeFolder(const FileRequest& request) {
+  TRY(location, Locate(request.path));
+  TRY(folder, OpenParent(*location, /*make=*/true));
+  const fs::path name = location->below.filename();
+  if (mkdirat(folder->get(), name.c_str(), 0755) == 0) return {};
+  if (errno != EEXIST) return std::unexpected(errno);
+  return std::unexpected(OpenEntry(folder->get(), name, O_RDONLY, S_IFDIR) ? EEXIST : ENOTDIR);
+}
+
+Result<void> Move(const FileRequest& request) {
+  TRY(from, Locate(request.path, /*follow_last=*/false));
+  TRY(to, Locate(request.bytes, /*follow_last=*/false));
+  if (from->below == "." || to->below == ".") return std::unexpected(EBUSY);
+  TRY(exists, Describe(*from));
+  TRY(source, OpenParent(*from, /*make=*/false));
+  TRY(folder, OpenParent(*to, /*make=*/true));
+  const fs::path name = to->below.filename();
+  if (renameat(source->get(), from->below.filename().c_str(), folder->get(), name.c_str()) == 0)
+    return {};
+  if (errno != EXDEV) return std::unexpected(errno);
+  TRY(copied, MoveAcross(from->top / from->below, to->top, folder->get(), name));
+  return Remove(request);
 }
 
 Result<off_t> Replace(const FileRequest& request) {
