@@ -8,6 +8,8 @@
 #include "common/telemetry/log.h"
 #include "gateway/admin/admin_service.h"
 #include "gateway/discovery/routes.h"
+#include "gateway/e2b/hosts.h"
+#include "gateway/e2b/routes.h"
 #include "gateway/grpc/door.h"
 #include "gateway/grpc/services.h"
 #include "gateway/http/server.h"
@@ -36,6 +38,7 @@ absl::Status Run(service::Runtime& runtime) {
   const mcp::Settings mcp_settings = mcp::Settings::Read(runtime.config);
   StoreSettings store = ReadStoreSettings(runtime.config.Child("store"));
   const PortSettings ports = ReadPortSettings(runtime.config.Child("ports"));
+  const e2b::Options e2b_options = e2b::Options::Read(runtime.config.Child("e2b"));
   ABSL_ASSIGN_OR_RETURN(const Settings settings,
                         Settings::Read(runtime.root, runtime.config, runtime.identity));
   const Services services(settings);
@@ -53,8 +56,11 @@ absl::Status Run(service::Runtime& runtime) {
       admin_server.Start(settings.admin_listen, {.identity = tls_for(settings.admin_listen)}));
 
   const PortProxy port_proxy(ports, settings.public_url, session_client);
+  const e2b::Backend e2b_backend{e2b_options, ports, pipeline, sessions, session_client, leases};
+  const e2b::Hosts hosts(e2b_backend, port_proxy);
   http::Router router;
-  router.RelayTo(port_proxy);
+  router.RelayTo(hosts);
+  e2b::AddRoutes(router, e2b_backend);
   rest::AddJobRoutes(router, pipeline);
   rest::AddSessionRoutes(router, pipeline, sessions);
   rest::AddFileRoutes(router, pipeline, sessions);

@@ -72,6 +72,8 @@ std::string Examples(const json::Value& stack, const fs::path& data) {
   $0 verify job.json$1
   # Use plain HTTP, with the internal key
   curl $2/exec -H "X-API-Key: $$(cat $3)" -H 'Idempotency-Key: $6' -d '{"command": "echo hi"}'
+  # Point E2B's SDKs here
+  export E2B_API_URL=$2 E2B_SANDBOX_URL=$2 E2B_API_KEY=$$(sed s/^tb_/e2b_/ $3)
 )sh",
       PathWord(stack["cli"].Text()), folder == "./data" ? "" : " --data " + folder,
       stack["gatewayUrl"].Text(), PathWord(data / "keys/internal.key"),

@@ -66,6 +66,8 @@ class Framing : public std::enable_shared_from_this<Framing> {
   // Gives the rest of the body, or its next piece once that has `enough` bytes. They are counted
   // against `ticket`, unless it is null.
   Task<Answer<std::string>> ReadBody(size_t enough, Ticket* ticket);
+  // Gives the body's next bytes as soon as there are any, and waits minutes for those to begin.
+  Task<Answer<std::string>> ReadLiveBody();
   // Whether all of the request was read, and whether another may then follow.
   bool IsRead() const;
   bool MayContinue() const;

@@ -34,6 +34,8 @@ struct Response {
   std::function<Task<std::optional<std::string>>()> next_piece;
   // A streamed body's size, if that is known. One that falls short breaks the connection.
   std::optional<size_t> streamed_bytes;
+  // Asked after the last piece of a body whose size was not known. No breaks the connection.
+  std::function<bool()> is_whole;
   // Called once all of it was written to a client that is still there.
   std::function<void()> on_delivered;
 };

@@ -67,8 +67,8 @@ Answer<const Route*> Router::Match(std::string_view method, std::string_view tar
   std::vector<std::string> allowed;
   for (const Route& route : routes_) {
     const auto parameters = ParametersOf(route.path, path);
-    if (!parameters) continue;
-    if (route.method == (method == "HEAD" ? "GET" : method)) {
+    if (!parameters || (route.applies && !route.applies(request.origin.headers))) continue;
+    if (route.method == "*" || route.method == (method == "HEAD" ? "GET" : method)) {
       if (!parameters->empty()) {
         request.first_parameter = parameters->front();
         request.parameter = parameters->back();
@@ -80,8 +80,9 @@ Answer<const Route*> Router::Match(std::string_view method, std::string_view tar
 
   if (allowed.empty()) {
     std::vector<std::string> routes;
-    for (const Route& route : routes_)
-      routes.push_back(absl::StrCat(route.method, " ", route.path));
+    for (const Route& route : routes_) {
+      if (!route.refusal) routes.push_back(absl::StrCat(route.method, " ", route.path));
+    }
     return Refuse(ProblemKind::kNotFound, "not_found",
                   absl::StrCat("There is no route ", text::Quote(path), ". The routes are ",
                                absl::StrJoin(routes, ", "), "."));

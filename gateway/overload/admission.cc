@@ -17,9 +17,10 @@ constexpr int kShares = 4;
 constexpr absl::Duration kRememberedFor = absl::Minutes(10);
 constexpr size_t kBytesPerFreeJob = 16 << 10;
 
+// Inside a sandbox, E2B's SDKs send a token that stands for their key.
 std::string KeyDigest(const Headers& headers) {
-  const std::optional<std::string_view> key = FindApiKey(headers);
-  return key ? crypto::Sha256({*key}) : "";
+  const std::string_view key = FindApiKey(headers).value_or(FindHeader(headers, "x-access-token"));
+  return key.empty() ? "" : crypto::Sha256({key});
 }
 
 }  // namespace

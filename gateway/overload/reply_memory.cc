@@ -182,6 +182,12 @@ Answer<> ReplyMemory::LeaveOverflow(size_t bytes) {
   return RefuseUnless(reply_);
 }
 
+void ReplyMemory::Release() {
+  output_.reset();
+  reply_.reset();
+  overflow_.reset();
+}
+
 const MemoryPool::Owner& ReplyMemory::OwnerFor(const job::v1::Caller& caller) {
   // An account may have many keys.
   owner_.caller = !caller.account_id().empty() ? caller.account_id()

@@ -77,6 +77,8 @@ class ReplyMemory {
   // For a stored reply that must wait, as behind a stream's unread output, before a door can Keep
   // it. It refuses as Keep does, and frees `overflow` either way.
   Answer<> LeaveOverflow(size_t bytes);
+  // For a request that lasts long after its job's reply has gone.
+  void Release();
 
  private:
   using Reservation = std::unique_ptr<MemoryPool::Reservation>;

@@ -115,12 +115,17 @@ Task<Answer<std::unique_ptr<http::Upstream>>> PortProxy::Connect(const Origin& o
   const std::string_view host = FindHeader(origin.headers, "host");
   const auto found = co_await Find(PortLabel(settings_, public_url_, host).value_or(""));
   CO_RETURN_IF_REFUSED(found);
+  co_return co_await Dial(origin, found->session(), found->port(), found->job_id(),
+                          std::move(stop));
+}
 
+Task<Answer<std::unique_ptr<http::Upstream>>> PortProxy::Dial(const Origin& origin, Session session,
+                                                              int port, std::string job_id,
+                                                              std::stop_token stop) const {
   ConnectPortRequest request;
-  request.set_port(found->port());
-  request.set_job_id(found->job_id());
+  request.set_port(port);
+  request.set_job_id(std::move(job_id));
   request.set_max_bytes(settings_.max_bytes);
-  Session session = found->session();
   auto connection = co_await sessions_.Use(
       session, [&] { return OpenConnection(sessions_, session, request, stop); });
   if (connection) origin.ticket->NoteSessionTraffic();
@@ -135,7 +140,8 @@ Task<Answer<session::v1::FindPortResponse>> PortProxy::Find(std::string label) c
     if (!found || found->has_session()) co_return found;
   }
   co_return Refuse(ProblemKind::kNotFound, "not_found",
-                   "No open port has this name. Open it with POST /sessions/{id}/ports.");
+                   "No open port has this name. Open it with POST /sessions/{id}/ports. For a "
+                   "host from E2B's getHost, send the header E2B-Traffic-Access-Token.");
 }
 
 }  // namespace tollbox::gateway

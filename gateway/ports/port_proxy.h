@@ -19,6 +19,11 @@ class PortProxy final : public http::Upstreams {
   bool Serves(std::string_view host) const override;
   Task<Answer<std::unique_ptr<http::Upstream>>> Connect(const Origin& origin,
                                                         std::stop_token stop) const override;
+  // Connects to a session's port, whether or not that is open. What the connection carries counts
+  // against the job that opened it.
+  Task<Answer<std::unique_ptr<http::Upstream>>> Dial(const Origin& origin, Session session,
+                                                     int port, std::string job_id,
+                                                     std::stop_token stop) const;
 
  private:
   // Refuses with 404 unless an open port has that name.

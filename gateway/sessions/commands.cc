@@ -20,8 +20,7 @@ constexpr absl::Duration kFollowingWait = absl::Seconds(2);
 constexpr int64_t kFollowedBytes = 16 << 10;
 
 struct Following {
-  Sessions::View Next() {
-    if (first) co_return *std::exchange(first, std::nullopt);
+  Task<Answer<ReadCommandResponse>> Next() {
     if (!allowed) {
       co_return Refuse(
           ProblemKind::kUnavailable, "unavailable",
@@ -38,15 +37,20 @@ struct Following {
     request.set_stdout_offset(read->stdout_offset());
     request.set_stderr_offset(read->stderr_offset());
     *request.mutable_wait() = rpc::ToProto(kFollowingWait);
-    co_return ViewOf(request.command_id(), *read);
+    co_return read;
   }
 
   const SessionClient& client;
   const std::atomic<bool>& allowed;
   Session session;
   ReadCommandRequest request;
-  std::optional<json::Value> first;
 };
+
+Sessions::View NextView(std::string command_id, Sessions::Source<ReadCommandResponse> output) {
+  Answer<ReadCommandResponse> read = co_await output();
+  CO_RETURN_IF_REFUSED(read);
+  co_return ViewOf(command_id, *read);
+}
 
 }  // namespace
 
@@ -91,6 +95,13 @@ Sessions::View Sessions::ReadCommand(SessionAccess access, ReadCommandRequest re
 
 Task<Answer<Sessions::Follower>> Sessions::FollowCommand(SessionAccess access,
                                                          ReadCommandRequest request) {
+  auto output = co_await FollowOutput(std::move(access), request);
+  CO_RETURN_IF_REFUSED(output);
+  co_return std::bind_front(NextView, request.command_id(), *std::move(output));
+}
+
+Task<Answer<Sessions::Source<ReadCommandResponse>>> Sessions::FollowOutput(
+    SessionAccess access, ReadCommandRequest request) {
   Answer<Session> session = co_await client_.Find(access.caller, access.session);
   CO_RETURN_IF_REFUSED(session);
   request.clear_wait();
@@ -98,10 +109,7 @@ Task<Answer<Sessions::Follower>> Sessions::FollowCommand(SessionAccess access,
   request.set_max_bytes(kFollowedBytes);
   const auto following =
       std::make_shared<Following>(client_, following_, *std::move(session), std::move(request));
-  Answer<json::Value> first = co_await following->Next();
-  CO_RETURN_IF_REFUSED(first);
-  following->first = *std::move(first);
-  co_return std::bind_front(&Following::Next, following);
+  co_return co_await ReadAhead<ReadCommandResponse>(std::bind_front(&Following::Next, following));
 }
 
 // A session that has a process counts as unsaved, so iam-svc need not hear of these.

@@ -1,9 +1,9 @@
 #include "gateway/sessions/files.h"
 
 #include "gateway/overload/reply_memory.h"
+#include "gateway/sessions/entries.h"
 #include "gateway/sessions/sessions.h"
 #include "gateway/sessions/views.h"
-#include "libs/crypto/crypto.h"
 #include "operations/sandbox/workspace.h"
 #include "operations/sessions/sessions.h"
 
@@ -18,45 +18,11 @@ constexpr size_t kUploadPieceBytes = 256 << 10;
 // What one gRPC message may hold of a file.
 constexpr int64_t kMaxWholeBytes = 32 << 20;
 
-template <typename T>
-Answer<T> AsArgument(absl::StatusOr<T> read) {
-  if (read.ok()) return *std::move(read);
-  return Refuse(ProblemKind::kInvalid, "invalid_request", read.status().message());
-}
-
-Answer<std::string> PathToChange(std::string_view written) {
-  Answer<std::string> path = AsArgument(operations::SandboxPath(written));
-  if (!path || !path->empty()) return path;
-  return Refuse(ProblemKind::kInvalid, "invalid_request", "path must name a file.");
-}
-
 template <typename Response>
 Task<rpc::Stream> OpenTransfer(const SessionClient& client, const Session& session,
                                const google::protobuf::Message& first) {
   const Service executor = client.ExecutorOf(session);
   co_return co_await executor.client().Open<Response>(first, kPieceTimeout);
-}
-
-// Yes if that cannot be told, unless the executor says that it is no file that can be opened.
-Task<bool> IsFolder(const SessionClient& client, Session& session, const std::string& path) {
-  ReadFileRequest request;
-  request.set_path(path);
-  request.set_length(1);
-  const auto opened =
-      co_await client.Use(session, [&] { return Download::Start(client, session, request); });
-  if (opened) co_return (*opened)->found().entry().type() == ENTRY_TYPE_FOLDER;
-  co_return KindOf(opened.error()) != ProblemKind::kNotFound&& KindOf(opened.error()) !=
-      ProblemKind::kInvalid;
-}
-
-// Gives the id of the reservation.
-Task<Answer<std::string>> AnnounceChange(const SessionClient& client, Session& session) {
-  ReserveSessionRequest request;
-  request.set_reservation_id(crypto::RandomUuid());
-  request.set_transfer(true);
-  CO_RETURN_IF_REFUSED(
-      co_await client.Use(session, [&] { return client.Reserve(session, request); }));
-  co_return request.reservation_id();
 }
 
 // `request` is the first message, less its content. Gives the whole file's size.
@@ -174,9 +140,8 @@ Sessions::View Sessions::WriteFile(SessionAccess access, Upload upload) {
     CO_RETURN_IF_REFUSED(mode);
     request.mutable_file()->set_mode(*mode);
   }
-  Answer<Session> session = co_await client_.Find(access.caller, access.session);
+  Answer<Session> session = co_await FindOpen(access);
   CO_RETURN_IF_REFUSED(session);
-  CO_RETURN_IF_REFUSED(CheckOpen(*session));
   const int64_t disk_bytes = session->terms().limits().disk_bytes();
   const int64_t bytes =
       upload.rest ? upload.bytes.value_or(disk_bytes) : std::ssize(upload.content);
@@ -185,11 +150,10 @@ Sessions::View Sessions::WriteFile(SessionAccess access, Upload upload) {
                      absl::StrCat("This session holds ", disk_bytes >> 20,
                                   " MiB of files. Start one with a larger size."));
   }
-  const job::v1::Caller caller = ActingCaller(access.caller, *session);
-  CO_RETURN_IF_REFUSED(co_await pipeline_.Permit(access.origin, caller,
-                                                 operations::SandboxWriteFile(),
-                                                 json::Object{{"path", *path}, {"bytes", bytes}}));
-  CO_RETURN_IF_REFUSED(co_await ReplyMemoryOf(access.origin).ReserveTransfer(caller));
+  CO_RETURN_IF_REFUSED(co_await Permit(access, *session, operations::SandboxWriteFile(),
+                                       json::Object{{"path", *path}, {"bytes", bytes}}));
+  CO_RETURN_IF_REFUSED(
+      co_await ReplyMemoryOf(access.origin).ReserveTransfer(ActingCaller(access.caller, *session)));
 
   Answer<std::string> reservation = co_await AnnounceChange(client_, *session);
   CO_RETURN_IF_REFUSED(reservation);
@@ -200,27 +164,6 @@ Sessions::View Sessions::WriteFile(SessionAccess access, Upload upload) {
   if (!size) co_await client_.Release(*session, *reservation);
   CO_RETURN_IF_REFUSED(size);
   co_return NoteResume(*session, json::Object{{"path", *path}, {"bytes", *size}});
-}
-
-Sessions::View Sessions::RemoveFile(SessionAccess access, std::string written) {
-  Answer<std::string> path = PathToChange(written);
-  CO_RETURN_IF_REFUSED(path);
-  Answer<Session> session = co_await Enter(access, operations::SandboxWriteFile(),
-                                           json::Object{{"path", *path}, {"bytes", 0}});
-  CO_RETURN_IF_REFUSED(session);
-  // A rule on paths cannot see what a folder holds, so that is asked about with no path.
-  if (co_await IsFolder(client_, *session, *path)) {
-    CO_RETURN_IF_REFUSED(
-        co_await pipeline_.Permit(access.origin, ActingCaller(access.caller, *session),
-                                  operations::SandboxWriteFile(), json::Object{{"bytes", 0}}));
-  }
-  Answer<std::string> reservation = co_await AnnounceChange(client_, *session);
-  CO_RETURN_IF_REFUSED(reservation);
-  RemoveFileRequest request;
-  request.set_reservation_id(*reservation);
-  request.set_path(*path);
-  CO_RETURN_IF_REFUSED(co_await client_.Ask<RemoveFileResponse>(*session, request, kPieceTimeout));
-  co_return NoteResume(*session, json::Object{{"path", *path}});
 }
 
 }  // namespace tollbox::gateway

@@ -28,10 +28,8 @@ Task<int64_t> MeasureFiles(const SessionClient& client, Session& session) {
 Task<Answer<Reply>> Sessions::Run(Request request, SessionRef session, Driver driver) {
   const operations::Operation* const operation = request.operation;
   if (operation == &operations::SandboxStart()) {
-    CO_RETURN_IF_REFUSED(Qualify(request));
-    request.work = MakeStart(client_, pipeline_.sandboxes());
     request.issue_secrets = std::bind_front(IssueSessionToken, std::cref(client_.services().iam));
-    co_return co_await pipeline_.Run(request);
+    co_return co_await Start(std::move(request), {});
   }
 
   if (session.label.empty()) session.label = request.call.arguments["wallet_address"].Text();
@@ -64,6 +62,12 @@ Task<Answer<Reply>> Sessions::Run(Request request, SessionRef session, Driver dr
     request.work =
         driver ? MakeDriven(std::move(target), std::move(driver)) : MakeCommand(std::move(target));
   }
+  co_return co_await pipeline_.Run(request);
+}
+
+Task<Answer<Reply>> Sessions::Start(Request request, session::v1::SdkOptions sdk) {
+  CO_RETURN_IF_REFUSED(Qualify(request));
+  request.work = MakeStart(client_, pipeline_.sandboxes(), std::move(sdk));
   co_return co_await pipeline_.Run(request);
 }
 
@@ -121,9 +125,8 @@ Sessions::View Sessions::Stop(SessionAccess access) {
   const session::v1::State state = session->state();
   if (state == STATE_STARTING) CO_RETURN_IF_REFUSED(CheckActive(*session));
   if (IsOpen(*session)) {
-    CO_RETURN_IF_REFUSED(co_await pipeline_.Permit(access.origin,
-                                                   ActingCaller(access.caller, *session),
-                                                   operations::SandboxStop(), json::Object()));
+    CO_RETURN_IF_REFUSED(
+        co_await Permit(access, *session, operations::SandboxStop(), json::Object()));
   }
   session = co_await client_.End(session->id(), state == STATE_KILLED ? state : STATE_STOPPED);
   CO_RETURN_IF_REFUSED(session);
@@ -150,9 +153,8 @@ Sessions::View Sessions::Resume(SessionAccess access) {
 }
 
 Sessions::View Sessions::ClosePort(SessionAccess access, int64_t port) {
-  Answer<Session> session = co_await client_.Find(access.caller, access.session);
+  Answer<Session> session = co_await FindOpen(access);
   CO_RETURN_IF_REFUSED(session);
-  CO_RETURN_IF_REFUSED(CheckOpen(*session));
   session::v1::ClosePortRequest request;
   request.set_session_id(session->id());
   request.set_port(port <= UINT16_MAX ? static_cast<int>(port) : 0);
@@ -162,15 +164,25 @@ Sessions::View Sessions::ClosePort(SessionAccess access, int64_t port) {
   co_return Refuse(ProblemKind::kNotFound, "not_found", "This session has no such port open.");
 }
 
-Task<Answer<Session>> Sessions::Enter(const SessionAccess& access,
-                                      const operations::Operation& operation,
-                                      json::Value arguments) {
+Task<Answer<Session>> Sessions::FindOpen(const SessionAccess& access) const {
   Answer<Session> session = co_await client_.Find(access.caller, access.session);
   CO_RETURN_IF_REFUSED(session);
   CO_RETURN_IF_REFUSED(CheckOpen(*session));
-  const job::v1::Caller caller = ActingCaller(access.caller, *session);
-  CO_RETURN_IF_REFUSED(
-      co_await pipeline_.Permit(access.origin, caller, operation, std::move(arguments)));
+  co_return session;
+}
+
+Task<Answer<>> Sessions::Permit(const SessionAccess& access, const Session& session,
+                                const operations::Operation& operation, json::Value arguments) {
+  co_return co_await pipeline_.Permit(access.origin, ActingCaller(access.caller, session),
+                                      operation, std::move(arguments));
+}
+
+Task<Answer<Session>> Sessions::Enter(const SessionAccess& access,
+                                      const operations::Operation& operation,
+                                      json::Value arguments) {
+  Answer<Session> session = co_await FindOpen(access);
+  CO_RETURN_IF_REFUSED(session);
+  CO_RETURN_IF_REFUSED(co_await Permit(access, *session, operation, std::move(arguments)));
   co_return session;
 }
 

@@ -8,7 +8,6 @@ namespace {
 
 struct Reading {
   Task<Answer<std::string>> Next() {
-    if (first) co_return *std::exchange(first, std::nullopt);
     if (next == manifest.chunks_size()) co_return std::string();
     absl::StatusOr<std::string> content = co_await archives.Read(manifest.chunks(next++));
     if (!content.ok()) co_return std::unexpected(StoreUnavailable());
@@ -18,7 +17,6 @@ struct Reading {
   const Archives& archives;
   const Manifest manifest;
   int next = 0;
-  std::optional<std::string> first;
 };
 
 }  // namespace
@@ -60,11 +58,9 @@ Task<Answer<Sessions::Archive>> Sessions::OpenSnapshot(SessionAccess access, std
                                                  operations::SandboxReadFile(), json::Object()));
   CO_RETURN_IF_REFUSED(co_await ReplyMemoryOf(access.origin).ReserveTransfer(scope->owner));
   const auto reading = std::make_shared<Reading>(client_.archives(), snapshot->manifest());
-  // So that a store that is down gets a status of its own.
-  Answer<std::string> first = co_await reading->Next();
-  CO_RETURN_IF_REFUSED(first);
-  reading->first = *std::move(first);
-  co_return Archive{snapshot->bytes(), std::bind_front(&Reading::Next, reading)};
+  Answer<Pieces> pieces = co_await ReadAhead<std::string>(std::bind_front(&Reading::Next, reading));
+  CO_RETURN_IF_REFUSED(pieces);
+  co_return Archive{snapshot->bytes(), *std::move(pieces)};
 }
 
 Task<Answer<SnapshotScope>> Sessions::ScopeOf(const SessionAccess& access) {

@@ -49,13 +49,15 @@ json::Value ViewOf(const Session& session) {
 }
 
 json::Value ViewOf(const session::v1::Snapshot& snapshot) {
-  return Object{{"snapshotId", snapshot.id()},
-                {"sessionId", snapshot.session_id()},
-                {"image", snapshot.image()},
-                {"digest", snapshot.digest()},
-                {"bytes", snapshot.bytes()},
-                {"createdAt", TimeText(snapshot.create_time())},
-                {"expiresAt", TimeText(snapshot.expire_time())}};
+  json::Value view = Object{{"snapshotId", snapshot.id()},
+                            {"sessionId", snapshot.session_id()},
+                            {"image", snapshot.image()},
+                            {"digest", snapshot.digest()},
+                            {"bytes", snapshot.bytes()},
+                            {"createdAt", TimeText(snapshot.create_time())},
+                            {"expiresAt", TimeText(snapshot.expire_time())}};
+  if (!snapshot.name().empty()) view.Set("name", snapshot.name());
+  return view;
 }
 
 json::Value ViewOf(const sandbox::v1::ListCommandsResponse& listed) {

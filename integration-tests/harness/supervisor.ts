@@ -19,6 +19,7 @@ export interface About {
   adminAddress: string;
   databaseUrl: string;
   internalApiKey: string;
+  e2b: Record<string, string>;
   adminApiKey: string;
   logKey: string;
   cli: string;

@@ -22,6 +22,8 @@ OpenSessionRequest OpeningOf(const Session& session) {
   *request.mutable_limits() = session.terms().limits();
   request.set_files_apart(session.terms().files_apart());
   *request.mutable_caller() = session.owner();
+  if (session.terms().forbid_network())
+    request.mutable_caller()->set_network(job::v1::NETWORK_PERMISSION_DENIED);
   return request;
 }
 

@@ -24,12 +24,13 @@ Task<Answer<>> SessionClient::Save(Session& session, session::v1::Pause pause) c
   pack.set_max_bytes(session.terms().room_bytes());
   pack.set_save(save);
   pack.set_committed_save(begun->committed_save());
-  if (pause != PAUSE_UNSPECIFIED) pack.set_pause_reservation_id(crypto::RandomUuid());
+  const bool pauses = pause != PAUSE_UNSPECIFIED;
+  if (pauses) pack.set_pause_reservation_id(crypto::RandomUuid());
   const std::string id = session.id();
   const auto packed =
       co_await archives_.Pack(ExecutorOf(session), pack, {id, save, begun->manifest()});
   if (!packed.ok()) {
-    co_await Release(session, pack.pause_reservation_id());
+    if (pauses) co_await Release(session, pack.pause_reservation_id());
     (co_await archives_.Sweep(id, save, save)).IgnoreError();
     const Problem problem = co_await Explain(session, pack, packed.status());
     const bool is_ours = !IsCallersFault(problem) && problem.code() != Moving().code();
@@ -50,11 +51,11 @@ Task<Answer<>> SessionClient::Save(Session& session, session::v1::Pause pause) c
   CO_RETURN_IF_REFUSED(committed);
   saves_[committed->committed() ? SaveResult::kCommitted : SaveResult::kOvertaken].Increment();
   if (!committed->committed()) {
-    co_await Release(session, pack.pause_reservation_id());
+    if (pauses) co_await Release(session, pack.pause_reservation_id());
     (co_await archives_.Sweep(id, save, save)).IgnoreError();
   }
   session = committed->session();
-  if (pause != PAUSE_UNSPECIFIED) co_await Reconcile(session);
+  if (pauses) co_await Reconcile(session);
   if (committed->committed() && commit.has_manifest()) {
     (co_await archives_.Sweep(id, 0, save, commit.manifest())).IgnoreError();
   }

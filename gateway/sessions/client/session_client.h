@@ -19,6 +19,7 @@ struct SessionRef {
   std::string id;
   std::string token;
   std::string label;
+  session::v1::TokenKind token_kind = session::v1::TOKEN_KIND_UNSPECIFIED;
 };
 
 // The gateway's way to sessions. It takes the steps that iam-svc allows between the executors and
@@ -36,6 +37,10 @@ class SessionClient {
   Task<Answer<std::vector<Session>>> List(std::string key_id) const;
   // Records the ending, and closes the sandbox. 404 if there is no such session.
   Task<Answer<Session>> End(std::string id, session::v1::State state) const;
+  // Gives it that much time from now, or as much as is paid for. Refuses unless it is open.
+  Task<Answer<>> SetTimeout(Session& session, absl::Duration timeout, bool may_shorten) const;
+  // Closes the sandbox of a session that is paused, so that it resumes with only its files.
+  Task<> EndProcesses(Session& session) const;
   // Brings its sandbox into line with its record, and says whether that is alive.
   Task<bool> Reconcile(Session& session) const;
 
@@ -73,9 +78,8 @@ class SessionClient {
   // Reserves a job or a write at its executor. If that could change a file, iam-svc is told, so
   // that a crash is never passed over in silence.
   Task<Answer<>> Reserve(Session& session, sandbox::v1::ReserveSessionRequest request) const;
-  // The sandbox then lasts at least `ttl`. Should this be lost, the reservation lapses.
-  Task<> Release(const Session& session, std::string reservation_id,
-                 absl::Duration ttl = absl::ZeroDuration()) const;
+  // Should this be lost, the reservation lapses.
+  Task<> Release(const Session& session, std::string reservation_id) const;
 
   // Calls the session's executor about its sandbox, which this names in the request.
   template <typename Response>

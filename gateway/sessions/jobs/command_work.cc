@@ -60,6 +60,7 @@ class CommandWork final : public SessionWork {
     start.mutable_job()->mutable_command()->clear_files();
     if (IsBackground(request)) {
       start.set_background(true);
+      start.set_followed(request.is_followed);
       start.set_title(text::DropCutCharacter(
           request.call.arguments["command"].Text().substr(0, kMaxTitleBytes)));
       *start.mutable_job()->mutable_limits()->mutable_wall_time() =

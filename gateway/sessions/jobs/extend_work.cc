@@ -59,8 +59,8 @@ class ExtendWork final : public SessionWork {
         co_await client_.services().iam.Ask<session::v1::ExtendSessionResponse>(request);
     CO_RETURN_IF_REFUSED(extended);
     placed() = extended->session();
-    co_await client_.Reconcile(placed());
-    co_await client_.Release(placed(), assignment.job_id, rpc::FromProto(placed().sandbox_ttl()));
+    // Until the sandbox has had its new time, only the reservation keeps it.
+    if (co_await client_.Reconcile(placed())) co_await Cancel(assignment);
     CO_RETURN_IF_REFUSED(CheckOpen(placed()));
     co_return job::v1::Outcome();
   }

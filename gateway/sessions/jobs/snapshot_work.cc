@@ -20,6 +20,7 @@ class SnapshotWork final : public SessionWork {
     BeginSnapshotRequest request;
     request.set_session_id(placed().id());
     request.set_job_id(assignment.job_id);
+    request.set_name(assignment.request.call.arguments["name"].Text());
     request.set_bytes(
         std::min(operations::BytesBought(assignment.request.call), placed().terms().room_bytes()));
     *request.mutable_quotas() = client_.archives().quotas();

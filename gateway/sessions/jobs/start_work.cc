@@ -24,6 +24,7 @@ Terms TermsOf(const Request& request) {
       if (!value.IsNull()) (*terms.mutable_metadata())[name] = value.Text();
     }
   }
+  terms.set_forbid_network(request.job.command().forbid_network());
   terms.set_pause_on_expiry(arguments["onExpiry"] == "pause");
   // A tar has its headers, and a small session has that much in each of its folders.
   terms.set_room_bytes(2 * terms.limits().disk_bytes());
@@ -67,8 +68,11 @@ Answer<> CheckOwnEpoch(const Session& session, const Assignment& assignment) {
 // change the session nor close its sandbox.
 class StartWork final : public Work {
  public:
-  StartWork(const SessionClient& client, const Sandboxes& sandboxes)
-      : client_(client), services_(client.services()), sandboxes_(sandboxes) {}
+  StartWork(const SessionClient& client, const Sandboxes& sandboxes, SdkOptions sdk)
+      : client_(client),
+        services_(client.services()),
+        sandboxes_(sandboxes),
+        sdk_(std::move(sdk)) {}
 
   bool IsIdempotent() const override { return true; }
   operations::SessionFacts session() const override { return FactsOf(session_); }
@@ -165,6 +169,7 @@ class StartWork final : public Work {
     request.set_label(assignment.request.call.arguments["wallet_address"].Text());
     request.set_image(session_.image());
     *request.mutable_terms() = TermsOf(assignment.request);
+    *request.mutable_terms()->mutable_sdk() = sdk_;
     if (snapshot_) request.set_snapshot_id(snapshot_->id());
     *request.mutable_quotas() = client_.archives().quotas();
     auto admitted = co_await services_.iam.Ask<AdmitSessionResponse>(request);
@@ -182,6 +187,7 @@ class StartWork final : public Work {
     *request.mutable_placement() = placement_;
     *request.mutable_isolation() = session_.isolation();
     *request.mutable_ttl() = rpc::ToProto(operations::TimeBought(assignment.request.call));
+    if (sdk_.has_timeout()) *request.mutable_timeout() = sdk_.timeout();
     auto activated = co_await services_.iam.Ask<ActivateSessionResponse>(request);
     CO_RETURN_IF_REFUSED(activated);
     session_ = activated->session();
@@ -195,6 +201,7 @@ class StartWork final : public Work {
   const SessionClient& client_;
   const Services& services_;
   const Sandboxes& sandboxes_;
+  const SdkOptions sdk_;
   std::optional<Snapshot> snapshot_;
   Placement placement_;
   Session session_;
@@ -202,8 +209,9 @@ class StartWork final : public Work {
 
 }  // namespace
 
-std::shared_ptr<Work> MakeStart(const SessionClient& client, const Sandboxes& sandboxes) {
-  return std::make_shared<StartWork>(client, sandboxes);
+std::shared_ptr<Work> MakeStart(const SessionClient& client, const Sandboxes& sandboxes,
+                                SdkOptions sdk) {
+  return std::make_shared<StartWork>(client, sandboxes, std::move(sdk));
 }
 
 Task<Answer<json::Object>> IssueSessionToken(const Service& iam, const Request&,

@@ -20,7 +20,8 @@ struct Target {
   std::optional<Answer<Session>> found;
 };
 
-std::shared_ptr<Work> MakeStart(const SessionClient& client, const Sandboxes& sandboxes);
+std::shared_ptr<Work> MakeStart(const SessionClient& client, const Sandboxes& sandboxes,
+                                session::v1::SdkOptions sdk);
 std::shared_ptr<Work> MakeExtension(Target target);
 // A command or a cell.
 std::shared_ptr<Work> MakeCommand(Target target);

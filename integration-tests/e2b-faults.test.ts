@@ -1,0 +1,53 @@
+// E2B's SDKs repeat a create that fails, and send no idempotency key with it.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+
+import { Sandbox } from "e2b";
+
+import { useCredit, useE2b } from "./harness/e2b.ts";
+import { useStack, waitFor } from "./harness/index.ts";
+
+const stack = await useStack();
+useE2b(stack);
+
+test("a create that fails before its payment is repeated by the SDK, and charged once", async () => {
+  const credit = await useCredit(stack, 50);
+  const trap = stack.taps.iam.drop("before", "AdmitSession");
+  const creating = Sandbox.create();
+  await waitFor("the first try", () => stack.taps.iam.count("AdmitSession") > 0);
+  trap.lift("drop");
+  await creating;
+  assert.ok(stack.taps.iam.count("AdmitSession") > 1);
+  assert.equal(await credit.spentCents(), 5);
+});
+
+test("a create that fails after its payment is collected by the gateway", async () => {
+  const credit = await useCredit(stack, 50);
+  const trap = stack.taps.iam.drop("before", "AddSdkTokens");
+  const creating = Sandbox.create();
+  await waitFor("the first try", () => stack.taps.iam.count("AddSdkTokens") > 0);
+  trap.lift("drop");
+  assert.equal(await (await creating).isRunning(), true);
+  assert.equal(await credit.spentCents(), 5);
+});
+
+test("if that fails too, the SDK is told so in a way that it does not repeat", async () => {
+  const credit = await useCredit(stack, 50);
+  const trap = stack.taps.iam.drop("before", "ActivateSession");
+  await assert.rejects(Sandbox.create(), /500: .*refunded/);
+  trap.lift("drop");
+  assert.equal(await credit.spentCents(), 5);
+});
+
+test("after a crash that lost work, connecting says so once", async () => {
+  const sandbox = await Sandbox.create();
+  await (await sandbox.commands.run("sleep 300", { background: true })).disconnect();
+  await stack.kill("executor");
+  await stack.ready();
+  await waitFor("the loss to be seen", async () => !(await sandbox.isRunning()));
+
+  await assert.rejects(sandbox.connect(), /This sandbox crashed/);
+  await sandbox.connect();
+  assert.equal((await sandbox.commands.run("echo again")).stdout, "again\n");
+});
