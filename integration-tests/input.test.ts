@@ -150,8 +150,7 @@ test("paths may start with ~, files have modes, and a link is followed", async (
 test("a field that a job ignores is named at every door, and in its receipt and replay", async () => {
   const request = { command: "true", background: true, pty: true, timeout: 5, agentId: "me" };
   const expected = [/"background" was ignored.*session/, /"pty" was ignored.*session/, /"timeout" was ignored.*timeout_ms/];
-  const described = new Contract((await http.get("/openapi.json")).json).watch(internal);
-  const repeating = described.with({ "Idempotency-Key": crypto.randomUUID() });
+  const repeating = internal.with({ "Idempotency-Key": crypto.randomUUID() });
   const reply = await repeating.exec(request);
   await stack.verify(request, reply);
   expectReplay(await repeating.exec(request), reply);
@@ -165,12 +164,13 @@ test("a field that a job ignores is named at every door, and in its receipt and 
     expectWarnings(fields, ...expected);
   }
 
+  const described = new Contract((await http.get("/openapi.json")).json).watch(internal);
   expectWarnings(ok(await described.post("/exec?cwd=/tmp", { command: "true" })), /query's "cwd"/);
   const tool = { name: "hash_generate", args: { input: "a" } };
-  expectWarnings(ok(await described.post("/exec/tool", { tool, dry_run: false })), /"dry_run" was ignored.*dryRun/);
+  expectWarnings(ok(await internal.post("/exec/tool", { tool, dry_run: false })), /"dry_run" was ignored.*dryRun/);
   expectWarnings(ok(await described.post("/exec/simulate", { tool, dryRun: false })), /\/exec\/tool/);
   const misspelt = { command: "true", files: [{ path: "a", content: "", executable: true }] };
-  expectWarnings(ok(await described.post(`/sessions/${session.id}/exec`, misspelt)), /files\[0\]\."executable"/);
+  expectWarnings(ok(await internal.post(`/sessions/${session.id}/exec`, misspelt)), /files\[0\]\."executable"/);
   expectResult(await internal.exec({ command: "true", background: false, agentId: "me" }), { warnings: undefined });
 });
 
