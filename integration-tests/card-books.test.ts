@@ -145,6 +145,27 @@ test("a dispute of a payment that bought no credit is owed to us", async () => {
   expectFields(owed, { subject: `job ${paid.json.jobId}`, amount: "0.50", detail: /is disputed/ });
 });
 
+test("no card is taken while Stripe will not show disputes", async () => {
+  const suspended = () => stack.metric("payment", 'tollbox_payment_rail_suspended{method="stripe"}');
+  stripe.fault = "disputes";
+  await waitFor("the suspension", suspended);
+  const [client, before] = [await holding(stripe.grant(500)), stripe.charges];
+
+  // These looks take longer than the breaker waits before it lets a trial through.
+  const looks = () => stripe.forwarded.filter((path) => path.startsWith("/v1/disputes")).length;
+  const enough = looks() + 8;
+  await waitFor("more looks", async () => {
+    expectProblem(await buy(client), 503, "settlement_unavailable");
+    return looks() >= enough;
+  });
+  assert.deepEqual(stripe.charges, before);
+
+  stripe.fault = undefined;
+  await waitFor("the end of the suspension", async () => (await suspended()) === 0);
+  expectResult(await retrying(() => buy(client)));
+  await quiet(stack);
+});
+
 test("a refund that Stripe does not show is a mismatch", async () => {
   stripe.refunds.at(-1).status = "failed";
 

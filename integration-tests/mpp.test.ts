@@ -157,6 +157,8 @@ test("a stranger's key that names an account does not get that account's result"
   for (const stranger of [unauthorized, await accessKeyOf(account, { signer: passkey() })]) {
     expectKeyRefused(await (await paying(stranger)).with(keyed).exec(request), /is not one of/);
   }
+  // Nor does a key of its own, which may be allowed to spend nothing.
+  expectProblem(await (await paying(await accessKeyOf(account))).with(keyed).exec(request), 409, "conflict");
 });
 
 test("an access key that is past its spending limit is told so, and nothing runs", async () => {

@@ -14,7 +14,7 @@ import { wrapFetchWithPayment, x402Client } from "@x402/fetch";
 import { generatePrivateKey } from "viem/accounts";
 import { Account } from "viem/tempo";
 
-import { atOnce, expectCharges, expectFields, expectProblem, expectResult, randomJob, useStack } from "./harness/index.ts";
+import { atOnce, expectCharges, expectFields, expectProblem, expectResult, psql, randomJob, useStack } from "./harness/index.ts";
 import { ok, Session } from "./harness/sessions.ts";
 import { SmartAccount } from "./harness/smart-account.ts";
 import { decodeHeader } from "./harness/x402.ts";
@@ -69,6 +69,7 @@ test("a wallet that has lost its key gets its credit, its paused session and its
 
   for (const { apiKey } of [lost, alsoLost]) expectProblem(await holder(apiKey).get("/account"), 401, "invalid_api_key");
   assert.equal((await session.as(http).send("GET")).status, 404);
+  expectFields(await buyCredit(wallet, "0.50", purchase), { replayed: true, apiKey: undefined });
   await found.stop();
 });
 
@@ -134,13 +135,29 @@ test("smart wallets and passkeys sign in", async () => {
   assert.equal((await signIn(passkey)).wallet, passkey.address);
 });
 
-test("signing in sheds neither a key's policy nor a block", async () => {
+test("a wallet whose key was revoked gets its credit and that key's snapshot", async () => {
   const wallet = await stack.wallet();
-  const { jobId } = await buyCredit(wallet, "0.10");
+  const leaked = await buyCredit(wallet, "0.10");
+  const session = await Session.start(stack, holder(leaked.apiKey));
+  const { snapshotId } = ok(await session.post("/snapshots"));
+  const id = await psql(stack.about.databaseUrl, `SELECT id FROM iam.keys WHERE account_id = '${leaked.jobId}'`);
+  assert.equal((await stack.cli("keys", "revoke", id)).exitCode, 0);
+
+  const { accounts, sessions } = await signIn(wallet.account);
+
+  assert.deepEqual(sessions, []);
+  ok(await holder(accounts[0].apiKey).get(`/snapshots/${snapshotId}`));
+});
+
+test("signing in sheds neither a key's policy nor a block", async () => {
+  const [wallet, purchase] = [await stack.wallet(), randomUUID()];
+  const { jobId } = await buyCredit(wallet, "0.10", purchase);
   const policy = stack.file("deny.yaml", { version: "1", default: "deny", tools: {} });
   const name = `wallet:${wallet.address.toLowerCase()}`;
   const made = await stack.cli("keys", "create", name, "--billing", "account", "--account", jobId, "--policy", policy);
   assert.equal(made.exitCode, 0, made.stderr);
+  // A newer key with no policy.
+  await buyCredit(wallet, "0.10", purchase);
 
   const { accounts } = await signIn(wallet.account);
   expectProblem(await holder(accounts[0].apiKey).exec(randomJob()), 403, "denied");

@@ -198,11 +198,12 @@ for (const fault of ["key", "parameter_unknown"]) {
 
 test("a key that is refused after a lost reply leaves the charge in doubt, and not denied", async () => {
   const client = await holding();
-  const lost = stripe.hold("after", intents);
+  const lost = stripe.drop("after", intents);
   const first = buy(client);
-  await lost.reached();
+  // Each try may be sent twice, if its connection was an old one.
+  await lost.reached(3);
   stripe.fault = "key";
-  lost.lift("drop");
+  lost.lift();
   await waitFor("the suspension", suspended);
   expectProblem(await first, 503, "settlement_unknown");
 
@@ -220,4 +221,16 @@ test("a refusal that we do not know, or that Stripe remembers, ends without blam
     expectFields(json, { status: 402, error: "charge_refused", detail: /did not blame the card/ });
     assert.equal(await suspended(), suspends);
   }
+});
+
+test("a stranger's bad token ends a suspension whose cause is gone, and does not prolong it", async () => {
+  stripe.fault = "key";
+  const refused = await holding();
+  await waitFor("the suspension", async () => (await buy(refused)).json.code === "settlement_unavailable" && suspended());
+  stripe.fault = undefined;
+
+  const stranger = await holding("spt_trial");
+  expectProblem(await retrying(() => buy(stranger)), 402, "payment_refused");
+
+  assert.equal(await suspended(), 0);
 });

@@ -180,6 +180,10 @@ Task<absl::StatusOr<Verdict>> Checkout::HoldPaid(const v1::HoldRequest& request,
   if (!claim) co_return claim.error();
   order.claim = *std::move(claim);
   order.claim.terms.set_protocol(protocol->name());
+  // Each delegate's request is its own, so one that may spend nothing collects no other's reply.
+  if (!order.claim.delegate.empty()) {
+    order.request_digest = crypto::Sha256({order.request_digest, order.claim.delegate});
+  }
   IdentifySender(*presented, request.purchase().caller(), order);
   rail.Attribute(order.claim, order.idempotency_key);
   if (rail.traits().lists_purchases) order.claim.listing = DirectoryListing(request.purchase());

@@ -16,6 +16,7 @@
 #include "payment-svc/holds/holds.h"
 #include "payment-svc/migrations.h"
 #include "payment-svc/pricing/tariff_service.h"
+#include "payment-svc/sign_in_service.h"
 
 namespace tollbox::payment {
 namespace {
@@ -59,6 +60,7 @@ absl::Status Run(service::Runtime& runtime) {
                     runtime.metrics, clock);
   Handles handles(*database, clock);
   AccountService account_service(accounts, rails->Implementing<AllowanceIssuer>());
+  SignInService sign_in_service(*database, *rails, account_service, clock);
   BooksService books_service(settings, *database, *rails, runtime.metrics, clock);
   TariffService tariff_service(settings.prices, *rails);
   rpc::Server server(runtime.metrics);
@@ -68,6 +70,7 @@ absl::Status Run(service::Runtime& runtime) {
   server.Handle(checkout, &Checkout::GetQuote, &Checkout::Hold, &Checkout::RenewLease,
                 &Checkout::Capture, &Checkout::MarkStarted, &Checkout::Release,
                 &Checkout::ListPrices);
+  server.Handle(sign_in_service, &SignInService::SignIn);
   server.Handle(handles, &Handles::CreateHandle, &Handles::RedeemHandle);
   return runtime.Serve(server, [&] { return database->Health(); });
 }

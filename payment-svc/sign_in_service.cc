@@ -28,7 +28,8 @@ bool UseNonce(postgres::Transaction& sql, const SignInProof& proof, absl::Time n
 std::vector<std::string> AccountsOfWallet(postgres::Transaction& sql, const evm::Address& wallet) {
   const std::vector<postgres::Row> rows = sql.Query(R"(
       SELECT id FROM accounts WHERE owner = $1
-      ORDER BY greatest(credited - frozen - spent, 0) DESC, created_at DESC LIMIT $2)",
+      ORDER BY greatest(credited - frozen - spent, 0) DESC, kind = 'allowance' DESC, created_at DESC
+      LIMIT $2)",
                                                     {wallet.ToString(), kMostAccountsOfWallet});
   return postgres::Column(rows, [](const postgres::Row& row) { return row.Text("id"); });
 }
@@ -76,7 +77,10 @@ absl::StatusOr<Answer<std::vector<std::string>>> SignInService::Redeem(
   }
   return database_.Transact([&](postgres::Transaction& sql) -> Ids {
     if (!UseNonce(sql, proof, clock_())) return RefuseSignIn("That challenge has been used.");
-    return AccountsOfWallet(sql, proof.wallet);
+    std::vector<std::string> ids = AccountsOfWallet(sql, proof.wallet);
+    sql.Execute("UPDATE accounts SET keys_replaced = true WHERE id = ANY($1) AND NOT keys_replaced",
+                {ids});
+    return ids;
   });
 }
 

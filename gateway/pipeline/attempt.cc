@@ -57,6 +57,9 @@ std::string IdOfRejection(const std::string& job_id) {
 
 // What the caller is told of a job that a retry will collect.
 Problem Owed(Ending ending, const Problem& cause, const std::string& job_id) {
+  // The rail refused us, so it is known that nothing moved.
+  if (ending == Ending::kSettlementUnknown && cause.code() == "settlement_unavailable")
+    return cause;
   Problem owed = MakeProblem(ProblemKind::kUnavailable, "settlement_unknown",
                              "We do not know yet whether the payment arrived. Send the same "
                              "request again: it cannot be charged twice.");

@@ -53,14 +53,15 @@ json::Value Describe(const Account& account) {
   return fields;
 }
 
-// A new account has the id of the job that bought it, and its key is made anew for each reply.
+// A new account has the id of the job that bought it, and its key is made anew for each reply,
+// until its owner signs in.
 Task<Answer<Object>> IssueCreditKey(const Services& services, const Request& request,
                                     std::string job_id) {
   const std::string& topped_up = request.caller.account_id();
   Answer<Account> account = co_await FindAccount(services, topped_up.empty() ? job_id : topped_up);
   CO_RETURN_IF_REFUSED(account);
   Object members = {{"balance", account->balance()}};
-  if (!topped_up.empty()) co_return members;
+  if (!topped_up.empty() || account->keys_replaced()) co_return members;
   Answer<std::string> key = co_await IssueKey(services, *account);
   CO_RETURN_IF_REFUSED(key);
   members.emplace_back("apiKey", *std::move(key));

@@ -125,24 +125,30 @@ absl::StatusOr<v1::CreateKeyResponse> Create(Transaction& transaction, const v1:
 
 absl::StatusOr<Replacement> Replace(Transaction& transaction, const v1::Grant& grant,
                                     absl::Time now) {
-  const std::vector<Row> live = transaction.Query(R"(
-      SELECT * FROM keys
-      WHERE account_id = $1 AND account_id <> '' AND grant_name = $2 AND NOT from_config
-        AND NOT admin AND revoked_at IS NULL AND coalesce(expires_at > $3, true)
-      ORDER BY policy <> '' DESC, sequence DESC FOR UPDATE)",
-                                                  {grant.account_id(), grant.name(), now});
   Replacement replaced;
-  if (live.empty()) {
+  for (const Row& row : transaction.Query(R"(
+      SELECT *, revoked_at IS NULL AND coalesce(expires_at > $3, true) AS works FROM keys
+      WHERE account_id = $1 AND account_id <> '' AND grant_name = $2 AND NOT from_config AND NOT admin
+      ORDER BY policy <> '' OR ceilings <> '' OR network <> 'NETWORK_PERMISSION_UNSPECIFIED' DESC,
+               sequence DESC
+      FOR UPDATE)",
+                                          {grant.account_id(), grant.name(), now})) {
+    if (!row.Flag("works")) {
+      replaced.dead_ids.push_back(row.Text("id"));
+    } else if (replaced.kept.has_key()) {
+      replaced.revoked_ids.push_back(row.Text("id"));
+    } else {
+      ABSL_ASSIGN_OR_RETURN(*replaced.kept.mutable_key(), ReadKey(row));
+    }
+  }
+  // A dead key's terms are not brought back: they may be a privilege that was withdrawn.
+  if (!replaced.kept.has_key()) {
     ABSL_ASSIGN_OR_RETURN(replaced.kept, Create(transaction, grant, "", now));
     return replaced;
   }
-  ABSL_ASSIGN_OR_RETURN(*replaced.kept.mutable_key(), ReadKey(live.front()));
   replaced.kept.set_api_key(NewSecret());
   transaction.Execute("UPDATE keys SET hash = $2 WHERE id = $1",
-                      {live.front().Text("id"), Bytes{crypto::Sha256({replaced.kept.api_key()})}});
-  for (const Row& other : std::span(live).subspan(1)) {
-    replaced.revoked_ids.push_back(other.Text("id"));
-  }
+                      {replaced.kept.key().id(), Bytes{crypto::Sha256({replaced.kept.api_key()})}});
   transaction.Execute("UPDATE keys SET revoked_at = $2 WHERE id = ANY($1)",
                       {replaced.revoked_ids, now});
   return replaced;

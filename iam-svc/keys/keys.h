@@ -34,10 +34,12 @@ absl::StatusOr<v1::CreateKeyResponse> Create(postgres::Transaction& transaction,
 
 struct Replacement {
   v1::CreateKeyResponse kept;
+  // Those that worked until now, and those that were revoked or had expired before.
   std::vector<std::string> revoked_ids;
+  std::vector<std::string> dead_ids;
 };
-// Leaves the grant's account with one key of that name, which has a new secret. If it had any, this
-// is one of them, so that the terms which an operator gave it still hold. Keys from the
+// Leaves the grant's account with one key of that name, which has a new secret. If any still works,
+// this is one of them, so that the terms which an operator gave it hold. Keys from the
 // configuration, and admin keys, are left alone.
 absl::StatusOr<Replacement> Replace(postgres::Transaction& transaction, const v1::Grant& grant,
                                     absl::Time now);

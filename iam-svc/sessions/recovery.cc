@@ -24,10 +24,12 @@ absl::StatusOr<iam::v1::CreateKeyResponse> ReplaceKeysOf(Transaction& transactio
   grant.set_billing(job::v1::BILLING_ACCOUNT);
   grant.set_account_id(account_id);
   ABSL_ASSIGN_OR_RETURN(keys::Replacement replaced, keys::Replace(transaction, grant, now));
+  // A dead key's sessions have ended with it, and must not come back before the patrol sees that.
   transaction.Execute(R"(
-      WITH moved AS (UPDATE sessions SET key_id = $1 WHERE key_id = ANY($2))
-      UPDATE snapshots SET key_id = $1 WHERE key_id = ANY($2))",
-                      {replaced.kept.key().id(), replaced.revoked_ids});
+      WITH moved AS (
+        UPDATE sessions SET key_id = $1 WHERE key_id = ANY($2) OR key_id = ANY($3) AND closed)
+      UPDATE snapshots SET key_id = $1 WHERE key_id = ANY($2) OR key_id = ANY($3))",
+                      {replaced.kept.key().id(), replaced.revoked_ids, replaced.dead_ids});
   return std::move(replaced.kept);
 }
 

@@ -58,8 +58,8 @@ export class FakeStripe extends JsonService {
   /** Newest first. */
   refunds: Refund[] = [];
   disputes: Dispute[] = [];
-  /** If set, the key is refused, or every new charge is with this code. */
-  fault?: "key" | "parameter_unknown" | "testmode_charges_only" | "something_new";
+  /** If set, the key is refused, or it may not read disputes, or every new charge is with this code. */
+  fault?: "key" | "disputes" | "parameter_unknown" | "testmode_charges_only" | "something_new";
   readonly #tokens = new Map<string, { card: Card; maxCents: number; spent?: boolean }>();
   readonly #answered = new Map<string, { body: string; answer: JsonAnswer }>();
 
@@ -151,6 +151,7 @@ export class FakeStripe extends JsonService {
 
   #read(path: string, query: URLSearchParams): JsonAnswer {
     if (path === "/v1/refunds") return { status: 200, body: { data: this.#refundsOf(query.get("payment_intent")) } };
+    if (path === "/v1/disputes" && this.fault === "disputes") return failure(403, "invalid_request_error", "Not allowed");
     if (path === "/v1/disputes") return list(this.disputes, query);
     if (path === "/v1/payment_intents") {
       const expands = query.get("expand[]") === "data.latest_charge";
@@ -173,7 +174,7 @@ export class FakeStripe extends JsonService {
 
   // Of the refusals of a token, only that of an unknown one has a code.
   #charge(form: URLSearchParams): JsonAnswer {
-    if (this.fault) return invalid("This charge cannot be made.", { code: this.fault });
+    if (this.fault && this.fault !== "disputes") return invalid("This charge cannot be made.", { code: this.fault });
     const token = form.get(tokenField) ?? "";
     const grant = this.#tokens.get(token);
     const amount = Number(form.get("amount"));

@@ -92,7 +92,8 @@ std::map<std::string, Position> Position::Of(Transaction& sql, const std::vector
   return positions;
 }
 
-int64_t LockUnsecuredDebt(Transaction& sql, const std::string& rail, const std::string& job_id) {
+int64_t LockUnsecuredDebt(Transaction& sql, const std::string& rail, const std::string& job_id,
+                          absl::Time now) {
   Lock(sql, {"unsecured debt"});
   // Each part reads only open rows, by an index: an allowance that owes is always due for a look,
   // and a draw is held only under a lease.
@@ -101,14 +102,16 @@ int64_t LockUnsecuredDebt(Transaction& sql, const std::string& rail, const std::
       SELECT sum(greatest(debt - paid_by($1, wallet), 0)) AS unsecured FROM (
         SELECT wallet, sum(amount) AS debt FROM (
           SELECT wallet, owed AS amount FROM allowances
-          WHERE due_at IS NOT NULL AND owed > 0 AND rail = $1
+          WHERE due_at IS NOT NULL AND owed > 0 AND rail = $1 AND (
+            SELECT true FROM debts
+            WHERE allowance_id = id AND paid_block IS NULL AND created_at > $3 LIMIT 1)
           UNION ALL
           SELECT wallet, amount FROM jobs JOIN draws ON draws.id = payment_id
           WHERE lease_until IS NOT NULL AND state = 'held' AND wallet <> '' AND job_id::text <> $2
           UNION ALL
           SELECT wallet, -amount FROM redemptions WHERE rail = $1 AND state = 'stranded') AS parts
         GROUP BY wallet) AS debtors)",
-                {rail, job_id})
+                {rail, job_id, now - 30 * kDay})
       ->Integer("unsecured");
 }
 
@@ -151,8 +154,8 @@ void AddDebts(Transaction& sql, std::span<const Payment* const> draws, absl::Tim
 }
 
 Account Account::FromRow(const Row& row) {
-  return {row.Text("id"), row.Text("kind"), row.Text("owner"), row.Integer("spent"),
-          row.Integer("frozen")};
+  return {row.Text("id"),       row.Text("kind"),      row.Text("owner"),
+          row.Integer("spent"), row.Integer("frozen"), row.Flag("keys_replaced")};
 }
 
 std::optional<Account> Account::Find(Transaction& sql, const std::string& id) {

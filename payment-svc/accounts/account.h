@@ -95,7 +95,7 @@ struct Position {
 // `job_id`. No other transaction adds to it until this one ends. REQUIRES: this one takes no
 // further Lock.
 int64_t LockUnsecuredDebt(postgres::Transaction& sql, const std::string& rail,
-                          const std::string& job_id);
+                          const std::string& job_id, absl::Time now);
 
 // A wallet's allowances share its balance and its cap, so their holds take turns under this name.
 std::string LockOfWallet(const std::string& wallet);
@@ -127,6 +127,7 @@ struct Account {
   int64_t spent = 0;
   // The part of its credit whose payments were undone.
   int64_t frozen = 0;
+  bool keys_replaced = false;
 };
 
 // What is left of an account's credit, less what is frozen, and what is held for jobs other than

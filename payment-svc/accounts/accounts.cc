@@ -23,7 +23,8 @@ absl::StatusOr<std::optional<Statement>> Accounts::StatementOf(const std::string
     if (!account->IsAllowance()) {
       return Statement{.owner = account->owner,
                        .balance = std::max<int64_t>(CreditLeft(sql, account_id), 0),
-                       .spent = account->spent};
+                       .spent = account->spent,
+                       .keys_replaced = account->keys_replaced};
     }
     const Position position = Position::Of(sql, {account_id}, rules_, clock_()).at(account_id);
     const Allowance& allowance = position.allowance;
@@ -33,7 +34,8 @@ absl::StatusOr<std::optional<Statement>> Accounts::StatementOf(const std::string
                      .balance = position.active ? std::max<int64_t>(left, 0) : 0,
                      .spent = account->spent,
                      .owed = allowance.owed,
-                     .limit = {{allowance.daily_limit, position.refills_at, position.active}}};
+                     .limit = {{allowance.daily_limit, position.refills_at, position.active}},
+                     .keys_replaced = account->keys_replaced};
   });
 }
 
@@ -83,6 +85,7 @@ Task<absl::StatusOr<proto::Account>> AccountService::Describe(const std::string&
   proto::Account account;
   account.set_id(account_id);
   account.set_owner(statement->owner);
+  account.set_keys_replaced(statement->keys_replaced);
   account.set_balance(evm::FormatDollars(statement->balance));
   account.set_spent(evm::FormatDollars(statement->spent));
   account.set_owed(evm::FormatDollars(statement->owed));

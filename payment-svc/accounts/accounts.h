@@ -27,6 +27,7 @@ struct Statement {
   int64_t owed = 0;
   // Absent for credit.
   std::optional<Limit> limit;
+  bool keys_replaced = false;
 };
 
 // The rail on which wallets grant allowances. Thread-safe.
@@ -63,6 +64,7 @@ class AccountService {
       : accounts_(accounts), allowances_(allowances) {}
 
   void AddTo(rpc::Server& server);
+  Task<absl::StatusOr<account::v1::Account>> Describe(const std::string& account_id);
 
  private:
   Task<absl::StatusOr<account::v1::GetAccountResponse>> GetAccount(
@@ -71,8 +73,6 @@ class AccountService {
       account::v1::GetAllowanceTermsRequest request);
   Task<absl::StatusOr<account::v1::OpenAllowanceResponse>> OpenAllowance(
       account::v1::OpenAllowanceRequest request);
-
-  Task<absl::StatusOr<account::v1::Account>> Describe(const std::string& account_id);
 
   Accounts& accounts_;
   AllowanceIssuer* const allowances_;

@@ -56,6 +56,8 @@ struct Claim {
   bool by_smart_wallet = false;
   // Settling does not publish it, so only its sender can repeat it. This is not stored.
   bool is_secret = false;
+  // The key that signed for the payer, if the payer gave it only some powers. This is not stored.
+  std::string delegate;
   // What a directory is told of the purchase, as JSON, if anything. FromRow does not read it.
   std::string listing;
 };

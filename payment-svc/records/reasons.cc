@@ -44,8 +44,7 @@ std::string_view UsualDetail(std::string_view cause) {
   }
   if (cause == reason::kAccessKey) {
     return "The transfer was refused. Check the access key's spending limit and its scope, and "
-           "sign "
-           "a new payment.";
+           "sign a new payment.";
   }
   return "The transfer was refused. Check that the wallet may send USDC, and sign a new payment.";
 }

@@ -78,7 +78,7 @@ schemas:
       warnings: {$ref: "#/components/schemas/Warnings"}
       credited: {$ref: "#/components/schemas/Dollars"}
       balance: {$ref: "#/components/schemas/Dollars"}
-      apiKey: {type: string, description: Shown only here. A top-up has none.}
+      apiKey: {type: string, description: "Shown only here. A top-up has none, nor has a replay after a sign-in."}
     examples: [{credited: "5.00", balance: "5.00"}]
   Account:
     type: object

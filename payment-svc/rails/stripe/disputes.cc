@@ -22,10 +22,15 @@ DisputeWatcher::DisputeWatcher(const StripeApi& api, absl::Duration interval, Ba
 
 absl::Duration DisputeWatcher::Step() {
   const absl::Status status = CopyAll();
-  if (status.ok()) return interval_;
+  if (status.ok()) {
+    if (refused_.exchange(false)) backend_.breakers.Reset(kStripeRail);
+    return interval_;
+  }
   log::Warning("cannot look for disputes", {{"cause", status}});
-  // No card is taken while its dispute would go unseen.
-  if (absl::IsPermissionDenied(status)) backend_.breakers.Trip(kStripeRail, status.message());
+  if (absl::IsPermissionDenied(status)) {
+    refused_ = true;
+    backend_.breakers.Trip(kStripeRail, status.message());
+  }
   return std::min(interval_, absl::Minutes(1));
 }
 

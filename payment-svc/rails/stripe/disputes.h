@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "common/async/periodic.h"
 #include "payment-svc/rails/core/rail.h"
 #include "payment-svc/rails/stripe/api.h"
@@ -13,6 +15,8 @@ class DisputeWatcher {
  public:
   DisputeWatcher(const StripeApi& api, absl::Duration interval, Backend backend);
 
+  // Stripe has refused to show us disputes, and has not shown them since.
+  bool IsRefused() const { return refused_; }
   // Whether the payment is disputed, and neither won nor refunded. It blocks.
   absl::StatusOr<bool> IsUndone(const Payment& paid) const;
   // Lists what is disputed and does not show as frozen credit.
@@ -26,6 +30,7 @@ class DisputeWatcher {
   const StripeApi& api_;
   const absl::Duration interval_;
   const Backend backend_;
+  std::atomic<bool> refused_ = false;
   Periodic loop_;
 };
 

@@ -111,10 +111,15 @@ class Stripe final : public DirectRail {
   }
 
   Task<Funds> Inspect(const Claim& claim, const Bill& bill) override {
-    if (claim.terms.amount() == bill.amount) co_return Funds{.balance = bill.amount};
-    co_return Funds{
-        .unusable = Decline(reason::kAmount,
-                            "That challenge was for another amount. Answer one from this reply.")};
+    if (claim.terms.amount() != bill.amount) {
+      co_return Funds{.unusable = Decline(
+                          reason::kAmount,
+                          "That challenge was for another amount. Answer one from this reply.")};
+    }
+    Funds funds{.balance = bill.amount};
+    // Not even as the breaker's trial, which would succeed though its dispute would go unseen.
+    if (disputes_.IsRefused()) funds.unpayable = Decline(reason::kUnavailable);
+    co_return funds;
   }
 
   void Wake() override { settling_.Wake(); }
@@ -177,8 +182,12 @@ class Stripe final : public DirectRail {
   absl::StatusOr<Fate> FateOfRefusal(const StripeReply& reply, const Payment& payment) const {
     using enum StripeReply::Blame;
     const StripeReply::Blame blame = reply.Blamed();
-    if (blame == kCard) return CardFailed(reason::kCard);
-    if (blame == kToken) return CardFailed(reason::kCardToken);
+    if (blame == kCard || blame == kToken) {
+      // Our part passed. Or else a stranger's bad tokens could take every trial, and keep cards
+      // off.
+      if (!disputes_.IsRefused()) backend_.breakers.Reset(kStripeRail);
+      return CardFailed(blame == kCard ? reason::kCard : reason::kCardToken);
+    }
     // A refusal of our key says nothing of an earlier try, whose answer was lost.
     const bool may_be_charged = blame == kUs && !payment.first_try && !reply.replayed;
     if (blame == kNone || may_be_charged) return reply.Check();

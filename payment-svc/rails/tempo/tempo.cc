@@ -94,6 +94,7 @@ class Tempo final : public DirectRail {
                                            {"memo", transfer.memo.ToHex()}});
     if (transfer.access_key) {
       CO_RETURN_IF_REFUSED(co_await VerifyAccessKey(transfer, claim));
+      claim.delegate = transfer.access_key->id.ToString();
     }
     co_return claim;
   }
