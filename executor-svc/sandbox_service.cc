@@ -286,6 +286,8 @@ Task<absl::Status> SandboxService::ConnectPort(ConnectPortRequest request,
                                                rpc::Context& context) {
   CO_ASSIGN_OR_RETURN(const auto session, sessions_.Find(request.sandbox()));
   CO_ASSIGN_OR_RETURN(const auto connection, session->Connect(request));
+  // No job has opened this port yet, and its gateway buys one only for a server that is there.
+  if (request.job_id().empty()) CO_RETURN_IF_ERROR(co_await connection->AwaitConnected());
   ConnectPortResponse message;
   message.set_connection(connection->id());
   while (co_await out.Write(message)) {

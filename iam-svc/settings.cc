@@ -111,8 +111,9 @@ absl::StatusOr<Settings> ReadSettings(const config::Section& config) {
   options.free_calls_per_minute = config.Integer(
       "free_calls_per_minute", options.free_calls_per_minute, {.min = 0, .max = 1'000'000'000});
   options.approval_ttl = config.Duration("approval_ttl", options.approval_ttl);
-  auto& [places, silence] = settings.sessions;
+  auto& [places, silence, internal_places] = settings.sessions;
   places = config.Integer("sessions_per_caller", places, {.min = 0, .max = 1000});
+  if (config.Has("sessions_per_caller")) internal_places = places;
   silence = config.Duration("executor_silence", silence);
   ABSL_RETURN_IF_ERROR(config.Finish());
   return settings;

@@ -82,7 +82,8 @@ test("a command has its folder, variables, streams and exit code, and loses no o
   await assert.rejects(sandbox.commands.run("echo no >&2; exit 3"), { name: "CommandExitError", exitCode: 3, stderr: "no\n" });
   await assert.rejects(sandbox.commands.run("sleep 300", { timeoutMs: 1000 }), { name: "TimeoutError" });
 
-  const { stdout, stderr } = await sandbox.commands.run("seq 300000 | tee /dev/stderr");
+  // cat enlarges its pipe, and so exits long before all has been read.
+  const { stdout, stderr } = await sandbox.commands.run("seq 300000 | tee /dev/stderr | cat");
   const expected = Array.from({ length: 300_000 }, (_, index) => `${index + 1}\n`).join("");
   assert.ok(stdout === expected && stderr === expected, `${stdout.length} and ${stderr.length} bytes`);
 });
@@ -155,6 +156,8 @@ test("files are written in every form, read, described, listed, moved and remove
   // To another file system.
   expectFields(await files.rename("c", "/tmp/c"), { type: "dir" });
   assert.deepEqual([await files.read("/tmp/c/e/moved"), await files.exists("c")], ["one", false]);
+  await print(sandbox, "head -c 254M /dev/zero > /tmp/filler");
+  await assert.rejects(files.write("/tmp/more", new Blob([large])), { name: "NotEnoughSpaceError" });
   await files.remove("a");
   await files.remove("a");
   await assert.rejects(files.read("a/link"), { name: "FileNotFoundError" });
@@ -216,9 +219,12 @@ test("a context keeps its variables apart, takes cells in turn, and outlives a h
   assert.equal((await sandbox.runCode("x")).error?.name, "NameError");
   await atOnce(3, () => sandbox.runCode("x.append(1)", { context }));
 
-  // The SDK hangs up when a callback throws. So the output came while the cell ran.
-  for (const [options, code] of [[{ context }, "print('begun')\nwhile True: pass"], [{ language: "bash" }, "y=kept; echo begun; sleep 300; y=lost"]] as const) {
-    await assert.rejects(sandbox.runCode(code, { ...options, onStdout: () => assert.fail("enough") }), /enough/);
+  // As the SDK does at its timeout, but only once the cell has said that it runs.
+  for (const cell of [{ context_id: context.id, code: "print('begun')\nwhile True: pass" }, { language: "bash", code: "y=kept; echo begun; while :; do :; done" }]) {
+    const { body } = await fetch(`${stack.about.gatewayUrl}/execute`, { method: "POST", headers: headersOf(sandbox), body: JSON.stringify(cell) });
+    const reader = (body ?? assert.fail()).pipeThrough(new TextDecoderStream()).getReader();
+    assert.match(String((await reader.read()).value), /begun/);
+    await reader.cancel();
   }
   assert.equal((await sandbox.runCode("len(x)", { context })).text, "3");
   assert.deepEqual((await sandbox.runCode("echo $y", { language: "bash" })).logs.stdout, ["kept\n"]);
@@ -321,14 +327,14 @@ test("an empty balance, a denial, a limit and a revoked key are readable errors"
   const poor = await Interpreter.create("base");
   for (let count = 0; count < 5; count++) await print(poor, "true");
   for (const buy of [() => print(poor, "true"), () => poor.runCode("1"), () => poor.setTimeout(3_600_000), () => Sandbox.create()]) {
-    await assert.rejects(buy(), /balance/);
+    await assert.rejects(buy(), /\$0\.00 of credit left/);
   }
   assert.equal(await credit.spentCents(), 10);
 
   const rule = (path: string, value: string) => ({ deny_if: [{ conditions: [{ path, op: "regex", value }], on_deny: `No ${value}.` }] });
   const tools = {
     exec: rule("args.command", "^rm "),
-    sandbox_code: { limits: [{ counter: "cells", window: "day", max: 1 }] },
+    sandbox_code: { limits: [{ counter: "cells", window: "day", max: 3 }] },
     sandbox_read_file: rule("args.path", "secret"),
   };
   const policy = stack.file("e2b-policy.json", { version: "1", default: "allow", tools });
@@ -337,7 +343,8 @@ test("an empty balance, a denial, a limit and a revoked key are readable errors"
   assert.equal(await print(ruled, "echo rm x | tee secret"), "rm x\n");
   await assert.rejects(print(ruled, "rm x"), /No \^rm/);
   await withTimeLeft(86_400, 50);
-  await ruled.runCode("1");
+  // Those that wait for their turn count once.
+  await atOnce(3, () => ruled.runCode("sleep 0.2", { language: "bash" }));
   await assert.rejects(ruled.runCode("1"), /limit/);
   for (const read of [() => ruled.files.read("secret"), () => ruled.files.rename("secret", "plain")]) await assert.rejects(read(), /No secret/);
 

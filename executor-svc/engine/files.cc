@@ -39,6 +39,13 @@ absl::Status Cannot(std::string_view verb, std::string_view path, const Frame& f
                        Reason(ErrorIn(failure)), ".")};
 }
 
+// For an upload, whose gateway tells a lack of room from other faults.
+absl::Status CannotUpload(std::string_view path, const Frame& failure) {
+  const absl::Status refusal = Cannot("written", path, failure);
+  const bool is_full = ErrorIn(failure) == ENOSPC || ErrorIn(failure) == ENOMEM;
+  return is_full ? absl::OutOfRangeError(refusal.message()) : refusal;
+}
+
 Task<absl::StatusOr<Frame>> Ask(Guest& guest, guest::Type type, const guest::FileRequest& request) {
   return guest.Ask(type, request.Encode());
 }
@@ -99,7 +106,9 @@ Task<absl::Status> Put(Guest& guest, guest::FileRequest piece, std::string_view 
     } while (!bytes.empty() && requests.size() < kWindow);
     for (const absl::StatusOr<Frame>& answer : co_await WhenAll(std::move(requests))) {
       CO_RETURN_IF_ERROR(answer.status());
-      if (answer->type != guest::Type::kDone) co_return Cannot("written", piece.path, *answer);
+      if (answer->type == guest::Type::kDone) continue;
+      co_return piece.staged.empty() ? Cannot("written", piece.path, *answer)
+                                     : CannotUpload(piece.path, *answer);
     }
   } while (!bytes.empty());
   co_return absl::OkStatus();
@@ -201,7 +210,7 @@ Task<absl::StatusOr<int64_t>> Upload::Commit(Guest& guest, bool append,
   const guest::Type how = append ? guest::Type::kAppend : guest::Type::kReplace;
   CO_ASSIGN_OR_RETURN(const Frame answer,
                       co_await Ask(guest, how, {.path = path_, .staged = staged_, .mode = mode}));
-  if (answer.type != guest::Type::kDone) co_return Cannot("written", path_, answer);
+  if (answer.type != guest::Type::kDone) co_return CannotUpload(path_, answer);
   co_return std::min<uint64_t>(guest::ParseSize(answer.payload).value_or(0), INT64_MAX);
 }
 

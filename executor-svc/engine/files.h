@@ -39,6 +39,7 @@ inline std::optional<uint32_t> ModeOf(const job::v1::File& file) {
 std::string_view Reason(uint32_t error);
 
 // A file that arrives in pieces. They gather in a hidden file, so the path changes only on Commit.
+// OutOfRange: there is no room for it.
 class Upload {
  public:
   explicit Upload(std::string path);

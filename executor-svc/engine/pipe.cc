@@ -60,6 +60,14 @@ Task<absl::StatusOr<std::string>> Pipe::Read(absl::Duration patience, std::stop_
   co_return std::move(*outcome.mutable_standard_output());
 }
 
+Task<absl::StatusOr<std::optional<int>>> Pipe::AwaitStart() {
+  // The init answers in order.
+  CO_RETURN_IF_ERROR((co_await guest_->Ask(guest::Type::kHasProcesses, "")).status());
+  CO_ASSIGN_OR_RETURN(const auto read, co_await guest_->Read(id_, {.from = {INT64_MAX, INT64_MAX},
+                                                                   .wait = absl::ZeroDuration()}));
+  co_return read.ended() ? std::optional(read.outcome().exit_code()) : std::nullopt;
+}
+
 Task<bool> Pipe::Write(std::string_view bytes, absl::Duration patience) {
   guest_->AddInput(id_, bytes);
   return guest_->AwaitInputSent(id_, patience);

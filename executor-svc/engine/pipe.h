@@ -29,6 +29,9 @@ class Pipe {
   Task<bool> Write(std::string_view bytes, absl::Duration patience);
   void EndWrites() { guest_->CloseInput(id_); }
 
+  // Waits until the init has acted on the start, and gives the exit code if it has ended by then.
+  Task<absl::StatusOr<std::optional<int>>> AwaitStart();
+
   // The other side has not ended.
   bool is_open() const { return guest_->IsRunning(id_); }
   uint32_t id() const { return id_; }

@@ -12,6 +12,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 
 # It ends the cell, and not the shell. Bash heeds it reliably only once, so each cell sets it anew.
 ON_INTERRUPT = "trap 'return 130 2>/dev/null' INT"
@@ -20,7 +21,8 @@ ON_INTERRUPT = "trap 'return 130 2>/dev/null' INT"
 class Shell:
     def __init__(self) -> None:
         self.count = 0
-        self.code = os.memfd_create("cell")
+        self.code, name = tempfile.mkstemp(dir="/dev/shm")
+        os.unlink(name)
         self.bash = subprocess.Popen(
             ["/bin/bash", "--norc", "-s"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )

@@ -21,15 +21,22 @@ absl::Status ConnectionClosed() {
   return absl::NotFoundError("The server in the session closed the connection.");
 }
 
+absl::Status NothingListens() {
+  return absl::NotFoundError(
+      "Nothing listens on that port in the session. Start its server in the background.");
+}
+
 }  // namespace
+
+Task<absl::Status> Ports::Connection::AwaitConnected() {
+  CO_ASSIGN_OR_RETURN(const std::optional<int> exit_code, co_await pipe_->AwaitStart());
+  co_return exit_code == kNotConnectedCode ? NothingListens() : absl::OkStatus();
+}
 
 Task<absl::StatusOr<std::string>> Ports::Connection::Read(std::stop_token cancelled) {
   CO_ASSIGN_OR_RETURN(std::string bytes,
                       co_await pipe_->Read(absl::InfiniteDuration(), std::move(cancelled)));
-  if (pipe_->exit_code() == kNotConnectedCode) {
-    co_return absl::NotFoundError(
-        "Nothing listens on that port in the session. Start its server in the background.");
-  }
+  if (pipe_->exit_code() == kNotConnectedCode) co_return NothingListens();
   // As by a pause. The reader must not take what it has for the whole.
   if (bytes.empty() && pipe_->exit_code() != 0) co_return ConnectionClosed();
   CO_RETURN_IF_ERROR(Spend(bytes.size()));

@@ -25,6 +25,8 @@ class Ports {
         : pipe_(std::move(pipe)), budget_(std::move(budget)) {}
 
     uint32_t id() const { return pipe_->id(); }
+    // NotFound: nothing listens on the port.
+    Task<absl::Status> AwaitConnected();
     // Gives some bytes, or none at the end. NotFound: nothing listens on the port.
     Task<absl::StatusOr<std::string>> Read(std::stop_token cancelled);
     // NotFound: the server has closed it. DeadlineExceeded: the server takes no more.

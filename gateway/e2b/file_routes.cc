@@ -1,4 +1,3 @@
-#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
 #include <filesystem>
@@ -8,6 +7,7 @@
 #include "gateway/e2b/routes.h"
 #include "gateway/http/form.h"
 #include "gateway/overload/reply_memory.h"
+#include "libs/json/json.h"
 #include "libs/text/text.h"
 
 namespace tollbox::gateway::e2b {
@@ -148,15 +148,17 @@ Responding DownloadFile(const Backend& backend, http::Request received) {
   co_return response;
 }
 
+bool LacksRoom(const Problem& problem) {
+  return KindOf(problem) == ProblemKind::kTooLarge ||
+         json::Parse(problem.fields_json()).value_or(nullptr)["diskFull"] == true;
+}
+
 Task<Answer<>> StoreFile(const Sandbox& sandbox, Upload upload, json::Array& stored) {
   const std::filesystem::path path = upload.path = AbsolutePath(upload.path);
   Answer<Value> written =
       co_await sandbox.sessions().WriteFile(sandbox.access(), std::move(upload));
-  if (!written && (KindOf(written.error()) == ProblemKind::kTooLarge ||
-                   absl::StrContains(written.error().detail(), "does not fit in the"))) {
-    // The SDKs have an error of their own for this.
-    written.error().set_status(507);
-  }
+  // The SDKs have an error of their own for this.
+  if (!written && LacksRoom(written.error())) written.error().set_status(507);
   CO_RETURN_IF_REFUSED(written);
   stored.emplace_back(
       Object{{"name", path.filename().native()}, {"type", "file"}, {"path", path.native()}});

@@ -77,6 +77,8 @@ Task<Answer<Reply>> RunInTurn(Sandbox sandbox, Request cell) {
     if (reply || reply.error().code() != "session_busy" || !sandbox.sessions().is_following())
       co_return reply;
     if (co_await cell.origin.hung_up.WaitFor(pause)) co_return reply;
+    // The further tries are ours, so they do not count among the client's failed payments.
+    cell.origin.ticket = nullptr;
   }
 }
 

@@ -49,6 +49,11 @@ Task<Answer<int64_t>> SendUpload(const SessionClient& client, Session& session,
   WriteFileResponse written;
   co_await stream->Read(written);
   const absl::Status status = co_await stream->Finish();
+  if (absl::IsOutOfRange(status)) {
+    Problem full = MakeProblem(ProblemKind::kInvalid, "invalid_request", status.message());
+    full.set_fields_json(R"({"diskFull":true})");
+    co_return std::unexpected(std::move(full));
+  }
   if (!status.ok()) co_return std::unexpected(co_await client.Explain(session, request, status));
   co_return written.size();
 }

@@ -129,8 +129,11 @@ absl::StatusOr<v1::AdmitSessionResponse> Admit(Transaction& transaction,
         "There is no such snapshot of yours. Check its id, and that it has not expired."));
   }
   const std::string grant = GrantOf(request.caller());
+  const int64_t places = request.caller().billing() == job::v1::BILLING_INTERNAL
+                             ? options.places_per_internal_grant
+                             : options.places_per_caller;
   ABSL_ASSIGN_OR_RETURN(std::optional<Problem> refusal,
-                        CheckPlaces(transaction, id, grant, options.places_per_caller, now));
+                        CheckPlaces(transaction, id, grant, places, now));
   if (!refusal) {
     refusal =
         CheckRoom(transaction, {grant, id, request.terms().room_bytes()}, request.quotas(), now);

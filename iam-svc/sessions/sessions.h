@@ -17,6 +17,8 @@ struct Options {
   int64_t places_per_caller = 4;
   // How long an executor may fail to answer before its sessions move.
   absl::Duration executor_silence = absl::Minutes(1);
+  // The operator's own keys need no more bound than the executors' capacity.
+  int64_t places_per_internal_grant = 1000;
 };
 
 absl::StatusOr<v1::AdmitSessionResponse> Admit(postgres::Transaction& transaction,

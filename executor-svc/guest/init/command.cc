@@ -158,7 +158,7 @@ void Command::Pump() {
   if (has_credit() || paced()) Forward(stderr_, Type::kStderr);
   Forward(results_, Type::kResults);
   ReadReport();
-  if (wait_status_ && !announced_ && !IsLingering()) Announce(*wait_status_);
+  if (wait_status_ && !announced_ && !IsLingering() && !AwaitsReader()) Announce(*wait_status_);
   if (is_connection_ && !stdout_.valid()) Announce(0);
 }
 
@@ -245,6 +245,18 @@ void Command::EnforceStop() {
   if (dying() || (overdue && has_family())) Kill();
 }
 
+bool Command::AwaitsReader() {
+  if (!kept_ || !credit_ || has_terminal_ || killed_ || kill_at_) return false;
+  if (!final_output_bytes_) {
+    final_output_bytes_ = output_bytes_;
+    for (const UniqueFd* stream : {&stdout_, &stderr_}) {
+      if (int waiting = 0; ioctl(stream->get(), FIONREAD, &waiting) == 0)
+        *final_output_bytes_ += waiting;
+    }
+  }
+  return std::max(*credit_, output_bytes_) < *final_output_bytes_;
+}
+
 bool Command::IsLingering() const {
   return dying() || (kill_at_ && (kept_ ? has_family() : HasChildren()));
 }
@@ -274,7 +286,7 @@ void Command::OnExit(int wait_status) {
   pid_ = 0;
   ReadReport();
   wait_status_ = wait_status_.value_or(wait_status);
-  if (IsLingering()) return;
+  if (IsLingering() || AwaitsReader()) return;
   Announce(*wait_status_);
   // Nobody is left to write, and gVisor's terminal would not say so.
   if (has_terminal_ || paced()) stdout_ = UniqueFd();

@@ -79,6 +79,9 @@ class Command {
   bool has_credit() const { return !credit_ || output_bytes_ < *credit_; }
   // It was stopped, and some of its processes have yet to go.
   bool IsLingering() const;
+  // It has exited with more in its pipes, which it may have enlarged, than its follower has room
+  // for.
+  bool AwaitsReader();
   void WriteInput();
   void ReadReport();
   // Sends the last output and kExited, once.
@@ -92,9 +95,12 @@ class Command {
   UniqueFd stdin_, stdout_, stderr_, results_;
   bool has_terminal_ = false;
   bool is_connection_ = false;
-  // For a paced or a followed one: how much it has sent, and may send. It can go a chunk or two beyond.
+  // For a paced or a followed one: how much it has sent, and may send. It can go a chunk or two
+  // beyond.
   uint64_t output_bytes_ = 0;
   std::optional<uint64_t> credit_;
+  // What it had written when it exited.
+  std::optional<uint64_t> final_output_bytes_;
   std::string input_;
   bool input_ended_ = false;
   bool has_had_input_ = false;

@@ -117,6 +117,7 @@ components:
         type: {type: string, format: uri}
         title: {type: string}
         iamApproved: {type: boolean, const: false}
+        diskFull: {type: boolean, const: true, description: The session has no room for the file.}
         rule: {type: string, description: The place in the policy that decided.}
         approvalId: {type: string}
         expiresAt: {type: string, format: date-time, description: When the approval lapses.}
