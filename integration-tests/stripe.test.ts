@@ -222,15 +222,3 @@ test("a refusal that we do not know, or that Stripe remembers, ends without blam
     assert.equal(await suspended(), suspends);
   }
 });
-
-test("a stranger's bad token ends a suspension whose cause is gone, and does not prolong it", async () => {
-  stripe.fault = "key";
-  const refused = await holding();
-  await waitFor("the suspension", async () => (await buy(refused)).json.code === "settlement_unavailable" && suspended());
-  stripe.fault = undefined;
-
-  const stranger = await holding("spt_trial");
-  expectProblem(await retrying(() => buy(stranger)), 402, "payment_refused");
-
-  assert.equal(await suspended(), 0);
-});

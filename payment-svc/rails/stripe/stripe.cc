@@ -182,12 +182,8 @@ class Stripe final : public DirectRail {
   absl::StatusOr<Fate> FateOfRefusal(const StripeReply& reply, const Payment& payment) const {
     using enum StripeReply::Blame;
     const StripeReply::Blame blame = reply.Blamed();
-    if (blame == kCard || blame == kToken) {
-      // Our part passed. Or else a stranger's bad tokens could take every trial, and keep cards
-      // off.
-      if (!disputes_.IsRefused()) backend_.breakers.Reset(kStripeRail);
-      return CardFailed(blame == kCard ? reason::kCard : reason::kCardToken);
-    }
+    if (blame == kCard) return CardFailed(reason::kCard);
+    if (blame == kToken) return CardFailed(reason::kCardToken);
     // A refusal of our key says nothing of an earlier try, whose answer was lost.
     const bool may_be_charged = blame == kUs && !payment.first_try && !reply.replayed;
     if (blame == kNone || may_be_charged) return reply.Check();
