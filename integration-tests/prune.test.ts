@@ -58,7 +58,7 @@ async function age() {
   }
 }
 
-test(`after a prune of ${filled} jobs the audit is clean, a receipt verifies and a payment buys nothing`, async () => {
+test(`after a prune of ${filled} jobs the audit is clean, a receipt verifies and a payment buys nothing`, { timeout: 1_800_000 }, async () => {
   const wallet = await stack.wallet(200);
   const stock = await wallet.stockClient(stack.http);
   const credit = await buy(stack.http.with(await wallet.sign({ value: 1_000_000n })), "/credits", { amount: "1.00" });

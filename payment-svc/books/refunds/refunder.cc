@@ -32,7 +32,7 @@ absl::Status ExplainUnknownJob(const rpc::Client& ledger, const std::string& job
   if (terms != receipts.end() && terms->second["amount"].Text() == "0") {
     return NothingCharged(terms->second["protocol"].Text());
   }
-  return absl::NotFoundError("the books have no job with that id");
+  return absl::NotFoundError("the books have no job with that id, or have pruned it");
 }
 
 }  // namespace
