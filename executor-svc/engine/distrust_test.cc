@@ -67,7 +67,9 @@ class Distrust : public testing::Test {
   }
   static absl::StatusOr<job::v1::Outcome> RunIn(std::shared_ptr<Guest> guest,
                                                 const job::v1::Job& job = Shell("")) {
-    return SyncWait(Must(SyncWait(StagedJob::Stage({.guest = std::move(guest)}, job))).Run({}));
+    const Image no_image;
+    Booted booted = {.options = {.image = &no_image}, .guest = std::move(guest)};
+    return SyncWait(Must(SyncWait(StagedJob::Stage(std::move(booted), job))).Run({}));
   }
 
   Scope scope_;
