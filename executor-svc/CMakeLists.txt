@@ -22,6 +22,9 @@ file(MAKE_DIRECTORY ${libexec} ${images})
 find_program(BWRAP bwrap REQUIRED)
 file(CREATE_LINK ${BWRAP} ${libexec}/bwrap SYMBOLIC)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/scripts/provide-image ${libexec}/provide-image SYMBOLIC)
+foreach(script check-host install-gvisor)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/scripts/${script} ${libexec}/${script} SYMBOLIC)
+endforeach()
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/env ${PROJECT_BINARY_DIR}/share/locks SYMBOLIC)
 
 # What runs inside an image needs no library of the host's, and is never sanitized.

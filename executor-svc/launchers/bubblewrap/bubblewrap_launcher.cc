@@ -25,7 +25,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr absl::Duration kBootTimeout = absl::Seconds(20);
+// A boot that fails ends by itself, so this is only for one that hangs, on however slow a machine.
+constexpr absl::Duration kBootTimeout = absl::Minutes(5);
 constexpr absl::Duration kExitTimeout = absl::Seconds(10);
 // Where bubblewrap reports the id of the first process.
 constexpr int kInfoDescriptor = 5;
