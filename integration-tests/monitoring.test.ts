@@ -144,6 +144,7 @@ test("the printed link opens the graphs", { skip: noBrowser }, async (context) =
   // A rate needs a sample from before the call.
   await waitFor("a scrape", async () => (await values("tollbox_gateway_calls_total")).length);
   expectResult(await stack.internal.exec(randomJob()));
+  expectResult(await stack.internal.post("/sessions", {}));
   const page = await openPage(context, [stack.about.prometheusUrl]);
   await page.goto(stack.about.graphsUrl);
   const figure = (title) => page.locator("figure", { has: page.getByText(title, { exact: true }) }).first();
@@ -153,7 +154,7 @@ test("the printed link opens the graphs", { skip: noBrowser }, async (context) =
   assert.match(await figure("Calls").innerText(), /^Calls\s+\d+$/);
 
   await page.getByRole("link", { name: "Sessions" }).click();
-  await legend("Open").filter({ hasText: /active\s*1/ }).waitFor();
+  await legend("Open").filter({ hasText: /active\s*[1-9]/ }).waitFor();
   await page.getByRole("link", { name: "Money" }).click();
   await legend("Node").filter({ hasText: /now\s*answers\s*1/ }).waitFor();
   await waitFor("the values at a time", async () => {

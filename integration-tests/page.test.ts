@@ -7,7 +7,6 @@ import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
 
 import { noBrowser, openPage } from "./harness/browser.ts";
 import {
@@ -152,7 +151,8 @@ test("running again after a lost reply is a retry", options, async (context) => 
   const page = await open(context);
   await page.route("**/exec", (route) => route.fetch().then(() => route.abort()), { times: 1 });
   assert.match(await run(page, "exec", "echo once", stack.about.internalApiKey), /did not answer/);
-  assert.equal(await run(page, "exec"), "once");
+  assert.doesNotMatch(await run(page, "exec", "echo once", "tb_mistyped"), /once/);
+  assert.equal(await run(page, "exec", "echo once", stack.about.internalApiKey), "once");
   assert.equal(stack.runs, 1);
   await run(page, "exec");
   assert.equal(stack.runs, 2);
@@ -330,10 +330,7 @@ test("cells share a session, which ends with the page", options, async (context)
 
 const long = { skip: noBrowser || (!process.env.TOLLBOX_TEST_LONG && "it needs scripts/test --long") };
 test("it runs the browser operation, and shows its screenshot", long, async (context) => {
-  // The first call starts to build the image.
-  let reply;
-  do reply = await stack.internal.post("/browser", { html: "<p>" });
-  while (reply.json.code === "image_building" && (await sleep(1000, true)));
+  expectFields(await stack.cli("images", "--build", "browser"), { exitCode: 0 });
   const page = await open(context);
   await run(page, "browser", "", stack.about.internalApiKey);
   assert.match(await page.innerText(".output"), /^completed[^]*Hello/);

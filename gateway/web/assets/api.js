@@ -91,7 +91,8 @@ export async function runJob({ route, body, withKey }) {
     unsettled.job = "";
     return reply;
   } catch (error) {
-    if (error instanceof Refusal && error.status < 500) unsettled.job = "";
+    // No other refusal says what became of an earlier try.
+    if (error instanceof Refusal && error.status === 410) unsettled.job = "";
     throw error;
   }
 }
