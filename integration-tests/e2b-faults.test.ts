@@ -39,6 +39,18 @@ test("if that fails too, the SDK is told so in a way that it does not repeat", a
   assert.equal(await credit.spentCents(), 5);
 });
 
+test("a keep-alive that is slow still buys no time that is paid for", async () => {
+  const credit = await useCredit(stack, 50);
+  const sandbox = await Sandbox.create();
+  const trap = stack.taps.executor.hold("before", "RenewSessions");
+  const setting = sandbox.setTimeout(400_000);
+  const secondsLeft = async () => ((await sandbox.getInfo()).endAt.getTime() - Date.now()) / 1000;
+  await waitFor("the new timeout to have run a little", async () => Math.abs((await secondsLeft()) - 350) < 47);
+  trap.lift();
+  await setting;
+  assert.equal(await credit.spentCents(), 5);
+});
+
 test("after a crash that lost work, connecting says so once", async () => {
   const sandbox = await Sandbox.create();
   await (await sandbox.commands.run("sleep 300", { background: true })).disconnect();

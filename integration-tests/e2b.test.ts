@@ -5,7 +5,7 @@ import { createHash, randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
-import { after, test } from "node:test";
+import { after, beforeEach, test } from "node:test";
 
 import { Sandbox as Interpreter } from "@e2b/code-interpreter";
 import { Manifest } from "@openai/agents/sandbox";
@@ -29,6 +29,8 @@ const stack = await useStack({
   config: { local: { first_call: false }, executor: { launcher, network: [siteHost] } },
 });
 useE2b(stack);
+// So that each kind of key meets every test, under one launcher or the other.
+if (launcher !== "namespaces") beforeEach(() => useCredit(stack, 100));
 const onlyOnce = { skip: launcher !== "namespaces" && "the launcher plays no part in it" };
 
 const print = async (sandbox: Sandbox, command: string) => (await sandbox.commands.run(command)).stdout;
@@ -48,6 +50,7 @@ async function serveSite(sandbox: Sandbox): Promise<string> {
 
 for (const kind of ["an internal key", "a credit key"]) {
   test(`with ${kind}, each command, cell, port and snapshot is a job of that key's`, async () => {
+    Object.assign(process.env, stack.about.e2b);
     const credit = kind === "a credit key" ? await useCredit(stack, 100) : undefined;
     const sandbox = await Interpreter.create("base", { envs: { WHO: "all" } });
 
@@ -273,7 +276,7 @@ test("allowInternetAccess: false holds, after a pause and in a fork too", async 
   }
 });
 
-test("sandboxes and snapshots are listed by page and filter, and a snapshot is a template", onlyOnce, async () => {
+test("sandboxes and snapshots are listed by page and filter, and a snapshot is a template", async () => {
   const metadata = { "a b&c": "50% = é+" };
   const [first, second] = [await Sandbox.create({ metadata }), await Sandbox.create("default", { metadata })];
   await first.files.write("note", "kept");
@@ -294,7 +297,7 @@ test("sandboxes and snapshots are listed by page and filter, and a snapshot is a
   await assert.rejects(third.getInfo(), { name: "SandboxNotFoundError" });
 });
 
-test("a new timeout buys only the time that is not yet paid for", onlyOnce, async () => {
+test("a new timeout buys only the time that is not yet paid for", async () => {
   const credit = await useCredit(stack, 100);
   const sandbox = await Sandbox.create();
   assert.ok((await secondsLeft(sandbox)) <= 300);
@@ -307,13 +310,19 @@ test("a new timeout buys only the time that is not yet paid for", onlyOnce, asyn
   assert.ok((await secondsLeft(sandbox)) > 1900);
   assert.equal(await credit.spentCents(), 15);
 
+  const lasting = await Sandbox.create({ timeoutMs: 86_400_000, apiKey: stack.about.internalApiKey });
+  await waitFor("some of its day to pass", async () => (await secondsLeft(lasting)) < 86_398);
+  await lasting.setTimeout(86_400_000);
+  assert.deepEqual(await operationsIn(lasting), ["sandbox_start"]);
+  await lasting.kill();
+
   // Its processes end with its timeout, however much more is paid for.
   const sleeper = await sandbox.commands.run("sleep 300", { background: true, timeoutMs: 0 });
   await sandbox.setTimeout(1000);
   await assert.rejects(sleeper.wait(), /sandbox was killed/);
 });
 
-test("a sandbox pauses at its timeout, and resumes on a request if it was made to", onlyOnce, async () => {
+test("a sandbox pauses at its timeout, and resumes on a request if it was made to", async () => {
   const sandbox = await Sandbox.create({ lifecycle: { onTimeout: "pause", autoResume: true } });
   await sandbox.files.write("note", "kept");
   await sandbox.setTimeout(1000);
@@ -322,7 +331,7 @@ test("a sandbox pauses at its timeout, and resumes on a request if it was made t
   assert.ok((await secondsLeft(sandbox)) > 200);
 });
 
-test("an empty balance, a denial, a limit and a revoked key are readable errors", onlyOnce, async () => {
+test("an empty balance, a denial, a limit and a revoked key are readable errors", async () => {
   const credit = await useCredit(stack, 10);
   const poor = await Interpreter.create("base");
   for (let count = 0; count < 5; count++) await print(poor, "true");
@@ -336,6 +345,7 @@ test("an empty balance, a denial, a limit and a revoked key are readable errors"
     exec: rule("args.command", "^rm "),
     sandbox_code: { limits: [{ counter: "cells", window: "day", max: 3 }] },
     sandbox_read_file: rule("args.path", "secret"),
+    sandbox_write_file: rule("args.path", "locked"),
   };
   const policy = stack.file("e2b-policy.json", { version: "1", default: "allow", tools });
   const { id, key } = await createKey(stack, "ruled", "--policy", policy);
@@ -347,6 +357,11 @@ test("an empty balance, a denial, a limit and a revoked key are readable errors"
   await atOnce(3, () => ruled.runCode("sleep 0.2", { language: "bash" }));
   await assert.rejects(ruled.runCode("1"), /limit/);
   for (const read of [() => ruled.files.read("secret"), () => ruled.files.rename("secret", "plain")]) await assert.rejects(read(), /No secret/);
+  await print(ruled, "mkdir folder; touch plain");
+  await assert.rejects(ruled.files.rename("plain", "locked"), /No locked/);
+  // No rule on paths can see what a folder holds.
+  await assert.rejects(ruled.files.rename("folder", "moved"), /permission_denied/);
+  await assert.rejects(ruled.files.watchDir("folder", () => undefined, { recursive: true }), /permission_denied/);
 
   await administer(stack, "keys", "revoke", id);
   assert.equal(await ruled.isRunning(), false);

@@ -33,9 +33,10 @@ Task<Answer<std::unique_ptr<http::Upstream>>> Hosts::Connect(const Origin& origi
   find.set_port(port);
   auto open = co_await backend_.client.services().iam.Ask<session::v1::FindPortResponse>(find);
   CO_RETURN_IF_REFUSED(open);
-  // Nothing is sent on it before the port is open. So a scan of ports costs their owner nothing.
-  auto connection = co_await proxy_.Dial(origin, sandbox.session(), port, open->job_id(), stop);
-  if (!connection || open->has_session()) co_return connection;
+  if (open->has_session())
+    co_return co_await proxy_.Dial(origin, sandbox.session(), port, open->job_id(), stop);
+  // Only to see that something listens, so that a scan of ports costs their owner nothing.
+  CO_RETURN_IF_REFUSED(co_await proxy_.Dial(origin, sandbox.session(), port, "", stop));
 
   const bool is_public =
       backend_.options.public_ports && sandbox.session().terms().sdk().public_ports();
@@ -47,7 +48,8 @@ Task<Answer<std::unique_ptr<http::Upstream>>> Hosts::Connect(const Origin& origi
   // That was a replay if its owner has closed the port since.
   open = co_await backend_.client.services().iam.Ask<session::v1::FindPortResponse>(find);
   CO_RETURN_IF_REFUSED(open);
-  if (open->has_session()) co_return connection;
+  if (open->has_session())
+    co_return co_await proxy_.Dial(origin, sandbox.session(), port, open->job_id(), stop);
   co_return Refuse(ProblemKind::kNotFound, "not_found", "This port was closed.");
 }
 

@@ -70,28 +70,33 @@ Task<Answer<Context>> FindContext(Sandbox& sandbox, std::string_view id) {
                    "This sandbox has no such context. One lasts as long as its processes do.");
 }
 
-// A context runs one cell at a time, and the SDKs expect the others to wait.
-Task<Answer<Reply>> RunInTurn(Sandbox sandbox, Request cell) {
-  for (absl::Duration pause = kFirstTurnPause;; pause = std::min(2 * pause, kLongestTurnPause)) {
-    Answer<Reply> reply = co_await sandbox.Run(cell);
-    if (reply || reply.error().code() != "session_busy" || !sandbox.sessions().is_following())
-      co_return reply;
-    if (co_await cell.origin.hung_up.WaitFor(pause)) co_return reply;
-    // The further tries are ours, so they do not count among the client's failed payments.
-    cell.origin.ticket = nullptr;
-  }
-}
-
 // The SDKs send no timeout, and hang up when theirs has passed. A cell in the foreground keeps its
 // session from expiring, so it may not run far past the time that is paid for.
 absl::Duration CellTimeLimit(const Sandbox& sandbox) {
-  const Session& session = sandbox.session();
-  if (const job::v1::Limits& granted = session.owner().ceilings(); granted.has_wall_time())
+  if (const job::v1::Limits& granted = sandbox.session().owner().ceilings();
+      granted.has_wall_time())
     return rpc::FromProto(granted.wall_time());
-  const absl::Duration paid =
-      rpc::FromProto(session.time_left()) + rpc::FromProto(session.spare_time());
-  return std::max(std::min(paid, kLongestCell),
+  return std::max(std::min(sandbox.paid_time(), kLongestCell),
                   sandbox.backend().pipeline.settings().ceilings.wall_time);
+}
+
+// A context runs one cell at a time, and the SDKs expect the others to wait.
+Task<Answer<Reply>> RunInTurn(Sandbox sandbox, Request asked) {
+  for (absl::Duration pause = kFirstTurnPause;; pause = std::min(2 * pause, kLongestTurnPause)) {
+    const absl::Duration limit = CellTimeLimit(sandbox);
+    Object arguments = *asked.sent.AsObject();
+    arguments.emplace_back("timeout_ms", absl::ToInt64Milliseconds(limit));
+    Request cell = sandbox.JobRequest(*asked.operation, std::move(arguments));
+    cell.call.ceilings.wall_time = limit;
+    cell.feed = asked.feed;
+    // The further tries are ours, so they do not count among the client's failed payments.
+    if (pause != kFirstTurnPause) cell.origin.ticket = nullptr;
+    Answer<Reply> reply = co_await sandbox.Run(std::move(cell));
+    if (reply || reply.error().code() != "session_busy" || !sandbox.sessions().is_following())
+      co_return reply;
+    if (co_await asked.origin.hung_up.WaitFor(pause)) co_return reply;
+    CO_RETURN_IF_REFUSED(co_await sandbox.Refresh());
+  }
 }
 
 Responding Execute(Sandbox sandbox, http::Request received) {
@@ -105,16 +110,13 @@ Responding Execute(Sandbox sandbox, http::Request received) {
   if (body["code"].AsString() && absl::StripAsciiWhitespace(body["code"].Text()).empty())
     co_return http::TextResponse("{\"type\":\"end_of_execution\"}\n", "application/x-ndjson");
 
-  const absl::Duration limit = CellTimeLimit(sandbox);
-  Request cell = sandbox.JobRequest(operations::SandboxCode(),
-                                    {{"code", body["code"]},
-                                     {"language", context->language()},
-                                     {"context", context->name()},
-                                     {"cwd", context->working_directory()},
-                                     {"env", body["env_vars"]},
-                                     {"describe", true},
-                                     {"timeout_ms", absl::ToInt64Milliseconds(limit)}});
-  cell.call.ceilings.wall_time = limit;
+  Request cell =
+      sandbox.JobRequest(operations::SandboxCode(), {{"code", body["code"]},
+                                                     {"language", context->language()},
+                                                     {"context", context->name()},
+                                                     {"cwd", context->working_directory()},
+                                                     {"env", body["env_vars"]},
+                                                     {"describe", true}});
   std::shared_ptr<Feed> feed =
       sandbox.backend().pipeline.Stream(std::move(cell), std::bind_front(RunInTurn, sandbox));
   const Feed::Event first = *co_await feed->Next(absl::InfiniteDuration());

@@ -112,11 +112,12 @@ Task<Answer<>> Sandbox::Wake() {
 Task<Answer<>> Sandbox::SetTimeout(absl::Duration timeout, bool may_shorten) {
   timeout = std::min(timeout, operations::kLongestSession);
   CO_RETURN_IF_REFUSED(co_await backend_.client.SetTimeout(session_, timeout, may_shorten));
-  const absl::Duration left = rpc::FromProto(session_.time_left());
-  if (timeout - left < absl::Seconds(1)) co_return {};
+  // A whole period more must fit in the day, or each keep-alive would pay for a part of one.
+  const absl::Duration lacking =
+      std::min(timeout, operations::kLongestSession - operations::kSessionPeriod) - paid_time();
+  if (lacking < absl::Seconds(1)) co_return {};
 
-  const int64_t seconds = absl::ToInt64Seconds(std::min(
-      absl::Ceil(timeout - left, operations::kSessionPeriod), operations::kLongestSession - left));
+  const int64_t seconds = absl::ToInt64Seconds(absl::Ceil(lacking, operations::kSessionPeriod));
   Request extension = JobRequest(operations::SandboxExtend(), {{"ttlSeconds", seconds}});
   // So that keep-alives which race buy the time once.
   extension.idempotency_key = absl::StrCat(session_.id(), " after ", session_.buy_time().seconds(),
@@ -136,7 +137,7 @@ Task<Answer<>> Sandbox::Resume(absl::Duration timeout, bool keep_processes) {
   if (session_.pause() == PAUSE_BY_OWNER) timeout += kResumeCost;
   CO_RETURN_IF_REFUSED(co_await SetTimeout(timeout, /*may_shorten=*/true));
   CO_RETURN_IF_REFUSED(co_await sessions().Resume(access()));
-  co_return co_await client.Refresh(session_);
+  co_return co_await Refresh();
 }
 
 Request Sandbox::JobRequest(const operations::Operation& operation, json::Object arguments) const {
@@ -147,6 +148,10 @@ Task<Answer<Reply>> Sandbox::Run(Request request) const {
   return RunOnce(std::move(request), [&sessions = sessions(), id = session_.id()](Request job) {
     return sessions.Run(std::move(job), {.id = id});
   });
+}
+
+absl::Duration Sandbox::paid_time() const {
+  return rpc::FromProto(session_.time_left()) + rpc::FromProto(session_.spare_time());
 }
 
 SessionAccess Sandbox::access() const {

@@ -28,6 +28,7 @@ class Sandbox {
   static Task<Answer<Sandbox>> Enter(const Backend& backend, const Origin& origin,
                                      session::v1::TokenKind kind = session::v1::TOKEN_KIND_ACCESS);
 
+  Task<Answer<>> Refresh() { return backend_.client.Refresh(session_); }
   // As the SDKs see it: a pause of ours does not show, and one that is due does.
   Answer<> CheckRunning() const;
   // The same, after resuming one that was created to resume by itself.
@@ -47,6 +48,8 @@ class Sandbox {
                                   [&] { return client.Ask<Response>(session_, request, timeout); });
   }
 
+  // What is left of all that was bought, whatever its timeout.
+  absl::Duration paid_time() const;
   SessionAccess access() const;
   const Session& session() const { return session_; }
   const Origin& origin() const { return origin_; }

@@ -294,6 +294,13 @@ void Lifecycle::SeeAlive(const v1::Observation& seen, absl::Time now) {
   expires_at = ExpiryAt(now);
   seen_at = now;
   saves.Observe(seen.packing(), now);
+  const bool is_busy = rpc::FromProto(seen.quiet_for()) == absl::ZeroDuration();
+  if (pause_on_expiry && is_busy) {
+    // Its pause waits for a command in the foreground, and its spare time pays for that.
+    const absl::Duration used = std::clamp(now - expires_at, absl::ZeroDuration(), spare);
+    expires_at += used;
+    spare -= used;
+  }
   const absl::Duration overtime = now - expires_at;
   // Its executor never takes time back, and so knows nothing of a timeout that was shortened.
   if (spare > absl::ZeroDuration()) state = StateAt(now);
@@ -304,7 +311,6 @@ void Lifecycle::SeeAlive(const v1::Observation& seen, absl::Time now) {
     return;
   }
   // Its executor should have closed it by now.
-  const bool is_busy = rpc::FromProto(seen.quiet_for()) == absl::ZeroDuration();
   if (!is_busy || overtime >= kLongestBusyOvertime) state = v1::STATE_EXPIRED;
 }
 

@@ -315,6 +315,16 @@ TEST_F(SessionClock, HasItsSandboxClosedAtAShortenedTimeoutForGood) {
   EXPECT_FALSE(life_.refundable);
 }
 
+TEST_F(SessionClock, SpendsItsSpareTimeWhileACommandHoldsUpItsPause) {
+  life_.pause_on_expiry = true;
+  life_.SetTimeout(absl::Minutes(1), now_);
+  v1::Observation busy = Sighting(life_.epoch, SANDBOX_STATE_ALIVE);
+  busy.clear_quiet_for();
+  for (int step = 0; step < 120; ++step) life_.Observe(busy, kSilence, now_ += absl::Seconds(10));
+  EXPECT_EQ(life_.spare, absl::Minutes(40));
+  EXPECT_EQ(life_.Plan(now_), v1::SANDBOX_PLAN_PAUSE);
+}
+
 TEST_F(SessionClock, StaysStoppedForAsLongAsAResumeReportsProgress) {
   Pause(PAUSE_BY_SERVER);
   EXPECT_TRUE(life_.BeginResume(/*by_owner=*/false, now_));

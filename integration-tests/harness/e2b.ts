@@ -31,7 +31,7 @@ export async function useCredit(stack: Stack, cents: number): Promise<Credit> {
   const bought = await (await wallet.stockClient(stack.http)).post("/credits", { amount: cents / 100 });
   assert.equal(bought.status, 200, bought.text);
   const apiKey = String(bought.json.apiKey);
-  process.env.E2B_API_KEY = apiKey;
+  process.env.E2B_API_KEY = apiKey.replace("tb_", "e2b_");
   const client = stack.http.with({ "X-API-Key": apiKey });
   return { apiKey, client, spentCents: async () => Math.round(100 * Number((await client.get("/account")).json.spent)) };
 }

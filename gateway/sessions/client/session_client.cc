@@ -110,8 +110,9 @@ Task<Answer<>> SessionClient::SetTimeout(Session& session, absl::Duration timeou
   auto set = co_await services_.iam.Ask<SetTimeoutResponse>(request);
   CO_RETURN_IF_REFUSED(set);
   session = set->session();
+  CO_RETURN_IF_REFUSED(CheckOpen(session));
   co_await Reconcile(session);
-  co_return CheckOpen(session);
+  co_return {};
 }
 
 Task<> SessionClient::EndProcesses(Session& session) const {
