@@ -6,7 +6,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
 
-import { expectCharges, expectFields, expectProblem, expectResult, run, tollbox, useStack, waitFor } from "./harness/index.ts";
+import { type Client, expectCharges, expectFields, expectProblem, expectResult, run, tollbox, useStack, waitFor } from "./harness/index.ts";
+import { connect2026, expectRefusal } from "./harness/mcp.ts";
 import { baseLayer, forgetImages, OciImage, Registry, tar } from "./harness/registry.ts";
 import { launcher, Session } from "./harness/sessions.ts";
 
@@ -108,18 +109,21 @@ test("the second image has musl and no bash", async () => {
 });
 
 test("what needs a part that the image lacks is refused before any offer of payment", async () => {
-  assert.deepEqual((await listed("app")).parts, ["bash", "python3", "shell"]);
-  const run = (client, request: object) => client.post("/v1/sandbox/execute", request);
-  expectProblem(await run(stack.http, { image: "app", runtime: "node", code: "1" }), 400, "invalid_request", /"app" has no node/);
-  expectProblem(await run(stack.http, { image: "musl", runtime: "python", code: "1" }), 400, "invalid_request", /no python3/);
-  const { json } = await run(stack.internal, { image: "app", runtime: "python", code: "import os; print(os.getcwd())" });
+  assert.deepEqual((await listed("app")).parts, ["bash", "python3", "python>=3.11", "shell"]);
+  const execute = (client: Client, request: object) => client.post("/v1/sandbox/execute", request);
+  expectProblem(await execute(stack.http, { image: "app", runtime: "node", code: "1" }), 400, "invalid_request", /"app" has no node/);
+  expectProblem(await execute(stack.http, { image: "musl", runtime: "python", code: "1" }), 400, "invalid_request", /no python3/);
+  const { json } = await execute(stack.internal, { image: "app", runtime: "python", code: "import os; print(os.getcwd())" });
   assert.equal(atob(json.result.output.stdoutBase64), "/app\n");
 
   const session = await Session.start(stack, stack.internal, { image: "app" });
   const unpaid = session.as(stack.http);
   expectProblem(await unpaid.cell("1"), 400, "invalid_request", /no IPython/);
   expectProblem(await unpaid.cell("1", { language: "javascript" }), 400, "invalid_request", /no node/);
-  expectProblem(await unpaid.exec({ kind: "mcp", endpoint: "true", action: "list" }), 400, "invalid_request", /no mcp/);
+  const client = await connect2026(stack, { key: stack.about.internalApiKey });
+  const viaMcp = { kind: "mcp", wallet_address: "anon", endpoint: "true", action: "list" };
+  expectRefusal(await client.callTool({ name: "sandbox_exec", arguments: viaMcp }), "invalid_request", /no mcp/);
+  await client.close();
   await session.stop();
 });
 
@@ -140,11 +144,10 @@ if (launcher !== "gvisor") {
     expectResult(await stack.internal.exec({ image: "typo", command: "pwd" }), { stdout: "/workspace\n" });
   });
 
-  test("a tag that moves does not change the image", async () => {
+  test("after a restart an image is ready at once, and a tag that has moved does not change it", async () => {
     registry.tags.set("1", new OciImage([musl]));
     await stack.restart({});
-    await reaches("app", "ready");
-    assert.equal((await listed("app")).digest, images.app.digest);
+    for (const [name, { digest }] of Object.entries(images)) expectFields(await listed(name), { state: "ready", digest });
   });
 
   test("with no stack running, the command builds an archive that is named from the config's folder", async () => {

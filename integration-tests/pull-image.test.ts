@@ -2,14 +2,15 @@
 
 import assert from "node:assert/strict";
 import { existsSync, lstatSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
 
-import { expectFields, run } from "./harness/index.ts";
+import { cannotChangeUser, expectFields, ordinaryUid, run } from "./harness/index.ts";
 import { forgetImages, OciImage, Registry, scripts, tar, type TarEntry } from "./harness/registry.ts";
 
-const folder = mkdtempSync(join(tmpdir(), "tollbox-pull-"));
+const notRoot = await cannotChangeUser();
+// Short, since a tar header has 100 bytes for a path.
+const folder = mkdtempSync("/tmp/tollbox-pull-");
 after(() => {
   forgetImages();
   rmSync(folder, { recursive: true });
@@ -71,8 +72,10 @@ for (const [name, layers] of Object.entries(hostile)) {
   });
 }
 
-test("links that stay inside are kept, and no program keeps its set-uid bit", async () => {
+test("links that stay inside are kept, and set-uid bits, devices and FIFOs are not", async () => {
   const layer = tar([
+    { path: "dev/null", type: "3" },
+    { path: "pipe", type: "6" },
     { path: "usr/bin/dash", content: "shell", mode: 0o4755 },
     { path: "usr/bin/same", hardlink: "usr/bin/dash" },
     { path: "usr/bin/sh", symlink: "/usr/lib/../bin/dash" },
@@ -82,7 +85,18 @@ test("links that stay inside are kept, and no program keeps its set-uid bit", as
   expectFields(pulled, { exitCode: 0 });
   const root = join(pulled.stdout.trim(), "root");
   assert.equal(lstatSync(join(root, "usr/bin/same")).mode & 0o7777, 0o755);
-  assert.ok(existsSync(join(root, "bin/dash")));
+  assert.deepEqual(["bin/dash", "dev/null", "pipe"].filter((path) => existsSync(join(root, path))), ["bin/dash"]);
+});
+
+test("a whiteout of .. deletes nothing above the image", async () => {
+  const { stderr } = await pullArchive(new OciImage([shell, tar([{ path: ".wh..." }])]));
+  assert.match(stderr, /refusing to remove/);
+});
+
+test("a Python that is too old for cells is not listed as fit for them", async () => {
+  const python = tar([{ path: "usr/bin/python3.10" }, { path: "usr/bin/python3", symlink: "python3.10" }]);
+  const { stdout } = await pullArchive(new OciImage([shell, python]));
+  assert.equal(readFileSync(join(stdout.trim(), "parts"), "utf8"), "shell /bin/sh\npython3 /usr/bin/python3\n");
 });
 
 test("a later layer replaces only what it names, whatever the kinds and modes", async () => {
@@ -100,6 +114,20 @@ test("a later layer replaces only what it names, whatever the kinds and modes", 
   assert.deepEqual(["changed", "link-to-changed", "link-to-gone"].map((path) => readFileSync(at(path), "utf8")), ["new", "old", "old"]);
   assert.deepEqual(["folder", "file", "closed"].map((path) => readdirSync(at(path))), [["sh"], ["inside"], ["Főtanúsítvány", "new"]]);
   assert.deepEqual(["gone", ".wh.gone"].filter((path) => existsSync(at(path))), []);
+});
+
+test("an ordinary user can unpack one", { skip: notRoot }, async () => {
+  // With the scripts and the tools where that user can reach them.
+  const script = `source "$1/lib/environment.sh"; use_environment oci; mine=$2/mine; tools=$mine/cache/env/\${TOLLBOX_OCI_ENV##*/}
+    chmod 755 "$2"; mkdir -p "$tools"; cp -r "$root"/{scripts,env} "$mine"; touch "$tools.done"; chown -R $3 "$mine"
+    mount --bind "$TOLLBOX_OCI_ENV" "$tools"
+    exec setpriv --reuid $3 --regid $3 --clear-groups env -i PATH=/usr/bin:/bin HOME="$mine" TOLLBOX_CACHE="$mine/cache" \\
+      "$mine/scripts/pull-image" "$2/closed.tar"`;
+  const closed = tar([{ path: "closed/", mode: 0 }, { path: "closed/file", content: "a", mode: 0 }]);
+  writeFileSync(join(folder, "closed.tar"), new OciImage([shell, closed, closed]).archive(), { mode: 0o644 });
+  const pulled = await run("unshare", ["--mount", "bash", "-ec", script, "bash", scripts, folder, String(ordinaryUid)]);
+  assert.equal(pulled.exitCode, 0, pulled.stderr);
+  expectFields({ ...lstatSync(join(pulled.stdout.trim(), "root/closed/file")) }, { uid: ordinaryUid, mode: 0o100644 });
 });
 
 test("an image that no job could use fails to build, with the cure", async () => {

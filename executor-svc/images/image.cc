@@ -49,6 +49,9 @@ absl::StatusOr<Image> Image::Load(std::string name, const fs::path& folder) {
     return absl::FailedPreconditionError(absl::StrCat("the sandbox image ", folder.string(),
                                                       " is missing or damaged: run scripts/build"));
   }
+  // Any other has the default image's Python.
+  if (!image.is_oci && image.parts.contains("python3"))
+    image.parts.emplace("python>=3.11", image.parts.at("python3"));
   return image;
 }
 

@@ -80,13 +80,19 @@ absl::StatusOr<std::filesystem::path> BuildImage(std::vector<std::string> argv,
                                                                {STDERR_FILENO, errors.get()}},
                                                .own_session = true,
                                                .parent_death_signal = SIGKILL}));
-  for (const Stopwatch building; !script.WaitFor(absl::Milliseconds(100));) {
+  const Stopwatch building;
+  while (!script.WaitFor(absl::Milliseconds(100))) {
     // It has not been reaped, so the group is still its own.
     if (stop.stop_requested() || building.Elapsed() > kTimeout) kill(-script.pid(), SIGKILL);
     report(LatestStep(Contents(errors)));
   }
   const std::vector<std::string> lines = absl::StrSplit(Contents(output), '\n', absl::SkipEmpty());
   if (script.Wait().ok() && !lines.empty()) return std::filesystem::path(lines.back());
+  if (building.Elapsed() > kTimeout) {
+    return absl::UnavailableError(absl::StrCat("It was given up after ",
+                                               absl::FormatDuration(kTimeout),
+                                               ", at this step: ", LatestStep(Contents(errors))));
+  }
   return absl::UnavailableError(
       absl::StrCat(Complaint(Contents(errors)), " (", script.Wait().ToString(), ")"));
 }

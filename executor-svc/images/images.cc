@@ -46,6 +46,9 @@ absl::StatusOr<std::unique_ptr<Images>> Images::Open(const ImageOptions& options
   ABSL_RETURN_IF_ERROR(images->AddBuilt(options.prefix));
   images->AddListed(options);
   if (options.search_cache) images->SearchCache();
+  for (auto& [name, entry] : images->entries_) {
+    if (options.build_at_start && options.listed.contains(name)) entry.Enqueue();
+  }
   images->builder_.emplace([self = images.get()] { return self->BuildNext(); });
   return images;
 }
@@ -85,13 +88,12 @@ void Images::AddListed(const ImageOptions& options) {
     Entry& entry =
         entries_[name] = {.build_command = {options.prefix / kBuildScript, name, options.locks}};
     entry.build_command.insert(entry.build_command.end(), words.begin(), words.end());
-    if (options.build_at_start) entry.Enqueue();
   }
 }
 
 void Images::SearchCache() {
   for (auto& [name, entry] : entries_) {
-    if (entry.image || entry.built) continue;
+    if (entry.image) continue;
     std::vector<std::string> command = entry.build_command;
     command.insert(command.begin() + 1, "--if-built");
     absl::StatusOr<Image> found = Provide(name, std::move(command), {}, [](std::string_view) {});

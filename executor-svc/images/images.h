@@ -31,7 +31,7 @@ struct ImageOptions {
   std::filesystem::path locks;
   // Whether they are built at once, and not for their first job.
   bool build_at_start = false;
-  // Whether to find out at once which of the others an earlier run has built.
+  // Whether to find out at once which images an earlier run has built.
   bool search_cache = false;
 };
 

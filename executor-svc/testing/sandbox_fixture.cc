@@ -55,6 +55,8 @@ void SandboxFixture::SetUp() {
     if (!tree.ok() && !process::IsRoot()) GTEST_SKIP() << tree.status().message();
     cgroups_ = test::Must(std::move(tree));
   }
+  if (in_oci_image() && !std::filesystem::exists("/usr/bin/apt-get"))
+    GTEST_SKIP() << "The OCI image is made with apt-get.";
   if (in_oci_image()) images_ = OpenWithOciDefault();
   UseLibexec(BuildFolder() / "libexec");
 }

@@ -20,11 +20,13 @@ export interface TarEntry {
   mode?: number;
   symlink?: string;
   hardlink?: string;
+  /** As in a tar header: "3" is a character device, and "6" a FIFO. */
+  type?: string;
 }
 
 /** Takes any path as it is, which no tar program would. */
 export function tar(entries: TarEntry[]): Buffer {
-  const blocks = entries.flatMap(({ path, content = "", mode = 0o755, symlink, hardlink }) => {
+  const blocks = entries.flatMap(({ path, content = "", mode = 0o755, symlink, hardlink, type }) => {
     const [header, body] = [Buffer.alloc(512), Buffer.from(content)];
     const octal = (value: number, at: number, digits: number) =>
       header.write(value.toString(8).padStart(digits, "0"), at);
@@ -34,7 +36,7 @@ export function tar(entries: TarEntry[]): Buffer {
     octal(mode, 100, 7);
     octal(body.length, 124, 11);
     header.write(" ".repeat(8), 148);
-    header.write(symlink ? "2" : hardlink ? "1" : path.endsWith("/") ? "5" : "0", 156);
+    header.write(type ?? (symlink ? "2" : hardlink ? "1" : path.endsWith("/") ? "5" : "0"), 156);
     header.write(target, 157);
     header.write("ustar\x0000", 257);
     const checksum = header.reduce((sum, byte) => sum + byte, 0);
@@ -47,6 +49,8 @@ export function tar(entries: TarEntry[]): Buffer {
 /** The one layer of a small image from scripts/test-image. */
 export async function baseLayer(kind: "glibc" | "musl"): Promise<Buffer> {
   const { stdout } = await runToEnd(join(scripts, "test-image"), [kind]);
+  // This also installs the tools that unpack, so that no test waits for that.
+  await runToEnd(join(scripts, "pull-image"), [join(stdout.trim(), "image.tar")]);
   return readFileSync(join(stdout.trim(), "layer.tar"));
 }
 

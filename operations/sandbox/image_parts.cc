@@ -22,8 +22,8 @@ struct ImageNeeds {
 ImageNeeds ImageNeedsOf(const job::v1::Command& command) {
   if (command.has_cell()) {
     const job::v1::Runtime language = command.cell().language();
-    if (language == job::v1::RUNTIME_PYTHON) return {"a Python cell", {"python3", "IPython"}};
-    if (language == job::v1::RUNTIME_BASH) return {"a bash cell", {"python3", "bash"}};
+    if (language == job::v1::RUNTIME_PYTHON) return {"a Python cell", {"python>=3.11", "IPython"}};
+    if (language == job::v1::RUNTIME_BASH) return {"a bash cell", {"python>=3.11", "bash"}};
     return {"a JavaScript or TypeScript cell", {"node"}};
   }
   switch (command.runtime()) {
