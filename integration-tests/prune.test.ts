@@ -61,6 +61,10 @@ async function age() {
 test(`after a prune of ${filled} jobs the audit is clean, a receipt verifies and a payment buys nothing`, { timeout: 1_800_000 }, async () => {
   const wallet = await stack.wallet(200);
   const stock = await wallet.stockClient(stack.http);
+  await buy(stock);
+  // Only a search that still starts at the first payment, which is pruned, finds this stray one.
+  await stack.chain.submit(await (await stack.wallet()).sign());
+  await stack.wallet();
   const credit = await buy(stack.http.with(await wallet.sign({ value: 1_000_000n })), "/credits", { amount: "1.00" });
   const refunded = await buy(stock);
   await ask("refund", refunded.json.jobId);
@@ -93,10 +97,11 @@ test(`after a prune of ${filled} jobs the audit is clean, a receipt verifies and
   });
   const before = await standing();
   assert.deepEqual([before.owed.owedByUs.count, before.owed.owedToUs.count, before.balance.accountId], [2, 1, credit.json.jobId]);
+  assert.equal(before.owed.unexplained.count, 1);
 
   const { deleted } = await ask("prune", "--before", "7d");
 
-  assert.equal(deleted.jobs, filled + 5);
+  assert.equal(deleted.jobs, filled + 6);
   assert.ok(deleted.transactions > 0 && deleted.history > 2 * filled);
   const kept = [credit, refunded, session, undelivered, debt, recent].map(({ json }) => json.jobId);
   assert.deepEqual((await sql(stack, "SELECT id FROM payment.jobs")).split("\n").sort(), kept.sort());
@@ -109,7 +114,7 @@ test(`after a prune of ${filled} jobs the audit is clean, a receipt verifies and
     for (const body of [request, randomJob()]) expectProblem(await client.exec(body), 410, "result_expired");
   }
   assert.equal(stack.runs, runs);
-  await expectCharges(wallet, 100, 1, 5, 1, 1, 1);
+  await expectCharges(wallet, 1, 100, 1, 5, 1, 1, 1);
   assert.match((await stack.cli("refund", old.json.jobId)).stderr, /pruned/);
   await buy(holderOf(credit));
 });
@@ -130,9 +135,12 @@ test("an audit goes on from its last clean run, and still lists what is owed", a
 
   const next = await cleanAudit(stack, "--state", state);
   assert.equal(next.checked.entries, 2);
-  assert.ok(next.checked.payments < first.checked.payments && next.checked.transfers < first.checked.transfers);
+  assert.ok(next.checked.payments < first.checked.payments);
   assert.deepEqual([next.owedByUs, next.owedToUs], [first.owedByUs, first.owedToUs]);
   assert.equal((await cleanAudit(stack, "--state", state)).checked.entries, 0);
+  const { blocks, ...rest } = JSON.parse(saved);
+  const ahead = stack.file("ahead.json", { ...rest, blocks: { [Object.keys(blocks)[0]]: 1e9 } });
+  assert.ok(next.checked.transfers > 0 && !(await cleanAudit(stack, "--state", ahead)).checked.transfers);
 
   const other = stack.file("other.json", { entries: 1, tree: `0x${"0".repeat(64)}`, blocks: {} });
   expectFields(await run(tollbox, ["audit", "--state", other, "--data", stack.dataFolder], 900_000), {

@@ -37,8 +37,9 @@ struct Pruned {
 };
 
 // The jobs that are closed as far as the books know, each with its row of `charges`. These stay:
-// what may yet be refunded (a session's time) or disputed (a card, which has no block), and a debt
-// whose redemption some allowance of its wallet has yet to see on the chain.
+// what may yet be refunded (a session's time) or disputed (a card, which has no block), the
+// payments that secure an allowance, and a debt whose redemption some allowance of its wallet has
+// yet to see on the chain.
 constexpr char kClosedJobs[] = R"(
     SELECT jobs.id AS job, charge.* FROM jobs
     LEFT JOIN LATERAL (SELECT * FROM charges WHERE id = payment_id OFFSET 0) AS charge ON true
@@ -51,6 +52,8 @@ constexpr char kClosedJobs[] = R"(
         AND operation NOT IN ('sandbox_start', 'sandbox_extend')
         AND NOT EXISTS (SELECT FROM credits WHERE job_id = jobs.id OFFSET 0)
         AND NOT EXISTS (SELECT FROM refunds WHERE job_id = jobs.id OFFSET 0)
+        AND NOT EXISTS (SELECT FROM allowances
+                        WHERE rail = charge.rail AND wallet = charge.payer OFFSET 0)
         AND NOT EXISTS (SELECT FROM outbox WHERE payment_id = charge.id OFFSET 0)
         AND NOT EXISTS (
           SELECT FROM debts JOIN allowances AS own ON own.id = allowance_id

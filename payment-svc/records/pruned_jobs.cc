@@ -4,7 +4,11 @@ namespace tollbox::payment::pruned_jobs {
 
 void Replace(postgres::Transaction& sql, const std::vector<std::string>& charge_ids) {
   sql.Execute(R"(
-      WITH gone AS (DELETE FROM payments WHERE id = ANY($1) RETURNING job_id, id, reference)
+      WITH gone AS (DELETE FROM payments WHERE id = ANY($1) RETURNING *),
+      searched AS (
+        INSERT INTO pruned_rails SELECT rail, min(checked_block) FROM gone GROUP BY 1
+        ON CONFLICT (rail) DO UPDATE
+        SET first_block = least(pruned_rails.first_block, excluded.first_block))
       INSERT INTO pruned_jobs SELECT job_id, sha256(convert_to(id, 'UTF8')), reference FROM gone)",
               {charge_ids});
   sql.Execute(R"(

@@ -13,7 +13,8 @@ using postgres::Row;
 using postgres::Transaction;
 
 // One statement, so that a payment, its job and its place in the outbox are of one moment. Of
-// those that an earlier audit found closed it takes a sample, which also bounds how far it reads.
+// those that an earlier audit found closed it takes the day's sample, which also bounds how far it
+// reads.
 constexpr std::string_view kPayments = R"(
     SELECT charges.*, jobs.id IS NULL AS orphan, jobs.payment_id = charges.id AS current,
            delivered, started_by, lease_until > $3 AS at_work, refunded,
@@ -32,7 +33,7 @@ constexpr std::string_view kPayments = R"(
     WHERE charges.id > $1 AND (
       (charges.state = 'paid' AND delivered AND NOT refunded
        AND greatest(charges.paid_at, alive_at, redemptions.sent_at) < $4) IS NOT TRUE
-      OR hashtext(charges.id) % 256 = 0)
+      OR hashtext(charges.id) & 255 = (current_date - date '1970-01-01') & 255)
     ORDER BY charges.id LIMIT $2)";
 
 // A payment, with what the books and the log have around it.

@@ -1,6 +1,9 @@
 #include <absl/status/status_macros.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/strip.h>
+
+#include <algorithm>
 
 #include "payment-svc/rails/eip3009/eip3009.h"
 #include "payment-svc/records/pruned_jobs.h"
@@ -13,6 +16,10 @@ using postgres::Row;
 using postgres::Transaction;
 
 constexpr size_t kTransactionsPerPage = 16;
+// A later audit searches these again: an hour on Base, for reorganizations and payments under way.
+constexpr int64_t kOverlapBlocks = 1800;
+// Ends a cursor once a transfer was owed, which a later audit must find again.
+constexpr std::string_view kOwedMark = " owed";
 
 struct AuditSources {
   postgres::Database& database;
@@ -65,7 +72,8 @@ absl::Status CheckAuthorizations(const AuditSources& sources, Page& page) {
         WHERE paid_block IS NOT NULL AND rail = $3 AND method = $4 AND reference = ANY(ARRAY(
           SELECT DISTINCT reference FROM payments
           WHERE paid_block IS NOT NULL AND rail = $3 AND method = $4 AND reference > $1
-            AND ((paid_at < $5) IS NOT TRUE OR hashtext(reference) % 256 = 0)
+            AND ((paid_at < $5) IS NOT TRUE
+                 OR hashtext(reference) & 255 = (current_date - date '1970-01-01') & 255)
           ORDER BY reference LIMIT $2))
         ORDER BY reference)",
         {page.cursor, kTransactionsPerPage, sources.chain.settings().Name(), kEip3009Method,
@@ -88,12 +96,14 @@ absl::Status CheckAuthorizations(const AuditSources& sources, Page& page) {
 
 // Before the books' first look at this chain, no money can have been meant for them.
 absl::StatusOr<int64_t> FirstBlock(const AuditSources& sources, const Page& page) {
-  if (int64_t block = 0; absl::SimpleAtoi(page.cursor, &block)) return block;
+  const std::string_view cursor = absl::StripSuffix(page.cursor, kOwedMark);
+  if (int64_t block = 0; absl::SimpleAtoi(cursor, &block)) return block;
   const auto searched = page.since.blocks().find(sources.chain.settings().Name());
   if (searched != page.since.blocks().end()) return std::max(searched->second, page.from_block);
   return sources.database.Transact([&](Transaction& sql) {
     const Row first = *sql.QueryOne(R"(
         SELECT least((SELECT min(checked_block) FROM payments WHERE rail = $1),
+                     (SELECT first_block FROM pruned_rails WHERE rail = $1),
                      (SELECT min(sent_block) FROM redemptions WHERE rail = $1)) AS block)",
                                     {sources.chain.settings().Name()});
     return first.IsNull("block") ? INT64_MAX : std::max(first.Integer("block"), page.from_block);
@@ -182,6 +192,18 @@ absl::Status CheckTransaction(const AuditSources& sources, const std::string& tr
   return absl::OkStatus();
 }
 
+// Says from which block a later audit is to search. Those up to `last` need no second look.
+void MarkReached(const std::string& rail, int64_t first, int64_t last, Page& page) {
+  const bool was_owed = page.cursor.ends_with(kOwedMark);
+  const bool is_owed = std::ranges::contains(page.found.findings(), Page::Finding::KIND_OWED_BY_US,
+                                             &Page::Finding::kind);
+  if (!was_owed && (page.cursor.empty() || last >= first)) {
+    (*page.found.mutable_reached()->mutable_blocks())[rail] =
+        is_owed ? first : std::max(first, last);
+  }
+  if (!page.next.empty() && (was_owed || is_owed)) page.next += kOwedMark;
+}
+
 // Each transfer to the payee is in the books.
 absl::Status CheckTransfers(const AuditSources& sources, Page& page) {
   const ChainSettings& chain = sources.chain.settings();
@@ -195,7 +217,6 @@ absl::Status CheckTransfers(const AuditSources& sources, Page& page) {
   ABSL_ASSIGN_OR_RETURN(const LogWindow window,
                         node.ReadLogs(chain.network.usdc.contract, topics, first, head.number));
   if (window.last_block < head.number) page.next = absl::StrCat(window.last_block + 1);
-  (*page.found.mutable_reached()->mutable_blocks())[chain.Name()] = window.last_block;
   const auto together = [](const Log& a, const Log& b) { return a.transaction == b.transaction; };
   for (const auto& logs : window.logs | std::views::chunk_by(together)) {
     size_t count = 0;
@@ -207,6 +228,7 @@ absl::Status CheckTransfers(const AuditSources& sources, Page& page) {
     if (count == 0) continue;
     ABSL_RETURN_IF_ERROR(CheckTransaction(sources, logs.front().transaction, count, page));
   }
+  MarkReached(chain.Name(), first, std::min(window.last_block, head.number - kOverlapBlocks), page);
   return absl::OkStatus();
 }
 
