@@ -52,7 +52,13 @@ absl::Status ForkGuard::Admit(const LogKeys& keys) {
     remembered = true;
   }
   if (const absl::MutexLock lock(mutex_); true) newest_ = newest;
-  if (remembered || !options_.file) return absl::OkStatus();
+  if (!options_.file || (options_.known && options_.known->origin == newest.origin)) {
+    return absl::OkStatus();
+  }
+  if (remembered) {
+    ABSL_ASSIGN_OR_RETURN(const bool stale, IsStale(newest));
+    if (!stale) return absl::OkStatus();
+  }
   ABSL_ASSIGN_OR_RETURN(const bool needs_vouching, NeedsVouching(keys));
   return needs_vouching ? AwaitVouching() : absl::OkStatus();
 }
@@ -72,6 +78,19 @@ absl::StatusOr<std::optional<tlog::Checkpoint>> ForkGuard::ReadFile() const {
 absl::StatusOr<tlog::Checkpoint> ForkGuard::HeadAfter(const tlog::Checkpoint& earlier) const {
   return Flatten(
       database_.Transact([&](Transaction& sql) { return tree::HeadAfter(sql, earlier); }));
+}
+
+// The log went on for long without this replica, so its checkpoint would fit an old backup too.
+absl::StatusOr<bool> ForkGuard::IsStale(const tlog::Checkpoint& saved) const {
+  return database_.Transact([&](Transaction& transaction) {
+    return transaction
+        .QueryOne(R"(
+        SELECT max(time) - min(time) > interval '10 minutes' AS stale FROM (
+          SELECT (convert_from(entry, 'UTF8')::json->>'time')::timestamptz AS time FROM entries
+          WHERE index >= $1 AND index IN ($1, (SELECT size - 1 FROM head))) AS missed)",
+                  {saved.size})
+        ->Flag("stale");
+  });
 }
 
 absl::StatusOr<bool> ForkGuard::NeedsVouching(const LogKeys& keys) const {
@@ -100,7 +119,7 @@ absl::Status ForkGuard::AwaitVouching() const {
   return absl::FailedPreconditionError(absl::StrCat(
       "this database may be an old backup, and signing on could fork the log: ",
       options_.file->string(),
-      " has no checkpoint of it, and no running replica vouches for it. "
+      " has no checkpoint of it or only an old one, and no running replica vouches for it. "
       "Give the newest checkpoint that anyone has seen as ledger.known_checkpoint_file, as "
       "docs/backup.md describes"));
 }

@@ -49,6 +49,7 @@ class ForkGuard {
  private:
   absl::StatusOr<std::optional<tlog::Checkpoint>> ReadFile() const;
   absl::StatusOr<tlog::Checkpoint> HeadAfter(const tlog::Checkpoint& earlier) const;
+  absl::StatusOr<bool> IsStale(const tlog::Checkpoint& saved) const;
   absl::StatusOr<bool> NeedsVouching(const LogKeys& keys) const;
   absl::Status AwaitVouching() const;
   absl::Status Sync();

@@ -57,6 +57,16 @@ TEST_F(ForkGuardTest, ALedgerWithNowhereToKeepItsCheckpointDoesNotOpen) {
   EXPECT_THAT(Open(key_, With("missing/a")), FailsWith(kFailedPrecondition, "checkpoint_file"));
 }
 
+TEST_F(ForkGuardTest, ACheckpointThatTheLogLeftBehindLongAgoIsNotEnough) {
+  for (const char* file : {"a", "b"}) ASSERT_OK(Open(key_, With(file)));
+  ASSERT_OK(Grow(replica_, 2));
+  EXPECT_OK(Open(key_, With("a")));
+  now_ += absl::Hours(1);
+  ASSERT_OK(Grow(replica_, 1));
+  EXPECT_THAT(Open(key_, With("b")), FailsWith(kFailedPrecondition, "only an old one"));
+  EXPECT_OK(Open(key_, With("b", Checkpoint())));
+}
+
 TEST_F(ForkGuardTest, ARunningReplicaSignsNothingAfterARollback) {
   ASSERT_OK(Grow(replica_, 3));
   BackUp();
