@@ -166,6 +166,8 @@ test("the host check names each obstacle and its cure, and passes once that is a
   for (const path of [`${folder}/a \\[b\\]/bwrap`, executor]) {
     assert.ok(profile.includes(` "${path}" flags=(unconfined) {\n  userns,\n}`), profile);
   }
+  write(`host${file}`, profile.replace(executor, "/another/checkout"));
+  expectFields(await check(ubuntu), { exitCode: 1 });
   write(`host${file}`, profile);
   expectFields(await check(ubuntu), { exitCode: 0 });
 });

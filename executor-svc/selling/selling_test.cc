@@ -24,13 +24,14 @@ TEST(ParseGvisorRelease, ReadsTheDayOfOfficialAndOfDebiansBuilds) {
   }
 }
 
-// The verdict on a runsc of that version, installed on 2026-06-01.
-absl::Status JudgeRunsc(const std::string& yaml, const std::string& version) {
+// The verdict on a runsc of that version, whose file has that date.
+absl::Status JudgeRunsc(const std::string& yaml, const std::string& version,
+                        absl::Time written = Midnight(2027, 6, 1)) {
   const test::TemporaryFolder folder;
   const auto root = test::Must(config::Section::Load(std::array{folder.Write("a.yaml", yaml)}));
   const std::filesystem::path runsc =
       folder.Write("runsc", "#!/bin/sh\necho runsc version " + version + "\n");
-  const timeval installed = absl::ToTimeval(Midnight(2026, 6, 1));
+  const timeval installed = absl::ToTimeval(written);
   EXPECT_EQ(chmod(runsc.c_str(), 0755), 0);
   EXPECT_EQ(utimes(runsc.c_str(), std::array{installed, installed}.data()), 0);
   return Shop::Read(root, root.Child("executor")).CheckGvisor(runsc);
@@ -39,8 +40,9 @@ absl::Status JudgeRunsc(const std::string& yaml, const std::string& version) {
 TEST(Shop, RefusesAGvisorThatWasOverAYearOldWhenItOpened) {
   const std::string shop = "payment: {pay_to: me, network: base}\n";
   const auto refused = test::FailsWith(absl::StatusCode::kFailedPrecondition, "install-gvisor");
-  EXPECT_OK(JudgeRunsc(shop, "release-20250601.0"));
-  EXPECT_THAT(JudgeRunsc(shop, "release-20250531.0"), refused);
+  EXPECT_OK(JudgeRunsc(shop, "release-20260601.0"));
+  EXPECT_THAT(JudgeRunsc(shop, "release-20260531.0"), refused);
+  EXPECT_THAT(JudgeRunsc(shop, "0.0~20240729.0", absl::UnixEpoch()), refused);
   EXPECT_THAT(JudgeRunsc(shop, "VERSION_MISSING"), refused);
   EXPECT_OK(JudgeRunsc(shop + "executor: {selling_since: 2020-06-01}", "release-20200101.0"));
   EXPECT_THAT(JudgeRunsc(shop + "executor: {selling_since: 2030-01-01}", "release-20260101.0"),

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <string>
 
 #include "common/files/files.h"
@@ -15,6 +16,8 @@ namespace tollbox::executor {
 namespace {
 
 constexpr absl::Duration kOldestGvisor = absl::Hours(365 * 24);
+// 2026-12-01, before this program was released. Archives and images may date their files earlier.
+constexpr time_t kEarliestInstall = 1'796'083'200;
 
 std::optional<absl::Time> ParseDay(std::string_view text) {
   absl::Time day;
@@ -45,7 +48,8 @@ absl::Status Shop::CheckGvisor(const std::filesystem::path& runsc) const {
   // The launcher reports one that is missing.
   if (!needs_current_gvisor || stat(runsc.c_str(), &file) != 0) return absl::OkStatus();
   const std::optional<absl::Time> released = GvisorRelease(runsc);
-  if (released && opened.value_or(absl::FromTimeT(file.st_mtime)) - *released <= kOldestGvisor) {
+  const absl::Time installed = absl::FromTimeT(std::max(file.st_mtime, kEarliestInstall));
+  if (released && opened.value_or(installed) - *released <= kOldestGvisor) {
     return absl::OkStatus();
   }
   const std::string fault =
