@@ -52,7 +52,7 @@ const selling = (credentials) => ({
     pay_to: chain.payTo,
     network: "base-sepolia",
     rpc_url: nodeUrl,
-    settle_timeout: "1s",
+    settle_timeout: "500ms",
     // So that only a test makes a wait run out.
     replace_after: "1h",
     facilitator: { url: facilitator.url, ...credentials },
@@ -160,21 +160,26 @@ test("when its free tier ends no further job runs, and a trial finds that it is 
   expectProblem(await call(), 503, "settlement_unknown");
   await waitFor("the breaker", suspended);
 
-  const codes = new Set();
-  await waitFor("both a refusal and a trial", async () => {
-    for (const { json } of await atOnce(2, call)) codes.add(json.code);
-    return codes.size > 1;
-  });
-  assert.deepEqual([...codes].sort(), ["settlement_unavailable", "settlement_unknown"]);
-  assert.equal(stack.runs, 1);
+  await waitFor("a refusal", async () => (await call()).json.code === "settlement_unavailable");
   assert.match(stack.logs()["payment.log"], /refuses us.*payment_method_required/);
 
-  // As when they expire, so that none of them can show that it is back.
-  await changeUnsettled("state = 'failed', due_at = NULL");
+  // As when they expire, so that only a trial can show whether it is back.
+  const expire = () => changeUnsettled("state = 'failed', due_at = NULL");
+  await expire();
+  await waitFor("a trial", async () => (await call()).json.code === "settlement_unknown");
+  assert.equal(stack.runs, 1);
+  await expire();
   facilitator.evasion = undefined;
 
   expectResult(await retrying((await purchase()).send), { charged: true });
   await waitFor("the breaker's reset", async () => (await suspended()) === 0);
+});
+
+test("a payer whom it screens out is refused, and suspends nobody", async () => {
+  const { wallet, send } = await purchase();
+  facilitator.screenedOut.add(wallet.address);
+  expectProblem(await send(), 402, "payment_refused", /kyt_risk_detected/);
+  assert.equal(await suspended(), 0);
 });
 
 test("if it keeps failing to settle a sound payment, that is a refusal too", async () => {
@@ -208,7 +213,7 @@ test("a payment that one node shows as used, and the next not yet, is not declin
 
   node.reset();
   expectResult(await retrying(send), { charged: true });
-  assert.equal(facilitator.count("/settle"), 1);
+  await expectCharges(wallet, 1);
 });
 
 test("while /settle is at work the payment's turn is renewed, and it is not sent again", async () => {

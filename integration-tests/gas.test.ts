@@ -42,11 +42,14 @@ const payment = {
   ether_price: 4000,
   max_fee_gwei: "0.1",
   replace_after: "1s",
-  settle_timeout: "2s",
+  settle_timeout: "500ms",
   allowances: { redeem_after: "1s", max_unsecured_debt: "0.02" },
 };
 const stack = await useStack({ config: { local: { rpc_port: port }, payment } });
 const { http, chain } = stack;
+
+// Writes to memory at 256 KiB, which costs 155,000 gas, and accepts any signature.
+const hungryWallet = "0x5f6204000052631626ba7e60e01b5f5260205ff3";
 
 const anvil = async (method, ...params) => (await node.ask({ method, params })).result;
 const metric = (name) => stack.metric("payment", `tollbox_payment_${name}`);
@@ -108,8 +111,7 @@ test("a payment whose gas would take over half of it is refused, and credit is n
 
 test("a smart wallet is weighed by its own gas, even if it passes for a key", async () => {
   const [wallet, plain] = [await stack.wallet(), await stack.wallet()];
-  // Writes to memory at 256 KiB, which costs 155,000 gas, and accepts any signature.
-  await anvil("anvil_setCode", wallet.address, "0x5f6204000052631626ba7e60e01b5f5260205ff3");
+  await anvil("anvil_setCode", wallet.address, hungryWallet);
   await setBaseFee("0.012");
 
   const byContract = await http.with(await plain.sign({ from: wallet.address })).exec(randomJob());
@@ -122,6 +124,22 @@ test("a smart wallet is weighed by its own gas, even if it passes for a key", as
 
   const paying = http.with(await plain.sign());
   expectResult(await retrying(() => paying.exec(job)), { charged: true });
+});
+
+test("if fees rise during a smart wallet's job, it is not blamed, and is settled when they fall", async () => {
+  const [wallet, job] = [await stack.wallet(), new PausedJob()];
+  await anvil("anvil_setCode", wallet.address, hungryWallet);
+  await setBaseFee("0.002");
+  const paying = http.with(await (await stack.wallet(0)).sign({ from: wallet.address }));
+  const first = paying.exec(job.request);
+  await job.running();
+  await setBaseFee("0.02");
+
+  expectProblem(await job.finish(first), 503, "settlement_unknown");
+  assert.deepEqual(asked("eth_sendRawTransaction"), []);
+
+  await setBaseFee("0.002");
+  expectResult(await retrying(() => paying.exec(job.request)), { charged: true, replayed: true });
 });
 
 test("the L1 data fee counts against the price, the reserve and the ceiling", async () => {

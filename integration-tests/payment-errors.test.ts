@@ -21,7 +21,7 @@ import {
   wrap,
 } from "./harness/index.ts";
 
-const stack = await useStack({ config: { payment: { settle_timeout: "2s" } } });
+const stack = await useStack({ config: { payment: { settle_timeout: "500ms" } } });
 const { http, chain } = stack;
 const node = createTestClient({ mode: "anvil", transport: rpc(stack.about.rpcUrl), pollingInterval: 20 })
   .extend(publicActions)

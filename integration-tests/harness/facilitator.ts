@@ -31,6 +31,8 @@ export class Facilitator extends JsonService {
   door: Door = () => true;
   /** What it answers at /settle, in place of settling. */
   evasion?: JsonAnswer;
+  /** The payers whose addresses it takes for risky. */
+  readonly screenedOut = new Set<string>();
   /** What its directory has learnt from the payments that it settled, by URL. */
   readonly directory = new Map<string, object>();
   readonly #official = new x402Facilitator();
@@ -51,6 +53,9 @@ export class Facilitator extends JsonService {
       paymentPayload: PaymentPayload;
       paymentRequirements: PaymentRequirements;
     };
+    if ([...this.screenedOut].some((address) => body.includes(address))) {
+      return { status: 403, body: { errorType: "kyt_risk_detected", errorMessage: "Declined." } };
+    }
     if (request.url === "/verify") {
       return { status: 200, body: await this.#official.verify(payload, terms) };
     }

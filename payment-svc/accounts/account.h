@@ -92,8 +92,9 @@ struct Position {
 };
 
 // What all wallets owe, each beyond what it has paid us, with the holds of jobs other than
-// `job_id`. No other transaction adds to it until this one ends. REQUIRES: this one takes no
-// further Lock.
+// `job_id`. An allowance that has run up no debt for 30 days is left out, so that bad debts do not
+// shut new wallets out for good. No other transaction adds to the sum until this one ends.
+// REQUIRES: this one takes no further Lock.
 int64_t LockUnsecuredDebt(postgres::Transaction& sql, const std::string& rail,
                           const std::string& job_id, absl::Time now);
 

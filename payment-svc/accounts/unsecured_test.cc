@@ -57,6 +57,16 @@ TEST_F(UnsecuredDebtTest, WhileItIsReachedAWalletMayOweWhatItHasPaid) {
   EXPECT_EQ(Summary(Hold(Drawing(newcomer))), "busy");
 }
 
+TEST_F(UnsecuredDebtTest, BadDebtsShutNewWalletsOutFor30DaysAndNoLonger) {
+  Spend(OpenFor(1), 4);
+  Spend(OpenFor(2), 4);
+  const std::string newcomer = OpenFor(3);
+  now += 29 * kDay;
+  EXPECT_EQ(Summary(Hold(Drawing(newcomer))), "unsecured_debt_limit");
+  now += kDay;
+  EXPECT_EQ(Summary(Hold(Drawing(newcomer))), "granted");
+}
+
 TEST_F(UnsecuredDebtTest, RacingWalletsDoNotPassIt) {
   std::vector<Order> orders;
   for (int wallet = 1; wallet <= 24; ++wallet) orders.push_back(Drawing(OpenFor(wallet)));

@@ -145,7 +145,7 @@ std::optional<Verdict> AccountCover::FromAllowance(const Order& order, const std
   const bool at_cap = price > position.left_under_cap;
   const int64_t unsecured = std::clamp<int64_t>(price - position.left_secured, 0, price);
   if (!at_cap && unsecured > 0 && !unsecured_left_) {
-    unsecured_left_ = rules_.max_unsecured_debt - LockUnsecuredDebt(sql_, rules_.rail, job_id);
+    unsecured_left_ = rules_.max_unsecured_debt - LockUnsecuredDebt(sql_, rules_.rail, job_id, now);
   }
   if (at_cap || (unsecured > 0 && unsecured > *unsecured_left_)) {
     // Collecting the wallet's own debt makes room under both limits.

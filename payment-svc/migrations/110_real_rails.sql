@@ -19,18 +19,19 @@ CREATE TABLE gas_spent (
   PRIMARY KEY (minute, rail)
 );
 
--- The sum of a wallet's last ten redemptions and last ten payments. Its debt up to that is secured.
+-- The sum of a wallet's last ten redemptions and last ten payments, less those payments' refunds.
+-- Its debt up to that is secured.
 CREATE INDEX redemptions_paid ON redemptions (rail, wallet, transaction_id) WHERE state = 'paid';
 CREATE FUNCTION paid_by(on_rail text, by_wallet text) RETURNS bigint
 LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
 BEGIN
   RETURN (
     SELECT coalesce(sum(amount), 0) FROM (
-      (SELECT rail, amount FROM redemptions
+      (SELECT amount FROM redemptions
        WHERE rail = on_rail AND wallet = by_wallet AND state = 'paid'
        ORDER BY transaction_id DESC LIMIT 10)
       UNION ALL
-      (SELECT rail, amount FROM payments WHERE payer = by_wallet AND state = 'paid' AND amount > 0
-       ORDER BY paid_block DESC LIMIT 10)) AS latest
-    WHERE rail = on_rail);
+      (SELECT amount - coalesce((SELECT amount FROM refunds WHERE job_id = payments.job_id), 0)
+       FROM payments WHERE payer = by_wallet AND state = 'paid' AND amount > 0 AND rail = on_rail
+       ORDER BY paid_block DESC LIMIT 10)) AS latest);
 END $$;

@@ -22,7 +22,7 @@ std::string_view UsualDetail(std::string_view cause) {
            "Sign as its smart account does.";
   }
   if (cause == reason::kBlocked) {
-    return "The token's issuer has blocked the paying wallet. Pay from another.";
+    return "The token's issuer or our facilitator has blocked the paying wallet. Pay from another.";
   }
   if (cause == reason::kGas) {
     return "A transfer from this wallet takes too much gas. Pay from another.";

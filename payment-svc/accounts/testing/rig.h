@@ -1,5 +1,6 @@
 #pragma once
 
+#include "libs/evm/types.h"
 #include "payment-svc/accounts/accounts.h"
 #include "payment-svc/holds/testing/rig.h"
 #include "payment-svc/rails/erc7710/redemptions.h"

@@ -16,9 +16,10 @@ absl::Duration PauseBetweenTrials(absl::Duration tripped_for) {
 void Breakers::Trip(std::string_view method, std::string_view cause) {
   const absl::MutexLock lock(mutex_);
   Breaker& breaker = Of(method);
+  const absl::Time now = clock_();
+  breaker.next_trial = now + PauseBetweenTrials(now - breaker.tripped_at.value_or(now));
   if (breaker.tripped_at) return;
-  breaker.tripped_at = clock_();
-  breaker.next_trial = *breaker.tripped_at + PauseBetweenTrials(absl::ZeroDuration());
+  breaker.tripped_at = now;
   breaker.suspended.Set(1);
   log::Error("a rail refuses us, so its payments get 503", {{"method", method}, {"cause", cause}});
 }
@@ -34,12 +35,9 @@ void Breakers::Reset(std::string_view method) {
 
 Breakers::Ruling Breakers::Admit(std::string_view method) {
   const absl::MutexLock lock(mutex_);
-  Breaker& breaker = Of(method);
+  const Breaker& breaker = Of(method);
   if (!breaker.tripped_at) return Ruling::kAdmit;
-  const absl::Time now = clock_();
-  if (now < breaker.next_trial) return Ruling::kRefuse;
-  breaker.next_trial = now + PauseBetweenTrials(now - *breaker.tripped_at);
-  return Ruling::kTrial;
+  return clock_() < breaker.next_trial ? Ruling::kRefuse : Ruling::kTrial;
 }
 
 Breakers::Breaker& Breakers::Of(std::string_view method) {

@@ -15,8 +15,9 @@ namespace tollbox::payment {
 // A circuit breaker for each method of payment. A rail may pass a payment's checks and then refuse
 // to settle it for a cause of ours, such as an unpaid bill, and every job would then run unpaid.
 //
-// While a breaker is tripped, new payments are refused, but for a trial now and then. The first
-// payment that arrives resets it. Each replica has its own. Thread-safe.
+// After each refusal, new payments are refused for a pause. Then they are admitted as trials, until
+// one is refused or arrives, so a payment that never reaches the rail uses up nobody's chance. The
+// first that arrives resets the breaker. Each replica has its own. Thread-safe.
 class Breakers {
  public:
   enum class Ruling {

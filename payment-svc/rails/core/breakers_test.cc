@@ -22,17 +22,21 @@ TEST_F(BreakersTest, StopOneMethodUntilAPaymentArrives) {
   EXPECT_EQ(breakers_.Admit("card"), kAdmit);
 }
 
-TEST_F(BreakersTest, AllowOneTrialAtATimeAndOneAMinuteHoweverOftenTheyAreTripped) {
+TEST_F(BreakersTest, ATrialThatNeverReachesTheRailUsesUpNothing) {
+  breakers_.Trip("card", "the key is revoked");
+  now_ += absl::Seconds(1);
+  EXPECT_EQ(breakers_.Admit("card"), kTrial);
+  EXPECT_EQ(breakers_.Admit("card"), kTrial);
+}
+
+TEST_F(BreakersTest, TrialsThatAreRefusedSlowToOneAMinute) {
   breakers_.Trip("card", "the key is revoked");
   int trials_in_last_hour = 0;
   for (int second = 1; second <= 7200; ++second) {
     now_ += absl::Seconds(1);
+    if (breakers_.Admit("card") == kRefuse) continue;
     breakers_.Trip("card", "the key is revoked");
-    const Breakers::Ruling first = breakers_.Admit("card");
-    ASSERT_NE(first, kAdmit);
-    if (second == 1) ASSERT_EQ(first, kTrial);
-    if (second > 3600 && first == kTrial) ++trials_in_last_hour;
-    ASSERT_EQ(breakers_.Admit("card"), kRefuse);
+    if (second > 3600) ++trials_in_last_hour;
   }
   EXPECT_EQ(trials_in_last_hour, 60);
 }

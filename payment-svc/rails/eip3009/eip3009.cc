@@ -88,8 +88,11 @@ absl::Status Eip3009::CheckSetup() const {
 Task<Answer<Claim>> Eip3009::Verify(const std::string& credential) {
   SignedAuthorization payment = SignedAuthorization::Deserialize(credential);
   // The token knows nothing of ERC-6492, so we keep only the signature inside.
-  const std::optional<std::string> inner = evm::eip1271::Unwrap(payment.signature);
-  if (inner) payment.signature = *inner;
+  bool wrapped = false;
+  while (std::optional<std::string> inner = evm::eip1271::Unwrap(payment.signature)) {
+    payment.signature = *std::move(inner);
+    wrapped = true;
+  }
   const evm::TransferAuthorization& authorization = payment.authorization;
   const evm::Domain& domain = token_.domain();
   Claim claim{.payer = authorization.from.ToString(),
@@ -107,7 +110,7 @@ Task<Answer<Claim>> Eip3009::Verify(const std::string& credential) {
                                          {"nonce", authorization.nonce.ToHex()}});
   claim.by_smart_wallet = !payment.IsSignedByKey(domain);
   if (claim.by_smart_wallet) {
-    CO_RETURN_IF_REFUSED(co_await VerifyWallet(payment, claim, inner.has_value()));
+    CO_RETURN_IF_REFUSED(co_await VerifyWallet(payment, claim, wrapped));
   }
   co_return claim;
 }

@@ -98,20 +98,27 @@ class FacilitatorClient {
                           Call("/verify", Describe(payment, listing), kAskTimeout));
     if (reply["isValid"].AsBool() == true) return std::nullopt;
     const std::string_view why = reply["invalidReason"].Text();
+    if (IsScreenedOut(reply)) return std::string(reply["errorType"].Text());
     if (why.empty() || why.starts_with("unexpected_")) return Unanswered("/verify", "no verdict");
     return std::string(why);
   }
 
-  // OK if it says that it has broadcast the payment. Whatever this gives, the payment may or may
-  // not go through.
+  // OK if it says that it has broadcast the payment, and Aborted if it never will. Whatever this
+  // gives, the payment may or may not go through.
   absl::Status Settle(const SignedAuthorization& payment, std::string_view listing) const {
     ABSL_ASSIGN_OR_RETURN(const Value reply,
                           Call("/settle", Describe(payment, listing), kSettleTimeout));
     if (reply["success"].AsBool() == true || IsPending(reply)) return absl::OkStatus();
+    if (IsScreenedOut(reply)) return absl::AbortedError("the facilitator screens the payment out");
     return Unanswered("/settle", text::Quote(reply["errorReason"].Text()));
   }
 
  private:
+  // Coinbase takes an address in the payment for a risky one.
+  static bool IsScreenedOut(const Value& reply) {
+    return reply["errorType"].Text() == "kyt_risk_detected";
+  }
+
   static bool IsPending(const Value& reply) {
     return reply["errorReason"].Text() == "settlement_pending";
   }
@@ -165,7 +172,7 @@ class FacilitatorClient {
     // Some give their verdict on a payment with a 400, a 402 or a 403.
     Value reply = json::Parse(response->body).value_or(Value());
     const bool has_verdict = !reply["isValid"].IsNull() || !reply["success"].IsNull();
-    if ((status == 402 || status == 403) && !has_verdict) {
+    if ((status == 402 || status == 403) && !has_verdict && !IsScreenedOut(reply)) {
       return absl::PermissionDeniedError(absl::StrCat(
           "The facilitator answers ", status, " ", text::Quote(reply["errorType"].Text()), " at ",
           path, ". Check your account with it, and its payment method."));
@@ -266,6 +273,7 @@ class Facilitator final : public Submitter {
     if (absl::IsPermissionDenied(settled)) return settled;
     ABSL_ASSIGN_OR_RETURN(const Fate fate, Review(payment));
     if (!std::holds_alternative<Undecided>(fate)) return fate;
+    if (absl::IsAborted(settled)) return Refused{.reason = std::string(reason::kBlocked)};
     if (!settled.ok() || !row.IsNull("pending_until")) {
       ABSL_RETURN_IF_ERROR(CheckPatience(payment, settled));
     }

@@ -161,14 +161,18 @@ class Settler final : public Submitter {
     const absl::StatusOr<int64_t> gas = chain_.node().EstimateGas(call);
     if (absl::IsAborted(gas.status())) return RecordRefusal(payment, gas.status().message(), head);
     ABSL_RETURN_IF_ERROR(gas.status());
-    // Its payer's code may take more gas than it did when the payment was admitted.
+    // Its payer's code may take more gas than it was admitted for.
     ABSL_ASSIGN_OR_RETURN(const int64_t cost, gas_.CostOf({*gas, call.data.size()}, head));
     const int64_t bearable =
         PriceOf(payment) * std::max<int64_t>(100, 2 * chain_.settings().max_gas_percent) / 100;
-    if (*gas > kMostTransferGas || (*gas > GasForTransfers(1) && cost > bearable)) {
+    const bool too_dear = *gas > GasForTransfers(1) && cost > bearable;
+    const bool passed_for_key = SignedOf(payment).IsSignedByKey(chain_.token().domain());
+    if (*gas > kMostTransferGas || (too_dear && passed_for_key)) {
       return settlements_.Record(
           payment, Refused{.reason = std::string(reason::kGas), .payers_fault = true});
     }
+    // A smart wallet was weighed by its own gas, so fees may have risen by no fault of its own.
+    if (too_dear) return Review(payment, head);
     return Send({{payment}, call, WithMargin(*gas)}, fees);
   }
 
