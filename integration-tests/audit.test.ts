@@ -70,6 +70,7 @@ test("payments on every rail balance, and credit and debt are listed", async () 
 
   const entries = (await stack.entries()).length;
   assert.deepEqual(report.checked, {
+    intents: 1,
     entries,
     payments: 8,
     accounts: 2,

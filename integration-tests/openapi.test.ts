@@ -5,6 +5,7 @@ import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { test } from "node:test";
 
+import { wrapFetchWithSIWx } from "@x402/extensions/sign-in-with-x";
 import { validate as validateForMpp } from "mppx/discovery";
 
 import { expectProblem, expectResult, psql, randomJob, retrying, run, Stack, useStack, waitFor } from "./harness/index.ts";
@@ -109,6 +110,17 @@ test("each tool's example, and a policy's refusals", async () => {
   // The day may end between two calls, but not twice.
   const replies = [await simulate("regex_match"), await simulate("regex_match"), await simulate("regex_match")];
   assert.ok(replies.some(({ status }) => status === 429));
+});
+
+test("a wallet signs in", async () => {
+  const wallet = await stack.wallet();
+  const buying = await wallet.stockClient(http.with({ "Idempotency-Key": randomUUID() }));
+  const credit = withKey((await buying.post("/credits", { amount: 0.06 })).json.apiKey);
+  const at = `/sessions/${(await expectStatus(200, credit.post("/sessions", {}))).json.sessionId}`;
+  await expectStatus(200, credit.post(`${at}/snapshots`, {}));
+  await expectStatus(401, http.with({ "SIGN-IN-WITH-X": "e30=" }).post("/sign-in"));
+  const { json } = await expectStatus(200, http.through((inner) => wrapFetchWithSIWx(inner, wallet.account)).post("/sign-in"));
+  await expectStatus(200, withKey(json.accounts[0].apiKey).send(at, { method: "DELETE" }));
 });
 
 test("credit and allowances", async () => {
@@ -290,7 +302,8 @@ test("every route, given a wrong key, a wrong body, or an outage", async () => {
 
 test("those replies covered each route's success, and each error", () => {
   const unseen = contract.routes.filter((route) => !contract.seen.has(`${route} 200`));
-  assert.deepEqual(unseen, []);
+  // Its image is heavy, so browser.test.ts holds it to the document.
+  assert.deepEqual(unseen, ["POST /browser"]);
   const statuses = new Set([...contract.seen].map((each) => each.slice(-3)));
   const errors = Object.keys(document.components.responses).flatMap((name) => /\d+/.exec(name) ?? []);
   assert.deepEqual(errors.filter((status) => !statuses.has(status)), []);

@@ -144,6 +144,8 @@ Task<Answer<Reply>> Pipeline::Serve(const Request& request) {
   if (request.operation->runs_nothing) work = &no_work;
   Outlook outlook = co_await work->Foresee(request);
   std::optional<Problem>& obstacle = outlook.obstacle;
+  if (!obstacle)
+    obstacle = co_await sandboxes_.CheckInImage(request.caller, request.job, work->session().image);
   if (!obstacle) obstacle = services_.enforcer->Paused(request.operation->name);
   // Past any other obstacle we still ask for a hold, which may find a result that is paid for.
   if (obstacle && KindOf(*obstacle) == ProblemKind::kInvalid) co_return std::unexpected(*obstacle);
@@ -222,6 +224,7 @@ payment::v1::Purchase Pipeline::PurchaseOf(const Origin& origin, const job::v1::
   purchase.set_operation(operation.name);
   purchase.set_price_class(price_class);
   purchase.set_resource_url(settings_.public_url + origin.path);
+  purchase.set_body_digest(origin.body_digest);
   purchase.set_description(operation.description);
   purchase.set_newest_offer_only(operation.newest_offer_only);
   *purchase.mutable_caller() = caller;
