@@ -46,7 +46,6 @@ install_playwright() {
 
   # So that chromium.launch() needs no options, ours stands where Playwright would download its own.
   set_variable PLAYWRIGHT_BROWSERS_PATH /usr/lib/playwright
-  set_variable PLAYWRIGHT_SKIP_VALIDATE_HOST_REQUIREMENTS 1
   expected=usr/lib/playwright/chromium_headless_shell-$(usr/bin/node -p '
     require("./usr/lib/node_modules/playwright/browsers.json")
       .browsers.find(({ name }) => name === "chromium-headless-shell").revision')

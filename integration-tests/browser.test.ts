@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { createServer, type RequestListener } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
@@ -17,12 +17,15 @@ import {
   expectNothingHappened,
   expectProblem,
   expectResult,
+  run,
   runJobByGrpc,
   useStack,
+  waitFor,
 } from "./harness/index.ts";
 import { connect2025, expectAnswer, expectRefusal } from "./harness/mcp.ts";
 import { Contract, type OpenApi } from "./harness/openapi.ts";
 import { createKey } from "./harness/policies.ts";
+import { baseLayer, forgetImages, OciImage, scripts, tar } from "./harness/registry.ts";
 import { startOnceBuilt } from "./harness/sessions.ts";
 
 const form = `<!doctype html><meta charset="utf-8"><title>Order</title>
@@ -161,7 +164,7 @@ for (const launcher of ["namespaces", "gvisor"]) {
         stderr: "",
       });
       await expectCharges(wallet, 5);
-      expectFields(await stack.verify(request, reply), { launcher, network: true });
+      expectFields(await stack.verify(request, reply, "browser"), { launcher, network: true });
       const [png, pdf] = [bytesOf(reply.json.screenshot), bytesOf(reply.json.pdf)];
       assert.deepEqual(sizeOf(png), [640, 240]);
       // A PDF embeds just the fonts that drew its text.
@@ -212,7 +215,7 @@ describe("with the image", { skip }, () => {
   test("the published example works", async () => {
     const { operations } = JSON.parse((await stack.http.get("/catalog.json")).text) as { operations: { name: string; example: object }[] };
     const example = operations.find(({ name }) => name === "browser")?.example ?? {};
-    expectResult(await stack.internal.post("/browser", example), { success: true, text: "Hello", result: "Hello" });
+    expectResult(await stack.internal.post("/browser", { ...example, ...patient }), { success: true, text: "Hello", result: "Hello" });
   });
 
   test("a policy sees the address however it is spelt", async () => {
@@ -220,13 +223,43 @@ describe("with the image", { skip }, () => {
   });
 
   test("MCP shows the screenshot and the PDF, and gRPC gives the same reply", async () => {
-    const request = { html: "<p style='height: 2000px; margin: 0'>tall", fullPage: true, outputs: ["html", "screenshot", "pdf"] };
+    const request = { html: "<p style='height: 2000px; margin: 0'>tall", fullPage: true, outputs: ["html", "screenshot", "pdf"], ...patient };
     const result = await callByMcp(request);
     expectAnswer(result, { success: true, html: /tall/, text: null });
     const [, picture, file] = result.content;
     assert.ok(picture?.type === "image" && file?.type === "resource" && "blob" in file.resource);
     assert.ok(Number(sizeOf(bytesOf(picture.data))[1]) >= 2000);
     assert.match(bytesOf(file.resource.blob).toString("latin1"), /^%PDF-/);
-    expectFields((await callByGrpc({ url: `${remote.url}/absent` })).json, { success: true, httpStatus: 404, text: "No such page" });
+    const url = `${remote.url}/absent#part`;
+    expectFields((await callByGrpc({ url, script: `return "🙂".slice(0, 1)`, ...patient })).json, { url, httpStatus: 404, result: "\uFFFD" });
   });
+});
+
+test("with no apt-get, the build says to name an OCI image", async () => {
+  const path = join(stack.folder, "bin");
+  mkdirSync(path);
+  for (const name of readdirSync("/usr/bin").filter((name) => name !== "apt-get")) symlinkSync(`/usr/bin/${name}`, join(path, name));
+  const variables = [`PATH=${path}`, `TOLLBOX_CACHE=${join(stack.folder, "cache")}`];
+  const { exitCode, stderr } = await run("env", [...variables, join(scripts, "build-image"), "browser"]);
+  assert.equal(exitCode, 1);
+  assert.match(stderr, /no apt-get.*executor\.images\.browser: \{oci:/s);
+});
+
+test("an OCI image can take its place, and a browser that does not start costs nothing", async (t) => {
+  t.after(forgetImages);
+  const broken = tar([
+    { path: "opt/bin/node", content: "#!/bin/sh\necho ready; read script; echo no such browser >&2; exit 1\n" },
+    { path: "opt/bin/chromium" },
+    { path: "opt/modules/playwright-core/index.js" },
+  ]);
+  const image = new OciImage([await baseLayer("musl"), broken], { Env: ["PATH=/opt/bin:/bin", "NODE_PATH=/opt/modules"] });
+  const oci = join(stack.folder, "browser.tar");
+  writeFileSync(oci, image.archive());
+  await stack.restart({ executor: { image_locks: stack.folder, images: { browser: { oci } } } });
+  await waitFor("the image", async () => (await stack.http.get("/images")).text.includes(image.digest));
+
+  const wallet = await stack.wallet();
+  expectProblem(await (await wallet.stockClient(stack.http)).post("/browser", { html: "a" }), 503, "unavailable");
+  await waitFor("the cause in the log", () => stack.logs()["executor.log"]?.includes("no such browser"));
+  await expectCharges(wallet);
 });

@@ -12,6 +12,7 @@ namespace {
 
 constexpr absl::Duration kArtifactsTimeout = absl::Seconds(10);
 constexpr absl::Duration kCheckTimeout = absl::Seconds(10);
+constexpr absl::Duration kBrowserStartTimeout = absl::Seconds(60);
 // A check that fails after this much work was failed by the code: nested `finally` blocks, for one,
 // double the compiler's work at each level.
 constexpr absl::Duration kGreatCpuTime = absl::Seconds(2);
@@ -77,15 +78,14 @@ Task<absl::Status> StagedJob::Prepare() {
   if (command.runtime() != job::v1::RUNTIME_UNSPECIFIED && !booted_.runtime) {
     CO_RETURN_IF_ERROR(co_await booted_.StartRuntime(command));
   }
-  const bool checks_code = command.runtime() == job::v1::RUNTIME_PYTHON_ROUTE ||
-                           command.runtime() == job::v1::RUNTIME_BROWSER;
-  if (checks_code) co_return co_await CheckCode();
+  if (command.runtime() == job::v1::RUNTIME_PYTHON_ROUTE) co_return co_await CheckPythonCode();
+  if (command.runtime() == job::v1::RUNTIME_BROWSER) co_return co_await StartBrowser();
   co_return absl::OkStatus();
 }
 
-// Has the runtime compile the code, and Python filter it too. None of the code runs until its input
-// is closed, so the code has no say in the verdict.
-Task<absl::Status> StagedJob::CheckCode() {
+// Has python_route.py compile and filter the code. None of the code runs until its input is closed,
+// so the code has no say in the verdict.
+Task<absl::Status> StagedJob::CheckPythonCode() {
   Guest& guest = *booted_.guest;
   CO_ASSIGN_OR_RETURN(const Usage before, guest.Measure());
   CO_ASSIGN_OR_RETURN(const auto earlier,
@@ -100,16 +100,38 @@ Task<absl::Status> StagedJob::CheckCode() {
   if (verdict["error_type"].Text().empty()) {
     CO_ASSIGN_OR_RETURN(const Usage after, guest.Measure());
     if (after.memory_events == 0 && after.cpu_time - before.cpu_time <= kGreatCpuTime) {
-      co_return absl::UnavailableError("the runtime gave no verdict on the code");
+      co_return absl::UnavailableError("Python gave no verdict on the code");
     }
     report = kTooComplex;
   }
+  Reject(report);
+  co_return absl::OkStatus();
+}
+
+// Has browser.js compile the script, and only then start Chromium. The script does not run yet.
+Task<absl::Status> StagedJob::StartBrowser() {
+  Guest& guest = *booted_.guest;
+  CO_ASSIGN_OR_RETURN(const auto earlier,
+                      co_await guest.Read(*booted_.runtime, {.wait = absl::ZeroDuration()}));
+  guest.AddInput(*booted_.runtime, json::Write(job_.command().code()) + "\n");
+  CO_ASSIGN_OR_RETURN(const job::v1::Outcome said,
+                      co_await guest.ReadLine(*booted_.runtime, {.out = earlier.stdout_offset()},
+                                              Guest::Stream::kStdout, kBrowserStartTimeout));
+  const json::Value verdict = json::Parse(said.standard_output()).value_or(nullptr);
+  if (!verdict.AsObject()) {
+    co_return absl::UnavailableError("the browser did not start, and said " +
+                                     text::Quote(said.standard_error()));
+  }
+  if (verdict["accepted"].AsBool() != true) Reject(said.standard_output());
+  co_return absl::OkStatus();
+}
+
+void StagedJob::Reject(std::string_view report) {
   job::v1::Outcome& outcome = rejection_.emplace();
   outcome.set_rejected(true);
   outcome.set_exit_code(1);
   outcome.set_standard_error(report);
-  *outcome.mutable_isolation() = guest.isolation();
-  co_return absl::OkStatus();
+  *outcome.mutable_isolation() = booted_.guest->isolation();
 }
 
 absl::StatusOr<Guest::ProcessId> StagedJob::StartCommand() {

@@ -37,7 +37,9 @@ class StagedJob {
 
  private:
   Task<absl::Status> Prepare();
-  Task<absl::Status> CheckCode();
+  Task<absl::Status> CheckPythonCode();
+  Task<absl::Status> StartBrowser();
+  void Reject(std::string_view report);
   absl::StatusOr<Guest::ProcessId> StartCommand();
   Task<absl::StatusOr<job::v1::Outcome>> AwaitOutcome(Guest::ProcessId id,
                                                       std::stop_token cancelled,

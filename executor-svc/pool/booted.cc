@@ -7,7 +7,7 @@
 namespace tollbox::executor {
 namespace {
 
-constexpr absl::Duration kRuntimeStartTimeout = absl::Seconds(60);
+constexpr absl::Duration kRuntimeStartTimeout = absl::Seconds(30);
 constexpr std::string_view kReady = "ready\n";
 
 }  // namespace
@@ -22,8 +22,6 @@ Shape Shape::For(const job::v1::Job& job, Launcher& launcher, const Image& image
                  .options = SandboxOptions::For(job, network),
                  .runtime = ordinary ? command.runtime() : job::v1::RUNTIME_UNSPECIFIED};
   shape.options.image = &image;
-  // An idle browser would hold memory that nothing has admitted.
-  if (shape.runtime == job::v1::RUNTIME_BROWSER) shape.runtime = job::v1::RUNTIME_UNSPECIFIED;
   // Variables could give Node options that its snapshot was not made with.
   shape.options.snapshots = shape.runtime == job::v1::RUNTIME_NODE && !network &&
                             launcher.name() == kGvisor && !image.snapshots.empty();

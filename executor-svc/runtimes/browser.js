@@ -1,14 +1,13 @@
 // Starts Chromium, and visits one page with it for operations/browser.
 //
-// It says "ready" once the browser runs. Its first line of input is the script, as a JSON string,
-// and it answers on standard error whether that compiles. The second line is the visit. It leaves
+// Its first line of input is the script, as a JSON string. It answers on standard output that the
+// script does not compile, or that the browser has started. The second line is the visit. It leaves
 // the report, the screenshot and the PDF in /tmp/browser.
 (async () => {
   const fs = require("node:fs");
   const path = require("node:path");
   const readline = require("node:readline");
   const { format, stripVTControlCharacters } = require("node:util");
-  const { chromium } = require("playwright-core");
 
   const folder = "/tmp/browser";
   const maxTextBytes = 1 << 20;
@@ -48,15 +47,33 @@
     return Promise.race([work.then(() => true), late]);
   }
 
+  function answer(verdict) {
+    fs.writeSync(1, JSON.stringify(verdict) + "\n");
+  }
+
   function compile(source) {
     try {
-      const script = new (async () => {}).constructor("page", "console", source);
-      fs.writeSync(2, '{"accepted":true}\n');
-      return script;
+      return new (async () => {}).constructor("page", "console", source);
     } catch (error) {
       fail(error);
-      fs.writeSync(2, JSON.stringify({ error_type: "syntax_error", error: report.error }) + "\n");
+      answer({ error_type: "syntax_error", error: report.error });
+      process.exit(1);
     }
+  }
+
+  async function openPage() {
+    const browser = await require("playwright-core").chromium.launch({
+      executablePath: findChromium(),
+      // Chromium's own sandbox needs namespaces, which a job may not make. It is inside ours.
+      chromiumSandbox: false,
+      // Only the sandbox's own names go around the proxy, and not all of 127.0.0.0/8.
+      proxy: { server: process.env.http_proxy, bypass: `<-loopback>,${process.env.no_proxy}` },
+      handleSIGTERM: false,
+    });
+    const page = await browser.newPage();
+    // The visit has one deadline for all of its steps.
+    page.setDefaultTimeout(0);
+    return page;
   }
 
   function watch(page) {
@@ -73,12 +90,14 @@
 
   async function act(page, visit, script) {
     await page.setViewportSize({ width: visit.width, height: visit.height });
-    if (visit.url) await page.goto(visit.url);
+    if (visit.url) await page.goto(visit.url + visit.fragment);
     if (visit.html) await page.setContent(visit.html);
     if (report.error) return;
     const types = { log: "log", info: "info", debug: "debug", warn: "warning", error: "error" };
     const own = Object.entries(types).map(([name, type]) => [name, (...parts) => log(type, format(...parts))]);
-    const result = JSON.stringify(await script(page, { ...console, ...Object.fromEntries(own) }));
+    const returned = await script(page, { ...console, ...Object.fromEntries(own) });
+    // slice() can leave half a character, which is no JSON text.
+    const result = JSON.stringify(returned, (_, value) => (typeof value === "string" ? value.toWellFormed() : value));
     if (Buffer.byteLength(result ?? "") > maxTextBytes) throw new RangeError("the script's result is over 1 MiB");
     report.result = result;
   }
@@ -95,35 +114,30 @@
     report.url = cut(page.url(), 4 * maxLineBytes);
     report.title = cut(await page.title().catch(() => ""), maxLineBytes);
     for (const [name, take] of Object.entries(outputs)) {
-      const output = visit.outputs.includes(name) ? await take().catch(fail) : undefined;
-      if (Buffer.isBuffer(output)) fs.writeFileSync(path.join(folder, name), output);
-      if (typeof output === "string") report[name] = cut(output, maxTextBytes);
+      if (!visit.outputs.includes(name)) continue;
+      try {
+        const output = await take();
+        if (Buffer.isBuffer(output)) fs.writeFileSync(path.join(folder, name), output);
+        else report[name] = cut(output, maxTextBytes);
+      } catch (error) {
+        // A part of one is useless, and may have filled the disk.
+        fs.rmSync(path.join(folder, name), { force: true });
+        fail(error);
+      }
     }
   }
 
-  const browser = await chromium.launch({
-    executablePath: findChromium(),
-    // Chromium's own sandbox needs namespaces, which a job may not make. It is inside ours.
-    chromiumSandbox: false,
-    // Only the sandbox's own names go around the proxy, and not all of 127.0.0.0/8.
-    proxy: { server: process.env.http_proxy, bypass: `<-loopback>,${process.env.no_proxy}` },
-    handleSIGTERM: false,
-  }).catch((error) => {
-    // The rest is its long command line.
-    console.error(/\[err\] (.*)/.exec(error.message)?.[1] ?? error.message);
-    process.exit(1);
-  });
-  const page = await browser.newPage();
-  // The visit has one deadline for all of its steps.
-  page.setDefaultTimeout(0);
+  fs.writeSync(1, "ready\n");
+  const lines = readline.createInterface({ input: process.stdin })[Symbol.asyncIterator]();
+  // A syntax error is free, so it comes before the costly part.
+  const script = compile(JSON.parse((await lines.next()).value));
+  const page = await openPage();
   watch(page);
   fs.mkdirSync(folder);
   // A script may forget an await.
   process.on("uncaughtException", fail);
-  fs.writeSync(1, "ready\n");
+  answer({ accepted: true });
 
-  const lines = readline.createInterface({ input: process.stdin })[Symbol.asyncIterator]();
-  const script = compile(JSON.parse((await lines.next()).value));
   const visit = JSON.parse((await lines.next()).value);
   const deadline = performance.now() + visit.timeout_ms;
 
@@ -143,4 +157,8 @@
   if (steps) report.error += cut(steps[0].trimEnd(), maxLineBytes);
   fs.writeFileSync(path.join(folder, "report"), JSON.stringify(report));
   process.exit(0);
-})();
+})().catch((error) => {
+  // Of a failed launch, only what Chromium said: the rest is its long command line.
+  console.error(/\[err\] (.*)/.exec(error)?.[1] ?? String(error));
+  process.exit(1);
+});

@@ -73,17 +73,18 @@ constexpr std::string_view kBrowserSchema = R"json({
   }
 })json";
 
-// As an address bar takes it: the scheme may be left out, and a fragment is kept.
+// As an address bar takes it, where the scheme may be left out. It gives no fragment.
 absl::StatusOr<std::string> PlanUrl(std::string_view written) {
-  const size_t hash = std::min(written.find('#'), written.size());
-  std::string address(written.substr(0, hash));
-  if (!address.substr(0, address.find('?')).contains("://")) {
-    const bool is_local = address.starts_with("localhost") || address.starts_with("127.");
-    address.insert(0, is_local ? "http://" : "https://");
+  const size_t mark = written.find("://");
+  const bool has_scheme = mark < written.find_first_of("?#") && mark < written.find('/');
+  absl::StatusOr<WebUrl> url = WebUrl::Parse(absl::StrCat(has_scheme ? "" : "https://", written));
+  if (url.ok() && !has_scheme && (url->host == "localhost" || url->host == "127.0.0.1")) {
+    url = WebUrl::Parse(absl::StrCat("http://", written));
   }
-  const absl::StatusOr<WebUrl> url = WebUrl::Parse(address);
+  // Once escaped it may be too long, and BrowserUrlOf must be able to read it.
+  if (url.ok()) url = WebUrl::Parse(std::string(url->text));
   if (!url.ok()) return Wrong("url ", url.status().message());
-  return absl::StrCat(url->text, written.substr(hash));
+  return url->text;
 }
 
 absl::Status PlanBrowserLimits(const Ceilings& most, int64_t timeout_ms, job::v1::Limits& limits) {
@@ -139,6 +140,8 @@ absl::StatusOr<job::v1::Job> PlanBrowser(const Call& call) {
   if (!url.empty()) {
     ABSL_ASSIGN_OR_RETURN(const std::string plain, PlanUrl(url));
     visit.Set("url", plain);
+    // Apart, since no server sees it, and so no rule should.
+    visit.Set("fragment", url.substr(std::min(url.find('#'), url.size())));
   }
   command.set_standard_input(json::Write(visit));
   command.add_artifact_paths(kReportPath);

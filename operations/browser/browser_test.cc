@@ -40,6 +40,9 @@ TEST(Browser, NamesTheFieldThatIsWrong) {
   for (const auto& [arguments, message] : cases) {
     EXPECT_THAT(Visit(arguments), test::FailsWith(absl::StatusCode::kInvalidArgument, message));
   }
+  // Short enough as it is written, and not once it is escaped.
+  EXPECT_THAT(Visit(R"({"url": "a.example/?)" + std::string(3000, '^') + "\"}"),
+              test::FailsWith(absl::StatusCode::kInvalidArgument, "url must be at most"));
   EXPECT_THAT(Visit(R"({"html": "a"})", {.browser_memory_bytes = 256 << 20}),
               test::FailsWith(absl::StatusCode::kInvalidArgument, "needs 512 MiB"));
 }
@@ -48,7 +51,8 @@ TEST(Browser, ShowsAPolicyTheAddressThatItWillOpen) {
   const std::pair<const char*, const char*> cases[] = {
       {" Example.COM ", "https://example.com/"},
       {"example.com/go?to=http://b", "https://example.com/go?to=http://b"},
-      {"localhost:8080/a/../b#/c", "http://localhost:8080/b#/c"},
+      {"localhost:8080/a/../b#/c", "http://localhost:8080/b"},
+      {"localhost-tools.example/https://a", "https://localhost-tools.example/https://a"},
       {"HTTP://bücher.example.:80/%61 b", "http://xn--bcher-kva.example/a%20b"},
   };
   const Operation browser = Browser();
