@@ -58,16 +58,18 @@ test("a file that comes in a form is written without the form", async () => {
   assert.equal(await session.read("m.csv"), "a,b\n");
 
   const bytes = randomBytes(3 << 20);
-  const large = ok(await put("large", formOf(["upload", new Blob([bytes])], ["mode", "755"])));
-  expectWarnings(large, /"mode" was ignored/);
+  const large = ok(await put("large", formOf(["upload", new Blob([bytes])], ["note", "x"])));
+  expectWarnings(large, /"note" was ignored/);
   assert.ok(bytes.equals(await session.download("large")));
 });
 
-test("a form with no file, two files or no end changes nothing", async () => {
+test("a form with no file, two files, an option or no end changes nothing", async () => {
   await session.write("kept", "old");
   const large = new Blob([randomBytes(1 << 20)]);
   expectProblem(await put("kept", formOf(["note", "x"])), 400, "invalid_request", /holds no file/);
   expectProblem(await put("kept", formOf(["file", large], ["file", new Blob(["x"])])), 400, "invalid_request", /more than one file/);
+  expectProblem(await put("kept", formOf(["file", large], ["append", "true"])), 400, "invalid_request", /append goes in the query/);
+  expectProblem(await put("kept", "--a--", { "Content-Type": "multipart/mixed; boundary=a" }), 415, "unsupported_media_type");
   const whole = new Response(formOf(["file", large]));
   const cut = (await whole.arrayBuffer()).slice(0, -20);
   expectProblem(await put("kept", cut, whole.headers), 400, "invalid_request", /ends before its last boundary/);
@@ -238,7 +240,8 @@ test("a value of any type may come as JSON in a string, and real text in quotes"
   const request = { python_code: "result = len(input_data)", input_data: "[1, 2, 3]" };
   expectResult(await internal.post("/tools/tool_compute_sandbox/run", request), { result: 9 });
   const filter = { data: `[{"n": 1}, {"n": 3}]`, where: { path: "n", op: "gt", value: "2" }, select: [], dryRun: "false" };
-  expectAnswer(await call("data_filter", filter), { dryRun: false, result: { output: [{ n: 3 }], exitCode: 0 } });
+  const filtered = expectAnswer(await call("data_filter", filter), { dryRun: false, result: { output: [{ n: 3 }], exitCode: 0 } });
+  expectWarnings(filtered, /value was taken as a number/);
 });
 
 test("a model's slip that leaves one reading is mended, and its receipt is for what it sent", async () => {
@@ -270,6 +273,20 @@ test("the policy judges what will run, however it was written", async () => {
     expectRefusal(await strict("exec", { command: "true", ...slip }), "denied");
   }
   expectAnswer(await strict("exec", { command: "true", env: `{"A": "x"}`, timeout_ms: "20000" }));
+});
+
+test("the kind that the policy sees is the one that runs", async () => {
+  const tools = { sandbox_exec: { deny_if: [{ path: "args.kind", op: "eq", value: "mcp" }] } };
+  const policy = stack.file("no-mcp.json", { version: "1", default: "allow", tools });
+  const own = caller(await connect2025(stack, await createKey(stack, "no-mcp", "--policy", policy)));
+  expectAnswer(await own("sandbox_start", {}));
+  const request = { endpoint: "true", action: "list" };
+  expectRefusal(await own("sandbox_exec", request), "denied");
+  expectRefusal(await own("sandbox_exec", { ...request, params: { kind: "mcp" } }), "denied");
+  for (const disguised of [request, { instruction: "Look around." }]) {
+    expectRefusal(await own("sandbox_exec", { ...disguised, params: { kind: "bash" } }), "invalid_request", /command is required/);
+  }
+  expectAnswer(await own("sandbox_stop", {}));
 });
 
 test("the official SDK 1.12 lists and calls tools, over HTTP and through the bridge", async () => {

@@ -39,6 +39,7 @@ TEST(McpProtocol, TellsWhatIsWrongWithAMessage) {
   constexpr std::string_view kBatch = R"([{"jsonrpc": "2.0", "id": 1, "method": "ping"}])";
   EXPECT_EQ(CodeFor(kBatch), 0);
   EXPECT_EQ(CodeFor(kBatch, {{"mcp-protocol-version", "2025-06-18"}}), kInvalidRequest);
+  EXPECT_EQ(CodeFor(kBatch, {{"idempotency-key", "shared"}}), kInvalidRequest);
   EXPECT_EQ(CodeFor("[]"), kInvalidRequest);
   EXPECT_EQ(CodeFor(R"({"jsonrpc": "2.0", "id": null, "method": "ping"})"), kInvalidRequest);
   EXPECT_EQ(CodeFor(R"({"id": 1, "method": "ping"})"), kInvalidRequest);

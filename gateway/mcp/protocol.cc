@@ -111,6 +111,11 @@ Checked ReadMessage(const Headers& headers, std::string_view body, Message& mess
   if (batch->empty() || batch->size() > kMaxBatchMessages) {
     return Bad(kInvalidRequest, "A batch must hold 1 to ", kMaxBatchMessages, " messages.");
   }
+  if (!FindHeader(headers, "idempotency-key").empty()) {
+    return Bad(kInvalidRequest,
+               "A batch cannot share one Idempotency-Key. Give each call its own, as "
+               "tollbox/idempotency-key in its _meta.");
+  }
   message.batch = *batch;
   return {};
 }

@@ -5,7 +5,6 @@
 
 #include "gateway/mcp/settings.h"
 #include "gateway/mcp/tools/tools.h"
-#include "gateway/overload/admission.h"
 #include "gateway/overload/reply_memory.h"
 #include "gateway/request/credentials.h"
 #include "gateway/request/qualify.h"
@@ -70,14 +69,6 @@ http::Response Refusal(const Message& message, const Problem& problem) {
   return Respond(message, Fault{200, problem.status(), problem.detail(), result.fields});
 }
 
-// The request was admitted for what its text would take once parsed, but not the JSON in its
-// strings.
-Answer<> AccountForGrowth(const Value& sent, const Value& read, Ticket& ticket) {
-  if (sent == read) return {};
-  const size_t before = ParsedSize(json::Write(sent)), after = ParsedSize(json::Write(read));
-  return after > before ? ticket.Receive(after - before) : Answer<>();
-}
-
 // A job's warnings are in its stored reply already, where its receipt covers them.
 void AddWarnings(const Tool& tool, Value arguments, Result& result) {
   if (!result.fields["jobId"].IsNull()) return;
@@ -90,11 +81,14 @@ void AddWarnings(const Tool& tool, Value arguments, Result& result) {
 Answer<ToolCall> ReadCall(const Tool& tool, const Value& params, Origin origin,
                           job::v1::Caller caller) {
   const Value sent = params["arguments"].IsNull() ? Object() : params["arguments"];
-  std::vector<std::string> warnings;
-  const Value arguments = operations::ReadLeniently(tool.input_schema, sent, warnings);
-  if (Answer<> room = AccountForGrowth(sent, arguments, *origin.ticket); !room) {
-    return std::unexpected(room.error());
+  if (!sent.AsObject()) {
+    return Refuse(ProblemKind::kInvalid, "invalid_request",
+                  absl::StrCat("arguments must be an object, not ", sent.TypeName(), "."));
   }
+  std::vector<std::string> warnings;
+  const Answer<Value> mended = MendArguments(tool.input_schema, sent, *origin.ticket, warnings);
+  if (!mended) return std::unexpected(mended.error());
+  const Value& arguments = *mended;
   const absl::Status fits = operations::CheckSchema(tool.input_schema, arguments);
   if (!fits.ok()) return Refuse(ProblemKind::kInvalid, "invalid_request", fits.message());
   const Value& meta = params["_meta"];
@@ -114,7 +108,7 @@ Answer<ToolCall> ReadCall(const Tool& tool, const Value& params, Origin origin,
   return ToolCall{.origin = std::move(origin),
                   .caller = std::move(caller),
                   .arguments = arguments,
-                  .sent = sent.AsObject() ? sent : arguments,
+                  .sent = sent,
                   .warnings = std::move(warnings),
                   .idempotency_key = *std::move(key)};
 }

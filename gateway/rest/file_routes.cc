@@ -1,6 +1,8 @@
 #include <absl/strings/escaping.h>
+#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 
+#include "gateway/http/body.h"
 #include "gateway/rest/form_file.h"
 #include "gateway/rest/routes.h"
 #include "gateway/rest/session_exchange.h"
@@ -36,6 +38,11 @@ Responding WriteFile(Sessions& sessions, SessionAccess access, http::Request rec
   std::optional<FormFile> form;
   if (http::IsForm(received.origin.headers)) {
     CO_RETURN_IF_REFUSED(co_await form.emplace(received).Open(upload));
+  } else if (absl::StartsWithIgnoreCase(FindHeader(received.origin.headers, "content-type"),
+                                        "multipart/")) {
+    co_return http::UnsupportedBody(
+        "The only multipart Content-Type that is supported is multipart/form-data. To store the "
+        "body as it is, send it as application/octet-stream.");
   } else {
     upload.content = std::move(received.body);
     upload.rest = std::move(received.rest_of_body);

@@ -33,9 +33,14 @@ Task<Answer<bool>> FormFile::SeekFile() {
     if (!*next) co_return false;
     const http::FormReader::Part& part = **next;
     if (part.filename || part.name == "file") co_return true;
+    // Ignoring these could replace a file that was meant to grow.
+    if (part.name == "append" || part.name == "mode") {
+      co_return Refuse(ProblemKind::kInvalid, "invalid_request",
+                       absl::StrCat(part.name, " goes in the query, and not in the form."));
+    }
     if (warnings_.size() == kMaxNamed) continue;
     warnings_.push_back(absl::StrCat("The form's ", text::Quote(part.name),
-                                     " was ignored. Put append and mode in the query."));
+                                     " was ignored. Only its file is read."));
   }
 }
 

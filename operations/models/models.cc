@@ -101,17 +101,27 @@ class LenientReader {
     const absl::StatusOr<Value> parsed =
         json::Parse(schema["type"] == "boolean" ? absl::AsciiStrToLower(text) : std::string(text),
                     json::kMaxDepth - depth - 1);
-    // A file may be named 2024.
-    if (parsed.ok() && (parsed->AsNumber() || parsed->AsBool())) {
-      return HasTypeOf(schema, *parsed) ? *parsed : quoted;
+    if (!TakesAnything(schema)) {
+      // Otherwise the text may be meant as it is: a file can be named 2024.
+      const bool fits = parsed.ok() && (parsed->IsNull() || HasTypeOf(schema, *parsed) ||
+                                        (parsed->AsObject() && HasProperties(schema["items"])));
+      return fits ? *parsed : quoted;
     }
-    if (parsed.ok()) return *parsed;
-    const bool looks_like_json = text.starts_with('{') || text.starts_with('[');
-    if (TakesAnything(schema) && looks_like_json && warnings_.size() < kMaxWarnings) {
-      warnings_.push_back(absl::StrCat(
-          name, " was taken as text, since it is not JSON: ", parsed.status().message()));
+    if (!parsed.ok()) {
+      if (text.starts_with('{') || text.starts_with('[')) {
+        Warn(name, " was taken as text, since it is not JSON: ", parsed.status().message());
+      }
+      return quoted;
     }
-    return quoted;
+    if (!parsed->AsString() && !parsed->AsArray() && !parsed->AsObject()) {
+      Warn(name, " was taken as ", parsed->TypeName(),
+           ". If you meant text, put double quotes inside the string.");
+    }
+    return *parsed;
+  }
+
+  void Warn(const auto&... words) {
+    if (warnings_.size() < kMaxWarnings) warnings_.push_back(absl::StrCat(words...));
   }
 
   static Value Convert(const Value& schema, const Value& value, std::string_view name) {

@@ -57,9 +57,11 @@ TEST_F(ModelArgumentsTest, LeavesWhatIsRightOrHasTwoReadings) {
   EXPECT_THAT(warnings_, testing::IsEmpty());
 }
 
-TEST_F(ModelArgumentsTest, WarnsOfBrokenJsonThatPassesAsText) {
+TEST_F(ModelArgumentsTest, WarnsWhereTextMayHaveBeenMeantOtherwise) {
+  EXPECT_EQ(Read("tool_compute_sandbox", R"({"input_data": "94110"})"), R"({"input_data":94110})");
   Read("tool_compute_sandbox", R"({"input_data": "{'a': 1}"})");
-  EXPECT_THAT(warnings_, ElementsAre(HasSubstr("input_data was taken as text")));
+  EXPECT_THAT(warnings_, ElementsAre(HasSubstr("input_data was taken as a number"),
+                                     HasSubstr("input_data was taken as text")));
 }
 
 TEST_F(ModelArgumentsTest, EachExampleFitsThePortableSchemaAndComesBackWhole) {

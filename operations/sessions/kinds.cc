@@ -27,7 +27,7 @@ constexpr std::string_view kMcpSchema = R"({
   "type": "object",
   "required": ["endpoint"],
   "properties": {
-    "kind": {"type": "string", "default": "mcp"},
+    "kind": {"type": "string", "enum": ["mcp"], "default": "mcp"},
     "endpoint": {
       "type": "string",
       "description": "For mcp: a URL that the operator allows, or a command that starts a stdio server in the session."
@@ -47,7 +47,7 @@ constexpr std::string_view kAgentSchema = R"({
   "type": "object",
   "required": ["instruction"],
   "properties": {
-    "kind": {"type": "string", "default": "agent"},
+    "kind": {"type": "string", "enum": ["agent"], "default": "agent"},
     "instruction": {"type": "string", "description": "For agent: the task, in plain words."},
     "max_steps": {"type": "integer", "minimum": 1, "description": "For agent: the most commands."}
   }

@@ -23,7 +23,7 @@ Operation DataFilter() {
       "where": {
         "type": "array",
         "maxItems": 16,
-        "description": "Conditions that a row must all meet. Nothing is coerced: \"1\" is not 1.",
+        "description": "Conditions that a row must all meet. A number never equals text.",
         "items": {
           "type": "object",
           "required": ["path", "op"],

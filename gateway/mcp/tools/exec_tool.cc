@@ -2,7 +2,6 @@
 #include <absl/strings/str_cat.h>
 
 #include "gateway/mcp/tools/tools.h"
-#include "operations/models/models.h"
 #include "operations/schema.h"
 #include "operations/sessions/kinds.h"
 #include "operations/sessions/sessions.h"
@@ -69,8 +68,12 @@ Value KeepKnown(const Value& flat, const Operation& kind) {
 Task<Answer<Result>> Exec(Sessions& sessions, agent::Agent& agent, const Ceilings& ceilings,
                           ToolCall call) {
   SessionRef session = TakeSession(call);
-  const Operation& kind = KindOf(call.arguments);
-  call.arguments = operations::ReadLeniently(kind.schema, Flatten(call.arguments), call.warnings);
+  const Value flat = Flatten(call.arguments);
+  const Operation& kind = KindOf(flat);
+  // This kind may know members that the tool's schema does not.
+  Answer<Value> mended = MendArguments(kind.schema, flat, *call.origin.ticket, call.warnings);
+  CO_RETURN_IF_REFUSED(mended);
+  call.arguments = *std::move(mended);
   Request request = RequestFor(std::move(call), kind, ceilings);
   request.call.arguments = KeepKnown(request.call.arguments, kind);
   request.redacted = kind.Redact(request.call.arguments);

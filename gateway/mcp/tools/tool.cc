@@ -2,9 +2,12 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "gateway/overload/admission.h"
+#include "gateway/overload/reply_memory.h"
 #include "gateway/request/qualify.h"
 #include "libs/evm/dollars.h"
 #include "libs/json/json.h"
+#include "operations/models/models.h"
 
 namespace tollbox::gateway::mcp {
 
@@ -12,6 +15,17 @@ std::string Listing::Price(const std::string& price_class) const {
   const auto price = prices.find(price_class);
   if (price == prices.end() || price->second == 0) return "free";
   return "$" + evm::FormatDollars(price->second);
+}
+
+Answer<json::Value> MendArguments(const json::Value& schema, const json::Value& sent,
+                                  Ticket& ticket, std::vector<std::string>& warnings) {
+  json::Value mended = operations::ReadLeniently(schema, sent, warnings);
+  if (mended == sent) return sent;
+  const size_t before = ParsedSize(json::Write(sent)), after = ParsedSize(json::Write(mended));
+  if (Answer<> room = after > before ? ticket.Receive(after - before) : Answer<>(); !room) {
+    return std::unexpected(room.error());
+  }
+  return mended;
 }
 
 Request RequestFor(ToolCall call, const operations::Operation& operation,

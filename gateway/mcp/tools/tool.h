@@ -55,6 +55,11 @@ struct Tool {
   std::function<Task<Answer<Result>>(ToolCall)> run;
 };
 
+// Reads arguments leniently. The request was admitted for what its text would take once parsed, so
+// the JSON in its strings is counted against `ticket` here.
+Answer<json::Value> MendArguments(const json::Value& schema, const json::Value& sent,
+                                  Ticket& ticket, std::vector<std::string>& warnings);
+
 // All of a job's request that is not in its arguments.
 Request RequestFor(ToolCall call, const operations::Operation& operation,
                    const operations::Ceilings& ceilings);
