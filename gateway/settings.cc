@@ -19,6 +19,9 @@ operations::Ceilings ReadCeilings(const config::Section& limits) {
   ceilings.output_bytes = mebibytes("output_mib", ceilings.output_bytes, 1);
   ceilings.processes =
       static_cast<int>(limits.Integer("processes", ceilings.processes, {.min = 1, .max = 32768}));
+  ceilings.browser_memory_bytes = mebibytes(
+      "browser_memory_mib", std::max(ceilings.browser_memory_bytes, ceilings.memory_bytes), 512);
+  ceilings.browser_processes = std::max(ceilings.browser_processes, ceilings.processes);
   return ceilings;
 }
 

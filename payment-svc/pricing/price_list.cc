@@ -8,6 +8,7 @@ namespace tollbox::payment {
 
 PriceList::PriceList()
     : prices_{
+          {"browser", 50'000},
           {"exec", 10'000},
           {"sandbox.short", 10'000},
           {"sandbox.standard", 60'000},

@@ -17,8 +17,8 @@ constexpr size_t kMaxMembers = 64;
 constexpr int kMaxDepth = 6;
 
 bool HoldsBase64(const Value& object, std::string_view name) {
-  return name.ends_with("Base64") || name == "png" || name == "jpeg" ||
-         (name == "data" && object["mimeType"].AsString());
+  return name.ends_with("Base64") || name == "png" || name == "jpeg" || name == "screenshot" ||
+         name == "pdf" || (name == "data" && object["mimeType"].AsString());
 }
 
 class Shortener {
