@@ -57,7 +57,7 @@ const elsewhere = { "X-Forwarded-For": "203.0.113.7" };
 
 /** Every envelope that the server takes, around just the part of a payment that a chain shows. */
 async function copiesOf(headers) {
-  const quote = await http.exec(randomJob());
+  const quote = await http.exec({});
   const [accepted] = decodeHeader(quote.headers.get("payment-required")).accepts;
   const inX402 = (payload) => [
     { "X-PAYMENT": encodeHeader({ x402Version: 1, scheme: "exact", network: "base-sepolia", payload }) },
@@ -73,7 +73,7 @@ async function copiesOf(headers) {
 }
 
 for (const [name, { newWallet, tap, pay }] of Object.entries(clients)) {
-  /** The header that the stock client signed, and did not send. */
+  /** The header that the stock client signed, and did not send. It answers a quote, which is bound to no body. */
   async function headerOf(wallet) {
     const headers = {};
     const intercepting = http.through((inner) => async (input, init) => {
@@ -83,7 +83,7 @@ for (const [name, { newWallet, tap, pay }] of Object.entries(clients)) {
       }
       return Object.keys(headers).length > 0 ? new Response(null, { status: 503 }) : inner(request);
     });
-    await (await pay(wallet, intercepting)).exec(randomJob());
+    await (await pay(wallet, intercepting)).exec({});
     return headers;
   }
   const signed = async (wallet) => http.with(await headerOf(wallet));
