@@ -157,7 +157,8 @@ TEST_P(Commands, AreRefusedForABadFolderOrImage) {
 
   job = Shell("true");
   job.mutable_command()->set_image("../default");
-  EXPECT_THAT(TryRun(job), Refused("no image \"../default\". Use one of: data, default"));
+  EXPECT_THAT(TryRun(job),
+              Refused("no image \"../default\". Use one of: browser, data, default, dev"));
 }
 
 TEST_P(Commands, AreRefusedForBadFiles) {

@@ -132,8 +132,8 @@ absl::Duration Process::EnforceTimes(absl::Duration cpu_time) {
   if (wall_left <= absl::ZeroDuration()) Terminate(LIMIT_WALL_TIME);
   if (kill_at_) return absl::InfiniteDuration();
   static const int64_t cores = std::max(sysconf(_SC_NPROCESSORS_CONF), 1L);
-  return std::min({wall_left, std::max(cpu_left / cores, kLeastCpuWait),
-                   reader_due_at_ - running_.Elapsed()});
+  return std::min(
+      {wall_left, std::max(cpu_left / cores, kLeastCpuWait), reader_due_at_ - running_.Elapsed()});
 }
 
 void Process::Terminate(job::v1::Limit limit) {

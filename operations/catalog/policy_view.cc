@@ -19,10 +19,9 @@ constexpr std::string_view kLabels[] = {"agentId", "wallet_address"};
 
 json::Value RunAsExec(const json::Value& run) {
   if (!run["command"].AsArray()) return nullptr;
-  json::Value exec =
-      json::Object{{"command", ShellLine(*run["command"].AsArray())},
-                   {"cwd", kWorkspace},
-                   {"timeout_ms", run["limits"]["wallTimeMs"]}};
+  json::Value exec = json::Object{{"command", ShellLine(*run["command"].AsArray())},
+                                  {"cwd", kWorkspace},
+                                  {"timeout_ms", run["limits"]["wallTimeMs"]}};
   for (const char* name : {"image", "files", "artifactPaths"}) exec.Set(name, run[name]);
   if (run["stdinBase64"].AsString())
     exec.Set("stdin", text::ToValidUtf8(DecodeBase64("", run["stdinBase64"].Text()).value_or("")));

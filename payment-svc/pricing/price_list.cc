@@ -8,18 +8,12 @@ namespace tollbox::payment {
 
 PriceList::PriceList()
     : prices_{
-          {"browser", 50'000},
-          {"exec", 10'000},
-          {"sandbox.short", 10'000},
-          {"sandbox.standard", 60'000},
-          {"tool", 50'000},
-          {"tool_compute_sandbox", 150'000},
-          {"tool_dry_run", 10'000},
-          {"sandbox_agent", 250'000},
-          {"sandbox_exec", 10'000},
-          {"sandbox_code", 10'000},
-          {"sandbox_port", 10'000},
-          {"session", 50'000},
+          {"browser", 50'000},       {"exec", 10'000},
+          {"sandbox.short", 10'000}, {"sandbox.standard", 60'000},
+          {"tool", 50'000},          {"tool_compute_sandbox", 150'000},
+          {"tool_dry_run", 10'000},  {"sandbox_agent", 250'000},
+          {"sandbox_exec", 10'000},  {"sandbox_code", 10'000},
+          {"sandbox_port", 10'000},  {"session", 50'000},
           {"snapshot", 10'000},
       } {}
 
