@@ -8,6 +8,8 @@ allowed_imports() {
   [[ $1 == *_test.cc || $1 == */testing/* ]] && for_tests="common tollbox"
   case $1 in
     common/rpc/*) echo "grpc tollbox" ;;
+    # Configs and policies have one reader of YAML, which is pure code.
+    common/config/document.cc) echo libs ;;
     common/*) echo "$for_tests" ;;
     libs/*) echo "$for_tests" ;;
     operations/*) echo "libs tollbox $for_tests" ;;
