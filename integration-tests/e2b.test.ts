@@ -91,6 +91,20 @@ test("a command has its folder, variables, streams and exit code, and loses no o
   assert.ok(stdout === expected && stderr === expected, `${stdout.length} and ${stderr.length} bytes`);
 });
 
+test("a command may be longer than the kernel's limit on one argument", async () => {
+  const sandbox = await Sandbox.create();
+  assert.equal(await print(sandbox, `printf %s ${"x".repeat(200_000)} | wc -c`), "200000\n");
+});
+
+test("a create that is repeated with its idempotency key gives the same sandbox, for one charge", onlyOnce, async () => {
+  const credit = await useCredit(stack, 50);
+  const create = () => Sandbox.create({ idempotencyKey: "the-same-create" });
+  const [first, again] = [await create(), await create()];
+  assert.equal(again.sandboxId, first.sandboxId);
+  assert.deepEqual([await first.isRunning(), await again.isRunning()], [true, true]);
+  assert.equal(await credit.spentCents(), 5);
+});
+
 test("a command in the background is listed, typed into, reconnected to and killed", async () => {
   const sandbox = await Sandbox.create();
   const cat = await sandbox.commands.run("cat", { background: true, stdin: true });
