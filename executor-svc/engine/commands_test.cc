@@ -192,7 +192,7 @@ TEST_P(Commands, AreRefusedForWhatExecCannotPass) {
   (*job.mutable_command()->mutable_environment())["A=B"] = "";
   EXPECT_THAT(TryRun(job), Refused("\"A=B\""));
   job = Shell("true");
-  for (int i = 0; i < 11; ++i) job.mutable_command()->add_argv(std::string(100'000, 'x'));
+  for (int i = 0; i < 16; ++i) job.mutable_command()->add_argv(std::string(100'000, 'x'));
   EXPECT_THAT(TryRun(job), Refused("exceed"));
 }
 
