@@ -158,9 +158,11 @@ test("the printed link opens the graphs", { skip: noBrowser }, async (context) =
   await page.getByRole("link", { name: "Money" }).click();
   await legend("Node").filter({ hasText: /now\s*answers\s*1/ }).waitFor();
   await waitFor("the values at a time", async () => {
-    await figure("Node").locator(".u-over").hover({ position: { x: 2, y: 20 } });
+    await figure("Node").locator(".u-over").hover();
     return /\d\d:\d\d:\d\d/.test(await legend("Node").innerText());
   });
+  const widths = await page.locator(".u-value").evaluateAll((values) => values.map(({ clientWidth }) => clientWidth));
+  assert.equal(new Set(widths).size, 1, "a value of any length moves nothing");
 });
 
 test("the rules load, name only metrics that exist, and find a healthy stack quiet", async () => {

@@ -8,6 +8,8 @@ const height = 170;
 const colours = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#8c8c8c", "#d55e00"];
 const dashes = [[], [7, 4], [2, 3]];
 const borders = ["solid", "dashed", "dotted"];
+// Between marks on the time axis, in seconds.
+const timeSteps = [1, 5, 10, 30, 60, 180, 360, 720, 1440, 2880].map((minutes) => 60 * minutes);
 const grid = { stroke: "#8883", width: 1 };
 
 /** @type {(value: number, options?: Intl.NumberFormatOptions) => string} */
@@ -49,7 +51,7 @@ export function drawChart(parent, times, series, unit) {
   const colourOf = (/** @type {uPlot} */ _, /** @type {number} */ index) => colours[(index - 1) % colours.length] ?? "";
   /** @type {uPlot.Axis.Values} */
   const timeLabels = (_, ticks, _axis, _space, step) =>
-    ticks.map((tick) => timeText(tick, step >= 86_400 ? { month: "short", day: "numeric" } : { timeStyle: step < 60 ? "medium" : "short" }));
+    ticks.map((tick) => timeText(tick, step >= 86_400 ? { month: "short", day: "numeric" } : { timeStyle: "short" }));
   const powersOfTwo = Array.from({ length: 50 }, (_, power) => 2 ** power);
 
   return new uPlot(
@@ -61,7 +63,7 @@ export function drawChart(parent, times, series, unit) {
       legend: { markers: { dash: (_, index) => borders[round(index)] ?? "solid" } },
       scales: { y: { range: (_, _least, most) => [0, most * 1.05 || 1] } },
       axes: [
-        { ...axis, size: 30, space: 40, values: timeLabels },
+        { ...axis, size: 30, space: 44, incrs: timeSteps, values: timeLabels },
         {
           ...axis,
           size: 66,
