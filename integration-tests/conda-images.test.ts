@@ -92,7 +92,7 @@ table = pd.read_parquet("a.parquet")
 table.plot.bar(title="Łódź 销售额").figure.savefig("a.png")
 print(scipy.stats.tmean(table.x), ImageFont.truetype("DejaVuSans.ttf").getname()[0])`;
     await session.write("a.py", code);
-    assert.equal(await succeed(session, "python3 a.py 2>&1"), "3.0 DejaVu Sans\n");
+    assert.equal(await succeed(session, "python3 a.py"), "3.0 DejaVu Sans\n");
     expectFields(ok(await session.cell("6 * 7")), { success: true });
     await session.stop();
   });

@@ -13,6 +13,7 @@ constexpr std::string_view kTidyChild =
     "mkfifo armed; setsid bash -c "
     "'trap \"echo cleaned | tee c; exit\" TERM; sleep 300 & echo >armed; wait' & "
     "read <armed; rm armed; echo begun; ";
+constexpr std::string_view kCleaned = "begun\ncleaned\n";
 
 class Stops : public SessionFixture {
  protected:
@@ -21,9 +22,9 @@ class Stops : public SessionFixture {
     Outcome outcome;
     for (int seconds = 1; seconds <= 16; seconds *= 2) {
       outcome = attempt(seconds);
-      if (outcome.standard_output().ends_with("cleaned\n")) break;
+      if (outcome.standard_output() == kCleaned) break;
     }
-    EXPECT_EQ(outcome.standard_output(), "begun\ncleaned\n");
+    EXPECT_EQ(outcome.standard_output(), kCleaned);
     return outcome;
   }
 
