@@ -7,7 +7,8 @@ export default defineConfig(
   js.configs.recommended,
   ts.configs.recommended,
   {
-    files: ["integration-tests/harness/**/*.ts", "local/chain/*.ts", "bench/**/*.ts"],
+    files: ["integration-tests/harness/**/*.ts", "integration-tests/vm/*.ts", "local/chain/*.ts", "bench/**/*.ts"],
+    ignores: ["**/*.vm.ts"],
     extends: [ts.configs.recommendedTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
   },

@@ -20,7 +20,7 @@ export interface Finished {
 }
 
 /** Runs a program to its end. It rejects only if there is no exit code. */
-export function run(program: string, args: string[], timeout = patienceMs, input?: string): Promise<Finished> {
+export function run(program: string, args: string[], timeout = patienceMs, input?: string | Buffer): Promise<Finished> {
   return new Promise((resolve, reject) => {
     const options = { timeout, maxBuffer: 64 << 20 };
     const child = execFile(program, args, options, (error, stdout, stderr) => {

@@ -44,13 +44,21 @@ fetch_debian_keys() (
   cd "$1" && sha256sum --check --quiet <<<"$debian_keys" >&2
 )
 
-# enter_debian [security]: with that word, security updates are taken too.
-enter_debian() {
+# debian_sources [security]: sets sources to apt's lines for Debian 13, without their first and last
+# words. With that word, security updates are taken too.
+debian_sources() {
   local keys
   keys=${cache:?}/debian/keys-$(digest_of <<<"$debian_keys")
   once "$keys" fetch_debian_keys "$keys"
-  enter_apt "[signed-by=$keys/debian-archive-trixie-stable.asc] $debian_mirror trixie" \
-    ${1:+"[signed-by=$keys/debian-archive-trixie-security-automatic.asc] $debian_mirror-security trixie-security"}
+  sources=("[signed-by=$keys/debian-archive-trixie-stable.asc] $debian_mirror trixie"
+    ${1:+"[signed-by=$keys/debian-archive-trixie-security-automatic.asc] $debian_mirror-security trixie-security"})
+}
+
+# enter_debian [security]
+enter_debian() {
+  local sources
+  debian_sources "$@"
+  enter_apt "${sources[@]}"
 }
 
 # unpack_debian_packages FOLDER PACKAGE...: unpacks them and all that they depend on, and runs none
