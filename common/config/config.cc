@@ -45,6 +45,16 @@ std::string Trim(std::string_view secret) {
   return std::string(absl::StripAsciiWhitespace(absl::StripPrefix(secret, "\xEF\xBB\xBF")));
 }
 
+// The entry, unless it is a list or a mapping. The complaint gives the key's default as its example,
+// and a test holds docs/configuration.md to those examples.
+const Entry* RequireScalar(const Section& section, std::string_view key, const Entry* entry,
+                           std::string_view fallback) {
+  if (entry == nullptr || entry->kind == Entry::Kind::kScalar) return entry;
+  section.Reject(
+      key, absl::StrCat("must be a single value", fallback.empty() ? "" : ", such as ", fallback));
+  return nullptr;
+}
+
 }  // namespace
 
 Section::Section(std::shared_ptr<Document> document, std::vector<std::string> path)
@@ -80,10 +90,7 @@ const Entry* Section::Find(std::string_view key) const {
 }
 
 const Entry* Section::FindScalar(std::string_view key) const {
-  const Entry* entry = Find(key);
-  if (entry == nullptr || entry->kind == Entry::Kind::kScalar) return entry;
-  Reject(key, "must be a single value");
-  return nullptr;
+  return RequireScalar(*this, key, Find(key), "");
 }
 
 Section Section::Child(std::string_view key) const {
@@ -94,7 +101,7 @@ Section Section::Child(std::string_view key) const {
 }
 
 std::string Section::Text(std::string_view key, std::string_view fallback) const {
-  const Entry* entry = FindScalar(key);
+  const Entry* entry = RequireScalar(*this, key, Find(key), fallback);
   return entry != nullptr ? entry->text : std::string(fallback);
 }
 
@@ -116,7 +123,7 @@ std::vector<std::string> Section::List(std::string_view key) const {
 }
 
 bool Section::Flag(std::string_view key, bool fallback) const {
-  const Entry* entry = FindScalar(key);
+  const Entry* entry = RequireScalar(*this, key, Find(key), fallback ? "on" : "off");
   if (entry == nullptr) return fallback;
   const std::string word = absl::AsciiStrToLower(entry->text);
   if (word == "true" || word == "on" || word == "yes") return true;
@@ -126,7 +133,9 @@ bool Section::Flag(std::string_view key, bool fallback) const {
 }
 
 int64_t Section::Integer(std::string_view key, int64_t fallback, Range range) const {
-  const Entry* entry = FindScalar(key);
+  // A fallback that could not be written in the file stands for "none".
+  const bool is_valid = fallback >= range.min && fallback <= range.max;
+  const Entry* entry = RequireScalar(*this, key, Find(key), is_valid ? absl::StrCat(fallback) : "");
   if (entry == nullptr) return fallback;
   int64_t number = 0;
   if (absl::SimpleAtoi(absl::StrReplaceAll(entry->text, {{"_", ""}}), &number) &&
@@ -138,7 +147,9 @@ int64_t Section::Integer(std::string_view key, int64_t fallback, Range range) co
 }
 
 absl::Duration Section::Duration(std::string_view key, absl::Duration fallback) const {
-  const Entry* entry = FindScalar(key);
+  const bool is_valid = fallback > absl::ZeroDuration();
+  const Entry* entry =
+      RequireScalar(*this, key, Find(key), is_valid ? absl::FormatDuration(fallback) : "");
   if (entry == nullptr) return fallback;
   absl::Duration duration;
   if (absl::ParseDuration(absl::StrReplaceAll(entry->text, {{" ", ""}}), &duration) &&

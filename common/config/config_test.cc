@@ -35,6 +35,14 @@ TEST_F(ConfigTest, ReadsLists) {
   EXPECT_THAT(root.Finish(), FailsWith(kInvalid, "0.yaml:3: c must be a list of single values"));
 }
 
+TEST_F(ConfigTest, GivesTheDefaultAsAnExampleOfASingleValue) {
+  const Section root = test::Must(Load({"wait: [1s]\ndays: {a: 1}"}));
+  root.Duration("wait", absl::Minutes(2));
+  root.Integer("days", 0, {.min = 3});
+  EXPECT_THAT(root.Finish(), FailsWith(kInvalid, "days must be a single value\n"));
+  EXPECT_THAT(root.Finish(), FailsWith(kInvalid, "wait must be a single value, such as 2m"));
+}
+
 TEST_F(ConfigTest, ReadsFilesAsWindowsSavesThem) {
   folder_.Write("key", "\xEF\xBB\xBFhush\r\n");
   const Section root =
