@@ -56,7 +56,7 @@ install_playwright() {
 check_image_host() {
   command -v apt-get >/dev/null ||
     die "The browser image takes Chromium from Debian, and this machine has no apt-get. Name an OCI
-image in its place, with executor.images.browser: {oci: REFERENCE}. See docs/browser.md."
+image in its place, with executor.images.browser: {oci: REFERENCE}. See docs/sandbox.md."
 }
 
 finish_image() {

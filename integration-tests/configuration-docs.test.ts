@@ -1,5 +1,5 @@
 // docs/configuration.md against the programs themselves. Given a key that it does not know, each
-// lists the keys that it reads in that place.
+// lists the keys that it reads in that place. Given a mapping for a value, it names the default.
 
 import assert from "node:assert/strict";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
@@ -31,8 +31,9 @@ async function complaintsAbout(section, paths) {
   return stderr.split(/\n|\\u000a|\\n|"}/);
 }
 
+/** Each key that the section's program reads, with its default if it has one. */
 async function keysReadIn(section) {
-  const keys = [];
+  const keys: [string, string | undefined][] = [];
   for (let paths = [[section]]; paths.length > 0; ) {
     const complaints = await complaintsAbout(section, paths);
     const about = (path, end) => complaints.find((line) => line.includes(` ${path.join(".")}${end}`));
@@ -41,52 +42,54 @@ async function keysReadIn(section) {
       if (listed) return listed.split(", ").map((key) => [...path, key]);
       if (about([...path, any], "")) return [[...path, any]];
       const isGiven = path.length === 2 && needs[section]?.[section][path[1]];
-      const isLeaf = isGiven || complaints.some((line) => line.includes(`${path.join(".")} must be a`));
-      assert.ok(isLeaf, `${path.join(".")} is neither a value nor a section:\n${complaints.join("\n")}`);
-      keys.push(path.join("."));
+      const complaint = complaints.find((line) => line.includes(`${path.join(".")} must be a`));
+      assert.ok(isGiven || complaint, `${path.join(".")} is neither a value nor a section:\n${complaints.join("\n")}`);
+      keys.push([path.join("."), complaint?.split("single value, such as ")[1]]);
       return [];
     });
   }
   return keys;
 }
 
-/** Each key of the index, with the page that its row links to, if any. */
-function readIndex() {
-  return readPage("docs/configuration.md").split(/^## /m).slice(1).flatMap((part) => {
+/** From each key on the page to the text in its "Default" column. */
+function readTables() {
+  const entries = readPage("docs/configuration.md").split(/^## /m).slice(1).flatMap((part) => {
     const heading = part.split("\n")[0];
     const sections = heading === "Every service" ? services : (heading.match(/(?<=`)\w+(?=`)/g) ?? []);
-    const rows = part.split("\n").filter((line) => line.startsWith("| `"));
-    return rows.flatMap((row) => {
-      const page = /\]\((\S+?\.md)/.exec(row)?.[1];
-      const keys = [...row.split("|")[1].matchAll(/`([^`]+)`/g)].map(([, key]) => key);
-      return sections.flatMap((section) => keys.map((key) => ({ key: `${section}.${key}`, page })));
+    return [...part.matchAll(/^\| (`.*?`) \| (.*?) \|/gm)].flatMap(([, cell, stated]) => {
+      const keys = cell.replaceAll("`", "").split(", ");
+      return sections.flatMap((section) => keys.map((key): [string, string] => [`${section}.${key}`, stated]));
     });
   });
+  const tables = new Map(entries);
+  assert.equal(tables.size, entries.length, "a key stands twice");
+  return tables;
 }
 
-const index = readIndex();
+const documented = readTables();
+const read = new Map((await Promise.all([...services, "local"].map(keysReadIn))).flat());
+// The page says once that a secret's NAME_file has a twin, NAME_env.
+for (const key of read.keys()) if (key.endsWith("_env") && read.has(key.replace(/env$/, "file"))) read.delete(key);
 
-test("the index has every key that is read, and no other", async () => {
-  const read = (await Promise.all([...services, "local"].map(keysReadIn))).flat();
-  // The page says once that a secret's NAME_file has a twin, NAME_env.
-  const wanted = read.filter((key) => !(key.endsWith("_env") && read.includes(key.replace(/env$/, "file"))));
-  const listed = index.map(({ key }) => key);
-  assert.ok(wanted.length > 80);
-  assert.deepEqual(
-    { undocumented: wanted.filter((key) => !listed.includes(key)), unread: listed.filter((key) => !read.includes(key)) },
-    { undocumented: [], unread: [] },
-  );
+test("the page has every key that is read, and no other", () => {
+  assert.ok(read.size > 80);
+  assert.deepEqual([...documented.keys()].sort(), [...read.keys()].sort());
+});
+
+test("the page gives each key the default that its program has", () => {
+  // These depend on the machine or on other keys, and the page says how.
+  const computed = /\.(public_url|store\.max_mib|token\.\w+|contracts\.\w+|keys\.NAME\.(network|limits\.timeout))$|^(executor\.(memory_mib|slots|slots_per_caller|sessions|pool)|local\.log_origin)$/;
+  const wrong = [...read].flatMap(([key, actual]) => {
+    const stated = documented.get(key);
+    const agrees = actual
+      ? stated === `\`${actual}\`` || (stated === "computed" && computed.test(key))
+      : ["none", "required", "computed", "from `up`"].includes(stated);
+    return agrees ? [] : `${key}: the page has ${stated}, and the program ${actual ?? "none"}`;
+  });
+  assert.deepEqual(wrong, []);
 });
 
 test("the top level has nothing but `payments` and those sections", async () => {
   const [complaint] = await complaintsAbout("top", [[]]);
   assert.deepEqual(complaint.split("the keys here are ")[1].split(", "), [...services, "local", "payments"].sort());
-});
-
-test("each key is explained on the page that the index names", () => {
-  const unexplained = index.filter(({ key, page }) => {
-    const word = key.replace(`.${any}`, "").split(".").at(-1).replace(/_file$/, "");
-    return page && !new RegExp(`[\`. {]${word}(_file)?[\`:]`).test(readPage(`docs/${page}`));
-  });
-  assert.deepEqual(unexplained, []);
 });

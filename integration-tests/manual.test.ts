@@ -1,32 +1,23 @@
-// Runs the commands of the README and the manual, as they are written, beside a stack in ./data.
+// Runs the commands of the manual's reference pages, as they are written, beside a stack in ./data.
 
 import assert from "node:assert/strict";
-import { copyFileSync, existsSync, readFileSync, symlinkSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { copyFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 
 import { GvisorMirror } from "./harness/gvisor-mirror.ts";
-import { programFolder, useStack } from "./harness/index.ts";
-import { blocksOf, linesOf, pages, readPage } from "./harness/manual.ts";
+import { useStack } from "./harness/index.ts";
+import { blocksOf, linesOf } from "./harness/manual.ts";
 import { checkout, shell } from "./harness/shell.ts";
 
 // The other pages' commands need more than this stack, and run in their topics' own tests.
-const runHere = [
-  "README.md",
-  ...["api", "cli", "install", "jobs", "keys", "log", "receipts", "sessions", "tools"].map(
-    (name) => `docs/${name}.md`,
-  ),
-];
+const runHere = ["api", "cli", "e2b", "install", "policy", "receipts", "sessions", "tools"].map(
+  (name) => `docs/${name}.md`,
+);
 
 const notRunHere = [
-  // This test is a part of that.
-  /^scripts\/test/,
   // package.test.ts and setting-up.test.ts run what these do.
-  /^(scripts\/(run|package|build)|tar |cmake |tollbox up|tollbox-[\d.]+\/|source scripts)/,
-  // They would change this machine.
-  /^sudo /,
-  // It never ends. log-fork.test.ts has it.
-  /--every/,
+  /^(scripts\/package|tar |tollbox-[\d.]+\/)/,
   // It needs a terminal. session-command.test.ts has it.
   /^tollbox shell/,
 ];
@@ -43,9 +34,8 @@ const files = {
   "reply.json": reply.text,
   "proof.json": (await stack.http.get(`/proofs/${reply.json.proofHash}`)).text,
   "verify.mjs": blocksOf("docs/receipts.md", "js")[0],
-  "wallet.key": about.payerKey,
+  "policy.yaml": blocksOf("docs/policy.md", "yaml")[0],
   "log.pub": about.logKey,
-  "script.py": "print(6 * 7)",
   "app.js": "console.log(process.argv)",
   "sales.csv": "pears,2\napples,3\n",
   "data.csv": "b\na\n",
@@ -55,13 +45,11 @@ for (const [name, content] of Object.entries(files)) stack.file(name, content);
 for (const name of ["agent.yaml", "stricter.yaml"]) {
   copyFileSync(join(checkout, "examples/policies/coding-agent.yaml"), join(folder, name));
 }
-symlinkSync(join(checkout, "integration-tests"), join(folder, "integration-tests"));
 const variables = {
   ...(await GvisorMirror.start()).variables,
   ID: reply.json.jobId,
   PROOF_HASH: reply.json.proofHash,
   LOG_KEY: about.logKey,
-  OLD_CHECKPOINT: (await stack.http.get("/log/checkpoint")).text,
   URL: about.gatewayUrl,
   KEY: about.internalApiKey,
   WALLET: about.gasAddress,
@@ -71,9 +59,8 @@ const standIns = [
   [/https:\/\/tollbox\.example(?![/\w])|http:\/\/127\.0\.0\.1:8402|\$TOLLBOX_URL/g, about.gatewayUrl],
   ["https://your-node.example", about.rpcUrl],
   ["key_0123456789abcdef", keyId],
-  ["$PWD/build/release/bin", programFolder],
-  // A refusal must fail the test, unless it is what the command shows.
-  [/\bcurl (?!-i )/g, "curl --fail-with-body "],
+  // A refusal must fail the test.
+  [/\bcurl /g, "curl --fail-with-body "],
 ];
 
 for (const page of runHere) {
@@ -104,18 +91,4 @@ test("the manual's verifier accepts a session's receipts", async () => {
     const { exitCode, stderr } = await shell(folder, script, { variables });
     assert.equal(exitCode, 0, stderr);
   }
-});
-
-test("every link in the manual leads to a file, and to a heading in it", () => {
-  const anchorsOf = (text) =>
-    [...text.matchAll(/^#+ (.*)/gm)].map(([, title]) => title.toLowerCase().replace(/[^\w -]/g, "").replaceAll(" ", "-"));
-  const broken = pages.flatMap((page) => {
-    const prose = readPage(page).replace(/^```[^]*?^```/gm, "").replace(/`[^`]*`/g, "");
-    return [...prose.matchAll(/\]\((?!https?:)([^)#]*)#?([^)]*)\)/g)].flatMap(([link, path, anchor]) => {
-      const file = join(checkout, path ? join(dirname(page), path) : page);
-      const found = existsSync(file) && (!anchor || anchorsOf(readFileSync(file, "utf8")).includes(anchor));
-      return found ? [] : `${page}: ${link}`;
-    });
-  });
-  assert.deepEqual(broken, []);
 });

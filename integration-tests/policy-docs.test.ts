@@ -7,22 +7,12 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 
 import { expectProblem, output, programFolder, run, tollbox, useStack } from "./harness/index.ts";
-import {
-  administer,
-  inCheckout,
-  readFromCheckout,
-  reloading,
-  withTimeLeft,
-} from "./harness/policies.ts";
+import { blocksOf } from "./harness/manual.ts";
+import { administer, inCheckout, reloading, withTimeLeft } from "./harness/policies.ts";
 
-function blocksOf(page, language) {
-  const blocks = [...readFromCheckout(`docs/${page}`).matchAll(/^```(\w+)\n([^]*?)^```$/gm)];
-  return blocks.filter((block) => block[1] === language).map((block) => block[2]);
-}
-
-const [allowList, spendCap, approvalRule] = blocksOf("policy.md", "yaml");
-const [overTheCap, explanation, complaint] = blocksOf("policy.md", "text");
-const [, explain] = blocksOf("policy.md", "sh");
+const [allowList, spendCap, approvalRule, checks] = blocksOf("docs/policy.md", "yaml");
+const [overTheCap, explanation, complaint] = blocksOf("docs/policy.md", "text");
+const [, explain] = blocksOf("docs/policy.md", "sh");
 
 const folder = mkdtempSync(join(tmpdir(), "tollbox-docs-"));
 const policyFile = join(folder, "policy.yaml");
@@ -35,13 +25,13 @@ const call = (command) => stack.cli("call", "exec", JSON.stringify({ command }))
 const inShell = (line) =>
   run("bash", ["-c", `cd "$0" && PATH=$1:$PATH && ${line}`, folder, programFolder]);
 
-test("step 1 allows only what it lists", async () => {
+test("the first policy allows only what it lists", async () => {
   const python = { python_code: "result = 1" };
   const reply = await stack.internal.post("/tools/tool_compute_sandbox/run", python);
   expectProblem(reply, 403, "denied");
 });
 
-test("step 2 stops the fourth one-cent call", async () => {
+test("its limit stops the fourth one-cent call", async () => {
   await save(allowList + spendCap);
   await withTimeLeft(86_400, 50);
   for (let paid = 0; paid < 3; paid++) assert.equal((await call("date")).exitCode, 0);
@@ -51,7 +41,7 @@ test("step 2 stops the fourth one-cent call", async () => {
   assert.equal(stack.runs, 3);
 });
 
-test("step 3 holds a deletion for a person, as `policy explain` says it will", async () => {
+test("its rule holds a deletion for a person, as `policy explain` says it will", async () => {
   await save(allowList.replace("  exec: {}\n", () => approvalRule) + spendCap.replace("0.03", "5.00"));
   const explained = await inShell(explain);
   assert.ok(explained.stdout.endsWith(explanation), explained.stdout + explained.stderr);
@@ -71,12 +61,7 @@ test("a misspelt tool is reported as the page shows", async () => {
 
 test("every other example is valid, and draws no warning", async () => {
   const examples = readdirSync(inCheckout("examples/policies"));
-  const policies = [
-    ...blocksOf("policy.md", "json").map((text, i) => stack.file(`${i}.json`, text)),
-    ...examples.map((name) => inCheckout(`examples/policies/${name}`)),
-  ];
-  const checks = blocksOf("checks.md", "yaml").map((text, i) => stack.file(`${i}.yaml`, text));
-  assert.ok(policies.length >= 3 && checks.length >= 2);
-  for (const file of policies) await output(tollbox, ["policy", "check", "--strict", file]);
-  for (const file of checks) await output(tollbox, ["policy", "check", "--checks", file]);
+  assert.ok(examples.length >= 2);
+  for (const name of examples) await output(tollbox, ["policy", "check", "--strict", inCheckout(`examples/policies/${name}`)]);
+  await output(tollbox, ["policy", "check", "--checks", stack.file("checks.yaml", checks)]);
 });

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { globSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 
 import { output, tollbox } from "./programs.ts";
@@ -7,7 +7,7 @@ import { checkout } from "./shell.ts";
 /** Paths from the top of the checkout. */
 export const pages = [
   "README.md",
-  ...readdirSync(join(checkout, "docs")).flatMap((name) => (name.endsWith(".md") ? `docs/${name}` : [])),
+  ...globSync("docs/**/*.md", { cwd: checkout }),
 ];
 
 export const readPage = (page: string): string => readFileSync(join(checkout, page), "utf8");

@@ -1,5 +1,5 @@
-// C2SP proofs, checkpoints and keys, on the browser's own SHA-256 and Ed25519. docs/log.md and
-// docs/receipts.md give the rules.
+// C2SP proofs, checkpoints and keys, on the browser's own SHA-256 and Ed25519. docs/receipts.md
+// gives the rules.
 
 /**
  * @typedef {Uint8Array<ArrayBuffer>} Bytes
