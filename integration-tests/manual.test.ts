@@ -11,9 +11,7 @@ import { blocksOf, linesOf } from "./harness/manual.ts";
 import { checkout, shell } from "./harness/shell.ts";
 
 // The other pages' commands need more than this stack, and run in their topics' own tests.
-const runHere = ["api", "cli", "e2b", "install", "policy", "receipts", "sessions", "tools"].map(
-  (name) => `docs/${name}.md`,
-);
+const runHere = ["api", "cli", "install", "policy", "receipts", "sessions", "tools"].map((name) => `docs/${name}.md`);
 
 const notRunHere = [
   // package.test.ts and setting-up.test.ts run what these do.

@@ -45,8 +45,8 @@ std::string Trim(std::string_view secret) {
   return std::string(absl::StripAsciiWhitespace(absl::StripPrefix(secret, "\xEF\xBB\xBF")));
 }
 
-// The entry, unless it is a list or a mapping. The complaint gives the key's default as its example,
-// and a test holds docs/configuration.md to those examples.
+// The entry, unless it is a list or a mapping. The complaint gives the key's default as its
+// example, and a test holds docs/configuration.md to those examples.
 const Entry* RequireScalar(const Section& section, std::string_view key, const Entry* entry,
                            std::string_view fallback) {
   if (entry == nullptr || entry->kind == Entry::Kind::kScalar) return entry;
