@@ -28,7 +28,7 @@ test("each command that --help or the manual shows exists, with its options", ()
   const shown = [
     ...[...helps.values()].flatMap(examplesIn),
     ...pages.flatMap((page) => blocksOf(page, "sh|bash").flatMap(linesOf)),
-  ].flatMap((line) => [...line.replace(/'[^']*'/g, "").matchAll(/(?:^|\s|\$\()tollbox (?!tollbox )([a-z][^|;&#)]*)/g)]);
+  ].flatMap((line) => [...line.replace(/'[^']*'|sudo -iu tollbox/g, "").matchAll(/(?:^|\s|\$\()tollbox ([a-z][^|;&#)]*)/g)]);
   assert.ok(shown.length > 60);
   for (const [line, words] of shown) {
     const name = names.find((name) => `${words} `.startsWith(`${name} `));
