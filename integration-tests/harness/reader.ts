@@ -48,7 +48,9 @@ function expectShown(printed: string, shown: string): void {
 // No test may reach a registry, so this links the tests' own copies of just the packages that are named.
 const npm = `npm() {
   for name in "\${@:2}"; do
-    test -d "$PACKAGES/$name" && mkdir -p "$(dirname "node_modules/$name")" && ln -s "$PACKAGES/$name" "node_modules/$name"
+    test -d "$PACKAGES/$name"
+    mkdir -p "$(dirname "node_modules/$name")"
+    ln -s "$PACKAGES/$name" "node_modules/$name"
   done
 }`;
 
