@@ -68,6 +68,16 @@ async function readLog(stack: Stack): Promise<Map<string, Buffer>> {
   return entries;
 }
 
+/** The receipts of all jobs so far, for calls whose replies do not name theirs. */
+export async function allReceipts(stack: Stack): Promise<Entry[]> {
+  const entries = [...(await readLog(stack)).values()].map((entry) => JSON.parse(entry.toString()) as Entry);
+  return entries.filter(({ kind }) => kind === "job");
+}
+
+export function checkLauncher(receipts: Entry[], launcher: string): void {
+  assert.deepEqual([...new Set(receipts.map((receipt) => receipt.launcher))], [launcher]);
+}
+
 /**
  * Checks each reply's answer, how it was paid for, and that a receipt of its own covers it in the
  * signed log. Gives the receipts.

@@ -1,43 +1,36 @@
+import { fork } from "node:child_process";
+import { once } from "node:events";
+import { join } from "node:path";
+
 import { thisMachine } from "./meters/machine.ts";
 import type { Options } from "./options.ts";
-import { type Result, resultOf, type RowResult } from "./report/result.ts";
-import { rounded } from "./report/table.ts";
-import type { Row, Side, Turn } from "./row.ts";
+import type { Result, RowResult } from "./report/result.ts";
 
-const warmUpSeconds = 2;
-const quickSeconds = 0.2;
+/** What a row may take beyond its turns. Filling the long log needs the most. */
+const patienceSeconds = 420;
 
-async function runRow(row: Row, options: Options): Promise<RowResult> {
-  const { quick } = options;
-  const seconds = options.seconds ?? (quick ? quickSeconds : row.seconds);
-  const contest = row.open({ seconds, warmUpSeconds: quick ? 0 : warmUpSeconds, quick });
-  const turns: Record<Side, Turn[]> = { tollbox: [], baseline: [] };
-  try {
-    for (let turn = 0; turn < options.turns; turn++) {
-      // Neither side always follows the other.
-      for (const side of turn % 2 === 0 ? options.sides : options.sides.toReversed()) {
-        const measured = await contest[side]();
-        turns[side].push(measured);
-        const values = Object.entries(measured.values).map(([key, value]) => `${key} ${rounded(value)}`);
-        console.error(`==> ${Math.round(process.uptime())} s: ${row.name}, ${side}: ${values.join(", ")}`);
-      }
-    }
-  } finally {
-    await contest.close?.();
-  }
-  return resultOf({ ...row, seconds }, turns);
+/** In a process of its own, so that neither its heap, nor a crash or a hang, touches another row. */
+async function runRow(name: string, options: Options): Promise<RowResult | undefined> {
+  const timeout = Math.ceil(1000 * (patienceSeconds + 4 * options.turns * (options.seconds ?? 10)));
+  const child = fork(join(import.meta.dirname, "turns.ts"), [name, JSON.stringify(options)], { timeout });
+  const stop = () => child.kill();
+  process.once("exit", stop);
+  let result: RowResult | undefined;
+  child.once("message", (message) => (result = message as RowResult));
+  await once(child, "close");
+  process.off("exit", stop);
+  if (!result) console.error(`==> The row ${name} ${child.killed ? "took too long" : "failed"}.`);
+  return result;
 }
 
 /** Calls `save` as the result grows. A row that fails is reported and left out, and the rest go on. */
-export async function compare(rows: Row[], options: Options, save: (result: Result) => void): Promise<Result> {
+export async function compare(options: Options, save: (result: Result) => void): Promise<Result> {
   const result: Result = { date: new Date().toISOString(), machine: thisMachine(), quick: options.quick, rows: [] };
   save(result);
-  for (const row of rows) {
-    try {
-      result.rows.push(await runRow(row, options));
-    } catch (error) {
-      console.error(`==> The row ${row.name} failed.`, error);
-    }
+  for (const name of options.rows) {
+    console.error(`==> ${Math.round(process.uptime())} s: ${name}`);
+    const row = await runRow(name, options);
+    if (row) result.rows.push(row);
     save(result);
   }
   return result;

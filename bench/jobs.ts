@@ -59,6 +59,15 @@ export function shellJob(): Job {
   };
 }
 
+export function sessionJob(sessionId: string, command: string, output: string): Job {
+  return {
+    path: `/sessions/${sessionId}/exec`,
+    operation: "sandbox_exec",
+    body: { command, timeout_ms: 60_000 },
+    check: (reply) => assert.deepEqual([reply.exitCode, reply.stdout, reply.stderr], [0, output, ""]),
+  };
+}
+
 export const sumScript = (end: number) => ({
   code: `print(sum(range(${end})))`,
   output: `${(end * (end - 1)) / 2}\n`,

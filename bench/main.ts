@@ -5,11 +5,11 @@ import { checkout } from "../integration-tests/harness/shell.ts";
 import { compare } from "./compare.ts";
 import { type Options, parseOptions, usage } from "./options.ts";
 import { publish } from "./report/publish.ts";
+import { missingFrom } from "./report/result.ts";
 import { asText, details, figuresTable } from "./report/table.ts";
 import { rows } from "./rows/index.ts";
 import { isFlat, soakTable } from "./soak/result.ts";
 import { soak } from "./soak/soak.ts";
-import { withStack } from "./tollbox.ts";
 
 const names = rows.map(({ name }) => name);
 
@@ -29,14 +29,15 @@ function save({ json }: Options, result: object): void {
 
 /** A missed target is no failure, but a row that could not be measured is. */
 async function runRows(options: Options): Promise<boolean> {
-  const chosen = rows.filter(({ name }) => options.rows.includes(name));
-  const result = await compare(chosen, options, (soFar) => save(options, soFar));
+  const result = await compare(options, (soFar) => save(options, soFar));
   process.stdout.write(asText(figuresTable(result.rows)) + (options.detail ? details(result.rows) : ""));
-  return result.rows.length === chosen.length;
+  const failed = missingFrom(result.rows, options.rows);
+  if (failed.length > 0) console.error(`==> Not measured: ${failed.join(",")}`);
+  return failed.length === 0;
 }
 
 async function runSoak(minutes: number, options: Options): Promise<boolean> {
-  const result = await withStack((stack) => soak(stack, minutes));
+  const result = await soak(minutes);
   const jobs = Object.entries(result.jobs).map(([kind, count]) => `${kind} ${count}`);
   console.log(`${asText(soakTable(result.trends))}\nJobs: ${jobs.join(", ")}. The audit is clean.`);
   save(options, result);
@@ -50,7 +51,8 @@ const options = orRefuse(() => parseOptions(process.argv.slice(2), names));
 if (options.help) {
   process.stdout.write(usage(names));
 } else if (options.publish.length > 0) {
-  orRefuse(() => publish(options.publish, names, join(checkout, "docs")));
+  const missing = orRefuse(() => publish(options.publish, names, join(checkout, "docs")));
+  if (missing.length > 0) console.error(`==> The page lacks some rows. Run --only ${missing.join(",")}, and name that file too.`);
 } else {
   const passed = await (options.soakMinutes ? runSoak(options.soakMinutes, options) : runRows(options));
   process.exitCode = passed ? 0 : 1;

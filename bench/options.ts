@@ -6,7 +6,7 @@ export const usage = (rowNames: string[]): string => `Usage: bench/run [OPTION..
 
   --only ROW,...     ${rowNames.join(", ")}
   --side SIDE        Run only tollbox, or only baseline
-  --turns N          How often each side runs; 3 by default
+  --turns N          How often each side runs; 3 by default, and fewer in some rows
   --seconds N        How long each turn is timed, in place of the row's own length
   --quick            One tiny turn, which shows only that the rows work
   --detail           Also print each process's CPU time, and each step's time

@@ -3,7 +3,8 @@ import assert from "node:assert/strict";
 import { createPublicClient, type Hex, http } from "viem";
 
 import type { Stack } from "../integration-tests/harness/stack.ts";
-import { Wallet } from "../integration-tests/harness/wallet.ts";
+import { atOnce } from "../integration-tests/harness/wait.ts";
+import type { Wallet } from "../integration-tests/harness/wallet.ts";
 import { cent, decodeHeader, secondsFromNow } from "../integration-tests/harness/x402.ts";
 import { callOf, hashJob, type JobCall } from "./jobs.ts";
 import { parseResponse } from "./load/connection.ts";
@@ -13,23 +14,23 @@ export interface PaidCall extends JobCall {
   payer: Hex;
 }
 
-/** Wallets, and calls that they have signed beforehand. Every new chain takes the same ones. */
+/** Wallets, and calls that they have signed beforehand. */
 export class Payers {
   readonly #payers: { wallet: Wallet; calls: PaidCall[] }[];
 
-  constructor(stack: Stack, count: number) {
-    this.#payers = Array.from({ length: count }, () => ({ wallet: new Wallet(stack.chain), calls: [] }));
+  private constructor(wallets: Wallet[]) {
+    this.#payers = wallets.map((wallet) => ({ wallet, calls: [] }));
+  }
+
+  static async funded(stack: Stack, count: number): Promise<Payers> {
+    return new Payers(await atOnce(count, () => stack.wallet(1_000_000)));
   }
 
   get addresses(): Hex[] {
     return this.#payers.map(({ wallet }) => wallet.address);
   }
 
-  async fund(stack: Stack): Promise<void> {
-    for (const { wallet } of this.#payers) await stack.chain.mint(wallet.address, 1_000_000n * cent);
-  }
-
-  /** Signs until each payer has that many calls. */
+  /** Signs until each payer has that many calls in hand. */
   async sign(count: number): Promise<void> {
     for (const { wallet, calls } of this.#payers) {
       while (calls.length < count) {
@@ -39,16 +40,8 @@ export class Payers {
     }
   }
 
-  /** Deals each payer's calls to one connection, from the first. */
-  dealer(): (connection: number) => PaidCall | undefined {
-    const dealt = this.#payers.map(() => 0);
-    return (connection) => {
-      const index = dealt[connection] ?? 0;
-      const call = this.#payers[connection]?.calls[index];
-      if (call) dealt[connection] = index + 1;
-      return call;
-    };
-  }
+  /** Deals each payer's calls to one connection, the oldest first. */
+  readonly next = (connection: number): PaidCall | undefined => this.#payers[connection]?.calls.shift();
 }
 
 /** The transaction that a reply says it was paid by. */

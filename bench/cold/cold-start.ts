@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
-import { execFile } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
 import { join } from "node:path";
 import { promisify } from "node:util";
 
@@ -56,4 +57,19 @@ export async function timeColdStarts(program: Program, traffic: Traffic, pace: P
   const { micros, runs } = await startRepeatedly(program, traffic, pace.seconds);
   const values = timings(runs.map((run) => run.micros / 1000), micros / 1e6);
   return { values, profile: await stop(runs.length) };
+}
+
+/** Runs a program once, for work that is long beside Node's own part. The clock starts when it has been executed. */
+export async function timeOnce({ argv: [program = "", ...args], output }: Program): Promise<{ firstOutputMs: number; ms: number }> {
+  const child = spawn(program, args, { stdio: ["ignore", "pipe", "inherit"] });
+  const start = performance.now();
+  let [printed, firstOutputMs] = ["", NaN];
+  child.stdout.setEncoding("utf8").on("data", (text: string) => {
+    if (!printed) firstOutputMs = performance.now() - start;
+    printed += text;
+  });
+  await once(child, "close");
+  const ms = performance.now() - start;
+  assert.deepEqual({ exitCode: child.exitCode, output: printed }, { exitCode: 0, output });
+  return { firstOutputMs, ms };
 }

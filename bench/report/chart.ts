@@ -1,12 +1,12 @@
-import type { FigureResult, RowResult } from "./result.ts";
+import { type FigureResult, ratioOf, type RowResult } from "./result.ts";
 import { rounded } from "./table.ts";
 
-const [width, left, right, top, lineHeight] = [760, 230, 70, 58, 24];
-const colors = { met: "#1a7f37", missed: "#cf222e", text: "#1f2328", grid: "#d1d9e0" };
+const [width, left, right, top, lineHeight] = [860, 290, 70, 58, 22];
+const colors = { met: "#1a7f37", missed: "#cf222e", noTarget: "#818b98", text: "#1f2328", grid: "#d1d9e0" };
 
 /** How many times better than the baseline a ratio is, whichever way its figure improves. */
 export const advantage = (ratio: number, { target }: FigureResult): number =>
-  target.is === "at least" ? ratio : 1 / ratio;
+  target?.is === "at least" ? ratio : 1 / ratio;
 
 const escaped = (text: string) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
 
@@ -22,11 +22,11 @@ export function chart(rows: RowResult[]): string {
     row.figures.map((figure) => ({
       name: `${row.name}: ${figure.label}`,
       reached: advantage(figure.ratio ?? NaN, figure),
-      wanted: advantage(figure.target.ratio, figure),
-      color: figure.met ? colors.met : colors.missed,
+      wanted: figure.target && figure.baseline && advantage(ratioOf(figure.target, figure.baseline), figure),
+      color: figure.met === undefined ? colors.noTarget : figure.met ? colors.met : colors.missed,
     })),
   );
-  const doublings = bars.flatMap(({ reached, wanted }) => [Math.log2(reached), Math.log2(wanted)]);
+  const doublings = bars.flatMap(({ reached, wanted }) => [Math.log2(reached), Math.log2(wanted ?? 1)]);
   const [least, most] = [Math.floor(Math.min(-1, ...doublings)), Math.ceil(Math.max(1, ...doublings))];
   const xOf = (times: number) => left + Math.round(((Math.log2(times) - least) / (most - least)) * (width - left - right));
   const bottom = top + bars.length * lineHeight;
@@ -41,11 +41,11 @@ export function chart(rows: RowResult[]): string {
     return [
       label(left - 16, y + 16, "end", name),
       `<rect x="${from}" y="${y + 6}" width="${Math.max(2, to - from)}" height="12" fill="${color}"/>`,
-      upright(xOf(wanted), y + 2, y + 22, colors.text, 2),
+      ...(wanted ? [upright(xOf(wanted), y + 3, y + 21, colors.text, 2)] : []),
       label(width - 14, y + 16, "end", rounded(reached)),
     ];
   });
-  const title = "Times better than the baseline. A black mark is the target: green meets it, and red does not.";
+  const title = "Times better than the baseline. A black mark is the target: green meets it, red does not, and grey has none.";
   return [
     `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${width} ${bottom + 14}" width="${width}" role="img"` +
       ` font-family="sans-serif" font-size="13" fill="${colors.text}">`,

@@ -5,8 +5,8 @@ import { join } from "node:path";
 
 import { type SoakResult, soakTable } from "../soak/result.ts";
 import { chart } from "./chart.ts";
-import type { Machine, Result, RowResult } from "./result.ts";
-import { asMarkdown, figuresTable, profileTable, rounded } from "./table.ts";
+import { type Machine, missingFrom, type Result, type RowResult } from "./result.ts";
+import { asMarkdown, figuresTable, rounded, rowsTable } from "./table.ts";
 
 /** Replaces what lies between `<!-- NAME -->` and `<!-- /NAME -->`. */
 export function replacePart(page: string, name: string, text: string): string {
@@ -16,15 +16,11 @@ export function replacePart(page: string, name: string, text: string): string {
   return `${page.slice(0, start)}${open}\n${text}\n${page.slice(end)}`;
 }
 
-/** Each named row, from the last result that has both of its sides. */
+/** Each named row, from the last result that has both of its sides, if any has. */
 export function latestRows(results: Result[], names: string[]): RowResult[] {
   if (results.some(({ quick }) => quick)) throw new Error("The figures of --quick mean nothing.");
   const whole = results.flatMap(({ rows }) => rows).filter(({ figures }) => figures.every(({ ratio }) => ratio));
-  return names.map((name) => {
-    const row = whole.findLast((row) => row.name === name);
-    if (row) return row;
-    throw new Error(`No file has both sides of ${name}. Run it with --only, and name that file too.`);
-  });
+  return names.flatMap((name) => whole.findLast((row) => row.name === name) ?? []);
 }
 
 function setting({ date, machine }: { date: string; machine: Machine }): string {
@@ -32,15 +28,11 @@ function setting({ date, machine }: { date: string; machine: Machine }): string 
   return `Measured on ${date.slice(0, 10)}, on ${cores} cores (${processor}) with ${memoryGib} GiB and Linux ${kernel}.`;
 }
 
-function rowParts(result: Result, rows: RowResult[]): Record<string, string> {
-  const turns = [...new Set(rows.map(({ turns }) => turns.tollbox.length))].sort((a, b) => a - b).join(" or ");
-  const described = rows.map(({ name, work, baseline, seconds }) => [name, work, baseline, `${seconds} s`]);
+function rowParts(result: Result, rows: RowResult[], missing: string[]): Record<string, string> {
+  const lack = missing.length > 0 ? ` These rows failed or were not run: ${missing.join(", ")}.` : "";
   return {
-    figures: `${setting(result)} Turns for each side: ${turns}.\n\n${asMarkdown(figuresTable(rows))}`,
-    rows: asMarkdown([["Row", "Tollbox", "Baseline", "A turn"], ...described]),
-    cpu: asMarkdown(profileTable(rows, "tollbox", "cpu")),
-    "baseline-cpu": asMarkdown(profileTable(rows, "baseline", "cpu")),
-    steps: asMarkdown(profileTable(rows, "tollbox", "steps")),
+    figures: `${setting(result)}${lack}\n\n${asMarkdown(figuresTable(rows))}`,
+    rows: asMarkdown(rowsTable(rows)),
   };
 }
 
@@ -50,8 +42,8 @@ function soakPart(result: SoakResult): string {
   return `${setting(result)} ${run}\n\n${asMarkdown(soakTable(result.trends))}`;
 }
 
-/** The files are those of --json, from comparisons or a soak. */
-export function publish(files: string[], rowNames: string[], docs: string): void {
+/** The files are those of --json, from comparisons or a soak. Gives the rows that the page now says it lacks. */
+export function publish(files: string[], rowNames: string[], docs: string): string[] {
   const read = files.map((file) => JSON.parse(readFileSync(file, "utf8")) as Result | SoakResult);
   const results = read.filter((result) => "rows" in result);
   const soak = read.findLast((result) => "trends" in result);
@@ -59,9 +51,11 @@ export function publish(files: string[], rowNames: string[], docs: string): void
   if (!last && !soak) throw new Error("No file holds what --json writes.");
 
   const rows = last ? latestRows(results, rowNames) : [];
-  const parts = { ...(last && rowParts(last, rows)), ...(soak && { soak: soakPart(soak) }) };
+  const missing = last ? missingFrom(rows, rowNames) : [];
+  const parts = { ...(last && rowParts(last, rows, missing)), ...(soak && { soak: soakPart(soak) }) };
   const path = join(docs, "performance.md");
   const page = Object.entries(parts).reduce((text, [name, part]) => replacePart(text, name, part), readFileSync(path, "utf8"));
   writeFileSync(path, page);
   if (last) writeFileSync(join(docs, "images/performance.svg"), chart(rows));
+  return missing;
 }

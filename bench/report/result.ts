@@ -3,7 +3,7 @@
 import type { Figure, Profile, Row, Side, Target, Turn } from "../row.ts";
 import { medianByKey, summarize, type Summary } from "./statistics.ts";
 
-/** A side that did not run leaves its summary, the ratio and the verdict out. */
+/** A side that did not run leaves its summary, the ratio and the verdict out. With no target there is no verdict. */
 export interface FigureResult extends Figure, Partial<Record<Side, Summary>> {
   ratio?: number;
   met?: boolean;
@@ -30,10 +30,12 @@ export interface Result {
   rows: RowResult[];
 }
 
-export function meets(ratio: number, target: Target): boolean {
-  if (target.is === "at least") return ratio >= target.ratio;
-  return target.is === "at most" ? ratio <= target.ratio : ratio < target.ratio;
-}
+/** A target as a multiple of the baseline's figure. */
+export const ratioOf = (target: Target, baseline: Summary): number =>
+  "ratio" in target ? target.ratio : target.amount / baseline.median;
+
+export const missingFrom = (rows: RowResult[], names: string[]): string[] =>
+  names.filter((name) => !rows.some((row) => row.name === name));
 
 function summaryOf(turns: Turn[], key: string): Summary | undefined {
   if (turns.length === 0) return undefined;
@@ -49,7 +51,9 @@ function judge(figure: Figure, turns: Record<Side, Turn[]>): FigureResult {
   const baseline = summaryOf(turns.baseline, figure.key);
   if (!tollbox || !baseline) return { ...figure, tollbox, baseline };
   const ratio = tollbox.median / baseline.median;
-  return { ...figure, tollbox, baseline, ratio, met: meets(ratio, figure.target) };
+  const { target } = figure;
+  const met = target && (target.is === "at least" ? ratio >= ratioOf(target, baseline) : ratio <= ratioOf(target, baseline));
+  return { ...figure, tollbox, baseline, ratio, met };
 }
 
 function profileOf(turns: Turn[]): Profile | undefined {
@@ -61,9 +65,11 @@ function profileOf(turns: Turn[]): Profile | undefined {
   };
 }
 
-export function resultOf(row: Omit<Row, "open">, turns: Record<Side, Turn[]>): RowResult {
+export function resultOf(row: Omit<Row, "prepare">, turns: Record<Side, Turn[]>): RowResult {
   const { name, work, baseline, seconds } = row;
-  const figures = row.figures.map((figure) => judge(figure, turns));
+  const figures = row.figures
+    .filter(({ key, optional }) => !optional || turns.tollbox.some(({ values }) => key in values))
+    .map((figure) => judge(figure, turns));
   const profiles = { tollbox: profileOf(turns.tollbox), baseline: profileOf(turns.baseline) };
   return { name, work, baseline, seconds, figures, profiles, turns };
 }

@@ -14,7 +14,10 @@ function withSpread(summary: Summary | undefined): string {
   return min === max ? `${median}` : `${median} (${min}–${max})`;
 }
 
-const targetOf = ({ target }: FigureResult): string => `${target.is} ${target.ratio}x`;
+function targetOf({ target }: FigureResult): string {
+  if (!target) return "";
+  return `${target.is} ${"ratio" in target ? `${target.ratio}x` : rounded(target.amount)}`;
+}
 
 export function figuresTable(rows: RowResult[]): Table {
   const lines = rows.flatMap((row) =>
@@ -29,6 +32,17 @@ export function figuresTable(rows: RowResult[]): Table {
     ]),
   );
   return [["Row", "Figure", "Tollbox", "Baseline", "Ratio", "Target", ""], ...lines];
+}
+
+/** What each row compares, and its turns. */
+export function rowsTable(rows: RowResult[]): Table {
+  const lines = rows.map(({ name, work, baseline, seconds, turns }) => [
+    name,
+    work,
+    baseline,
+    `${turns.tollbox.length}${seconds ? ` × ${seconds} s` : ""}`,
+  ]);
+  return [["Row", "Tollbox", "Baseline", "Turns"], ...lines];
 }
 
 /** One part of each row's profile, in microseconds. It has no lines if no row has that part. */

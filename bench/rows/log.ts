@@ -10,8 +10,8 @@ import { httpRequest } from "../load/connection.ts";
 import { drive } from "../load/load.ts";
 import { mibOf } from "../meters/processes.ts";
 import { median } from "../report/statistics.ts";
-import { atMost, type Contest, type Pace, type Row, type Side, type Turn } from "../row.ts";
-import { startStack } from "../tollbox.ts";
+import { atMost, type Prepare, type Row } from "../row.ts";
+import { internalKey, startStack } from "../tollbox.ts";
 
 /** The most appends, and proofs, of a turn. More would make the short log a longer one. */
 const mostCalls = 300;
@@ -41,7 +41,7 @@ async function timeProofs(stack: Stack, size: number, seconds: number): Promise<
     stack,
     `SELECT '0x' || encode(leaf_hash, 'hex') FROM ledger.entries WHERE index IN (${indexes.join()}) ORDER BY random()`,
   );
-  const key = { "X-API-Key": stack.about.internalApiKey };
+  const key = internalKey(stack);
   const calls = hashes.split("\n").map((hash) => ({ hash, text: httpRequest(`/proofs/${hash}`, key) }));
   const { exchanges } = await drive({ url: stack.about.gatewayUrl, connections: 1, next: () => calls.pop() }, seconds);
   for (const { call, response } of exchanges) {
@@ -50,36 +50,20 @@ async function timeProofs(stack: Stack, size: number, seconds: number): Promise<
   return median(exchanges.map(({ ms }) => ms));
 }
 
-/** Both logs are filled once and then stay up, so that neither is timed while the other fills. */
-function contest({ quick, seconds }: Pace): Contest {
-  const sizes = quick ? { tollbox: 1000, baseline: 100 } : { tollbox: 1_000_000, baseline: 10_000 };
-  const stacks: Partial<Record<Side, Stack>> = {};
-
-  async function filled(side: Side): Promise<Stack> {
-    if (stacks[side]) return stacks[side];
-    const stack = (stacks[side] = await startStack());
-    await fillLog(stack, sizes[side]);
-    // Or PostgreSQL would do this by itself during a turn.
-    await output("psql", ["-Xqc", "VACUUM ANALYZE", stack.about.databaseUrl]);
-    if (!quick) await sleep(1000 * restSeconds);
-    return stack;
-  }
-
-  async function turn(side: Side): Promise<Turn> {
-    await filled("tollbox");
-    await filled("baseline");
-    const stack = await filled(side);
+const logOf = (fullSize: number, quickSize: number): Prepare => async ({ quick, defer }) => {
+  const size = quick ? quickSize : fullSize;
+  const stack = await startStack(defer);
+  await fillLog(stack, size);
+  // Or PostgreSQL would do this by itself during a turn.
+  await output("psql", ["-Xqc", "VACUUM ANALYZE", stack.about.databaseUrl]);
+  const rested = sleep(quick ? 0 : 1000 * restSeconds);
+  return async ({ seconds }) => {
+    await rested;
     const append = await timeAppends(stack, seconds);
-    const proof = await timeProofs(stack, sizes[side], seconds);
+    const proof = await timeProofs(stack, size, seconds);
     return { values: { append, proof, memory: mibOf(stack.about.pids.ledger, "Anonymous") } };
-  }
-
-  return {
-    tollbox: () => turn("tollbox"),
-    baseline: () => turn("baseline"),
-    close: async () => void (await Promise.all(Object.values(stacks).map((stack) => stack.close()))),
   };
-}
+};
 
 export const log: Row = {
   name: "log",
@@ -91,5 +75,5 @@ export const log: Row = {
     { key: "memory", label: "ledger's own memory", unit: "MiB", target: atMost(1.2) },
   ],
   seconds: 1,
-  open: contest,
+  prepare: { tollbox: logOf(1_000_000, 1000), baseline: logOf(10_000, 100) },
 };

@@ -5,11 +5,14 @@ import { quiet } from "../../integration-tests/harness/books.ts";
 import { run, tollbox } from "../../integration-tests/harness/programs.ts";
 import type { Stack } from "../../integration-tests/harness/stack.ts";
 import { services } from "../../integration-tests/harness/supervisor.ts";
+import { withCleanup } from "../cleanup.ts";
 import { thisMachine } from "../meters/machine.ts";
 import { type Footprint, footprintOf } from "../meters/processes.ts";
+import { startStack } from "../tollbox.ts";
 import { leastSamples } from "./flatness.ts";
 import { mixOn } from "./mix.ts";
 import { type SoakResult, trendsOf } from "./result.ts";
+import { sessionPlaces } from "./sessions.ts";
 
 const longestRoundSeconds = 5;
 
@@ -21,8 +24,7 @@ async function audit(stack: Stack, minutes: number): Promise<void> {
   console.error(`==> The audit was clean, and took ${Math.round((performance.now() - start) / 1000)} s`);
 }
 
-/** Throws on a wrong reply or an audit that finds a mismatch. Whether it was flat is in the result. */
-export async function soak(stack: Stack, minutes: number): Promise<SoakResult> {
+async function soakOn(stack: Stack, minutes: number): Promise<SoakResult> {
   const date = new Date().toISOString();
   const mix = await mixOn(stack);
   const samples: Record<string, Footprint[]> = {};
@@ -42,4 +44,9 @@ export async function soak(stack: Stack, minutes: number): Promise<SoakResult> {
   await audit(stack, minutes);
   const trends = Object.fromEntries(Object.entries(samples).map(([service, own]) => [service, trendsOf(own)]));
   return { date, machine: thisMachine(), minutes, jobs, trends, samples };
+}
+
+/** Throws on a wrong reply or an audit that finds a mismatch. Whether it was flat is in the result. */
+export function soak(minutes: number): Promise<SoakResult> {
+  return withCleanup(async (defer) => soakOn(await startStack(defer, { executor: { sessions: sessionPlaces } }), minutes));
 }
