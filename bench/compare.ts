@@ -8,11 +8,12 @@ import type { Result, RowResult } from "./report/result.ts";
 
 /** What a row may take beyond its turns. Filling the long log needs the most. */
 const patienceSeconds = 420;
+const execArgv = ["--disable-warning=ExperimentalWarning"];
 
 /** In a process of its own, so that neither its heap, nor a crash or a hang, touches another row. */
 async function runRow(name: string, options: Options): Promise<RowResult | undefined> {
   const timeout = Math.ceil(1000 * (patienceSeconds + 4 * options.turns * (options.seconds ?? 10)));
-  const child = fork(join(import.meta.dirname, "turns.ts"), [name, JSON.stringify(options)], { timeout });
+  const child = fork(join(import.meta.dirname, "turns.ts"), [name, JSON.stringify(options)], { timeout, execArgv });
   const stop = () => child.kill();
   process.once("exit", stop);
   let result: RowResult | undefined;

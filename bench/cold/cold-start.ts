@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { execFile, spawn } from "node:child_process";
+import { type ChildProcessWithoutNullStreams, execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
 import { promisify } from "node:util";
@@ -59,9 +59,16 @@ export async function timeColdStarts(program: Program, traffic: Traffic, pace: P
   return { values, profile: await stop(runs.length) };
 }
 
+/** Its errors are copied to ours. It does not inherit that stream, since gVisor shuts down a socket that it is given. */
+export function launch([program = "", ...args]: string[]): ChildProcessWithoutNullStreams {
+  const child = spawn(program, args);
+  child.stderr.on("data", (text: Buffer) => process.stderr.write(text));
+  return child;
+}
+
 /** Runs a program once, for work that is long beside Node's own part. The clock starts when it has been executed. */
-export async function timeOnce({ argv: [program = "", ...args], output }: Program): Promise<{ firstOutputMs: number; ms: number }> {
-  const child = spawn(program, args, { stdio: ["ignore", "pipe", "inherit"] });
+export async function timeOnce({ argv, output }: Program): Promise<{ firstOutputMs: number; ms: number }> {
+  const child = launch(argv);
   const start = performance.now();
   let [printed, firstOutputMs] = ["", NaN];
   child.stdout.setEncoding("utf8").on("data", (text: string) => {

@@ -1,7 +1,6 @@
 // gVisor by itself, on the sandbox's image, with no cgroup and no namespaces around it.
 
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -9,7 +8,7 @@ import { join } from "node:path";
 import { run } from "../../integration-tests/harness/programs.ts";
 import { waitFor } from "../../integration-tests/harness/wait.ts";
 import { type Defer, temporaryFolder } from "../cleanup.ts";
-import { environment } from "./cold-start.ts";
+import { environment, launch } from "./cold-start.ts";
 import { built, image, scratchBytes, scratchFolders } from "./programs.ts";
 
 /** How it differs from the gVisor that the executor starts. */
@@ -64,8 +63,7 @@ export async function startIdleRunsc(defer: Defer): Promise<(args: string[]) => 
   const runsc = new Runsc(defer, ["/bin/sh", "-c", "echo ready; exec cat"]);
   // Its control socket may be named after it alone.
   const name = crypto.randomUUID();
-  const [program = "", ...args] = runsc.run(name);
-  const child = spawn(program, args, { stdio: ["pipe", "pipe", "inherit"] });
+  const child = launch(runsc.run(name));
   const closed = once(child, "close");
   defer(async () => {
     assert.equal(child.exitCode, null, "an idle runsc ended by itself");
@@ -74,6 +72,7 @@ export async function startIdleRunsc(defer: Defer): Promise<(args: string[]) => 
   });
   assert.equal(String(await Promise.race([once(child.stdout, "data"), closed])), "ready\n");
   // runsc records that the sandbox runs only after it has started it.
-  await waitFor("runsc to record its sandbox", async () => (await run(program, runsc.exec(name, ["/bin/true"]).slice(1))).exitCode === 0);
+  const [program = "", ...args] = runsc.exec(name, ["/bin/true"]);
+  await waitFor("runsc to record its sandbox", async () => (await run(program, args)).exitCode === 0);
   return (command) => runsc.exec(name, command);
 }
