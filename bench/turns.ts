@@ -14,9 +14,9 @@ import { rows } from "./rows/index.ts";
 const warmUpSeconds = { first: 2, later: 0.5 };
 const quickSeconds = 0.2;
 
-/** Waits up to 2 s for the machine to use under a fifth of a core, so that no side pays for the other's chores. */
+/** Waits up to a second for the machine to use under a fifth of a core, so that no side pays for the other's chores. */
 async function settle(): Promise<void> {
-  for (let tries = 0; tries < 20; tries++) {
+  for (let tries = 0; tries < 10; tries++) {
     const before = machineTime();
     await sleep(100);
     if (machineTime() - before < 20_000) return;

@@ -70,7 +70,7 @@ export const sandboxRows: Row[] = [
     work: "`sandbox.run` of Python, 2 calls a second",
     baseline: "A cold `runsc run` of the same script",
     figures: [p50(atMost(0.12))],
-    seconds: 3.5,
+    seconds: 3,
     prepare: gvisor({ connections: 1, perSecond: 2 }),
   },
   {

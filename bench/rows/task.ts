@@ -76,7 +76,7 @@ export const task: Row = {
   work: "Committing 200 files, making a virtual environment and running 100 tests, under gVisor",
   baseline: "The same in a session under `namespaces`",
   figures,
-  mostTurns: 2,
+  mostTurns: 1,
   prepare: {
     async tollbox({ quick, defer }) {
       const stack = await startStack(defer, underGvisor);

@@ -48,7 +48,7 @@ const express: Prepare = async ({ defer }) => {
   };
 };
 
-const shared = { baseline: "Express and `pg`", seconds: 2.5 };
+const shared = { baseline: "Express and `pg`", seconds: 2 };
 
 export const toolRows: Row[] = [
   {
