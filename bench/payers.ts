@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 
-import { createPublicClient, type Hex, http } from "viem";
+import { createPublicClient, erc20Abi, type Hex, http } from "viem";
 
 import type { Stack } from "../integration-tests/harness/stack.ts";
-import { atOnce } from "../integration-tests/harness/wait.ts";
+import { atOnce, patienceMs } from "../integration-tests/harness/wait.ts";
 import type { Wallet } from "../integration-tests/harness/wallet.ts";
 import { cent, decodeHeader, secondsFromNow } from "../integration-tests/harness/x402.ts";
 import { callOf, hashJob, type JobCall } from "./jobs.ts";
@@ -44,6 +44,10 @@ export class Payers {
   readonly next = (connection: number): PaidCall | undefined => this.#payers[connection]?.calls.shift();
 }
 
+/** The logs of a row's payments pass the 10 MiB that viem takes by default. */
+const chainOf = ({ about }: Stack) =>
+  createPublicClient({ transport: http(about.rpcUrl, { batch: true, maxResponseBodySize: false, timeout: patienceMs }) });
+
 /** The transaction that a reply says it was paid by. */
 function transactionOf({ response }: Exchange<PaidCall>): Hex {
   const { status, header, text } = parseResponse(response);
@@ -56,14 +60,17 @@ function transactionOf({ response }: Exchange<PaidCall>): Hex {
 /** Checks in the token's logs that the payers paid a cent in each reply's transaction, and no more. */
 export async function checkCharges(stack: Stack, exchanges: Exchange<PaidCall>[], payers: Hex[]): Promise<void> {
   const claimed = exchanges.map((exchange) => `${transactionOf(exchange)} ${exchange.call.payer} ${cent}`);
-  const charges = (await stack.chain.charges()).filter(({ payer }) => payers.includes(payer));
-  const logged = charges.map(({ transaction, payer, amount }) => `${transaction} ${payer} ${amount}`);
+  const { usdc: address, payTo: to } = stack.about;
+  const filter = { address, abi: erc20Abi, eventName: "Transfer", args: { to }, fromBlock: 0n, strict: true } as const;
+  const logged = (await chainOf(stack).getContractEvents(filter))
+    .filter(({ args }) => payers.includes(args.from))
+    .map(({ transactionHash, args }) => `${transactionHash} ${args.from} ${args.value}`);
   assert.deepEqual(claimed.sort(), logged.sort());
 }
 
 /** The gas of the transactions that settled these calls, for each call. */
 export async function gasPerPayment(stack: Stack, exchanges: Exchange<PaidCall>[]): Promise<number> {
-  const chain = createPublicClient({ transport: http(stack.about.rpcUrl, { batch: true }) });
+  const chain = chainOf(stack);
   const hashes = [...new Set(exchanges.map(transactionOf))];
   const receipts = await Promise.all(hashes.map((hash) => chain.getTransactionReceipt({ hash })));
   return receipts.reduce((gas, { gasUsed }) => gas + Number(gasUsed), 0) / exchanges.length;

@@ -21,7 +21,8 @@ import { buyCredit, internalKey, policyWithLimit, startStack } from "./tollbox.t
 
 const bench = (...args: string[]) => promisify(execFile)(process.execPath, [join(import.meta.dirname, "main.ts"), ...args]);
 
-const quickRun = (...names: string[]) => compare(parseOptions(["--quick"], names), () => undefined);
+/** Two turns, since a side keeps its stack from one to the next. */
+const quickRun = (name: string) => compare(parseOptions(["--quick", "--turns", "2"], [name]), () => undefined);
 
 async function smoke({ name, figures }: Row): Promise<void> {
   const measured = (await quickRun(name)).rows.flatMap((row) => row.figures);
