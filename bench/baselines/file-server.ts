@@ -18,3 +18,5 @@ const server = createServer((request, response) => {
   }
 });
 server.listen(0, "127.0.0.1", () => console.log((server.address() as AddressInfo).port));
+// It idles between turns, and a socket that it closed just as the client took it would fail a call.
+server.keepAliveTimeout = 0;

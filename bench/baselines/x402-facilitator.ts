@@ -32,3 +32,5 @@ for (const step of ["verify", "settle"] as const) {
 }
 
 const server = app.listen(0, "127.0.0.1", () => console.log((server.address() as AddressInfo).port));
+// It idles between turns, and a socket that it closed just as the client took it would fail a call.
+server.keepAliveTimeout = 0;
