@@ -40,6 +40,18 @@ absl::StatusOr<std::unique_ptr<cgroups::Tree>> OpenCgroups(const Settings& setti
   return tree;
 }
 
+// Repeated, since a container's runtime turns it on again whenever it updates the container.
+absl::Duration KeepGroupOomKillOff(const cgroups::Tree* tree) {
+  if (tree == nullptr) return absl::Hours(24);
+  const absl::Status status = tree->DisableGroupOomKill();
+  if (status.ok()) return absl::Seconds(1);
+  log::Warning(
+      "if memory runs out, every sandbox will end. Set the kubelet's "
+      "singleProcessOOMKill, or the unit's OOMPolicy=continue.",
+      {{"cause", status.message()}});
+  return absl::Hours(1);
+}
+
 // Gives an empty path if there can be no disks.
 std::filesystem::path FindDiskFolder(const Settings& settings) {
   const absl::StatusOr<std::filesystem::path> folder =
@@ -108,6 +120,7 @@ absl::Status Run(service::Runtime& runtime) {
   if (shop.is_selling && !process::IsRoot()) {
     ABSL_RETURN_IF_ERROR(TakeSubordinateUser(settings.sandbox_uid));
   }
+  const Periodic oom_group([&] { return KeepGroupOomKillOff(cgroups.get()); });
   const Periodic gvisor_age([&] { return SampleGvisorRelease(shop, settings, runtime.metrics); });
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Images> images, Images::Open(settings.images));
   Launchers launchers(NewLaunchers(settings, {.libexec = prefix / "libexec",

@@ -138,4 +138,10 @@ absl::StatusOr<std::unique_ptr<Group>> Tree::NewGroup(const Resources& limits) {
   return Group::Create(layout_.Child(absl::StrCat(++groups_made_)), limits, notices_.get());
 }
 
+absl::Status Tree::DisableGroupOomKill() const {
+  const fs::path file = layout_.memory.parent_path() / "memory.oom.group";
+  // Neither v1 nor the root group has the file.
+  return ReadNumber(file).value_or(0) == 0 ? absl::OkStatus() : Write(file, "0");
+}
+
 }  // namespace tollbox::executor::cgroups

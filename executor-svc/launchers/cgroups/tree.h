@@ -25,6 +25,10 @@ class Tree {
   ~Tree();
 
   absl::StatusOr<std::unique_ptr<Group>> NewGroup(const Resources& limits);
+  // A kubelet sets a container's memory.oom.group, by which the kernel kills all of its processes
+  // when it kills one. This clears that on the group that holds the tree, so that a shortage there,
+  // or on the whole machine, ends one sandbox and not the executor with all the others.
+  absl::Status DisableGroupOomKill() const;
   const Layout& layout() const { return layout_; }
 
  private:
