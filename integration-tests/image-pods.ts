@@ -1,5 +1,4 @@
-// What image.test.ts runs in its own network. The long form takes the image through its OCI archive.
-// The short form runs from the files that would be packed.
+// What image.test.ts runs in its own network. The pods run from the files that would be packed.
 
 import assert from "node:assert/strict";
 import { chmodSync, cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
@@ -26,33 +25,26 @@ import {
   waitFor,
 } from "./harness/index.ts";
 import { k8s, parseManifests, renderOverlay, workloadsIn } from "./harness/manifests.ts";
-import { runToEnd, unpackImage } from "./harness/oci.ts";
+import { runToEnd } from "./harness/oci.ts";
 import { OperatorDatabase } from "./harness/operator-database.ts";
 import { Pod } from "./harness/pods.ts";
+import { forwardPort } from "./harness/ports.ts";
 import { Session } from "./harness/sessions.ts";
 
 assert.deepEqual(Object.keys(networkInterfaces()), ["lo"], "Run image.test.ts, and not this file.");
-const long = Boolean(process.env.TOLLBOX_TEST_LONG);
 process.umask(0o022);
 const folder = mkdtempSync(join(tmpdir(), "tollbox-pods-"));
 chmodSync(folder, 0o755);
 process.once("exit", () => rmSync(folder, { recursive: true }));
 
-async function makeImage() {
-  const [root, archive] = [join(folder, "root"), join(folder, "image.tar")];
-  await runToEnd(join(k8s, "image/lay-out"), [root]);
-  if (!long) return { root, environment: ["PATH=/opt/tollbox/bin"] };
-  await runToEnd(join(k8s, "image/pack"), [root, archive]);
-  const unpacked = await unpackImage(archive, join(folder, "unpacked"));
-  return { root: unpacked.root, environment: unpacked.config.Env };
-}
-
-const image = await makeImage();
+const image = { root: join(folder, "root"), environment: ["PATH=/opt/tollbox/bin"] };
+await runToEnd(join(k8s, "image/lay-out"), [image.root]);
 // It lends its PostgreSQL and its chain. Its own services stay idle.
 const host = await Stack.start({ plain: true, config: { local: { first_call: false } } });
 after(() => host.close());
 const database = new OperatorDatabase(host);
 const fromOperator = await database.serve();
+await forwardPort(5432, database.port);
 const bucket = await Bucket.create(join(folder, "bucket"));
 after(() => bucket.stop());
 const http = new Client("http://127.0.0.1:8402");

@@ -1,4 +1,5 @@
-// The container image, and the five services run from it as the manifests say.
+// The container image, and the five services run from it as the manifests say, under a stand-in
+// for the kubelet. vm/pods.vm.ts has a real one.
 
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
@@ -23,7 +24,7 @@ import { unpackImage } from "./harness/oci.ts";
 const folder = mkdtempSync(join(tmpdir(), "tollbox-image-"));
 after(() => rmSync(folder, { recursive: true }));
 
-test("the packer gives the same bytes twice, which umoci unpacks as the Containerfile says", async () => {
+test("the packer gives the same bytes twice, which umoci unpacks to the same files", async () => {
   const tree = join(folder, "tree");
   const files = ["opt/tollbox/share/images/default/digest", "opt/tollbox/bin/tollbox"];
   for (const file of files) {
@@ -40,8 +41,7 @@ test("the packer gives the same bytes twice, which umoci unpacks as the Containe
   const { root, config } = await unpackImage(first, join(folder, "small"));
   for (const file of files) assert.equal(readFileSync(join(root, file), "utf8"), file);
   assert.equal(readlinkSync(join(root, "lib64")), "opt/tollbox");
-  const stated = `USER ${config.User}\nENV ${config.Env}\nCMD ${JSON.stringify(config.Cmd)}\n`;
-  assert.ok(readFileSync(join(k8s, "../Containerfile"), "utf8").endsWith(stated), stated);
+  assert.deepEqual(config, { User: "65532:65532", Env: ["PATH=/opt/tollbox/bin"], Cmd: ["tollbox", "--help"] });
 });
 
 const skip = process.getuid() !== 0 && "It takes root to be a kubelet.";
@@ -60,7 +60,7 @@ test("the services run from the image, in a network of their own", { skip }, (t)
     {
       env: { ...process.env, NODE_TEST_CONTEXT: undefined },
       encoding: "utf8",
-      timeout: process.env.TOLLBOX_TEST_LONG ? 1_200_000 : 280_000,
+      timeout: 280_000,
     },
   );
   assert.equal(status, 0, stdout + stderr);

@@ -1,10 +1,7 @@
-import { chownSync, readFileSync } from "node:fs";
-import { connect, createServer } from "node:net";
+import { chownSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { pipeline } from "node:stream";
 
 import type { Manifest } from "./manifests.ts";
-import { listen } from "./ports.ts";
 import { output, psql } from "./programs.ts";
 import type { Stack } from "./stack.ts";
 import { waitFor } from "./wait.ts";
@@ -14,15 +11,16 @@ type Cluster = Manifest<{
   managed: { roles: { name: string; passwordSecret: { name: string } }[] };
 }>;
 
-const nobody = 65534;
-
-/** Does CloudNativePG's part with a stack's PostgreSQL. It takes port 5432, and needs root. */
+/** Does CloudNativePG's part with a stack's PostgreSQL. */
 export class OperatorDatabase {
+  /** On loopback. Pods expect 5432. */
+  readonly port: number;
   readonly #url: string;
   readonly #folder: string;
 
   constructor(host: Stack) {
     this.#url = host.about.databaseUrl;
+    this.port = Number(new URL(this.#url).port);
     this.#folder = join(host.dataFolder, "postgres");
   }
 
@@ -32,24 +30,18 @@ export class OperatorDatabase {
     const request =
       "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -subj /CN=database-rw";
     await output("openssl", [...request.split(" "), "-keyout", key, "-out", certificate]);
-    for (const file of [key, certificate]) chownSync(file, nobody, nobody);
+    const { uid, gid } = statSync(this.#folder);
+    for (const file of [key, certificate]) chownSync(file, uid, gid);
     await psql(this.#url, "ALTER SYSTEM SET ssl = on", "SELECT pg_reload_conf()");
     await waitFor("TLS", async () => (await psql(this.#url, "SHOW ssl")) === "on");
 
-    const port = Number(new URL(this.#url).port);
-    const forwarder = createServer({ noDelay: true }, (client) => {
-      pipeline(client, connect({ port, host: "127.0.0.1", noDelay: true }), client, () => {});
-    });
-    await listen(forwarder.unref(), 5432);
-
-    const made = (kind: string, name: string) => ({
-      apiVersion: "v1",
-      kind,
-      metadata: { name, namespace: "tollbox" },
-      spec: {},
-    });
+    const inNamespace = (name: string) => ({ name, namespace: "tollbox" });
+    const headless = { clusterIP: "None", ports: [{ port: 5432 }] };
     const data = { "ca.crt": readFileSync(certificate, "base64") };
-    return [made("Service", "database-rw"), { ...made("Secret", "database-ca"), data }];
+    return [
+      { apiVersion: "v1", kind: "Service", metadata: inNamespace("database-rw"), spec: headless },
+      { apiVersion: "v1", kind: "Secret", metadata: inNamespace("database-ca"), data, spec: undefined },
+    ];
   }
 
   /** Makes the database and the roles that the Cluster describes, afresh. */

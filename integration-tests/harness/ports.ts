@@ -1,6 +1,7 @@
 import { randomInt } from "node:crypto";
 import { once } from "node:events";
-import { type AddressInfo, createServer, type Server } from "node:net";
+import { type AddressInfo, connect, createServer, type Server } from "node:net";
+import { pipeline } from "node:stream";
 
 /** Listens on loopback, and returns "host:port". */
 export async function listen(server: Server, port = 0): Promise<string> {
@@ -17,4 +18,12 @@ export async function freePort(): Promise<number> {
     await once(server.close(), "close");
     return port;
   }
+}
+
+/** Passes each connection on to another port of loopback, for as long as this process lasts. */
+export async function forwardPort(from: number, to: number): Promise<void> {
+  const forwarder = createServer({ noDelay: true }, (client) => {
+    pipeline(client, connect({ port: to, host: "127.0.0.1", noDelay: true }), client, () => {});
+  });
+  await listen(forwarder.unref(), from);
 }
