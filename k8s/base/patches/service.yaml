@@ -16,7 +16,7 @@ spec:
           image: tollbox
           args: [--config=/etc/tollbox/config/base.yaml, --config=/etc/tollbox/config/overlay.yaml]
           terminationMessagePolicy: FallbackToLogsOnError
-          startupProbe: {periodSeconds: 2, failureThreshold: 60}
+          startupProbe: {periodSeconds: 2, timeoutSeconds: 5, failureThreshold: 150}
           livenessProbe: {periodSeconds: 10, timeoutSeconds: 5}
           readinessProbe: {periodSeconds: 2, timeoutSeconds: 2, failureThreshold: 2}
           volumeMounts:

@@ -15,6 +15,10 @@ configMapGenerator:
 
 patches:
   - path: gateway.yaml
+  # So that all five, and a second executor during a rollout, fit a node with one core.
+  - target: {kind: Deployment|StatefulSet}
+    patch: |
+      - {op: replace, path: /spec/template/spec/containers/0/resources/requests/cpu, value: 100m}
   - patch: |
       apiVersion: apps/v1
       kind: Deployment
@@ -25,5 +29,5 @@ patches:
             containers:
               - name: service
                 resources:
-                  requests: {cpu: 250m, memory: 512Mi}
+                  requests: {memory: 512Mi}
                   limits: {memory: 3Gi}
