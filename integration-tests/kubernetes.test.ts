@@ -1,11 +1,11 @@
-// k8s/, against a real kube-apiserver. No pod is scheduled: image.test.ts runs the containers.
+// k8s/, against a real kube-apiserver. image.test.ts runs the containers, and vm/pods.vm.ts the pods.
 
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
 
-import { ApiServer } from "./harness/api-server.ts";
+import { ApiServer, standInDefinition } from "./harness/api-server.ts";
 import { expectFields, output } from "./harness/index.ts";
 import { k8s, parseManifests, renderOverlay, workloadsIn } from "./harness/manifests.ts";
 import { allowedConnections } from "./harness/network-policies.ts";
@@ -20,31 +20,9 @@ before(async () => {
 });
 after(() => server.stop());
 
-const asFile = (items) =>
-  server.file("list.json", JSON.stringify({ apiVersion: "v1", kind: "List", items }));
+const asFile = (items) => server.listFile(items);
+const kubectl = (...args) => server.succeed(...args);
 const strictly = ["--server-side", "--validate=strict", "--warnings-as-errors"];
-
-async function kubectl(...args) {
-  const { exitCode, stdout, stderr } = await server.kubectl(...args);
-  assert.equal(exitCode, 0, stderr);
-  return stdout;
-}
-
-/** Makes a kind known, with a schema that takes anything. */
-function standIn({ apiVersion, kind }) {
-  const [group, name] = apiVersion.split("/");
-  const plural = `${kind.toLowerCase()}s`;
-  const schema = {
-    openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true },
-  };
-  const versions = [{ name, served: true, storage: true, schema }];
-  return {
-    apiVersion: "apiextensions.k8s.io/v1",
-    kind: "CustomResourceDefinition",
-    metadata: { name: `${plural}.${group}` },
-    spec: { group, scope: "Namespaced", names: { kind, plural }, versions },
-  };
-}
 
 test("both overlays apply, after their secrets, with no unknown field and no warning", async (t) => {
   const real = join(process.env.TOLLBOX_TEST_DATA ?? "/nonexistent", "operator-crds");
@@ -57,7 +35,7 @@ test("both overlays apply, after their secrets, with no unknown field and no war
     "apply",
     "--server-side",
     "-f",
-    existsSync(real) ? real : asFile(custom.map(standIn)),
+    existsSync(real) ? real : asFile(custom.map(standInDefinition)),
   );
   await kubectl("wait", "--for=condition=Established", "--all", "crd");
 

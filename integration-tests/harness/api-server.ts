@@ -1,26 +1,33 @@
+import assert from "node:assert/strict";
 import { type ChildProcess, spawn } from "node:child_process";
-import { generateKeyPairSync, randomUUID } from "node:crypto";
+import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { existsSync, mkdtempSync, openSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, openSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
+import type { Manifest } from "./manifests.ts";
 import { freePort } from "./ports.ts";
-import { type Finished, run } from "./programs.ts";
+import { type Finished, output, run } from "./programs.ts";
 import { testTool } from "./test-tool.ts";
 import { waitFor } from "./wait.ts";
 
-/** A real kube-apiserver and etcd, on loopback. There is no controller and no node. */
+/** A real kube-apiserver and etcd, on loopback. It starts with no controller and no node. */
 export class ApiServer {
   readonly folder = mkdtempSync(join(tmpdir(), "tollbox-k8s-"));
+  /** An administrator's. It needs no other file. */
+  readonly kubeconfig = join(this.folder, "kubeconfig");
+  /** Self-signed. It shows this to its clients, and to kubelets. */
+  readonly certificate = join(this.folder, "apiserver.crt");
+  port = 0;
   readonly #programs: ChildProcess[] = [];
-  #flags: string[] = [];
   #kubectl = "";
 
   async start(): Promise<void> {
     this.#kubectl = await testTool("kubectl");
     const loopback = async () => `http://127.0.0.1:${await freePort()}`;
-    const [store, peers, port] = [await loopback(), await loopback(), await freePort()];
+    const [store, peers] = [await loopback(), await loopback()];
+    this.port = await freePort();
     await this.#spawn("etcd", {
       "data-dir": "etcd",
       "listen-client-urls": store,
@@ -31,49 +38,72 @@ export class ApiServer {
     });
 
     const token = randomUUID();
-    const { privateKey } = generateKeyPairSync("ec", { namedCurve: "P-256" });
-    const key = this.file(
-      "accounts.key",
-      String(privateKey.export({ type: "sec1", format: "pem" })),
-    );
+    const key = join(this.folder, "apiserver.key");
+    const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -subj /CN=apiserver";
+    const address = ["-addext", "subjectAltName=IP:127.0.0.1"];
+    await output("openssl", [...request.split(" "), ...address, "-keyout", key, "-out", this.certificate]);
     await this.#spawn("kube-apiserver", {
       "etcd-servers": store,
       "bind-address": "127.0.0.1",
       "advertise-address": "127.0.0.1",
-      "secure-port": port,
+      "secure-port": this.port,
       "endpoint-reconciler-type": "none",
-      "cert-dir": ".",
+      "tls-cert-file": this.certificate,
+      "tls-private-key-file": key,
+      "kubelet-client-certificate": this.certificate,
+      "kubelet-client-key": key,
+      "kubelet-preferred-address-types": "Hostname",
       "token-auth-file": this.file("tokens.csv", `${token},admin,admin,system:masters\n`),
       "authorization-mode": "RBAC",
       "allow-privileged": true,
       "service-cluster-ip-range": "10.96.0.0/16",
       "service-account-issuer": "https://kubernetes.invalid",
-      "service-account-key-file": key,
+      "service-account-key-file": this.certificate,
       "service-account-signing-key-file": key,
       // It waits for accounts that a controller would make.
       "disable-admission-plugins": "ServiceAccount",
     });
 
-    const certificate = join(this.folder, "apiserver.crt");
-    this.#flags = asFlags({
-      kubeconfig: this.file("kubeconfig", ""),
-      "cache-dir": join(this.folder, "cache"),
-      server: `https://127.0.0.1:${port}`,
-      "certificate-authority": certificate,
-      token,
-    });
+    this.#writeKubeconfig(token);
     await waitFor(`kube-apiserver, whose log is in ${this.folder}`, async () => {
-      return existsSync(certificate) && (await this.kubectl("get", "--raw=/readyz")).exitCode === 0;
+      return (await this.kubectl("get", "--raw=/readyz")).exitCode === 0;
     });
   }
 
+  /** Adds the scheduler and the controller manager. */
+  async startControllers(): Promise<void> {
+    const flags = { kubeconfig: this.kubeconfig, "leader-elect": false, "secure-port": 0 };
+    await this.#spawn("kube-scheduler", flags);
+    // An emulated node can be slow to report.
+    await this.#spawn("kube-controller-manager", { ...flags, "node-monitor-grace-period": "10m" });
+  }
+
+  /** The command that `kubectl` runs, less its arguments. */
+  get kubectlCommand(): [string, ...string[]] {
+    return [this.#kubectl, ...asFlags({ kubeconfig: this.kubeconfig, "cache-dir": join(this.folder, "cache") })];
+  }
+
+  /** One that waits for a condition ends by its own --timeout. */
   kubectl(...args: string[]): Promise<Finished> {
-    return run(this.#kubectl, [...this.#flags, ...args]);
+    const [program, ...flags] = this.kubectlCommand;
+    return run(program, [...flags, ...args], args.some((arg) => arg.startsWith("--timeout")) ? 0 : undefined);
+  }
+
+  /** Runs a kubectl that must succeed, and returns what it printed. */
+  async succeed(...args: string[]): Promise<string> {
+    const { exitCode, stdout, stderr } = await this.kubectl(...args);
+    assert.equal(exitCode, 0, stderr);
+    return stdout;
   }
 
   file(name: string, content: string): string {
     writeFileSync(join(this.folder, name), content);
     return join(this.folder, name);
+  }
+
+  /** Writes objects to a file, for `kubectl apply -f`. */
+  listFile(items: object[]): string {
+    return this.file("list.json", JSON.stringify({ apiVersion: "v1", kind: "List", items }));
   }
 
   async stop(): Promise<void> {
@@ -83,6 +113,22 @@ export class ApiServer {
     rmSync(this.folder, { recursive: true });
   }
 
+  #writeKubeconfig(token: string): void {
+    const cluster = {
+      server: `https://127.0.0.1:${this.port}`,
+      "certificate-authority-data": readFileSync(this.certificate, "base64"),
+    };
+    const config = {
+      apiVersion: "v1",
+      kind: "Config",
+      clusters: [{ name: "test", cluster }],
+      users: [{ name: "admin", user: { token } }],
+      contexts: [{ name: "test", context: { cluster: "test", user: "admin" } }],
+      "current-context": "test",
+    };
+    writeFileSync(this.kubeconfig, JSON.stringify(config));
+  }
+
   async #spawn(name: string, flags: object): Promise<void> {
     const log = openSync(join(this.folder, `${name}.log`), "w");
     const path = await testTool(name);
@@ -90,6 +136,22 @@ export class ApiServer {
     process.once("exit", () => program.kill("SIGKILL"));
     this.#programs.push(program);
   }
+}
+
+/** Makes an operator's kind known, with a schema that takes anything. */
+export function standInDefinition({ apiVersion, kind }: Manifest): object {
+  const [group, name] = apiVersion.split("/");
+  const plural = `${kind.toLowerCase()}s`;
+  const schema = {
+    openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true },
+  };
+  const versions = [{ name, served: true, storage: true, schema }];
+  return {
+    apiVersion: "apiextensions.k8s.io/v1",
+    kind: "CustomResourceDefinition",
+    metadata: { name: `${plural}.${group}` },
+    spec: { group, scope: "Namespaced", names: { kind, plural }, versions },
+  };
 }
 
 const asFlags = (flags: object) =>

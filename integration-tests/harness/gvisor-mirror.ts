@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { copyFileSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -9,7 +9,7 @@ import { output } from "./programs.ts";
 
 const archivePath = "/release/latest/x86_64/gvisor.tar.bz2";
 
-/** Stands in for gVisor's downloads, on loopback. Its runsc can only print a version. */
+/** Stands in for gVisor's downloads, on loopback. Unless it is given a real one, its runsc can only print a version. */
 export class GvisorMirror {
   archive = Buffer.alloc(0);
   published = "";
@@ -22,9 +22,9 @@ export class GvisorMirror {
     response.end(this.archive);
   });
 
-  static async start(): Promise<GvisorMirror> {
+  static async start(runsc?: string): Promise<GvisorMirror> {
     const mirror = new GvisorMirror();
-    await mirror.publish("20260928.0");
+    await mirror.publish("20260928.0", runsc);
     mirror.#address = await listen(mirror.#server.unref());
     return mirror;
   }
@@ -34,12 +34,13 @@ export class GvisorMirror {
     return { TOLLBOX_GVISOR_MIRROR: `http://${this.#address}`, no_proxy: "127.0.0.1" };
   }
 
-  async publish(version: string): Promise<void> {
+  async publish(version: string, runsc?: string): Promise<void> {
     const folder = mkdtempSync(join(tmpdir(), "tollbox-gvisor-"));
     mkdirSync(join(folder, "gvisor-bin"));
     for (const name of ["runsc", "containerd-shim-runsc-v1", "gvisor-bin/gvisor_sentry"]) {
       writeFileSync(join(folder, name), `#!/bin/sh\necho runsc version release-${version}\n`, { mode: 0o700 });
     }
+    if (runsc) copyFileSync(runsc, join(folder, "runsc"));
     const file = join(folder, "archive");
     await output("tar", ["-cjf", file, "-C", folder, "runsc", "containerd-shim-runsc-v1", "gvisor-bin"]);
     this.archive = readFileSync(file);

@@ -1,0 +1,147 @@
+// The local overlay as it is shipped, under a real kubelet and containerd, from the archive that
+// k8s/image/build makes. A plain PostgreSQL stands in for CloudNativePG. The tests share the cluster.
+
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { after, afterEach, before, test } from "node:test";
+
+import { standInDefinition } from "../harness/api-server.ts";
+import { Client, expectFields, expectProblem, expectResult, output, proveEntry, retrying, Stack, tollbox, verifyDigests } from "../harness/index.ts";
+import { k8s, parseManifests, renderOverlay, workloadsIn } from "../harness/manifests.ts";
+import { OperatorDatabase } from "../harness/operator-database.ts";
+import { Session } from "../harness/sessions.ts";
+import { Cluster, patiently } from "./cluster.ts";
+
+const cluster = new Cluster();
+const secrets = join(cluster.api.folder, "secrets");
+const secret = (name) => readFileSync(join(secrets, name), "utf8").trim();
+const overlay = parseManifests(await renderOverlay("local"));
+// It lends its PostgreSQL. Its own services stay idle.
+const host = await Stack.start({ plain: true, config: { payments: "off", local: { first_call: false } } });
+const database = new OperatorDatabase(host);
+let http, holder;
+
+before(() => cluster.start());
+afterEach(async (t) => t.passed || console.log(await cluster.describe()));
+after(() => Promise.all([cluster.stop(), host.close()]));
+
+/** Runs kubectl in a service's namespace. */
+function kubectl(service, ...args) {
+  return cluster.api.succeed("--namespace", service === "executor" ? "tollbox-sandboxes" : "tollbox", ...args);
+}
+
+async function podOf(service) {
+  const { items } = JSON.parse(await kubectl(service, "get", "pods", "-ojson", `-lapp.kubernetes.io/component=${service}`));
+  assert.equal(items.length, 1);
+  return items[0];
+}
+
+/** Reads a file of the cgroup that containerd made for a service's container. */
+async function readCgroup(service, file) {
+  const id = (await podOf(service)).status.containerStatuses[0].containerID.replace("containerd://", "");
+  return (await cluster.node.succeed(`cat /sys/fs/cgroup/kubepods.slice/*/*/cri-containerd-${id}.scope/${file}`)).trim();
+}
+
+async function expectProvenCall() {
+  const request = { command: "python3 -c 'print(6 * 7)'", timeout_ms: 60_000 };
+  const reply = await retrying(() => holder.exec(request));
+  expectResult(reply, { stdout: "42\n", charged: false });
+  verifyDigests(await proveEntry(holder, secret("log.pub"), reply.json.proofHash), "exec", request, reply.json);
+}
+
+test("the manual's commands make five pods ready, each confined as its manifest says", async () => {
+  await cluster.apply([standInDefinition(overlay.find(({ kind }) => kind === "Cluster"))]);
+  await cluster.api.succeed("wait", "--for=condition=Established", "--all", "crd");
+  const made = parseManifests(await output(join(k8s, "secrets"), [secrets, "tollbox.local/log"]));
+  await cluster.apply([...made, ...(await database.serve())]);
+  await database.bootstrap([...made, ...overlay]);
+  await cluster.routeService("tollbox", "database-rw", 5432, database.port);
+
+  await cluster.api.succeed("apply", "--server-side", "-k", join(k8s, "overlays/local"));
+  for (const { kind, metadata } of workloadsIn(overlay)) {
+    await kubectl(metadata.name, "wait", "--for=jsonpath={.status.readyReplicas}=1", `${kind}/${metadata.name}`, patiently);
+  }
+  for (const service of ["gateway", "payment", "iam", "ledger"]) {
+    const status = await cluster.node.succeed(`cat /proc/$(pidof tollbox-${service})/status`);
+    assert.match(status, /^Uid:\t65532\t[^]*^CapBnd:\t0+\nCapAmb:\t0+\nNoNewPrivs:\t1\nSeccomp:\t2$/m);
+  }
+  assert.equal(await readCgroup("executor", "memory.max"), String(3 * 2 ** 30));
+});
+
+test("the holder of a key gets a result with its receipt, and the operator sees the job", async () => {
+  http = new Client(`http://${await cluster.portForward("tollbox", "deploy/gateway", 8402)}`);
+  holder = http.with({ "X-API-Key": secret("iam/internal.key") });
+  assert.equal((await retrying(() => http.exec({ command: "true" }))).status, 401);
+  await expectProvenCall();
+
+  const admin = ["--admin", await cluster.portForward("tollbox", "deploy/gateway", 8404), "--admin-key-file", join(secrets, "iam/admin.key")];
+  assert.match(await output(tollbox, ["jobs", ...admin]), /exec/);
+});
+
+test("gVisor runs a job inside the executor's container", async () => {
+  const reply = await retrying(() => holder.post("/v1/sandbox/execute", { command: ["dmesg"] }));
+  expectResult(reply);
+  assert.match(atob(reply.json.result.output.stdoutBase64), /gVisor/);
+});
+
+test("a container that runs out of memory loses one job, and no session", async () => {
+  const session = await Session.start(host, holder);
+  const pid = (await session.run("sleep 3600 >/dev/null 2>&1 & echo $!")).trim();
+
+  // As on a crowded node, there is now less memory than the executor counts on. The update also
+  // makes containerd set memory.oom.group again.
+  const { metadata } = await podOf("executor");
+  const memory = { memory: "320Mi" };
+  const patch = { spec: { containers: [{ name: "service", resources: { requests: memory, limits: memory } }] } };
+  await kubectl("executor", "patch", "pod", metadata.name, "--subresource=resize", "--patch", JSON.stringify(patch));
+  const resized = "--for=jsonpath={.status.containerStatuses[0].resources.limits.memory}=320Mi";
+  await kubectl("executor", "wait", `pod/${metadata.name}`, resized, patiently);
+  assert.equal(await readCgroup("gateway", "memory.oom.group"), "1");
+
+  // That is within the job's own limit.
+  const reply = await holder.exec({ command: `python3 -c 'b"x" * (400 << 20)'`, timeout_ms: 60_000 });
+  expectProblem(reply, 503, "unavailable");
+  assert.match(await readCgroup("executor", "memory.events"), /^oom_kill [1-9]\d*\noom_group_kill 0$/m);
+  expectFields((await podOf("executor")).status.containerStatuses[0], { restartCount: 0 });
+  await session.run(`kill -0 ${pid}`);
+  await session.stop();
+});
+
+test("a session keeps its files through a rollout of the executor", async () => {
+  const session = await Session.start(host, holder);
+  await session.write("note", "kept");
+  const { metadata } = await podOf("executor");
+  await kubectl("executor", "rollout", "restart", "deploy/executor");
+  await kubectl("executor", "wait", "--for=delete", `pod/${metadata.name}`, patiently);
+
+  expectFields(await session.about(), { state: "paused", pausedBy: "server" });
+  expectResult(await retrying(() => session.exec("cat note")), { stdout: "kept" });
+  await session.stop();
+});
+
+test("a ledger that is stopped for a restore keeps its checkpoint, and refuses an older log", async () => {
+  const url = host.about.databaseUrl.replace("/postgres?", "/tollbox?");
+  const [older, newer] = ["older.dump", "newer.dump"].map((name) => join(host.folder, name));
+  const backUp = (file) => output("pg_dump", ["--format=custom", "--schema=ledger", "--file", file, url]);
+  const restore = (file) => output("pg_restore", ["--clean", "--single-transaction", "--dbname", url, file]);
+  const volume = () => kubectl("ledger", "get", "pvc/checkpoint-ledger-0", "-ojsonpath={.metadata.uid} {.metadata.deletionTimestamp}");
+  await backUp(older);
+  await expectProvenCall();
+
+  const claim = await volume();
+  await kubectl("ledger", "scale", "sts/ledger", "--replicas=0");
+  await kubectl("ledger", "wait", "--for=delete", "pod/ledger-0", patiently);
+  await backUp(newer);
+  await restore(older);
+  assert.equal(await volume(), claim);
+  await kubectl("ledger", "scale", "sts/ledger", "--replicas=1");
+  for (const state of ["create", "jsonpath={.status.containerStatuses[0].lastState.terminated.exitCode}=78"]) {
+    await kubectl("ledger", "wait", `--for=${state}`, "pod/ledger-0", patiently);
+  }
+  assert.match((await podOf("ledger")).status.containerStatuses[0].lastState.terminated.message, /refusing to fork the log/);
+
+  await restore(newer);
+  await kubectl("ledger", "rollout", "status", "sts/ledger", patiently);
+  await expectProvenCall();
+});
