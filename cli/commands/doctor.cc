@@ -7,6 +7,7 @@
 #include "cli/connection/connection.h"
 #include "cli/doctor/checks.h"
 #include "libs/evm/dollars.h"
+#include "local/supervisor/delegation.h"
 
 namespace tollbox::cli {
 namespace {
@@ -79,11 +80,14 @@ class Doctor final : public Command {
       }
       return false;
     }
+    const bool running = !(*installation)->running().IsNull();
+    // So that a trial executor finds what it would under `tollbox up`.
+    const auto cgroup = running ? std::nullopt : local::TakeDelegatedCgroup();
     for (const auto& [activity, check] : kSteps) {
       console.Doing(activity);
       check(**installation, report);
     }
-    return !(*installation)->running().IsNull();
+    return running;
   }
 
   absl::Status CheckService(int64_t cap, Report& report, Console& console) {

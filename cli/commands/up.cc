@@ -2,7 +2,6 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/substitute.h>
-#include <unistd.h>
 
 #include <csignal>
 #include <filesystem>
@@ -12,7 +11,6 @@
 #include "cli/client/receipt.h"
 #include "cli/commands/commands.h"
 #include "cli/framework/console.h"
-#include "common/files/files.h"
 #include "libs/crypto/crypto.h"
 #include "libs/evm/dollars.h"
 #include "libs/json/value.h"
@@ -127,7 +125,7 @@ class Up final : public Command {
   absl::Status Run(Console& console) override {
     // A reader that goes away, such as `head`, must not take the stack with it.
     static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
-    local::StepAsideInCgroup(getpid(), files::Read("/proc/self/cgroup").value_or(""));
+    const auto cgroup = local::TakeDelegatedCgroup();
     console.Doing("Starting");
     const absl::Status status = Serve(console);
     if (!absl::IsCancelled(status)) return status;

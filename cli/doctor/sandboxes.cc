@@ -58,8 +58,8 @@ void JudgeCgroups(std::string_view metrics, bool required, Report& report) {
     return report.Pass("cgroups", absl::StrCat("v", version, " caps each job's memory"));
   }
   constexpr std::string_view kCure =
-      "On cgroups v1, run as root. On v2, use the unit from `tollbox init`, or "
-      "`systemd-run --user --scope -p Delegate=yes tollbox up` (as root, leave out --user).";
+      "On cgroups v1, run as root. On v2, use a unit with Delegate=yes, as from `tollbox init`, or "
+      "log in as this user, not through su or sudo, where `systemctl --user` works.";
   if (!required) return report.Warn("cgroups", "none, so a job's memory has no true cap", kCure);
   report.Fail("cgroups", "none can be made from here, and this mode needs them",
               absl::StrCat(kCure, " To go without, set executor.require_cgroups: false."));

@@ -3,15 +3,26 @@
 #include <sys/types.h>
 
 #include <filesystem>
-#include <string_view>
+#include <optional>
 
+#include "common/process/child.h"
+
+// Under cgroups v2, an executor can limit its sandboxes only within a group that systemd, or a
+// container's runtime, has delegated. This gets one for the executors that a process starts.
 namespace tollbox::local {
 
-// A v2 cgroup can hold processes or give controllers to its children, but not both. So a process
-// that has a delegated group to itself, as under systemd's Delegate=yes, moves into a child called
-// `main`, and the executor can then make its groups beside that. Says whether it moved.
-// `membership` is /proc/self/cgroup. REQUIRES: the process has no child yet.
-bool StepAsideInCgroup(pid_t self, std::string_view membership,
-                       const std::filesystem::path& mount = "/sys/fs/cgroup");
+// Uses the group that this process is in, if that was delegated to it alone. From a shell, it asks
+// systemd for a scope of its own. Where neither works it changes nothing, and the executor says so.
+// Keep the result for as long as the group is in use. REQUIRES: the process has no child yet.
+[[nodiscard]] std::optional<process::Child> TakeDelegatedCgroup();
+
+// A group can hold processes or give controllers to its children, but not both. So a process that
+// has a delegated group to itself moves into a child called `main`, and the executor can then make
+// its groups beside that. Says whether it moved.
+bool StepAsideInCgroup(pid_t self, const std::filesystem::path& group);
+
+// True of the scope of a login or a terminal. To leave a service would be to outlive its stop, and
+// to leave a scope that has a memory limit would be to escape that.
+bool MayLeaveCgroup(const std::filesystem::path& group);
 
 }  // namespace tollbox::local

@@ -7,20 +7,19 @@ namespace tollbox::local {
 namespace {
 
 // Plain files stand in for the kernel's.
-TEST(StepAsideInCgroup, MovesOnlyWhenAloneInAUnifiedGroupWithMemory) {
+TEST(StepAsideInCgroup, MovesOnlyWhenAloneInAGroupWithMemory) {
   const test::TemporaryFolder mount;
-  const auto moves = [&](const char* membership, const char* members, const char* controllers) {
+  const auto moves = [&](const char* members, const char* controllers) {
     std::filesystem::create_directory(mount.path() / "box");
     mount.Write("box/cgroup.procs", members);
     mount.Write("box/cgroup.controllers", controllers);
-    return StepAsideInCgroup(7, membership, mount.path());
+    return StepAsideInCgroup(7, mount.path() / "box");
   };
-  EXPECT_FALSE(moves("0::/box\n", "6\n7\n", "memory pids\n"));
-  EXPECT_FALSE(moves("0::/box\n", "7\n", "\n"));
-  EXPECT_FALSE(moves("4:memory:/box\n0::/box\n", "7\n", "memory pids\n"));
+  EXPECT_FALSE(moves("6\n7\n", "memory pids\n"));
+  EXPECT_FALSE(moves("7\n", "\n"));
   EXPECT_FALSE(std::filesystem::exists(mount.path() / "box/main"));
 
-  EXPECT_TRUE(moves("0::/box\n", "7\n", "cpu memory pids\n"));
+  EXPECT_TRUE(moves("7\n", "cpu memory pids\n"));
   EXPECT_EQ(test::Must(files::Read(mount.path() / "box/main/cgroup.procs")), "7");
 }
 
@@ -29,8 +28,21 @@ TEST(StepAsideInCgroup, LeavesAGroupOfSystemdsAlone) {
   std::filesystem::create_directory(mount.path() / "a.slice");
   mount.Write("a.slice/cgroup.procs", "7\n");
   mount.Write("a.slice/cgroup.controllers", "cpu memory pids\n");
-  EXPECT_FALSE(StepAsideInCgroup(7, "0::/a.slice\n", mount.path()));
+  EXPECT_FALSE(StepAsideInCgroup(7, mount.path() / "a.slice"));
   EXPECT_FALSE(std::filesystem::exists(mount.path() / "a.slice/main"));
+}
+
+TEST(MayLeaveCgroup, OnlyAScopeWithNoMemoryLimit) {
+  const test::TemporaryFolder mount;
+  const auto may_leave = [&](const std::string& name, const char* limit) {
+    std::filesystem::create_directory(mount.path() / name);
+    mount.Write(name + "/memory.max", limit);
+    return MayLeaveCgroup(mount.path() / name);
+  };
+  EXPECT_TRUE(may_leave("session-1.scope", "max\n"));
+  EXPECT_FALSE(may_leave("capped.scope", "1073741824\n"));
+  EXPECT_FALSE(may_leave("tollbox.service", "max\n"));
+  EXPECT_FALSE(may_leave("container", "max\n"));
 }
 
 }  // namespace
