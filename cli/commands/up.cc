@@ -1,11 +1,15 @@
+#include <absl/cleanup/cleanup.h>
 #include <absl/status/status_macros.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/substitute.h>
+#include <absl/time/clock.h>
 
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 #include <future>
+#include <stop_token>
 #include <string>
 
 #include "cli/client/receipt.h"
@@ -28,16 +32,19 @@ constexpr char kFirstCommand[] = "python3 -c 'print(6 * 7)'";
 // It is test money, so whatever price the operator set will do.
 constexpr int64_t kFirstCallCap = 1'000'000'000;
 
-absl::StatusOr<std::string> PayAndVerify(const json::Value& stack) {
+absl::StatusOr<std::string> PayAndVerify(const json::Value& stack, absl::Duration patience,
+                                         const std::stop_token& stop) {
   const Gateway gateway = {.url = std::string(stack["gatewayUrl"].Text()),
                            .wallet = evm::PrivateKey::Parse(stack["payerKey"].Text()),
                            .cap = kFirstCallCap,
-                           .patience = absl::Seconds(5)};
+                           .patience = patience};
   const json::Value request = json::Object{{"command", kFirstCommand}};
-  ABSL_ASSIGN_OR_RETURN(const Reply reply, gateway.Send({.method = "POST",
-                                                         .route = "/exec",
-                                                         .body = json::Write(request),
-                                                         .idempotency_key = crypto::RandomUuid()}));
+  ABSL_ASSIGN_OR_RETURN(const Reply reply,
+                        gateway.Send({.method = "POST",
+                                      .route = "/exec",
+                                      .body = json::Write(request),
+                                      .idempotency_key = crypto::RandomUuid(),
+                                      .cancelled = [&] { return stop.stop_requested(); }}));
   if (reply.status == 403 || reply.status == 429) {
     return "The policy does not allow a first call, so none was made: " + reply.Problem();
   }
@@ -80,8 +87,9 @@ std::string Examples(const json::Value& stack, const fs::path& data) {
 }
 
 // Pays for a job from the test wallet and verifies its receipt. Says how that went.
-std::string MakeFirstCall(const json::Value& stack) {
-  const absl::StatusOr<std::string> story = PayAndVerify(stack);
+std::string MakeFirstCall(const json::Value& stack, absl::Duration patience,
+                          const std::stop_token& stop) {
+  const absl::StatusOr<std::string> story = PayAndVerify(stack, patience, stop);
   if (story.ok()) return *story;
   return absl::StrCat("WARNING: the first paid call failed: ", story.status().message());
 }
@@ -140,10 +148,16 @@ class Up final : public Command {
         .port = port_, .data = data_, .config = config_, .policy = policy_, .monitor = monitor_};
     // Declared first, so that the stack stops, and ends the call, before this waits for it.
     std::future<std::string> first_call;
+    std::stop_source retries;
+    const absl::Cleanup end_retries = [&] { retries.request_stop(); };
+    const absl::Time began = absl::Now();
     ABSL_ASSIGN_OR_RETURN(const auto stack, local::Stack::Start(flags, say));
 
     if (stack->settings().mode == local::Mode::kLocal && stack->settings().first_call) {
-      first_call = std::async(std::launch::async, MakeFirstCall, stack->description());
+      // A machine that was slow to start is slow to answer too.
+      const absl::Duration patience = std::max(absl::Seconds(5), absl::Now() - began);
+      first_call = std::async(std::launch::async, MakeFirstCall, stack->description(), patience,
+                              retries.get_token());
       ABSL_RETURN_IF_ERROR(stack->RunUntil([&] {
         return first_call.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
       }));

@@ -3,6 +3,7 @@
 #include <absl/status/status_macros.h>
 #include <absl/strings/str_cat.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "cli/client/gateway.h"
@@ -11,7 +12,8 @@
 namespace tollbox::cli::doctor {
 namespace {
 
-constexpr absl::Duration kExecutorStartTime = absl::Seconds(90);
+// A start that fails ends by itself, so this is only for one that hangs, on however slow a machine.
+constexpr absl::Duration kExecutorStartTime = absl::Minutes(15);
 constexpr absl::Duration kExecutorAnswerTime = absl::Seconds(10);
 
 }  // namespace
@@ -38,14 +40,14 @@ absl::StatusOr<std::unique_ptr<LocalExecutor>> LocalExecutor::Reach(
   ABSL_ASSIGN_OR_RETURN(Installation::Trial started, installation.Start("executor", base, config));
   Installation::Trial& trial = found->trial_.emplace(std::move(started));
   // It runs a test job on each launcher before it serves.
-  for (const absl::Time deadline = absl::Now() + kExecutorStartTime;;) {
-    if (trial.child.WaitFor(absl::Milliseconds(100))) {
+  for (const absl::Time start = absl::Now();;) {
+    if (trial.child.WaitFor(std::max(absl::Milliseconds(100), (absl::Now() - start) / 10))) {
       return absl::UnavailableError(trial.log.LastWords());
     }
     absl::Status serving = found->Describe().status();
     if (serving.ok()) serving = found->Metrics().status();
     if (serving.ok()) return found;
-    if (absl::Now() > deadline) return serving;
+    if (absl::Now() - start > kExecutorStartTime) return serving;
   }
 }
 

@@ -24,7 +24,8 @@ namespace tollbox::service {
 namespace {
 
 constexpr absl::Duration kHealthInterval = absl::Seconds(1);
-// Until the first check passes, since the services that it asks may still be starting.
+// Until the first check passes, since the services that it asks may still be starting. It grows as
+// they take longer, so as not to keep the processor from them.
 constexpr absl::Duration kFirstHealthInterval = absl::Milliseconds(100);
 constexpr int kRoundsPerTrim = 5;
 constexpr absl::Duration kLingerInterval = absl::Milliseconds(250);
@@ -149,8 +150,11 @@ absl::Status Runtime::Serve(rpc::Server& server,
 
   bool healthy = true;
   bool has_passed = false;
-  for (int64_t round = 1; !WaitForStopSignal(has_passed ? kHealthInterval : kFirstHealthInterval);
-       ++round) {
+  const auto interval = [&, start = absl::Now()] {
+    if (has_passed) return kHealthInterval;
+    return std::clamp((absl::Now() - start) / 10, kFirstHealthInterval, kHealthInterval);
+  };
+  for (int64_t round = 1; !WaitForStopSignal(interval()); ++round) {
     // Or the allocator would keep for good what the largest burst needed.
     if (round % kRoundsPerTrim == 0) malloc_trim(0);
     FollowCertificates(*this);

@@ -54,6 +54,9 @@ absl::Status RunInitdb(const Postgres& server, const fs::path& cluster) {
   command.argv.insert(command.argv.end(),
                       {"--username=tollbox", "--pwfile=/proc/self/fd/3", "--auth=scram-sha-256",
                        "--encoding=UTF8", "--no-locale"});
+  // The password is random, so stretching it guards nothing. It would be most of what a connection
+  // costs, and on a slow machine the services' first ones would all time out together.
+  command.argv.emplace_back("--set=scram_iterations=1");
   if (server.disposable) command.argv.emplace_back("--no-sync");
   command.descriptors = {{STDERR_FILENO, errors.get()}, {3, password.get()}};
   ABSL_ASSIGN_OR_RETURN(process::Child initdb, process::Child::Start(command));

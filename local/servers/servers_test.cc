@@ -128,6 +128,8 @@ TEST_F(ServerTest, PostgresWantsItsPasswordAndKeepsDataThroughACrash) {
                      .disposable = true};
   Start(server.AsProgram());
   EXPECT_TRUE(Executes(server, "CREATE TABLE kept (n int)"));
+  EXPECT_TRUE(Executes(server, R"(DO $$ BEGIN ASSERT (SELECT rolpassword FROM pg_authid
+      WHERE rolname = 'tollbox') LIKE 'SCRAM-SHA-256$1:%'; END $$)"));
   Crash("postgres");
   EXPECT_TRUE(Executes(server, "INSERT INTO kept VALUES (1)"));
   server.password = "wrong";

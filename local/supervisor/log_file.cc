@@ -37,7 +37,9 @@ std::string AtLevel(std::string_view text, std::string_view level) {
   std::vector<std::string> messages;
   for (const std::string_view line : Lines(text)) {
     const json::Value entry = json::Parse(line).value_or(nullptr);
-    if (entry["level"].Text() == level) messages.push_back(Plain(entry));
+    if (entry["level"].Text() != level) continue;
+    std::string message = Plain(entry);
+    if (!std::ranges::contains(messages, message)) messages.push_back(std::move(message));
   }
   return absl::StrJoin(messages, "\n");
 }

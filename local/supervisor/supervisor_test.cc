@@ -161,9 +161,10 @@ TEST_F(SupervisorTest, LetsAProgramDrainUntilASecondSignalHurriesIt) {
   EXPECT_EQ(code, 7);
 }
 
-TEST_F(SupervisorTest, RelaysWarningsOnly) {
+TEST_F(SupervisorTest, RelaysWarningsOnlyAndEachOnce) {
   supervisor_->Add(Script("a", R"(echo '{"level":"info","message":"fine"}'
-      echo '{"level":"warning","message":"no ceiling","cure":"cgroups"}'; touch a; exec sleep 100)"));
+      for i in 1 2; do echo '{"level":"warning","message":"no ceiling","cure":"cgroups"}'; done
+      touch a; exec sleep 100)"));
   ASSERT_OK(supervisor_->Start());
   supervisor_->RelayWarnings();
   EXPECT_THAT(said_, ElementsAre(R"(WARNING from a: no ceiling cure="cgroups")"));
