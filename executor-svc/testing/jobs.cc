@@ -5,6 +5,7 @@
 #include <absl/time/clock.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <map>
 #include <random>
 #include <stdexcept>
@@ -22,8 +23,10 @@ job::v1::Job Shell(const std::string& script) {
   for (const char* word : {"bash", "-c", script.c_str()}) job.mutable_command()->add_argv(word);
   job.mutable_command()->set_working_directory("/workspace");
   job::v1::Limits& limits = *job.mutable_limits();
-  limits.mutable_wall_time()->set_seconds(30);
-  limits.mutable_cpu_time()->set_seconds(60);
+  // On an emulated processor, gVisor needs most of 30 seconds to start Python.
+  const int64_t seconds = getenv("TOLLBOX_TEST_SLOW_MACHINE") != nullptr ? 300 : 30;
+  limits.mutable_wall_time()->set_seconds(seconds);
+  limits.mutable_cpu_time()->set_seconds(2 * seconds);
   limits.set_memory_bytes(512 << 20);
   limits.set_processes(128);
   limits.set_disk_bytes(256 << 20);
