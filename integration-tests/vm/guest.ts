@@ -22,6 +22,11 @@ export interface GuestOptions {
   name: string;
   memoryMib: number;
   cpus: number;
+  /**
+   * When emulated, its clock counts instructions while it works, so that a busy host makes it miss no
+   * time limit. It then falls behind ours. For one processor only.
+   */
+  ownClock?: boolean;
   /** From a place in the guest to the folder here that is copied to a disk and mounted there. */
   folders?: Record<string, string>;
 }
@@ -147,16 +152,17 @@ function hasKvm(): boolean {
   }
 }
 
-function qemuArguments({ memoryMib, cpus }: GuestOptions, image: string, disks: string[], port: number): string[] {
+function qemuArguments({ memoryMib, cpus, ownClock }: GuestOptions, image: string, disks: string[], port: number): string[] {
   const file = (path: string) => `file=${path.replaceAll(",", ",,")},format=raw,cache=unsafe`;
   const kernelOptions = [
     "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet panic=-1",
-    "mitigations=off init_on_alloc=0 nowatchdog cryptomgr.notests",
+    "mitigations=off init_on_alloc=0 nowatchdog cryptomgr.notests tsc=reliable",
     "systemd.getty_auto=0 systemd.default_timeout_start_sec=600",
   ];
+  // Newer processors' vector and string instructions are slower to emulate than what they replace.
+  const emulation = ["-accel", "tcg", "-cpu", "Westmere", ...(ownClock ? ["-icount", "shift=2"] : [])];
   return [
-    // Newer processors' vector and string instructions are slower to emulate than what they replace.
-    ...(hasKvm() ? ["-accel", "kvm", "-cpu", "host"] : ["-accel", "tcg", "-cpu", "Westmere"]),
+    ...(hasKvm() ? ["-accel", "kvm", "-cpu", "host"] : emulation),
     ...["-smp", `${cpus}`, "-m", `${memoryMib}`, "-nodefaults", "-no-reboot", "-display", "none", "-serial", "stdio"],
     ...["-kernel", join(image, "kernel"), "-append", kernelOptions.join(" "), "-device", "virtio-rng-pci"],
     ...["-drive", `${file(join(image, "root.img"))},snapshot=on,if=none,id=root`, "-device", "nvme,drive=root,serial=root"],

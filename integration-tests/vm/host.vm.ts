@@ -16,7 +16,7 @@ const gathered = await shell(release, `cp ../../release/tests/executor_test .
   ldd executor_test | grep -oP '/\\S+/lib(gtest|gmock)\\S+' | xargs cp -t .`);
 expectFields(gathered, { exitCode: 0 });
 
-const guest = await startGuest({ name: "host", memoryMib: 3072, cpus: 1, folders: { "/mnt": release } });
+const guest = await startGuest({ name: "host", memoryMib: 3072, cpus: 1, ownClock: true, folders: { "/mnt": release } });
 after(() => guest.stop());
 // A job that could swap would outgrow its limit.
 await guest.succeed("[ -e /swap ] || { (umask 077; fallocate -l 2G /swap); mkswap /swap; swapon /swap; }");
