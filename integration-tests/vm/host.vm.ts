@@ -148,7 +148,7 @@ test("AppArmor's refusal names the host check, whose profile loads and cures it"
   expectFields(await inProfile(bwrap), { exitCode: 0, stdout: /^tollbox-\w+-bwrap / });
 });
 
-test("systemd brings it back after SIGKILL, in those profiles, and a stop leaves no group", async () => {
+test("systemd brings it back after SIGKILL, and it works in those profiles", async () => {
   const before = await expectSandboxesIn("system.slice/tollbox.service");
   await guest.succeed("systemctl kill --kill-whom main --signal KILL tollbox");
   await awaitServing(2);
@@ -157,6 +157,12 @@ test("systemd brings it back after SIGKILL, in those profiles, and a stop leaves
   assert.match(profile, /^tollbox-\w+-executor /);
   const report = await guest.succeed("sudo -iu tollbox tollbox doctor", alice);
   expectEveryLauncher(report);
+});
+
+test("an upgrade keeps the books, and a stop leaves no group", async () => {
+  await guest.succeed(commandsIn(guide, "systemctl stop"), alice);
+  await awaitServing(3);
+  assert.match(await guest.succeed(commandsIn(guide, "tollbox audit"), alice), /The books balance/);
 
   await guest.succeed("systemctl stop tollbox");
   assert.equal(await guest.succeed("systemctl show --property Result tollbox"), "Result=success\n");
