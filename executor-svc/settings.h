@@ -11,7 +11,7 @@
 
 namespace tollbox::executor {
 
-// The executor's configuration, as docs/sandbox.md describes the keys.
+// The executor's configuration, as docs/configuration.md describes the keys.
 struct Settings {
   // Faults are noted in `config`, the executor's section of `root`. `prefix` holds libexec and
   // share. `available_bytes` is the memory of the machine or the container.
