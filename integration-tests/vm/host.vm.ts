@@ -44,11 +44,12 @@ async function expectSandboxesIn(unit) {
   return tree;
 }
 
-/** Only a cgroup stops this: the memory is in no process, and is given back at once. */
-async function expectMemoryCap(tollbox, options) {
-  const request = { command: `python3 -c "import os; os.posix_fallocate(os.memfd_create('a'), 0, 700 << 20)"`, timeout_ms: 60_000 };
-  const { stdout } = await guest.run(`${tollbox} call exec ${quote(JSON.stringify(request))}`, options);
+/** The kernel kills a job that outgrows its memory, and counts that in this group. */
+async function expectMemoryCap(tree, tollbox) {
+  const request = { command: "dd if=/dev/zero of=/dev/null bs=700M count=1", timeout_ms: 60_000 };
+  const { stdout } = await guest.run(`${tollbox} call exec ${quote(JSON.stringify(request))}`, alice);
   expectFields(JSON.parse(stdout), { exitCode: 137, limitExceeded: "memory" });
+  assert.match(await guest.succeed(`cat ${tree}/memory.events`), /^oom_kill [1-9]/m);
 }
 
 test("the archive installs, and the host check finds nothing", async () => {
@@ -64,14 +65,14 @@ test("the quick start gives an ordinary user real limits, and outlasts the login
   const said = await guest.until(`grep -q 'is serving' up.log || [ ! -e /proc/${pid} ]; cat up.log`, alice);
   assert.match(said, /Paid \$0\.01 .* got 42\n\s+Verified its receipt[^]*is serving/);
   assert.doesNotMatch(said, /WITHOUT CGROUPS/);
-  await expectSandboxesIn("user.slice/user-1000.slice/user@1000.service/app.slice/tollbox-\\w+.scope");
+  const tree = await expectSandboxesIn("user.slice/user-1000.slice/user@1000.service/app.slice/tollbox-\\w+.scope");
 
   assert.match(await guest.succeed(commandsIn("README.md", "tollbox verify"), alice), /^42$[^]*Verified/m);
-  await expectMemoryCap("tollbox", alice);
+  await expectMemoryCap(tree, "tollbox");
 
   // systemd would stop the user's manager 10 seconds after the last session had emptied.
   await guest.logOut("alice");
-  await guest.succeed(`sleep 15; systemctl is-active user@1000.service; curl -f http://127.0.0.1:8402/healthz; kill ${pid}`);
+  await guest.succeed(`sleep 12; systemctl is-active user@1000.service; curl -f http://127.0.0.1:8402/healthz; kill ${pid}`);
   await awaitNoGroups();
 });
 
@@ -114,8 +115,8 @@ test("the unit serves, and the doctor passes it", async () => {
   expectEveryLauncher(report);
 
   await guest.succeed("systemctl daemon-reload");
-  await expectSandboxesIn("system.slice/tollbox.service");
-  await expectMemoryCap("sudo -u tollbox env -C /var/lib/tollbox tollbox", alice);
+  const tree = await expectSandboxesIn("system.slice/tollbox.service");
+  await expectMemoryCap(tree, "sudo -u tollbox env -C /var/lib/tollbox tollbox");
   assert.equal(await guest.succeed("systemctl show --property NRestarts tollbox"), "NRestarts=0\n");
 });
 
