@@ -5,9 +5,10 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, afterEach, before, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 
 import { standInDefinition } from "../harness/api-server.ts";
-import { Client, expectFields, expectProblem, expectResult, output, proveEntry, retrying, Stack, tollbox, verifyDigests } from "../harness/index.ts";
+import { Client, expectFields, expectProblem, expectResult, output, proveEntry, psql, Stack, tollbox, verifyDigests } from "../harness/index.ts";
 import { k8s, parseManifests, renderOverlay, workloadsIn } from "../harness/manifests.ts";
 import { OperatorDatabase } from "../harness/operator-database.ts";
 import { Session } from "../harness/sessions.ts";
@@ -49,6 +50,14 @@ async function readCgroup(service, file) {
   return (await cluster.node.succeed(`cat /sys/fs/cgroup/kubepods.slice/*/*/cri-containerd-${id}.scope/${file}`)).trim();
 }
 
+/** Sends again after a 503, which a service gives while its peers are short of processor time. */
+async function retrying(send) {
+  for (const deadline = Date.now() + 600_000; ; await sleep(5000)) {
+    const reply = await send();
+    if (reply.status !== 503 || Date.now() > deadline) return reply;
+  }
+}
+
 async function expectProvenCall() {
   const request = { command: "python3 -c 'print(6 * 7)'", timeout_ms: 60_000 };
   const reply = await retrying(() => holder.exec(request));
@@ -61,6 +70,8 @@ test("the secrets and the overlay make five pods ready, each confined as its man
   await cluster.api.succeed("wait", "--for=condition=Established", "--all", "crd");
   const made = parseManifests(await output(join(k8s, "secrets"), [secrets, "tollbox.local/log"]));
   await cluster.apply([...made, ...(await database.serve())]);
+  // Hashing a password for each connection is slow when emulated.
+  await psql(host.about.databaseUrl, "ALTER SYSTEM SET scram_iterations = 1", "SELECT pg_reload_conf()");
   await database.bootstrap([...made, ...overlay]);
   await cluster.routeService("tollbox", "database-rw", 5432, database.port);
 
