@@ -33,11 +33,20 @@ Task<absl::StatusOr<std::shared_ptr<Session>>> SessionTable::Open(sandbox::v1::S
   if (earlier.ok() && !is_repeat) co_await (*earlier)->Close();
   const Demand demand = {std::move(caller), shape.MemoryBytes(), /*session=*/true};
   if (!is_repeat) co_await MakeRoom(demand);
-  {
-    const absl::MutexLock lock(mutex_);
-    if (auto current = FindCurrent(name); !current.ok() || *current) co_return current;
-    if (!HasPlace()) co_return absl::ResourceExhaustedError("Every place for a session is taken.");
-    ++starting_;
+  for (;;) {
+    {
+      const absl::MutexLock lock(mutex_);
+      if (auto current = FindCurrent(name); !current.ok() || *current) co_return current;
+      if (HasPlace()) {
+        ++starting_;
+        break;
+      }
+    }
+    // Another session may have taken the place that was free a moment ago.
+    const std::shared_ptr<Session> evicted =
+        slots_.CouldEverHold(demand) ? EvictOldest(/*only_on_disk=*/false) : nullptr;
+    if (!evicted) co_return absl::ResourceExhaustedError("Every place for a session is taken.");
+    co_await evicted->Close();
   }
   absl::StatusOr<Booted> booted = co_await Boot(shape, demand, patience);
   std::shared_ptr<Session> session;
