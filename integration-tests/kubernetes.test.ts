@@ -8,7 +8,9 @@ import { after, before, test } from "node:test";
 import { ApiServer, standInDefinition } from "./harness/api-server.ts";
 import { expectFields, output } from "./harness/index.ts";
 import { k8s, parseManifests, renderOverlay, workloadsIn } from "./harness/manifests.ts";
+import { blocksOf } from "./harness/manual.ts";
 import { allowedConnections } from "./harness/network-policies.ts";
+import { checkout, shell } from "./harness/shell.ts";
 
 const server = new ApiServer();
 const overlays = {};
@@ -24,7 +26,7 @@ const asFile = (items) => server.listFile(items);
 const kubectl = (...args) => server.succeed(...args);
 const strictly = ["--server-side", "--validate=strict", "--warnings-as-errors"];
 
-test("both overlays apply, after their secrets, with no unknown field and no warning", async (t) => {
+test("the guide's commands and both overlays apply, with no unknown field and no warning", async (t) => {
   const real = join(process.env.TOLLBOX_TEST_DATA ?? "/nonexistent", "operator-crds");
   const custom = overlays.public.filter(({ apiVersion }) =>
     /(cnpg\.io|coreos\.com)\//.test(apiVersion),
@@ -39,10 +41,16 @@ test("both overlays apply, after their secrets, with no unknown field and no war
   );
   await kubectl("wait", "--for=condition=Established", "--all", "crd");
 
-  const secrets = await output(join(k8s, "secrets"), [
-    join(server.folder, "secrets"),
-    "example.com/log",
-  ]);
+  const folder = join(server.folder, "secrets");
+  const commands = blocksOf("docs/guides/production.md", "sh").find((block) => block.includes("kubectl apply"));
+  const [program, ...flags] = server.kubectlCommand;
+  const script = `kubectl() { "$program" $flags "$@"; }\n${commands.replace("~/tollbox-secrets", '"$folder"')}`;
+  expectFields(await shell(checkout, script, { variables: { program, flags: flags.join(" "), folder } }), {
+    exitCode: 0,
+    stdout: /^statefulset\.apps\/ledger serverside-applied$/m,
+  });
+
+  const secrets = await output(join(k8s, "secrets"), [folder, "tollbox.local/log"]);
   await kubectl("apply", ...strictly, "-f", server.file("secrets.yaml", secrets));
   for (const name of Object.keys(overlays)) {
     await kubectl("apply", ...strictly, "-k", join(k8s, "overlays", name));

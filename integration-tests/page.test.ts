@@ -21,6 +21,7 @@ import {
   waitFor,
 } from "./harness/index.ts";
 import { byEvm, mppx } from "./harness/mpp.ts";
+import { runToEnd } from "./harness/oci.ts";
 
 const stack = await useStack();
 const options = { skip: noBrowser };
@@ -330,7 +331,7 @@ test("cells share a session, which ends with the page", options, async (context)
 
 const long = { skip: noBrowser || (!process.env.TOLLBOX_TEST_LONG && "it needs scripts/test --long") };
 test("it runs the browser operation, and shows its screenshot", long, async (context) => {
-  expectFields(await stack.cli("images", "--build", "browser"), { exitCode: 0 });
+  await runToEnd(tollbox, ["images", "--build", "browser", "--data", stack.dataFolder]);
   const page = await open(context);
   await run(page, "browser", "", stack.about.internalApiKey);
   assert.match(await page.innerText(".output"), /^completed[^]*Hello/);
