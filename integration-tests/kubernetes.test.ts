@@ -8,7 +8,7 @@ import { after, before, test } from "node:test";
 import { ApiServer, standInDefinition } from "./harness/api-server.ts";
 import { expectFields, output } from "./harness/index.ts";
 import { k8s, parseManifests, renderOverlay, workloadsIn } from "./harness/manifests.ts";
-import { blocksOf } from "./harness/manual.ts";
+import { commandsIn } from "./harness/manual.ts";
 import { allowedConnections } from "./harness/network-policies.ts";
 import { checkout, shell } from "./harness/shell.ts";
 
@@ -42,7 +42,7 @@ test("the guide's commands and both overlays apply, with no unknown field and no
   await kubectl("wait", "--for=condition=Established", "--all", "crd");
 
   const folder = join(server.folder, "secrets");
-  const commands = blocksOf("docs/guides/production.md", "sh").find((block) => block.includes("kubectl apply"));
+  const commands = commandsIn("docs/guides/production.md", "kubectl apply");
   const [program, ...flags] = server.kubectlCommand;
   const script = `kubectl() { "$program" $flags "$@"; }\n${commands.replace("~/tollbox-secrets", '"$folder"')}`;
   expectFields(await shell(checkout, script, { variables: { program, flags: flags.join(" "), folder } }), {

@@ -1,3 +1,4 @@
+import assert from "node:assert/strict";
 import { globSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 
@@ -33,3 +34,10 @@ export async function helpOfCommands(...group: string[]): Promise<Map<string, st
 }
 
 export const examplesIn = (help: string): string[] => linesOf(help.split("Examples:\n")[1] ?? "");
+
+/** The page's block of shell commands that has these words. */
+export function commandsIn(page: string, words: string): string {
+  const block = blocksOf(page, "sh").find((each) => each.includes(words));
+  assert.ok(block, `${page} no longer says ${words}`);
+  return block;
+}

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 
 import { expectFields } from "../harness/expect.ts";
-import { blocksOf } from "../harness/manual.ts";
+import { commandsIn } from "../harness/manual.ts";
 import { checkout, shell } from "../harness/shell.ts";
 import { quote, startGuest } from "./guest.ts";
 
@@ -23,13 +23,6 @@ await guest.succeed("[ -e /swap ] || { (umask 077; fallocate -l 2G /swap); mkswa
 
 const alice = { user: "alice" };
 const guide = "docs/guides/production.md";
-
-/** The page's block of shell commands that has these words. */
-function commandsIn(page, words) {
-  const block = blocksOf(page, "sh").find((each) => each.includes(words));
-  assert.ok(block, `${page} no longer says ${words}`);
-  return block;
-}
 
 const cgroupOf = async (pid) => (await guest.succeed(`cut -d: -f3 /proc/${pid}/cgroup`)).trim();
 /** The groups that executors have made for their sandboxes. */
