@@ -5,18 +5,14 @@ import assert from "node:assert/strict";
 import { test, type TestContext } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 
-import type { AuditReport } from "./harness/books.ts";
 import { useCluster } from "./harness/cluster.ts";
-import { orLost, run, services, tollbox, waitFor } from "./harness/index.ts";
+import { orLost, run, services, waitFor } from "./harness/index.ts";
 import {
-  expectEveryCent,
   expectEveryLineOnce,
   expectEveryReceipt,
-  expectNoSessionLost,
   expectOneChargeEach,
   expectOneHistory,
-  readLog,
-  Returns,
+  expectTheMoneyToAddUp,
   settle,
 } from "./harness/reckoning.ts";
 import type { Replica } from "./harness/replica.ts";
@@ -122,14 +118,6 @@ async function expectNoSandboxLeft(shoppers: Shoppers): Promise<void> {
   assert.deepEqual(stdout.split("\n").filter((group) => ours.some((name) => group.includes(name))), []);
 }
 
-async function audit(): Promise<AuditReport> {
-  const admin = ["--admin", String(cluster.pair("gateway")[0].settings.admin_listen)];
-  const keys = ["--admin-key-file", `${cluster.folder}/data/keys/admin.key`, "--log-key", cluster.about.logKey];
-  const { exitCode, stdout, stderr } = await run(tollbox, ["audit", "--json", "--limit", "10000", ...admin, ...keys], plan.timeout);
-  assert.equal(exitCode, 0, stdout + stderr);
-  return JSON.parse(stdout) as AuditReport;
-}
-
 function tally(names: string[]): string {
   return [...Map.groupBy(names, String)].map(([name, all]) => `${all.length} ${name}`).join(", ") || "none";
 }
@@ -163,14 +151,7 @@ test("no fault loses a cent, a receipt or a write", { timeout: plan.timeout }, a
   expectOneHistory(entries, notes, cluster.about.logKey);
   expectEveryLineOnce(tenancies);
 
-  // Refunds go on arriving for a while, and each moves from one of these records to another.
-  const balance = async () => {
-    const returns = new Returns(await readLog(cluster), await audit());
-    await expectEveryCent(shoppers, returns);
-    expectNoSessionLost(tenancies, returns);
-    return returns;
-  };
-  const returns = await waitFor("the money to add up", () => balance().catch(() => undefined)).catch(balance);
+  const returns = await expectTheMoneyToAddUp(cluster, shoppers);
   t.diagnostic(`${returns.refunded.size} refunds; owed: ${tally([...returns.owed.values()].map(({ detail }) => detail))}`);
   // A snapshot whose gateway died before it was committed keeps its room for an hour.
   await cluster.sql("UPDATE iam.snapshots SET expires_at = expires_at - interval '1 hour' WHERE digest = ''");

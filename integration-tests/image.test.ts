@@ -2,7 +2,6 @@
 // for the kubelet. vm/pods.vm.ts has a real one.
 
 import assert from "node:assert/strict";
-import { spawnSync } from "node:child_process";
 import {
   mkdirSync,
   mkdtempSync,
@@ -17,8 +16,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
 
-import { output, programFolder } from "./harness/index.ts";
+import { output } from "./harness/index.ts";
 import { k8s } from "./harness/manifests.ts";
+import { runInOwnNetwork } from "./harness/network.ts";
 import { unpackImage } from "./harness/oci.ts";
 
 const folder = mkdtempSync(join(tmpdir(), "tollbox-image-"));
@@ -48,21 +48,5 @@ const skip = process.getuid() !== 0 && "It takes root to be a kubelet.";
 
 test("the services run from the image, in a network of their own", { skip }, (t) => {
   // The manifests listen on every address, so there must be none but loopback.
-  const isolated = ["--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"];
-  const inner = [
-    process.execPath,
-    "--test-reporter=spec",
-    join(import.meta.dirname, "image-pods.ts"),
-  ];
-  const { status, stdout, stderr } = spawnSync(
-    join(programFolder, "../libexec/bwrap"),
-    [...isolated, ...inner],
-    {
-      env: { ...process.env, NODE_TEST_CONTEXT: undefined },
-      encoding: "utf8",
-      timeout: 280_000,
-    },
-  );
-  assert.equal(status, 0, stdout + stderr);
-  for (const [line] of stdout.matchAll(/✔ .*/g)) t.diagnostic(line);
+  runInOwnNetwork(t, join(import.meta.dirname, "image-pods.ts"), 280_000);
 });

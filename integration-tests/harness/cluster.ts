@@ -3,13 +3,15 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
+import type { AuditReport } from "./books.ts";
 import { Chain } from "./chain.ts";
 import { type Config, mergeConfigs } from "./config.ts";
 import { DatabasePair, type Login } from "./database-pair.ts";
 import { Client, orLost } from "./http.ts";
 import { NameServer } from "./name-server.ts";
+import { hosts, type Network } from "./network.ts";
 import { freePort } from "./ports.ts";
-import { commandLine, output, psql } from "./programs.ts";
+import { commandLine, output, psql, run, tollbox } from "./programs.ts";
 import { Replica } from "./replica.ts";
 import { RpcTap } from "./rpc-tap.ts";
 import { type About, defaultsIn, type Service, services, Supervisor } from "./supervisor.ts";
@@ -18,6 +20,7 @@ import { atOnce, waitFor } from "./wait.ts";
 import { Wallet } from "./wallet.ts";
 
 const scripts = join(import.meta.dirname, "../../scripts");
+const longestAuditMs = 3_600_000;
 export const servicesWithDatabase = ["payment", "iam", "ledger"] as const;
 
 export function makeCertificates(folder: string, days = 90): Promise<string> {
@@ -55,13 +58,13 @@ export class Cluster {
     this.#host = new Supervisor(this.#dataFolder, ["--port", "0", "--config", config]);
   }
 
-  async start(config: Config): Promise<void> {
+  async start(config: Config, network?: Network): Promise<void> {
     await makeCertificates(this.certificates);
-    this.database = await DatabasePair.start();
+    this.database = await DatabasePair.start(network);
     this.about = await this.#host.serving();
     this.chain = new Chain(this.about);
     this.chainTap = new RpcTap(this.about.rpcUrl);
-    await this.#plan(config);
+    await this.#plan(config, network);
 
     await psql(this.database.primaryUrl(), "CREATE DATABASE cluster");
     await this.applyRoles();
@@ -111,6 +114,15 @@ export class Cluster {
     return psql(url, `\\include '${join(scripts, "database-roles.sql")}'`);
   }
 
+  /** Runs the audit, which must find no mismatch. */
+  async audit(): Promise<AuditReport> {
+    const admin = ["--admin", this.pair("gateway")[0].settings.admin_listen as string];
+    const keys = ["--admin-key-file", join(this.#dataFolder, "keys/admin.key"), "--log-key", this.about.logKey];
+    const { exitCode, stdout, stderr } = await run(tollbox, ["audit", "--json", "--limit", "10000", ...admin, ...keys], longestAuditMs);
+    assert.equal(exitCode, 0, stdout + stderr);
+    return JSON.parse(stdout) as AuditReport;
+  }
+
   async signalChain(signal: NodeJS.Signals): Promise<void> {
     // Read afresh, so that a signal never goes to an id that has passed to another process.
     const pid = await waitFor("the chain's id", async () => {
@@ -143,13 +155,13 @@ export class Cluster {
     return this.#ports.size < this.#ports.add(port).size ? port : this.#port();
   }
 
-  async #plan(config: Config): Promise<void> {
+  async #plan(config: Config, network?: Network): Promise<void> {
     const defaults = defaultsIn(this.#dataFolder);
-    const hosts = ["127.0.0.2", "127.0.0.3"];
-    this.names.addresses = hosts;
+    const machines = [hosts.first, hosts.second];
+    this.names.addresses = machines;
     const ports = {} as Record<Service, number>;
     for (const service of services) ports[service] = await this.#port();
-    const both = (service: Service) => hosts.map((host) => `${host}:${ports[service]}`);
+    const both = (service: Service) => machines.map((host) => `${host}:${ports[service]}`);
     const wiring = {
       payment: { rpc_url: await this.chainTap.start(), ledger_address: both("ledger") },
       executor: { slots: 4, pool: 1 },
@@ -168,7 +180,7 @@ export class Cluster {
 
     const file = (name: string) => join(this.certificates, name);
     for (const service of services) {
-      for (const [index, host] of hosts.entries()) {
+      for (const [index, host] of machines.entries()) {
         const own: Config = {
           listen: `${host}:${ports[service]}`,
           mtls: { cert_file: file(`${service}.crt`), key_file: file(`${service}.key`), ca_file: file("ca.crt") },
@@ -179,16 +191,16 @@ export class Cluster {
         else if (service !== "executor") Object.assign(own, { database_url: this.database.url(loginOf(service)), migrate: false });
         if (service === "ledger") own.checkpoint_file = join(this.folder, `checkpoint-${index}`);
         const all = mergeConfigs(defaults, wiring, { [service]: own }, config);
-        this.replicas.push(new Replica(service, `${service}-${index}`, this.folder, all));
+        this.replicas.push(new Replica(service, `${service}-${index}`, this.folder, all, network?.on(host)));
       }
     }
   }
 }
 
 /** One cluster for a file's tests, which run in turn. After a failure its folder is kept. */
-export async function useCluster(config: Config = {}): Promise<Cluster> {
+export async function useCluster(config: Config = {}, network?: Network): Promise<Cluster> {
   const cluster = new Cluster();
-  await cluster.start(config).catch(async (error: unknown) => {
+  await cluster.start(config, network).catch(async (error: unknown) => {
     await cluster.close(true).catch(() => undefined);
     throw error;
   });

@@ -1,10 +1,11 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { closeSync, mkdtempSync, openSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, closeSync, mkdtempSync, openSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
+import { hosts, type Network } from "./network.ts";
 import { asOrdinaryUser, ordinaryUid } from "./ordinary-user.ts";
 import { freePort } from "./ports.ts";
 import { output, psql, stopChild } from "./programs.ts";
@@ -18,7 +19,6 @@ export interface Login {
 }
 
 const settings = [
-  "--listen_addresses=127.0.0.1",
   "--unix_socket_directories=",
   "--max_connections=300",
   // No test cuts the machine's power.
@@ -91,21 +91,25 @@ export class DatabasePair {
   readonly #password = randomUUID();
   /** PostgreSQL refuses to run as root. */
   readonly #asOwner = process.getuid?.() === 0 ? asOrdinaryUser(this.folder) : [];
+  readonly #host: string;
+  readonly #onHost: string[];
   readonly #servers: Server[];
   #primary: Server;
   #standby: Server;
   #closed = false;
 
-  private constructor(firstPort: number, secondPort: number) {
+  private constructor(firstPort: number, secondPort: number, network?: Network) {
+    this.#host = network ? hosts.database : "127.0.0.1";
+    this.#onHost = network?.on(this.#host) ?? [];
     this.#primary = new Server(join(this.folder, "first"), firstPort);
     this.#standby = new Server(join(this.folder, "second"), secondPort);
     this.#servers = [this.#primary, this.#standby];
   }
 
-  static async start(): Promise<DatabasePair> {
+  static async start(network?: Network): Promise<DatabasePair> {
     const ports = new Set<number>();
     while (ports.size < 2) ports.add(await freePort());
-    const pair = new DatabasePair(...([...ports] as [number, number]));
+    const pair = new DatabasePair(...([...ports] as [number, number]), network);
     await pair.#create().catch(async (cause: unknown) => {
       await pair.close(true);
       throw new Error(`PostgreSQL did not start. Its logs are in ${pair.folder}`, { cause });
@@ -167,8 +171,8 @@ export class DatabasePair {
   }
 
   #urlOf(servers: Server[], { database = "postgres", user = "tollbox", password = this.#password }: Login = {}): string {
-    const hosts = servers.map(({ port }) => `127.0.0.1:${port}`).join(",");
-    return `postgresql://${user}:${password}@${hosts}/${database}?sslmode=disable`;
+    const addresses = servers.map(({ port }) => `${this.#host}:${port}`).join(",");
+    return `postgresql://${user}:${password}@${addresses}/${database}?sslmode=disable`;
   }
 
   #tool(...command: string[]): Promise<string> {
@@ -181,6 +185,7 @@ export class DatabasePair {
     writeFileSync(passwordFile, this.#password);
     const login = ["--username=tollbox", `--pwfile=${passwordFile}`, "--auth=scram-sha-256"];
     await this.#tool("initdb", "-D", this.#primary.folder, ...login, "--encoding=UTF8", "--no-locale", "--no-sync");
+    appendFileSync(join(this.#primary.folder, "pg_hba.conf"), "host all,replication all 127.0.0.0/8 scram-sha-256\n");
     await this.#tool("cp", "-a", this.#primary.folder, this.#standby.folder);
     await this.#run(this.#primary);
     await this.#runStandby();
@@ -189,7 +194,7 @@ export class DatabasePair {
   async #run(server: Server): Promise<void> {
     if (this.#closed) throw new Error("The databases are closed.");
     const other = this.#urlOf(this.#servers.filter((each) => each !== server));
-    server.start([...this.#asOwner, "postgres", ...settings, `--primary_conninfo=${other}`]);
+    server.start([...this.#onHost, ...this.#asOwner, "postgres", ...settings, `--listen_addresses=${this.#host}`, `--primary_conninfo=${other}`]);
     await waitFor("PostgreSQL", () => psql(this.#urlOf([server]), "SELECT 1").catch(() => ""));
   }
 

@@ -96,7 +96,7 @@ const jobOf = (purchase?: Purchase) => String(purchase?.results[0]?.json.jobId);
 const sum = (amounts: bigint[]) => amounts.reduce((total, amount) => total + amount, 0n);
 
 /** What has not been delivered and is not ours: by job, what went back and what the audit lists. */
-export class Returns {
+class Returns {
   readonly refunded = new Map<string, bigint>();
   readonly owed = new Map<string, { payer: string; amount: bigint; detail: string }>();
 
@@ -119,7 +119,7 @@ export class Returns {
 }
 
 /** Each purse is poorer by just what it was given and what the audit says that it is owed. */
-export async function expectEveryCent({ purses, purchases }: Shoppers, returns: Returns) {
+async function expectEveryCent({ purses, purchases }: Shoppers, returns: Returns) {
   const delivered = purchases.filter(({ results }) => results.length > 0);
   const deliveredJobs = new Set(delivered.map(jobOf));
   for (const purse of purses) {
@@ -133,11 +133,22 @@ export async function expectEveryCent({ purses, purchases }: Shoppers, returns: 
 }
 
 /** No fault ends a session, so each is stopped by its owner and keeps the price of its time. */
-export function expectNoSessionLost(tenancies: Tenancy[], returns: Returns): void {
+function expectNoSessionLost(tenancies: Tenancy[], returns: Returns): void {
   for (const { id, state, time } of tenancies) {
     const back = sum(time.filter(({ results }) => results.length > 0).map((each) => returns.of(jobOf(each))));
     assert.deepEqual([state, back], ["stopped", 0n], `session ${id}`);
   }
+}
+
+/** Refunds go on arriving for a while, and each moves from the audit to the log, so it asks again. */
+export function expectTheMoneyToAddUp(cluster: Cluster, shoppers: Shoppers): Promise<Returns> {
+  const balance = async () => {
+    const returns = new Returns(await readLog(cluster), await cluster.audit());
+    await expectEveryCent(shoppers, returns);
+    expectNoSessionLost(shoppers.tenancies, returns);
+    return returns;
+  };
+  return waitFor("the money to add up", () => balance().catch(() => undefined)).catch(balance);
 }
 
 /** Every checkpoint is of the one tree that these entries make, so no two disagree. */

@@ -22,13 +22,16 @@ export class Replica {
   /** The endings that nobody asked for, apart from those of runs that never got to serve. */
   readonly crashes: string[] = [];
   readonly #logFile: string;
+  readonly #wrapper: string[];
   #process: ChildProcess | undefined;
   #ended: Promise<number | null> = Promise.resolve(null);
   #wanted = false;
   #closed = false;
   #logStart = 0;
 
-  constructor(service: Service, name: string, folder: string, config: Config) {
+  /** `wrapper` is a command that ends by executing the arguments after it. */
+  constructor(service: Service, name: string, folder: string, config: Config, wrapper: string[] = []) {
+    this.#wrapper = wrapper;
     this.service = service;
     this.name = name;
     this.settings = config[service] as Config;
@@ -97,7 +100,8 @@ export class Replica {
   #spawn(): void {
     this.#logStart = this.log.length;
     const log = openSync(this.#logFile, "a");
-    const child = spawn(this.program, ["--config", this.configFile], { stdio: ["ignore", log, log] });
+    const [program, ...args] = [...this.#wrapper, this.program, "--config", this.configFile];
+    const child = spawn(program, args, { stdio: ["ignore", log, log] });
     closeSync(log);
     this.#process = child;
     this.pids.push(child.pid ?? 0);
