@@ -34,17 +34,19 @@ import { SmartAccount } from "./harness/smart-account.ts";
 const page = readFileSync(join(import.meta.dirname, "../docs/backup.md"), "utf8");
 const folder = mkdtempSync(join(tmpdir(), "tollbox-backup-"));
 const data = join(folder, "data");
+// Apart, since PostgreSQL's user may not be able to enter the other.
+const wal = mkdtempSync(join(tmpdir(), "tollbox-wal-"));
 let supervisor, about;
 after(async () => {
   await supervisor?.stop();
-  rmSync(folder, { recursive: true });
+  for (const each of [folder, wal]) rmSync(each, { recursive: true });
 });
 
 const block = (heading, language) =>
   new RegExp(`^#+ ${heading}.*\n[^]*?^\`\`\`${language}\n([^]*?)^\`\`\``, "m").exec(page)[1];
 
-function follow(heading, databaseUrl = about.databaseUrl) {
-  const variables = [`DATABASE_URL=${databaseUrl}`, `TOLLBOX_URL=${about.gatewayUrl}`];
+function follow(heading, ...more) {
+  const variables = [`DATABASE_URL=${about.databaseUrl}`, `TOLLBOX_URL=${about.gatewayUrl}`, `WAL=${wal}`, ...more];
   const path = `PATH=${programFolder}:${process.env.PATH}`;
   return output("env", ["-C", folder, path, ...variables, "sh", "-ec", block(heading, "sh")]);
 }
@@ -128,7 +130,7 @@ test("a dump goes into another database, and its log goes on", async () => {
   await follow("The newest checkpoint");
   await psql(about.databaseUrl, "CREATE DATABASE restored");
   const url = about.databaseUrl.replace("/postgres?", "/restored?");
-  await follow("Into an empty database", url);
+  await follow("Into an empty database", `DATABASE_URL=${url}`);
 
   const ledger = {
     log_key_file: join(data, "keys/log.key"),
@@ -230,4 +232,50 @@ test("a paused session and a snapshot come back, and a session that the copy mis
   expectProblem(await stranded.post("/resume"), 503, "store_unavailable");
   await stranded.stop();
   await waitFor("its refund", async () => (await new Chain(about).balanceOf(wallet.account.address)) > 0n);
+});
+
+async function recoverTo(target) {
+  await follow("Into the data folder");
+  await follow("To a point in time", `TARGET=${target}`);
+}
+
+test("archived WAL undoes an accident, and the ledger refuses a target that would undo a sale", async () => {
+  await supervisor?.stop();
+  for (const old of [data, join(folder, "backup")]) rmSync(old, { recursive: true, force: true });
+  await up();
+  await follow("Archived WAL");
+  await up();
+  await follow("The data folder");
+  const now = () => psql(about.databaseUrl, "SELECT now()");
+  const { apiKey } = JSON.parse((await cli("keys", "create", "later", "--billing", "internal", "--json")).stdout);
+  const [first, betweenSales, second, beforeAccident] = [await pay(), await now(), await pay(), await now()];
+  await follow("The newest checkpoint");
+  await psql(about.databaseUrl, "DROP SCHEMA iam CASCADE");
+  await supervisor.stop();
+
+  await recoverTo(betweenSales);
+  await assert.rejects(up(), /refusing to fork the log/);
+
+  await loseTheDisk();
+  await recoverTo(beforeAccident);
+  await up(block("Starting again", "yaml"));
+  for (const { send, reply } of [first, second]) expectReplay(await send(), reply);
+  expectResult(await holderOf(apiKey).exec(randomJob()));
+  expectFields(await audit(), { balanced: true });
+});
+
+test("with no target, a backup of the recovered database gets all that came after it", async () => {
+  rmSync(join(folder, "backup"), { recursive: true });
+  await follow("The data folder");
+  const { send, reply } = await pay();
+  await follow("The newest checkpoint");
+  await loseTheDisk();
+
+  await recoverTo("");
+  await up(block("Starting again", "yaml"));
+  expectReplay(await send(), reply);
+  await pay();
+  const report = await audit();
+  assert.equal(report.balanced, true);
+  expectFields(report.unexplained, { count: 0 });
 });

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { before, test } from "node:test";
 
 import { Bucket } from "./harness/bucket.ts";
@@ -17,10 +17,13 @@ import {
   Stack,
   waitFor,
 } from "./harness/index.ts";
+import { commandsIn } from "./harness/manual.ts";
 import { freePort } from "./harness/ports.ts";
 import { Replica } from "./harness/replica.ts";
 import { plantTree, treeOf } from "./harness/saves.ts";
 import { ok, Session } from "./harness/sessions.ts";
+import { shell } from "./harness/shell.ts";
+import { testTool } from "./harness/test-tool.ts";
 import { closeAfterTests } from "./harness/use-stack.ts";
 
 const stack = await Stack.start({ plain: true, config: { local: { first_call: false }, executor: { pool: 0 } } });
@@ -113,6 +116,34 @@ test("wrong credentials and a stopped store give clear errors, cost nothing and 
   assert.equal(await running.read("note"), "more\nmore\n");
   await expectCharges(wallet);
   await Promise.all([stored.stop(), running.stop()]);
+  await expectEmptyBucket();
+});
+
+test("a session and a snapshot come back from the manual's copy of a bucket", async () => {
+  const variables = { ...bucket.rcloneVariables, BUCKET: "s3:saves", TOOLS: dirname(await testTool("rclone")) };
+  const follow = async (script: string) => {
+    const { exitCode, stderr } = await shell(stack.folder, `PATH=$TOOLS:$PATH\n${script}`, { variables });
+    assert.equal(exitCode, 0, stderr);
+  };
+  const { session, first } = await start();
+  const tree = await plantTree(session);
+  const { snapshotId } = ok(await session.post("/snapshots"));
+  await session.pause();
+  await follow(commandsIn("docs/backup.md", 'rclone copy "$BUCKET"'));
+
+  await follow('rclone delete "$BUCKET"');
+  await expectEmptyBucket();
+  await loseSandbox(first);
+  await waitFor("its save to be missed", async () => (await session.post("/resume")).json.code === "store_unavailable");
+
+  await follow(commandsIn("docs/backup.md", "rclone copy backup/bucket"));
+  ok(await retrying(() => session.post("/resume")));
+  const fork = Session.of(stack, stack.internal, await retrying(() => stack.internal.post("/sessions", { snapshot: snapshotId })));
+  for (const each of [session, fork]) {
+    assert.equal(await treeOf(each), tree);
+    await each.stop();
+  }
+  ok(await stack.internal.send(`/snapshots/${snapshotId}`, { method: "DELETE" }));
   await expectEmptyBucket();
 });
 

@@ -1,4 +1,4 @@
-// Today's programs open the database that the last release wrote.
+// Today's programs open the database that the last release wrote, and refuse a later release's.
 
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
@@ -7,12 +7,15 @@ import { after, test } from "node:test";
 
 import { cleanAudit, quiet } from "./harness/books.ts";
 import {
+  defaultsIn,
   expectFields,
   expectProblem,
   expectReplay,
   expectResult,
+  programFolder,
   psql,
   randomJob,
+  run,
   Stack,
 } from "./harness/index.ts";
 
@@ -59,4 +62,21 @@ test("it sells again, and old and new books balance", async () => {
   await stack.verify(request, await stack.http.with(await wallet.sign()).exec(request));
   await quiet(stack);
   await cleanAudit(stack);
+});
+
+test("no service starts on a schema that a later release has migrated", async () => {
+  await psql(host.about.databaseUrl, "CREATE DATABASE later");
+  const database_url = url.replace("/upgraded?", "/later?");
+  const defaults = defaultsIn(stack.dataFolder);
+  for (const service of ["payment", "iam", "ledger"]) {
+    const start = (changes, ...flags) => {
+      const config = host.file("later.yaml", { ...defaults, [service]: { ...defaults[service], database_url, ...changes } });
+      return run(join(programFolder, `tollbox-${service}`), ["--config", config, ...flags]);
+    };
+    expectFields(await start({}, "--migrate"), { exitCode: 0 });
+    await psql(database_url, `INSERT INTO ${service}.migrations (name, digest) VALUES ('999_later.sql', '')`);
+    for (const migrate of [true, false]) {
+      expectFields(await start({ migrate }), { exitCode: 78, stderr: /is from a newer release, which applied 999_later.sql/ });
+    }
+  }
 });

@@ -44,6 +44,21 @@ export class Bucket {
     return { url: this.url, access_key_file, secret_key_file };
   }
 
+  /** The environment in which rclone knows it as `s3:saves`. */
+  get rcloneVariables(): Record<string, string> {
+    const remote = [
+      "[s3]",
+      "type = s3",
+      "provider = SeaweedFS",
+      `endpoint = ${new URL(this.url).origin}`,
+      `access_key_id = ${this.#accessKey}`,
+      `secret_access_key = ${this.secretKey}`,
+      "no_check_bucket = true",
+    ];
+    const RCLONE_CONFIG = this.#file("rclone.conf", remote.join("\n"));
+    return { RCLONE_CONFIG, AWS_EC2_METADATA_DISABLED: "true", AWS_CA_BUNDLE: "", no_proxy: "127.0.0.1" };
+  }
+
   /** Starts the server on what it had, and waits until it can store and find bytes. */
   async start(): Promise<void> {
     const credentials = [{ accessKey: this.#accessKey, secretKey: this.secretKey }];
