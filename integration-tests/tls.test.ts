@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { randomUUID, X509Certificate } from "node:crypto";
 import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import type { ClientRequest } from "node:http";
 import { Agent, request } from "node:https";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -12,13 +13,14 @@ import { after, test } from "node:test";
 import { connect } from "node:tls";
 
 import { Client, orLost, output, PausedJob, psql, run, Stack, tollbox, waitFor } from "./harness/index.ts";
+import { siteSource } from "./harness/port-visits.ts";
 import { freePort } from "./harness/ports.ts";
 
 const folder = mkdtempSync(join(tmpdir(), "tollbox-tls-"));
 const [cert_file, key_file] = [join(folder, "tls.crt"), join(folder, "tls.key")];
 const issue = () =>
   output("openssl", [
-    ..."req -x509 -newkey rsa:2048 -noenc -subj /CN=gateway -addext subjectAltName=IP:127.0.0.1".split(" "),
+    ..."req -x509 -newkey rsa:2048 -noenc -subj /CN=gateway -addext subjectAltName=IP:127.0.0.1,DNS:*.ports.test".split(" "),
     ...["-out", cert_file, "-keyout", key_file],
   ]);
 await issue();
@@ -27,7 +29,8 @@ process.env.SSL_CERT_FILE = cert_file;
 // Loopback, in a form that the gateway takes for a public address.
 const [grpcPort, adminPort] = [await freePort(), await freePort()];
 const doors = { grpc_listen: `[::ffff:127.0.0.1]:${grpcPort}`, admin_listen: `[::ffff:127.0.0.1]:${adminPort}` };
-const stack = await Stack.start({ config: { payments: false, gateway: { tls: { cert_file, key_file }, ...doors } } });
+const gateway = { tls: { cert_file, key_file }, ports: { domain: "ports.test" }, ...doors };
+const stack = await Stack.start({ plain: true, config: { payments: false, local: { first_call: false }, gateway } });
 after(() => stack.close().finally(() => rmSync(folder, { recursive: true })));
 const port = Number(new URL(stack.about.gatewayUrl).port);
 
@@ -71,6 +74,23 @@ test("the gRPC and admin doors have the certificate too", async () => {
   const list = (address: string) => run(tollbox, ["keys", "list", "--admin", address, "--admin-key-file", keyFile]);
   assert.match((await list(`https://127.0.0.1:${adminPort}`)).stdout, /internal/);
   assert.notEqual((await list(`127.0.0.1:${adminPort}`)).exitCode, 0);
+});
+
+test("a session's port is served under a wildcard certificate", async () => {
+  const answer = async (asking: ClientRequest) => text((await once(asking, "response"))[0]);
+  const ca = readFileSync(cert_file);
+  const headers: Record<string, string> = { "X-API-Key": stack.about.internalApiKey };
+  const call = async (path: string, body: object) =>
+    JSON.parse(await answer(request(stack.about.gatewayUrl + path, { method: "POST", headers, ca }).end(JSON.stringify(body))));
+  const { sessionId, sessionToken } = await call("/sessions", {});
+  headers["X-Session-Token"] = sessionToken;
+  await call(`/sessions/${sessionId}/exec`, { command: 'node -e "$SITE"', env: { SITE: siteSource }, background: true });
+  const { url } = await call(`/sessions/${sessionId}/ports`, { port: 8000 });
+  assert.match(url, /^https:\/\/[\w-]+\.ports\.test:/);
+
+  // In place of the wildcard's DNS record.
+  const lookup = (_name, _options, found) => found(null, [{ address: "127.0.0.1", family: 4 }]);
+  await waitFor("its page", async () => (await answer(request(url, { ca, lookup }).end())).includes("<title>Inside"));
 });
 
 test("a renewed certificate is served at every door with no restart", async () => {
