@@ -1,8 +1,16 @@
 #include "common/postgres/connection_pool.h"
 
+#include <absl/base/no_destructor.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
+#include <absl/time/clock.h>
 #include <fcntl.h>
 #include <sys/socket.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "common/telemetry/log.h"
 
 namespace tollbox::postgres {
 namespace {
@@ -31,20 +39,78 @@ constexpr char kByKeySettings[] = R"(
     SET plan_cache_mode = force_generic_plan; SET enable_hashjoin = off; SET enable_mergejoin = off;
     SET enable_bitmapscan = off; SET enable_material = off; SET enable_memoize = off)";
 
+constexpr absl::Duration kConnectTimeout = absl::Seconds(5);
+// The server itself waits a minute for a client to log in.
+constexpr absl::Duration kLongestConnectTimeout = absl::Seconds(80);
+
+// How slow this machine is, going by the quickest connection that the process has made. On a slow
+// one, work that is given up at a fixed time is only begun again, and leaves less for the rest.
+class Pace {
+ public:
+  void Note(absl::Duration took) {
+    const absl::MutexLock lock(mutex_);
+    quickest_ = std::min(took, quickest_.value_or(took));
+  }
+
+  // How much longer than usual to wait. Zero on any ordinary machine, and nothing if not yet known.
+  std::optional<absl::Duration> Slack() const {
+    const absl::MutexLock lock(mutex_);
+    return quickest_.transform([](absl::Duration quickest) {
+      return std::clamp(10 * quickest, kConnectTimeout, kLongestConnectTimeout) - kConnectTimeout;
+    });
+  }
+
+ private:
+  mutable absl::Mutex mutex_;
+  std::optional<absl::Duration> quickest_ ABSL_GUARDED_BY(mutex_);
+};
+
+Pace& MachinePace() {
+  static absl::NoDestructor<Pace> pace;
+  return *pace;
+}
+
+// Until the pace is known, a try that times out is followed by one twice as long.
+pqxx::connection Dial(const std::string& url, const std::string& schema) {
+  const std::optional<absl::Duration> slack = MachinePace().Slack();
+  for (int64_t seconds =
+           absl::ToInt64Seconds(kConnectTimeout + slack.value_or(absl::ZeroDuration()));
+       ; seconds *= 2) {
+    // The keepalives notice a server whose machine has gone without a word.
+    const std::map<std::string, std::string> options = {{"target_session_attrs", "read-write"},
+                                                        {"connect_timeout", absl::StrCat(seconds)},
+                                                        {"keepalives_idle", "5"},
+                                                        {"keepalives_interval", "1"},
+                                                        {"tcp_user_timeout", "9000"},
+                                                        {"application_name", "tollbox-" + schema}};
+    const absl::Duration timeout = absl::Seconds(seconds);
+    const absl::Time began = absl::Now();
+    try {
+      pqxx::connection link(url, options);
+      // Of several servers, each silent one before this took a whole timeout.
+      const absl::Duration took = absl::Now() - began;
+      MachinePace().Note(url.contains(',') ? took % timeout : took);
+      return link;
+    } catch (const pqxx::broken_connection&) {
+      // libpq rounds its wait down.
+      const bool timed_out = absl::Now() - began > 0.9 * timeout;
+      if (slack || !timed_out || timeout >= kLongestConnectTimeout) throw;
+    }
+    log::Info("PostgreSQL has not answered yet", {{"seconds", seconds}});
+  }
+}
+
 }  // namespace
 
 ConnectionPool::Borrowed ConnectionPool::Borrow(bool by_key) {
   if (Borrowed idle = TakeIdle(by_key)) return idle;
 
-  // The keepalives notice a server whose machine has gone without a word.
-  const std::map<std::string, std::string> options = {{"target_session_attrs", "read-write"},
-                                                      {"connect_timeout", "5"},
-                                                      {"keepalives_idle", "5"},
-                                                      {"keepalives_interval", "1"},
-                                                      {"tcp_user_timeout", "9000"},
-                                                      {"application_name", "tollbox-" + schema_}};
-  Borrowed connection(new Connection{.link = pqxx::connection(url_, options), .by_key = by_key},
-                      {this});
+  // On a slow machine, callers take turns to connect, and most then find a connection free.
+  static absl::Mutex turns(absl::kConstInit);
+  const absl::MutexLockMaybe turn(MachinePace().Slack() > absl::ZeroDuration() ? &turns : nullptr);
+  if (Borrowed idle = TakeIdle(by_key)) return idle;
+
+  Borrowed connection(new Connection{.link = Dial(url_, schema_), .by_key = by_key}, {this});
   try {
     connection->socket = UniqueFd(fcntl(connection->link.sock(), F_DUPFD_CLOEXEC, 0));
     if (!connection->socket.valid()) throw pqxx::broken_connection("too many files are open");
@@ -83,9 +149,11 @@ void ConnectionPool::DropIdle() {
 }
 
 void ConnectionPool::BreakStalled(int limit_seconds) {
+  const int64_t limit =
+      limit_seconds + absl::ToInt64Seconds(MachinePace().Slack().value_or(absl::ZeroDuration()));
   const absl::MutexLock lock(mutex_);
   for (Connection* connection : borrowed_) {
-    if (++connection->busy_seconds > limit_seconds) shutdown(connection->socket.get(), SHUT_RDWR);
+    if (++connection->busy_seconds > limit) shutdown(connection->socket.get(), SHUT_RDWR);
   }
 }
 

@@ -20,6 +20,9 @@ constexpr absl::Duration kLockPatience = absl::Seconds(12);
 constexpr int kStatementSeconds = 20;
 constexpr int kOutageSeconds = 8;
 
+// Where the first connection took seconds, the probe may wait long for one while the pool fills.
+constexpr int kConnectionsPerWarmUp = 10;
+
 constexpr absl::Duration kWriteProbeInterval = absl::Seconds(30);
 
 // The server's later lines may quote a row's values.
@@ -75,6 +78,8 @@ struct Database::Impl {
   ConnectionPool pool;
   // Since the server last answered a probe.
   std::atomic<int> silent_seconds = 0;
+  // Silence is not counted until these have passed. Only the watchdog uses it once that runs.
+  int64_t warm_up_seconds = 0;
   // After a failure that reads alone would not show, the next probe writes.
   std::atomic<bool> doubts_writes = true;
   absl::Time last_write_probe;
@@ -127,10 +132,12 @@ absl::Status Database::Impl::Run(Style style, absl::FunctionRef<void(Transaction
           break;
         case Failure::kConnection:
           doubts_writes = true;
+          // A server that is too busy for one more connection still serves those that it has.
+          if (connection == nullptr) break;
           // What befell it has befallen the idle ones too.
           pool.DropIdle();
-          if (connection != nullptr) connection->link.close();
-          may_retry = connection != nullptr && tries++ < kMaxTries;
+          connection->link.close();
+          may_retry = tries++ < kMaxTries;
       }
       if (!may_retry || committing) return absl::UnavailableError(FirstLine(error));
     }
@@ -149,7 +156,7 @@ absl::Duration Database::Impl::Probe() {
 }
 
 absl::Duration Database::Impl::Watch() {
-  const bool gives_up = ++silent_seconds % kOutageSeconds == 0;
+  const bool gives_up = warm_up_seconds-- <= 0 && ++silent_seconds % kOutageSeconds == 0;
   pool.BreakStalled(gives_up ? 0 : kStatementSeconds);
   return absl::Seconds(1);
 }
@@ -165,12 +172,14 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(std::string url, std::s
         "database_url must look like postgresql://user:password@host:5432/database");
   }
   std::unique_ptr<Database> database(new Database(std::make_unique<Impl>(std::move(url), schema)));
+  Impl& impl = *database->impl_;
+  const absl::Time began = absl::Now();
   absl::Status migrated;
   ABSL_RETURN_IF_ERROR(database->Transact([&](Transaction& transaction) {
+    impl.warm_up_seconds = kConnectionsPerWarmUp * absl::ToInt64Seconds(absl::Now() - began);
     migrated = Migrate(transaction, schema, migrations, mode);
   }));
   ABSL_RETURN_IF_ERROR(migrated);
-  Impl& impl = *database->impl_;
   impl.watchdog.emplace([&impl] { return impl.Watch(); });
   impl.prober.emplace([&impl] { return impl.Probe(); });
   return database;

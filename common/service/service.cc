@@ -10,12 +10,16 @@
 #include <absl/time/clock.h>
 #include <malloc.h>
 #include <openssl/crypto.h>
+#include <poll.h>
+#include <sys/signalfd.h>
 
+#include <atomic>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <thread>
 
+#include "common/files/unique_fd.h"
 #include "common/service/network.h"
 #include "common/telemetry/log.h"
 #include "common/tls/identity.h"
@@ -31,6 +35,10 @@ constexpr int kRoundsPerTrim = 5;
 constexpr absl::Duration kLingerInterval = absl::Milliseconds(250);
 // For calls that were cancelled to give back what they hold.
 constexpr absl::Duration kCleanUpTime = absl::Seconds(3);
+// For a service that is told to stop while it starts.
+constexpr absl::Duration kTimeToFinishStarting = absl::Seconds(5);
+
+std::atomic<bool> has_begun_serving = false;
 
 // gRPC and protobuf log through Abseil.
 class LibraryLog final : public absl::LogSink {
@@ -70,6 +78,21 @@ void ExitAfterSignalOr(absl::Duration timeout, std::function<void()> on_timeout)
     if (!WaitForStopSignal(timeout) && timeout > absl::ZeroDuration()) on_timeout();
     absl::SleepFor(kCleanUpTime);
     log::Warning("stopping with calls still open");
+    std::_Exit(0);
+  }).detach();
+}
+
+// A start may wait minutes for a database or a migration, which is one transaction and safe to cut.
+// The signal is left pending, for Serve.
+void ExitIfStoppedWhileStarting() {
+  std::thread([] {
+    const sigset_t signals = StopSignals();
+    const UniqueFd pending(signalfd(-1, &signals, SFD_CLOEXEC));
+    pollfd event = {.fd = pending.get(), .events = POLLIN};
+    if (TEMP_FAILURE_RETRY(poll(&event, 1, -1)) != 1) return;
+    absl::SleepFor(kTimeToFinishStarting);
+    if (has_begun_serving) return;
+    log::Info("stopping before it has started");
     std::_Exit(0);
   }).detach();
 }
@@ -146,6 +169,7 @@ absl::Status Runtime::Serve(rpc::Server& server,
   if (!metrics_listen.empty()) ABSL_RETURN_IF_ERROR(metrics.Serve(metrics_listen));
   ABSL_RETURN_IF_ERROR(server.Start(listen, options));
   if (!health_listen.empty()) ABSL_RETURN_IF_ERROR(probes.Start(health_listen));
+  has_begun_serving = true;
   log::Info("serving", {{"address", listen}});
 
   bool healthy = true;
@@ -204,6 +228,7 @@ int Main(std::string_view name, int argc, char** argv,
   OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   log::SetService(name);
   const LibraryLog library_log;
+  if (migrate && !arguments.migrate) ExitIfStoppedWhileStarting();
 
   const absl::StatusOr<config::Section> root = config::Section::Load(arguments.files);
   absl::Status status = root.status();

@@ -92,6 +92,12 @@ absl::StatusOr<process::Command> Prepare(const Postgres& server) {
   return command;
 }
 
+absl::Status Ping(const std::string& url, absl::Duration timeout) {
+  const std::string timed = absl::StrCat(url, "&connect_timeout=", absl::ToInt64Seconds(timeout));
+  return PQping(timed.c_str()) == PQPING_OK ? absl::OkStatus()
+                                            : absl::UnavailableError("it takes no connections");
+}
+
 // Exists only while it holds all that the instance ever did.
 constexpr char kSavedState[] = "state.json";
 // What anvil writes as it stops. It may be cut short, so it counts only after exit code 0.
@@ -129,7 +135,8 @@ process::Command AnvilCommand(const Chain& chain) {
           .working_directory = chain.folder};
 }
 
-absl::Status Ask(const Chain& chain, std::string_view method, json::Array parameters) {
+absl::Status Ask(const Chain& chain, std::string_view method, json::Array parameters,
+                 absl::Duration timeout) {
   const json::Value call = json::Object{
       {"jsonrpc", "2.0"}, {"id", 1}, {"method", method}, {"params", std::move(parameters)}};
   ABSL_ASSIGN_OR_RETURN(const http_client::Response reply,
@@ -137,21 +144,21 @@ absl::Status Ask(const Chain& chain, std::string_view method, json::Array parame
                                            .url = chain.Url(),
                                            .headers = {{"Content-Type", "application/json"}},
                                            .body = json::Write(call),
-                                           .timeout = absl::Seconds(2)}));
+                                           .timeout = timeout}));
   ABSL_ASSIGN_OR_RETURN(const json::Value answer, json::Parse(reply.body));
   return answer["error"].IsNull() ? absl::OkStatus() : absl::UnavailableError(reply.body);
 }
 
-absl::Status FundGasWallet(const Chain& chain) {
+absl::Status FundGasWallet(const Chain& chain, absl::Duration timeout) {
   const std::string wallet = chain.gas_wallet.ToString();
-  ABSL_RETURN_IF_ERROR(Ask(chain, "anvil_setBalance", {wallet, kThousandEther}));
+  ABSL_RETURN_IF_ERROR(Ask(chain, "anvil_setBalance", {wallet, kThousandEther}, timeout));
   ABSL_ASSIGN_OR_RETURN(const json::Value built, ReadChainDescription());
-  return Ask(chain, "anvil_dealERC20", {wallet, built["usdc"], kThousandDollars});
+  return Ask(chain, "anvil_dealERC20", {wallet, built["usdc"], kThousandDollars}, timeout);
 }
 
 // From here on the chain moves, and the saved state is out of date.
-absl::Status GoLive(const Chain& chain) {
-  ABSL_RETURN_IF_ERROR(FundGasWallet(chain));
+absl::Status GoLive(const Chain& chain, absl::Duration timeout) {
+  ABSL_RETURN_IF_ERROR(FundGasWallet(chain, timeout));
   std::error_code error;
   fs::remove(chain.folder / kSavedState, error);
   return absl::ErrnoToStatus(error.value(), "cannot remove the chain's saved state");
@@ -230,12 +237,7 @@ std::string Postgres::Url() const {
 Program Postgres::AsProgram() const {
   return {.name = "postgres",
           .prepare = [server = *this] { return Prepare(server); },
-          .probe =
-              [url = Url() + "&connect_timeout=2"] {
-                return PQping(url.c_str()) == PQPING_OK
-                           ? absl::OkStatus()
-                           : absl::UnavailableError("it takes no connections");
-              },
+          .probe = std::bind_front(Ping, Url()),
           // PostgreSQL's "fast" and "immediate" shutdowns. Both also end its helper processes.
           .stop_signal = SIGINT,
           .orphan_signal = SIGQUIT};
@@ -258,7 +260,7 @@ Program Chain::AsProgram(std::function<absl::Status(const Instance&)> on_start) 
             ABSL_RETURN_IF_ERROR(on_start(instance));
             return AnvilCommand(chain);
           },
-          .probe = [chain = *this] { return GoLive(chain); },
+          .probe = std::bind_front(GoLive, *this),
           .on_exit = [chain = *this](process::Exit exit) { KeepDump(chain, exit); }};
 }
 
@@ -270,7 +272,7 @@ Program Prometheus::AsProgram(json::Value metrics_urls) const {
   return {
       .name = "prometheus",
       .prepare = [server = *this, urls = std::move(metrics_urls)] { return Prepare(server, urls); },
-      .probe = [url = Url() + "/-/ready"] { return CheckReady(url, absl::Seconds(1)); }};
+      .probe = std::bind_front(CheckReady, Url() + "/-/ready")};
 }
 
 absl::Status CheckReady(std::string url, absl::Duration timeout) {

@@ -77,9 +77,8 @@ Program Stack::Service(std::string_view name) const {
   if (std::ranges::contains(kServicesWithDatabase, name)) program.needs.emplace_back("postgres");
   if (name == "payment") program.needs.emplace_back("anvil");
   if (name == "gateway") {
-    program.probe = [url = absl::StrCat(description()["gatewayUrl"].Text(), "/readyz")] {
-      return CheckReady(url, absl::Seconds(3));
-    };
+    program.probe =
+        std::bind_front(CheckReady, absl::StrCat(description()["gatewayUrl"].Text(), "/readyz"));
   }
   return program;
 }

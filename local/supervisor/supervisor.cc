@@ -17,6 +17,9 @@ namespace tollbox::local {
 namespace {
 
 constexpr absl::Duration kMaxBackoff = absl::Seconds(2);
+constexpr absl::Duration kFirstProbeTimeout = absl::Seconds(3);
+// No signal is heeded during a probe.
+constexpr absl::Duration kLastProbeTimeout = absl::Seconds(30);
 // Enough to outlast the processes of a stack that was killed a moment ago.
 constexpr int kMaxDeathsAtStart = 6;
 
@@ -100,9 +103,11 @@ absl::Status Supervisor::Tend(Slot& slot) {
   return absl::OkStatus();
 }
 
-// On a slow machine, probes at a fixed rate would take the processor from what they wait for.
+// On a slow machine, probes at a fixed rate would take the processor from what they wait for,
+// and a fixed timeout might never be met.
 void Supervisor::Probe(Slot& slot) {
-  slot.readiness = slot.program.probe();
+  slot.readiness = slot.program.probe(
+      std::clamp((absl::Now() - slot.started) / 4, kFirstProbeTimeout, kLastProbeTimeout));
   const absl::Time now = absl::Now();
   slot.next_probe = now + std::min((now - slot.started) / 10, kMaxBackoff);
 }

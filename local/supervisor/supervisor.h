@@ -30,8 +30,10 @@ struct Program {
   std::vector<std::string> needs;
   // Called before each start. An error stops the supervisor.
   std::function<absl::StatusOr<process::Command>()> prepare;
-  // Called after each start until it is OK, ever more rarely. It may block for a second or so.
-  std::function<absl::Status()> probe = [] { return absl::OkStatus(); };
+  // Called after each start until it is OK, ever more rarely and with ever more time to answer.
+  std::function<absl::Status(absl::Duration timeout)> probe = [](absl::Duration) {
+    return absl::OkStatus();
+  };
   std::function<void(process::Exit)> on_exit = [](process::Exit) {};
   int stop_signal = SIGTERM;
   // How long it may go on with its work after that, unless it gets `hurry_signal` too.

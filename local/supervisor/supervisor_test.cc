@@ -30,14 +30,15 @@ class SupervisorTest : public testing::Test {
 
   // A shell script, which is ready once it has made a file of its own name.
   Program Script(const std::string& name, const std::string& script) {
-    return {.name = name,
-            .prepare =
-                [=, this] {
-                  return process::Command{.argv = {"/bin/sh", "-c", script},
-                                          .environment = process::CurrentEnvironment(),
-                                          .working_directory = folder_.path()};
-                },
-            .probe = [=, this] { return files::Read(folder_.path() / name).status(); }};
+    return {
+        .name = name,
+        .prepare =
+            [=, this] {
+              return process::Command{.argv = {"/bin/sh", "-c", script},
+                                      .environment = process::CurrentEnvironment(),
+                                      .working_directory = folder_.path()};
+            },
+        .probe = [=, this](absl::Duration) { return files::Read(folder_.path() / name).status(); }};
   }
 
   test::TemporaryFolder folder_;
@@ -86,7 +87,7 @@ TEST_F(SupervisorTest, WaitsForASlowProgramSaysSoAndProbesItEverMoreRarely) {
   Reset({.notice_interval = absl::ZeroDuration()});
   std::vector<absl::Time> probes;
   Program program = Script("slow", "exec sleep 100");
-  program.probe = [&] {
+  program.probe = [&](absl::Duration) {
     probes.push_back(absl::Now());
     const bool ready = probes.back() - probes.front() > absl::Milliseconds(600);
     return ready ? absl::OkStatus() : absl::UnavailableError("warming up");

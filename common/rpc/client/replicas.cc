@@ -7,7 +7,11 @@
 #include <absl/time/clock.h>
 #include <arpa/inet.h>
 #include <grpcpp/create_channel.h>
+#include <unistd.h>
 
+#include <algorithm>
+#include <ctime>
+#include <fstream>
 #include <random>
 
 #include "common/rpc/credentials.h"
@@ -23,6 +27,26 @@ constexpr int kStreamWindowBytes = 256 << 10;
 constexpr char kBalanceWithHealth[] =
     R"({"loadBalancingConfig": [{"round_robin": {}}], "healthCheckConfig": {"serviceName": ""}})";
 
+absl::Duration ProcessAge() noexcept {
+  std::ifstream stat("/proc/self/stat");
+  // The time of the start is the twentieth field after the name.
+  stat.ignore(64, ')');
+  std::string field;
+  for (int i = 0; i < 19; ++i) stat >> field;
+  int64_t ticks = 0;
+  timespec now{};
+  if (!(stat >> ticks) || clock_gettime(CLOCK_BOOTTIME, &now) != 0) return absl::ZeroDuration();
+  return absl::DurationFromTimespec(now) - absl::Seconds(ticks) / sysconf(_SC_CLK_TCK);
+}
+
+// Some hundredths of a second on an ordinary machine. Where it is seconds, dialling at the usual
+// rate would take the processor from the peers that are starting.
+const absl::Duration kTimeToLoad = ProcessAge();
+
+int MillisecondsWithin(absl::Duration time, int least, int most) {
+  return static_cast<int>(std::clamp<int64_t>(absl::ToInt64Milliseconds(time), least, most));
+}
+
 bool IsDnsName(const std::string& address) {
   in_addr ignored{};
   return !address.starts_with("unix:") && !address.starts_with('[') &&
@@ -33,14 +57,16 @@ grpc::ChannelArguments ArgumentsFor(const Peer& peer, const std::string& address
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
-  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 200);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS,
+                   MillisecondsWithin(kTimeToLoad / 2, 200, 5000));
   // A proxy in the environment is meant for the internet, not for our own services.
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
   if (peer.service.empty()) return arguments;
 
   // Despite its name, how long a connection may take. A frozen replica's kernel still accepts them.
-  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kPingTimeoutMs);
+  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS,
+                   MillisecondsWithin(2 * kTimeToLoad, kPingTimeoutMs, 60'000));
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kPingIntervalMs);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMs);
   arguments.SetInt(kPingTimeoutArgument, kPingTimeoutMs);
