@@ -18,10 +18,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// These take the manager, --system or --user, and the unit's name.
-constexpr char kAskIfDelegated[] =
-    R"sh([ "$(systemctl "$1" show --property=Delegate --value -- "$2")" = yes ])sh";
-// busctl only queues the scope's start, and systemctl waits for it.
+// It takes the manager, --system or --user, and the scope's name. busctl only queues the scope's
+// start, and systemctl waits for it.
 constexpr char kMoveParentToScope[] = R"sh(
   busctl "$1" --timeout=600 call org.freedesktop.systemd1 /org/freedesktop/systemd1 \
     org.freedesktop.systemd1.Manager StartTransientUnit 'ssa(sv)a(sa(sv))' "$2" fail 4 \
@@ -36,11 +34,6 @@ absl::StatusOr<process::Child> StartScript(const char* script, const char* manag
                                 .parent_death_signal = SIGKILL});
 }
 
-bool ScriptSucceeds(const char* script, const char* manager, const std::string& unit) {
-  absl::StatusOr<process::Child> shell = StartScript(script, manager, unit);
-  return shell.ok() && shell->Wait().ok();
-}
-
 std::optional<fs::path> OwnUnifiedGroup() {
   const std::string membership = files::Read("/proc/self/cgroup").value_or("");
   std::string_view group = absl::StripAsciiWhitespace(membership);
@@ -49,26 +42,18 @@ std::optional<fs::path> OwnUnifiedGroup() {
   return fs::path("/sys/fs/cgroup") / group;
 }
 
-// A user's systemd leaves no mark on the units that it delegates, so it has to be asked.
-bool UsersSystemdOwns(const fs::path& group) {
-  const bool is_unit = group.extension() == ".service" || group.extension() == ".scope";
-  return is_unit && group.parent_path().native().contains("/user@") &&
-         !ScriptSucceeds(kAskIfDelegated, "--user", group.filename());
-}
-
 }  // namespace
 
 std::optional<process::Child> TakeDelegatedCgroup() {
   const std::optional<fs::path> first = OwnUnifiedGroup();
-  if (!first || (!UsersSystemdOwns(*first) && StepAsideInCgroup(getpid(), *first)) ||
-      !MayLeaveCgroup(*first)) {
-    return std::nullopt;
-  }
+  if (!first || StepAsideInCgroup(getpid(), *first) || !MayLeaveCgroup(*first)) return std::nullopt;
   // A user's systemd stops, and its scopes with it, when their last login has no process left. So
   // one stays behind, and `nohup` still works.
   absl::StatusOr<process::Child> left_behind = StartScript("exec sleep infinity");
   const std::string scope = absl::StrCat("tollbox-", RandomToken().substr(0, 8), ".scope");
-  ScriptSucceeds(kMoveParentToScope, process::IsRoot() ? "--system" : "--user", scope);
+  absl::StatusOr<process::Child> mover =
+      StartScript(kMoveParentToScope, process::IsRoot() ? "--system" : "--user", scope);
+  if (mover.ok()) mover->Wait();
 
   const std::optional<fs::path> second = OwnUnifiedGroup();
   if (!second || second->filename() != scope) return std::nullopt;
