@@ -9,8 +9,11 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
 
 #include <cerrno>
+#include <fstream>
 
 #include "common/process/child.h"
 #include "common/process/privileges.h"
@@ -63,6 +66,20 @@ struct Loop {
   UniqueFd device;
 };
 
+// A container's /dev has only the devices that the host had when the container was made.
+Loop OpenLoop(int number) {
+  Loop loop = {.path = absl::StrCat("/dev/loop", number)};
+  if (access(loop.path.c_str(), F_OK) != 0) {
+    std::ifstream numbers(absl::StrCat("/sys/block/loop", number, "/dev"));
+    unsigned kind = 0, unit = 0;
+    char colon = 0;
+    if (numbers >> kind >> colon >> unit)
+      mknod(loop.path.c_str(), S_IFBLK | 0600, makedev(kind, unit));
+  }
+  loop.device = UniqueFd(open(loop.path.c_str(), O_RDWR | O_CLOEXEC));
+  return loop;
+}
+
 absl::StatusOr<Loop> AttachLoop(const UniqueFd& file) {
   const UniqueFd control(open("/dev/loop-control", O_RDWR | O_CLOEXEC));
   // Without direct I/O, each page would be cached twice.
@@ -70,8 +87,7 @@ absl::StatusOr<Loop> AttachLoop(const UniqueFd& file) {
                               .block_size = kDiskBlockBytes,
                               .info = {.lo_flags = LO_FLAGS_AUTOCLEAR | LO_FLAGS_DIRECT_IO}};
   for (int tries = 0; control.valid() && tries < kLoopTries; ++tries) {
-    Loop loop = {.path = absl::StrCat("/dev/loop", ioctl(control.get(), LOOP_CTL_GET_FREE))};
-    loop.device = UniqueFd(open(loop.path.c_str(), O_RDWR | O_CLOEXEC));
+    Loop loop = OpenLoop(ioctl(control.get(), LOOP_CTL_GET_FREE));
     if (loop.device.valid() && ioctl(loop.device.get(), LOOP_CONFIGURE, &config) == 0) return loop;
     if (errno != EBUSY) break;
   }
