@@ -149,12 +149,14 @@ TEST(Program, KillsAJobWhoseCallerIsGone) {
 }
 
 TEST(Program, SandboxesDieWithItAndTheNextSweepsOnlyWhatItLeft) {
+  // First, since under v2 we must step aside in our group before the executors can use it.
+  const bool has_cgroups = cgroups::Tree::Create().ok();
   Program doomed, neighbour;
   const Sleeper lost, kept;
   auto lost_call = std::async([&] { return doomed.Run("setsid -w " + lost.command()); });
   auto kept_call = std::async([&] { return neighbour.Run(kept.command() + "; echo survived"); });
   const std::vector<fs::path> lost_tree = TreeOf(lost.Await()), kept_tree = TreeOf(kept.Await());
-  EXPECT_EQ(lost_tree.empty(), !cgroups::Tree::Create().ok());
+  EXPECT_EQ(lost_tree.empty(), !has_cgroups);
 
   doomed.Stop(SIGKILL);
   EXPECT_FALSE(lost_call.get().ok());

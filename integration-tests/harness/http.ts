@@ -1,4 +1,4 @@
-import { waitFor } from "./wait.ts";
+import { type Pace, waitFor } from "./wait.ts";
 
 export type Fetch = typeof fetch;
 export type HeaderMap = Record<string, string>;
@@ -80,13 +80,13 @@ export function orLost<T>(reply: Promise<T>): Promise<T | undefined> {
 }
 
 /** Does as a patient client would: sends again after a 503 or a broken connection. */
-export async function retrying(send: () => Promise<Reply>): Promise<Reply> {
+export async function retrying(send: () => Promise<Reply>, pace?: Pace): Promise<Reply> {
   let last: Reply | undefined;
   const answered = async () => {
     last = await orLost(send());
     return last?.status !== 503 && last;
   };
-  return waitFor("an answer other than 503", answered).catch((cause: unknown) => {
+  return waitFor("an answer other than 503", answered, pace).catch((cause: unknown) => {
     throw new Error(`The retries ended with ${last?.text ?? "no reply"}`, { cause });
   });
 }

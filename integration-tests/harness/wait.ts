@@ -5,13 +5,20 @@ export const patienceMs = 60_000;
 
 type Falsy = false | null | undefined | 0 | "";
 
+/** For a machine that is far slower than this one. */
+export interface Pace {
+  timeoutMs?: number;
+  longestPauseMs?: number;
+}
+
 /** Asks until the answer is truthy, and returns it. `what` completes "Gave up waiting for". */
 export async function waitFor<T>(
   what: string,
   ask: () => T | Falsy | Promise<T | Falsy>,
+  { timeoutMs = patienceMs, longestPauseMs = 100 }: Pace = {},
 ): Promise<T> {
-  const deadline = Date.now() + patienceMs;
-  for (let pauseMs = 5; Date.now() < deadline; pauseMs = Math.min(2 * pauseMs, 100)) {
+  const deadline = Date.now() + timeoutMs;
+  for (let pauseMs = 5; Date.now() < deadline; pauseMs = Math.min(2 * pauseMs, longestPauseMs)) {
     const answer = await ask();
     if (answer) return answer;
     await sleep(pauseMs);

@@ -8,12 +8,14 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 
 import { ApiServer } from "../harness/api-server.ts";
+import { expectFields } from "../harness/expect.ts";
 import { GvisorMirror } from "../harness/gvisor-mirror.ts";
 import { k8s } from "../harness/manifests.ts";
 import { runToEnd, unpackImage } from "../harness/oci.ts";
 import { forwardPort, freePort } from "../harness/ports.ts";
 import { programFolder } from "../harness/programs.ts";
 import { OciImage, tar } from "../harness/registry.ts";
+import { shell } from "../harness/shell.ts";
 import { testTool } from "../harness/test-tool.ts";
 import { type Guest, startGuest } from "./guest.ts";
 
@@ -28,7 +30,7 @@ export class Cluster {
   node!: Guest;
   readonly #forwarders: ChildProcess[] = [];
 
-  /** Returns once the node is ready. It has Tollbox's image, and a volume for each claim of the local overlay. */
+  /** Returns once the node is ready. It has Tollbox's image, and a volume for each claim. */
   async start(): Promise<void> {
     const files = join(this.api.folder, "node");
     await this.#gatherNodeFiles(files);
@@ -42,7 +44,7 @@ export class Cluster {
     await this.node.expose(this.api.port);
     await this.node.succeed(`${nodeFolder}/set-up-node ${kubeletPort}`);
     await this.api.startControllers();
-    await this.apply([localVolume("checkpoint", "1Gi"), localVolume("store", "20Gi")]);
+    await this.apply([localVolume("checkpoint", "1Gi"), localVolume("store", "20Gi"), localVolume("disks", "32Gi")]);
     for (const state of ["create", "condition=Ready"]) await this.api.succeed("wait", `--for=${state}`, "node/127.0.0.1", patiently);
   }
 
@@ -65,22 +67,41 @@ export class Cluster {
     ]);
   }
 
-  /** Runs `kubectl port-forward`, and gives the "host:port" that it listens on. */
-  async portForward(namespace: string, target: string, port: number): Promise<string> {
+  /** Runs a `kubectl port-forward` from free ports. Gives a function that puts those into "127.0.0.1:PORT". */
+  async portForward(command: string): Promise<(text: string) => string> {
     const [kubectl, ...flags] = this.api.kubectlCommand;
-    const args = [...flags, "--namespace", namespace, "port-forward", "--address=127.0.0.1", target, `:${port}`];
-    const forwarder = spawn(kubectl, args, { stdio: ["ignore", "pipe", "inherit"] });
+    const words = command.trim().split(" ").slice(1);
+    const ours = new Map<string, number>();
+    for (const port of words.filter(Number)) ours.set(port, await freePort());
+    const args = words.map((word) => (ours.has(word) ? `${ours.get(word)}:${word}` : word));
+    const forwarder = spawn(kubectl, [...flags, ...args, "--address=127.0.0.1"], { stdio: ["ignore", "pipe", "inherit"] });
     this.#forwarders.push(forwarder);
-    return new Promise((resolve, reject) => {
-      createInterface(forwarder.stdout).once("line", (line) => resolve(/[\d.]+:\d+/.exec(line)?.[0] ?? line));
-      forwarder.once("exit", () => reject(new Error(`Port ${port} of ${target} could not be forwarded.`)));
+    let listening = 0;
+    await new Promise<void>((resolve, reject) => {
+      createInterface(forwarder.stdout).on("line", () => ++listening === ours.size && resolve());
+      forwarder.once("exit", () => reject(new Error(`${command} has ended.`)));
     });
+    return (text) => text.replaceAll(/(?<=127\.0\.0\.1:)\d+/g, (port) => String(ours.get(port) ?? port));
+  }
+
+  /** Runs kube-proxy, and Traefik on the node's 127.0.0.1:443, while `use` does. Traefik calls Services by their own addresses. */
+  async withIngress(use: () => Promise<void>): Promise<void> {
+    await this.node.succeed(`modprobe nf_conntrack
+      ip route replace 10.96.0.0/16 dev cni0
+      systemd-run --collect --unit kube-proxy ${nodeFolder}/kube-proxy --kubeconfig ${nodeFolder}/kubeconfig --hostname-override 127.0.0.1
+      systemd-run --collect --unit traefik --setenv KUBECONFIG=${nodeFolder}/kubeconfig ${nodeFolder}/traefik --global.checkNewVersion=false \\
+        --providers.kubernetesIngress.nativeLBByDefault --entryPoints.https.address=127.0.0.1:443 --entryPoints.https.http.tls`);
+    try {
+      await use();
+    } finally {
+      await this.node.run("systemctl stop kube-proxy traefik");
+    }
   }
 
   /** The pods, the events and the ends of the logs, to explain a failure. */
   async describe(): Promise<string> {
     const list = async (kind: string) => (await this.api.kubectl("get", "--all-namespaces", kind)).stdout;
-    const logs = await this.node.run("journalctl --unit kubelet --lines 20; tail --lines 20 /var/log/pods/*/*/*.log");
+    const logs = await this.node.run("for unit in kubelet kube-proxy traefik; do journalctl --unit $unit --lines 20; done; tail --lines 20 /var/log/pods/*/*/*.log");
     return [await list("pods"), await list("events"), logs.stdout].join("\n");
   }
 
@@ -93,12 +114,13 @@ export class Cluster {
   async #gatherNodeFiles(folder: string): Promise<void> {
     mkdirSync(folder);
     await buildImage(join(folder, "tollbox"));
+    await addMkfs(join(folder, "tollbox/root"));
 
     // Like Kubernetes' own pause image, which is only in a registry, it waits and reaps orphans.
     const layer = tar([{ path: "pause", content: readFileSync(await testTool("catatonit")) }]);
     writeFileSync(join(folder, "pause.tar"), new OciImage([layer], { User: "65535", Entrypoint: ["/pause", "-P"] }).archive());
 
-    for (const name of ["coredns", "kubelet"]) copyFileSync(await testTool(name), join(folder, name));
+    for (const name of ["coredns", "kubelet", "kube-proxy", "traefik"]) copyFileSync(await testTool(name), join(folder, name));
     copyFileSync(join(import.meta.dirname, "set-up-node"), join(folder, "set-up-node"));
   }
 }
@@ -112,6 +134,13 @@ async function buildImage(folder: string): Promise<void> {
   for (const file of [archive, ...layers.map((layer) => join(layout, layer))]) rmSync(file);
   const chainId = diffIds.reduce((below, layer) => `sha256:${hash("sha256", `${below} ${layer}`)}`);
   writeFileSync(join(folder, "chain-id"), chainId);
+}
+
+/** As the manual says for sessions' disks. conda-forge's build finds its libraries in ../lib. */
+async function addMkfs(root: string): Promise<void> {
+  const script = `install -D "$mkfs" sbin/mkfs.ext4
+    ldd "$mkfs" | grep -oP '/\\S+/bin/\\.\\./lib/\\S+' | xargs install -D -t lib`;
+  expectFields(await shell(root, script, { variables: { mkfs: await testTool("mkfs.ext4") } }), { exitCode: 0 });
 }
 
 /** Unlike a hostPath, it is given to the pod's group, as a storage class's volume is. */

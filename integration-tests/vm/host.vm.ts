@@ -6,6 +6,8 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 
 import { expectFields } from "../harness/expect.ts";
+import { GvisorMirror } from "../harness/gvisor-mirror.ts";
+import { Stack, stranger } from "../harness/index.ts";
 import { commandsIn } from "../harness/manual.ts";
 import { checkout, shell } from "../harness/shell.ts";
 import { quote, startGuest } from "./guest.ts";
@@ -94,6 +96,13 @@ for (const [where, user, flags] of [
   });
 }
 
+test("nor does an executor by itself write into a user's service that is not delegated", async () => {
+  await guest.succeed(`echo 'executor: {listen: "unix:bare.sock"}' >bare.yaml`, alice);
+  const executor = "/opt/tollbox/bin/tollbox-executor --config bare.yaml";
+  const refused = await guest.run(`systemd-run --quiet --collect --user --wait --pipe ${executor}`, alice);
+  expectFields(refused, { exitCode: 78, stderr: /no group at or above \S+\/run-[\w-]+\.service is delegated.*Delegate=yes/ });
+});
+
 function expectEveryLauncher(report) {
   for (const check of ["cgroups +v2", "namespaces", "zygote", "gvisor"]) assert.match(report, new RegExp(`^ok +${check} `, "m"));
 }
@@ -163,6 +172,44 @@ test("an upgrade keeps the books, and a stop leaves no group", async () => {
   await awaitNoGroups();
 });
 
+test("a shop's unit runs gVisor as one of its subordinate users, with real limits", async (t) => {
+  // It lends its chain.
+  const host = await Stack.start({ plain: true, config: { local: { first_call: false } } });
+  t.after(() => host.close());
+  const mirror = (await GvisorMirror.start()).variables.TOLLBOX_GVISOR_MIRROR;
+  for (const url of [host.about.rpcUrl, mirror]) await guest.expose(Number(new URL(url).port));
+
+  // The mirror's runsc is a stub, since an emulated processor is slow to unpack a real one.
+  await guest.succeed(`useradd --create-home --home-dir /var/lib/shop shop
+    sudo -iu shop TOLLBOX_GVISOR_MIRROR=${mirror} tollbox init selling --network base-sepolia \\
+      --pay-to ${stranger()} --rpc-url ${host.about.rpcUrl} --public-url https://tollbox.example
+    cat /opt/tollbox/libexec/runsc >/var/lib/shop/gvisor/runsc
+    cp /var/lib/shop/tollbox.service /etc/systemd/system/shop.service
+    systemctl start shop`);
+  await guest.until("journalctl --unit shop --output cat | grep 'is serving in selling mode'");
+  const tree = await expectSandboxesIn("system.slice/shop.service");
+  await expectMemoryCap(tree, "sudo -u shop env -C /var/lib/shop tollbox");
+
+  const [, first, count] = (await guest.succeed("grep ^shop: /etc/subuid")).split(":").map(Number);
+  const users = await guest.until(`pgrep -f ^runsc-sandbox | xargs ps -o uid= -p | sort -u`);
+  assert.equal(Number(users), first + count - 1);
+  assert.equal(await guest.succeed("stat --format '%U %a' /var/lib/shop/data/keys/gas.key"), "shop 600\n");
+
+  await guest.succeed("systemctl stop shop");
+  await awaitNoGroups();
+});
+
+/** Runs the executor's own tests, in a scope that is delegated to them. Each filter must match one. */
+async function expectExecutorTests(filters, leftOut = []) {
+  const filter = `${filters.join(":")}-${leftOut.join(":")}`;
+  const printed = await guest.succeed(`install -D /mnt/executor_test /opt/tollbox/tests/executor_test
+    export LD_LIBRARY_PATH=/opt/tollbox/lib:/mnt TOLLBOX_TEST_SLOW_MACHINE=1
+    systemd-run --quiet --scope --property Delegate=yes /opt/tollbox/tests/executor_test --gtest_filter=${quote(filter)}`,
+    { timeoutMs: 1_800_000 });
+  assert.doesNotMatch(printed, /SKIPPED/);
+  for (const each of filters) assert.match(printed, new RegExp(`OK \\] ${each.replaceAll("*", "\\w*")} `));
+}
+
 // Each sandbox of the zygote's or gVisor's takes seconds here, so they run what depends on the host.
 const onTheHost = [
   "Limits.CpuTimeIsSummedOverProcesses",
@@ -178,11 +225,22 @@ const executorTests = {
 
 for (const [launcher, patterns] of Object.entries(executorTests)) {
   test(`the executor's limits and isolation hold under ${launcher}`, async () => {
-    const filters = patterns.map((pattern) => `${pattern}/${launcher}`);
-    const printed = await guest.succeed(`install -D /mnt/executor_test /opt/tollbox/tests/executor_test
-      export LD_LIBRARY_PATH=/opt/tollbox/lib:/mnt TOLLBOX_TEST_SLOW_MACHINE=1
-      systemd-run --quiet --scope --property Delegate=yes /opt/tollbox/tests/executor_test --gtest_filter=${quote(filters.join(":"))}`);
-    assert.doesNotMatch(printed, /SKIPPED/);
-    for (const filter of filters) assert.match(printed, new RegExp(`OK \\] ${filter.replaceAll("*", "\\w*")} `));
+    await expectExecutorTests(patterns.map((pattern) => `${pattern}/${launcher}`));
   });
 }
+
+const skip = !process.env.TOLLBOX_TEST_LONG && "it needs scripts/test --long";
+
+test("every other limit and wall holds under gvisor too", { skip }, async () => {
+  // gVisor answers every system call itself, and so has no list of them.
+  const leftOut = [...executorTests.gvisor, "Isolation.CallsOutsideTheAllowListFail"].map((name) => `${name}/gvisor`);
+  await expectExecutorTests(["Limits.*/gvisor", "Isolation.*/gvisor"], leftOut);
+});
+
+test("an executor that is killed takes its sandboxes with it, and the next sweeps its groups", async () => {
+  await expectExecutorTests(["Program.SandboxesDieWithIt*"]);
+});
+
+test("a larger session's files are on a disk, and do not count as its memory", async () => {
+  await expectExecutorTests(["namespaces", "gvisor"].map((launcher) => `SessionFiles.OfALargerSessionAreOnADisk*/${launcher}`));
+});

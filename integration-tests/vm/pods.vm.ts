@@ -5,17 +5,20 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, afterEach, before, test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
 
 import { standInDefinition } from "../harness/api-server.ts";
-import { Client, expectFields, expectProblem, expectResult, output, proveEntry, psql, Stack, tollbox, verifyDigests } from "../harness/index.ts";
+import { Client, expectFields, expectProblem, expectResult, output, proveEntry, psql, retrying, Stack, verifyDigests } from "../harness/index.ts";
 import { k8s, parseManifests, renderOverlay, workloadsIn } from "../harness/manifests.ts";
+import { commandsIn } from "../harness/manual.ts";
 import { OperatorDatabase } from "../harness/operator-database.ts";
-import { Session } from "../harness/sessions.ts";
+import { ok, Session } from "../harness/sessions.ts";
+import { shell } from "../harness/shell.ts";
 import { Cluster, patiently } from "./cluster.ts";
 
 const cluster = new Cluster();
-const secrets = join(cluster.api.folder, "secrets");
+const guide = "docs/guides/production.md";
+const home = cluster.api.folder;
+const secrets = join(home, "tollbox-secrets");
 const secret = (name) => readFileSync(join(secrets, name), "utf8").trim();
 const overlay = parseManifests(await renderOverlay("local"));
 // At their own pace, the probes would take much of an emulated core, and then time out.
@@ -23,6 +26,17 @@ for (const { spec } of workloadsIn(overlay)) {
   const [{ startupProbe, readinessProbe, livenessProbe }] = spec.template.spec.containers;
   for (const probe of [startupProbe, readinessProbe]) Object.assign(probe, { periodSeconds: 15, timeoutSeconds: 60 });
   Object.assign(livenessProbe, { periodSeconds: 60, timeoutSeconds: 60 });
+}
+// As in the public overlay, sessions get disks and ports. There is memory for one that is medium.
+const executorIn = (manifests) => workloadsIn(manifests).find(({ metadata }) => metadata.name === "executor").spec.template.spec;
+const [executor, inPublic] = [overlay, parseManifests(await renderOverlay("public"))].map(executorIn);
+const isDisks = ({ name }) => name === "disks";
+executor.volumes.push(inPublic.volumes.find(isDisks));
+executor.containers[0].volumeMounts.push(inPublic.containers[0].volumeMounts.find(isDisks));
+for (const { data } of overlay.filter(({ kind }) => kind === "ConfigMap")) {
+  data["overlay.yaml"] = data["overlay.yaml"]
+    .replace(/^executor:$/m, "$&\n  disk_folder: /var/lib/tollbox\n  memory_mib: 2944")
+    .replace(/^gateway:$/m, "$&\n  ports: {domain: tollbox-ports.example}");
 }
 // It lends its PostgreSQL. Its own services stay idle.
 const host = await Stack.start({ plain: true, config: { payments: "off", local: { first_call: false } } });
@@ -50,17 +64,12 @@ async function readCgroup(service, file) {
   return (await cluster.node.succeed(`cat /sys/fs/cgroup/kubepods.slice/*/*/cri-containerd-${id}.scope/${file}`)).trim();
 }
 
-/** Sends again after a 503, which a service gives while its peers are short of processor time. */
-async function retrying(send) {
-  for (const deadline = Date.now() + 600_000; ; await sleep(5000)) {
-    const reply = await send();
-    if (reply.status !== 503 || Date.now() > deadline) return reply;
-  }
-}
+/** A service gives 503 while its peers are short of processor time. */
+const slowly = { timeoutMs: 600_000, longestPauseMs: 5000 };
 
 async function expectProvenCall() {
   const request = { command: "python3 -c 'print(6 * 7)'", timeout_ms: 60_000 };
-  const reply = await retrying(() => holder.exec(request));
+  const reply = await retrying(() => holder.exec(request), slowly);
   expectResult(reply, { stdout: "42\n", charged: false });
   verifyDigests(await proveEntry(holder, secret("log.pub"), reply.json.proofHash), "exec", request, reply.json);
 }
@@ -87,13 +96,50 @@ test("the secrets and the overlay make five pods ready, each confined as its man
 });
 
 test("the holder of a key gets a result with its receipt, and the operator sees the job", async () => {
-  http = new Client(`http://${await cluster.portForward("tollbox", "deploy/gateway", 8402)}`);
+  const forwarded = await cluster.portForward(commandsIn(guide, "port-forward"));
+  http = new Client(forwarded("http://127.0.0.1:8402"));
   holder = http.with({ "X-API-Key": secret("iam/internal.key") });
-  assert.equal((await retrying(() => http.exec({ command: "true" }))).status, 401);
+  assert.equal((await retrying(() => http.exec({ command: "true" }), slowly)).status, 401);
   await expectProvenCall();
 
-  const admin = ["--admin", await cluster.portForward("tollbox", "deploy/gateway", 8404), "--admin-key-file", join(secrets, "iam/admin.key")];
-  assert.match(await output(tollbox, ["jobs", ...admin]), /exec/);
+  const options = { variables: { HOME: home }, timeoutMs: slowly.timeoutMs };
+  expectFields(await shell(home, forwarded(commandsIn(guide, "tollbox jobs")), options), { exitCode: 0, stdout: /^Linux sandbox [^]*exec/ });
+});
+
+test("a medium session has a disk inside the container, where its files would not fit in memory", async () => {
+  const session = await Session.start(host, holder, { size: "medium" });
+  assert.match(await session.run("echo kept >file; cat file; df --output=fstype,size -BG ."), /^kept\n.*\next4 +5G\n$/);
+  assert.match(await cluster.node.succeed("losetup --noheadings --output BACK-FILE"), /^\S*\/#\d+ \(deleted\)\n$/);
+  await session.stop();
+  await cluster.node.until("! losetup --all | grep .");
+});
+
+test("the Ingresses lead to the gateway and to a session's port, through Traefik and kube-proxy", async () => {
+  const [key, certificate] = ["site.key", "site.crt"].map((name) => join(home, name));
+  for (const [file, name, site] of [
+    ["ingress.yaml", "public-tls", "tollbox.example"],
+    ["ports.yaml", "ports-tls", "*.tollbox-ports.example"],
+  ]) {
+    const request = `req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -subj /CN=${site} -addext subjectAltName=DNS:${site}`;
+    // The guest's clock may be behind ours.
+    await output("openssl", [...request.split(" "), "-not_before", "20200101000000Z", "-keyout", key, "-out", certificate]);
+    await cluster.node.succeed("cat >>sites.crt", { input: readFileSync(certificate) });
+    await kubectl("gateway", "create", "secret", "tls", name, "--cert", certificate, "--key", key);
+    await kubectl("gateway", "apply", "--server-side", "-f", join(k8s, "overlays/public", file));
+  }
+  const visit = (site, path, flags = "") =>
+    cluster.node.until(`curl -fsS --max-time 120 --cacert sites.crt --connect-to ::127.0.0.1: ${flags} https://${site}${path}`);
+
+  const session = await Session.start(host, holder);
+  await session.write("page", "from inside");
+  await session.spawn("python3 -m http.server 8000");
+  const { hostname } = new URL(ok(await session.post("/ports", { port: 8000 })).url);
+  await cluster.withIngress(async () => {
+    const call = `-H 'X-API-Key: ${secret("iam/internal.key")}' -d '{"command": "echo hi"}'`;
+    expectFields(JSON.parse(await visit("tollbox.example", "/exec", call)), { stdout: "hi\n" });
+    assert.equal(await visit(hostname, "/page"), "from inside\n");
+  });
+  await session.stop();
 });
 
 test("a container that runs out of memory loses one job, and no session", async () => {
@@ -143,4 +189,24 @@ test("a ledger that is stopped for a restore keeps its checkpoint, and refuses a
   await restore(newer);
   await kubectl("ledger", "rollout", "status", "sts/ledger", patiently);
   await expectProvenCall();
+});
+
+test("each budget lets a pod be evicted, but not while another replica is missing", async () => {
+  // The second replicas then find no node.
+  await cluster.api.succeed("cordon", "127.0.0.1");
+  for (const { kind, metadata: { name: service } } of workloadsIn(overlay)) {
+    const { name, namespace } = (await podOf(service)).metadata;
+    const evict = (deleteOptions) => {
+      const eviction = { apiVersion: "policy/v1", kind: "Eviction", metadata: { name, namespace }, deleteOptions };
+      const file = cluster.api.file("eviction.json", JSON.stringify(eviction));
+      return cluster.api.kubectl("create", `--raw=/api/v1/namespaces/${namespace}/pods/${name}/eviction`, "-f", file);
+    };
+    const awaitBudget = (field, value) => kubectl(service, "wait", `--for=jsonpath={.status.${field}}=${value}`, `pdb/${service}`, patiently);
+    await awaitBudget("disruptionsAllowed", 1);
+    expectFields(await evict({ dryRun: ["All"] }), { exitCode: 0 });
+
+    await kubectl(service, "scale", `${kind}/${service}`, "--replicas=2");
+    await awaitBudget("expectedPods", 2);
+    expectFields(await evict({}), { exitCode: 1, stderr: /would violate the pod's disruption budget/ });
+  }
 });
