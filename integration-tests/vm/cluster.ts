@@ -1,6 +1,7 @@
 // A Kubernetes cluster of one node. The kubelet, containerd, CoreDNS and the pods run in the guest.
 // The control plane runs here on loopback, since emulation would make it slow and prove nothing more.
 
+import assert from "node:assert/strict";
 import { type ChildProcess, spawn } from "node:child_process";
 import { hash } from "node:crypto";
 import { copyFileSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
@@ -8,7 +9,6 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 
 import { ApiServer } from "../harness/api-server.ts";
-import { expectFields } from "../harness/expect.ts";
 import { GvisorMirror } from "../harness/gvisor-mirror.ts";
 import { k8s } from "../harness/manifests.ts";
 import { runToEnd, unpackImage } from "../harness/oci.ts";
@@ -140,7 +140,8 @@ async function buildImage(folder: string): Promise<void> {
 async function addMkfs(root: string): Promise<void> {
   const script = `install -D "$mkfs" sbin/mkfs.ext4
     ldd "$mkfs" | grep -oP '/\\S+/bin/\\.\\./lib/\\S+' | xargs install -D -t lib`;
-  expectFields(await shell(root, script, { variables: { mkfs: await testTool("mkfs.ext4") } }), { exitCode: 0 });
+  const { exitCode, stderr } = await shell(root, script, { variables: { mkfs: await testTool("mkfs.ext4") } });
+  assert.equal(exitCode, 0, stderr);
 }
 
 /** Unlike a hostPath, it is given to the pod's group, as a storage class's volume is. */

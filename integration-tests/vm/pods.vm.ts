@@ -7,7 +7,7 @@ import { join } from "node:path";
 import { after, afterEach, before, test } from "node:test";
 
 import { standInDefinition } from "../harness/api-server.ts";
-import { Client, expectFields, expectProblem, expectResult, output, proveEntry, psql, retrying, Stack, verifyDigests } from "../harness/index.ts";
+import { Client, expectFields, expectProblem, expectResult, orLost, output, proveEntry, psql, retrying, Stack, verifyDigests, waitFor } from "../harness/index.ts";
 import { k8s, parseManifests, renderOverlay, workloadsIn } from "../harness/manifests.ts";
 import { commandsIn } from "../harness/manual.ts";
 import { OperatorDatabase } from "../harness/operator-database.ts";
@@ -67,6 +67,12 @@ async function readCgroup(service, file) {
 /** A service gives 503 while its peers are short of processor time. */
 const slowly = { timeoutMs: 600_000, longestPauseMs: 5000 };
 
+/** kubectl's tunnel drops a connection that a busy guest is slow to take. */
+function resending(input, init) {
+  const request = new Request(input, init);
+  return waitFor("a reply", () => orLost(fetch(request.clone())), slowly);
+}
+
 async function expectProvenCall() {
   const request = { command: "python3 -c 'print(6 * 7)'", timeout_ms: 60_000 };
   const reply = await retrying(() => holder.exec(request), slowly);
@@ -97,13 +103,18 @@ test("the secrets and the overlay make five pods ready, each confined as its man
 
 test("the holder of a key gets a result with its receipt, and the operator sees the job", async () => {
   const forwarded = await cluster.portForward(commandsIn(guide, "port-forward"));
-  http = new Client(forwarded("http://127.0.0.1:8402"));
+  http = new Client(forwarded("http://127.0.0.1:8402"), resending);
   holder = http.with({ "X-API-Key": secret("iam/internal.key") });
   assert.equal((await retrying(() => http.exec({ command: "true" }), slowly)).status, 401);
   await expectProvenCall();
 
-  const options = { variables: { HOME: home }, timeoutMs: slowly.timeoutMs };
-  expectFields(await shell(home, forwarded(commandsIn(guide, "tollbox jobs")), options), { exitCode: 0, stdout: /^Linux sandbox [^]*exec/ });
+  const commands = forwarded(commandsIn(guide, "tollbox jobs"));
+  const attempt = async () => {
+    const { exitCode, stdout, stderr } = await shell(home, commands, { variables: { HOME: home }, timeoutMs: slowly.timeoutMs });
+    if (exitCode !== 0) console.log(stderr);
+    return exitCode === 0 && stdout;
+  };
+  assert.match(await waitFor("the guide's commands to succeed", attempt, slowly), /^Linux sandbox [^]*exec/);
 });
 
 test("a medium session has a disk inside the container, where its files would not fit in memory", async () => {
