@@ -18,20 +18,22 @@ constexpr int kMostDebtsInBatch = 20'000;
 
 // What a wallet owes on a delegation that it revoked, it pays through its next one.
 void AdoptDebts(Transaction& sql, const Allowance& heir, absl::Time now) {
-  const auto donors = sql.Query(R"(
-      WITH adopted AS (
-        UPDATE debts SET allowance_id = $1 FROM allowances
-        WHERE allowance_id = id AND rail = $2 AND wallet = $3 AND (NOT redeemable OR delegate <> $4)
-          AND paid_block IS NULL AND transaction_id IS NULL
-        RETURNING id, amount)
+  const std::vector<Row> donors = sql.Query(R"(
       SELECT * FROM allowances
-      JOIN (SELECT id, sum(amount) AS total FROM adopted GROUP BY id) AS sums USING (id))",
-                                {heir.id, heir.rail, heir.wallet, heir.delegate});
-  for (const Row& row : donors) {
-    const Allowance donor = Allowance::FromRow(row);
+      WHERE rail = $1 AND wallet = $2 AND (NOT redeemable OR delegate <> $3) AND owed > 0)",
+                                            {heir.rail, heir.wallet, heir.delegate});
+  for (const Allowance& donor : donors | std::views::transform(Allowance::FromRow)) {
+    const Row adopted = *sql.QueryOne(R"(
+        WITH adopted AS (
+          UPDATE debts SET allowance_id = $1
+          WHERE allowance_id = $2 AND paid_block IS NULL AND transaction_id IS NULL
+          RETURNING amount)
+        SELECT sum(amount) AS total FROM adopted)",
+                                      {heir.id, donor.id});
+    if (adopted.IsNull("total")) continue;
     sql.Execute(
         "UPDATE allowances SET handed_over = $2, handed_over_at = $3 WHERE id = $1",
-        {donor.id, donor.HandedOverToday(now) + row.Integer("total"), donor.ChainTime(now)});
+        {donor.id, donor.HandedOverToday(now) + adopted.Integer("total"), donor.ChainTime(now)});
   }
 }
 
@@ -188,13 +190,14 @@ absl::StatusOr<bool> Redemptions::RecordArrival(const Redemption& redemption,
         WHERE transaction_id = $1 AND state IN ('sent', 'stranded') RETURNING allowance_id)",
                      {redemption.transaction_id, arrived.reference});
     if (!redeemed) return false;
-    const std::vector<Row> cleared = sql.Query(R"(
-        UPDATE debts SET paid_block = $2 WHERE transaction_id = $1 AND paid_block IS NULL
-        RETURNING payment_id)",
-                                               {redemption.transaction_id, arrived.block});
+    const std::vector<Row> cleared =
+        sql.Query("SELECT payment_id FROM debts WHERE transaction_id = $1 AND paid_block IS NULL",
+                  {redemption.transaction_id});
     const auto id = [](const Row& debt) { return debt.Text("payment_id"); };
     draw_store::Settle(sql, postgres::Column(cleared, id), arrived.reference);
-    // Last, since the allowance's captures wait for its row.
+    // Last, since both lock the allowance's row, for which its captures wait.
+    sql.Execute("UPDATE debts SET paid_block = $2 WHERE transaction_id = $1 AND paid_block IS NULL",
+                {redemption.transaction_id, arrived.block});
     sql.Execute(
         "UPDATE allowances SET failures = 0, retry_at = NULL, urgent = false, due_at = $2 WHERE id "
         "= $1",
