@@ -18,12 +18,6 @@
 namespace tollbox::process {
 namespace {
 
-// What a child that could not exec sends back. The literal has the same address in both processes.
-struct Failure {
-  const char* step;
-  int64_t error;
-};
-
 std::vector<char*> Pointers(const std::vector<std::string>& strings) {
   std::vector<char*> pointers;
   pointers.reserve(strings.size() + 1);
@@ -32,11 +26,12 @@ std::vector<char*> Pointers(const std::vector<std::string>& strings) {
   return pointers;
 }
 
-// All that the child needs, made beforehand: after fork, another thread may hold the heap's lock.
+// All that the child needs, made beforehand. It borrows our memory until it executes, while our
+// other threads go on, so it changes nothing there but this.
 struct Launch {
-  [[noreturn]] void Run(int report);
-  const char* Prepare(int& report);
-  bool MapDescriptors(int& report);
+  [[noreturn]] void Run();
+  const char* Prepare();
+  bool MapDescriptors();
 
   const Command& command;
   std::vector<char*> argv = Pointers(command.argv);
@@ -44,14 +39,14 @@ struct Launch {
   std::map<int, int> descriptors = command.descriptors;
   std::optional<PrivilegeDrop> drop;
   pid_t parent = getpid();
+  // Left by a child that could not execute.
+  const char* failed_step = nullptr;
+  int error = 0;
 };
 
-bool Launch::MapDescriptors(int& report) {
+bool Launch::MapDescriptors() {
   // Move everything out of the way first, since a target may be another's source.
   const int spare = descriptors.rbegin()->first + 1;
-  const int moved_report = fcntl(report, F_DUPFD_CLOEXEC, spare);
-  if (moved_report < 0) return false;
-  report = moved_report;
   for (auto& [target, source] : descriptors) {
     source = fcntl(source, F_DUPFD_CLOEXEC, spare);
     if (source < 0) return false;
@@ -62,12 +57,12 @@ bool Launch::MapDescriptors(int& report) {
                              [](const auto& pair) { return dup2(pair.second, pair.first) >= 0; });
 }
 
-const char* Launch::Prepare(int& report) {
+const char* Launch::Prepare() {
   for (const int cgroup : command.cgroups) {
     if (write(cgroup, "0", 1) != 1) return "join its cgroup";
   }
   if (command.own_session && setsid() < 0) return "start a session";
-  if (!MapDescriptors(report)) return "pass on descriptors";
+  if (!MapDescriptors()) return "pass on descriptors";
   if (const char* failure = drop ? drop->Apply() : nullptr) return failure;
   if (!command.working_directory.empty() && chdir(command.working_directory.c_str()) != 0) {
     return "enter its working directory";
@@ -84,22 +79,24 @@ const char* Launch::Prepare(int& report) {
   return nullptr;
 }
 
-void Launch::Run(int report) {
-  const char* step = Prepare(report);
+void Launch::Run() {
+  const char* step = Prepare();
   if (step == nullptr) execve(argv[0], argv.data(), environment.data());
-  const Failure failure = {step != nullptr ? step : "execute it", errno};
-  [[maybe_unused]] const ssize_t written = write(report, &failure, sizeof failure);
+  failed_step = step != nullptr ? step : "execute it";
+  error = errno;
   _exit(127);
 }
 
-pid_t Fork(Launch& launch, int report) {
+// Returns once the child has executed or failed. A true fork would copy our page tables, and then
+// make us fault on each page that we write.
+[[gnu::noinline]] pid_t Fork(Launch& launch) {
   // None of our signal handlers may run in the child.
   sigset_t all, before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  // Unlike fork, this runs no library's fork handlers.
-  const pid_t pid = _Fork();
-  if (pid == 0) launch.Run(report);
+  // NOLINTNEXTLINE(bugprone-unsafe-functions): posix_spawn cannot join a cgroup or change user.
+  const pid_t pid = vfork();
+  if (pid == 0) launch.Run();
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   return pid;
 }
@@ -133,13 +130,8 @@ absl::StatusOr<Child> Child::Start(const Command& command) {
   if (!null.valid()) return cannot(errno, "open /dev/null");
   for (const int standard : {0, 1, 2}) launch.descriptors.emplace(standard, null.get());
 
-  int ends[2];
-  if (pipe2(ends, O_CLOEXEC) != 0) return cannot(errno, "make a pipe");
-  const UniqueFd reports(ends[0]);
-  UniqueFd report(ends[1]);
-  const pid_t pid = Fork(launch, report.get());
+  const pid_t pid = Fork(launch);
   if (pid < 0) return cannot(errno, "fork");
-  report = UniqueFd();
 
   UniqueFd pidfd(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
   if (!pidfd.valid()) {
@@ -149,10 +141,7 @@ absl::StatusOr<Child> Child::Start(const Command& command) {
     return cannot(error, "open a pidfd");
   }
   Child child(pid, std::move(pidfd));
-  Failure failure{};
-  if (TEMP_FAILURE_RETRY(read(reports.get(), &failure, sizeof failure)) == sizeof failure) {
-    return cannot(static_cast<int>(failure.error), failure.step);
-  }
+  if (launch.failed_step != nullptr) return cannot(launch.error, launch.failed_step);
   return child;
 }
 
