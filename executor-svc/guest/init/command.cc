@@ -70,6 +70,15 @@ void VolunteerForOomKiller() {
   _exit(missing ? 127 : 126);
 }
 
+// Gives the child that executes it. Under gVisor it borrows our memory until then.
+pid_t Spawn(const Start& start, int folder, const Platform& platform) {
+  // NOLINTNEXTLINE(bugprone-unsafe-functions): posix_spawn cannot set limits.
+  const pid_t pid = platform.gvisor ? vfork() : fork();
+  if (pid != 0) return pid;
+  if (!platform.gvisor) VolunteerForOomKiller();
+  Execute(start, folder, platform.preloaded);
+}
+
 // The child waits at a gate until kStarted has been sent.
 Result<pid_t> Fork(uint32_t id, const Start& start, int folder, const Streams& streams,
                    const Platform& platform) {
@@ -80,8 +89,9 @@ Result<pid_t> Fork(uint32_t id, const Start& start, int folder, const Streams& s
   if (pid == 0) {
     streams.Adopt();
     if (read(gate.reader.get(), &go, 1) != 1) _exit(126);
-    if (start.kept) ForkUnderKeeper(streams.report.writer.get());
-    if (!platform.gvisor) VolunteerForOomKiller();
+    if (start.kept)
+      Keep([&] { return Spawn(start, folder, platform); }, streams.report.writer.get());
+    VolunteerForOomKiller();
     Execute(start, folder, platform.preloaded);
   }
   Send(Type::kStarted, id);

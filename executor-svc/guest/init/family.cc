@@ -41,9 +41,8 @@ std::vector<std::string> ReadStat(const std::string& process) {
 
 }  // namespace
 
-void ForkUnderKeeper(int report) {
-  const pid_t first = setsid() >= 0 && prctl(PR_SET_CHILD_SUBREAPER, 1) == 0 ? fork() : -1;
-  if (first == 0) return;
+void Keep(const std::function<pid_t()>& start, int report) {
+  const pid_t first = setsid() >= 0 && prctl(PR_SET_CHILD_SUBREAPER, 1) == 0 ? start() : -1;
   if (first < 0) {
     dprintf(STDERR_FILENO, "tollbox: cannot start the command: %s\n", strerror(errno));
     _exit(126);

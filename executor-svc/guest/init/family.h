@@ -3,15 +3,16 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 // A family is all the processes that one command has started. Its keeper is their ancestor whatever
 // they do, since it adopts their orphans: neither setsid nor a double fork leaves it.
 namespace tollbox::executor::guest {
 
-// Forks, and returns in the child. This process becomes the keeper: it writes the child's wait
-// status to `report`, and exits when the family is gone.
-void ForkUnderKeeper(int report);
+// Makes this process the keeper of the child that `start` gives, or -1 with errno set. It writes
+// the child's wait status to `report`, and exits when the family is gone.
+[[noreturn]] void Keep(const std::function<pid_t()>& start, int report);
 
 // Has a keeper pass a signal on to the group of the child that it forked.
 void SignalThroughKeeper(pid_t keeper, int signal);
