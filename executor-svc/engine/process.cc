@@ -29,7 +29,8 @@ Process::Process(Channel& init, const guest::Start& start, std::vector<Latch>& n
       news_(news),
       id_(init.NewId()),
       exclusive_(!start.kept && !start.paced),
-      paced_(start.paced) {
+      paced_(start.paced),
+      input_piece_bytes_(start.is_helper() ? guest::kFilePieceBytes : guest::kChunkBytes) {
   init_.Send({Type::kStart, id_, start.Encode()});
 }
 
@@ -77,7 +78,7 @@ void Process::AddInput(std::string_view bytes) {
 void Process::SendInput() {
   if (input_closed_) return;
   if (!awaiting_input_taken_ && input_sent_ < input_.size()) {
-    std::string piece = input_.substr(input_sent_, guest::kChunkBytes);
+    std::string piece = input_.substr(input_sent_, input_piece_bytes_);
     input_sent_ += piece.size();
     awaiting_input_taken_ = true;
     init_.Send({Type::kStdin, id_, std::move(piece)});

@@ -108,6 +108,7 @@ class Process {
   const uint32_t id_;
   const bool exclusive_;
   const bool paced_;
+  const size_t input_piece_bytes_;
   std::optional<job::v1::Limits> limits_;
   absl::Duration earlier_cpu_time_;
   Stopwatch running_;

@@ -48,10 +48,13 @@ std::string PackEntry(const Entry& entry) {
 }  // namespace
 
 std::string Encode(const Frame& frame) {
-  std::string bytes(1, static_cast<char>(frame.type));
-  AppendInteger(bytes, frame.id);
-  AppendInteger(bytes, frame.payload.size());
-  bytes += frame.payload;
+  return EncodeHeader(frame.type, frame.id, frame.payload.size()) + frame.payload;
+}
+
+std::string EncodeHeader(Type type, uint32_t id, size_t payload_bytes) {
+  std::string bytes(1, static_cast<char>(type));
+  AppendInteger(bytes, id);
+  AppendInteger(bytes, payload_bytes);
   return bytes;
 }
 

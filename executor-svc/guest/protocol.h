@@ -105,6 +105,8 @@ struct Frame {
 
 // REQUIRES: the payload is at most kMaxPayloadBytes.
 std::string Encode(const Frame& frame);
+// What comes before the payload, for a sender that need not copy that.
+std::string EncodeHeader(Type type, uint32_t id, size_t payload_bytes);
 
 // Cuts a byte stream into frames. Any input is safe.
 class Decoder {
@@ -141,6 +143,8 @@ struct Start {
   bool operator==(const Start&) const = default;
   std::string Encode() const;
   static std::optional<Start> Decode(std::string_view payload);
+  // A program of our own, whose input travels in pieces as large as a file's.
+  bool is_helper() const { return paced && port == 0; }
 
   // Not empty, unless there is a port. The program is looked up on the environment's PATH.
   std::vector<std::string> argv;

@@ -23,7 +23,8 @@ void Channel::SetFrozen(bool frozen) {
 void Channel::Send(const guest::Frame& frame) {
   SetFrozen(false);
   ++frames_sent_;
-  outbox_ += guest::Encode(frame);
+  outbox_ += guest::EncodeHeader(frame.type, frame.id, frame.payload.size());
+  outbox_ += frame.payload;
   Flush();
 }
 
@@ -47,11 +48,12 @@ pollfd Channel::Watch() const {
 
 absl::Status Channel::Exchange(absl::Duration timeout) {
   pollfd watched = Watch();
-  const timespec wait = absl::ToTimespec(std::max(timeout, absl::ZeroDuration()));
-  if (ppoll(&watched, 1, &wait, nullptr) <= 0) return absl::OkStatus();
+  const timespec wait = absl::ToTimespec(timeout);
+  if (timeout > absl::ZeroDuration() && ppoll(&watched, 1, &wait, nullptr) <= 0)
+    return absl::OkStatus();
   Flush();
 
-  std::array<char, guest::kChunkBytes> buffer;
+  std::array<char, guest::kFilePieceBytes> buffer;
   const ssize_t count = recv(socket_.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
   if (count > 0) {
     decoder_.Feed({buffer.data(), static_cast<size_t>(count)});

@@ -15,7 +15,7 @@ namespace tollbox::executor::guest {
 // Blocks until the executor has room, which is what slows down a command that writes too fast.
 // If the executor is gone the init exits, and the kernel ends the whole sandbox.
 inline void Send(Type type, uint32_t id, std::string_view payload = {}) {
-  const std::string bytes = Encode({type, id, std::string(payload)});
+  const std::string bytes = EncodeHeader(type, id, payload.size()).append(payload);
   for (std::string_view rest = bytes; !rest.empty();) {
     const ssize_t written = TEMP_FAILURE_RETRY(write(kControlDescriptor, rest.data(), rest.size()));
     if (written <= 0) _exit(0);

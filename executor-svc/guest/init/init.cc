@@ -117,7 +117,7 @@ class Init {
   }
 
   bool ReadRequests() {
-    static char buffer[kChunkBytes];
+    static char buffer[kFilePieceBytes];
     const ssize_t count = read(kControlDescriptor, buffer, sizeof buffer);
     if (count <= 0) return false;
     decoder_.Feed({buffer, static_cast<size_t>(count)});

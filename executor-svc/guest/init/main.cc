@@ -1,4 +1,6 @@
 // tollbox-init: the init as a program of its own, and the helpers that it starts.
+#include <malloc.h>
+
 #include "executor-svc/guest/helpers/archive.h"
 #include "executor-svc/guest/helpers/cell.h"
 #include "executor-svc/guest/helpers/watch.h"
@@ -15,5 +17,8 @@ int main(int argc, char** argv) {
   if (flag == guest::kSurveyFlag) return guest::SurveyFiles();
   if (flag == guest::kPackFlag) return guest::PackFiles();
   if (flag == guest::kUnpackFlag) return guest::UnpackFiles();
+  // Or each piece of a file would be given new pages, which costs more than moving it.
+  for (const int threshold : {M_MMAP_THRESHOLD, M_TRIM_THRESHOLD})
+    mallopt(threshold, 4 * guest::kFilePieceBytes);
   return guest::RunInit({argv + 1, argv + argc});
 }

@@ -47,8 +47,11 @@ bool Pipe::Open() {
 }
 
 bool Streams::Open(const Start& start) {
-  return (start.terminal ? OpenTerminal(*start.terminal) : in.Open() && out.Open() && err.Open()) &&
-         (!start.has_results || results.Open()) && (!start.kept || report.Open());
+  if (!(start.terminal ? OpenTerminal(*start.terminal) : in.Open() && out.Open() && err.Open()))
+    return false;
+  // So that it has work while the next piece comes. It manages with less.
+  if (start.is_helper()) fcntl(in.writer.get(), F_SETPIPE_SZ, kFilePieceBytes);
+  return (!start.has_results || results.Open()) && (!start.kept || report.Open());
 }
 
 bool Streams::OpenTerminal(TerminalSize size) {
