@@ -9,6 +9,7 @@
 #include "common/telemetry/log.h"
 #include "executor-svc/executor.h"
 #include "executor-svc/grpc_service.h"
+#include "executor-svc/jobs/staged_job.h"
 #include "executor-svc/launchers/bubblewrap/disk.h"
 #include "executor-svc/launchers/cgroups/tree.h"
 #include "executor-svc/launchers/gvisor/gvisor_launcher.h"
@@ -94,12 +95,22 @@ absl::Duration SampleGvisorRelease(const Shop& shop, const Settings& settings,
   return absl::Minutes(10);
 }
 
+GvisorPlatform PlatformFor(const Settings& settings, const LauncherOptions& options,
+                           const Image& image) {
+  if (!settings.kvm) return GvisorPlatform::kSystrap;
+  return ChooseGvisorPlatform(files::Read("/proc/cpuinfo").value_or(""), [&] {
+    return Probe(*NewGvisorLauncher(options, settings.runsc, GvisorPlatform::kKvm), image);
+  });
+}
+
 // The default one is first.
 std::vector<std::unique_ptr<Launcher>> NewLaunchers(const Settings& settings,
-                                                    const LauncherOptions& options) {
+                                                    const LauncherOptions& options,
+                                                    const Image& image) {
   std::vector<std::unique_ptr<Launcher>> launchers;
   if (!settings.always_gvisor) launchers.push_back(NewNamespacesLauncher(options));
-  launchers.push_back(NewGvisorLauncher(options, settings.runsc));
+  launchers.push_back(
+      NewGvisorLauncher(options, settings.runsc, PlatformFor(settings, options, image)));
   if (!settings.always_gvisor && settings.zygote) launchers.push_back(NewZygoteLauncher(options));
   return launchers;
 }
@@ -123,10 +134,11 @@ absl::Status Run(service::Runtime& runtime) {
   const Periodic oom_group([&] { return KeepGroupOomKillOff(cgroups.get()); });
   const Periodic gvisor_age([&] { return SampleGvisorRelease(shop, settings, runtime.metrics); });
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Images> images, Images::Open(settings.images));
-  Launchers launchers(NewLaunchers(settings, {.libexec = prefix / "libexec",
-                                              .cgroups = cgroups.get(),
-                                              .uid = settings.sandbox_uid,
-                                              .disk_folder = FindDiskFolder(settings)}));
+  const LauncherOptions options = {.libexec = prefix / "libexec",
+                                   .cgroups = cgroups.get(),
+                                   .uid = settings.sandbox_uid,
+                                   .disk_folder = FindDiskFolder(settings)};
+  Launchers launchers(NewLaunchers(settings, options, images->default_image()));
 
   Executor executor(launchers, *images, settings.capacity, metrics, settings.outbound);
   if (const absl::Status health = executor.CheckHealth(); !health.ok()) {

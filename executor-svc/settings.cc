@@ -166,6 +166,7 @@ Settings Settings::Read(const config::Section& root, const config::Section& conf
           .always_gvisor = always_gvisor,
           .zygote = config.Flag("zygote", true),
           .runsc = config.Path("runsc").value_or(prefix / "libexec/runsc"),
+          .kvm = config.Flag("kvm", true),
           .disk_folder = config.Path("disk_folder").value_or(""),
           .drain_sessions = config.Duration("drain_sessions", absl::ZeroDuration()),
           .outbound = {.hosts = ReadNetwork(config),

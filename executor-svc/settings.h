@@ -28,6 +28,8 @@ struct Settings {
   // Whether the Python route forks from a zygote where it does not run under gVisor.
   bool zygote = true;
   std::filesystem::path runsc;
+  // Whether gVisor may use KVM, where the host has it.
+  bool kvm = true;
   // Where larger sessions are to have their disks. Empty if nowhere.
   std::filesystem::path disk_folder;
   // How long a stopping executor serves its sessions before it hands them over.

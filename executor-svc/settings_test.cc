@@ -31,6 +31,11 @@ TEST(Settings, TheZygoteCanBeTurnedOff) {
   EXPECT_FALSE(Must(Read("executor: {zygote: off}")).zygote);
 }
 
+TEST(Settings, KvmCanBeTurnedOff) {
+  EXPECT_TRUE(Must(Read("payments: off")).kvm);
+  EXPECT_FALSE(Must(Read("executor: {kvm: off}")).kvm);
+}
+
 TEST(Settings, NetworkIsOffAPresetOrAList) {
   const auto hosts = [](const char* value) {
     return Must(Read(absl::StrCat("executor: {network: ", value, "}"))).outbound.hosts.hosts();

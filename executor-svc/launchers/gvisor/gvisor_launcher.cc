@@ -66,8 +66,10 @@ std::string PassOn(int descriptor) {
 
 class GvisorLauncher final : public BubblewrapLauncher {
  public:
-  GvisorLauncher(const LauncherOptions& options, fs::path runsc)
-      : BubblewrapLauncher(options), runsc_(std::move(runsc)) {}
+  GvisorLauncher(const LauncherOptions& options, fs::path runsc, GvisorPlatform platform)
+      : BubblewrapLauncher(options),
+        runsc_(std::move(runsc)),
+        kvm_(platform == GvisorPlatform::kKvm) {}
 
   std::string_view name() const override { return kGvisor; }
   int64_t own_memory_bytes() const override { return kGvisorMemoryBytes; }
@@ -92,6 +94,7 @@ class GvisorLauncher final : public BubblewrapLauncher {
     if (spec.snapshots)
       add({"--ro-bind", mounted.emplace_back(spec.image.snapshots), "/image/run"});
     add({"--ro-bind", runsc, "/runsc", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp"});
+    if (kvm_) add({"--dev-bind", "/dev/kvm", "/dev/kvm"});
     // Newer releases keep their kernel and their helpers beside runsc.
     if (const fs::path helpers = runsc.parent_path() / "gvisor-bin"; fs::exists(helpers, error)) {
       add({"--ro-bind", mounted.emplace_back(helpers), "/gvisor-bin"});
@@ -103,7 +106,8 @@ class GvisorLauncher final : public BubblewrapLauncher {
     }
     add({"--ro-bind-data", absl::StrCat(kDataDescriptor), "/bundle/config.json"});
     add({"/image/init", std::string(guest::kEncloseFlag)});
-    add({"/runsc", "--root=/tmp/state", "--rootless", "--ignore-cgroups", "--platform=systrap"});
+    add({"/runsc", "--root=/tmp/state", "--rootless", "--ignore-cgroups"});
+    add({kvm_ ? "--platform=kvm" : "--platform=systrap"});
     add({"--network=none", "--overlay2=none", "run", PassOn(guest::kControlDescriptor)});
     if (spec.proxy_socket) add({PassOn(guest::kProxyDescriptor)});
     add({"--bundle=/bundle", "sandbox"});
@@ -119,12 +123,14 @@ class GvisorLauncher final : public BubblewrapLauncher {
   }
 
   const fs::path runsc_;
+  const bool kvm_;
 };
 
 }  // namespace
 
-std::unique_ptr<Launcher> NewGvisorLauncher(const LauncherOptions& options, fs::path runsc) {
-  return std::make_unique<GvisorLauncher>(options, std::move(runsc));
+std::unique_ptr<Launcher> NewGvisorLauncher(const LauncherOptions& options, fs::path runsc,
+                                            GvisorPlatform platform) {
+  return std::make_unique<GvisorLauncher>(options, std::move(runsc), platform);
 }
 
 }  // namespace tollbox::executor

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "executor-svc/launchers/bubblewrap/bubblewrap_launcher.h"
+#include "executor-svc/launchers/gvisor/platform.h"
 
 namespace tollbox::executor {
 
@@ -14,6 +15,7 @@ inline constexpr int64_t kGvisorMemoryBytes = 48 << 20;
 // sees only the image, has no network, and keeps its state in memory, so nothing can be left.
 // `runsc` is looked for at each launch.
 std::unique_ptr<Launcher> NewGvisorLauncher(const LauncherOptions& options,
-                                            std::filesystem::path runsc);
+                                            std::filesystem::path runsc,
+                                            GvisorPlatform platform = GvisorPlatform::kSystrap);
 
 }  // namespace tollbox::executor
