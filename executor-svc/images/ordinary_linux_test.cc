@@ -43,6 +43,11 @@ TEST_P(OrdinaryLinux, HasEveryUtf8Locale) {
        {"TZ=Asia/Tokyo date -d @0 +%H%Z; date +%Z", "09JST\nUTC\n"}});
 }
 
+TEST_P(OrdinaryLinux, AProgramFindsItsLocaleInTwoIndexes) {
+  ExpectOutputs({{"grep -o '/[^/]*$' /proc/$$/maps | grep -E 'LC_|locale|gconv' | sort -u; :",
+                  "/gconv-modules.cache\n/locale-archive\n"}});
+}
+
 TEST_P(OrdinaryLinux, HasTheUsualFilesAndFolders) {
   ExpectOutputs(
       {{"id; getent passwd root nobody | cut -d: -f1; . /etc/os-release; echo $ID",
