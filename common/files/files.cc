@@ -32,7 +32,9 @@ absl::StatusOr<std::string> Read(const std::filesystem::path& path) {
   const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file.valid()) return LastError("read", path);
   std::string content;
-  std::array<char, 16384> buffer;
+  // Only a hint: the kernel's own files say that they are empty.
+  if (struct stat info{}; fstat(file.get(), &info) == 0) content.reserve(info.st_size);
+  std::array<char, 65536> buffer;
   while (const ssize_t count = read(file.get(), buffer.data(), buffer.size())) {
     if (count < 0 && errno != EINTR) return LastError("read", path);
     if (count > 0) content.append(buffer.data(), count);

@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstdio>
 #include <ranges>
@@ -33,9 +34,12 @@ bool IsSaved(const std::string& path) {
                              [&](const std::string& top) { return framed.starts_with(top + "/"); });
 }
 
+std::array<timespec, 2> TimesOf(const TarEntry& entry) {
+  return {{{.tv_nsec = UTIME_OMIT}, {entry.seconds, entry.nanoseconds}}};
+}
+
 int SetTime(const std::string& path, const TarEntry& entry) {
-  const timespec times[] = {{.tv_nsec = UTIME_OMIT}, {entry.seconds, entry.nanoseconds}};
-  return ErrorOf(utimensat(AT_FDCWD, path.c_str(), times, AT_SYMLINK_NOFOLLOW));
+  return ErrorOf(utimensat(AT_FDCWD, path.c_str(), TimesOf(entry).data(), AT_SYMLINK_NOFOLLOW));
 }
 
 int SetModeAndTime(const std::string& path, const TarEntry& entry) {
@@ -60,7 +64,8 @@ int WriteSparsely(const UniqueFd& file, std::string_view bytes, off_t offset) {
   return 0;
 }
 
-int MakeFile(const std::string& path, uint64_t size) {
+int MakeFile(const std::string& path, const TarEntry& entry) {
+  const uint64_t size = entry.size;
   const UniqueFd file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL, 0600));
   if (!file.valid()) return errno;
   static char buffer[kChunkBytes];
@@ -74,7 +79,9 @@ int MakeFile(const std::string& path, uint64_t size) {
     offset += piece.size();
   }
   if (!ReadInput({buffer, TarPadding(size)})) return EBADMSG;
-  return ends_in_zero ? ErrorOf(ftruncate(file.get(), static_cast<off_t>(size))) : 0;
+  if (ends_in_zero && ftruncate(file.get(), static_cast<off_t>(size)) != 0) return errno;
+  if (fchmod(file.get(), entry.mode & 07777) != 0) return errno;
+  return ErrorOf(futimens(file.get(), TimesOf(entry).data()));
 }
 
 int Make(const TarEntry& entry) {
@@ -82,14 +89,13 @@ int Make(const TarEntry& entry) {
   if (!IsSaved(entry.path) || (entry.type != EntryType::kFile && entry.size != 0)) return EBADMSG;
   switch (entry.type) {
     case EntryType::kFile:
-      if (const int error = MakeFile(path, entry.size)) return error;
-      return SetModeAndTime(path, entry);
+      return MakeFile(path, entry);
     case EntryType::kHardLink:
       return IsSaved(entry.target) ? ErrorOf(link(("/" + entry.target).c_str(), path.c_str()))
                                    : EBADMSG;
     case EntryType::kLink:
       // A file keeps its place, so that nothing can be made below it.
-      return MakeFile(path, 0);
+      return MakeFile(path, entry);
     case EntryType::kFolder:
       return std::ranges::contains(kSavedFolders, path) ? 0 : ErrorOf(mkdir(path.c_str(), 0700));
     case EntryType::kPipe:

@@ -9,6 +9,7 @@
 #include <map>
 #include <set>
 
+#include "common/async/when.h"
 #include "common/telemetry/log.h"
 
 namespace tollbox::gateway {
@@ -19,6 +20,8 @@ using namespace sandbox::v1;
 constexpr int kStoreThreads = 8;
 // Longer than the executor waits for the program that reads or writes the files.
 constexpr absl::Duration kChunkTimeout = absl::Minutes(2);
+// A whole chunk would be given new pages at each hop, which costs more than moving it.
+constexpr size_t kUnpackPieceBytes = 256 << 10;
 constexpr std::string_view kStoreMark = "tollbox/store";
 
 std::string ObjectOf(const Manifest::Chunk& chunk) {
@@ -37,6 +40,16 @@ absl::Status StoreFailure(absl::Status cause) {
   log::Warning("the store failed", {{"cause", cause}});
   cause.SetPayload(kStoreMark, absl::Cord());
   return cause;
+}
+
+// False if the stream has ended.
+Task<bool> SendChunk(rpc::Stream& stream, std::string content) {
+  UnpackFilesRequest piece;
+  for (size_t sent = 0; sent < content.size(); sent += kUnpackPieceBytes) {
+    piece.set_content(std::string_view(content).substr(sent, kUnpackPieceBytes));
+    if (!co_await stream.Write(piece)) co_return false;
+  }
+  co_return true;
 }
 
 }  // namespace
@@ -123,14 +136,17 @@ Task<absl::StatusOr<Archives::Packed>> Archives::Pack(const Service& executor,
 Task<absl::Status> Archives::Unpack(const Service& executor, const SandboxName& sandbox,
                                     const Manifest& manifest) const {
   if (manifest.chunks().empty()) co_return absl::OkStatus();
-  UnpackFilesRequest piece;
-  *piece.mutable_sandbox() = sandbox;
-  rpc::Stream stream = co_await executor.client().Open<UnpackFilesResponse>(piece, kChunkTimeout);
-  piece.clear_sandbox();
+  UnpackFilesRequest first;
+  *first.mutable_sandbox() = sandbox;
+  rpc::Stream stream = co_await executor.client().Open<UnpackFilesResponse>(first, kChunkTimeout);
+  // Each chunk is fetched while the one before it is on its way.
+  std::string content;
   for (const Manifest::Chunk& chunk : manifest.chunks()) {
-    CO_ASSIGN_OR_RETURN(*piece.mutable_content(), co_await Read(chunk));
-    if (!co_await stream.Write(piece)) break;
+    auto [next, is_open] = co_await WhenAll(Read(chunk), SendChunk(stream, std::move(content)));
+    CO_ASSIGN_OR_RETURN(content, std::move(next));
+    if (!is_open) break;
   }
+  co_await SendChunk(stream, std::move(content));
   stream.EndWrites();
   UnpackFilesResponse unpacked;
   co_await stream.Read(unpacked);
