@@ -2,6 +2,7 @@
 
 #include <absl/status/status_macros.h>
 
+#include "common/rpc/time.h"
 #include "libs/text/text.h"
 
 namespace tollbox::executor {
@@ -74,6 +75,22 @@ Task<absl::Status> Booted::StartRuntime(const job::v1::Command& command) {
   if (said.standard_output() == kReady) co_return absl::OkStatus();
   co_return absl::UnavailableError("the runtime did not start, and said " +
                                    text::Quote(said.standard_error()));
+}
+
+Task<> Booted::Rehearse() const {
+  job::v1::Command command;
+  for (const char* word : {"/bin/bash", "-c", ":"}) command.add_argv(word);
+  absl::StatusOr<guest::Start> start = StartFor(command, options);
+  if (!start.ok()) co_return;
+  // An image's own variables could make the shell run something.
+  start->environment = {"LANG=C.UTF-8"};
+  start->kept = true;
+  Assignment assignment;
+  *assignment.limits.mutable_wall_time() = rpc::ToProto(kRuntimeStartTimeout);
+  const absl::StatusOr<Guest::ProcessId> id = guest->Start(*start, std::move(assignment));
+  if (!id.ok()) co_return;
+  (co_await guest->Read(*id, {})).IgnoreError();
+  guest->Forget(*id);
 }
 
 }  // namespace tollbox::executor

@@ -35,6 +35,10 @@ struct Booted {
   // environment and the working directory are read here.
   Task<absl::Status> StartRuntime(const job::v1::Command& command);
 
+  // Starts a shell that does nothing. gVisor then has the shell's files open and its address
+  // spaces made, which would otherwise hold up a session's first command.
+  Task<> Rehearse() const;
+
   SandboxOptions options;
   std::shared_ptr<Guest> guest;
   std::optional<Guest::ProcessId> runtime;

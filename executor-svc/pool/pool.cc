@@ -105,6 +105,8 @@ absl::Duration Pool::Tend() {
   const std::expected<Shape, absl::Duration> wanted = Trim();
   if (!wanted) return wanted.error();
   absl::StatusOr<Booted> booted = boot_(*wanted);
+  const bool is_gvisor_session = wanted->options.yields && wanted->launcher->name() == kGvisor;
+  if (booted.ok() && is_gvisor_session) SyncWait(booted->Rehearse());
   std::shared_ptr<const void> origin = booted.ok() ? booted->guest->origin() : nullptr;
   const absl::MutexLock lock(mutex_);
   // Only this thread removes a stock, so it is still there.

@@ -156,6 +156,8 @@ TEST_P(Sessions, TakeTheirSandboxesFromThePool) {
   OpenAndRun("two");
   EXPECT_EQ(metrics_.pool_takes[PoolResult::kHit].Value(), 1);
   EXPECT_EQ(Do("ls -A; echo new").standard_output(), "new\n");
+  // The init, this command's keeper and its shell: nothing is left of a rehearsal.
+  EXPECT_EQ(Do("set /proc/[0-9]*; echo $#").standard_output(), "3\n");
 }
 
 TEST_P(Sessions, TheOperatorsKillSaysSoAndSparesTheSession) {
