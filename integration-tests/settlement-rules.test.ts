@@ -16,6 +16,7 @@ import {
   useStack,
   waitFor,
 } from "./harness/index.ts";
+import { byEvm, mppx } from "./harness/mpp.ts";
 
 const stack = await useStack({ config: { payment: { settle_timeout: "2s", rpc_timeout: "2s" } } });
 const { chain, http, taps } = stack;
@@ -79,6 +80,24 @@ test("an authorization that is cancelled mid-run is 402, with no result", async 
   assert.equal(stack.runs, 1);
   await expectCharges(wallet);
   await expectNoSettlement(wallet);
+});
+
+test("a result that another protocol pays for in the end still agrees with its receipt", async () => {
+  const [wallet, job] = [await stack.wallet(5), new PausedJob()];
+  const [payment, keyed] = [await wallet.sign(), http.with({ "Idempotency-Key": crypto.randomUUID() })];
+  const first = retrying(() => keyed.with(payment).exec(job.request));
+  await job.running();
+  await wallet.cancel(payment);
+  expectProblem(await job.finish(first), 402, "payment_refused");
+
+  const reply = await mppx(keyed, byEvm(wallet.account)).exec(job.request);
+
+  expectResult(reply, { paymentProtocol: "x402", charged: true });
+  const { json: proof } = await http.get(`/proofs/${reply.json.proofHash}`);
+  assert.equal(JSON.parse(proof.receipt).payment.protocol, "x402");
+  assert.equal((await settlementOf(stack, reply)).payment.protocol, "mpp");
+  assert.equal(stack.runs, 1);
+  await expectCharges(wallet, 1);
 });
 
 for (const [where, terms, ...charges] of [

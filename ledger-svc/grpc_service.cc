@@ -44,6 +44,7 @@ Task<absl::StatusOr<v1::AppendJobResponse>> GrpcService::AppendJob(v1::AppendJob
     CO_ASSIGN_OR_RETURN(*response.mutable_job(), co_await ledger_.GetJob(request.job_id()));
   } else {
     response.mutable_job()->set_proof_hash(leaf->hash);
+    response.mutable_job()->set_payment_protocol(request.receipt().payment().protocol());
     response.mutable_job()->mutable_result()->Swap(request.mutable_result());
   }
   co_return response;

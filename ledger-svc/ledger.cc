@@ -13,6 +13,8 @@
 #include "ledger-svc/index/private_index.h"
 #include "ledger-svc/index/retention.h"
 #include "ledger-svc/log/handover.h"
+#include "libs/json/json.h"
+#include "libs/tlog/merkle.h"
 
 namespace tollbox::ledger {
 namespace {
@@ -167,10 +169,12 @@ absl::StatusOr<tree::Growth> Ledger::Write(Transaction& transaction,
 Task<absl::StatusOr<v1::StoredJob>> Ledger::GetJob(std::string_view job_id) {
   CO_RETURN_IF_ERROR(CheckId("job_id", job_id));
   const auto find = [&](Transaction& transaction) -> absl::StatusOr<v1::StoredJob> {
-    const std::optional<std::string> hash = tree::FindLeafHash(transaction, kJobKind, job_id);
-    if (!hash) return absl::NotFoundError("the job has no receipt");
+    const std::optional<std::string> text = tree::FindEntry(transaction, kJobKind, job_id);
+    if (!text) return absl::NotFoundError("the job has no receipt");
+    const json::Value receipt = json::Parse(*text).value_or(nullptr);
     v1::StoredJob job;
-    job.set_proof_hash(*hash);
+    job.set_proof_hash(tlog::LeafHash(*text));
+    job.set_payment_protocol(receipt["payment"]["protocol"].Text());
     if (std::optional<v1::Result> result = FindResult(transaction, job_id, options_.clock())) {
       *job.mutable_result() = *std::move(result);
     }

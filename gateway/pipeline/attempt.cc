@@ -354,7 +354,7 @@ Task<Answer<Reply>> Attempt::Deliver() {
   co_return Reply{.job_id = job_id(),
                   .proof_hash = crypto::ToHex(stored_.proof_hash()),
                   .proof_salt = crypto::ToHex(stored_.result().salt()),
-                  .payment_protocol = held_.payment().protocol(),
+                  .payment_protocol = stored_.payment_protocol(),
                   .charged = held_.payment().amount() > 0,
                   .replayed = replayed_,
                   .result = std::move(*stored_.mutable_result()->mutable_reply_json()),

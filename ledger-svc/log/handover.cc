@@ -18,7 +18,7 @@ absl::Status CheckSuccessor(Transaction& transaction, const LogKeys& keys) {
         absl::StrCat("the new log key is for ", next.name(), ", but this log is ", previous.name(),
                      "; make one with `tollbox log keygen --origin ", previous.name(), "`"));
   }
-  if (tree::FindLeafHash(transaction, tlog::kKeyKind, next.ToString())) {
+  if (tree::FindEntry(transaction, tlog::kKeyKind, next.ToString())) {
     return absl::FailedPreconditionError(absl::StrCat(
         "the log key ", next.ToString(), " was retired; make another with `tollbox log keygen`"));
   }

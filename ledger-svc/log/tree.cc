@@ -236,11 +236,11 @@ absl::StatusOr<Growth> Append(Transaction& transaction, std::span<const Entry* c
   return growth;
 }
 
-std::optional<std::string> FindLeafHash(Transaction& transaction, std::string_view kind,
-                                        std::string_view subject) {
+std::optional<std::string> FindEntry(Transaction& transaction, std::string_view kind,
+                                     std::string_view subject) {
   return transaction
-      .QueryOne("SELECT leaf_hash FROM entries WHERE subject = $1 AND kind = $2", {subject, kind})
-      .transform([](const Row& row) { return row.Bytes("leaf_hash"); });
+      .QueryOne("SELECT entry FROM entries WHERE subject = $1 AND kind = $2", {subject, kind})
+      .transform([](const Row& row) { return row.Bytes("entry"); });
 }
 
 absl::StatusOr<std::string> LatestCheckpoint(Transaction& transaction) {

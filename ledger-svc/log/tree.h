@@ -52,8 +52,9 @@ absl::StatusOr<Growth> Append(postgres::Transaction& transaction,
                               std::span<const Entry* const> entries, const LogKeys& keys,
                               const tlog::Checkpoint& earlier = {});
 
-std::optional<std::string> FindLeafHash(postgres::Transaction& transaction, std::string_view kind,
-                                        std::string_view subject);
+// Gives its text.
+std::optional<std::string> FindEntry(postgres::Transaction& transaction, std::string_view kind,
+                                     std::string_view subject);
 
 absl::StatusOr<std::string> LatestCheckpoint(postgres::Transaction& transaction);
 

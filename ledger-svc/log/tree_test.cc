@@ -82,8 +82,7 @@ TEST_F(TreeTest, NoPlanScansTheLogEvenWhileItIsShort) {
   const Entry* const entries[] = {&entry};
   EXPECT_EQ(scans_by([&](auto& within) { return tree::Append(within, entries, key_).ok(); }), 0);
   EXPECT_EQ(scans_by([&](auto& within) { return tree::Prove(within, hash).ok(); }), 0);
-  EXPECT_EQ(scans_by([](auto& within) { return tree::FindLeafHash(within, kJobKind, "job-0"); }),
-            0);
+  EXPECT_EQ(scans_by([](auto& within) { return tree::FindEntry(within, kJobKind, "job-0"); }), 0);
 }
 
 TEST_F(TreeTest, ASoundProofSignedByAnotherKeyIsRefused) {

@@ -93,7 +93,7 @@ Task<Answer<Reply>> Fetch(const Service& ledger, const PaidJob& paid) {
   co_return Reply{.job_id = request.job_id(),
                   .proof_hash = crypto::ToHex(job.proof_hash()),
                   .proof_salt = crypto::ToHex(job.result().salt()),
-                  .payment_protocol = paid.payment().protocol(),
+                  .payment_protocol = job.payment_protocol(),
                   .charged = paid.payment().amount() > 0,
                   .replayed = paid.delivered(),
                   .result = job.result().reply_json()};
