@@ -1,6 +1,7 @@
 #include "common/postgres/connection_pool.h"
 
 #include <absl/base/no_destructor.h>
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/time/clock.h>
@@ -72,10 +73,9 @@ Pace& MachinePace() {
 
 // Until the pace is known, a try that times out is followed by one twice as long.
 pqxx::connection Dial(const std::string& url, const std::string& schema) {
-  const std::optional<absl::Duration> slack = MachinePace().Slack();
-  for (int64_t seconds =
-           absl::ToInt64Seconds(kConnectTimeout + slack.value_or(absl::ZeroDuration()));
-       ; seconds *= 2) {
+  const bool knows_pace = MachinePace().Slack().has_value();
+  const absl::Duration first_timeout = kConnectTimeout + ConnectionPool::Slack();
+  for (int64_t seconds = absl::ToInt64Seconds(first_timeout);; seconds *= 2) {
     // The keepalives notice a server whose machine has gone without a word.
     const std::map<std::string, std::string> options = {{"target_session_attrs", "read-write"},
                                                         {"connect_timeout", absl::StrCat(seconds)},
@@ -94,7 +94,7 @@ pqxx::connection Dial(const std::string& url, const std::string& schema) {
     } catch (const pqxx::broken_connection&) {
       // libpq rounds its wait down.
       const bool timed_out = absl::Now() - began > 0.9 * timeout;
-      if (slack || !timed_out || timeout >= kLongestConnectTimeout) throw;
+      if (knows_pace || !timed_out || timeout >= kLongestConnectTimeout) throw;
     }
     log::Info("PostgreSQL has not answered yet", {{"seconds", seconds}});
   }
@@ -106,11 +106,15 @@ ConnectionPool::Borrowed ConnectionPool::Borrow(bool by_key) {
   if (Borrowed idle = TakeIdle(by_key)) return idle;
 
   // On a slow machine, callers take turns to connect, and most then find a connection free.
-  static absl::Mutex turns(absl::kConstInit);
-  const absl::MutexLockMaybe turn(MachinePace().Slack() > absl::ZeroDuration() ? &turns : nullptr);
+  const int64_t failed_before = failed_dials_;
+  const absl::MutexLockMaybe turn(Slack() > absl::ZeroDuration() ? &dialling_ : nullptr);
   if (Borrowed idle = TakeIdle(by_key)) return idle;
+  // Or each caller in the queue would wait out a silent server in turn.
+  if (failed_dials_ != failed_before) throw pqxx::broken_connection("it takes no connections");
 
+  absl::Cleanup count_failure = [this] { ++failed_dials_; };
   Borrowed connection(new Connection{.link = Dial(url_, schema_), .by_key = by_key}, {this});
+  std::move(count_failure).Cancel();
   try {
     connection->socket = UniqueFd(fcntl(connection->link.sock(), F_DUPFD_CLOEXEC, 0));
     if (!connection->socket.valid()) throw pqxx::broken_connection("too many files are open");
@@ -148,9 +152,12 @@ void ConnectionPool::DropIdle() {
   for (auto& idle : idle_) idle.clear();
 }
 
+absl::Duration ConnectionPool::Slack() {
+  return MachinePace().Slack().value_or(absl::ZeroDuration());
+}
+
 void ConnectionPool::BreakStalled(int limit_seconds) {
-  const int64_t limit =
-      limit_seconds + absl::ToInt64Seconds(MachinePace().Slack().value_or(absl::ZeroDuration()));
+  const int64_t limit = limit_seconds + absl::ToInt64Seconds(Slack());
   const absl::MutexLock lock(mutex_);
   for (Connection* connection : borrowed_) {
     if (++connection->busy_seconds > limit) shutdown(connection->socket.get(), SHUT_RDWR);

@@ -54,11 +54,16 @@ class ConnectionPool {
   // statement has taken `limit_seconds`, which makes their borrowers' calls throw.
   void BreakStalled(int limit_seconds);
 
+  // How much longer than usual a server is waited for. Zero unless every connection has been slow.
+  static absl::Duration Slack();
+
  private:
   Borrowed TakeIdle(bool by_key);
 
   const std::string url_;
   const std::string schema_;
+  absl::Mutex dialling_;
+  std::atomic<int64_t> failed_dials_ = 0;
   absl::Mutex mutex_;
   std::vector<std::unique_ptr<Connection>> idle_[2] ABSL_GUARDED_BY(mutex_);
   std::vector<Connection*> borrowed_ ABSL_GUARDED_BY(mutex_);

@@ -20,9 +20,6 @@ constexpr absl::Duration kLockPatience = absl::Seconds(12);
 constexpr int kStatementSeconds = 20;
 constexpr int kOutageSeconds = 8;
 
-// Where the first connection took seconds, the probe may wait long for one while the pool fills.
-constexpr int kConnectionsPerWarmUp = 10;
-
 constexpr absl::Duration kWriteProbeInterval = absl::Seconds(30);
 
 // The server's later lines may quote a row's values.
@@ -78,8 +75,8 @@ struct Database::Impl {
   ConnectionPool pool;
   // Since the server last answered a probe.
   std::atomic<int> silent_seconds = 0;
-  // Silence is not counted until these have passed. Only the watchdog uses it once that runs.
-  int64_t warm_up_seconds = 0;
+  // Only the watchdog uses it.
+  absl::Duration watched;
   // After a failure that reads alone would not show, the next probe writes.
   std::atomic<bool> doubts_writes = true;
   absl::Time last_write_probe;
@@ -156,7 +153,9 @@ absl::Duration Database::Impl::Probe() {
 }
 
 absl::Duration Database::Impl::Watch() {
-  const bool gives_up = warm_up_seconds-- <= 0 && ++silent_seconds % kOutageSeconds == 0;
+  // On a slow machine the probe may wait long for a connection while the pool fills.
+  const bool is_warm = (watched += absl::Seconds(1)) > ConnectionPool::Slack();
+  const bool gives_up = is_warm && ++silent_seconds % kOutageSeconds == 0;
   pool.BreakStalled(gives_up ? 0 : kStatementSeconds);
   return absl::Seconds(1);
 }
@@ -172,14 +171,12 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(std::string url, std::s
         "database_url must look like postgresql://user:password@host:5432/database");
   }
   std::unique_ptr<Database> database(new Database(std::make_unique<Impl>(std::move(url), schema)));
-  Impl& impl = *database->impl_;
-  const absl::Time began = absl::Now();
   absl::Status migrated;
   ABSL_RETURN_IF_ERROR(database->Transact([&](Transaction& transaction) {
-    impl.warm_up_seconds = kConnectionsPerWarmUp * absl::ToInt64Seconds(absl::Now() - began);
     migrated = Migrate(transaction, schema, migrations, mode);
   }));
   ABSL_RETURN_IF_ERROR(migrated);
+  Impl& impl = *database->impl_;
   impl.watchdog.emplace([&impl] { return impl.Watch(); });
   impl.prober.emplace([&impl] { return impl.Probe(); });
   return database;

@@ -7,10 +7,8 @@
 #include <absl/time/clock.h>
 #include <arpa/inet.h>
 #include <grpcpp/create_channel.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <ctime>
 #include <fstream>
 #include <random>
 
@@ -27,21 +25,17 @@ constexpr int kStreamWindowBytes = 256 << 10;
 constexpr char kBalanceWithHealth[] =
     R"({"loadBalancingConfig": [{"round_robin": {}}], "healthCheckConfig": {"serviceName": ""}})";
 
-absl::Duration ProcessAge() noexcept {
-  std::ifstream stat("/proc/self/stat");
-  // The time of the start is the twentieth field after the name.
-  stat.ignore(64, ')');
-  std::string field;
-  for (int i = 0; i < 19; ++i) stat >> field;
-  int64_t ticks = 0;
-  timespec now{};
-  if (!(stat >> ticks) || clock_gettime(CLOCK_BOOTTIME, &now) != 0) return absl::ZeroDuration();
-  return absl::DurationFromTimespec(now) - absl::Seconds(ticks) / sysconf(_SC_CLK_TCK);
+// How long this process has run or waited for a processor. Its age would also count the sleep of a
+// script that executed it.
+absl::Duration TimeRunnable() noexcept {
+  int64_t running = 0, waiting = 0;
+  std::ifstream("/proc/self/schedstat") >> running >> waiting;
+  return absl::Nanoseconds(running + waiting);
 }
 
 // Some hundredths of a second on an ordinary machine. Where it is seconds, dialling at the usual
 // rate would take the processor from the peers that are starting.
-const absl::Duration kTimeToLoad = ProcessAge();
+const absl::Duration kTimeToLoad = TimeRunnable();
 
 int MillisecondsWithin(absl::Duration time, int least, int most) {
   return static_cast<int>(std::clamp<int64_t>(absl::ToInt64Milliseconds(time), least, most));
