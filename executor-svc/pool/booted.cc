@@ -77,20 +77,19 @@ Task<absl::Status> Booted::StartRuntime(const job::v1::Command& command) {
                                    text::Quote(said.standard_error()));
 }
 
-Task<> Booted::Rehearse() const {
+Task<absl::Status> Booted::Rehearse() const {
   job::v1::Command command;
   for (const char* word : {"/bin/bash", "-c", ":"}) command.add_argv(word);
-  absl::StatusOr<guest::Start> start = StartFor(command, options);
-  if (!start.ok()) co_return;
+  CO_ASSIGN_OR_RETURN(guest::Start start, StartFor(command, options));
   // An image's own variables could make the shell run something.
-  start->environment = {"LANG=C.UTF-8"};
-  start->kept = true;
+  start.environment = {"LANG=C.UTF-8"};
+  start.kept = true;
   Assignment assignment;
   *assignment.limits.mutable_wall_time() = rpc::ToProto(kRuntimeStartTimeout);
-  const absl::StatusOr<Guest::ProcessId> id = guest->Start(*start, std::move(assignment));
-  if (!id.ok()) co_return;
-  (co_await guest->Read(*id, {})).IgnoreError();
-  guest->Forget(*id);
+  CO_ASSIGN_OR_RETURN(const Guest::ProcessId id, guest->Start(start, std::move(assignment)));
+  CO_RETURN_IF_ERROR((co_await guest->Read(id, {})).status());
+  guest->Forget(id);
+  co_return absl::OkStatus();
 }
 
 }  // namespace tollbox::executor

@@ -37,7 +37,7 @@ struct Booted {
 
   // Starts a shell that does nothing. gVisor then has the shell's files open and its address
   // spaces made, which would otherwise hold up a session's first command.
-  Task<> Rehearse() const;
+  Task<absl::Status> Rehearse() const;
 
   SandboxOptions options;
   std::shared_ptr<Guest> guest;

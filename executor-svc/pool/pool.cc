@@ -106,13 +106,18 @@ absl::Duration Pool::Tend() {
   if (!wanted) return wanted.error();
   absl::StatusOr<Booted> booted = boot_(*wanted);
   const bool is_gvisor_session = wanted->options.yields && wanted->launcher->name() == kGvisor;
-  if (booted.ok() && is_gvisor_session) SyncWait(booted->Rehearse());
+  if (booted.ok() && is_gvisor_session) {
+    // It freezes once its init says that it is idle. Frozen now, while gVisor still clears the
+    // shell away, it could be left with a thread that spins.
+    if (absl::Status failure = SyncWait(booted->Rehearse()); !failure.ok()) booted = failure;
+  } else if (booted.ok()) {
+    booted->guest->Freeze();
+  }
   std::shared_ptr<const void> origin = booted.ok() ? booted->guest->origin() : nullptr;
   const absl::MutexLock lock(mutex_);
   // Only this thread removes a stock, so it is still there.
   Stock& stock = *Find(*wanted);
   if (booted.ok()) {
-    booted->guest->Freeze();
     stock.origin.swap(origin);
     stock.ready.push_back(*std::move(booted));
     metrics_.pooled.Increment();

@@ -153,11 +153,12 @@ TEST_P(Sessions, TakeTheirSandboxesFromThePool) {
   Restart({.pool = 2, .sessions = 2});
   ASSERT_OK(Open("one"));
   ASSERT_TRUE(Eventually([&] { return metrics_.pooled.Value() == 1; }));
+  EXPECT_TRUE(Eventually([&] { return FrozenProcesses() == (gvisor() ? 2 : 0); }));
   OpenAndRun("two");
   EXPECT_EQ(metrics_.pool_takes[PoolResult::kHit].Value(), 1);
+  // The init, a keeper and this shell have the first ids, unless a rehearsal took two.
+  EXPECT_EQ(Do("echo $$").standard_output(), gvisor() ? "5\n" : "3\n");
   EXPECT_EQ(Do("ls -A; echo new").standard_output(), "new\n");
-  // The init, this command's keeper and its shell: nothing is left of a rehearsal.
-  EXPECT_EQ(Do("set /proc/[0-9]*; echo $#").standard_output(), "3\n");
 }
 
 TEST_P(Sessions, TheOperatorsKillSaysSoAndSparesTheSession) {
