@@ -142,9 +142,10 @@ Task<absl::Status> Archives::Unpack(const Service& executor, const SandboxName& 
   // Each chunk is fetched while the one before it is on its way.
   std::string content;
   for (const Manifest::Chunk& chunk : manifest.chunks()) {
-    auto [next, is_open] = co_await WhenAll(Read(chunk), SendChunk(stream, std::move(content)));
-    CO_ASSIGN_OR_RETURN(content, std::move(next));
+    auto [next, is_open] =
+        co_await WhenAll(Read(chunk), SendChunk(stream, std::exchange(content, {})));
     if (!is_open) break;
+    CO_ASSIGN_OR_RETURN(content, std::move(next));
   }
   co_await SendChunk(stream, std::move(content));
   stream.EndWrites();
