@@ -1,6 +1,7 @@
 #include <absl/status/status_macros.h>
 #include <malloc.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "common/async/periodic.h"
 #include "common/files/files.h"
@@ -97,7 +98,7 @@ absl::Duration SampleGvisorRelease(const Shop& shop, const Settings& settings,
 
 GvisorPlatform PlatformFor(const Settings& settings, const LauncherOptions& options,
                            const Image& image) {
-  if (!settings.kvm) return GvisorPlatform::kSystrap;
+  if (!settings.kvm || access(settings.runsc.c_str(), X_OK) != 0) return GvisorPlatform::kSystrap;
   return ChooseGvisorPlatform(files::Read("/proc/cpuinfo").value_or(""), [&] {
     return Probe(*NewGvisorLauncher(options, settings.runsc, GvisorPlatform::kKvm), image);
   });

@@ -88,7 +88,8 @@ void Launch::Run() {
 }
 
 // Returns once the child has executed or failed. A true fork would copy our page tables, and then
-// make us fault on each page that we write.
+// make us fault on each page that we write. A child that changes its user marks our memory as not
+// dumpable. That must stay, since it keeps that user from tracing a child that still shares it.
 [[gnu::noinline]] pid_t Fork(Launch& launch) {
   // None of our signal handlers may run in the child.
   sigset_t all, before;
