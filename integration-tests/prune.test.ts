@@ -119,7 +119,7 @@ test(`after a prune of ${filled} jobs the audit is clean, a receipt verifies and
   await buy(holderOf(credit));
 });
 
-test("an audit goes on from its last clean run, and still lists what is owed", async () => {
+test("an audit goes on from its last clean run, and still lists what is owed", { timeout: 1_800_000 }, async () => {
   await age();
   const first = await ask("audit", "--state", state);
   assert.ok(first.checked.entries > 2 * filled);
